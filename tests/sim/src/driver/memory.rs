@@ -1,0 +1,58 @@
+//! The bytes that GPUs move. Pinned host memory has a second address, at which the GPU reaches it.
+
+use std::sync::{
+    Mutex,
+    atomic::{AtomicU64, Ordering},
+};
+
+struct Pin {
+    handle: u64,
+    gpu_address: u64,
+    host_address: u64,
+    size: u64,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    handles: AtomicU64,
+    pins: Mutex<Vec<Pin>>,
+}
+
+impl Memory {
+    pub fn new_handle(&self, gpu_id: u32) -> u64 {
+        u64::from(gpu_id) << 32 | (self.handles.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
+    /// Puts host memory behind an address range that the runtime has reserved.
+    pub fn back(&self, address: u64, size: u64) {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
+        // SAFETY: the runtime reserved the range for this allocation.
+        unsafe { libc::mmap(address as *mut _, size as usize, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+    }
+
+    pub fn pin(&self, handle: u64, gpu_address: u64, host_address: u64, size: u64) {
+        if gpu_address != host_address {
+            self.pins.lock().unwrap().push(Pin { handle, gpu_address, host_address, size });
+        }
+    }
+
+    pub fn unpin(&self, handle: u64) {
+        self.pins.lock().unwrap().retain(|pin| pin.handle != handle);
+    }
+
+    fn on_host(&self, address: u64) -> *mut u8 {
+        let pins = self.pins.lock().unwrap();
+        let pin = pins.iter().find(|pin| address.wrapping_sub(pin.gpu_address) < pin.size);
+        pin.map_or(address, |pin| address - pin.gpu_address + pin.host_address) as *mut u8
+    }
+
+    pub fn copy(&self, to: u64, from: u64, bytes: u64) {
+        // SAFETY: the runtime gave both ranges to the GPU.
+        unsafe { std::ptr::copy(self.on_host(from), self.on_host(to), bytes as usize) };
+    }
+
+    pub fn fill(&self, address: u64, value: u32, bytes: u64) {
+        // SAFETY: the runtime gave the range to the GPU, and fills are aligned to words.
+        unsafe { std::slice::from_raw_parts_mut(self.on_host(address).cast::<u32>(), bytes as usize / 4) }.fill(value);
+    }
+}

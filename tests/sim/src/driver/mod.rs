@@ -1,0 +1,64 @@
+//! The preloaded driver. Device memory is host memory, so an address in a packet can simply be followed.
+
+mod aql;
+mod clock;
+mod drm;
+mod engine;
+mod events;
+mod files;
+mod ioctl;
+mod memory;
+mod recorder;
+mod rough;
+mod sdma;
+mod settings;
+
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
+
+/// What the kernel keeps for one process. A forked child that opens the device gets its own.
+struct Driver {
+    pid: u32,
+    settings: settings::Settings,
+    clocks: clock::Clocks,
+    ledger: recorder::Recorder,
+    events: events::Events,
+    memory: memory::Memory,
+    engine: engine::Engine,
+}
+
+static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(std::ptr::null_mut());
+
+impl Driver {
+    fn open() {
+        if Self::current().is_some_and(|driver| driver.pid == std::process::id()) {
+            return;
+        }
+        let settings = settings::Settings::from_environment();
+        let driver = Self {
+            pid: std::process::id(),
+            clocks: clock::Clocks::new(&settings),
+            ledger: recorder::Recorder::open(&settings),
+            events: Default::default(),
+            memory: Default::default(),
+            engine: Default::default(),
+            settings,
+        };
+        DRIVER.store(Box::leak(Box::new(driver)), Ordering::Release);
+    }
+
+    fn current() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or was leaked.
+        unsafe { DRIVER.load(Ordering::Acquire).as_ref() }
+    }
+}
+
+/// A word that the GPU shares with the runtime. Like hardware, it faults if the runtime names a bad address.
+fn word64(address: u64) -> &'static AtomicU64 {
+    // SAFETY: the runtime gave this address to the GPU, and keeps it mapped while the GPU may use it.
+    unsafe { AtomicU64::from_ptr(address as *mut u64) }
+}
+
+fn word32(address: u64) -> &'static AtomicU32 {
+    // SAFETY: as in `word64`.
+    unsafe { AtomicU32::from_ptr(address as *mut u32) }
+}

@@ -1,0 +1,48 @@
+//! The `KFDSIM_*` variables, which docs/simulator.md explains.
+
+use std::{env, path::PathBuf, str::FromStr};
+
+pub struct Settings {
+    pub gpus: u32,
+    kernel_ns: u64,
+    item_ps: u64,
+    copy_ns: u64,
+    byte_ps: u64,
+    pub drift_ppm: i64,
+    pub skew_ns: i64,
+    pub system_offset_ns: i64,
+    pub rough_seed: Option<u64>,
+    pub ledger_folder: Option<PathBuf>,
+    pub ledger_entries: u64,
+}
+
+fn number<T: FromStr>(name: &str) -> Option<T> {
+    let text = env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("kfdsim: {name} must be a whole number, not {text:?}")))
+}
+
+impl Settings {
+    pub fn from_environment() -> Self {
+        Self {
+            gpus: number("KFDSIM_GPUS").unwrap_or(1),
+            kernel_ns: number("KFDSIM_KERNEL_NS").unwrap_or(20_000),
+            item_ps: number("KFDSIM_ITEM_PS").unwrap_or(100),
+            copy_ns: number("KFDSIM_COPY_NS").unwrap_or(5_000),
+            byte_ps: number("KFDSIM_BYTE_PS").unwrap_or(40),
+            drift_ppm: number("KFDSIM_DRIFT_PPM").unwrap_or(20),
+            skew_ns: number("KFDSIM_SKEW_NS").unwrap_or(0),
+            system_offset_ns: number("KFDSIM_SYSTEM_OFFSET_NS").unwrap_or(0),
+            rough_seed: number("KFDSIM_ROUGH"),
+            ledger_folder: env::var_os("KFDSIM_LEDGER").map(PathBuf::from),
+            ledger_entries: number("KFDSIM_LEDGER_ENTRIES").unwrap_or(1 << 22),
+        }
+    }
+
+    pub fn kernel_time(&self, items: u64) -> u64 {
+        self.kernel_ns + items * self.item_ps / 1000
+    }
+
+    pub fn copy_time(&self, bytes: u64) -> u64 {
+        self.copy_ns + bytes * self.byte_ps / 1000
+    }
+}

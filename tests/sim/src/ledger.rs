@@ -1,0 +1,78 @@
+//! The ledger: what the simulated GPUs really did. A file is one [`Counters`], then an [`Entry`] for each operation.
+
+use bytemuck::{Pod, Zeroable};
+use std::{fs::File, io, io::Read, path::Path};
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Counters {
+    pub entries: u64,
+    pub aql_packets: u64,
+    /// The AQL packets that are not dispatches.
+    pub barrier_packets: u64,
+    pub interrupts: u64,
+    pub wait_ioctls: u64,
+    pub clock_ioctls: u64,
+    pub events_created: u64,
+    pub set_ioctls: u64,
+    /// How often rough mode wrote zero or reversed stamps.
+    pub spoiled_stamps: u64,
+}
+
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Kind(u64);
+
+impl Kind {
+    pub const KERNEL: Self = Self(1);
+    pub const SDMA_COPY: Self = Self(2);
+    /// A copy that ROCr ran as a kernel of its own.
+    pub const BLIT_COPY: Self = Self(3);
+    pub const BLIT_FILL: Self = Self(4);
+
+    pub fn name(self) -> &'static str {
+        ["none", "kernel", "sdma_copy", "blit_copy", "blit_fill"].get(self.0 as usize).unwrap_or(&"unknown")
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Entry {
+    pub kind: Kind,
+    pub gpu: u64,
+    pub queue: u64,
+    /// On `CLOCK_BOOTTIME`.
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// Work-items for a kernel, bytes for the rest.
+    pub size: u64,
+    pub workgroup: u64,
+    pub kernel_object: u64,
+}
+
+pub struct Ledger {
+    pub counters: Counters,
+    /// In the order in which they finished.
+    pub entries: Vec<Entry>,
+}
+
+impl Ledger {
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let mut file = File::open(path)?;
+        let mut counters = Counters::zeroed();
+        file.read_exact(bytemuck::bytes_of_mut(&mut counters))?;
+        let capacity = (file.metadata()?.len() - size_of::<Counters>() as u64) / size_of::<Entry>() as u64;
+        if counters.entries > capacity {
+            let (path, entries) = (path.display(), counters.entries);
+            let problem = format!("{path} kept {capacity} of {entries} entries: raise KFDSIM_LEDGER_ENTRIES");
+            return Err(io::Error::other(problem));
+        }
+        let mut entries = vec![Entry::zeroed(); counters.entries as usize];
+        file.read_exact(bytemuck::cast_slice_mut(&mut entries))?;
+        Ok(Self { counters, entries })
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.kind == Kind::KERNEL)
+    }
+}
