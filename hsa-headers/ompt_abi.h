@@ -1,0 +1,44 @@
+/* The part of the OpenMP tool interface that hsaprof uses, in the same manner as hsa_abi.h. */
+#pragma once
+#include <stdint.h>
+
+#define ompt_scope_begin 1
+#define ompt_scope_end 2
+
+#define ompt_callback_device_initialize 12
+#define ompt_callback_device_finalize 13
+#define ompt_callback_device_load 14
+#define ompt_callback_device_unload 15
+#define ompt_callback_target_emi 33
+#define ompt_callback_target_data_op_emi 34
+#define ompt_callback_target_submit_emi 35
+
+#define ompt_target 1
+#define ompt_target_enter_data 2
+#define ompt_target_exit_data 3
+#define ompt_target_update 4
+#define ompt_target_nowait 9
+#define ompt_target_enter_data_nowait 10
+#define ompt_target_exit_data_nowait 11
+#define ompt_target_update_nowait 12
+
+#define ompt_target_data_alloc 1
+#define ompt_target_data_transfer_to_device 2
+#define ompt_target_data_transfer_from_device 3
+#define ompt_target_data_delete 4
+#define ompt_target_data_associate 5
+#define ompt_target_data_disassociate 6
+#define ompt_target_data_alloc_async 17
+#define ompt_target_data_transfer_to_device_async 18
+#define ompt_target_data_transfer_from_device_async 19
+#define ompt_target_data_delete_async 20
+
+typedef struct { uint64_t value; } ompt_data_t;
+typedef const void *(*ompt_function_lookup_t)(const char *name);
+typedef uint32_t (*ompt_set_callback_t)(uint32_t event, const void *callback);
+
+typedef struct {
+  int (*initialize)(ompt_function_lookup_t, int host_device, ompt_data_t *);
+  void (*finalize)(ompt_data_t *);
+  ompt_data_t tool_data;
+} ompt_start_tool_result_t;

@@ -1,0 +1,96 @@
+//! A map that is read with no lock and only grows. Its keys are addresses, of which a program reuses few.
+
+use std::sync::OnceLock;
+
+const FIRST_LEVEL: usize = 256;
+/// Each level is four times the one before, so the last could not be allocated.
+const LEVELS: usize = 14;
+const PROBES: usize = 4;
+
+type Cell<T> = OnceLock<(u64, Box<T>)>;
+
+/// A key lives in the first cell of its probe sequence that was free, so a free cell ends a search.
+pub struct AddressMap<T> {
+    levels: [OnceLock<Box<[Cell<T>]>>; LEVELS],
+}
+
+impl<T> Default for AddressMap<T> {
+    fn default() -> Self {
+        Self { levels: [const { OnceLock::new() }; LEVELS] }
+    }
+}
+
+/// One key for several words.
+#[inline]
+pub fn combine(words: &[u64]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(words))
+}
+
+#[inline]
+fn probes<T>(level: &[Cell<T>], key: u64) -> impl Iterator<Item = &Cell<T>> {
+    let first = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - level.len().trailing_zeros())) as usize;
+    (0..PROBES).map(move |step| &level[(first + step) & (level.len() - 1)])
+}
+
+impl<T> AddressMap<T> {
+    #[inline]
+    pub fn get(&self, key: u64) -> Option<&T> {
+        for level in &self.levels {
+            for cell in probes(level.get()?, key) {
+                let (found, value) = cell.get()?;
+                if *found == key {
+                    return Some(value);
+                }
+            }
+        }
+        None
+    }
+
+    /// `create` runs at most once for a key, and must not use this map.
+    #[inline]
+    pub fn get_or_insert(&self, key: u64, create: impl FnOnce() -> T) -> &T {
+        self.get(key).unwrap_or_else(|| self.insert(key, create))
+    }
+
+    #[cold]
+    fn insert(&self, key: u64, create: impl FnOnce() -> T) -> &T {
+        let mut create = Some(create);
+        for (depth, level) in self.levels.iter().enumerate() {
+            let level = level.get_or_init(|| (0..FIRST_LEVEL << (2 * depth)).map(|_| OnceLock::new()).collect());
+            for cell in probes(level, key) {
+                let (found, value) = cell.get_or_init(|| (key, Box::new(create.take().expect("one cell is filled")())));
+                if *found == key {
+                    return value;
+                }
+            }
+        }
+        unreachable!("memory runs out before the levels do")
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.levels.iter().map_while(OnceLock::get).flatten().filter_map(OnceLock::get).map(|(_, value)| &**value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    #[test]
+    fn racing_threads_create_each_value_once() {
+        let (map, created) = (AddressMap::default(), AtomicU64::new(0));
+        let keys = || (1..=50_000u64).map(|index| 0x7f00_0000_0000 + index * 128);
+        let create = |key: u64| {
+            created.fetch_add(1, Ordering::Relaxed);
+            !key
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| keys().for_each(|key| assert_eq!(*map.get_or_insert(key, || create(key)), !key)));
+            }
+        });
+        assert_eq!((created.into_inner(), map.values().count()), (50_000, 50_000));
+        assert_eq!(map.get(0x7f00_0000_0040), None);
+    }
+}

@@ -1,0 +1,211 @@
+//! Hooks copies and fills. A copy's direction comes from who owns its addresses, since libomptarget names the GPU as
+//! both agents of a copy to or from the host.
+
+use super::{
+    Runtime,
+    slot::{Operation, Reservation, Times, journal_done},
+    table::{Tables, hooks, next},
+    with_runtime,
+};
+use crate::{
+    agent::{construct, thread::Thread},
+    journal::record::{self, UNKNOWN},
+    sys::{bindings::*, os},
+};
+use std::{ffi::c_void, sync::LazyLock};
+
+pub fn hook(tables: &Tables) {
+    hooks!(tables,
+        copy => hsa_amd_memory_async_copy,
+        copy_on_engine => hsa_amd_memory_async_copy_on_engine,
+        copy_rectangle => hsa_amd_memory_async_copy_rect,
+        blocking_copy => hsa_memory_copy,
+        fill => hsa_amd_memory_fill,
+        set_profiling => hsa_amd_profiling_async_copy_enable,
+    );
+    // SAFETY: the runtime is loaded.
+    unsafe { set_profiling(true) };
+}
+
+/// Profiling stays on, whatever the program asks.
+unsafe extern "C" fn set_profiling(_on: bool) -> hsa_status_t {
+    // SAFETY: the runtime is loaded.
+    unsafe { next!(hsa_amd_profiling_async_copy_enable_fn)(true) }
+}
+
+#[derive(Clone, Copy)]
+struct Extent {
+    to: u64,
+    /// Nothing for a fill.
+    from: Option<u64>,
+    bytes: u64,
+}
+
+/// Describes a transfer as it is about to be submitted. It is journalled only if the runtime accepts it.
+fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::Transfer {
+    let destination = runtime.owners.owner(runtime, extent.to);
+    let source = extent.from.map(|from| runtime.owners.owner(runtime, from));
+    let on_globals = !destination.is_allocated || source.is_some_and(|source| !source.is_allocated);
+    let is_large = extent.bytes >= LOADER_COPIES_BELOW;
+    construct::before_gpu_work(thread, |call| !on_globals || is_large || call.may_update_global(extent.bytes));
+    let context = thread.context;
+    record::Transfer {
+        id: thread.new_id(),
+        parent: context.range,
+        source: extent.from.unwrap_or(0),
+        destination: extent.to,
+        bytes: extent.bytes,
+        site: context.site,
+        variable: context.variable,
+        source_node: source.map_or(UNKNOWN, |source| source.node),
+        destination_node: destination.node,
+        // In a construct, a copy with no data operation is the runtime's own only if OMPT would have told of one.
+        role: if thread.calls.last().is_some_and(|call| !call.announced) {
+            record::role::UNKNOWN
+        } else {
+            context.role
+        },
+        unused: 0,
+        time: 0,
+    }
+}
+
+/// What libomptarget writes to an image's globals as it loads it is smaller than this.
+const LOADER_COPIES_BELOW: u64 = 4096;
+
+/// `agents` are those that the runtime chooses its copier from: the first if that is a GPU, else the second.
+#[inline]
+fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, submit: impl FnOnce() -> u32) -> u32 {
+    let prepared = with_runtime(|runtime, thread| {
+        let transfer = describe(runtime, thread, extent);
+        let [first, second] = agents.map(|agent| runtime.devices.get(agent));
+        let device = first.filter(|device| device.is_gpu).or(second);
+        // An empty copy never touches its signal.
+        let is_timed = device.is_some() && signal.handle != 0 && extent.bytes != 0;
+        let reservation = is_timed.then(|| runtime.signals.slot(signal).reserve(runtime, thread)).flatten();
+        (record::Transfer { time: os::now(), ..transfer }, reservation.zip(device))
+    });
+    let status = submit();
+    let Some((transfer, timing)) = prepared else { return status };
+    with_runtime(|_, thread| {
+        if status != HSA_STATUS_SUCCESS {
+            return timing.map_or((), |(reservation, _): (Reservation, _)| reservation.cancel());
+        }
+        thread.write(&transfer);
+        match timing {
+            Some((reservation, device)) => {
+                reservation.arm(thread, Operation { id: transfer.id, is_copy: true, device, submitted: transfer.time });
+            }
+            None => journal_done(thread, transfer.id, Times::Untimed, 0),
+        }
+    });
+    status
+}
+
+/// These have no signal, so their times are the host's.
+fn blocking(extent: Extent, run: impl FnOnce() -> u32) -> u32 {
+    let transfer = with_runtime(|runtime, thread| describe(runtime, thread, extent));
+    let (start, status, end) = (os::now(), run(), os::now());
+    if let Some(transfer) = transfer.filter(|_| status == HSA_STATUS_SUCCESS) {
+        with_runtime(|_, thread| {
+            thread.write(&record::Transfer { time: start, ..transfer });
+            journal_done(thread, transfer.id, Times::Host([start, end]), 0);
+        });
+    }
+    status
+}
+
+fn copiers(from: hsa_agent_t, to: hsa_agent_t) -> [hsa_agent_t; 2] {
+    static REVERSED: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("HSA_REV_COPY_DIR").is_some_and(|on| on == "1"));
+    if *REVERSED { [to, from] } else { [from, to] }
+}
+
+fn linear(to: *mut c_void, from: *const c_void, bytes: usize) -> Extent {
+    Extent { to: to as u64, from: Some(from as u64), bytes: bytes as u64 }
+}
+
+unsafe extern "C" fn copy(
+    to: *mut c_void,
+    to_agent: hsa_agent_t,
+    from: *const c_void,
+    from_agent: hsa_agent_t,
+    bytes: usize,
+    wait_count: u32,
+    waits: *const hsa_signal_t,
+    done: hsa_signal_t,
+) -> hsa_status_t {
+    // SAFETY: the program's own call.
+    asynchronous(linear(to, from, bytes), copiers(from_agent, to_agent), done, || unsafe {
+        next!(hsa_amd_memory_async_copy_fn)(to, to_agent, from, from_agent, bytes, wait_count, waits, done)
+    })
+}
+
+unsafe extern "C" fn copy_on_engine(
+    to: *mut c_void,
+    to_agent: hsa_agent_t,
+    from: *const c_void,
+    from_agent: hsa_agent_t,
+    bytes: usize,
+    wait_count: u32,
+    waits: *const hsa_signal_t,
+    done: hsa_signal_t,
+    engine: u32,
+    sdma_only: bool,
+) -> hsa_status_t {
+    // SAFETY: the program's own call.
+    asynchronous(linear(to, from, bytes), copiers(from_agent, to_agent), done, || unsafe {
+        let next = next!(hsa_amd_memory_async_copy_on_engine_fn);
+        next(to, to_agent, from, from_agent, bytes, wait_count, waits, done, engine, sdma_only)
+    })
+}
+
+unsafe extern "C" fn copy_rectangle(
+    to: *const hsa_pitched_ptr_t,
+    to_corner: *const hsa_dim3_t,
+    from: *const hsa_pitched_ptr_t,
+    from_corner: *const hsa_dim3_t,
+    size: *const hsa_dim3_t,
+    copier: hsa_agent_t,
+    direction: u32,
+    wait_count: u32,
+    waits: *const hsa_signal_t,
+    done: hsa_signal_t,
+) -> hsa_status_t {
+    let first_byte = |buffer: &hsa_pitched_ptr_t, at: &hsa_dim3_t| {
+        let steps = [(at.x, 1), (at.y, buffer.pitch), (at.z, buffer.slice)];
+        steps.iter().fold(buffer.base as u64, |sum, &(count, step)| {
+            sum.wrapping_add(u64::from(count).wrapping_mul(step as u64))
+        })
+    };
+    // SAFETY: the program's own call, whose pointers are null or valid.
+    unsafe {
+        let submit = || {
+            let next = next!(hsa_amd_memory_async_copy_rect_fn);
+            next(to, to_corner, from, from_corner, size, copier, direction, wait_count, waits, done)
+        };
+        let extent = || {
+            let size = size.as_ref()?;
+            Some(Extent {
+                to: first_byte(to.as_ref()?, to_corner.as_ref()?),
+                from: Some(first_byte(from.as_ref()?, from_corner.as_ref()?)),
+                bytes: (u64::from(size.x) * u64::from(size.y)).saturating_mul(size.z.into()),
+            })
+        };
+        match extent() {
+            Some(extent) => asynchronous(extent, [copier; 2], done, submit),
+            None => submit(),
+        }
+    }
+}
+
+unsafe extern "C" fn blocking_copy(to: *mut c_void, from: *const c_void, bytes: usize) -> hsa_status_t {
+    // SAFETY: the program's own call.
+    blocking(linear(to, from, bytes), || unsafe { next!(hsa_memory_copy_fn)(to, from, bytes) })
+}
+
+unsafe extern "C" fn fill(to: *mut c_void, word: u32, words: usize) -> hsa_status_t {
+    let extent = Extent { to: to as u64, from: None, bytes: (words as u64).saturating_mul(4) };
+    // SAFETY: the program's own call.
+    blocking(extent, || unsafe { next!(hsa_amd_memory_fill_fn)(to, word, words) })
+}

@@ -1,0 +1,76 @@
+//! The runtime's agents, CPUs and GPUs, and their memory pools.
+
+use super::{
+    clocks::Clock,
+    table::{answer, collect, next, text_answer},
+};
+use crate::{
+    journal::{record, writer::Journal},
+    sys::bindings::*,
+};
+
+pub struct Device {
+    pub agent: hsa_agent_t,
+    pub node: u32,
+    pub is_gpu: bool,
+    pub queue_sizes: std::ops::RangeInclusive<u32>,
+    pub clock: Clock,
+    pools: Vec<hsa_amd_memory_pool_t>,
+}
+
+impl Device {
+    fn describe(agent: hsa_agent_t, journal: &Journal) -> Self {
+        // SAFETY: each attribute is asked for with room for its type: 64 characters, or at most a `u32`.
+        let ask = |attribute: u32| move |answer| unsafe { next!(hsa_agent_get_info_fn)(agent, attribute, answer) };
+        let number = |attribute| answer::<u32>(ask(attribute));
+        let text = |attribute| journal.define_text(&text_answer(64, ask(attribute)));
+        let node = number(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID);
+        let is_gpu = number(HSA_AGENT_INFO_DEVICE) == HSA_DEVICE_TYPE_GPU;
+        journal.define(&record::Agent {
+            node,
+            is_gpu: is_gpu.into(),
+            name: text(HSA_AGENT_INFO_NAME),
+            product: text(HSA_AMD_AGENT_INFO_PRODUCT_NAME),
+            vendor: text(HSA_AGENT_INFO_VENDOR_NAME),
+            uuid: text(HSA_AMD_AGENT_INFO_UUID),
+            pci_domain: number(HSA_AMD_AGENT_INFO_DOMAIN),
+            pci_location: number(HSA_AMD_AGENT_INFO_BDFID),
+            pci_device: number(HSA_AMD_AGENT_INFO_CHIP_ID),
+            compute_units: number(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT),
+            wave_size: number(HSA_AGENT_INFO_WAVEFRONT_SIZE),
+            unused: 0,
+        });
+        let mut pools = Vec::new();
+        // SAFETY: `collect` is given its list.
+        unsafe { next!(hsa_amd_agent_iterate_memory_pools_fn)(agent, Some(collect), (&raw mut pools).cast()) };
+        let queue_sizes = number(HSA_AGENT_INFO_QUEUE_MIN_SIZE)..=number(HSA_AGENT_INFO_QUEUE_MAX_SIZE);
+        Self { agent, node, is_gpu, queue_sizes, clock: Clock::default(), pools }
+    }
+}
+
+pub struct Devices(pub Vec<Device>);
+
+impl Devices {
+    pub fn discover(journal: &Journal) -> Self {
+        let mut agents = Vec::new();
+        // SAFETY: `collect` is given its list.
+        unsafe { next!(hsa_iterate_agents_fn)(Some(collect), (&raw mut agents).cast()) };
+        Self(agents.into_iter().map(|agent| Device::describe(agent, journal)).collect())
+    }
+
+    #[inline]
+    pub fn get(&self, agent: hsa_agent_t) -> Option<&Device> {
+        self.0.iter().find(|device| device.agent.handle == agent.handle)
+    }
+
+    /// The owner of memory that no agent claims. The runtime lists CPUs first.
+    pub fn host_node(&self) -> u32 {
+        self.0.first().map_or(0, |cpu| cpu.node)
+    }
+
+    /// A region and a pool are the same object in the runtime, with one handle.
+    pub fn node_of_pool(&self, pool: u64) -> u32 {
+        let owner = self.0.iter().find(|device| device.pools.iter().any(|known| known.handle == pool));
+        owner.map_or(self.host_node(), |device| device.node)
+    }
+}

@@ -1,0 +1,176 @@
+//! Hooks allocations and frees, and so knows who owns an address.
+
+use super::{
+    Runtime,
+    table::{Tables, hooks, next},
+    with_runtime,
+};
+use crate::{
+    agent::thread::Thread,
+    journal::record::{self, memory::*},
+    sys::{bindings::*, os},
+};
+use std::{collections::BTreeMap, ffi::c_void, ptr::null_mut, sync::RwLock};
+
+#[derive(Clone, Copy)]
+struct Block {
+    bytes: u64,
+    node: u32,
+}
+
+#[derive(Default)]
+pub struct Owners {
+    by_address: RwLock<BTreeMap<u64, Block>>,
+    /// Virtual memory is allocated as a handle, and gets its addresses later.
+    by_handle: RwLock<BTreeMap<u64, Block>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub node: u32,
+    /// False for what no hook saw allocated: a code object's globals, pinned or imported memory, and the heap.
+    pub is_allocated: bool,
+}
+
+impl Owners {
+    pub fn owner(&self, runtime: &Runtime, address: u64) -> Owner {
+        if let Some((start, block)) = self.by_address.read().unwrap().range(..=address).next_back()
+            && address - start < block.bytes
+        {
+            return Owner { node: block.node, is_allocated: true };
+        }
+        let mut info =
+            hsa_amd_pointer_info_t { size: size_of::<hsa_amd_pointer_info_t>() as u32, ..Default::default() };
+        // SAFETY: `info` is valid for writing, and no list of agents is asked for.
+        unsafe { next!(hsa_amd_pointer_info_fn)(address as _, &mut info, null_mut(), null_mut(), null_mut()) };
+        let is_host = [HSA_EXT_POINTER_TYPE_UNKNOWN, HSA_EXT_POINTER_TYPE_LOCKED].contains(&info.type_);
+        let device = runtime.devices.get(info.agentOwner).filter(|_| !is_host);
+        Owner { node: device.map_or(runtime.devices.host_node(), |device| device.node), is_allocated: false }
+    }
+
+    fn blocks(&self, flags: u32) -> &RwLock<BTreeMap<u64, Block>> {
+        if flags & VIRTUAL == 0 { &self.by_address } else { &self.by_handle }
+    }
+}
+
+pub fn hook(tables: &Tables) {
+    hooks!(tables,
+        allocate_in_region => hsa_memory_allocate,
+        allocate_in_pool => hsa_amd_memory_pool_allocate,
+        create_handle => hsa_amd_vmem_handle_create,
+        release_handle => hsa_amd_vmem_handle_release,
+        map_handle => hsa_amd_vmem_map,
+        unmap_handle => hsa_amd_vmem_unmap,
+    );
+    hooks!(tables, free::<_> => hsa_memory_free, hsa_amd_memory_pool_free);
+}
+
+fn journal(thread: &mut Thread, time: u64, address: u64, Block { bytes, node }: Block, flags: u32) {
+    let (end, id, context) = (os::now(), thread.new_id(), thread.context);
+    let (parent, site, variable) = (context.range, context.site, context.variable);
+    thread.write(&record::Memory { time, end, id, parent, address, bytes, site, node, flags, variable });
+}
+
+/// # Safety
+/// `allocate` writes the address or the handle to `result` if it succeeds.
+unsafe fn allocation(pool: u64, bytes: usize, flags: u32, result: *const u64, allocate: impl FnOnce() -> u32) -> u32 {
+    // A thread's first call makes a record, which must not be later than the start.
+    let (start, status) = (with_runtime(|_, _| os::now()), allocate());
+    if let Some(start) = start.filter(|_| status == HSA_STATUS_SUCCESS) {
+        with_runtime(|runtime, thread| {
+            // SAFETY: promised by the caller.
+            let address = unsafe { *result };
+            let block = Block { bytes: bytes as u64, node: runtime.devices.node_of_pool(pool) };
+            journal(thread, start, address, block, flags);
+            runtime.owners.blocks(flags).write().unwrap().insert(address, block);
+        });
+    }
+    status
+}
+
+fn release(address: u64, flags: u32, free: impl FnOnce() -> u32) -> u32 {
+    // The block is forgotten first, since another thread may be given its address as soon as it is free.
+    let forgotten =
+        with_runtime(|runtime, _| (runtime.owners.blocks(flags).write().unwrap().remove(&address), os::now()));
+    let status = free();
+    let Some((block, start)) = forgotten.filter(|_| address != 0) else { return status };
+    with_runtime(|runtime, thread| match block {
+        Some(block) if status != HSA_STATUS_SUCCESS => {
+            _ = runtime.owners.blocks(flags).write().unwrap().insert(address, block)
+        }
+        None if status != HSA_STATUS_SUCCESS => {}
+        _ => journal(thread, start, address, block.unwrap_or(Block { bytes: 0, node: record::UNKNOWN }), flags | FREE),
+    });
+    status
+}
+
+unsafe extern "C" fn allocate_in_region(region: hsa_region_t, bytes: usize, address: *mut *mut c_void) -> u32 {
+    // SAFETY: the program's own call.
+    unsafe {
+        allocation(region.handle, bytes, 0, address.cast(), || next!(hsa_memory_allocate_fn)(region, bytes, address))
+    }
+}
+
+unsafe extern "C" fn allocate_in_pool(
+    pool: hsa_amd_memory_pool_t,
+    bytes: usize,
+    flags: u32,
+    address: *mut *mut c_void,
+) -> u32 {
+    // SAFETY: the program's own call.
+    unsafe {
+        let allocate = || next!(hsa_amd_memory_pool_allocate_fn)(pool, bytes, flags, address);
+        allocation(pool.handle, bytes, 0, address.cast(), allocate)
+    }
+}
+
+unsafe extern "C" fn free<const FUNCTION: usize>(address: *mut c_void) -> u32 {
+    // SAFETY: the program's own call.
+    release(address as u64, 0, || unsafe { next!(hsa_memory_free_fn, FUNCTION)(address) })
+}
+
+unsafe extern "C" fn create_handle(
+    pool: hsa_amd_memory_pool_t,
+    bytes: usize,
+    kind: u32,
+    flags: u64,
+    handle: *mut hsa_amd_vmem_alloc_handle_t,
+) -> u32 {
+    // SAFETY: the program's own call.
+    unsafe {
+        let create = || next!(hsa_amd_vmem_handle_create_fn)(pool, bytes, kind, flags, handle);
+        allocation(pool.handle, bytes, VIRTUAL, handle.cast(), create)
+    }
+}
+
+unsafe extern "C" fn release_handle(handle: hsa_amd_vmem_alloc_handle_t) -> u32 {
+    // SAFETY: the program's own call.
+    release(handle.handle, VIRTUAL, || unsafe { next!(hsa_amd_vmem_handle_release_fn)(handle) })
+}
+
+unsafe extern "C" fn map_handle(
+    at: *mut c_void,
+    bytes: usize,
+    offset: usize,
+    handle: hsa_amd_vmem_alloc_handle_t,
+    flags: u64,
+) -> u32 {
+    // SAFETY: the program's own call.
+    let status = unsafe { next!(hsa_amd_vmem_map_fn)(at, bytes, offset, handle, flags) };
+    with_runtime(|Runtime { owners, .. }, _| {
+        let block =
+            owners.by_handle.read().unwrap().get(&handle.handle).copied().filter(|_| status == HSA_STATUS_SUCCESS)?;
+        owners.by_address.write().unwrap().insert(at as u64, Block { bytes: bytes as u64, ..block })
+    });
+    status
+}
+
+unsafe extern "C" fn unmap_handle(at: *mut c_void, bytes: usize) -> u32 {
+    // SAFETY: the program's own call.
+    let status = unsafe { next!(hsa_amd_vmem_unmap_fn)(at, bytes) };
+    if status == HSA_STATUS_SUCCESS {
+        let is_unmapped = |start: &u64| start.wrapping_sub(at as u64) < bytes as u64;
+        with_runtime(|runtime, _| runtime.owners.by_address.write().unwrap().retain(|start, _| !is_unmapped(start)));
+    }
+    status
+}

@@ -1,0 +1,149 @@
+//! The HSA tool: hooks in ROCr's tables, from `hsa_init` to the last `hsa_shut_down`.
+
+mod clocks;
+mod copies;
+mod devices;
+mod executables;
+mod memory;
+mod queues;
+mod signals;
+mod slot;
+mod table;
+mod throttle;
+mod untraced;
+
+pub use slot::Ticket;
+
+use super::{enter, session, thread::Thread};
+use crate::sys::bindings::HsaApiTable;
+use slot::Look;
+use std::sync::{
+    Mutex, Once,
+    atomic::{AtomicPtr, Ordering},
+};
+use table::Tables;
+
+/// What the agent keeps for one life of the runtime. It is never freed, since other threads may still refer to it.
+struct Runtime {
+    devices: devices::Devices,
+    signals: signals::Signals,
+    queues: queues::Queues,
+    owners: memory::Owners,
+    executables: executables::Executables,
+    /// Held through a sweep, so that the runtime does not go away under it.
+    life: Mutex<Life>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Running,
+    /// The process is running destructors, ROCr's among them. Signals can still be read.
+    Exiting,
+    ShutDown,
+}
+
+static RUNTIME: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
+
+#[inline]
+fn runtime() -> Option<&'static Runtime> {
+    // SAFETY: the pointer is null or was leaked.
+    unsafe { RUNTIME.load(Ordering::Acquire).as_ref() }
+}
+
+/// [`enter`], for a hook.
+#[inline]
+fn with_runtime<R>(work: impl FnOnce(&'static Runtime, &mut Thread) -> R) -> Option<R> {
+    let runtime = runtime()?;
+    enter(|thread| work(runtime, thread))
+}
+
+#[unsafe(export_name = "OnLoad")]
+unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
+    session::explain_if_forked();
+    let loaded = enter(|thread| {
+        // SAFETY: ROCr passes its root table, which outlives the hooks.
+        let tables = match unsafe { Tables::new(root) } {
+            Ok(tables) => tables,
+            Err(unknown) => {
+                let message = format!("This HSA runtime is not traced: {unknown}. A newer hsaprof may know it.");
+                super::say(format_args!("{message}"));
+                thread.session.note(&message);
+                return false;
+            }
+        };
+        let runtime = Runtime {
+            devices: devices::Devices::discover(&thread.session.journal),
+            signals: signals::Signals::new(tables.is_newer_than_known()),
+            queues: queues::Queues::default(),
+            owners: memory::Owners::default(),
+            executables: executables::Executables::new(),
+            life: Mutex::new(Life::Running),
+        };
+        RUNTIME.store(Box::leak(Box::new(runtime)), Ordering::Release);
+        for install in [signals::hook, queues::hook, copies::hook, memory::hook, executables::hook, untraced::hook] {
+            install(&tables);
+        }
+        // Registered after ROCr was loaded, this runs before ROCr's destructors.
+        static AT_EXIT: Once = Once::new();
+        // SAFETY: the handler stays loaded.
+        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+        true
+    });
+    loaded == Some(true)
+}
+
+#[unsafe(export_name = "OnUnload")]
+extern "C" fn on_unload() {
+    with_runtime(|runtime, thread| {
+        let mut life = runtime.life.lock().unwrap();
+        if std::mem::replace(&mut *life, Life::ShutDown) != Life::ShutDown {
+            runtime.signals.collect_all(runtime, thread, Look::Passing);
+            clocks::calibrate_active(runtime, thread);
+            runtime.signals.destroy_lent();
+        }
+        thread.session.flush_if_exiting();
+    });
+}
+
+/// A short HIP program may get here before the first sweep, with its GPU's clock not yet measured.
+extern "C" fn at_exit() {
+    with_runtime(|runtime, thread| {
+        let mut life = runtime.life.lock().unwrap();
+        if *life == Life::Running {
+            runtime.signals.collect_all(runtime, thread, Look::Passing);
+            *life = Life::Exiting;
+        }
+    });
+}
+
+/// Journals the times of what has finished.
+pub fn sweep(thread: &mut Thread) {
+    let Some(runtime) = runtime() else { return };
+    let life = runtime.life.lock().unwrap();
+    match *life {
+        Life::Running => {
+            runtime.signals.collect_all(runtime, thread, Look::Passing);
+            clocks::calibrate_active(runtime, thread);
+        }
+        Life::Exiting => runtime.signals.collect_all(runtime, thread, Look::WithoutCalls),
+        Life::ShutDown => {}
+    }
+}
+
+/// The same, when ROCr's destructors may have run.
+pub fn sweep_without_calls(thread: &mut Thread) {
+    if let Some(mut life) = runtime().map(|runtime| runtime.life.lock().unwrap()).filter(|life| **life == Life::Running)
+    {
+        *life = Life::Exiting;
+    }
+    sweep(thread);
+}
+
+/// The same for the thread's tickets from `first` on.
+#[inline]
+pub fn collect_tickets(thread: &mut Thread, first: usize) {
+    let Some(runtime) = runtime() else { return };
+    for index in first..thread.tickets.len() {
+        thread.tickets[index].clone().progress(runtime, thread);
+    }
+}

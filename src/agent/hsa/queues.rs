@@ -1,0 +1,325 @@
+//! Intercepts queues. A dispatch that has a signal to itself goes to the GPU unchanged.
+
+use super::{
+    Runtime,
+    devices::Device,
+    runtime,
+    slot::{Operation, Reservation, Times, journal_done},
+    table::{Tables, hooks, next},
+    throttle::{self, Throttle},
+    with_runtime,
+};
+use crate::{
+    agent::{address_map::AddressMap, construct, thread::Thread},
+    journal::record::{self, SITE_STARTUP, range},
+    sys::{bindings::*, os},
+};
+use std::{
+    cell::UnsafeCell,
+    ffi::c_void,
+    sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*},
+};
+
+type Packet = hsa_kernel_dispatch_packet_t;
+
+/// A vendor's packet with this format runs a command buffer, and has a completion signal in the usual place.
+const COMMAND_BUFFER_FORMAT: u32 = 1;
+/// A vendor's packet with this format is a dispatch, on gfx1250.
+const EXTENDED_DISPATCH_FORMAT: u32 = 3;
+
+#[derive(Default)]
+pub struct Queues(AddressMap<AtomicPtr<Queue>>);
+
+/// Who reserved a packet's place. The handler may run on whichever thread rings the doorbell next.
+#[derive(Default)]
+struct Author {
+    /// The packet's index plus one.
+    position: AtomicU64,
+    range: AtomicU64,
+    site: AtomicU32,
+    tid: AtomicU32,
+}
+
+struct Queue {
+    id: u32,
+    device: &'static Device,
+    /// One for each place in the ring.
+    authors: Box<[Author]>,
+    /// Only the handler uses this, under the runtime's lock of the queue.
+    throttle: UnsafeCell<Throttle>,
+}
+
+/// What goes to the GPU for one packet of the program's: itself, a barrier that carries its signal, and a witness.
+struct Output {
+    packets: [Packet; 3],
+    count: usize,
+}
+
+impl Output {
+    fn push_barrier(&mut self, flags: u16, completion_signal: hsa_signal_t) {
+        let header = HSA_PACKET_TYPE_BARRIER_AND as u16 | flags;
+        self.packets[self.count] = Packet { header, completion_signal, ..Packet::default() };
+        self.count += 1;
+    }
+}
+
+impl Queue {
+    fn author(&self, index: u64) -> &Author {
+        &self.authors[index as usize & (self.authors.len() - 1)]
+    }
+
+    #[inline]
+    fn translate(&self, runtime: &'static Runtime, thread: &mut Thread, index: u64, output: &mut Output) {
+        // SAFETY: see the field.
+        let throttle = unsafe { &mut *self.throttle.get() };
+        throttle.wait_for_room(runtime, thread);
+        let packet = output.packets[0];
+        let signal = packet.completion_signal;
+        let unjournalled = Operation { id: 0, is_copy: false, device: self.device, submitted: 0 };
+        match (u32::from(packet.header & 0xff), u32::from(packet.setup & 0xff)) {
+            (HSA_PACKET_TYPE_KERNEL_DISPATCH, _) => {
+                let reservation = self.find_signal(runtime, thread, output);
+                let operation = self.journal_dispatch(runtime, thread, index, &packet);
+                if reservation.is_none() {
+                    journal_done(thread, operation.id, Times::Untimed, 0);
+                }
+                throttle.count(reservation.and_then(|reservation| reservation.arm(thread, operation)));
+                (1..output.count).for_each(|_| throttle.count(None));
+            }
+            (HSA_PACKET_TYPE_VENDOR_SPECIFIC, format)
+                if ![COMMAND_BUFFER_FORMAT, HSA_AMD_PACKET_TYPE_BARRIER_VALUE].contains(&format) =>
+            {
+                if format == EXTENDED_DISPATCH_FORMAT {
+                    thread.session.note("Kernels that were launched with AMD's extended dispatch packet are missing.");
+                }
+                throttle.count(None);
+            }
+            // Barriers stamp their signals too.
+            _ => {
+                let reserved = (signal.handle != 0).then(|| runtime.signals.slot(signal).reserve(runtime, thread));
+                throttle.count(reserved.flatten().and_then(|reservation| reservation.arm(thread, unjournalled)));
+            }
+        }
+        if let Some(lent) = throttle.needs_witness().then(|| runtime.signals.lend(None)).flatten() {
+            output.push_barrier(0, lent.signal());
+            throttle.count(lent.arm(thread, unjournalled));
+        }
+    }
+
+    /// Sees to it that the dispatch has a signal to itself.
+    #[inline]
+    fn find_signal(&self, runtime: &'static Runtime, thread: &mut Thread, output: &mut Output) -> Option<Reservation> {
+        let Packet { header, completion_signal: signal, .. } = output.packets[0];
+        let slot = (signal.handle != 0).then(|| runtime.signals.slot(signal));
+        if let Some(own) = slot.and_then(|slot| slot.reserve(runtime, thread)) {
+            return Some(own);
+        }
+        let lent = runtime.signals.lend(slot)?;
+        output.packets[0].completion_signal = lent.signal();
+        if slot.is_some() {
+            let release_scope = header & 3 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
+            output.push_barrier(1 << HSA_PACKET_HEADER_BARRIER | release_scope, signal);
+        }
+        Some(lent)
+    }
+
+    #[inline]
+    fn journal_dispatch(&self, runtime: &Runtime, thread: &mut Thread, index: u64, packet: &Packet) -> Operation {
+        let (author, object) = (self.author(index), packet.kernel_object);
+        let is_noted = author.position.load(Acquire) == index + 1;
+        let (parent, site, tid) = if is_noted && author.tid.load(Relaxed) != thread.tid {
+            (author.range.load(Relaxed), author.site.load(Relaxed), author.tid.load(Relaxed))
+        } else {
+            let before = thread.context.range;
+            construct::before_gpu_work(thread, |_| !runtime.executables.is_constructor(object));
+            // The thread may have reserved the place in an earlier range, while its packet waited for another's.
+            if is_noted && author.range.load(Relaxed) != before {
+                (author.range.load(Relaxed), author.site.load(Relaxed), thread.tid)
+            } else {
+                (thread.context.range, thread.context.site, thread.tid)
+            }
+        };
+        let (id, time) = (thread.new_id(), os::now());
+        if site != 0 && site != SITE_STARTUP {
+            thread.session.sites.launched(&thread.session.journal, site, object, time);
+        }
+        thread.write(&record::Dispatch {
+            time,
+            id,
+            parent,
+            object,
+            site,
+            tid,
+            queue: self.id,
+            lds_bytes: packet.group_segment_size,
+            scratch_bytes: packet.private_segment_size,
+            grid: [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z],
+            workgroup: [packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z],
+            unused: 0,
+        });
+        Operation { id, is_copy: false, device: self.device, submitted: time }
+    }
+}
+
+/// Runs inside a doorbell store. ROCr 5.2 passes one packet and allows one call of `write`; later ones allow more.
+unsafe extern "C" fn handle_packets(
+    packets: *const c_void,
+    count: u64,
+    first_index: u64,
+    queue: *mut c_void,
+    write: hsa_amd_queue_intercept_packet_writer,
+) {
+    for offset in 0..count {
+        // SAFETY: the runtime passes `count` packets, its writer, and the queue that `create` registered.
+        unsafe {
+            let packet = packets.cast::<Packet>().add(offset as usize).read();
+            let mut output = Output { packets: [packet; 3], count: 1 };
+            let queue = &*queue.cast::<Queue>();
+            if with_runtime(|runtime, thread| queue.translate(runtime, thread, first_index + offset, &mut output))
+                .is_none()
+            {
+                output = Output { packets: [packet; 3], count: 1 };
+            }
+            write.unwrap_unchecked()(output.packets.as_ptr().cast(), output.count as u64);
+        }
+    }
+}
+
+pub fn hook(tables: &Tables) {
+    hooks!(tables,
+        create => hsa_queue_create,
+        destroy => hsa_queue_destroy,
+        set_profiling => hsa_amd_profiling_set_profiler_enabled,
+    );
+    hooks!(tables, add_write_index::<_> =>
+        hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacquire,
+        hsa_queue_add_write_index_screlease, hsa_queue_add_write_index_scacq_screl,
+    );
+    hooks!(tables, swap_write_index::<_> =>
+        hsa_queue_cas_write_index_relaxed, hsa_queue_cas_write_index_scacquire,
+        hsa_queue_cas_write_index_screlease, hsa_queue_cas_write_index_scacq_screl,
+    );
+}
+
+/// The queue must not be destroyed while the result is in use.
+#[inline]
+fn find<'a>(handle: *const c_void) -> Option<&'a Queue> {
+    // SAFETY: the pointer is null from the queue's destruction on.
+    unsafe { runtime()?.queues.0.get(handle as u64)?.load(Acquire).as_ref() }
+}
+
+unsafe extern "C" fn create(
+    agent: hsa_agent_t,
+    size: u32,
+    kind: u32,
+    on_error: *mut c_void,
+    state: *mut c_void,
+    private_bytes: u32,
+    group_bytes: u32,
+    created: *mut *mut c_void,
+) -> hsa_status_t {
+    let plan = |runtime: &'static Runtime, thread: &mut Thread| {
+        if kind == HSA_QUEUE_TYPE_COOPERATIVE {
+            thread.session.note("Kernels on a cooperative queue are missing, since ROCr shares that queue internally.");
+            return None;
+        }
+        // A request that the runtime would refuse, or round up, goes to it as it is.
+        let device = runtime.devices.get(agent).filter(|device| device.is_gpu && size.is_power_of_two())?;
+        let asked = size.max(*device.queue_sizes.start());
+        device
+            .queue_sizes
+            .contains(&asked)
+            .then(|| (device, asked, throttle::ring_size(asked, *device.queue_sizes.end())))
+    };
+    let plan = with_runtime(plan).flatten();
+    // SAFETY: the program's own arguments. A queue that was just created is not yet known to any other thread.
+    construct::startup(range::START_QUEUE, || unsafe {
+        let plain =
+            || next!(hsa_queue_create_fn)(agent, size, kind, on_error, state, private_bytes, group_bytes, created);
+        let Some((device, asked, ring)) = plan else { return plain() };
+        let intercepted = next!(hsa_amd_queue_intercept_create_fn);
+        if intercepted(agent, ring, kind, on_error, state, private_bytes, group_bytes, created) == HSA_STATUS_SUCCESS {
+            with_runtime(|runtime, thread| {
+                register(runtime, thread, *created, device, Throttle::new(asked, ring), ring)
+            });
+            return HSA_STATUS_SUCCESS;
+        }
+        let status = plain();
+        if status == HSA_STATUS_SUCCESS {
+            with_runtime(|_, thread| {
+                thread.session.note("A queue could not be intercepted, so its kernels are missing.")
+            });
+        }
+        status
+    })
+}
+
+unsafe fn register(
+    runtime: &Runtime,
+    thread: &Thread,
+    handle: *mut c_void,
+    device: &'static Device,
+    throttle: Throttle,
+    ring: u32,
+) {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    let id = COUNT.fetch_add(1, Relaxed) + 1;
+    thread.session.journal.define(&record::Queue { id, node: device.node });
+    let authors = (0..ring).map(|_| Author::default()).collect();
+    let queue = Box::into_raw(Box::new(Queue { id, device, authors, throttle: UnsafeCell::new(throttle) }));
+    runtime.queues.0.get_or_insert(handle as u64, AtomicPtr::default).store(queue, Release);
+    // SAFETY: `handle` is an intercepted queue, and `queue` lives until that is destroyed.
+    unsafe {
+        next!(hsa_amd_profiling_set_profiler_enabled_fn)(handle, 1);
+        next!(hsa_amd_queue_intercept_register_fn)(handle, Some(handle_packets), queue.cast());
+    }
+}
+
+unsafe extern "C" fn destroy(handle: *mut c_void) -> hsa_status_t {
+    let entry = runtime().and_then(|runtime| runtime.queues.0.get(handle as u64));
+    let queue = entry.map_or(std::ptr::null_mut(), |entry| entry.swap(std::ptr::null_mut(), AcqRel));
+    // SAFETY: the program's own call, after which the handler is never called again.
+    unsafe {
+        let status = next!(hsa_queue_destroy_fn)(handle);
+        if status == HSA_STATUS_SUCCESS && !queue.is_null() {
+            drop(Box::from_raw(queue));
+        }
+        status
+    }
+}
+
+/// Profiling stays on, whatever the program asks.
+unsafe extern "C" fn set_profiling(handle: *mut c_void, on: i32) -> hsa_status_t {
+    // SAFETY: the program's own call.
+    unsafe { next!(hsa_amd_profiling_set_profiler_enabled_fn)(handle, if find(handle).is_some() { 1 } else { on }) }
+}
+
+#[inline]
+fn note_author(handle: *const c_void, first: u64, count: u64) {
+    let Some(queue) = find(handle) else { return };
+    with_runtime(|_, thread| {
+        for index in first..first.saturating_add(count.min(queue.authors.len() as u64)) {
+            let author = queue.author(index);
+            author.range.store(thread.context.range, Relaxed);
+            author.site.store(thread.context.site, Relaxed);
+            author.tid.store(thread.tid, Relaxed);
+            author.position.store(index + 1, Release);
+        }
+    });
+}
+
+unsafe extern "C" fn add_write_index<const FUNCTION: usize>(handle: *const c_void, count: u64) -> u64 {
+    // SAFETY: the program's own call.
+    let first = unsafe { next!(hsa_queue_add_write_index_relaxed_fn, FUNCTION)(handle, count) };
+    note_author(handle, first, count);
+    first
+}
+
+unsafe extern "C" fn swap_write_index<const FUNCTION: usize>(handle: *const c_void, expected: u64, next: u64) -> u64 {
+    // SAFETY: the program's own call.
+    let found = unsafe { next!(hsa_queue_cas_write_index_relaxed_fn, FUNCTION)(handle, expected, next) };
+    if found == expected {
+        note_author(handle, expected, next.saturating_sub(expected));
+    }
+    found
+}

@@ -1,0 +1,48 @@
+//! The library inside the profiled program. It does nothing until an entry point is called, and always forwards.
+
+mod address_map;
+mod construct;
+mod hsa;
+mod openmp;
+mod service;
+mod session;
+mod sites;
+mod thread;
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::atomic::{AtomicBool, Ordering},
+};
+use thread::Thread;
+
+static OFF: AtomicBool = AtomicBool::new(false);
+
+/// Runs the agent's own work, which must not call anything that may come back to an entry point.
+///
+/// Gives nothing when the agent is off, or when a signal handler has interrupted it on this thread. A panic turns the
+/// agent off, and the program's `errno` is kept.
+#[inline]
+fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+    if OFF.load(Ordering::Relaxed) {
+        return None;
+    }
+    // SAFETY: this is the calling thread's own `errno`.
+    let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let result = catch_unwind(AssertUnwindSafe(|| thread::with_current(work)));
+    // SAFETY: as above.
+    unsafe { *errno = before };
+    result.ok().flatten()
+}
+
+fn turn_off(reason: std::fmt::Arguments) {
+    if !OFF.swap(true, Ordering::Relaxed) {
+        say(format_args!("{reason}. Recording is off from here on, and the program runs as usual."));
+    }
+}
+
+/// Writes one line to stderr, past the program's buffers.
+fn say(message: std::fmt::Arguments) {
+    let line = format!("hsaprof: {message}\n");
+    // SAFETY: the pointer and the length are those of `line`.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}

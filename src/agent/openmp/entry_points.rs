@@ -1,0 +1,252 @@
+//! Stands in front of libomptarget's entry points, to which the compiler passes source lines and variable names.
+
+use super::{
+    items::{Arrays, Items},
+    next_library::NextFunction,
+};
+use crate::{
+    agent::{
+        construct::{self, Seen},
+        enter, session,
+        sites::Place,
+        thread::Thread,
+    },
+    journal::record::{self, construct::*, end, range},
+};
+use std::{
+    ffi::{c_char, c_void},
+    ptr::NonNull,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+/// Every argument of these entry points is an integer or a pointer, so each can be passed on as a word. A function
+/// that takes fewer ignores the rest, which is then a part of the caller's frame and must only be read.
+type Words = [u64; 16];
+#[rustfmt::skip]
+type AnyEntry = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> i32;
+
+/// What a launch returns when the region must run on the host.
+const OFFLOAD_FAILED: i32 = -1;
+
+/// `ident_t`
+#[repr(C)]
+struct Ident {
+    _flags: [i32; 4],
+    location: *const c_char,
+}
+
+/// The start of `__tgt_target_kernel`'s argument block.
+#[repr(C)]
+struct KernelArguments {
+    version: u32,
+    count: i32,
+    arrays: Arrays,
+    _trip_count: u64,
+    /// From version 2 on.
+    flags: u64,
+}
+
+struct Description {
+    construct: u32,
+    region: u64,
+    items: Items,
+}
+
+/// Exports `$name`, which runs `$body` with its arguments, its caller's address and a way to forward the call.
+macro_rules! entry_points {
+    ($($name:ident => $body:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C-unwind" fn $name() {
+            #[rustfmt::skip]
+            unsafe extern "C-unwind" fn run(
+                a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64,
+                i: u64, j: u64, k: u64, l: u64, m: u64, n: u64, o: u64, p: u64, caller: f64,
+            ) -> i32 {
+                static NEXT: NextFunction = NextFunction::new(
+                    match std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                        Ok(name) => name,
+                        Err(_) => unreachable!(),
+                    },
+                );
+                let (words, caller) = ([a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p], caller.to_bits());
+                let Some(next) = NEXT.get(caller) else { return missing(stringify!($name)) };
+                // SAFETY: each body is written for the arguments of its entry point.
+                unsafe { $body(Entry { words, caller, next }) }
+            }
+            // Rust cannot read a return address, so it travels in a register that the arguments leave free.
+            std::arch::naked_asm!("movq xmm0, [rsp]", "jmp {run}", run = sym run)
+        }
+    )*};
+}
+
+entry_points! {
+    __tgt_register_lib => Entry::register;
+    __tgt_unregister_lib => Entry::unregister;
+    __tgt_target_kernel => Entry::kernel::<0>;
+    __tgt_target_kernel_nowait => Entry::kernel::<NOWAIT>;
+    __tgt_target_nowait_query => Entry::poll;
+    __tgt_target_data_begin_mapper => Entry::data::<ENTER_DATA>;
+    __tgt_target_data_end_mapper => Entry::data::<EXIT_DATA>;
+    __tgt_target_data_update_mapper => Entry::data::<UPDATE>;
+    __tgt_target_data_begin_nowait_mapper => Entry::data::<{ ENTER_DATA | NOWAIT }>;
+    __tgt_target_data_end_nowait_mapper => Entry::data::<{ EXIT_DATA | NOWAIT }>;
+    __tgt_target_data_update_nowait_mapper => Entry::data::<{ UPDATE | NOWAIT }>;
+    __tgt_target_mapper => Entry::older_kernel::<TARGET>;
+    __tgt_target_nowait_mapper => Entry::older_kernel::<{ TARGET | NOWAIT }>;
+    __tgt_target_teams_mapper => Entry::older_kernel::<{ TARGET | TEAMS }>;
+    __tgt_target_teams_nowait_mapper => Entry::older_kernel::<{ TARGET | TEAMS | NOWAIT }>;
+}
+
+#[cold]
+fn missing(name: &str) -> i32 {
+    crate::agent::turn_off(format_args!("the program calls {name}, but has no libomptarget that defines it"));
+    OFFLOAD_FAILED
+}
+
+/// One call of an entry point. The methods are safe for the entry points that the list above gives them.
+struct Entry {
+    words: Words,
+    caller: u64,
+    next: NonNull<c_void>,
+}
+
+impl Entry {
+    #[inline]
+    unsafe fn forward(&self) -> i32 {
+        let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = self.words;
+        // SAFETY: the function gets the words that its caller passed.
+        unsafe {
+            std::mem::transmute::<NonNull<c_void>, AnyEntry>(self.next)(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+        }
+    }
+
+    unsafe fn register(self) -> i32 {
+        // SAFETY: see `Entry`.
+        construct::startup(range::START_RUNTIME, || unsafe { self.forward() })
+    }
+
+    unsafe fn unregister(self) -> i32 {
+        // SAFETY: see `Entry`.
+        let result = unsafe { self.forward() };
+        enter(|thread| {
+            thread.session.sites.library_unloaded();
+            thread.session.flush_if_exiting();
+        });
+        result
+    }
+
+    /// `(handle)`, which the runtime clears once the construct is over.
+    unsafe fn poll(self) -> i32 {
+        let handle = self.words[0];
+        // SAFETY: the handle is a word of the running task.
+        construct::charge_poll(handle, || unsafe {
+            self.forward();
+            *(handle as *const u64) == 0
+        });
+        0
+    }
+
+    /// `(ident, device, teams, threads, region, arguments, ...)`
+    unsafe fn kernel<const FLAGS: u32>(self) -> i32 {
+        // A region without `teams` asks for -1, and `target parallel` for 1.
+        let teams = if matches!(self.words[2] as i32, -1 | 1) { 0 } else { TEAMS };
+        let mut description =
+            Description { construct: TARGET | FLAGS | teams, region: self.words[4], items: Items::default() };
+        let arguments = self.words[5] as *const KernelArguments;
+        // SAFETY: versions 1 to 5 of the block start alike. It is read now, since the runtime rewrites the count.
+        unsafe {
+            if !arguments.is_null() && matches!((*arguments).version, 1..=5) {
+                description.items = Items::new((*arguments).arrays, (*arguments).count);
+                if (*arguments).version > 1 && (*arguments).flags & 1 != 0 {
+                    description.construct |= NOWAIT;
+                }
+            }
+            self.record(description)
+        }
+    }
+
+    /// `(ident, device, region, count, arrays...)`
+    unsafe fn older_kernel<const CONSTRUCT: u32>(self) -> i32 {
+        // SAFETY: see `Entry`.
+        unsafe { self.record(Description { construct: CONSTRUCT, region: self.words[2], items: self.items_at(3) }) }
+    }
+
+    /// `(ident, device, count, arrays...)`
+    unsafe fn data<const CONSTRUCT: u32>(self) -> i32 {
+        // SAFETY: see `Entry`.
+        unsafe { self.record(Description { construct: CONSTRUCT, region: 0, items: self.items_at(2) }) }
+    }
+
+    unsafe fn items_at(&self, count: usize) -> Items {
+        // SAFETY: the six arrays follow their count.
+        unsafe { Items::new(self.words[count + 1..].as_ptr().cast::<Arrays>().read(), self.words[count] as i32) }
+    }
+
+    #[inline]
+    unsafe fn record(&self, description: Description) -> i32 {
+        // SAFETY: the first argument is null or an `ident_t`.
+        let location = unsafe { (self.words[0] as *const Ident).as_ref() }.map_or(std::ptr::null(), |id| id.location);
+        let began = enter(|thread| self.begin(thread, &description, location));
+        // SAFETY: see `Entry`.
+        let result = unsafe { self.forward() };
+        match began {
+            Some(true) => {
+                let on_host = description.construct & KIND_MASK == TARGET && result != 0;
+                let handle = if description.construct & NOWAIT != 0 { self.pending_handle() } else { None };
+                enter(|thread| {
+                    let was_launched = description.construct & KIND_MASK == TARGET && !on_host;
+                    if was_launched && thread.calls.last().is_some_and(|call| !call.announced) {
+                        super::ompt::explain_silence(thread.session);
+                    }
+                    construct::end(thread, if on_host { end::ON_HOST } else { 0 }, handle);
+                });
+            }
+            Some(false) => {}
+            None => session::explain_if_forked(),
+        }
+        result
+    }
+
+    /// Returns false for an older entry point's own call of a newer one.
+    #[inline]
+    fn begin(&self, thread: &mut Thread, description: &Description, location: *const c_char) -> bool {
+        let Description { construct, region, items } = *description;
+        let seen = Seen::AtEntry(if region != 0 { region } else { self.words[3] });
+        if thread.calls.last().is_some_and(|call| call.seen == seen) {
+            return false;
+        }
+        let (sites, journal) = (&thread.session.sites, &thread.session.journal);
+        let site = sites.id(journal, &Place { return_address: self.caller, location, region, construct }, |site| {
+            items.names().for_each(|name| journal.define(&record::SiteItem { site, name: sites.name(journal, name) }));
+        });
+        match construct {
+            ENTER_DATA => sites.entered_data(items.identity(location), site),
+            EXIT_DATA => sites.exited_data(journal, items.identity(location), site),
+            _ => {}
+        }
+        construct::begin(thread, seen, site, construct, self.words[1] as i32, items);
+        true
+    }
+
+    /// The address of the running task's handle, if the runtime has left work behind it for later polls.
+    fn pending_handle(&self) -> Option<u64> {
+        static THREAD_NUMBER: NextFunction = NextFunction::new(c"__kmpc_global_thread_num");
+        static HANDLE: NextFunction = NextFunction::new(c"__kmpc_omp_get_target_async_handle_ptr");
+        static RUNTIME_HAS_NONE: AtomicBool = AtomicBool::new(false);
+        if RUNTIME_HAS_NONE.load(Relaxed) {
+            return None;
+        }
+        let Some((thread_number, handle)) = THREAD_NUMBER.get(self.caller).zip(HANDLE.get(self.caller)) else {
+            RUNTIME_HAS_NONE.store(true, Relaxed);
+            return None;
+        };
+        // SAFETY: these are libomp's signatures, and the handle is null or a word of the running task.
+        unsafe {
+            let thread_number: unsafe extern "C" fn(*const Ident) -> i32 = std::mem::transmute(thread_number);
+            let handle: unsafe extern "C" fn(i32) -> *const u64 = std::mem::transmute(handle);
+            let handle = handle(thread_number(std::ptr::null()));
+            (!handle.is_null() && *handle != 0).then_some(handle as u64)
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The agent's own thread. It sweeps for finished operations and keeps the journal supplied.
+
+use super::{OFF, enter, hsa, say, session::Session, thread};
+use std::{ffi::c_void, fs, os::unix::fs::MetadataExt, sync::atomic::Ordering, time::Duration};
+
+const PERIOD: Duration = Duration::from_millis(20);
+
+pub fn start(session: &'static Session) {
+    // SAFETY: both signal sets are initialised before they are read, and `run` is given what it expects.
+    let error = unsafe {
+        // The new thread inherits the mask, and so takes none of the program's signals.
+        let (mut all, mut before, mut thread) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let error = libc::pthread_create(&mut thread, std::ptr::null(), run, session as *const Session as *mut c_void);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        error
+    };
+    if error != 0 {
+        super::turn_off(format_args!("cannot start a thread: {}", std::io::Error::from_raw_os_error(error)));
+    }
+}
+
+/// A program may end by letting its last thread exit, `main` included. Ours must not keep it alive.
+fn is_last_thread() -> bool {
+    // The folder has a link for each thread and two more. A `main` that has exited still counts, but has no `exe`.
+    fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() == 4) && fs::read_link("/proc/self/exe").is_err()
+}
+
+extern "C" fn run(session: *mut c_void) -> *mut c_void {
+    // SAFETY: `start` passed the session, and the name is a C string of at most 15 bytes.
+    let session = unsafe {
+        libc::prctl(libc::PR_SET_NAME, thread::SERVICE_NAME.as_ptr());
+        &*session.cast::<Session>()
+    };
+    let mut told = false;
+    for round in 1u64.. {
+        enter(|thread| {
+            hsa::sweep(thread);
+            session.journal.maintain();
+            if let Some(error) = session.journal.failure().filter(|_| !told) {
+                say(format_args!("recording has stopped, and the program runs on: cannot write the journal: {error}"));
+                told = true;
+            }
+        });
+        if OFF.load(Ordering::Relaxed) || (round % 16 == 0 && is_last_thread()) {
+            break;
+        }
+        std::thread::sleep(PERIOD);
+    }
+    std::ptr::null_mut()
+}

@@ -1,0 +1,141 @@
+//! What the agent keeps for the whole process, from its first call to the exit or a fork.
+
+use super::{
+    OFF, address_map::AddressMap, construct::Constructs, enter, hsa, say, service, sites::Sites, thread::Pool,
+};
+use crate::{
+    journal::{
+        self,
+        record::{self, UNKNOWN},
+        writer::{Journal, Mode},
+    },
+    sys::{control, job, os},
+};
+use std::{
+    env, fs,
+    path::Path,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+pub struct Session {
+    pub journal: Journal,
+    pub threads: Pool,
+    pub sites: Sites,
+    pub constructs: Constructs,
+    notes: AddressMap<()>,
+    exiting: AtomicBool,
+}
+
+static SESSION: OnceLock<Option<Session>> = OnceLock::new();
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+impl Session {
+    /// Starts the session if this is the first call.
+    pub fn get() -> Option<&'static Self> {
+        let mut is_new = false;
+        let session = SESSION.get_or_init(|| {
+            is_new = true;
+            Self::start()
+        });
+        match session {
+            Some(session) if is_new => service::start(session),
+            Some(_) => {}
+            None => OFF.store(true, Ordering::Relaxed),
+        }
+        session.as_ref()
+    }
+
+    fn start() -> Option<Self> {
+        let folder = env::var_os(control::JOURNAL_FOLDER)?;
+        std::panic::set_hook(Box::new(|panic| {
+            super::turn_off(format_args!("internal error, please report it: {}", panic.to_string().replace('\n', " ")));
+        }));
+        let (time, names) = (os::now(), os::uname());
+        let wall_time = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
+        // `exec` keeps the pid, so the name has the time too.
+        let name = format!("{}-{}-{time:x}.{}", names.host.replace('/', "_"), std::process::id(), journal::EXTENSION);
+        let path = Path::new(&folder).join(name);
+        let mode = match env::var(control::JOURNAL_MODE).as_deref() {
+            Ok("mapped") => Some(Mode::Mapped),
+            Ok("buffered") => Some(Mode::Buffered),
+            _ => None,
+        };
+        let journal = Journal::create(&path, mode)
+            .inspect_err(|error| super::turn_off(format_args!("cannot create the journal {path:?}: {error}")))
+            .ok()?;
+
+        let file = |path: &str| journal.define_text(fs::read(path).unwrap_or_default().trim_ascii_end());
+        journal.define(&record::Process {
+            time,
+            wall_time,
+            pid: std::process::id(),
+            parent_pid: std::os::unix::process::parent_id(),
+            rank: job::rank().map_or(UNKNOWN, |rank| rank.index),
+            host: journal.define_text(names.host.as_bytes()),
+            release: journal.define_text(names.release.as_bytes()),
+            version: journal.define_text(names.version.as_bytes()),
+            machine_id: file("/etc/machine-id"),
+            command: file("/proc/self/cmdline"),
+        });
+        // SAFETY: the handler stays loaded, and does only what is allowed after a fork.
+        unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+        Some(Self {
+            journal,
+            threads: Pool::new(),
+            sites: Sites::default(),
+            constructs: Constructs::default(),
+            notes: AddressMap::default(),
+            exiting: AtomicBool::new(false),
+        })
+    }
+
+    /// Tells the reader of the report something, once.
+    pub fn note(&self, text: &str) {
+        self.notes.get_or_insert(xxhash_rust::xxh3::xxh3_64(text.as_bytes()), || {
+            self.journal.define(&record::Note { text: self.journal.define_text(text.as_bytes()), unused: 0 });
+        });
+    }
+
+    /// Runtimes may shut down after the agent's own destructor, when no further sweep can be counted on.
+    pub fn flush_if_exiting(&self) {
+        if self.exiting.load(Ordering::Relaxed) {
+            self.journal.flush();
+        }
+    }
+}
+
+extern "C" fn in_forked_child() {
+    FORKED.store(!OFF.swap(true, Ordering::Relaxed), Ordering::Relaxed);
+    if let Some(Some(session)) = SESSION.get() {
+        session.journal.abandon();
+    }
+}
+
+/// For entry points at which a forked child would have had something to record.
+pub fn explain_if_forked() {
+    if FORKED.load(Ordering::Relaxed) && FORKED.swap(false, Ordering::Relaxed) {
+        say(format_args!("process {} is not recorded: it was forked from a recorded one", std::process::id()));
+    }
+}
+
+/// HIP never shuts HSA down, so this is the last chance to read its operations' times.
+extern "C" fn at_unload() {
+    if SESSION.get().is_none() {
+        return;
+    }
+    enter(|thread| {
+        let session = thread.session;
+        hsa::sweep_without_calls(thread);
+        session.journal.define(&record::Exit { time: os::now() });
+        session.exiting.store(true, Ordering::Relaxed);
+        session.journal.flush();
+    });
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_UNLOAD: extern "C" fn() = at_unload;

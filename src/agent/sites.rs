@@ -1,0 +1,136 @@
+//! Gives each place from which a construct is called an id, and journals what the compiler said about it.
+
+use super::address_map::{AddressMap, combine};
+use crate::journal::{
+    record::{self, TextId},
+    writer::Journal,
+};
+use std::{
+    ffi::{CStr, OsStr, c_char, c_int, c_void},
+    fs,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::PathBuf,
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+/// What tells one site from another. Compilers merge equal calls, so the return address alone does not.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub return_address: u64,
+    /// The compiler's C string about the source, or null.
+    pub location: *const c_char,
+    pub region: u64,
+    pub construct: u32,
+}
+
+#[derive(Default)]
+pub struct Sites {
+    sites: AddressMap<u32>,
+    names: AddressMap<TextId>,
+    kernels: AddressMap<()>,
+    /// The latest site to have entered data with each argument list.
+    entered: AddressMap<AtomicU32>,
+    pairs: AddressMap<()>,
+    modules: Mutex<Vec<(PathBuf, u32)>>,
+    count: AtomicU32,
+    /// Part of every key, since another library may come to the addresses of one that was closed.
+    unloads: AtomicU64,
+}
+
+/// The path and the load bias of the loaded object that holds `address`.
+fn find_module(address: u64) -> Option<(PathBuf, u64)> {
+    type Search = (u64, Option<(PathBuf, u64)>);
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _size: usize, search: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and the `Search` below.
+        let (info, (address, found)) = unsafe { (&*info, &mut *search.cast::<Search>()) };
+        // SAFETY: as above.
+        let (segments, name) = unsafe {
+            (std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()), CStr::from_ptr(info.dlpi_name))
+        };
+        let holds = |segment: &libc::Elf64_Phdr| {
+            segment.p_type == libc::PT_LOAD && address.wrapping_sub(info.dlpi_addr + segment.p_vaddr) < segment.p_memsz
+        };
+        if segments.iter().any(holds) {
+            let name = if name.is_empty() { b"/proc/self/exe" } else { name.to_bytes() };
+            *found = Some((OsStr::from_bytes(name).into(), info.dlpi_addr));
+        }
+        c_int::from(found.is_some())
+    }
+    let mut search: Search = (address, None);
+    // SAFETY: `visit` is given what it expects.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.1.map(|(path, bias)| (fs::canonicalize(&path).unwrap_or(path), bias))
+}
+
+impl Sites {
+    pub fn library_unloaded(&self) {
+        self.unloads.fetch_add(1, Relaxed);
+    }
+
+    /// `describe` runs the first time, to add to the new site.
+    #[inline]
+    pub fn id(&self, journal: &Journal, place: &Place, describe: impl FnOnce(u32)) -> u32 {
+        let state = self.unloads.load(Relaxed) << 32 | u64::from(place.construct);
+        *self.sites.get_or_insert(combine(&[place.return_address, place.location as u64, place.region, state]), || {
+            let id = self.count.fetch_add(1, Relaxed) + 1;
+            let (module, bias) =
+                find_module(place.return_address).map_or((0, 0), |(path, bias)| (self.module(journal, path), bias));
+            journal.define(&record::Site {
+                return_address: place.return_address - bias,
+                region: place.region.saturating_sub(bias),
+                id,
+                module,
+                location: self.name(journal, place.location),
+                construct: place.construct,
+            });
+            describe(id);
+            id
+        })
+    }
+
+    fn module(&self, journal: &Journal, path: PathBuf) -> u32 {
+        let mut modules = self.modules.lock().unwrap();
+        if let Some((_, id)) = modules.iter().find(|(known, _)| *known == path) {
+            return *id;
+        }
+        let id = modules.len() as u32 + 1;
+        let (file_bytes, modified_ns) =
+            fs::metadata(&path).map_or((0, 0), |file| (file.len(), file.mtime() * 1_000_000_000 + file.mtime_nsec()));
+        let text = journal.define_text(path.as_os_str().as_bytes());
+        journal.define(&record::Module { file_bytes, modified_ns: modified_ns as u64, id, path: text });
+        modules.push((path, id));
+        id
+    }
+
+    /// The id of a constant C string of the compiler's, which may be null.
+    #[inline]
+    pub fn name(&self, journal: &Journal, name: *const c_char) -> TextId {
+        if name.is_null() {
+            return TextId(0);
+        }
+        // SAFETY: compilers pass C strings that live as long as their library.
+        let define = || journal.define_text(unsafe { CStr::from_ptr(name) }.to_bytes());
+        *self.names.get_or_insert(name as u64 ^ self.unloads.load(Relaxed) << 48, define)
+    }
+
+    #[inline]
+    pub fn launched(&self, journal: &Journal, site: u32, object: u64, time: u64) {
+        let define = || journal.define(&record::SiteKernel { time, object, site, unused: 0 });
+        self.kernels.get_or_insert(combine(&[site.into(), object]), define);
+    }
+
+    /// The two ends of a `target data` region share their argument list, as other constructs do not.
+    pub fn entered_data(&self, arguments: u64, site: u32) {
+        self.entered.get_or_insert(arguments, AtomicU32::default).store(site, Relaxed);
+    }
+
+    pub fn exited_data(&self, journal: &Journal, arguments: u64, exit: u32) {
+        if let Some(enter) = self.entered.get(arguments).map(|site| site.load(Relaxed)) {
+            let define = || journal.define(&record::SitePair { enter, exit });
+            self.pairs.get_or_insert(u64::from(enter) << 32 | u64::from(exit), define);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! A distribution of durations.
+
+use hdrhistogram::Histogram;
+
+/// The histogram keeps two significant digits. The least and the greatest are exact.
+#[derive(Clone)]
+pub struct Durations {
+    histogram: Histogram<u64>,
+    min: u64,
+    max: u64,
+}
+
+impl Default for Durations {
+    fn default() -> Self {
+        Self { histogram: Histogram::new(2).expect("two digits are allowed"), min: u64::MAX, max: 0 }
+    }
+}
+
+impl Durations {
+    pub fn add(&mut self, ns: u64) {
+        // This fails only for a value that no clock gives.
+        if self.histogram.record(ns).is_err() {
+            self.histogram.saturating_record(ns);
+        }
+        (self.min, self.max) = (self.min.min(ns), self.max.max(ns));
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.histogram.add(&other.histogram).expect("the histogram resizes itself");
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+    }
+
+    pub fn count(&self) -> u64 {
+        self.histogram.len()
+    }
+
+    pub fn min(&self) -> Option<u64> {
+        (self.count() > 0).then_some(self.min)
+    }
+
+    pub fn max(&self) -> Option<u64> {
+        (self.count() > 0).then_some(self.max)
+    }
+
+    pub fn quantile(&self, quantile: f64) -> Option<u64> {
+        let middle = self.histogram.median_equivalent(self.histogram.value_at_quantile(quantile));
+        Some(middle.clamp(self.min()?, self.max))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merged_quantiles_are_within_one_percent() {
+        let (mut short, mut long) = (Durations::default(), Durations::default());
+        assert_eq!((short.min(), short.quantile(0.5)), (None, None));
+        (1..=500).for_each(|step| short.add(step * 1000));
+        (501..=1000).for_each(|step| long.add(step * 1000));
+        short.merge(&long);
+        assert_eq!((short.count(), short.min(), short.max()), (1000, Some(1000), Some(1_000_000)));
+        assert!(short.quantile(0.5).unwrap().abs_diff(500_000) < 5000);
+        assert!(short.quantile(0.99).unwrap().abs_diff(990_000) < 9900);
+    }
+}

@@ -1,0 +1,8 @@
+//! Folds over traces, with state that does not grow with the number of events. Nothing here reads or writes.
+
+mod durations;
+mod summarizer;
+mod summary;
+mod union;
+
+pub use {durations::Durations, summarizer::Summarizer, summary::*};

@@ -1,0 +1,133 @@
+//! The fold that makes a [`Summary`].
+
+use super::{summary::*, union::Union};
+use crate::{symbols::kernel_name, trace::*};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct Summarizer {
+    pub summary: Summary,
+    process: ProcessState,
+}
+
+/// The current trace's share, by the ids of its catalogue.
+#[derive(Default)]
+struct ProcessState {
+    costs: FxHashMap<Origin, Costs>,
+    variables: FxHashMap<(Origin, VariableId), Copies>,
+    kernels: FxHashMap<KernelId, Activity>,
+    transfers: FxHashMap<Direction, Activity>,
+    busy: FxHashMap<AgentId, Union>,
+    kernel_busy: FxHashMap<AgentId, Union>,
+    startup: Union,
+}
+
+/// Adds one operation to its activity, and returns it as a tally.
+fn count(activity: &mut Activity, bytes: u64, timing: Timing) -> Tally {
+    let ns = timing.interval().map(|(start, end)| end - start);
+    let tally = Tally { count: 1, bytes, ns: ns.unwrap_or(0) };
+    activity.tally += tally;
+    if let Some(ns) = ns {
+        activity.timed_bytes = activity.timed_bytes.saturating_add(bytes);
+        activity.durations.add(ns);
+    }
+    tally
+}
+
+fn occupy(unions: &mut FxHashMap<AgentId, Union>, agent: AgentId, event: &Event) {
+    if let Some((start, end)) = event.timing().and_then(Timing::interval) {
+        unions.entry(agent).or_default().add(start, end, event.time);
+    }
+}
+
+impl ProcessState {
+    fn call(&mut self, site: &Site, origin: Origin, call: &Call) {
+        let costs = self.costs.entry(origin).or_default();
+        // The end of a `target data` region belongs to the call that began it.
+        costs.calls += u64::from(site.construct != Construct::Data || call.phase != Phase::Exit);
+        costs.host_calls += u64::from(call.phase == Phase::OnHost);
+        costs.host_ns = costs.host_ns.saturating_add(call.host_ns);
+    }
+
+    fn launch(&mut self, event: &Event, launch: &Launch) {
+        let tally = count(self.kernels.entry(launch.kernel).or_default(), 0, launch.timing);
+        self.costs.entry(event.origin).or_default().kernels += tally;
+        occupy(&mut self.busy, launch.agent, event);
+        occupy(&mut self.kernel_busy, launch.agent, event);
+    }
+
+    fn transfer(&mut self, event: &Event, transfer: &Transfer, direction: Direction) {
+        let tally = count(self.transfers.entry(direction).or_default(), transfer.bytes, transfer.timing);
+        self.costs.entry(event.origin).or_default().copies.add(direction, tally);
+        if let Some(variable) = transfer.purpose.variable {
+            self.variables.entry((event.origin, variable)).or_default().add(direction, tally);
+        }
+        for buffer in transfer.source.into_iter().chain([transfer.destination]) {
+            occupy(&mut self.busy, buffer.agent, event);
+        }
+    }
+}
+
+impl Sink for Summarizer {
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        match (&event.detail, event.origin) {
+            (Detail::Range(Range { kind: RangeKind::Construct(call), .. }), Origin::Site(site)) => {
+                self.process.call(&catalogue[site], event.origin, call);
+            }
+            (Detail::Range(Range { kind: RangeKind::Startup(_), end, .. }), _) => {
+                self.process.startup.add(event.time, *end, event.time);
+            }
+            (Detail::Launch(launch), _) => self.process.launch(event, launch),
+            (Detail::Transfer(transfer), _) => self.process.transfer(event, transfer, transfer.direction(catalogue)),
+            _ => {}
+        }
+        match event.timing() {
+            Some(Timing::Untimed) => self.summary.untimed += 1,
+            Some(Timing::Unfinished) => self.summary.unfinished += 1,
+            Some(Timing::Timed { shift_ns, .. }) if shift_ns != 0 => {
+                self.summary.shifted += 1;
+                self.summary.largest_shift_ns = self.summary.largest_shift_ns.max(shift_ns.unsigned_abs());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
+        let (mut process, summary) = (std::mem::take(&mut self.process), &mut self.summary);
+        process.costs.entry(Origin::Startup).or_default().host_ns = process.startup.total();
+        for ((origin, variable), copies) in process.variables {
+            process.costs.entry(origin).or_default().variables.insert(catalogue[variable].clone(), copies);
+        }
+        for (origin, costs) in process.costs {
+            match origin {
+                Origin::Site(site) => summary.sites.entry(catalogue[site].clone()).or_default().merge(costs),
+                Origin::Startup => summary.startup.merge(costs),
+                Origin::Outside => summary.outside.merge(costs),
+            }
+        }
+
+        let kernel = |id: KernelId| ActivityKind::Kernel(kernel_name::without_suffix(&catalogue[id].symbol).into());
+        let kernels = process.kernels.iter().map(|(id, activity)| (kernel(*id), activity));
+        let transfers = process.transfers.iter().map(|(way, activity)| (ActivityKind::Transfer(*way), activity));
+        for (kind, activity) in kernels.chain(transfers) {
+            summary.activities.entry(kind).or_default().merge(activity);
+        }
+
+        for (index, agent) in catalogue.agents.iter().enumerate().filter(|(_, agent)| agent.is_gpu) {
+            let total = |unions: &FxHashMap<AgentId, Union>| unions.get(&AgentId(index)).map_or(0, Union::total);
+            let (busy_ns, kernel_busy_ns) = (total(&process.busy), total(&process.kernel_busy));
+            summary.devices.push(DeviceUse {
+                process: summary.processes.len(),
+                agent: agent.clone(),
+                busy_ns,
+                kernel_busy_ns,
+            });
+        }
+        summary.processes.push(catalogue.process.clone());
+        let new: Vec<_> = catalogue.notes.iter().filter(|note| !summary.notes.contains(note)).cloned().collect();
+        summary.notes.extend(new);
+        Ok(())
+    }
+}

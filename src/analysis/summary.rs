@@ -1,0 +1,166 @@
+//! What a run cost. It refers to no catalogue, so that any number of processes add up in it.
+
+use super::Durations;
+use crate::trace::{Agent, Direction, Process, Site};
+use std::{cmp::Reverse, collections::BTreeMap, ops::AddAssign};
+
+/// GPU operations. Untimed ones count, with their bytes, and add no time.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Tally {
+    pub count: u64,
+    pub bytes: u64,
+    pub ns: u64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.count += other.count;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.ns = self.ns.saturating_add(other.ns);
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Copies {
+    pub to_device: Tally,
+    pub from_device: Tally,
+    pub between_devices: Tally,
+    /// Fills, and copies within the host.
+    pub other: Tally,
+}
+
+impl Copies {
+    pub fn add(&mut self, direction: Direction, tally: Tally) {
+        *match direction {
+            Direction::HostToDevice => &mut self.to_device,
+            Direction::DeviceToHost => &mut self.from_device,
+            Direction::DeviceToDevice => &mut self.between_devices,
+            Direction::HostToHost | Direction::Fill => &mut self.other,
+        } += tally;
+    }
+
+    pub fn total(&self) -> Tally {
+        let mut total = self.to_device;
+        [self.from_device, self.between_devices, self.other].into_iter().for_each(|tally| total += tally);
+        total
+    }
+}
+
+impl AddAssign for Copies {
+    fn add_assign(&mut self, other: Self) {
+        self.to_device += other.to_device;
+        self.from_device += other.from_device;
+        self.between_devices += other.between_devices;
+        self.other += other.other;
+    }
+}
+
+/// Of a site, of start-up, or of the work outside both.
+#[derive(Clone, Default, PartialEq)]
+pub struct Costs {
+    pub calls: u64,
+    /// The calls that ran on the host.
+    pub host_calls: u64,
+    pub host_ns: u64,
+    pub kernels: Tally,
+    pub copies: Copies,
+    pub variables: BTreeMap<String, Copies>,
+}
+
+impl Costs {
+    /// A blocking construct's host time includes its GPU time. A `nowait` one's does not.
+    pub fn weight(&self) -> u64 {
+        self.host_ns.max(self.kernels.ns.saturating_add(self.copies.total().ns))
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.host_calls += other.host_calls;
+        self.host_ns = self.host_ns.saturating_add(other.host_ns);
+        self.kernels += other.kernels;
+        self.copies += other.copies;
+        for (name, copies) in other.variables {
+            *self.variables.entry(name).or_default() += copies;
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ActivityKind {
+    /// By its symbol.
+    Kernel(String),
+    Transfer(Direction),
+}
+
+#[derive(Clone, Default)]
+pub struct Activity {
+    pub tally: Tally,
+    /// Of the operations that have a time.
+    pub timed_bytes: u64,
+    pub durations: Durations,
+}
+
+impl Activity {
+    pub fn merge(&mut self, other: &Self) {
+        self.tally += other.tally;
+        self.timed_bytes = self.timed_bytes.saturating_add(other.timed_bytes);
+        self.durations.merge(&other.durations);
+    }
+
+    pub fn mean_ns(&self) -> Option<u64> {
+        self.tally.ns.checked_div(self.durations.count())
+    }
+
+    pub fn bytes_per_second(&self) -> Option<f64> {
+        (self.timed_bytes > 0 && self.tally.ns > 0).then(|| self.timed_bytes as f64 / self.tally.ns as f64 * 1e9)
+    }
+}
+
+/// One process's use of one GPU.
+pub struct DeviceUse {
+    /// An index into [`Summary::processes`].
+    pub process: usize,
+    pub agent: Agent,
+    /// While a kernel ran, or a copy from or to it.
+    pub busy_ns: u64,
+    pub kernel_busy_ns: u64,
+}
+
+#[derive(Default)]
+pub struct Summary {
+    pub processes: Vec<Process>,
+    pub devices: Vec<DeviceUse>,
+    pub sites: BTreeMap<Site, Costs>,
+    pub startup: Costs,
+    pub outside: Costs,
+    pub activities: BTreeMap<ActivityKind, Activity>,
+    pub untimed: u64,
+    pub unfinished: u64,
+    /// Operations that were moved to remove skew, and the longest move.
+    pub shifted: u64,
+    pub largest_shift_ns: u64,
+    pub notes: Vec<String>,
+}
+
+impl Summary {
+    pub fn is_complete(&self) -> bool {
+        self.processes.iter().all(|process| process.complete)
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.processes.iter().fold(0, |sum, process| sum.saturating_add(process.lost))
+    }
+
+    /// The costliest first.
+    pub fn ranked_sites(&self) -> Vec<(&Site, &Costs)> {
+        let mut sites: Vec<_> = self.sites.iter().collect();
+        sites.sort_by_key(|(_, costs)| Reverse(costs.weight()));
+        sites
+    }
+
+    pub fn ranked_activities(&self) -> Vec<(&ActivityKind, &Activity)> {
+        let mut activities: Vec<_> = self.activities.iter().collect();
+        activities.sort_by_key(|(_, activity)| Reverse(activity.tally.ns));
+        activities
+    }
+}

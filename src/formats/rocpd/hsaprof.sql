@@ -1,0 +1,73 @@
+-- What rocpd has no place for. An `id` that refers to a rocpd table is that of the row which it adds to.
+
+CREATE TABLE hsaprof_metadata (tag TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+CREATE TABLE hsaprof_process (
+    id INTEGER PRIMARY KEY, -- rocpd_info_process
+    rank INTEGER,
+    wall_start BIGINT, -- its start, in nanoseconds since 1970
+    complete INTEGER NOT NULL,
+    lost INTEGER NOT NULL,
+    first_event INTEGER NOT NULL,
+    last_event INTEGER NOT NULL,
+    notes TEXT NOT NULL -- a JSON list
+);
+
+CREATE TABLE hsaprof_agent (
+    id INTEGER PRIMARY KEY, -- rocpd_info_agent
+    uuid TEXT,
+    pci_address TEXT,
+    physical_index INTEGER
+);
+
+CREATE TABLE hsaprof_site (
+    id INTEGER PRIMARY KEY,
+    pid INTEGER NOT NULL, -- rocpd_info_process
+    file TEXT,
+    line INTEGER,
+    "column" INTEGER,
+    function TEXT,
+    address TEXT,
+    construct TEXT NOT NULL,
+    teams INTEGER NOT NULL,
+    nowait INTEGER NOT NULL,
+    kernel_symbol TEXT,
+    variables TEXT NOT NULL, -- a JSON list
+    directive_hash INTEGER
+);
+
+CREATE TABLE hsaprof_variable (id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, name TEXT NOT NULL);
+
+CREATE TABLE hsaprof_event (
+    id INTEGER PRIMARY KEY, -- rocpd_event, and the event's row in its own table
+    site_id INTEGER, -- 0 for start-up, and null outside any construct
+    variable_id INTEGER,
+    role TEXT,
+    status TEXT, -- 'untimed' or 'unfinished'
+    submitted BIGINT,
+    shift BIGINT, -- added to its times to remove skew
+    kind TEXT, -- what a construct's call or a data operation did
+    host_ns BIGINT,
+    device INTEGER,
+    bytes INTEGER,
+    src_device INTEGER,
+    src_address INTEGER,
+    dst_address INTEGER
+);
+
+CREATE VIEW hsaprof_sources AS
+SELECT x.*, s.file, s.line, s.function, v.name AS variable,
+    CASE x.site_id WHEN 0 THEN 'start-up' ELSE s.construct END AS construct
+FROM hsaprof_event x LEFT JOIN hsaprof_site s ON s.id = x.site_id LEFT JOIN hsaprof_variable v ON v.id = x.variable_id;
+
+CREATE VIEW hsaprof_kernels AS
+SELECT x.file, x.line, x.function, x.construct, x.submitted, x.shift, k.*
+FROM kernels k LEFT JOIN hsaprof_sources x USING (id);
+
+CREATE VIEW hsaprof_copies AS
+SELECT x.file, x.line, x.function, x.construct, x.variable, x.role, x.submitted, x.shift, c.*
+FROM memory_copies c LEFT JOIN hsaprof_sources x USING (id);
+
+CREATE VIEW hsaprof_regions AS
+SELECT x.file, x.line, x.function, x.construct, x.kind, x.variable, x.role, x.bytes, x.device, x.host_ns, x.status, r.*
+FROM regions r LEFT JOIN hsaprof_sources x USING (id);

@@ -1,0 +1,20 @@
+//! rocprofv3's SQLite database, with tables of our own for what it has no place for. docs/database.md describes it.
+
+mod read_catalogue;
+mod read_events;
+mod reader;
+mod schema;
+mod write_catalogue;
+mod writer;
+
+pub use {reader::Database, writer::DatabaseWriter};
+
+pub const MAGIC: &[u8] = b"SQLite format 3\0";
+/// The version of the `hsaprof_*` tables.
+const FORMAT: u32 = 1;
+const ROCPD_SCHEMA: u32 = 3;
+
+/// SQLite's integers are signed. An address or a hash keeps its bits.
+fn signed(value: u64) -> i64 {
+    value as i64
+}

@@ -1,0 +1,267 @@
+//! The rows of a process's catalogue. Each process's ids follow those of the processes before it.
+
+use super::{signed, writer::Output};
+use crate::{
+    symbols::{demangle, kernel_name},
+    trace::*,
+};
+use rusqlite::{Result, params};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::json;
+use std::collections::BTreeSet;
+
+/// The first free id of each table.
+#[derive(Default)]
+struct Bases {
+    agent: i64,
+    code_object: i64,
+    kernel: i64,
+    queue: i64,
+    stream: i64,
+    site: i64,
+    variable: i64,
+    stack: i64,
+}
+
+#[derive(Default)]
+pub struct Rows {
+    bases: Bases,
+    nodes: FxHashSet<i64>,
+    processes: FxHashSet<i64>,
+    threads: FxHashSet<i64>,
+    current: Current,
+}
+
+#[derive(Default)]
+struct Current {
+    /// The rows of its node and of itself, and the id of its first event.
+    place: Option<(i64, i64, i64)>,
+    threads: FxHashMap<u32, i64>,
+    tracks: FxHashMap<(i64, i64), i64>,
+    queues: BTreeSet<u32>,
+    last_stack_id: i64,
+}
+
+/// A process's or a thread's row has its own number, as in rocprofv3's files, unless another has had that.
+fn claim(taken: &mut FxHashSet<i64>, number: u32) -> i64 {
+    (0..).map(|round| (round << 32) + i64::from(number)).find(|id| taken.insert(*id)).expect("the range is endless")
+}
+
+impl Rows {
+    pub fn agent(&self, id: AgentId) -> i64 {
+        self.bases.agent + id.0 as i64
+    }
+
+    pub fn kernel(&self, id: KernelId) -> i64 {
+        self.bases.kernel + id.0 as i64 + 1
+    }
+
+    pub fn site(&self, id: SiteId) -> i64 {
+        self.bases.site + id.0 as i64 + 1
+    }
+
+    pub fn variable(&self, id: VariableId) -> i64 {
+        self.bases.variable + id.0 as i64 + 1
+    }
+
+    /// Each process has one stream, since HSA has none.
+    pub fn stream(&self) -> i64 {
+        self.bases.stream
+    }
+
+    /// Queue 0 stands for none.
+    pub fn queue(&mut self, number: u32) -> i64 {
+        self.current.queues.insert(number);
+        self.bases.queue + i64::from(number)
+    }
+
+    pub fn stack_id(&mut self, id: u64) -> i64 {
+        let id = self.bases.stack.wrapping_add_unsigned(id);
+        self.current.last_stack_id = self.current.last_stack_id.max(id);
+        id
+    }
+
+    fn process(&mut self, output: &Output, process: &Process, first_event: i64) -> Result<(i64, i64, i64)> {
+        if let Some(place) = self.current.place {
+            return Ok(place);
+        }
+        let hash = xxhash_rust::xxh3::xxh3_64(format!("{} {}", process.machine_id, process.host).as_bytes());
+        let nid = signed(hash >> 33);
+        if self.nodes.insert(nid) {
+            let Process { machine_id, host, os_release, os_version, .. } = process;
+            let columns = "id, hash, machine_id, system_name, hostname, release, version, hardware_name";
+            let values = params![nid, signed(hash >> 1), machine_id, "Linux", host, os_release, os_version, "x86_64"];
+            output.insert("rocpd_info_node$", columns, values)?;
+        }
+        Ok(*self.current.place.insert((nid, claim(&mut self.processes, process.pid), first_event)))
+    }
+
+    /// The rows of an event's node, process and thread.
+    pub fn place(&mut self, output: &Output, catalogue: &Catalogue, tid: u32, event: i64) -> Result<(i64, i64, i64)> {
+        let (nid, pid, _) = self.process(output, &catalogue.process, event)?;
+        Ok((nid, pid, *self.current.threads.entry(tid).or_insert_with(|| claim(&mut self.threads, tid))))
+    }
+
+    /// The track of a thread's instants that have this name.
+    pub fn track(&mut self, output: &Output, thread: i64, name: i64) -> Result<i64> {
+        if let Some(track) = self.current.tracks.get(&(thread, name)) {
+            return Ok(*track);
+        }
+        let (nid, pid, _) = self.current.place.unwrap_or_default();
+        let track = output.insert("rocpd_track$", "nid, pid, tid, name_id", [nid, pid, thread, name])?;
+        self.current.tracks.insert((thread, name), track);
+        Ok(track)
+    }
+
+    pub fn finish(&mut self, output: &Output, catalogue: &Catalogue, last_event: i64) -> Result<()> {
+        let process = &catalogue.process;
+        let (nid, pid, first_event) = self.process(output, process, last_event + 1)?;
+        let (start, end, notes) = (signed(process.start), signed(process.end), json!(catalogue.notes).to_string());
+        output.insert(
+            "rocpd_info_process$",
+            "id, nid, ppid, pid, init, fini, start, \"end\", command",
+            params![pid, nid, process.parent_pid, process.pid, start, end, start, end, process.command],
+        )?;
+        output.insert(
+            "hsaprof_process",
+            "id, rank, wall_start, complete, lost, first_event, last_event, notes",
+            params![
+                pid,
+                process.rank,
+                process.wall_start.map(signed),
+                process.complete,
+                signed(process.lost),
+                first_event,
+                last_event,
+                notes
+            ],
+        )?;
+        for (tid, id) in &self.current.threads {
+            let values = params![id, nid, process.parent_pid, pid, tid, catalogue.threads.get(tid)];
+            output.insert("rocpd_info_thread$", "id, nid, ppid, pid, tid, name", values)?;
+        }
+        for &queue in &self.current.queues {
+            let name = if queue == 0 { "Default Queue".into() } else { format!("Queue {queue}") };
+            output.insert(
+                "rocpd_info_queue$",
+                "id, nid, pid, name",
+                params![self.bases.queue + i64::from(queue), nid, pid, name],
+            )?;
+        }
+        output.insert(
+            "rocpd_info_stream$",
+            "id, nid, pid, name",
+            params![self.stream(), nid, pid, "Default Stream"],
+        )?;
+        self.write_agents(output, catalogue, nid, pid)?;
+        self.write_kernels(output, catalogue, nid, pid)?;
+        self.write_sites(output, catalogue, pid)?;
+
+        let (done, bases) = (std::mem::take(&mut self.current), &mut self.bases);
+        bases.agent += catalogue.agents.len() as i64;
+        bases.code_object += catalogue.code_objects.len() as i64 + 1;
+        bases.kernel += catalogue.kernels.len() as i64;
+        bases.queue += done.queues.last().map_or(0, |last| i64::from(*last) + 1);
+        bases.stream += 1;
+        bases.site += catalogue.sites.len() as i64;
+        bases.variable += catalogue.variables.len() as i64;
+        bases.stack = bases.stack.max(done.last_stack_id);
+        Ok(())
+    }
+
+    fn write_agents(&self, output: &Output, catalogue: &Catalogue, nid: i64, pid: i64) -> Result<()> {
+        for (index, agent) in catalogue.agents.iter().enumerate() {
+            let Agent { node, visible_index, type_index, pci_device, name, vendor, product, .. } = agent;
+            let (id, kind) = (self.agent(AgentId(index)), if agent.is_gpu { "GPU" } else { "CPU" });
+            let more = json!({
+                "node_id": node, "logical_node_id": visible_index, "logical_node_type_id": type_index,
+                "device_id": pci_device, "cu_count": agent.compute_units, "wave_front_size": agent.wave_size,
+                "name": name, "vendor_name": vendor, "product_name": product,
+            });
+            output.insert(
+                "rocpd_info_agent$",
+                "id, nid, pid, type, absolute_index, logical_index, type_index, uuid, name, model_name, vendor_name, \
+                 product_name, user_name, extdata",
+                params![
+                    id,
+                    nid,
+                    pid,
+                    kind,
+                    node,
+                    visible_index,
+                    type_index,
+                    pci_device,
+                    name,
+                    name,
+                    vendor,
+                    product,
+                    product,
+                    more.to_string()
+                ],
+            )?;
+            let values = params![id, agent.uuid, agent.pci_address, agent.physical_index];
+            output.insert("hsaprof_agent", "id, uuid, pci_address, physical_index", values)?;
+        }
+        Ok(())
+    }
+
+    /// A kernel's row must name a code object, so those that have none share an empty one.
+    fn write_kernels(&self, output: &Output, catalogue: &Catalogue, nid: i64, pid: i64) -> Result<()> {
+        let code_object = |id: Option<CodeObjectId>| self.bases.code_object + id.map_or(0, |id| id.0 as i64 + 1);
+        let empty = CodeObject::default();
+        let unknown = catalogue.kernels.iter().any(|kernel| kernel.code_object.is_none()).then_some((None, &empty));
+        for (id, code) in
+            catalogue.code_objects.iter().enumerate().map(|(id, code)| (Some(CodeObjectId(id)), code)).chain(unknown)
+        {
+            let storage = code.uri.split_once("://").map(|(scheme, _)| scheme.to_uppercase());
+            let (agent, base, size) =
+                (code.agent.map(|agent| self.agent(agent)), signed(code.load_base), signed(code.load_size));
+            output.insert(
+                "rocpd_info_code_object$",
+                "id, nid, pid, agent_id, uri, load_base, load_size, load_delta, storage_type",
+                params![code_object(id), nid, pid, agent, code.uri, base, size, code.load_delta, storage],
+            )?;
+        }
+        for (index, kernel) in catalogue.kernels.iter().enumerate() {
+            let (id, code, name) = (
+                self.kernel(KernelId(index)),
+                code_object(kernel.code_object),
+                kernel_name::display_name(&kernel.symbol),
+            );
+            let truncated = demangle::function(kernel_name::without_suffix(&kernel.symbol));
+            let more = json!({ "kernel_id": id, "formatted_kernel_name": name, "demangled_kernel_name": name, "truncated_kernel_name": truncated });
+            let Kernel { symbol, kernarg_bytes, kernarg_alignment, lds_bytes, scratch_bytes, registers, .. } = kernel;
+            let (sgpr, vgpr, accum) =
+                (registers.map(|r| r.sgpr), registers.map(|r| r.vgpr), registers.map(|r| r.accum_vgpr));
+            #[rustfmt::skip]
+            output.insert(
+                "rocpd_info_kernel_symbol$",
+                "id, nid, pid, code_object_id, kernel_name, display_name, kernel_object, kernarg_segment_size, \
+                 kernarg_segment_alignment, group_segment_size, private_segment_size, sgpr_count, arch_vgpr_count, \
+                 accum_vgpr_count, extdata",
+                params![
+                    id, nid, pid, code, symbol, name, signed(kernel.object), kernarg_bytes, kernarg_alignment,
+                    lds_bytes, scratch_bytes, sgpr, vgpr, accum, more.to_string(),
+                ],
+            )?;
+        }
+        Ok(())
+    }
+
+    fn write_sites(&self, output: &Output, catalogue: &Catalogue, pid: i64) -> Result<()> {
+        for (index, site) in catalogue.sites.iter().enumerate() {
+            let Site { file, line, column, function, address, construct, teams, nowait, kernel_symbol, .. } = site;
+            let (id, variables, hash) =
+                (self.site(SiteId(index)), json!(site.variables).to_string(), site.directive_hash.map(signed));
+            output.insert(
+                "hsaprof_site",
+                "id, pid, file, line, \"column\", function, address, construct, teams, nowait, kernel_symbol, variables, directive_hash",
+                params![id, pid, file, line, column, function, address, construct.name(), teams, nowait, kernel_symbol, variables, hash],
+            )?;
+        }
+        for (index, name) in catalogue.variables.iter().enumerate() {
+            output.insert("hsaprof_variable", "id, pid, name", params![self.variable(VariableId(index)), pid, name])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,297 @@
+//! Streams traces into a new database. Events are numbered in the order in which they come, and an event has the same
+//! id in every table.
+
+use super::{FORMAT, ROCPD_SCHEMA, schema::Schema, signed, write_catalogue::Rows};
+use crate::{formats::draft::Draft, trace::*};
+use anyhow::{Context, Result};
+use rusqlite::{Connection, Params, params};
+use rustc_hash::FxHashMap;
+use std::path::{Path, PathBuf};
+
+/// The `INSERT` of each table that has a row for an event.
+#[derive(Clone, Copy)]
+enum Table {
+    Event,
+    Extra,
+    Region,
+    Sample,
+    Kernel,
+    UntimedKernel,
+    Copy,
+    UntimedCopy,
+    Allocation,
+}
+
+const KERNEL_COLUMNS: &str = "id, event_id, nid, pid, tid, agent_id, kernel_id, dispatch_id, queue_id, stream_id, start, \
+    \"end\", private_segment_size, group_segment_size, workgroup_size_x, workgroup_size_y, workgroup_size_z, \
+    grid_size_x, grid_size_y, grid_size_z, region_name_id";
+const COPY_COLUMNS: &str = "id, event_id, nid, pid, tid, start, \"end\", name_id, dst_agent_id, dst_address, \
+    src_agent_id, src_address, size, queue_id, stream_id, region_name_id";
+
+/// In the order of [`Table`].
+const INSERTS: [(&str, &str); 9] = [
+    ("rocpd_event$", "id, category_id, stack_id, parent_stack_id, correlation_id"),
+    (
+        "hsaprof_event",
+        "id, site_id, variable_id, role, status, submitted, shift, kind, host_ns, device, bytes, src_device, src_address, \
+         dst_address",
+    ),
+    ("rocpd_region$", "id, event_id, nid, pid, tid, start, \"end\", name_id"),
+    ("rocpd_sample$", "id, event_id, track_id, timestamp"),
+    ("rocpd_kernel_dispatch$", KERNEL_COLUMNS),
+    ("hsaprof_untimed_kernel", KERNEL_COLUMNS),
+    ("rocpd_memory_copy$", COPY_COLUMNS),
+    ("hsaprof_untimed_copy", COPY_COLUMNS),
+    (
+        "rocpd_memory_allocate$",
+        "id, event_id, nid, pid, tid, agent_id, type, level, start, \"end\", address, size, queue_id, stream_id",
+    ),
+];
+
+/// The database as it is being written.
+pub struct Output {
+    connection: Connection,
+    schema: Schema,
+    strings: FxHashMap<String, i64>,
+}
+
+impl Output {
+    pub fn sql_to_insert(&self, table: &str, columns: &str) -> String {
+        let places = vec!["?"; columns.split(',').count()].join(", ");
+        format!("INSERT INTO {} ({columns}) VALUES ({places})", self.schema.sql(table))
+    }
+
+    /// Returns the new row's id.
+    pub fn insert(&self, table: &str, columns: &str, values: impl Params) -> rusqlite::Result<i64> {
+        self.connection.prepare_cached(&self.sql_to_insert(table, columns))?.insert(values)
+    }
+
+    pub fn string(&mut self, text: &str) -> rusqlite::Result<i64> {
+        if let Some(id) = self.strings.get(text) {
+            return Ok(*id);
+        }
+        let id = self.insert("rocpd_string$", "string", [text])?;
+        self.strings.insert(text.into(), id);
+        Ok(id)
+    }
+}
+
+/// An event's row of `hsaprof_event`.
+#[derive(Default)]
+struct Extra {
+    purpose: Purpose,
+    status: Option<&'static str>,
+    submitted: Option<u64>,
+    shift: Option<i64>,
+    kind: Option<&'static str>,
+    host_ns: Option<u64>,
+    device: Option<i64>,
+    bytes: Option<u64>,
+    source_device: Option<i32>,
+    addresses: Option<(u64, u64)>,
+}
+
+impl Extra {
+    fn of(event: &Event) -> Self {
+        let mut extra = Self::default();
+        match &event.detail {
+            Detail::Range(range) => {
+                extra.status = (!range.was_ended).then_some("unfinished");
+                extra.add_range(&range.kind);
+            }
+            Detail::Device(callback) => {
+                (extra.device, extra.bytes) = (Some(callback.device.into()), Some(callback.bytes))
+            }
+            Detail::Transfer(transfer) => extra.purpose = transfer.purpose,
+            Detail::Memory(memory) => extra.purpose.variable = memory.variable,
+            Detail::Launch(_) => {}
+        }
+        match event.timing() {
+            Some(Timing::Timed { shift_ns, .. }) => extra.shift = Some(shift_ns),
+            Some(Timing::Untimed) => extra.status = Some("untimed"),
+            Some(Timing::Unfinished) => extra.status = Some("unfinished"),
+            None => {}
+        }
+        Self { submitted: event.timing().map(|_| event.time), ..extra }
+    }
+
+    fn add_range(&mut self, kind: &RangeKind) {
+        match kind {
+            RangeKind::Construct(call) => {
+                (self.kind, self.host_ns, self.device) =
+                    (Some(call.phase.name()), Some(call.host_ns), call.device.map(i64::from));
+            }
+            RangeKind::DataOp(op) => {
+                (self.kind, self.purpose, self.bytes) = (Some(op.operation.name()), op.purpose, Some(op.bytes));
+                (self.source_device, self.device) = (Some(op.source_device), Some(op.destination_device.into()));
+                self.addresses = Some((op.source, op.destination));
+            }
+            RangeKind::Submit | RangeKind::Startup(_) => {}
+        }
+    }
+}
+
+pub struct DatabaseWriter {
+    output: Output,
+    inserts: [String; INSERTS.len()],
+    rows: Rows,
+    events: i64,
+    dispatches: i64,
+    draft: Draft,
+    path: PathBuf,
+}
+
+impl DatabaseWriter {
+    pub fn create(path: &Path) -> Result<Self> {
+        let draft = Draft::new(path)?;
+        let open = || {
+            // Network file systems may have no locks, and nobody else knows of the draft.
+            let connection = Connection::open_with_flags_and_vfs(draft.path(), Default::default(), "unix-none")?;
+            connection.set_prepared_statement_cache_capacity(64);
+            connection.execute_batch(
+                "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; BEGIN",
+            )?;
+            let output = Output { connection, schema: Schema::new(), strings: FxHashMap::default() };
+            output.schema.create(&output.connection)?;
+            let Schema { guid, suffix } = &output.schema;
+            for entry in [["schema_version", &ROCPD_SCHEMA.to_string()], ["uuid", suffix], ["guid", guid]] {
+                output.insert("rocpd_metadata$", "tag, value", entry)?;
+            }
+            for entry in [["format", &FORMAT.to_string()], ["version", env!("CARGO_PKG_VERSION")]] {
+                output.insert("hsaprof_metadata", "tag, value", entry)?;
+            }
+            rusqlite::Result::<_>::Ok(output)
+        };
+        let output = open().with_context(|| format!("cannot write {}", path.display()))?;
+        let inserts = INSERTS.map(|(table, columns)| output.sql_to_insert(table, columns));
+        Ok(Self { output, inserts, rows: Rows::default(), events: 0, dispatches: 0, draft, path: path.into() })
+    }
+
+    pub fn finish(self) -> Result<PathBuf> {
+        let connection = self.output.connection;
+        let closed = connection.execute_batch("COMMIT").and_then(|()| connection.close().map_err(|(_, error)| error));
+        closed.with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.draft.publish()
+    }
+
+    fn add(&self, table: Table, values: impl Params) -> rusqlite::Result<()> {
+        self.output.connection.prepare_cached(&self.inserts[table as usize])?.execute(values).map(drop)
+    }
+
+    fn write(&mut self, catalogue: &Catalogue, event: &Event) -> rusqlite::Result<()> {
+        self.events += 1;
+        let id = self.events;
+        let (nid, pid, tid) = self.rows.place(&self.output, catalogue, event.thread, id)?;
+        let (start, end) =
+            event.timing().and_then(Timing::interval).map(|(start, end)| (signed(start), signed(end))).unzip();
+        let (time, stream, mut parent) = (signed(event.time), self.rows.stream(), Some(event.correlation()));
+        let category = match &event.detail {
+            Detail::Range(range) => {
+                let (category, name) = range.kind.category_and_name();
+                let name = self.output.string(name)?;
+                self.add(Table::Region, params![id, id, nid, pid, tid, time, signed(range.end), name])?;
+                parent = event.parent;
+                category
+            }
+            Detail::Device(device) => {
+                let name = self.output.string(device.callback.name())?;
+                let track = self.rows.track(&self.output, tid, name)?;
+                self.add(Table::Sample, params![id, id, track, time])?;
+                parent = event.parent;
+                "OMPT"
+            }
+            Detail::Launch(launch) => {
+                self.dispatches += 1;
+                let (agent, kernel) = (self.rows.agent(launch.agent), self.rows.kernel(launch.kernel));
+                let (queue, region) = (self.rows.queue(launch.queue), self.output.string("")?);
+                let Launch {
+                    workgroup: [wx, wy, wz], grid: [gx, gy, gz], scratch_bytes: scratch, lds_bytes: lds, ..
+                } = launch;
+                let (table, dispatch) =
+                    (if start.is_some() { Table::Kernel } else { Table::UntimedKernel }, self.dispatches);
+                #[rustfmt::skip]
+                self.add(table, params![
+                    id, id, nid, pid, tid, agent, kernel, dispatch, queue, stream, start, end, scratch, lds,
+                    wx, wy, wz, gx, gy, gz, region,
+                ])?;
+                "KERNEL_DISPATCH"
+            }
+            Detail::Transfer(copy) => {
+                let (name, region) = (self.output.string(copy.direction(catalogue).name())?, self.output.string("")?);
+                let (to_agent, to) = (self.rows.agent(copy.destination.agent), signed(copy.destination.address));
+                let (from_agent, from) =
+                    copy.source.map(|from| (self.rows.agent(from.agent), signed(from.address))).unzip();
+                let (table, queue) =
+                    (if start.is_some() { Table::Copy } else { Table::UntimedCopy }, self.rows.queue(0));
+                #[rustfmt::skip]
+                self.add(table, params![
+                    id, id, nid, pid, tid, start, end, name, to_agent, to, from_agent, from, signed(copy.bytes),
+                    queue, stream, region,
+                ])?;
+                "MEMORY_COPY"
+            }
+            Detail::Memory(block) => {
+                let (agent, kind) =
+                    (block.agent.map(|agent| self.rows.agent(agent)), if block.is_free { "FREE" } else { "ALLOC" });
+                let ([end, address, bytes], queue) =
+                    ([block.end, block.address, block.bytes].map(signed), self.rows.queue(0));
+                let level = block.level.name();
+                self.add(
+                    Table::Allocation,
+                    params![id, id, nid, pid, tid, agent, kind, level, time, end, address, bytes, queue, stream],
+                )?;
+                "MEMORY_ALLOCATION"
+            }
+        };
+        let (category, stack) = (self.output.string(category)?, self.rows.stack_id(event.correlation()));
+        let parent = parent.map_or(0, |parent| self.rows.stack_id(parent));
+        self.add(Table::Event, params![id, category, stack, parent, 0])?;
+        self.write_extra(id, event)
+    }
+
+    fn write_extra(&self, id: i64, event: &Event) -> rusqlite::Result<()> {
+        let Extra { purpose, status, submitted, shift, kind, host_ns, device, bytes, source_device, addresses } =
+            Extra::of(event);
+        let site = match event.origin {
+            Origin::Site(site) => Some(self.rows.site(site)),
+            Origin::Startup => Some(0),
+            Origin::Outside => None,
+        };
+        let (variable, role) =
+            (purpose.variable.map(|variable| self.rows.variable(variable)), purpose.role.map(Role::name));
+        let (from, to) = addresses.unzip();
+        let [submitted, host_ns, bytes, from, to] =
+            [submitted, host_ns, bytes, from, to].map(|value| value.map(signed));
+        self.add(
+            Table::Extra,
+            params![
+                id,
+                site,
+                variable,
+                role,
+                status,
+                submitted,
+                shift,
+                kind,
+                host_ns,
+                device,
+                bytes,
+                source_device,
+                from,
+                to
+            ],
+        )
+    }
+}
+
+impl Sink for DatabaseWriter {
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        self.write(catalogue, event).with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
+        self.rows
+            .finish(&self.output, catalogue, self.events)
+            .with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}

@@ -1,0 +1,216 @@
+//! Reads a journal with one chunk in memory for each stream. Any file gives its whole records, or an error.
+
+use super::{CHUNK_BYTES, ChunkHeader, DEFINITIONS, FileHeader, HEADER_BYTES, MAGIC, VERSION, WORD, record::Record};
+use bytemuck::Zeroable;
+use std::{
+    cell::Cell,
+    cmp::Reverse,
+    collections::{BTreeMap, BinaryHeap},
+    fs::File,
+    io,
+    os::{fd::AsRawFd, unix::fs::FileExt},
+    path::Path,
+};
+
+#[derive(Clone, Copy)]
+pub struct RawRecord<'a> {
+    pub kind: u32,
+    body: &'a [u8],
+}
+
+impl<'a> RawRecord<'a> {
+    /// Fields that the writer's version did not have yet read as zero.
+    #[inline]
+    pub fn read<R: Record>(&self) -> R {
+        if let Some(whole) = self.body.get(..size_of::<R>()) {
+            return bytemuck::pod_read_unaligned(whole);
+        }
+        let mut record = R::zeroed();
+        bytemuck::bytes_of_mut(&mut record)[..self.body.len()].copy_from_slice(self.body);
+        record
+    }
+
+    /// The bytes after the structure.
+    pub fn tail<R: Record>(&self) -> &'a [u8] {
+        self.body.get(size_of::<R>()..).unwrap_or_default()
+    }
+
+    /// An event's time.
+    pub fn time(&self) -> u64 {
+        self.body.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes))
+    }
+}
+
+pub struct JournalFile {
+    file: File,
+    header: FileHeader,
+    length: u64,
+    /// The offsets of each stream's chunks, in sequence.
+    streams: BTreeMap<u32, Vec<u64>>,
+    damaged: Cell<bool>,
+}
+
+/// Reads up to the end of the file, and says how far it came.
+fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match file.read_at(&mut buffer[filled..], offset + filled as u64)? {
+            0 => break,
+            count => filled += count,
+        }
+    }
+    Ok(filled)
+}
+
+impl JournalFile {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let mut header = FileHeader::zeroed();
+        let known = read_at(&file, bytemuck::bytes_of_mut(&mut header), 0)?;
+        if !MAGIC.starts_with(&header.magic[..known.min(MAGIC.len())]) {
+            return Err(io::Error::other("it is not an hsaprof journal"));
+        }
+        if header.version > VERSION {
+            let newer = format!("it is a journal of version {}, which needs a newer hsaprof", header.version);
+            return Err(io::Error::other(newer));
+        }
+
+        let length = file.metadata()?.len();
+        let mut chunks = BTreeMap::<u32, Vec<(u32, u64)>>::new();
+        for offset in (HEADER_BYTES as u64..length).step_by(CHUNK_BYTES) {
+            let mut chunk = ChunkHeader::zeroed();
+            if read_at(&file, bytemuck::bytes_of_mut(&mut chunk), offset)? == WORD && chunk.stream != 0 {
+                chunks.entry(chunk.stream).or_default().push((chunk.sequence, offset));
+            }
+        }
+        chunks.values_mut().for_each(|list| list.sort_unstable());
+        let has_gap = chunks.values().any(|list| (0..).zip(list).any(|(expected, &(found, _))| found != expected));
+        let streams = chunks.into_iter().map(|(id, list)| (id, list.into_iter().map(|(_, at)| at).collect())).collect();
+        Ok(Self { file, header, length, streams, damaged: Cell::new(has_gap) })
+    }
+
+    /// Whether the file is shorter than its writer made it.
+    pub fn is_cut(&self) -> bool {
+        self.length < self.header.file_bytes.max(HEADER_BYTES as u64)
+    }
+
+    /// Whether a chunk is missing, or a record read so far had an impossible length.
+    pub fn is_damaged(&self) -> bool {
+        self.damaged.get()
+    }
+
+    /// Why the writer stopped, and how many records it lost.
+    pub fn failure(&self) -> Option<(io::Error, u64)> {
+        (self.header.failure != 0).then(|| (io::Error::from_raw_os_error(self.header.failure as i32), self.header.lost))
+    }
+
+    /// Whether a process is still writing. False where the file system has no locks.
+    pub fn is_live(&self) -> bool {
+        // SAFETY: the descriptor is open.
+        let lock = |operation| unsafe { libc::flock(self.file.as_raw_fd(), operation) == 0 };
+        let held =
+            !lock(libc::LOCK_EX | libc::LOCK_NB) && io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;
+        lock(libc::LOCK_UN);
+        held
+    }
+
+    pub fn definitions(&self, mut visit: impl FnMut(RawRecord)) -> io::Result<()> {
+        let mut cursor = Cursor::new(self, self.streams.get(&DEFINITIONS).map_or(&[], Vec::as_slice));
+        while cursor.advance()? {
+            visit(cursor.record());
+        }
+        Ok(())
+    }
+
+    pub fn events(&self) -> io::Result<Events<'_>> {
+        let streams = self.streams.range(DEFINITIONS + 1..);
+        let mut cursors: Vec<_> = streams.map(|(_, chunks)| Cursor::new(self, chunks)).collect();
+        let mut waiting = BinaryHeap::new();
+        for (index, cursor) in cursors.iter_mut().enumerate() {
+            if cursor.advance()? {
+                waiting.push(Reverse((cursor.record().time(), index)));
+            }
+        }
+        let chunks = self.streams.range(DEFINITIONS + 1..).map(|(_, chunks)| chunks.len()).sum();
+        Ok(Events { cursors, waiting, current: None, chunks })
+    }
+}
+
+struct Cursor<'a> {
+    journal: &'a JournalFile,
+    unread: &'a [u64],
+    chunk: Vec<u8>,
+    /// The current record's place in the chunk.
+    record: std::ops::Range<usize>,
+}
+
+impl<'a> Cursor<'a> {
+    fn new(journal: &'a JournalFile, unread: &'a [u64]) -> Self {
+        Self { journal, unread, chunk: Vec::new(), record: 0..0 }
+    }
+
+    fn word(&self, position: usize) -> u64 {
+        self.chunk.get(position..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u64::from_le_bytes(*bytes))
+    }
+
+    fn advance(&mut self) -> io::Result<bool> {
+        loop {
+            let (start, word) = (self.record.end, self.word(self.record.end));
+            let length = (word >> 32) as usize;
+            if length >= WORD && length.is_multiple_of(WORD) && start + length <= self.chunk.len() {
+                self.record = start..start + length;
+                return Ok(true);
+            }
+            if word != 0 && self.chunk.len() == CHUNK_BYTES {
+                self.journal.damaged.set(true);
+            }
+            let Some((&offset, rest)) = self.unread.split_first() else { return Ok(false) };
+            self.chunk.resize(CHUNK_BYTES, 0);
+            let filled = read_at(&self.journal.file, &mut self.chunk, offset)?;
+            self.chunk.truncate(filled);
+            (self.unread, self.record) = (rest, 0..WORD);
+        }
+    }
+
+    fn record(&self) -> RawRecord<'_> {
+        RawRecord {
+            kind: self.word(self.record.start) as u32,
+            body: &self.chunk[self.record.start + WORD..self.record.end],
+        }
+    }
+}
+
+/// The events of every stream, in order of time.
+pub struct Events<'a> {
+    cursors: Vec<Cursor<'a>>,
+    waiting: BinaryHeap<Reverse<(u64, usize)>>,
+    current: Option<usize>,
+    chunks: usize,
+}
+
+impl Events<'_> {
+    pub fn stream_count(&self) -> usize {
+        self.cursors.len()
+    }
+
+    /// The share of the events that has been read.
+    pub fn progress(&self) -> f64 {
+        1.0 - self.cursors.iter().map(|cursor| cursor.unread.len()).sum::<usize>() as f64 / self.chunks.max(1) as f64
+    }
+
+    /// The next event, and the index of its stream.
+    pub fn next(&mut self) -> io::Result<Option<(usize, RawRecord<'_>)>> {
+        if let Some(index) = self.current.take()
+            && self.cursors[index].advance()?
+        {
+            let mut next = Reverse((self.cursors[index].record().time(), index));
+            if let Some(mut earliest) = self.waiting.peek_mut().filter(|earliest| **earliest > next) {
+                std::mem::swap(&mut *earliest, &mut next);
+            }
+            self.current = Some(next.0.1);
+        } else {
+            self.current = self.waiting.pop().map(|Reverse((_, index))| index);
+        }
+        Ok(self.current.map(|index| (index, self.cursors[index].record())))
+    }
+}

@@ -1,0 +1,262 @@
+//! The records. A kind's number and the meaning of its fields never change; fields may be added at the end.
+//!
+//! Times are nanoseconds of `CLOCK_BOOTTIME`. A `node` is an agent's number in the driver. An id of zero means none.
+
+use bytemuck::{Pod, Zeroable};
+
+pub trait Record: Pod {
+    const KIND: u32;
+}
+
+macro_rules! records {
+    ($($(#[$doc:meta])* $kind:literal => $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[repr(C)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+        pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+
+        impl Record for $name {
+            const KIND: u32 = $kind;
+        }
+    )*};
+}
+
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct TextId(pub u32);
+
+/// The site of what is done while a runtime, a device or an image starts.
+pub const SITE_STARTUP: u32 = u32::MAX;
+/// A number that is not known, such as a rank outside a job.
+pub const UNKNOWN: u32 = u32::MAX;
+
+// Definitions
+records! {
+    /// `length` bytes follow. A long text is several of these with one id.
+    1 => Text { id: TextId, length: u32, }
+    2 => Process {
+        time: u64,
+        /// `time` as nanoseconds since 1970.
+        wall_time: u64,
+        pid: u32,
+        parent_pid: u32,
+        rank: u32,
+        host: TextId,
+        release: TextId,
+        version: TextId,
+        machine_id: TextId,
+        /// Each argument ends with a zero byte.
+        command: TextId,
+    }
+    /// The process is exiting normally.
+    3 => Exit { time: u64, }
+    4 => ThreadName { tid: u32, name: TextId, }
+    /// Something that the reader of the report must know.
+    5 => Note { text: TextId, unused: u32, }
+    /// GPUs come in the order in which the runtime shows them.
+    6 => Agent {
+        node: u32,
+        is_gpu: u32,
+        name: TextId,
+        product: TextId,
+        vendor: TextId,
+        uuid: TextId,
+        pci_domain: u32,
+        pci_location: u32,
+        pci_device: u32,
+        compute_units: u32,
+        wave_size: u32,
+        unused: u32,
+    }
+    7 => Queue { id: u32, node: u32, }
+    8 => CodeObject { load_base: u64, load_size: u64, load_delta: i64, node: u32, uri: TextId, }
+    /// A kernel of the code object that was defined last at its address. It holds until `object` is defined again.
+    9 => Kernel {
+        time: u64,
+        object: u64,
+        name: TextId,
+        kernarg_bytes: u32,
+        kernarg_alignment: u32,
+        lds_bytes: u32,
+        scratch_bytes: u32,
+        has_descriptor: u32,
+        descriptor: [u32; 16],
+    }
+    /// An executable or a shared library, with what tells whether it has been rebuilt.
+    10 => Module { file_bytes: u64, modified_ns: u64, id: u32, path: TextId, }
+    11 => Site {
+        /// In the module's own addresses, like `region`.
+        return_address: u64,
+        /// The symbol that names a target region.
+        region: u64,
+        id: u32,
+        module: u32,
+        /// As the compiler passed it.
+        location: TextId,
+        /// One of [`construct`], with its flags.
+        construct: u32,
+    }
+    /// An item that a site maps. `name` is as the compiler passed it.
+    12 => SiteItem { site: u32, name: TextId, }
+    /// A kernel that was launched from a site.
+    13 => SiteKernel { time: u64, object: u64, site: u32, unused: u32, }
+    /// Two sites that are the start and the end of one `target data` region.
+    14 => SitePair { enter: u32, exit: u32, }
+    /// A tick of a GPU's clock, its time, and the clock's rate.
+    15 => Clock { tick: u64, time: u64, ns_per_tick: f64, node: u32, unused: u32, }
+}
+
+// Events. Each starts with its time. Ranges and GPU operations share one series of ids, and `parent` is a range.
+records! {
+    /// The stream's later events are this thread's.
+    32 => Thread { time: u64, tid: u32, unused: u32, }
+    33 => Begin {
+        time: u64,
+        id: u64,
+        parent: u64,
+        site: u32,
+        /// One of [`range`].
+        kind: u32,
+    }
+    /// Begins the range of an OpenMP data operation.
+    34 => DataOp {
+        time: u64,
+        id: u64,
+        parent: u64,
+        source: u64,
+        destination: u64,
+        bytes: u64,
+        site: u32,
+        variable: TextId,
+        source_device: i32,
+        destination_device: i32,
+        /// OMPT's number for it.
+        operation: u32,
+        /// One of [`role`].
+        role: u32,
+    }
+    35 => End {
+        time: u64,
+        id: u64,
+        /// For a construct, its nanoseconds of start-up. For an allocation, the address. For a submit, the teams.
+        value: u64,
+        /// A construct's OpenMP device.
+        device: i32,
+        /// From [`end`].
+        flags: u32,
+    }
+    /// How much longer a `nowait` construct held helper threads, after its end.
+    36 => Held { time: u64, id: u64, ns: u64, }
+    /// A kernel was submitted, perhaps by another thread than the stream's.
+    37 => Dispatch {
+        time: u64,
+        id: u64,
+        parent: u64,
+        object: u64,
+        site: u32,
+        tid: u32,
+        queue: u32,
+        lds_bytes: u32,
+        scratch_bytes: u32,
+        grid: [u32; 3],
+        workgroup: [u16; 3],
+        unused: u16,
+    }
+    /// A copy or a fill was submitted.
+    38 => Transfer {
+        time: u64,
+        id: u64,
+        parent: u64,
+        source: u64,
+        destination: u64,
+        bytes: u64,
+        site: u32,
+        variable: TextId,
+        /// [`UNKNOWN`] for a fill.
+        source_node: u32,
+        destination_node: u32,
+        role: u32,
+        unused: u32,
+    }
+    /// All that will be known of an operation's times. It had finished by `time`, unless it is untimed.
+    39 => Done {
+        time: u64,
+        id: u64,
+        start: u64,
+        end: u64,
+        /// The node whose ticks these are, or one of [`clock`].
+        clock: u32,
+        unused: u32,
+    }
+    40 => Memory {
+        time: u64,
+        end: u64,
+        id: u64,
+        parent: u64,
+        /// For virtual memory, the handle.
+        address: u64,
+        bytes: u64,
+        site: u32,
+        node: u32,
+        /// From [`memory`].
+        flags: u32,
+        variable: TextId,
+    }
+    41 => Device {
+        time: u64,
+        id: u64,
+        parent: u64,
+        /// Of a loaded image.
+        bytes: u64,
+        device: i32,
+        /// OMPT's number for the callback.
+        callback: u32,
+    }
+}
+
+pub mod construct {
+    pub const TARGET: u32 = 1;
+    pub const ENTER_DATA: u32 = 2;
+    pub const EXIT_DATA: u32 = 3;
+    pub const UPDATE: u32 = 4;
+    pub const KIND_MASK: u32 = 0xff;
+    pub const TEAMS: u32 = 1 << 8;
+    pub const NOWAIT: u32 = 1 << 9;
+}
+
+pub mod range {
+    pub const CONSTRUCT: u32 = 1;
+    pub const SUBMIT: u32 = 2;
+    pub const START_RUNTIME: u32 = 3;
+    pub const START_QUEUE: u32 = 4;
+    pub const START_IMAGE: u32 = 5;
+}
+
+pub mod end {
+    /// The runtime never ended the range, so the agent did.
+    pub const FORCED: u32 = 1;
+    /// What began as a construct was spent starting a device or loading an image. The construct begins anew.
+    pub const WAS_STARTUP: u32 = 2;
+    /// The target region is about to run on the host.
+    pub const ON_HOST: u32 = 4;
+    /// A [`Held`](super::Held) follows.
+    pub const CONTINUES: u32 = 8;
+}
+
+pub mod role {
+    pub const UNKNOWN: u32 = 0;
+    pub const VARIABLE: u32 = 1;
+    pub const ATTACHMENT: u32 = 2;
+    pub const DESCRIPTOR: u32 = 3;
+    pub const RUNTIME: u32 = 4;
+}
+
+pub mod clock {
+    pub const HOST: u32 = u32::MAX;
+    pub const UNTIMED: u32 = u32::MAX - 1;
+}
+
+pub mod memory {
+    pub const FREE: u32 = 1;
+    pub const VIRTUAL: u32 = 2;
+}

@@ -1,0 +1,127 @@
+//! The summary as JSON. docs/report.md has the keys, which are only ever added to.
+
+use super::text;
+use crate::{analysis::*, symbols::kernel_name, trace::*};
+use serde_json::{Value, json};
+
+const FORMAT: u32 = 1;
+
+pub fn render(summary: &Summary) -> String {
+    let activities = summary.ranked_activities();
+    let kernels = activities.iter().filter_map(|(kind, activity)| match kind {
+        ActivityKind::Kernel(symbol) => {
+            Some(join(json!({ "name": kernel_name::readable(symbol), "symbol": symbol }), times(activity)))
+        }
+        ActivityKind::Transfer(_) => None,
+    });
+    let transfers = activities.iter().filter_map(|(kind, activity)| match kind {
+        ActivityKind::Transfer(direction) => {
+            let (bytes, rate) = (activity.tally.bytes, activity.bytes_per_second().map(|rate| rate as u64));
+            Some(join(json!({ "name": direction.name(), "bytes": bytes, "bytes_per_second": rate }), times(activity)))
+        }
+        ActivityKind::Kernel(_) => None,
+    });
+    let report = json!({
+        "format": FORMAT,
+        "complete": summary.is_complete(),
+        "lost": summary.lost(),
+        "untimed": summary.untimed,
+        "unfinished": summary.unfinished,
+        "skew": { "shifted": summary.shifted, "max_ns": summary.largest_shift_ns },
+        "processes": summary.processes.iter().enumerate().map(process).collect::<Value>(),
+        "devices": summary.devices.iter().map(device).collect::<Value>(),
+        "kernels": kernels.collect::<Value>(),
+        "copies": transfers.collect::<Value>(),
+        "sites": summary.ranked_sites().into_iter().map(site).collect::<Value>(),
+        "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work(&summary.startup)),
+        "outside": gpu_work(&summary.outside),
+        "findings": [],
+        "notes": text::notes(summary),
+    });
+    format!("{report:#}\n")
+}
+
+/// The keys of both objects.
+fn join(mut first: Value, second: Value) -> Value {
+    if let (Value::Object(first), Value::Object(second)) = (&mut first, second) {
+        first.extend(second);
+    }
+    first
+}
+
+fn process((id, process): (usize, &Process)) -> Value {
+    json!({
+        "id": id,
+        "pid": process.pid,
+        "rank": process.rank,
+        "host": process.host,
+        "command": process.command,
+        "start_ns": process.start,
+        "end_ns": process.end,
+        "wall_start_ns": process.wall_start,
+        "complete": process.complete,
+    })
+}
+
+fn device(DeviceUse { process, agent, busy_ns, kernel_busy_ns }: &DeviceUse) -> Value {
+    json!({
+        "process": process,
+        "uuid": agent.uuid,
+        "arch": agent.name,
+        "model": agent.product,
+        "pci_address": agent.pci_address,
+        "physical_index": agent.physical_index,
+        "visible_index": agent.type_index,
+        "busy_ns": busy_ns,
+        "kernel_busy_ns": kernel_busy_ns,
+    })
+}
+
+fn times(activity: &Activity) -> Value {
+    let Activity { tally, durations, .. } = activity;
+    json!({
+        "count": tally.count,
+        "ns": tally.ns,
+        "timed": durations.count(),
+        "min_ns": durations.min(),
+        "max_ns": durations.max(),
+        "p50_ns": durations.quantile(0.5),
+        "p99_ns": durations.quantile(0.99),
+    })
+}
+
+fn copies(copies: &Copies) -> Value {
+    let tally = |Tally { count, bytes, ns }| json!({ "count": count, "bytes": bytes, "ns": ns });
+    json!({
+        "to_device": tally(copies.to_device),
+        "from_device": tally(copies.from_device),
+        "between_devices": tally(copies.between_devices),
+        "other_copies": tally(copies.other),
+    })
+}
+
+fn gpu_work(costs: &Costs) -> Value {
+    join(json!({ "kernels": { "count": costs.kernels.count, "ns": costs.kernels.ns } }), copies(&costs.copies))
+}
+
+fn site((site, costs): (&Site, &Costs)) -> Value {
+    let place = json!({
+        "file": site.file,
+        "line": site.line,
+        "column": site.column,
+        "function": site.function,
+        "address": site.address,
+        "construct": site.construct.name(),
+        "teams": site.teams,
+        "nowait": site.nowait,
+        "kernel_symbol": site.kernel_symbol,
+        "calls": costs.calls,
+        "host_calls": costs.host_calls,
+        "host_ns": costs.host_ns,
+    });
+    // A copy may be named after its buffer, and so after another construct's clause.
+    let names = site.variables.iter().chain(costs.variables.keys().filter(|name| !site.variables.contains(name)));
+    let variable =
+        |name: &String| join(json!({ "name": name }), copies(&costs.variables.get(name).copied().unwrap_or_default()));
+    join(join(place, gpu_work(costs)), json!({ "variables": names.map(variable).collect::<Value>() }))
+}

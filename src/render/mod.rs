@@ -1,0 +1,6 @@
+//! A summary, for people and for programs.
+
+pub mod json;
+pub mod table;
+pub mod text;
+pub mod units;

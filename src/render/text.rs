@@ -1,0 +1,218 @@
+//! The summary as text that fits a screen.
+
+use super::{
+    table::{printable, shortened, table},
+    units::{self, counted},
+};
+use crate::{analysis::*, symbols::kernel_name, trace::*};
+use std::cmp::Reverse;
+
+const NAME_WIDTH: usize = 44;
+
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$(String::from($cell)),*] };
+}
+
+/// `top` is the most rows of a table, and zero means all of them, with names in full.
+pub fn render(summary: &Summary, top: usize) -> String {
+    let page = Page { summary, top: if top == 0 { usize::MAX } else { top } };
+    let sections =
+        [page.heading(), page.constructs(), page.activities(), page.devices(), page.variables(), page.notes()];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+struct Page<'a> {
+    summary: &'a Summary,
+    top: usize,
+}
+
+/// A tally's time and bytes, as two cells.
+fn copied(tally: Tally) -> [String; 2] {
+    if tally.count == 0 { Default::default() } else { [units::time(tally.ns), units::bytes(tally.bytes)] }
+}
+
+fn copy_cells(copies: &Copies) -> Vec<String> {
+    [copies.to_device, copies.from_device, copies.between_devices].map(copied).concat()
+}
+
+fn copy_headings() -> Vec<String> {
+    row!["To GPU", "bytes", "From GPU", "bytes", "GPU to GPU", "bytes"]
+}
+
+fn cost_row(label: String, costs: &Costs) -> Vec<String> {
+    let unless_zero = |count: u64, text: String| if count == 0 { String::new() } else { text };
+    let calls = unless_zero(costs.calls, units::count(costs.calls));
+    let host = unless_zero(costs.host_ns, units::time(costs.host_ns));
+    [
+        row![label, calls, host, unless_zero(costs.kernels.count, units::time(costs.kernels.ns))],
+        copy_cells(&costs.copies),
+    ]
+    .concat()
+}
+
+fn activity_name(kind: &ActivityKind) -> String {
+    match kind {
+        ActivityKind::Kernel(symbol) => kernel_name::readable(symbol),
+        ActivityKind::Transfer(Direction::HostToDevice) => "[copy to GPU]".into(),
+        ActivityKind::Transfer(Direction::DeviceToHost) => "[copy from GPU]".into(),
+        ActivityKind::Transfer(Direction::DeviceToDevice) => "[copy GPU to GPU]".into(),
+        ActivityKind::Transfer(Direction::HostToHost) => "[copy host to host]".into(),
+        ActivityKind::Transfer(Direction::Fill) => "[fill]".into(),
+    }
+}
+
+fn process_name(process: &Process) -> String {
+    process.rank.map_or_else(|| format!("pid {}", process.pid), |rank| format!("rank {rank}"))
+}
+
+impl Page<'_> {
+    fn name(&self, name: &str) -> String {
+        if self.top == usize::MAX { name.into() } else { shortened(name, NAME_WIDTH) }
+    }
+
+    fn more(total: usize, shown: usize) -> String {
+        if total > shown {
+            format!("... and {} more (--top 0 shows all)\n", units::count((total - shown) as u64))
+        } else {
+            String::new()
+        }
+    }
+
+    fn heading(&self) -> String {
+        let processes = &self.summary.processes;
+        let Some(longest) = processes.iter().max_by_key(|process| process.end.saturating_sub(process.start)) else {
+            return String::new();
+        };
+        let (command, time) =
+            (printable(&shortened(&longest.command, 60)), units::time(longest.end.saturating_sub(longest.start)));
+        match processes.len() {
+            1 => format!("hsaprof: {command} ({} on {}), {time}\n", process_name(longest), printable(&longest.host)),
+            count => format!("hsaprof: {count} processes added up; the longest is {command}, {time}\n"),
+        }
+    }
+
+    /// Instances of a template share a line, and files may share a name. The function tells them apart.
+    fn label(&self, site: &Site) -> String {
+        let (place, directive) = (site.place(), site.directive());
+        let is_namesake =
+            |other: &&Site| other.line == site.line && other.function != site.function && other.place() == place;
+        match site.function.as_ref().filter(|_| self.summary.sites.keys().any(|other| is_namesake(&other))) {
+            Some(function) => format!("{} {directive} in {}", self.name(&place), self.name(function)),
+            None => format!("{} {directive}", self.name(&place)),
+        }
+    }
+
+    fn constructs(&self) -> String {
+        let sites = self.summary.ranked_sites();
+        let mut rows = vec![[row!["<Construct", "Calls", "Host", "Kernels"], copy_headings()].concat()];
+        rows.extend(sites.iter().take(self.top).map(|(site, costs)| cost_row(self.label(site), costs)));
+        for (label, costs) in
+            [("(start-up)", &self.summary.startup), ("(outside any construct)", &self.summary.outside)]
+        {
+            if *costs != Costs::default() {
+                rows.push(cost_row(label.into(), costs));
+            }
+        }
+        if rows.len() == 1 { String::new() } else { table(&rows) + &Self::more(sites.len(), self.top) }
+    }
+
+    fn activities(&self) -> String {
+        let activities = self.summary.ranked_activities();
+        if activities.is_empty() {
+            return "No kernel or copy reached a GPU.\n".into();
+        }
+        let total = activities.iter().fold(0u64, |sum, (_, activity)| sum.saturating_add(activity.tally.ns));
+        let mut rows =
+            vec![row!["Time%", "Time", "Calls", "Avg", "Min", "Max", "p50", "p99", "Bandwidth", "<GPU activity"]];
+        for (kind, activity) in activities.iter().take(self.top) {
+            let (Tally { count, ns, .. }, durations) = (activity.tally, &activity.durations);
+            let times = [
+                activity.mean_ns(),
+                durations.min(),
+                durations.max(),
+                durations.quantile(0.5),
+                durations.quantile(0.99),
+            ];
+            rows.push(
+                [
+                    row![units::percent(ns, total), units::time(ns), units::count(count)],
+                    times.map(|ns| ns.map_or("-".into(), units::time)).to_vec(),
+                    row![
+                        activity.bytes_per_second().map(units::rate).unwrap_or_default(),
+                        self.name(&activity_name(kind))
+                    ],
+                ]
+                .concat(),
+            );
+        }
+        table(&rows) + &Self::more(activities.len(), self.top)
+    }
+
+    fn devices(&self) -> String {
+        let Summary { devices, processes, .. } = self.summary;
+        let is_shown = |device: &&DeviceUse| processes.len() == 1 || device.busy_ns > 0;
+        let devices: Vec<_> = devices.iter().filter(is_shown).collect();
+        let mut rows = vec![row!["<Process", "GPU", "Busy", "Time", "In kernels", "<Model", "<UUID"]];
+        for DeviceUse { process, agent, busy_ns, kernel_busy_ns } in devices.iter().take(self.top) {
+            let process = &processes[*process];
+            let share = |ns: u64| units::percent(ns, process.end.saturating_sub(process.start));
+            rows.push(row![
+                if processes.len() > 1 { process_name(process) } else { String::new() },
+                agent.type_index.to_string(),
+                share(*busy_ns),
+                units::time(*busy_ns),
+                share(*kernel_busy_ns),
+                self.name(format!("{} {}", agent.name, agent.product).trim()),
+                agent.uuid.clone().unwrap_or_default(),
+            ]);
+        }
+        if devices.is_empty() { String::new() } else { table(&rows) + &Self::more(devices.len(), self.top) }
+    }
+
+    fn variables(&self) -> String {
+        let of_sites = self.summary.sites.iter().map(|(site, costs)| (site.place(), costs));
+        let origins: Vec<_> = of_sites.chain([("(outside)".into(), &self.summary.outside)]).collect();
+        let mut uses: Vec<_> = origins
+            .iter()
+            .flat_map(|(place, costs)| costs.variables.iter().map(move |(name, copies)| (name, place, copies)))
+            .collect();
+        uses.sort_by_key(|(_, _, copies)| Reverse(copies.total().ns));
+        let shown = self.top.div_ceil(2);
+        let mut rows = vec![[row!["<Variable", "<Copied at", "Copies"], copy_headings()].concat()];
+        for (name, place, copies) in uses.iter().take(shown) {
+            rows.push(
+                [row![self.name(name), self.name(place), units::count(copies.total().count)], copy_cells(copies)]
+                    .concat(),
+            );
+        }
+        if uses.is_empty() { String::new() } else { table(&rows) + &Self::more(uses.len(), shown) }
+    }
+
+    fn notes(&self) -> String {
+        let notes = notes(self.summary);
+        let shown = self.top.max(10);
+        let lines: String = notes.iter().take(shown).map(|note| format!("Note: {}\n", printable(note))).collect();
+        lines + &Self::more(notes.len(), shown)
+    }
+}
+
+/// All that a reader must know to trust the figures.
+pub fn notes(summary: &Summary) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut tell = |count: u64, noun: &str, what: &str| {
+        notes.extend((count > 0).then(|| format!("{} {what}", counted(count, noun))))
+    };
+    let on_host = summary.sites.values().map(|costs| costs.host_calls).sum();
+    tell(on_host, "target region", "ran on the host, not on a GPU.");
+    tell(summary.lost(), "record", "could not be written or read.");
+    tell(summary.untimed, "GPU operation", "could not be timed. Counts and bytes include those, and times do not.");
+    tell(summary.unfinished, "GPU operation", "had not finished when the trace ended.");
+    let largest = units::time(summary.largest_shift_ns);
+    tell(
+        summary.shifted,
+        "GPU operation",
+        &format!("had clock skew, corrected by a shift of up to {largest}. Durations are unchanged."),
+    );
+    notes.extend(summary.notes.iter().cloned());
+    notes
+}

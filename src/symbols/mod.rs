@@ -1,0 +1,8 @@
+//! Names and lines: from symbols, the compiler's strings, debug information and source text.
+
+pub mod compiler_strings;
+pub mod debug_info;
+pub mod demangle;
+pub mod descriptor;
+pub mod kernel_name;
+pub mod source;

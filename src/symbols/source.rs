@@ -1,0 +1,62 @@
+//! The text of source files, where it is still what the program was built from.
+
+use rustc_hash::FxHashMap;
+use std::{fs, time::SystemTime};
+
+const LARGEST_FILE: u64 = 64 << 20;
+
+#[derive(Default)]
+pub struct Sources(FxHashMap<String, Option<(SystemTime, Vec<String>)>>);
+
+fn read(path: &str) -> Option<(SystemTime, Vec<String>)> {
+    let file = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
+    let text = fs::read(path).ok()?;
+    Some((file.modified().ok()?, String::from_utf8_lossy(&text).lines().map(String::from).collect()))
+}
+
+impl Sources {
+    /// The file's lines from `line` on, unless it was changed after `built`.
+    pub fn lines_from(&mut self, path: &str, line: u32, built: SystemTime) -> Option<&[String]> {
+        let (modified, lines) = self.0.entry(path.into()).or_insert_with(|| read(path)).as_ref()?;
+        lines.get(line.checked_sub(1)? as usize..).filter(|_| *modified <= built)
+    }
+}
+
+/// The words of the `target` directive that starts these lines, without its sentinel and line breaks.
+pub fn directive(lines: &[String]) -> Option<String> {
+    let mut text = String::new();
+    for line in lines {
+        let line = line.trim();
+        let is_fortran = line.get(..5).is_some_and(|sentinel| sentinel.eq_ignore_ascii_case("!$omp"));
+        let line = if is_fortran { line[5..].trim_start_matches('&').to_lowercase() } else { line.into() };
+        let continued = line.strip_suffix(['\\', '&']);
+        text = text + " " + continued.unwrap_or(&line);
+        if continued.is_none() {
+            break;
+        }
+    }
+    let words: Vec<_> =
+        text.split_whitespace().skip_while(|word| ["#", "pragma", "#pragma", "omp"].contains(word)).collect();
+    (words.first() == Some(&"target")).then(|| words.join(" "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn directive_of(text: &str) -> Option<String> {
+        directive(&text.lines().map(String::from).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_directive_is_the_same_however_it_is_laid_out() {
+        for text in [
+            "#pragma omp target data map(to: a)\n{",
+            "  # pragma omp   target data \\\n   map(to: a)\r\n{",
+            " !$OMP TARGET DATA &\n !$omp& MAP(TO: A)\ncall f",
+        ] {
+            assert_eq!(directive_of(text).as_deref(), Some("target data map(to: a)"), "{text}");
+        }
+        assert_eq!(directive_of("OFFLOAD(a)"), None);
+    }
+}

@@ -1,0 +1,33 @@
+//! Small questions to the kernel.
+
+use std::ffi::c_char;
+
+/// Nanoseconds of `CLOCK_BOOTTIME`, the clock of every trace.
+#[inline]
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writing.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+pub struct Uname {
+    pub host: String,
+    pub release: String,
+    pub version: String,
+}
+
+pub fn uname() -> Uname {
+    // SAFETY: all zeros is a valid `utsname`, and it is valid for writing.
+    let names = unsafe {
+        let mut names: libc::utsname = std::mem::zeroed();
+        libc::uname(&mut names);
+        names
+    };
+    let text = |field: &[c_char]| String::from_utf8_lossy(until_nul(bytemuck::cast_slice(field))).into_owned();
+    Uname { host: text(&names.nodename), release: text(&names.release), version: text(&names.version) }
+}
+
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
+}

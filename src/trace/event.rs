@@ -1,0 +1,262 @@
+//! What happened. All times are nanoseconds of `CLOCK_BOOTTIME`.
+
+use super::{AgentId, Catalogue, KernelId, Named, SiteId, VariableId, named_enum};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// When it began on the host. For GPU work, its submission.
+    pub time: u64,
+    pub thread: u32,
+    /// Unique among a trace's ranges.
+    pub id: u64,
+    /// The range in which it began.
+    pub parent: Option<u64>,
+    pub origin: Origin,
+    pub detail: Detail,
+}
+
+/// To what a cost is charged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    Site(SiteId),
+    /// A runtime, a device or an image was being made ready.
+    Startup,
+    Outside,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Detail {
+    Range(Range),
+    Device(DeviceEvent),
+    Launch(Launch),
+    Transfer(Transfer),
+    Memory(Memory),
+}
+
+/// A stretch of one thread's time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Range {
+    pub end: u64,
+    /// False if nothing told of its end, so that it was closed with what was around it.
+    pub was_ended: bool,
+    pub kind: RangeKind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RangeKind {
+    Construct(Call),
+    DataOp(DataOp),
+    Submit,
+    Startup(StartupStep),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub phase: Phase,
+    /// How long it held threads, without start-up. For `nowait`, that goes on after the range's end.
+    pub host_ns: u64,
+    pub device: Option<u32>,
+}
+
+named_enum! {
+    Phase {
+        Target = "target",
+        /// A target region that the runtime handed back, to run on the host.
+        OnHost = "target on host",
+        Enter = "enter data",
+        Exit = "exit data",
+        Update = "update",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DataOp {
+    pub operation: DataOperation,
+    pub source: u64,
+    pub destination: u64,
+    /// OpenMP's numbers, as the runtime gave them.
+    pub source_device: i32,
+    pub destination_device: i32,
+    pub bytes: u64,
+    pub purpose: Purpose,
+}
+
+named_enum! {
+    DataOperation {
+        Alloc = "alloc",
+        ToDevice = "to device",
+        FromDevice = "from device",
+        Delete = "delete",
+        Associate = "associate",
+        Disassociate = "disassociate",
+        Other = "other",
+    }
+}
+
+named_enum! {
+    StartupStep {
+        Runtime = "runtime start-up",
+        Device = "device start-up",
+        Queue = "queue creation",
+        Image = "image load",
+    }
+}
+
+/// What data is moved for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Purpose {
+    pub role: Option<Role>,
+    pub variable: Option<VariableId>,
+}
+
+named_enum! {
+    Role {
+        Variable = "variable",
+        /// A pointer on the device is set to its target's device address.
+        Attachment = "attachment",
+        /// A Fortran array's bounds and address.
+        Descriptor = "descriptor",
+        Runtime = "runtime",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeviceEvent {
+    pub callback: DeviceCallback,
+    pub device: i32,
+    /// Of a loaded image.
+    pub bytes: u64,
+}
+
+named_enum! {
+    DeviceCallback {
+        Initialize = "omp_device_initialize",
+        Finalize = "omp_device_finalize",
+        Load = "omp_device_load",
+        Unload = "omp_device_unload",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Timing {
+    /// `shift_ns` has been added to both times, to remove skew.
+    Timed { start: u64, end: u64, shift_ns: i64 },
+    /// Its stamps were spoiled, or may have been another operation's.
+    Untimed,
+    /// It was not seen to finish.
+    Unfinished,
+}
+
+impl Timing {
+    pub fn interval(self) -> Option<(u64, u64)> {
+        if let Self::Timed { start, end, .. } = self { Some((start, end)) } else { None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub kernel: KernelId,
+    pub agent: AgentId,
+    pub queue: u32,
+    /// In work-items.
+    pub grid: [u32; 3],
+    pub workgroup: [u32; 3],
+    pub lds_bytes: u32,
+    pub scratch_bytes: u32,
+    pub timing: Timing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Buffer {
+    pub agent: AgentId,
+    pub address: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transfer {
+    /// Nothing for a fill.
+    pub source: Option<Buffer>,
+    pub destination: Buffer,
+    pub bytes: u64,
+    pub purpose: Purpose,
+    pub timing: Timing,
+}
+
+named_enum! {
+    Direction {
+        HostToDevice = "MEMORY_COPY_HOST_TO_DEVICE",
+        DeviceToHost = "MEMORY_COPY_DEVICE_TO_HOST",
+        DeviceToDevice = "MEMORY_COPY_DEVICE_TO_DEVICE",
+        HostToHost = "MEMORY_COPY_HOST_TO_HOST",
+        Fill = "MEMORY_FILL",
+    }
+}
+
+impl Transfer {
+    pub fn direction(&self, catalogue: &Catalogue) -> Direction {
+        let on_gpu = |buffer: Buffer| catalogue[buffer.agent].is_gpu;
+        match (self.source.map(on_gpu), on_gpu(self.destination)) {
+            (None, _) => Direction::Fill,
+            (Some(false), true) => Direction::HostToDevice,
+            (Some(true), false) => Direction::DeviceToHost,
+            (Some(true), true) => Direction::DeviceToDevice,
+            (Some(false), false) => Direction::HostToHost,
+        }
+    }
+}
+
+/// An allocation or a free in HSA. These do not pair with OpenMP's, since libomptarget pools small blocks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Memory {
+    pub end: u64,
+    pub is_free: bool,
+    pub level: MemoryLevel,
+    pub agent: Option<AgentId>,
+    pub address: u64,
+    pub bytes: u64,
+    pub variable: Option<VariableId>,
+}
+
+named_enum! {
+    MemoryLevel {
+        Real = "REAL",
+        Virtual = "VIRTUAL",
+    }
+}
+
+impl Event {
+    /// The id that ties GPU work to the range that issued it.
+    pub fn correlation(&self) -> u64 {
+        match self.detail {
+            Detail::Range(_) | Detail::Device(_) => self.id,
+            _ => self.parent.unwrap_or(self.id),
+        }
+    }
+
+    pub fn timing(&self) -> Option<Timing> {
+        match &self.detail {
+            Detail::Launch(Launch { timing, .. }) | Detail::Transfer(Transfer { timing, .. }) => Some(*timing),
+            _ => None,
+        }
+    }
+
+    /// The last time that is known of it.
+    pub fn end(&self) -> u64 {
+        match &self.detail {
+            Detail::Range(Range { end, .. }) | Detail::Memory(Memory { end, .. }) => *end,
+            _ => self.timing().and_then(Timing::interval).map_or(self.time, |(_, end)| end),
+        }
+    }
+}
+
+impl RangeKind {
+    /// rocprofv3's category and name for it.
+    pub fn category_and_name(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Construct(_) => ("OMPT", "omp_target_emi"),
+            Self::DataOp(_) => ("OMPT", "omp_target_data_op_emi"),
+            Self::Submit => ("OMPT", "omp_target_submit_emi"),
+            Self::Startup(step) => ("STARTUP", step.name()),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Makes the catalogue from a journal's definitions.
+
+use super::{clock::GpuClock, sites::RawSites};
+use crate::{
+    journal::{
+        reader::{JournalFile, RawRecord},
+        record::{self, Record, TextId, UNKNOWN},
+    },
+    symbols::descriptor,
+    trace::*,
+};
+use rustc_hash::FxHashMap;
+use std::{collections::BTreeMap, io};
+
+/// From the journal's numbers to the catalogue's.
+#[derive(Default)]
+pub struct Lookups {
+    pub agents: FxHashMap<u32, AgentId>,
+    pub queues: FxHashMap<u32, AgentId>,
+    pub clocks: FxHashMap<u32, GpuClock>,
+    /// Each site, and what its calls do.
+    pub sites: FxHashMap<u32, (SiteId, Phase)>,
+    pub variables: FxHashMap<TextId, VariableId>,
+    /// By address, then by the time of loading.
+    kernels: BTreeMap<(u64, u64), KernelId>,
+}
+
+impl Lookups {
+    pub fn kernel(&self, object: u64, time: u64) -> Option<KernelId> {
+        self.kernels.range((object, 0)..=(object, time)).next_back().map(|(_, kernel)| *kernel)
+    }
+}
+
+#[derive(Default)]
+pub struct Texts(FxHashMap<TextId, Vec<u8>>);
+
+impl Texts {
+    pub fn bytes(&self, id: TextId) -> &[u8] {
+        self.0.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn get(&self, id: TextId) -> String {
+        String::from_utf8_lossy(self.bytes(id)).into_owned()
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    catalogue: Catalogue,
+    lookups: Lookups,
+    texts: Texts,
+    sites: RawSites,
+}
+
+pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
+    let mut reader = Reader::default();
+    file.definitions(|raw| reader.define(raw))?;
+    let Reader { mut catalogue, mut lookups, texts, sites } = reader;
+    sites.resolve(&texts, &mut catalogue, &mut lookups);
+    Ok((catalogue, lookups))
+}
+
+impl Reader {
+    fn define(&mut self, raw: RawRecord) {
+        let Self { catalogue, lookups, texts, sites } = self;
+        match raw.kind {
+            record::Text::KIND => {
+                let (text, tail) = (raw.read::<record::Text>(), raw.tail::<record::Text>());
+                texts.0.entry(text.id).or_default().extend(tail.iter().take(text.length as usize));
+            }
+            record::Process::KIND => self.process(raw.read()),
+            record::Exit::KIND => (catalogue.process.end, catalogue.process.complete) = (raw.time(), true),
+            record::ThreadName::KIND => {
+                let thread: record::ThreadName = raw.read();
+                catalogue.threads.insert(thread.tid, texts.get(thread.name));
+            }
+            record::Note::KIND => catalogue.note(texts.get(raw.read::<record::Note>().text)),
+            record::Agent::KIND => self.agent(raw.read()),
+            record::Queue::KIND => {
+                let queue: record::Queue = raw.read();
+                lookups.queues.extend(lookups.agents.get(&queue.node).map(|agent| (queue.id, *agent)));
+            }
+            record::CodeObject::KIND => {
+                let record::CodeObject { load_base, load_size, load_delta, node, uri } = raw.read();
+                let (agent, uri) = (lookups.agents.get(&node).copied(), texts.get(uri));
+                catalogue.add_code_object(CodeObject { agent, uri, load_base, load_size, load_delta });
+            }
+            record::Kernel::KIND => self.kernel(raw.read()),
+            record::Clock::KIND => {
+                let pair: record::Clock = raw.read();
+                lookups.clocks.entry(pair.node).or_default().add(pair);
+            }
+            _ => sites.define(raw),
+        }
+    }
+
+    fn process(&mut self, process: record::Process) {
+        let text = |id| self.texts.get(id);
+        self.catalogue.process = Process {
+            pid: process.pid,
+            parent_pid: process.parent_pid,
+            rank: Some(process.rank).filter(|&rank| rank != UNKNOWN),
+            host: text(process.host),
+            machine_id: text(process.machine_id),
+            os_release: text(process.release),
+            os_version: text(process.version),
+            command: text(process.command).trim_end_matches('\0').replace('\0', " "),
+            start: process.time,
+            end: process.time,
+            wall_start: Some(process.wall_time),
+            complete: false,
+            lost: 0,
+        };
+    }
+
+    /// A program that starts HSA again defines its agents again.
+    fn agent(&mut self, agent: record::Agent) {
+        if self.lookups.agents.contains_key(&agent.node) {
+            return;
+        }
+        let (is_gpu, known) = (agent.is_gpu != 0, &self.catalogue.agents);
+        let count = |is_gpu: bool| known.iter().filter(|other| other.is_gpu == is_gpu).count() as u32;
+        let (bus, device, function) =
+            (agent.pci_location >> 8 & 0xff, agent.pci_location >> 3 & 0x1f, agent.pci_location & 7);
+        let described = Agent {
+            is_gpu,
+            node: agent.node,
+            visible_index: known.len() as u32,
+            type_index: count(is_gpu),
+            // The driver numbers the CPUs first, and the runtime hides none of them.
+            physical_index: agent.node.checked_sub(count(false)).filter(|_| is_gpu),
+            name: self.texts.get(agent.name),
+            product: self.texts.get(agent.product).trim().into(),
+            vendor: self.texts.get(agent.vendor),
+            uuid: is_gpu.then(|| self.texts.get(agent.uuid)),
+            pci_address: is_gpu.then(|| format!("{:04x}:{bus:02x}:{device:02x}.{function}", agent.pci_domain)),
+            pci_device: agent.pci_device,
+            compute_units: agent.compute_units,
+            wave_size: agent.wave_size,
+        };
+        self.lookups.agents.insert(agent.node, self.catalogue.add_agent(described));
+    }
+
+    fn kernel(&mut self, kernel: record::Kernel) {
+        let catalogue = &mut self.catalogue;
+        let holds = |code: &CodeObject| kernel.object.wrapping_sub(code.load_base) < code.load_size;
+        let code_object = catalogue.code_objects.iter().rposition(holds).map(CodeObjectId);
+        let gpu = code_object.and_then(|code| catalogue[code].agent).filter(|_| kernel.has_descriptor != 0);
+        let id = catalogue.add_kernel(Kernel {
+            symbol: self.texts.get(kernel.name),
+            code_object,
+            object: kernel.object,
+            kernarg_bytes: kernel.kernarg_bytes,
+            kernarg_alignment: kernel.kernarg_alignment,
+            lds_bytes: kernel.lds_bytes,
+            scratch_bytes: kernel.scratch_bytes,
+            registers: gpu.map(|gpu| descriptor::registers(&kernel.descriptor, &catalogue[gpu].name)),
+        });
+        self.lookups.kernels.insert((kernel.object, kernel.time), id);
+    }
+}

@@ -1,0 +1,185 @@
+//! Turns joined records into the model's events.
+
+use super::{
+    buffers::Buffers,
+    definitions::Lookups,
+    join::{Joined, Opening},
+};
+use crate::{
+    journal::record::{self, SITE_STARTUP, TextId, UNKNOWN, clock, end, memory, range, role},
+    sys::bindings::*,
+    trace::*,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub struct Translator<'a> {
+    pub catalogue: Catalogue,
+    lookups: &'a Lookups,
+    buffers: Buffers,
+    /// Ranges that were written with a construct's site, and then turned out to be start-up.
+    startup_ranges: FxHashSet<u64>,
+    unknown_kernels: FxHashMap<u64, KernelId>,
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(catalogue: Catalogue, lookups: &'a Lookups) -> Self {
+        let (buffers, startup_ranges, unknown_kernels) = Default::default();
+        Self { catalogue, lookups, buffers, startup_ranges, unknown_kernels }
+    }
+
+    /// An event that refers to something undefined, as after a cut, is counted as lost.
+    pub fn event(&mut self, joined: &Joined) -> Option<Event> {
+        let (time, id, parent, site, thread) = match joined.opening {
+            Opening::Begin(record::Begin { time, id, parent, site, .. })
+            | Opening::DataOp(record::DataOp { time, id, parent, site, .. })
+            | Opening::Transfer(record::Transfer { time, id, parent, site, .. })
+            | Opening::Memory(record::Memory { time, id, parent, site, .. }) => (time, id, parent, site, joined.tid),
+            Opening::Dispatch(record::Dispatch { time, id, parent, site, tid, .. }) => (time, id, parent, site, tid),
+            Opening::Device(record::Device { time, id, parent, .. }) => (time, id, parent, 0, joined.tid),
+        };
+        let was_startup = joined.end.is_some_and(|ending| ending.flags & end::WAS_STARTUP != 0);
+        let in_startup = !self.startup_ranges.is_empty() && self.startup_ranges.contains(&parent);
+        if was_startup || in_startup {
+            self.startup_ranges.insert(id);
+        }
+        let origin = match self.lookups.sites.get(&site) {
+            _ if in_startup || site == SITE_STARTUP => Origin::Startup,
+            Some((site, _)) if !was_startup => Origin::Site(*site),
+            _ => Origin::Outside,
+        };
+        let detail = self.detail(joined, origin);
+        self.catalogue.process.lost += u64::from(detail.is_none());
+        Some(Event { time, thread, id, parent: Some(parent).filter(|&parent| parent != 0), origin, detail: detail? })
+    }
+
+    fn detail(&mut self, joined: &Joined, origin: Origin) -> Option<Detail> {
+        let ending = joined.end.unwrap_or_default();
+        let end = ending.time.max(joined.opening.time());
+        let range = |kind| Detail::Range(Range { end, was_ended: ending.flags & end::FORCED == 0, kind });
+        Some(match &joined.opening {
+            Opening::Begin(begin) => range(self.range_kind(begin, &ending, joined.held_ns)?),
+            Opening::DataOp(operation) => range(RangeKind::DataOp(self.data_op(operation, &ending, origin))),
+            Opening::Dispatch(dispatch) => Detail::Launch(self.launch(dispatch, self.timing(joined))?),
+            Opening::Transfer(transfer) => Detail::Transfer(self.transfer(transfer, self.timing(joined), origin)?),
+            Opening::Memory(block) => Detail::Memory(Memory {
+                end: block.end.max(block.time),
+                is_free: block.flags & memory::FREE != 0,
+                level: if block.flags & memory::VIRTUAL != 0 { MemoryLevel::Virtual } else { MemoryLevel::Real },
+                agent: self.lookups.agents.get(&block.node).copied(),
+                address: block.address,
+                bytes: block.bytes,
+                variable: self.lookups.variables.get(&block.variable).copied(),
+            }),
+            #[allow(non_upper_case_globals)]
+            Opening::Device(event) => {
+                let callback = match event.callback {
+                    ompt_callback_device_initialize => DeviceCallback::Initialize,
+                    ompt_callback_device_finalize => DeviceCallback::Finalize,
+                    ompt_callback_device_load => DeviceCallback::Load,
+                    ompt_callback_device_unload => DeviceCallback::Unload,
+                    _ => return None,
+                };
+                Detail::Device(DeviceEvent { callback, device: event.device, bytes: event.bytes })
+            }
+        })
+    }
+
+    fn range_kind(&self, begin: &record::Begin, ending: &record::End, held_ns: u64) -> Option<RangeKind> {
+        Some(match begin.kind {
+            range::CONSTRUCT if ending.flags & end::WAS_STARTUP != 0 => RangeKind::Startup(StartupStep::Device),
+            range::CONSTRUCT => {
+                let (_, phase) = *self.lookups.sites.get(&begin.site)?;
+                RangeKind::Construct(Call {
+                    phase: if ending.flags & end::ON_HOST != 0 { Phase::OnHost } else { phase },
+                    host_ns: ending
+                        .time
+                        .saturating_sub(begin.time)
+                        .saturating_sub(ending.value)
+                        .saturating_add(held_ns),
+                    device: ending.device.try_into().ok(),
+                })
+            }
+            range::SUBMIT => RangeKind::Submit,
+            range::START_RUNTIME => RangeKind::Startup(StartupStep::Runtime),
+            range::START_QUEUE => RangeKind::Startup(StartupStep::Queue),
+            range::START_IMAGE => RangeKind::Startup(StartupStep::Image),
+            _ => return None,
+        })
+    }
+
+    /// An operation without a name of its own takes that of the buffer that holds one of its addresses.
+    fn purpose(&self, role: u32, variable: TextId, addresses: [u64; 2], origin: Origin) -> Purpose {
+        let role = match role {
+            _ if origin == Origin::Startup => Some(Role::Runtime),
+            role::VARIABLE => Some(Role::Variable),
+            role::ATTACHMENT => Some(Role::Attachment),
+            role::DESCRIPTOR => Some(Role::Descriptor),
+            role::RUNTIME => Some(Role::Runtime),
+            _ => None,
+        };
+        let of_buffer = || addresses.iter().find_map(|&address| self.buffers.variable_at(address));
+        let variable = self.lookups.variables.get(&variable).copied().or_else(of_buffer);
+        Purpose { role, variable: variable.filter(|_| role != Some(Role::Runtime)) }
+    }
+
+    #[allow(non_upper_case_globals)]
+    fn data_op(&mut self, record: &record::DataOp, ending: &record::End, origin: Origin) -> DataOp {
+        let record::DataOp { source, mut destination, source_device, destination_device, bytes, .. } = *record;
+        let mut purpose = self.purpose(record.role, record.variable, [source, destination], origin);
+        let operation = match record.operation {
+            ompt_target_data_alloc | ompt_target_data_alloc_async => {
+                destination = ending.value;
+                if destination != 0 {
+                    self.buffers.add(destination, bytes, purpose.variable, ending.time);
+                }
+                DataOperation::Alloc
+            }
+            ompt_target_data_delete | ompt_target_data_delete_async => {
+                // Runtimes differ in which of the two addresses they give.
+                let mut addresses = [source, destination].into_iter();
+                purpose.variable = addresses.find_map(|address| self.buffers.delete(address, record.time));
+                DataOperation::Delete
+            }
+            ompt_target_data_transfer_to_device | ompt_target_data_transfer_to_device_async => DataOperation::ToDevice,
+            ompt_target_data_transfer_from_device | ompt_target_data_transfer_from_device_async => {
+                DataOperation::FromDevice
+            }
+            ompt_target_data_associate => DataOperation::Associate,
+            ompt_target_data_disassociate => DataOperation::Disassociate,
+            _ => DataOperation::Other,
+        };
+        DataOp { operation, source, destination, source_device, destination_device, bytes, purpose }
+    }
+
+    fn timing(&self, joined: &Joined) -> Timing {
+        let Some(done) = joined.done else { return Timing::Unfinished };
+        let interval = match done.clock {
+            clock::UNTIMED => None,
+            clock::HOST => Some((done.start, done.end)).filter(|_| done.start <= done.end),
+            node => self.lookups.clocks.get(&node).and_then(|clock| clock.interval(done.start, done.end)),
+        };
+        interval.map_or(Timing::Untimed, |(start, end)| Timing::Timed { start, end, shift_ns: 0 })
+    }
+
+    fn launch(&mut self, dispatch: &record::Dispatch, timing: Timing) -> Option<Launch> {
+        let record::Dispatch { object, queue, grid, lds_bytes, scratch_bytes, .. } = *dispatch;
+        let kernel = self.lookups.kernel(object, dispatch.time).unwrap_or_else(|| {
+            let unknown = || Kernel { symbol: format!("unknown kernel at {object:#x}"), object, ..Kernel::default() };
+            *self.unknown_kernels.entry(object).or_insert_with(|| self.catalogue.add_kernel(unknown()))
+        });
+        let (agent, workgroup) = (*self.lookups.queues.get(&queue)?, dispatch.workgroup.map(u32::from));
+        Some(Launch { kernel, agent, queue, grid, workgroup, lds_bytes, scratch_bytes, timing })
+    }
+
+    fn transfer(&self, transfer: &record::Transfer, timing: Timing, origin: Origin) -> Option<Transfer> {
+        let buffer = |node: u32, address: u64| Some(Buffer { agent: *self.lookups.agents.get(&node)?, address });
+        let is_fill = transfer.source_node == UNKNOWN;
+        Some(Transfer {
+            source: if is_fill { None } else { Some(buffer(transfer.source_node, transfer.source)?) },
+            destination: buffer(transfer.destination_node, transfer.destination)?,
+            bytes: transfer.bytes,
+            purpose: self.purpose(transfer.role, transfer.variable, [transfer.source, transfer.destination], origin),
+            timing,
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! A construct's place in the source.
+
+use super::{Named, named_enum};
+use std::path::Path;
+
+named_enum! {
+    Construct {
+        Target = "target",
+        Data = "target data",
+        EnterData = "target enter data",
+        ExitData = "target exit data",
+        Update = "target update",
+    }
+}
+
+/// Equal sites are one, however often the compiler inlined them. Instances of a template differ in `function`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Site {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    pub function: Option<String>,
+    /// Where there is no line: the call's place in the machine code, such as `main+0x1a4`.
+    pub address: Option<String>,
+    pub construct: Construct,
+    pub teams: bool,
+    pub nowait: bool,
+    pub kernel_symbol: Option<String>,
+    pub variables: Vec<String>,
+    /// Of the directive's words, where the source was readable.
+    pub directive_hash: Option<u64>,
+}
+
+impl Site {
+    /// Such as `jacobi.c:42`, or the best that is known.
+    pub fn place(&self) -> String {
+        let file = self.file.as_ref().and_then(|file| Path::new(file).file_name()?.to_str());
+        match (file.or(self.function.as_deref()), self.line) {
+            (Some(owner), Some(line)) => format!("{owner}:{line}"),
+            (owner, _) => self.address.as_deref().or(owner).unwrap_or("?").into(),
+        }
+    }
+
+    /// Such as `target teams nowait`.
+    pub fn directive(&self) -> String {
+        [self.construct.name(), if self.teams { " teams" } else { "" }, if self.nowait { " nowait" } else { "" }]
+            .concat()
+    }
+}

@@ -1,0 +1,80 @@
+use serde_json::json;
+use std::{collections::BTreeMap, fs, process::Command};
+use testbed::*;
+
+fn jacobi() -> Run {
+    Node::simulated(1, Rocr::newest())
+        .job(&[Program::offload("examples/jacobi.c", &["-g"]).name(), "64", "10"])
+        .profile()
+}
+
+#[test]
+fn the_sqlite3_shell_answers_through_the_usual_views() {
+    let run = jacobi();
+    let sql = "SELECT count(*) FROM kernels; SELECT total_calls, round(percentage) FROM top_kernels;
+        SELECT count(*) FROM memory_copies WHERE size = 32768; SELECT count(*) > 0 FROM memory_allocations;
+        SELECT count(*) FROM regions WHERE name = 'omp_target_emi';
+        SELECT round(total_duration * 1000) = (SELECT sum(duration) FROM kernels) FROM top_kernels;
+        PRAGMA integrity_check; PRAGMA foreign_key_check;";
+    let output = Command::new("sqlite3").arg(run.path("run_results.db")).arg(sql).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "10\n10|100.0\n14\n1\n12\n1\nok\n");
+}
+
+#[test]
+fn it_has_every_table_view_and_column_of_rocpd() {
+    let Some(reference) = shared("reference/rocpd-columns.csv") else { return };
+    let run = jacobi();
+    let suffix =
+        run.rows("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'")[0]["value"].as_str().unwrap().to_owned();
+    let mut objects = BTreeMap::<_, Vec<_>>::new();
+    for line in fs::read_to_string(reference).unwrap().lines().skip(1) {
+        let [object, kind, column, declared, required, _] = line.split(',').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        let (name, details) = if kind == "table" {
+            (format!("{object}{suffix}"), json!([declared, required == "yes"]))
+        } else {
+            (object.into(), json!(null))
+        };
+        objects.entry((name, kind.to_owned())).or_default().push(json!([column, details]));
+    }
+    assert!(objects.len() > 40);
+    for ((name, kind), expected) in objects {
+        assert_eq!(
+            run.rows(&format!("SELECT type FROM sqlite_schema WHERE name = '{name}'")),
+            [json!({ "type": kind })],
+            "{name}"
+        );
+        let describe = |column: &serde_json::Value| {
+            json!([column["name"], (kind == "table").then(|| json!([column["type"], column["notnull"] == 1]))])
+        };
+        assert_eq!(
+            run.rows(&format!("SELECT * FROM pragma_table_info('{name}')")).iter().map(describe).collect::<Vec<_>>(),
+            expected,
+            "{name}"
+        );
+        run.rows(&format!("SELECT * FROM {name}"));
+    }
+}
+
+#[test]
+fn a_damaged_or_newer_database_is_refused_with_the_cause() {
+    let run = jacobi();
+    let original = fs::read(run.path("run_results.db")).unwrap();
+    let suffix =
+        run.rows("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'")[0]["value"].as_str().unwrap().to_owned();
+    for (change, cause) in [
+        ("UPDATE hsaprof_metadata SET value = '99' WHERE tag = 'format'", "format 99"),
+        ("DELETE FROM rocpd_info_kernel_symbol$", "its kernel 1 is not in the database"),
+        ("UPDATE rocpd_memory_copy$ SET end = start - 1", "ends before it starts"),
+    ] {
+        fs::write(run.path("changed.db"), &original).unwrap();
+        rusqlite::Connection::open(run.path("changed.db"))
+            .unwrap()
+            .execute_batch(&format!("PRAGMA foreign_keys = OFF; {}", change.replace('$', &suffix)))
+            .unwrap();
+        run.hsaprof(&["report", "changed.db"]).refused(&["changed.db", cause]);
+    }
+    fs::write(run.path("cut.db"), &original[..original.len() / 2]).unwrap();
+    run.hsaprof(&["report", "cut.db"]).refused(&["cut.db", "malformed"]);
+}

@@ -1,0 +1,41 @@
+//! Builds real offload programs and profiles them, on real GPUs or on the simulator.
+
+mod node;
+mod program;
+mod run;
+
+pub use {node::*, program::*, run::*};
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is two folders down").join(path)
+}
+
+/// Cargo's folder for the running profile, which holds the executable under test.
+fn target_folder() -> PathBuf {
+    let test = std::env::current_exe().expect("the test has a path");
+    test.ancestors().nth(2).expect("tests are built into deps/").into()
+}
+
+pub fn hsaprof() -> PathBuf {
+    target_folder().join("hsaprof")
+}
+
+/// Says that a test or a part of one did not run. This goes past the harness, which hides a passing test's output.
+pub fn skipped(what: &str, why: &str) {
+    _ = std::io::stderr().write_all(format!("SKIPPED {what}: {why}\n").as_bytes());
+}
+
+/// A path in the shared material beside the repository, which may be missing.
+pub fn shared(path: &str) -> Option<PathBuf> {
+    let found = Some(repository("../shared").join(path)).filter(|path| path.exists());
+    if found.is_none() {
+        skipped(std::thread::current().name().unwrap_or("a test"), &format!("../shared/{path} is missing"));
+    }
+    found
+}

@@ -1,0 +1,82 @@
+//! Compiles the programs, and keeps them for later runs.
+
+use crate::Node;
+use std::{
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+pub struct Program {
+    pub source: PathBuf,
+    pub path: PathBuf,
+}
+
+const SIMULATED_OFFLOAD: [&str; 6] = [
+    "-fopenmp",
+    "--offload-arch=gfx90a",
+    "-nogpulib",
+    "-L/usr/lib/llvm-19/lib",
+    "-lomptarget.devicertl",
+    "-Wl,-rpath,/usr/lib/llvm-19/lib",
+];
+
+impl Program {
+    /// An OpenMP offload program for the simulator. `source` is a path in the repository.
+    pub fn offload(source: &str, flags: &[&str]) -> Self {
+        let compiler: &[&str] = match Path::new(source).extension().and_then(|extension| extension.to_str()) {
+            Some("f90") => &["flang-new-19", "-lomptarget"],
+            Some("cpp") => &["clang++-19"],
+            _ => &["clang-19", "-lm"],
+        };
+        Self::build(compiler[0], source, &[&["-O2"], flags, &SIMULATED_OFFLOAD, &compiler[1..]].concat())
+    }
+
+    /// The same for any node, with amdclang++ where the GPUs are real.
+    pub fn offload_for(node: &Node, source: &str, flags: &[&str]) -> Self {
+        match node.simulator {
+            Some(_) => Self::offload(source, flags),
+            None => Self::build("amdclang++", source, &[&["-O2", "-fopenmp", "--offload-arch=native"], flags].concat()),
+        }
+    }
+
+    /// The compiler is given the source's bare name, as from a makefile in its folder.
+    pub fn build(compiler: &str, source: &str, flags: &[&str]) -> Self {
+        let source = crate::repository(source);
+        let folder = source.parent().expect("the source is in a folder");
+        let modified = |entry: fs::DirEntry| entry.metadata().and_then(|file| file.modified()).ok();
+        let newest = fs::read_dir(folder).expect("the folder exists").flatten().filter_map(modified).max();
+        let mut key = DefaultHasher::new();
+        (compiler, &source, flags, newest).hash(&mut key);
+        let cache = crate::target_folder().join(format!("programs/{:016x}", key.finish()));
+        let path = cache.join(source.file_stem().expect("the source has a name"));
+        if !path.exists() {
+            fs::create_dir_all(&cache).expect("the cache is writable");
+            let draft = tempfile::tempdir_in(&cache).expect("the cache is writable");
+            let mut command = Command::new(compiler);
+            command.current_dir(folder).args(source.file_name()).args(flags).arg("-o").arg(draft.path().join("out"));
+            if compiler.contains("flang") {
+                command.arg("-module-dir").arg(draft.path());
+            }
+            let output =
+                command.output().unwrap_or_else(|error| panic!("cannot run {compiler}: {error}. Run scripts/setup.sh"));
+            assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+            // Unlike a rename, this leaves alone a copy that another test has built and may be running.
+            _ = fs::hard_link(draft.path().join("out"), &path);
+        }
+        Self { source, path }
+    }
+
+    pub fn name(&self) -> &str {
+        self.path.to_str().expect("the path is UTF-8")
+    }
+
+    /// The number of the line after the comment `site: NAME`.
+    pub fn line(&self, site: &str) -> u64 {
+        let text = fs::read_to_string(&self.source).expect("the source is readable");
+        let names =
+            |line: &str| line.split_once("site: ").is_some_and(|(_, rest)| rest.split(' ').next() == Some(site));
+        text.lines().position(names).unwrap_or_else(|| panic!("{:?} has no site {site}", self.source)) as u64 + 2
+    }
+}
