@@ -17,8 +17,9 @@ const PRELUDE: &str = r#"
 #include <type_traits>
 template <class T> void shape(T *) { std::printf(" %zu%s", sizeof(T), std::is_floating_point_v<T> ? "f" : ""); }
 void shape(void *) { std::printf(" void"); }
-template <class R, class... A> void shape(R (**)(A...)) { shape((R *)nullptr), (shape((std::remove_const_t<A> *)nullptr), ...); }
-#define TYPE(name, type) std::printf("%s", name), shape((type *)nullptr), std::puts("");
+template <class T> void describe(T *type) { shape(type); }
+template <class R, class... A> void describe(R (**)(A...)) { shape((R *)nullptr), (shape((A *)nullptr), ...); }
+#define TYPE(name, type) std::printf("%s", name), describe((type *)nullptr), std::puts("");
 #define FIELD(type, field) std::printf("%zu ", offsetof(type, field)), TYPE(#type "." #field, std::remove_cv_t<decltype(type::field)>)
 #define VALUE(name, value) std::printf("%s %lld\n", name, (long long)(value));
 "#;

@@ -206,7 +206,7 @@ pub fn notes(summary: &Summary) -> Vec<String> {
     tell(on_host, "target region", "ran on the host, not on a GPU.");
     tell(summary.lost(), "record", "could not be written or read.");
     tell(summary.untimed, "GPU operation", "could not be timed. Counts and bytes include those, and times do not.");
-    tell(summary.unfinished, "GPU operation", "had not finished when the trace ended.");
+    tell(summary.unfinished, "GPU operation", "had not been seen to finish when the trace ended.");
     let largest = units::time(summary.largest_shift_ns);
     tell(
         summary.shifted,

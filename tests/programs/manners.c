@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <omp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -28,7 +29,7 @@ static void *launch_once(void *unused) {
 /* Takes over every descriptor that the agent could have, and checks that nothing is written to them. */
 static int reuse_descriptors(void) {
   const int own = open("own", O_RDWR | O_CREAT, 0600);
-  for (int fd = 500; fd < 1000; fd++) dup2(own, fd);
+  for (int fd = 500; own >= 0 && fd < 1000; fd++) dup2(own, fd);
   launch(5000);
   struct stat file;
   return fstat(own, &file) != 0 || file.st_size != 0;
@@ -63,6 +64,7 @@ static int start_threads(void) {
 
 int main(int argc, char **argv) {
   const char *what = argc > 1 ? argv[1] : "";
+  omp_set_num_threads(1);
   launch(1);
   errno = EDOM;
   launch(1);

@@ -24,8 +24,9 @@ void never_called(int *cells) {
 int main(void) {
   int cells[10] = {0};
   struct ident place = {{0}, ";legacy.c;main;77;1;;"};
-  void *addresses[] = {cells};
-  int64_t sizes[] = {sizeof cells}, types[] = {0x21};
-  const char *names[] = {";cells;legacy.c;70;7;;"};
-  return launch_teams(&place, -1, first_entry->region, 1, addresses, addresses, sizes, types, names, NULL, 2, 64);
+  /* The first item is for the hidden argument that newer kernels have. */
+  void *addresses[] = {NULL, cells};
+  int64_t sizes[] = {8, sizeof cells}, types[] = {0x120, 0x21};
+  const char *names[] = {NULL, ";cells;legacy.c;70;7;;"};
+  return launch_teams(&place, -1, first_entry->region, 2, addresses, addresses, sizes, types, names, NULL, 2, 64);
 }

@@ -1,9 +1,12 @@
 module grid
-  implicit none
+  use, intrinsic :: iso_fortran_env, only: real64
+  implicit none (type, external)
+  private
+  public :: relax, real64
 contains
   subroutine relax(cells, n)
     integer, intent(in) :: n
-    real(8), intent(inout) :: cells(n)
+    real(real64), intent(inout) :: cells(n)
     integer :: i
     ! site: relax
     !$omp target parallel do map(tofrom: cells)
@@ -14,10 +17,10 @@ contains
 end module grid
 
 program solver
-  use grid, only: relax
-  implicit none
-  real(8), allocatable :: field(:)
-  real(8) :: edge(100)
+  use grid, only: relax, real64
+  implicit none (type, external)
+  real(real64), allocatable :: field(:)
+  real(real64) :: edge(100)
   integer :: step
   allocate (field(1000))
   field = 1

@@ -34,12 +34,13 @@ fn output_errno_and_exit_status_are_the_programs_own() {
     }
 }
 
-/// With offload disabled, the runtime starts no threads that would spoil these two.
+/// The program is built for the host alone, since ROCr's own threads would spoil both.
 #[test]
 fn the_agents_thread_takes_no_signal_and_keeps_no_process_alive() {
+    let program = Program::build("clang-19", "tests/programs/manners.c", &["-fopenmp"]);
     for what in ["signal", "leave"] {
-        let run = job(what).env("OMP_TARGET_OFFLOAD", "disabled").profile();
-        assert_eq!(run.report()["sites"][0]["host_calls"], 2);
+        let run = Node::simulated(1, &Rocr::DEBIAN).job(&[program.name(), what]).profile();
+        assert_eq!(run.report()["complete"], true);
     }
 }
 

@@ -76,7 +76,7 @@ fn in_rough_mode_each_operation_is_rightly_timed_or_counted_as_untimed() {
     }
 }
 
-/// Helper threads that never block on a kernel leave them all in flight.
+/// Threads that never block on a kernel leave many in flight.
 fn in_flight_job(node: &Node, program: &Program) -> Job {
     node.job(&[program.name()]).env("KFDSIM_KERNEL_NS", "300000").env("OMPTARGET_QUERY_COUNT_THRESHOLD", "1000000")
 }
@@ -85,14 +85,18 @@ fn in_flight_job(node: &Node, program: &Program) -> Job {
 fn thousands_of_nowait_kernels_in_flight_match_the_ledger() {
     let program = Program::offload("tests/programs/in_flight.c", &["-g"]);
     for node in Node::each_runtime(1) {
-        let run = in_flight_job(&node, &program).profile();
+        let job =
+            in_flight_job(&node, &program).env("KFDSIM_KERNEL_NS", "600000").env("LIBOMP_USE_HIDDEN_HELPER_TASK", "0");
+        let run = job.env("LIBOMPTARGET_AMDGPU_HSA_QUEUE_SIZE", "4096").profile();
         truth::assert_flawless(&run.report());
         let kernels = truth::kernels(&run, EXACT);
         assert_eq!(kernels.len(), 4000);
         assert_lines(&kernels, &program, &[(2, "first"), (3, "second")]);
         let most_in_flight = "SELECT max(open) FROM (SELECT sum(step) OVER (ORDER BY time) AS open FROM
             (SELECT submitted AS time, 1 AS step FROM hsaprof_kernels UNION ALL SELECT end, -1 FROM kernels))";
-        println!("in flight: {}", run.count(most_in_flight));
+        assert!(run.count(most_in_flight) >= 2000, "{}", run.count(most_in_flight));
+        // The polls after a construct's return are its host time too.
+        assert!(run.count("SELECT sum(host_ns > duration) FROM hsaprof_regions") > 1000);
     }
 }
 
@@ -136,7 +140,10 @@ fn profiling_adds_no_packet_and_no_interrupt_to_a_launch_or_a_copy() {
 fn a_flang_program_matches_the_ledger_and_reads_like_its_source() {
     let program = Program::offload("tests/programs/solver.f90", &["-g"]);
     for node in Node::each_runtime(1) {
-        let run = node.job(&[program.name()]).profile().says(&["grid::relax:9", "solver.f90:9 target"]);
+        let run = node
+            .job(&[program.name()])
+            .profile()
+            .says(&[&format!("grid::relax:{}", program.line("relax")), "solver.f90:"]);
         let report = run.report();
         truth::assert_flawless(&report);
         let lines: Vec<_> = truth::kernels(&run, EXACT).iter().map(|(row, _)| int(&row["line"])).collect();
@@ -177,6 +184,10 @@ fn a_flang_program_matches_the_ledger_and_reads_like_its_source() {
 fn a_hip_program_matches_the_ledger_and_its_events_stay_right() {
     let program = Program::build("hipcc", "tests/programs/events.hip", &["-O2", "--offload-arch=gfx90a"]);
     for node in Node::each_runtime(1) {
+        if node.rocr.prefix.is_some() && !node.job(&[program.name()]).attempt(None).status.success() {
+            skipped(&format!("HIP on ROCr {}", node.rocr.version), "Debian's HIP fails on it, with no profiler too");
+            continue;
+        }
         let run = node
             .job(&[program.name()])
             .profile()

@@ -105,21 +105,29 @@ fn every_kind_of_copy_and_allocation_is_recorded() {
     for (node, source) in Node::each_runtime(1).flat_map(|node| [(node.clone(), "signal"), (node, "runtime")]) {
         let run = job(&node, &["copies"]).env("HSAPROF_COPY_TIMES", source).profile();
         let list = |sql| run.rows(sql).iter().map(|row| json!([row["name"], row["size"]])).collect::<Value>();
-        let timed = json!([
+        let copies = json!([
             ["MEMORY_COPY_HOST_TO_DEVICE", 101],
             ["MEMORY_COPY_DEVICE_TO_HOST", 102],
-            ["MEMORY_COPY_HOST_TO_HOST", 103],
             ["MEMORY_COPY_HOST_TO_DEVICE", 128],
             ["MEMORY_COPY_DEVICE_TO_HOST", 106],
             ["MEMORY_FILL", 200],
         ]);
-        assert_eq!(list("SELECT name, size FROM memory_copies ORDER BY id"), timed);
+        assert_eq!(list("SELECT name, size FROM memory_copies WHERE size != 103 ORDER BY id"), copies);
         assert_eq!(truth::copies(&run, "size IN (101, 102, 128)", EXACT).len(), 3);
         // The empty copy, and the two that share a signal.
         assert_eq!(
-            list("SELECT NULL AS name, size FROM hsaprof_untimed_copy"),
+            list("SELECT NULL AS name, size FROM hsaprof_untimed_copy WHERE size != 103"),
             json!([[null, 0], [null, 104], [null, 105]])
         );
+        // ROCr 5.2 does not stamp a copy between CPUs.
+        let report = run.report();
+        let on_host = report["copies"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|copies| copies["name"] == "MEMORY_COPY_HOST_TO_HOST")
+            .unwrap();
+        assert_eq!(json!([on_host["bytes"], on_host["timed"]]), json!([103, u8::from(node.rocr.version != "5.2.3")]));
 
         // A blocking call's times are the host's, around the GPU's.
         for row in run.rows("SELECT * FROM memory_copies WHERE size IN (106, 200)") {
@@ -136,8 +144,9 @@ fn every_kind_of_copy_and_allocation_is_recorded() {
 fn a_killed_program_keeps_what_finished_and_invents_nothing_for_the_rest() {
     for mode in ["mapped", "buffered"] {
         let job = job(&Node::simulated(1, Rocr::newest()), &["killed"]).env("HSAPROF_JOURNAL_MODE", mode);
-        let run =
-            job.attempt(Some(&["-o", "run"])).says(&["did not shut down normally", "1 GPU operation had not finished"]);
+        let run = job
+            .attempt(Some(&["-o", "run"]))
+            .says(&["did not shut down normally", "1 GPU operation had not been seen to finish"]);
         assert_eq!(run.status.signal(), Some(9));
         assert_eq!(run.rows("SELECT grid_x FROM kernels"), [json!({ "grid_x": 1 })]);
         let report = run.report();

@@ -38,8 +38,8 @@ const KEYS: [&str; 4] = ["function", "construct", "calls", "line"];
 
 #[test]
 fn each_shape_of_construct_is_one_site() {
-    for level in ["-O0", "-O2"] {
-        let program = shapes(&["-g", level]);
+    for inlining in ["-fno-inline-functions", "-finline-functions"] {
+        let program = shapes(&["-g", inlining]);
         let run = node().job(&[program.name()]).profile().says(&["shapes.cpp:9 target teams in math::scale<float>"]);
         let report = run.report();
         assert_eq!(sites(&report, &KEYS), expected_sites(&program));

@@ -28,7 +28,7 @@ fn pair(
         let best = fitting.min_by_key(|&index| (error(index) / 50, entries[index].start_ns.abs_diff(start)));
         let index = best.unwrap_or_else(|| {
             panic!(
-                "the GPU never did {row}. Near it: {:#?}",
+                "the GPU never did {row}. Near it: {:?}",
                 &entries[first.saturating_sub(1)..entries.len().min(first + 2)]
             )
         });
@@ -64,7 +64,9 @@ pub fn copies(run: &Run, condition: &str, tolerance: u64) -> Vec<(Value, Entry)>
     let entries = run.ledger().entries.into_iter().filter(|entry| entry.kind != Kind::KERNEL).collect();
     let is_same = |row: &Value, entry: &Entry| {
         let copier = if row["src_agent_type"] == "GPU" { "src_agent_type_index" } else { "dst_agent_type_index" };
-        (int(&row["size"]), int(&row[copier])) == (entry.size, entry.gpu)
+        // From 6.0 on, several engines share a copy between GPUs, and the first of them stamps it.
+        let engines = if row["name"] == "MEMORY_COPY_DEVICE_TO_DEVICE" { 3 } else { 1 };
+        (1..=engines).any(|parts| int(&row["size"]).div_ceil(parts) == entry.size) && row[copier] == entry.gpu
     };
     pair(rows, entries, tolerance, is_same).0
 }

@@ -18,12 +18,12 @@ SELECT s.id, s.guid, s.nid, p.pid, s.code_object_id, s.kernel_name, s.display_na
 FROM rocpd_info_kernel_symbol s JOIN rocpd_info_process p ON p.id = s.pid;
 
 CREATE VIEW processes AS
-SELECT p.nid, n.machine_id, n.system_name, n.hostname, n.release AS system_release, n.version AS system_version,
+SELECT p.nid, n.machine_id, n.system_name, n.hostname, n."release" AS system_release, n.version AS system_version,
     p.guid, p.ppid, p.pid, p.init, p.start, p."end", p.fini, p.command
 FROM rocpd_info_process p JOIN rocpd_info_node n ON n.id = p.nid;
 
 CREATE VIEW threads AS
-SELECT t.nid, n.machine_id, n.system_name, n.hostname, n.release AS system_release, n.version AS system_version,
+SELECT t.nid, n.machine_id, n.system_name, n.hostname, n."release" AS system_release, n.version AS system_version,
     t.guid, p.ppid, p.pid, t.tid, t.start, t."end", t.name
 FROM rocpd_info_thread t JOIN rocpd_info_process p ON p.id = t.pid JOIN rocpd_info_node n ON n.id = t.nid;
 

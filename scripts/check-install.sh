@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Installs hsaprof from a git URL (of the last commit) and from its package. Each must give one executable that
+# profiles the example once its sources are gone.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/demo.sh
+target=$(realpath "${CARGO_TARGET_DIR:-target}")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cp target/demo/jacobi "$scratch"
+
+git clone --quiet . "$scratch/clone"
+cargo install --quiet --locked --target-dir "$target" --root "$scratch/from-git" --git "file://$scratch/clone"
+cargo package --quiet --allow-dirty --no-verify --package hsaprof --target-dir "$scratch/packed"
+tar -xf "$scratch"/packed/package/hsaprof-*.crate -C "$scratch/packed"
+cargo install --quiet --locked --target-dir "$target" --root "$scratch/from-package" --path "$scratch"/packed/hsaprof-*/
+rm -rf "$scratch/clone" "$scratch/packed"
+
+cd "$scratch"
+for root in from-git from-package; do
+  [[ $(ls "$root/bin") == hsaprof ]]
+  TMPDIR=$scratch/$root "$target/release/examples/kfdsim" -- "$root/bin/hsaprof" -o "$root/run" -- ./jacobi 32 7 &>/dev/null
+  [[ $(sqlite3 "$root/run_results.db" "SELECT count(*) FROM hsaprof_kernels WHERE file LIKE '%/jacobi.c'") == 7 ]]
+  echo "The executable installed ${root/-/ } works."
+done

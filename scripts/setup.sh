@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Installs what is missing on Debian 12: `setup.sh demo` for the example, and plain `setup.sh` for the tests too.
+set -euo pipefail
+
+packages=(build-essential clang-19 clang-tools-19 lld-19 libomp-19-dev libhsa-runtime-dev)
+if [[ ${1:-} != demo ]]; then
+  packages+=(flang-19 hipcc rocm-device-libs sqlite3 git libclang-19-dev clang-tidy-19 shellcheck python3-venv)
+fi
+missing=()
+for package in "${packages[@]}"; do
+  [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+done
+if ((${#missing[@]})); then
+  echo "Installing ${missing[*]}" >&2
+  as_root=(env DEBIAN_FRONTEND=noninteractive)
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -y -qq "${missing[@]}" >/dev/null
+fi
+[[ ${1:-} != demo ]] || exit 0
+
+cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
+cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests
+requirements=$(dirname "$0")/requirements.txt
+if ! cmp -s "$requirements" "$cache/python/requirements.txt"; then
+  python3 -m venv --clear "$cache/python"
+  "$cache/python/bin/pip" install --quiet --disable-pip-version-check -r "$requirements"
+  cp "$requirements" "$cache/python/"
+fi
+
+if ! command -v micromamba >/dev/null; then
+  echo "There is no micromamba, so the tests will skip ROCr 6." >&2
+  exit 0
+fi
+for version in 6.0.2 6.1.0 6.3.3; do
+  if [[ ! -e $cache/rocr-$version/lib/libhsa-runtime64.so ]]; then
+    micromamba create --quiet --yes --prefix "$cache/rocr-$version" -c conda-forge "rocr-runtime=$version"
+  fi
+done
