@@ -86,7 +86,7 @@ fn thousands_of_nowait_kernels_in_flight_match_the_ledger() {
     let program = Program::offload("tests/programs/in_flight.c", &["-g"]);
     for node in Node::each_runtime(1) {
         let job =
-            in_flight_job(&node, &program).env("KFDSIM_KERNEL_NS", "600000").env("LIBOMP_USE_HIDDEN_HELPER_TASK", "0");
+            in_flight_job(&node, &program).env("KFDSIM_BACKLOG", "3000").env("LIBOMPTARGET_AMDGPU_NUM_HSA_QUEUES", "1").env("LIBOMP_USE_HIDDEN_HELPER_TASK", "0");
         let run = job.env("LIBOMPTARGET_AMDGPU_HSA_QUEUE_SIZE", "4096").profile();
         truth::assert_flawless(&run.report());
         let kernels = truth::kernels(&run, EXACT);
@@ -94,7 +94,7 @@ fn thousands_of_nowait_kernels_in_flight_match_the_ledger() {
         assert_lines(&kernels, &program, &[(2, "first"), (3, "second")]);
         let most_in_flight = "SELECT max(open) FROM (SELECT sum(step) OVER (ORDER BY time) AS open FROM
             (SELECT submitted AS time, 1 AS step FROM hsaprof_kernels UNION ALL SELECT end, -1 FROM kernels))";
-        assert!(run.count(most_in_flight) >= 2000, "{}", run.count(most_in_flight));
+        assert!(run.count(most_in_flight) >= 3000, "{}", run.count(most_in_flight));
         // The polls after a construct's return are its host time too.
         assert!(run.count("SELECT sum(host_ns > duration) FROM hsaprof_regions") > 1000);
     }
