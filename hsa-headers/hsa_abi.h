@@ -26,11 +26,13 @@ typedef struct {
   uint32_t unused[2];
 } ApiTableVersion;
 
-/* Only the start: how many tables follow depends on the version. */
+/* Only the start. The tools table is there from 6.1 on, where the size allows. */
 typedef struct {
   ApiTableVersion version;
   ApiTableVersion *core_;
   ApiTableVersion *amd_ext_;
+  void *unused_tables[2];
+  ApiTableVersion *tools_;
 } HsaApiTable;
 
 /* ---- The system and its agents ---- */
@@ -42,6 +44,10 @@ typedef struct {
 #define HSA_AGENT_INFO_NAME 0
 #define HSA_AGENT_INFO_VENDOR_NAME 1
 #define HSA_AGENT_INFO_WAVEFRONT_SIZE 6
+#define HSA_AGENT_INFO_WORKGROUP_MAX_DIM 7
+#define HSA_AGENT_INFO_WORKGROUP_MAX_SIZE 8
+#define HSA_AGENT_INFO_GRID_MAX_DIM 9
+#define HSA_AGENT_INFO_GRID_MAX_SIZE 10
 #define HSA_AGENT_INFO_QUEUE_MIN_SIZE 13
 #define HSA_AGENT_INFO_QUEUE_MAX_SIZE 14
 #define HSA_AGENT_INFO_DEVICE 17
@@ -147,6 +153,16 @@ typedef hsa_status_t (*hsa_amd_memory_fill_fn)(void *to, uint32_t word, size_t w
 typedef hsa_status_t (*hsa_amd_memory_async_copy_fn)(void *to, hsa_agent_t to_agent, const void *from, hsa_agent_t from_agent, size_t bytes, uint32_t wait_count, const hsa_signal_t *waits, hsa_signal_t done);
 typedef hsa_status_t (*hsa_amd_memory_async_copy_on_engine_fn)(void *to, hsa_agent_t to_agent, const void *from, hsa_agent_t from_agent, size_t bytes, uint32_t wait_count, const hsa_signal_t *waits, hsa_signal_t done, uint32_t engine, bool sdma_only);
 typedef hsa_status_t (*hsa_amd_memory_async_copy_rect_fn)(const hsa_pitched_ptr_t *to, const hsa_dim3_t *to_corner, const hsa_pitched_ptr_t *from, const hsa_dim3_t *from_corner, const hsa_dim3_t *extent, hsa_agent_t copier, uint32_t direction, uint32_t wait_count, const hsa_signal_t *waits, hsa_signal_t done);
+
+/* Every scratch event starts as this one does, up to its flags. */
+typedef struct {
+  uint32_t unused_kind;
+  const void *queue;
+  uint32_t flags;
+  uint64_t unused_dispatch;
+  size_t size;
+  size_t unused_waves;
+} hsa_amd_event_scratch_alloc_end_t;
 
 /* ---- Executables ---- */
 

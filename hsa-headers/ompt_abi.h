@@ -5,13 +5,42 @@
 #define ompt_scope_begin 1
 #define ompt_scope_end 2
 
+#define ompt_callback_thread_begin 1
+#define ompt_callback_thread_end 2
+#define ompt_callback_parallel_begin 3
+#define ompt_callback_parallel_end 4
+#define ompt_callback_task_create 5
+#define ompt_callback_task_schedule 6
+#define ompt_callback_implicit_task 7
 #define ompt_callback_device_initialize 12
 #define ompt_callback_device_finalize 13
 #define ompt_callback_device_load 14
 #define ompt_callback_device_unload 15
+#define ompt_callback_sync_region_wait 16
+#define ompt_callback_mutex_released 17
+#define ompt_callback_dependences 18
+#define ompt_callback_task_dependence 19
+#define ompt_callback_work 20
+#define ompt_callback_masked 21
+#define ompt_callback_sync_region 23
+#define ompt_callback_lock_init 24
+#define ompt_callback_lock_destroy 25
+#define ompt_callback_mutex_acquire 26
+#define ompt_callback_mutex_acquired 27
+#define ompt_callback_nest_lock 28
+#define ompt_callback_flush 29
+#define ompt_callback_cancel 30
+#define ompt_callback_reduction 31
+#define ompt_callback_dispatch 32
 #define ompt_callback_target_emi 33
 #define ompt_callback_target_data_op_emi 34
 #define ompt_callback_target_submit_emi 35
+#define ompt_callback_error 37
+
+#define ompt_work_taskloop 7
+#define ompt_sync_region_taskwait 5
+#define ompt_sync_region_taskgroup 6
+#define ompt_sync_region_reduction 7
 
 #define ompt_target 1
 #define ompt_target_enter_data 2

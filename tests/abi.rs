@@ -63,8 +63,11 @@ fn every_declaration_matches_each_runtimes_headers() {
     };
     for rocr in Rocr::all() {
         let functions = [real_table(rocr, "CoreApiTable"), real_table(rocr, "AmdExtTable")].concat();
-        let is_absent =
-            |name: &str| name.contains("vmem") && !functions.iter().any(|function| function.contains("vmem"));
+        let has_tools = headers_of(rocr).join("hsa_amd_tool.h").exists();
+        let is_absent = |name: &str| {
+            (name.contains("vmem") && rocr.version == "5.2.3")
+                || (!has_tools && (name.contains("scratch") || name == "tools_"))
+        };
         let mut common = String::new();
         for constant in all(r"pub const (\w+):", &bindings) {
             writeln!(common, "VALUE(\"{0}\", {0})", constant[0]).unwrap();
@@ -74,7 +77,10 @@ fn every_declaration_matches_each_runtimes_headers() {
             if structure[0] != "HsaApiTable" {
                 writeln!(common, "TYPE(\"{0}\", {0})", structure[0]).unwrap();
             }
-            for field in all(r"pub (\w+):", &structure[1]).iter().filter(|field| !field[0].starts_with("unused")) {
+            for field in all(r"pub (\w+):", &structure[1])
+                .iter()
+                .filter(|field| !field[0].starts_with("unused") && !is_absent(&field[0]))
+            {
                 writeln!(common, "FIELD({}, {})", structure[0], field[0].replace("type_", "type")).unwrap();
             }
         }

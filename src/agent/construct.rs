@@ -86,6 +86,9 @@ pub fn end(thread: &mut Thread, mut flags: u32, handle: Option<u64>) {
     if handle.is_some() {
         flags |= end::CONTINUES;
     }
+    if call.announced {
+        flags |= end::ANNOUNCED;
+    }
     let ending = record::End { time: os::now(), id: 0, value: call.startup_ns, device: call.device, flags };
     if let (Some(id), Some(handle)) = (thread.end(ScopeKind::Construct, ending), handle) {
         thread.session.constructs.polled(handle).insert(handle, Polled { id, site: call.site, held_ns: 0 });
@@ -130,7 +133,7 @@ pub fn startup<R>(step: u32, work: impl FnOnce() -> R) -> R {
     let began = enter(|thread| {
         let (time, is_nested) = (os::now(), thread.context.site == SITE_STARTUP);
         thread.begin(ScopeKind::Startup, step, thread.context.site, time);
-        thread.context.site = SITE_STARTUP;
+
         (time, is_nested)
     });
     let result = work();
@@ -150,14 +153,14 @@ pub fn startup<R>(step: u32, work: impl FnOnce() -> R) -> R {
 pub fn charge_poll(handle: u64, poll: impl FnOnce() -> bool) {
     let began = enter(|thread| {
         let polled = thread.session.constructs.polled(handle).remove(&handle)?;
-        let inner = Context { range: polled.id, site: polled.site, ..Context::default() };
-        Some((polled, std::mem::replace(&mut thread.context, inner), os::now()))
+        thread.push_scope(ScopeKind::Poll, Context { range: polled.id, site: polled.site, ..Context::default() });
+        Some((polled, os::now()))
     });
     let is_over = poll();
-    let Some((mut polled, outer, start)) = began.flatten() else { return };
+    let Some((mut polled, start)) = began.flatten() else { return };
     enter(|thread| {
         let time = os::now();
-        thread.context = outer;
+        thread.force_end(ScopeKind::Poll);
         polled.held_ns += time - start;
         if is_over {
             thread.write(&record::Held { time, id: polled.id, ns: polled.held_ns });

@@ -2,8 +2,11 @@
 
 mod address_map;
 mod construct;
+mod gate;
 mod hsa;
+mod next_library;
 mod openmp;
+mod roctx;
 mod service;
 mod session;
 mod sites;

@@ -1,7 +1,8 @@
 //! What the agent keeps for the whole process, from its first call to the exit or a fork.
 
 use super::{
-    OFF, address_map::AddressMap, construct::Constructs, enter, hsa, say, service, sites::Sites, thread::Pool,
+    OFF, address_map::AddressMap, construct::Constructs, enter, gate::Gate, hsa, openmp, roctx, say, service,
+    sites::Sites, thread::Pool,
 };
 use crate::{
     journal::{
@@ -9,7 +10,10 @@ use crate::{
         record::{self, UNKNOWN},
         writer::{Journal, Mode},
     },
-    sys::{control, job, os},
+    sys::{
+        control::{self, Plan, Switches},
+        job, os,
+    },
 };
 use std::{
     env, fs,
@@ -23,6 +27,8 @@ use std::{
 
 pub struct Session {
     pub journal: Journal,
+    pub gate: Gate,
+    pub markers: roctx::Markers,
     pub threads: Pool,
     pub sites: Sites,
     pub constructs: Constructs,
@@ -51,6 +57,7 @@ impl Session {
 
     fn start() -> Option<Self> {
         let folder = env::var_os(control::JOURNAL_FOLDER)?;
+        let plan = Plan::from_environment().filter(Plan::records_this_rank)?;
         std::panic::set_hook(Box::new(|panic| {
             super::turn_off(format_args!("internal error, please report it: {}", panic.to_string().replace('\n', " ")));
         }));
@@ -83,14 +90,21 @@ impl Session {
         });
         // SAFETY: the handler stays loaded, and does only what is allowed after a fork.
         unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
-        Some(Self {
+        let is_partial = plan.switches.contains(Switches::STARTS_PAUSED) || !plan.periods.is_empty();
+        let session = Self {
             journal,
+            gate: Gate::new(plan, time),
+            markers: roctx::Markers::default(),
             threads: Pool::new(),
             sites: Sites::default(),
             constructs: Constructs::default(),
             notes: AddressMap::default(),
             exiting: AtomicBool::new(false),
-        })
+        };
+        if is_partial {
+            session.note(roctx::PARTLY_RECORDED);
+        }
+        Some(session)
     }
 
     /// Tells the reader of the report something, once.
@@ -100,9 +114,13 @@ impl Session {
         });
     }
 
+    pub fn is_exiting(&self) -> bool {
+        self.exiting.load(Ordering::Relaxed)
+    }
+
     /// Runtimes may shut down after the agent's own destructor, when no further sweep can be counted on.
     pub fn flush_if_exiting(&self) {
-        if self.exiting.load(Ordering::Relaxed) {
+        if self.is_exiting() {
             self.journal.flush();
         }
     }
@@ -124,11 +142,17 @@ pub fn explain_if_forked() {
 
 /// HIP never shuts HSA down, so this is the last chance to read its operations' times.
 extern "C" fn at_unload() {
-    if SESSION.get().is_none() {
+    if OFF.load(Ordering::Relaxed) {
+        return;
+    }
+    let running = SESSION.get().and_then(Option::as_ref).map(|session| session.gate.plan.clone());
+    let no_ompt = running.or_else(Plan::from_environment).and_then(|plan| openmp::absence(&plan));
+    if SESSION.get().is_none() && no_ompt.is_none() {
         return;
     }
     enter(|thread| {
         let session = thread.session;
+        no_ompt.inspect(|note| session.note(note));
         hsa::sweep_without_calls(thread);
         session.journal.define(&record::Exit { time: os::now() });
         session.exiting.store(true, Ordering::Relaxed);

@@ -19,6 +19,7 @@ use std::{
 pub const SERVICE_NAME: &CStr = c"hsaprof";
 /// Threads take ids in blocks, so that they share no counter on the way.
 const ID_BLOCK: u64 = 1024;
+const LONGEST_TEXT: usize = 32 << 10;
 
 /// To what a thread's work belongs at the moment.
 #[derive(Clone, Copy, Default)]
@@ -35,12 +36,19 @@ pub enum ScopeKind {
     DataOp,
     Submit,
     Startup,
+    /// A poll of a `nowait` construct.
+    Poll,
+    /// By OMPT's number for its callback.
+    Host(u32),
+    /// The program need not nest these with the others.
+    Marker,
 }
 
 struct Scope {
     kind: ScopeKind,
+    /// Zero if it is not recorded.
     id: u64,
-    outer: Context,
+    context: Context,
 }
 
 pub struct Thread {
@@ -51,6 +59,9 @@ pub struct Thread {
     pub calls: Vec<Call>,
     /// What those constructs have submitted.
     pub tickets: Vec<Ticket>,
+    /// The traced HSA call that the thread is in, or zero.
+    pub api_call: u64,
+    pub scratch_start: Option<u64>,
     stream: Stream,
     ids: Range<u64>,
     scopes: Vec<Scope>,
@@ -63,6 +74,23 @@ impl Thread {
     }
 
     #[inline]
+    pub fn write_if<R: Record>(&mut self, is_recorded: bool, record: &R) {
+        if is_recorded {
+            self.write(record);
+        }
+    }
+
+    /// `record` is given the length of the text that follows it.
+    #[inline]
+    pub fn write_with_text<R: Record>(&mut self, mut text: &[u8], record: impl FnOnce(u32) -> R) {
+        if text.len() > LONGEST_TEXT {
+            self.session.note("A message was longer than 32 KiB, and is cut there.");
+            text = &text[..LONGEST_TEXT];
+        }
+        self.session.journal.append_with_tail(&mut self.stream, &record(text.len() as u32), text);
+    }
+
+    #[inline]
     pub fn new_id(&mut self) -> u64 {
         self.ids.next().unwrap_or_else(|| {
             let first = self.session.threads.next_id.fetch_add(ID_BLOCK, Ordering::Relaxed);
@@ -71,43 +99,80 @@ impl Thread {
         })
     }
 
-    /// Enters the range that `inner` names, whose opening record the caller has written.
+    /// Zero while recording is off.
+    #[inline]
+    pub fn id_if_recording(&mut self) -> u64 {
+        if self.session.gate.is_open() { self.new_id() } else { 0 }
+    }
+
+    /// The range that issues GPU work now: an OpenMP operation, else the HSA call, else whatever the thread is in.
+    #[inline]
+    pub fn issuer(&self) -> u64 {
+        let is_openmp = self.context.site != 0 || self.context.role != record::role::UNKNOWN;
+        if self.api_call != 0 && !is_openmp { self.api_call } else { self.context.range }
+    }
+
+    /// Enters the range that `inner` names, whose opening record the caller has written. Zero names none.
     #[inline]
     pub fn push_scope(&mut self, kind: ScopeKind, inner: Context) {
-        self.scopes.push(Scope { kind, id: inner.range, outer: self.context });
-        self.context = inner;
+        let id = if kind == ScopeKind::Poll { 0 } else { inner.range };
+        self.context = Context { range: if inner.range != 0 { inner.range } else { self.context.range }, ..inner };
+        self.scopes.push(Scope { kind, id, context: self.context });
     }
 
     /// Begins a range of one of [`record::range`]'s kinds, that belongs to `site`.
     #[inline]
     pub fn begin(&mut self, scope: ScopeKind, kind: u32, site: u32, time: u64) {
-        let id = self.new_id();
-        self.write(&record::Begin { time, id, parent: self.context.range, site, kind });
+        let id = self.id_if_recording();
+        self.write_if(id != 0, &record::Begin { time, id, parent: self.context.range, site, kind });
+        let site = if scope == ScopeKind::Startup { record::SITE_STARTUP } else { site };
         self.push_scope(scope, Context { range: id, site, variable: TextId(0), role: record::role::RUNTIME });
     }
 
+    /// Markers do not count.
+    #[inline]
     pub fn innermost_scope(&self) -> Option<ScopeKind> {
-        self.scopes.last().map(|scope| scope.kind)
+        self.scopes.iter().map(|scope| scope.kind).rfind(|kind| *kind != ScopeKind::Marker)
     }
 
-    /// Ends the innermost range of this kind, and by force those inside it. Returns its id.
+    /// How many ranges are around the innermost of this kind.
+    #[inline]
+    pub fn position_of(&self, kind: ScopeKind) -> Option<usize> {
+        self.scopes.iter().rposition(|scope| scope.kind == kind)
+    }
+
+    pub fn depth_of(&self, kind: ScopeKind) -> usize {
+        self.scopes.iter().filter(|scope| scope.kind == kind).count()
+    }
+
+    /// Ends the innermost range of this kind, and by force those inside it, unless either is a marker. Returns its id
+    /// if it was recorded.
     #[inline]
     pub fn end(&mut self, kind: ScopeKind, ending: record::End) -> Option<u64> {
-        let depth = self.scopes.iter().rposition(|scope| scope.kind == kind)?;
-        self.force_down_to(depth + 1, ending.time);
-        let scope = self.scopes.pop()?;
-        self.write(&record::End { id: scope.id, ..ending });
-        self.context = scope.outer;
-        Some(scope.id)
+        let position = self.position_of(kind)?;
+        for inner in (position + 1..self.scopes.len()).rev() {
+            if ![kind, self.scopes[inner].kind].contains(&ScopeKind::Marker) {
+                self.close(inner, forced(ending.time));
+            }
+        }
+        Some(self.close(position, ending)).filter(|&id| id != 0)
+    }
+
+    pub fn force_end(&mut self, kind: ScopeKind) {
+        self.end(kind, forced(os::now()));
     }
 
     #[inline]
-    fn force_down_to(&mut self, depth: usize, time: u64) {
-        while self.scopes.len() > depth {
-            let id = self.scopes.pop().map_or(0, |scope| scope.id);
-            self.write(&record::End { time, id, value: 0, device: -1, flags: end::FORCED });
-        }
+    fn close(&mut self, position: usize, ending: record::End) -> u64 {
+        let id = self.scopes.remove(position).id;
+        self.write_if(id != 0, &record::End { id, ..ending });
+        self.context = self.scopes.last().map_or(Context::default(), |scope| scope.context);
+        id
     }
+}
+
+fn forced(time: u64) -> record::End {
+    record::End { time, id: 0, value: 0, device: -1, flags: end::FORCED }
 }
 
 /// The states of threads that have exited. A new thread takes one over, with the rest of its chunk.
@@ -161,8 +226,19 @@ fn attach() -> Option<*mut Thread> {
         libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
         libc::syscall(libc::SYS_gettid) as u32
     };
-    let (context, calls, tickets, scopes) = Default::default();
-    let thread = Box::leak(Box::new(Thread { session, tid, context, calls, tickets, stream, ids, scopes }));
+    let (context, calls, tickets, api_call, scratch_start, scopes) = Default::default();
+    let thread = Box::leak(Box::new(Thread {
+        session,
+        tid,
+        context,
+        calls,
+        tickets,
+        api_call,
+        scratch_start,
+        stream,
+        ids,
+        scopes,
+    }));
     let name = os::until_nul(&name);
     if name != SERVICE_NAME.to_bytes() {
         session.journal.define(&record::ThreadName { tid, name: session.journal.define_text(name) });
@@ -180,7 +256,9 @@ extern "C" fn detach(_: *mut c_void) {
     if OFF.load(Ordering::Relaxed) || CURRENT.get().is_null() {
         return;
     }
-    if super::enter(|thread| thread.force_down_to(0, os::now())).is_some() {
+    let close_all =
+        |thread: &mut Thread| (0..thread.scopes.len()).rev().for_each(|at| _ = thread.close(at, forced(os::now())));
+    if super::enter(close_all).is_some() {
         // SAFETY: `attach` leaked this box, and nothing else refers to it.
         let thread = unsafe { Box::from_raw(CURRENT.replace(std::ptr::null_mut())) };
         thread.session.threads.spare.push(Spare(thread.stream, thread.ids));

@@ -1,6 +1,7 @@
 //! Folds over traces, with state that does not grow with the number of events. Nothing here reads or writes.
 
 mod durations;
+pub mod statistics;
 mod summarizer;
 mod summary;
 mod union;

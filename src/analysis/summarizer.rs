@@ -5,9 +5,9 @@ use crate::{symbols::kernel_name, trace::*};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-#[derive(Default)]
 pub struct Summarizer {
     pub summary: Summary,
+    naming: Naming,
     process: ProcessState,
 }
 
@@ -17,6 +17,9 @@ struct ProcessState {
     costs: FxHashMap<Origin, Costs>,
     variables: FxHashMap<(Origin, VariableId), Copies>,
     kernels: FxHashMap<KernelId, Activity>,
+    renamed: FxHashMap<String, Activity>,
+    /// Kernels that were launched outside any construct that was seen. Their symbols may still name one.
+    unclaimed: FxHashMap<KernelId, Tally>,
     transfers: FxHashMap<Direction, Activity>,
     busy: FxHashMap<AgentId, Union>,
     kernel_busy: FxHashMap<AgentId, Union>,
@@ -51,8 +54,14 @@ impl ProcessState {
     }
 
     fn launch(&mut self, event: &Event, launch: &Launch) {
-        let tally = count(self.kernels.entry(launch.kernel).or_default(), 0, launch.timing);
-        self.costs.entry(event.origin).or_default().kernels += tally;
+        let activity = match &launch.region {
+            Some(region) => self.renamed.entry(region.clone()).or_default(),
+            None => self.kernels.entry(launch.kernel).or_default(),
+        };
+        *match event.origin {
+            Origin::Outside => self.unclaimed.entry(launch.kernel).or_default(),
+            origin => &mut self.costs.entry(origin).or_default().kernels,
+        } += count(activity, 0, launch.timing);
         occupy(&mut self.busy, launch.agent, event);
         occupy(&mut self.kernel_busy, launch.agent, event);
     }
@@ -69,8 +78,15 @@ impl ProcessState {
     }
 }
 
+impl Summarizer {
+    pub fn new(naming: Naming) -> Self {
+        Self { summary: Summary::default(), naming, process: ProcessState::default() }
+    }
+}
+
 impl Sink for Summarizer {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        self.summary.statistics.add(&mut self.naming, catalogue, event);
         match (&event.detail, event.origin) {
             (Detail::Range(Range { kind: RangeKind::Construct(call), .. }), Origin::Site(site)) => {
                 self.process.call(&catalogue[site], event.origin, call);
@@ -108,10 +124,23 @@ impl Sink for Summarizer {
             }
         }
 
+        for (kernel, kernels) in process.unclaimed {
+            match Site::of_kernel(&catalogue[kernel].symbol) {
+                Some(site) => summary.sites.entry(site).or_default().merge(Costs {
+                    calls: kernels.count,
+                    kernels,
+                    ..Costs::default()
+                }),
+                None => summary.outside.kernels += kernels,
+            }
+        }
+
+        self.naming.reset();
+        let renamed = process.renamed.iter().map(|(name, activity)| (ActivityKind::Kernel(name.clone()), activity));
         let kernel = |id: KernelId| ActivityKind::Kernel(kernel_name::without_suffix(&catalogue[id].symbol).into());
         let kernels = process.kernels.iter().map(|(id, activity)| (kernel(*id), activity));
         let transfers = process.transfers.iter().map(|(way, activity)| (ActivityKind::Transfer(*way), activity));
-        for (kind, activity) in kernels.chain(transfers) {
+        for (kind, activity) in kernels.chain(renamed).chain(transfers) {
             summary.activities.entry(kind).or_default().merge(activity);
         }
 

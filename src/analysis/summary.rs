@@ -1,7 +1,10 @@
 //! What a run cost. It refers to no catalogue, so that any number of processes add up in it.
 
-use super::Durations;
-use crate::trace::{Agent, Direction, Process, Site};
+use super::{
+    Durations,
+    statistics::{Row, Statistics},
+};
+use crate::trace::{Agent, Direction, Domain, Process, Site};
 use std::{cmp::Reverse, collections::BTreeMap, ops::AddAssign};
 
 /// GPU operations. Untimed ones count, with their bytes, and add no time.
@@ -87,7 +90,7 @@ impl Costs {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ActivityKind {
-    /// By its symbol.
+    /// By its symbol, or by the marker range that it is named after.
     Kernel(String),
     Transfer(Direction),
 }
@@ -134,6 +137,7 @@ pub struct Summary {
     pub startup: Costs,
     pub outside: Costs,
     pub activities: BTreeMap<ActivityKind, Activity>,
+    pub statistics: Statistics,
     pub untimed: u64,
     pub unfinished: u64,
     /// Operations that were moved to remove skew, and the longest move.
@@ -156,6 +160,18 @@ impl Summary {
         let mut sites: Vec<_> = self.sites.iter().collect();
         sites.sort_by_key(|(_, costs)| Reverse(costs.weight()));
         sites
+    }
+
+    /// API calls, markers, OMPT's host side and operations on memory: what is neither GPU work nor a construct.
+    pub fn host_events(&self) -> Vec<Row<'_>> {
+        let mut rows = self.statistics.rows(|domain| !matches!(domain, Domain::Kernel | Domain::Copy));
+        let is_offload = |row: &Row| {
+            row.domain == Domain::Ompt && ["omp_target", "omp_device"].iter().any(|start| row.name.starts_with(start))
+        };
+        // Another tool's file has no sites, so there the callbacks are all that tells of constructs.
+        let has_constructs = self.sites.values().any(|costs| costs.host_ns > 0);
+        rows.retain(|row| !(has_constructs && is_offload(row)));
+        rows
     }
 
     pub fn ranked_activities(&self) -> Vec<(&ActivityKind, &Activity)> {

@@ -1,22 +1,33 @@
 //! The command line. Each subcommand has a thin file.
 
+mod convert;
+mod output;
 mod record;
 mod report;
+mod switch;
+mod tracing;
+mod unsupported;
 
 use crate::render::table::printable;
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 use std::{fmt::Display, io::Write, process::ExitCode};
 
 const EXAMPLES: &str = "Examples:
   hsaprof -- ./app                     profile a program, print a summary and write a database
   hsaprof -d out -o run -- ./app       the same, into out/run_results.db
-  hsaprof report out --format json     the summary again, from the files";
+  hsaprof report out --format json     the summary again, from the files
+  hsaprof -s -f csv -- ./app           as rocprofv3 would: trace everything, and write CSV
+  hsaprof convert -i out -f pftrace    a timeline for Perfetto";
 
 /// Profile OpenMP offload programs on AMD GPUs, down to the source line
 #[derive(Parser)]
 #[command(name = "hsaprof", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
-#[command(after_help = EXAMPLES, max_term_width = 120)]
+#[command(after_help = EXAMPLES, max_term_width = 120, args_override_self = true, disable_version_flag = true)]
 struct Cli {
+    /// Print the version
+    #[arg(short = 'V', short_alias = 'v', long, action = clap::ArgAction::Version)]
+    version: (),
     #[command(subcommand)]
     subcommand: Option<Subcommands>,
     #[command(flatten)]
@@ -29,6 +40,8 @@ enum Subcommands {
     Record(record::Args),
     /// Print the summary of recorded traces
     Report(report::Args),
+    /// Write recorded traces in other formats
+    Convert(convert::Args),
 }
 
 /// Runs the command line of this process.
@@ -37,6 +50,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.subcommand.unwrap_or(Subcommands::Record(cli.record)) {
         Subcommands::Record(args) => record::run(args),
         Subcommands::Report(args) => report::run(args),
+        Subcommands::Convert(args) => convert::run(args),
     };
     outcome.unwrap_or_else(|error| fail(&error))
 }
@@ -53,4 +67,26 @@ fn say(message: impl Display) {
 /// In one piece, so that ranks that share a log do not mix their lines. A closed stderr is no reason to stop.
 fn to_stderr(text: &str) {
     _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// A reader that has seen enough and closed the pipe is no error.
+fn to_stdout(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to stdout"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_manual_says_what_becomes_of_every_option() {
+        let manual = [include_str!("../../docs/rocprofv3.md"), include_str!("../../docs/recording.md")].concat();
+        let command = super::Cli::command();
+        let options: Vec<_> = command.get_arguments().filter_map(|option| option.get_long()).collect();
+        let missing: Vec<_> = options.iter().filter(|option| !manual.contains(&format!("`--{option}`"))).collect();
+        assert!(options.len() > 80 && missing.is_empty(), "{missing:?}");
+    }
 }

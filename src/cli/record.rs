@@ -1,13 +1,17 @@
 //! `hsaprof record`
 
-use super::{fail, say, to_stderr};
+use super::{fail, output::OutputArgs, say, switch::is_on, to_stderr, tracing::TracingArgs, unsupported::Unsupported};
 use crate::{
     launch::{child, environment, output_name::OutputName},
-    pipeline,
+    pipeline::{
+        self,
+        inputs::{self, Input},
+    },
     render::text,
+    sys::control::{Layers, Plan},
     trace::from_journal::JournalTrace,
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use std::{
     collections::BTreeMap,
     ffi::OsString,
@@ -18,48 +22,76 @@ use std::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder for results [default: the current one]
-    #[arg(short = 'd', long, value_name = "DIR")]
-    output_directory: Option<String>,
-
-    /// Write DIR/NAME_results.db [default: %hostname%/%pid%]
-    ///
-    /// NAME and DIR expand %hostname%, %pid%, %ppid%, %job%, %rank%, %nid%, %size%, %tag%, %cwd%, %launch_date% and
-    /// %launch_time%, the same in braces, %h, %p, %j, %r, %s, %env{VARIABLE}% and %q{VARIABLE}.
-    #[arg(short = 'o', long, value_name = "NAME")]
-    output_file: Option<String>,
+    /// The program and its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
 
     /// The most rows in each table of the summary; 0 shows all
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
 
-    /// Do not use LD_PRELOAD. Lines then come from OMPT and kernel symbols, and variables have no names
+    /// Do not use LD_PRELOAD. Lines then come from OMPT and kernel symbols, and there are no variables or markers
     #[arg(long)]
     no_preload: bool,
 
-    /// The program and its arguments
-    #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
+    /// Libraries to put first in the command's LD_PRELOAD
+    #[arg(long, num_args = 0.., env = "ROCPROF_PRELOAD", value_name = "LIBRARY")]
+    preload: Vec<OsString>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    tracing: TracingArgs,
+
+    #[command(flatten)]
+    unsupported: Unsupported,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+/// Refuses or warns about what cannot be done, before anything is created.
+fn plan(args: &mut Args) -> Result<Plan> {
+    let mut warnings = args.unsupported.check()?;
+    let mut plan = args.tracing.plan(!args.no_preload)?;
+    ensure!(
+        !(args.no_preload && args.tracing.needs_preload()),
+        "ROCTx is seen only through the preload, so leave out --no-preload"
+    );
+    args.output.check()?;
+    if is_on(args.tracing.kokkos_trace) {
+        warnings.push("--kokkos-trace only turns on --marker-trace and --kernel-rename: Kokkos itself is not traced");
+        args.output.kernel_rename.get_or_insert(true);
+    }
+    if is_on(args.output.kernel_rename) {
+        plan.layers |= Layers::MARKERS;
+    }
+    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    Ok(plan)
+}
+
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    let plan = plan(&mut args)?;
     let Some((program, arguments)) = args.command.split_first() else {
         bail!("there is no command to profile. Put it after two dashes: hsaprof -- ./app");
     };
-    let name = OutputName::new(args.output_directory.as_deref(), args.output_file.as_deref())?;
+    let name =
+        OutputName::new(args.output.output_directory.as_deref(), args.output.output_file.as_deref())?.for_each_rank();
     let journals = journal_folder(&name.common_folder())?;
     let mut command = Command::new(program);
     command.args(arguments);
-    let settings = environment::Settings { journals: &path::absolute(&journals)?, preload: !args.no_preload };
+    let settings =
+        environment::Settings { journals: &path::absolute(&journals)?, plan: &plan, preloads: &args.preload };
     let status = environment::prepare(&mut command, &settings).and_then(|()| child::run(command));
-    let finished = if status.is_ok() { finish(&args, &name, &journals) } else { Ok(()) };
+    let finished = if status.is_ok() { finish(&args, &plan, &name, &journals) } else { Ok(()) };
     // This fails, as it should, while a journal is left.
     _ = fs::remove_dir(&journals);
 
     let status = status?;
     if let Err(error) = finished {
         let code = fail(&error);
-        say(format_args!("nothing is lost: `hsaprof report {}` reads the journal", journals.display()));
+        say(format_args!(
+            "nothing is lost: `hsaprof report` and `hsaprof convert` read the journal in {}",
+            journals.display()
+        ));
         if status.success() {
             return Ok(code);
         }
@@ -76,36 +108,42 @@ fn journal_folder(parent: &Path) -> Result<PathBuf> {
     create().with_context(|| format!("cannot write to the folder {} (choose another with -d)", parent.display()))
 }
 
-/// Prints the summary, and turns the journals into databases.
-fn finish(args: &Args, name: &OutputName, folder: &Path) -> Result<()> {
-    let mut journals = Vec::new();
-    pipeline::find_files(folder, &pipeline::is_journal, &mut journals)?;
+/// Prints the summary, and turns the journals into the files that were asked for.
+fn finish(args: &Args, plan: &Plan, name: &OutputName, folder: &Path) -> Result<()> {
+    let journals: Vec<_> = inputs::files_under(folder)?.into_iter().map(|journal| Input(vec![journal])).collect();
     if journals.is_empty() {
-        let program = args.command[0].display();
-        say(format_args!("nothing was recorded: {program} used neither HSA nor an OpenMP runtime that takes tools."));
-        say("if it does, check that it is linked dynamically, and that no script or container clears its environment.");
+        if plan.records_this_rank() {
+            let program = args.command[0].display();
+            say(format_args!(
+                "nothing was recorded: {program} used neither HSA nor an OpenMP runtime with OMPT (GCC's libgomp has none)."
+            ));
+            say(
+                "if it does, check that it is linked dynamically, and that no script or container clears its environment.",
+            );
+        }
         return Ok(());
     }
-    to_stderr(&format!("\n{}\n", text::render(&pipeline::summarize(&journals)?, args.top)));
+    to_stderr(&format!("\n{}\n", text::render(&pipeline::summarize(&journals, &args.output.view())?, args.top)));
 
-    // Processes whose names come out the same share a database.
-    let mut groups = BTreeMap::<String, Vec<PathBuf>>::new();
+    // Processes whose names come out the same share their files.
+    let mut groups = BTreeMap::<String, Vec<Input>>::new();
     for journal in journals {
-        let trace = JournalTrace::open(&journal)?;
+        let trace = JournalTrace::open(&journal.0[0])?;
+        let process = &trace.catalogue().process;
         if trace.is_live() {
             say(format_args!(
                 "process {} is still running, and keeps its journal {}",
-                trace.catalogue().process.pid,
-                journal.display()
+                process.pid,
+                journal.0[0].display()
             ));
         } else {
-            groups.entry(name.for_process(&trace.catalogue().process)).or_default().push(journal);
+            groups.entry(name.for_process(process)).or_default().push(journal);
         }
     }
     for (name, journals) in groups {
-        say(format_args!("wrote {}", pipeline::write_database(&journals, &name)?.display()));
-        for journal in journals {
-            fs::remove_file(&journal).with_context(|| format!("cannot remove {}", journal.display()))?;
+        args.output.write(&journals, &name)?;
+        for journal in journals.iter().flat_map(|journal| &journal.0) {
+            fs::remove_file(journal).with_context(|| format!("cannot remove {}", journal.display()))?;
         }
     }
     Ok(())

@@ -1,17 +1,13 @@
 //! `hsaprof report`
 
+use super::to_stdout;
 use crate::{
-    formats::draft::Draft,
-    pipeline,
+    formats::draft,
+    pipeline::{self, View, inputs},
     render::{json, text},
 };
-use anyhow::{Context, Result, ensure};
-use std::{
-    fs,
-    io::{self, Write},
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use anyhow::{Result, ensure};
+use std::{fs, path::PathBuf, process::ExitCode};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -21,7 +17,7 @@ enum Format {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Databases, journals, or folders of them. Their processes are added up
+    /// Databases, journals, JSON or CSV traces, or folders of them. Their processes are added up
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
@@ -38,35 +34,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let files = pipeline::input_files(&args.paths)?;
+    let inputs = inputs::find(&args.paths)?;
     if let Some(output) = args.output.as_ref().and_then(|output| fs::canonicalize(output).ok()) {
-        let is_input = files.iter().any(|file| fs::canonicalize(file).is_ok_and(|file| file == output));
+        let is_input = inputs
+            .iter()
+            .flat_map(|input| &input.0)
+            .any(|file| fs::canonicalize(file).is_ok_and(|file| file == output));
         ensure!(!is_input, "{} is an input, and would be overwritten. Choose another file with -o", output.display());
     }
-    let summary = pipeline::summarize(&files)?;
+    let summary = pipeline::summarize(&inputs, &View::default())?;
     let report = match args.format {
         Format::Text => text::render(&summary, args.top),
         Format::Json => json::render(&summary),
     };
     match args.output {
-        Some(path) => write_file(&path, &report)?,
-        None => match io::stdout().write_all(report.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                return Err(error).context("cannot write the report");
-            }
-            _ => {}
-        },
+        Some(path) => _ = draft::write(&path, &report)?,
+        None => to_stdout(&report)?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// A link, a pipe or a device such as /dev/stdout is written to, not replaced.
-pub fn write_file(path: &Path, text: &str) -> Result<()> {
-    let unwritable = || format!("cannot write {}", path.display());
-    if fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        return fs::write(path, text).with_context(unwritable);
-    }
-    let draft = Draft::new(path)?;
-    draft.file().write_all(text.as_bytes()).with_context(unwritable)?;
-    draft.publish().map(drop)
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use std::{
     fs::{self, File, Permissions},
+    io::Write,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -42,12 +43,27 @@ impl Draft {
         self.file.as_file()
     }
 
+    /// What to say around an error in writing it.
+    pub fn failure(&self) -> String {
+        format!("cannot write {}", self.destination.display())
+    }
+
     pub fn publish(self) -> Result<PathBuf> {
-        let Self { file, destination } = self;
+        let (failure, Self { file, destination }) = (self.failure(), self);
         let synced = file.as_file().sync_all().and_then(|()| Ok(file.persist(&destination)?));
-        synced.with_context(|| format!("cannot write {}", destination.display()))?;
+        synced.context(failure)?;
         // Some network file systems cannot sync a folder, and make a rename durable by themselves.
         _ = File::open(folder_of(&destination)).and_then(|folder| folder.sync_all());
         Ok(destination)
     }
+}
+
+/// Writes a whole text. A link, a pipe or a device such as /dev/stdout is written to, not replaced.
+pub fn write(path: &Path, text: &str) -> Result<PathBuf> {
+    if fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return fs::write(path, text).map(|()| path.into()).with_context(|| format!("cannot write {}", path.display()));
+    }
+    let draft = Draft::new(path)?;
+    draft.file().write_all(text.as_bytes()).with_context(|| draft.failure())?;
+    draft.publish()
 }

@@ -1,4 +1,31 @@
 //! One module for each file format. Readers are sources of traces, and writers are sinks.
 
+mod agent_properties;
+pub mod csv;
 pub mod draft;
+mod import;
+pub mod json;
+pub mod numbers;
+pub mod otf2;
+pub mod perfetto;
 pub mod rocpd;
+mod timeline;
+
+use crate::trace::{Sink, named_enum};
+use anyhow::Result;
+use std::path::PathBuf;
+
+named_enum! {
+    Format {
+        Rocpd = "rocpd",
+        Csv = "csv",
+        Json = "json",
+        Perfetto = "pftrace",
+        Otf2 = "otf2",
+    }
+}
+
+pub trait Writer: Sink {
+    /// Puts the files under their names, and returns those.
+    fn finish(self: Box<Self>) -> Result<Vec<PathBuf>>;
+}

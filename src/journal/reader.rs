@@ -30,9 +30,10 @@ impl<'a> RawRecord<'a> {
         record
     }
 
-    /// The bytes after the structure.
-    pub fn tail<R: Record>(&self) -> &'a [u8] {
-        self.body.get(size_of::<R>()..).unwrap_or_default()
+    /// At most `length` of the bytes after the structure.
+    pub fn tail<R: Record>(&self, length: u32) -> &'a [u8] {
+        let tail = self.body.get(size_of::<R>()..).unwrap_or_default();
+        &tail[..tail.len().min(length as usize)]
     }
 
     /// An event's time.

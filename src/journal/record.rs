@@ -66,7 +66,8 @@ records! {
         pci_device: u32,
         compute_units: u32,
         wave_size: u32,
-        unused: u32,
+        /// Lines of a name and a number, as the driver lists a node's.
+        properties: TextId,
     }
     7 => Queue { id: u32, node: u32, }
     8 => CodeObject { load_base: u64, load_size: u64, load_delta: i64, node: u32, uri: TextId, }
@@ -201,17 +202,38 @@ records! {
         /// From [`memory`].
         flags: u32,
         variable: TextId,
+        queue: u32,
+        /// The runtime's own.
+        scratch_flags: u32,
     }
-    41 => Device {
+    /// An OMPT callback other than those of constructs: an instant, or the beginning of a range. A text follows.
+    41 => Ompt {
         time: u64,
         id: u64,
         parent: u64,
-        /// Of a loaded image.
-        bytes: u64,
-        device: i32,
-        /// OMPT's number for the callback.
+        /// These and the kind depend on the callback.
+        values: [u64; 2],
+        /// OMPT's number for it.
         callback: u32,
+        kind: u32,
+        is_range: u32,
+        length: u32,
     }
+    /// A ROCTx mark, or the beginning of a range. Its message follows.
+    42 => Marker {
+        time: u64,
+        id: u64,
+        parent: u64,
+        /// One of [`marker`].
+        kind: u32,
+        length: u32,
+    }
+}
+
+pub mod marker {
+    pub const MARK: u32 = 1;
+    pub const THREAD_RANGE: u32 = 2;
+    pub const PROCESS_RANGE: u32 = 3;
 }
 
 pub mod construct {
@@ -230,6 +252,8 @@ pub mod range {
     pub const START_RUNTIME: u32 = 3;
     pub const START_QUEUE: u32 = 4;
     pub const START_IMAGE: u32 = 5;
+    /// A call of the HSA API has this plus its function's number.
+    pub const FIRST_HSA_FUNCTION: u32 = 1 << 16;
 }
 
 pub mod end {
@@ -241,6 +265,8 @@ pub mod end {
     pub const ON_HOST: u32 = 4;
     /// A [`Held`](super::Held) follows.
     pub const CONTINUES: u32 = 8;
+    /// OMPT announced the construct.
+    pub const ANNOUNCED: u32 = 16;
 }
 
 pub mod role {
@@ -259,4 +285,7 @@ pub mod clock {
 pub mod memory {
     pub const FREE: u32 = 1;
     pub const VIRTUAL: u32 = 2;
+    pub const SCRATCH: u32 = 4;
+    /// Scratch is taken back while its queue runs.
+    pub const RECLAIM: u32 = 8;
 }

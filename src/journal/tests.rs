@@ -62,7 +62,7 @@ fn a_text_longer_than_a_chunk_comes_back_whole() {
     let collect = |record: reader::RawRecord| {
         let piece: Text = record.read();
         assert_eq!((record.kind, piece.id), (Text::KIND, id));
-        read.extend_from_slice(&record.tail::<Text>()[..piece.length as usize]);
+        read.extend_from_slice(record.tail::<Text>(piece.length));
     };
     JournalFile::open(&path).unwrap().definitions(collect).unwrap();
     assert_eq!(read, text);

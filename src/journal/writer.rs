@@ -105,8 +105,9 @@ impl Journal {
         id
     }
 
+    /// The tail must leave the record smaller than a chunk.
     #[inline]
-    fn append_with_tail<R: Record>(&self, stream: &mut Stream, record: &R, tail: &[u8]) {
+    pub fn append_with_tail<R: Record>(&self, stream: &mut Stream, record: &R, tail: &[u8]) {
         const { assert!(size_of::<R>().is_multiple_of(WORD)) };
         let length = WORD + size_of::<R>() + tail.len().next_multiple_of(WORD);
         if stream.position + length > CHUNK_BYTES {

@@ -1,14 +1,21 @@
 //! The variables that bring the agent into a command. The user's own values are kept.
 
 use super::agent_file;
-use crate::sys::control;
+use crate::sys::control::{self, Plan, Switches};
 use anyhow::{Result, ensure};
-use std::{env, ffi::OsStr, path::Path, process::Command};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::Path,
+    process::Command,
+};
 
 pub struct Settings<'a> {
     /// An absolute path.
     pub journals: &'a Path,
-    pub preload: bool,
+    pub plan: &'a Plan,
+    /// The user's, which go before the agent.
+    pub preloads: &'a [OsString],
 }
 
 enum Put {
@@ -17,7 +24,8 @@ enum Put {
 }
 
 fn add_to_list(command: &mut Command, name: &str, separator: &str, put: Put, entry: &OsStr) {
-    let list = match (env::var_os(name).filter(|list| !list.is_empty()), put) {
+    let earlier = command.get_envs().find(|(set, _)| *set == name).and_then(|(_, list)| list.map(OsStr::to_owned));
+    let list = match (earlier.or(env::var_os(name)).filter(|list| !list.is_empty()), put) {
         // One hsaprof may run another, and the agent must be loaded once.
         (Some(list), _) if list.to_string_lossy().contains(&*entry.to_string_lossy()) => list,
         (Some(list), Put::First) => [entry, &list].join(OsStr::new(separator)),
@@ -37,18 +45,21 @@ pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
     check_choice(control::JOURNAL_MODE, &["mapped", "buffered"])?;
     check_choice(control::COPY_TIMES, &["signal", "runtime"])?;
     let agent = agent_file::unpack()?.into_os_string();
-    command.env(control::JOURNAL_FOLDER, settings.journals);
+    command.env(control::JOURNAL_FOLDER, settings.journals).env(control::PLAN, settings.plan.encode());
     add_to_list(command, "HSA_TOOLS_LIB", " ", Put::Last, &agent);
     // Without this, ROCr skips its tools when anything in the process uses rocprofiler-sdk.
     command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
     add_to_list(command, "OMP_TOOL_LIBRARIES", ":", Put::Last, &agent);
-    if settings.preload {
+    if settings.plan.switches.contains(Switches::PRELOADED) {
         add_to_list(command, "LD_PRELOAD", ":", Put::First, &agent);
         // GCC's AddressSanitizer exits under any preload unless it is told this.
         add_to_list(command, "ASAN_OPTIONS", ":", Put::First, "verify_asan_link_order=0".as_ref());
         if env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|tools| !tools.is_empty()) {
             command.env(control::OMPT_LAST, "1");
         }
+    }
+    for library in settings.preloads.iter().rev().filter(|library| !library.is_empty()) {
+        add_to_list(command, "LD_PRELOAD", ":", Put::First, library);
     }
     Ok(())
 }

@@ -11,6 +11,9 @@ use std::{
 
 const DEFAULT_NAME: &str = "%hostname%/%pid%";
 
+/// The placeholders whose values differ between the processes of one command.
+const OF_PROCESS: &[&str] = &["hostname", "pid", "ppid", "rank", "nid", "tag"];
+
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     let variable = r"%env\{(?<env>\w+)\}%|%q\{(?<q>\w+)\}";
     let keys = "hostname|pid|ppid|job|rank|size|nid|tag|cwd|launch_date|launch_time";
@@ -37,13 +40,9 @@ fn uses(template: &str, keys: &[&str]) -> bool {
 
 impl OutputName {
     pub fn new(folder: Option<&str>, name: Option<&str>) -> Result<Self> {
-        let mut template = Path::new(folder.unwrap_or("")).join(name.unwrap_or(DEFAULT_NAME)).display().to_string();
+        let template = Path::new(folder.unwrap_or("")).join(name.unwrap_or(DEFAULT_NAME)).display().to_string();
         if let Some(unknown) = PLACEHOLDER.captures_iter(&template).find_map(|found| found.name("unknown")) {
             bail!("%{}% in the output name is not a placeholder. `hsaprof record --help` lists them", unknown.as_str());
-        }
-        // With one hsaprof for each rank, a fixed name would have them all write the same file.
-        if job::rank().is_some_and(|rank| rank.size != Some(1)) && !uses(&template, &["pid", "rank", "nid"]) {
-            template += "_rank%rank%";
         }
         // SAFETY: all zeros is a valid `tm`, and both pointers are valid.
         let launched = unsafe {
@@ -54,12 +53,23 @@ impl OutputName {
         Ok(Self { template, launched })
     }
 
+    /// With one hsaprof for each rank, a fixed name would have them all write the same file.
+    pub fn for_each_rank(mut self) -> Self {
+        if job::rank().is_some_and(|rank| rank.size != Some(1)) && !uses(&self.template, &["pid", "rank", "nid"]) {
+            self.template += "_rank%rank%";
+        }
+        self
+    }
+
+    pub fn depends_on_process(&self) -> bool {
+        uses(&self.template, OF_PROCESS)
+    }
+
     /// The deepest folder that is the same for every process.
     pub fn common_folder(&self) -> PathBuf {
         let folders =
             Path::new(&self.template).parent().into_iter().flat_map(Path::iter).filter_map(|part| part.to_str());
-        let common: PathBuf =
-            folders.take_while(|part| !uses(part, &["hostname", "pid", "ppid", "rank", "nid", "tag"])).collect();
+        let common: PathBuf = folders.take_while(|part| !uses(part, OF_PROCESS)).collect();
         Path::new(".").join(self.expand(&common.display().to_string(), &Process::default()))
     }
 

@@ -35,6 +35,7 @@ pub fn render(summary: &Summary) -> String {
         "sites": summary.ranked_sites().into_iter().map(site).collect::<Value>(),
         "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work(&summary.startup)),
         "outside": gpu_work(&summary.outside),
+        "host_events": summary.host_events().iter().map(host_event).collect::<Value>(),
         "findings": [],
         "notes": text::notes(summary),
     });
@@ -70,11 +71,15 @@ fn device(DeviceUse { process, agent, busy_ns, kernel_busy_ns }: &DeviceUse) -> 
         "arch": agent.name,
         "model": agent.product,
         "pci_address": agent.pci_address,
-        "physical_index": agent.physical_index,
-        "visible_index": agent.type_index,
+        "physical_index": agent.type_index,
+        "visible_index": agent.visible_index,
         "busy_ns": busy_ns,
         "kernel_busy_ns": kernel_busy_ns,
     })
+}
+
+fn host_event(statistics::Row { domain, name, moments }: &statistics::Row) -> Value {
+    json!({ "domain": domain.name(), "name": name, "count": moments.count, "ns": moments.total, "min_ns": moments.min, "max_ns": moments.max })
 }
 
 fn times(activity: &Activity) -> Value {

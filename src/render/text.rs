@@ -16,8 +16,15 @@ macro_rules! row {
 /// `top` is the most rows of a table, and zero means all of them, with names in full.
 pub fn render(summary: &Summary, top: usize) -> String {
     let page = Page { summary, top: if top == 0 { usize::MAX } else { top } };
-    let sections =
-        [page.heading(), page.constructs(), page.activities(), page.devices(), page.variables(), page.notes()];
+    let sections = [
+        page.heading(),
+        page.constructs(),
+        page.activities(),
+        page.devices(),
+        page.variables(),
+        page.host_events(),
+        page.notes(),
+    ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -28,7 +35,11 @@ struct Page<'a> {
 
 /// A tally's time and bytes, as two cells.
 fn copied(tally: Tally) -> [String; 2] {
-    if tally.count == 0 { Default::default() } else { [units::time(tally.ns), units::bytes(tally.bytes)] }
+    if tally.count == 0 {
+        Default::default()
+    } else {
+        [units::time(tally.ns), if tally.bytes == 0 { "-".into() } else { units::bytes(tally.bytes) }]
+    }
 }
 
 fn copy_cells(copies: &Copies) -> Vec<String> {
@@ -83,12 +94,24 @@ impl Page<'_> {
         let Some(longest) = processes.iter().max_by_key(|process| process.end.saturating_sub(process.start)) else {
             return String::new();
         };
-        let (command, time) =
-            (printable(&shortened(&longest.command, 60)), units::time(longest.end.saturating_sub(longest.start)));
-        match processes.len() {
-            1 => format!("hsaprof: {command} ({} on {}), {time}\n", process_name(longest), printable(&longest.host)),
-            count => format!("hsaprof: {count} processes added up; the longest is {command}, {time}\n"),
-        }
+        let (command, time) = (shortened(&longest.command, 60), units::time(longest.end.saturating_sub(longest.start)));
+        // Other tools' files may not tell these.
+        let place = [
+            (longest.pid != 0).then(|| process_name(longest)),
+            (!longest.host.is_empty()).then(|| format!("on {}", longest.host)),
+        ];
+        let place = Some(place.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|place| !place.is_empty());
+        let who = format!(
+            "{}{}",
+            if command.is_empty() { "a trace" } else { &command },
+            place.map(|place| format!(" ({place})")).unwrap_or_default()
+        );
+        let many = if processes.len() > 1 {
+            format!("{} processes added up; the longest is ", processes.len())
+        } else {
+            String::new()
+        };
+        format!("hsaprof: {many}{}, {time}\n", printable(&who))
     }
 
     /// Instances of a template share a line, and files may share a name. The function tells them apart.
@@ -119,7 +142,7 @@ impl Page<'_> {
     fn activities(&self) -> String {
         let activities = self.summary.ranked_activities();
         if activities.is_empty() {
-            return "No kernel or copy reached a GPU.\n".into();
+            return "The trace has no kernel and no copy.\n".into();
         }
         let total = activities.iter().fold(0u64, |sum, (_, activity)| sum.saturating_add(activity.tally.ns));
         let mut rows =
@@ -150,7 +173,8 @@ impl Page<'_> {
 
     fn devices(&self) -> String {
         let Summary { devices, processes, .. } = self.summary;
-        let is_shown = |device: &&DeviceUse| processes.len() == 1 || device.busy_ns > 0;
+        let is_shown =
+            |device: &&DeviceUse| !self.summary.activities.is_empty() && (processes.len() == 1 || device.busy_ns > 0);
         let devices: Vec<_> = devices.iter().filter(is_shown).collect();
         let mut rows = vec![row!["<Process", "GPU", "Busy", "Time", "In kernels", "<Model", "<UUID"]];
         for DeviceUse { process, agent, busy_ns, kernel_busy_ns } in devices.iter().take(self.top) {
@@ -158,7 +182,7 @@ impl Page<'_> {
             let share = |ns: u64| units::percent(ns, process.end.saturating_sub(process.start));
             rows.push(row![
                 if processes.len() > 1 { process_name(process) } else { String::new() },
-                agent.type_index.to_string(),
+                agent.visible_index.map_or_else(|| format!("agent {}", agent.logical_index), |index| index.to_string()),
                 share(*busy_ns),
                 units::time(*busy_ns),
                 share(*kernel_busy_ns),
@@ -186,6 +210,19 @@ impl Page<'_> {
             );
         }
         if uses.is_empty() { String::new() } else { table(&rows) + &Self::more(uses.len(), shown) }
+    }
+
+    fn host_events(&self) -> String {
+        let mut events = self.summary.host_events();
+        // Allocations are recorded by default, and are a part of the constructs' host time.
+        events.retain(|row| row.domain != Domain::Allocation || self.summary.activities.is_empty());
+        let mut rows = vec![row!["Time", "Calls", "Avg", "Min", "Max", "<Domain", "<Host event"]];
+        for statistics::Row { domain, name, moments } in events.iter().take(self.top) {
+            let [total, mean, min, max] = [moments.total, moments.mean() as u64, moments.min, moments.max]
+                .map(|ns| if moments.total == 0 { "-".into() } else { units::time(ns) });
+            rows.push(row![total, units::count(moments.count), mean, min, max, domain.name(), self.name(name)]);
+        }
+        if events.is_empty() { String::new() } else { table(&rows) + &Self::more(events.len(), self.top) }
     }
 
     fn notes(&self) -> String {

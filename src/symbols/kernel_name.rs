@@ -39,6 +39,17 @@ pub fn display_name(symbol: &str) -> String {
     demangle::signature(without_suffix(symbol))
 }
 
+/// The bare name of the function, with no namespace, template arguments or parameters.
+pub fn truncated(symbol: &str) -> String {
+    let mut depth = 0;
+    let is_outside = |&c: &char| {
+        depth += i32::from("<(".contains(c)) - i32::from(">)".contains(c));
+        depth == 0 && !">)".contains(c)
+    };
+    let bare: String = display_name(symbol).chars().filter(is_outside).collect();
+    bare.trim_end().rsplit([' ', ':']).next().unwrap_or_default().into()
+}
+
 /// For people: a target region's kernel is `function:line`.
 pub fn readable(symbol: &str) -> String {
     match region(symbol) {
@@ -67,6 +78,7 @@ mod tests {
         ] {
             assert_eq!(readable(symbol), name);
         }
+        assert_eq!(truncated("void (anonymous namespace)::blas::add<float, 3u>(float*, a::b<int>)"), "add");
         assert_eq!(region("main._omp_fn.0.kd"), Some(Region { function: "main".into(), line: None }));
     }
 }

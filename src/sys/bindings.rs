@@ -8,6 +8,10 @@ pub const HSA_DEVICE_TYPE_GPU: u32 = 1;
 pub const HSA_AGENT_INFO_NAME: u32 = 0;
 pub const HSA_AGENT_INFO_VENDOR_NAME: u32 = 1;
 pub const HSA_AGENT_INFO_WAVEFRONT_SIZE: u32 = 6;
+pub const HSA_AGENT_INFO_WORKGROUP_MAX_DIM: u32 = 7;
+pub const HSA_AGENT_INFO_WORKGROUP_MAX_SIZE: u32 = 8;
+pub const HSA_AGENT_INFO_GRID_MAX_DIM: u32 = 9;
+pub const HSA_AGENT_INFO_GRID_MAX_SIZE: u32 = 10;
 pub const HSA_AGENT_INFO_QUEUE_MIN_SIZE: u32 = 13;
 pub const HSA_AGENT_INFO_QUEUE_MAX_SIZE: u32 = 14;
 pub const HSA_AGENT_INFO_DEVICE: u32 = 17;
@@ -46,13 +50,41 @@ pub const HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH: u32 = 11;
 pub const HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI: u32 = 12;
 pub const ompt_scope_begin: u32 = 1;
 pub const ompt_scope_end: u32 = 2;
+pub const ompt_callback_thread_begin: u32 = 1;
+pub const ompt_callback_thread_end: u32 = 2;
+pub const ompt_callback_parallel_begin: u32 = 3;
+pub const ompt_callback_parallel_end: u32 = 4;
+pub const ompt_callback_task_create: u32 = 5;
+pub const ompt_callback_task_schedule: u32 = 6;
+pub const ompt_callback_implicit_task: u32 = 7;
 pub const ompt_callback_device_initialize: u32 = 12;
 pub const ompt_callback_device_finalize: u32 = 13;
 pub const ompt_callback_device_load: u32 = 14;
 pub const ompt_callback_device_unload: u32 = 15;
+pub const ompt_callback_sync_region_wait: u32 = 16;
+pub const ompt_callback_mutex_released: u32 = 17;
+pub const ompt_callback_dependences: u32 = 18;
+pub const ompt_callback_task_dependence: u32 = 19;
+pub const ompt_callback_work: u32 = 20;
+pub const ompt_callback_masked: u32 = 21;
+pub const ompt_callback_sync_region: u32 = 23;
+pub const ompt_callback_lock_init: u32 = 24;
+pub const ompt_callback_lock_destroy: u32 = 25;
+pub const ompt_callback_mutex_acquire: u32 = 26;
+pub const ompt_callback_mutex_acquired: u32 = 27;
+pub const ompt_callback_nest_lock: u32 = 28;
+pub const ompt_callback_flush: u32 = 29;
+pub const ompt_callback_cancel: u32 = 30;
+pub const ompt_callback_reduction: u32 = 31;
+pub const ompt_callback_dispatch: u32 = 32;
 pub const ompt_callback_target_emi: u32 = 33;
 pub const ompt_callback_target_data_op_emi: u32 = 34;
 pub const ompt_callback_target_submit_emi: u32 = 35;
+pub const ompt_callback_error: u32 = 37;
+pub const ompt_work_taskloop: u32 = 7;
+pub const ompt_sync_region_taskwait: u32 = 5;
+pub const ompt_sync_region_taskgroup: u32 = 6;
+pub const ompt_sync_region_reduction: u32 = 7;
 pub const ompt_target: u32 = 1;
 pub const ompt_target_enter_data: u32 = 2;
 pub const ompt_target_exit_data: u32 = 3;
@@ -125,6 +157,8 @@ pub struct HsaApiTable {
     pub version: ApiTableVersion,
     pub core_: *mut ApiTableVersion,
     pub amd_ext_: *mut ApiTableVersion,
+    pub unused_tables: [*mut ::core::ffi::c_void; 2usize],
+    pub tools_: *mut ApiTableVersion,
 }
 impl Default for HsaApiTable {
     fn default() -> Self {
@@ -388,6 +422,25 @@ pub type hsa_amd_memory_async_copy_rect_fn = ::core::option::Option<
         done: hsa_signal_t,
     ) -> hsa_status_t,
 >;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_event_scratch_alloc_end_t {
+    pub unused_kind: u32,
+    pub queue: *const ::core::ffi::c_void,
+    pub flags: u32,
+    pub unused_dispatch: u64,
+    pub size: usize,
+    pub unused_waves: usize,
+}
+impl Default for hsa_amd_event_scratch_alloc_end_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub type hsa_executable_freeze_fn = ::core::option::Option<
     unsafe extern "C" fn(arg1: hsa_executable_t, options: *const ::core::ffi::c_char) -> hsa_status_t,
 >;

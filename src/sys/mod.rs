@@ -6,4 +6,6 @@ pub mod bindings;
 pub mod control;
 pub mod job;
 pub mod os;
+#[cfg(feature = "cli")]
+pub mod otf2;
 pub mod slots;

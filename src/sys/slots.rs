@@ -84,8 +84,12 @@ pub const HEADER_BYTES: u32 = 16;
 /// The size of ROCr 7.0's AMD table. What is private to the runtime is known up to that version.
 pub const AMD_BYTES_IN_7_0: u32 = 608;
 
-/// Functions are numbered through both lists, whatever their slots are in one runtime.
+/// Functions are numbered through both lists, whatever their slots are in one runtime. Journals hold these numbers.
 pub const FUNCTION_COUNT: usize = CORE.len() + AMD.len();
+
+pub const fn is_core(function: usize) -> bool {
+    function < CORE.len()
+}
 
 pub const fn name(function: usize) -> &'static str {
     if function < CORE.len() { CORE[function] } else { AMD[function - CORE.len()] }
@@ -100,7 +104,7 @@ pub const fn function(wanted: &str) -> usize {
     function
 }
 
-fn slot_count(bytes: u32) -> usize {
+pub fn slot_count(bytes: u32) -> usize {
     (bytes.saturating_sub(HEADER_BYTES) / 8) as usize
 }
 

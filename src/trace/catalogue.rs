@@ -84,22 +84,27 @@ pub struct Process {
 #[derive(Clone, Debug, Default)]
 pub struct Agent {
     pub is_gpu: bool,
-    /// The driver's number for it.
+    /// The driver's number for it, and its place among the agents that the driver lets the process use.
     pub node: u32,
-    /// Its place among the agents that the process saw, and among those of its own kind. A GPU's is its OpenMP number.
-    pub visible_index: u32,
-    pub type_index: u32,
-    /// A GPU's place among all that the driver offered, before `ROCR_VISIBLE_DEVICES`.
-    pub physical_index: Option<u32>,
+    pub logical_index: u32,
+    /// Its place among those of its own kind, before `ROCR_VISIBLE_DEVICES`.
+    pub type_index: Option<u32>,
+    /// A GPU's place after `ROCR_VISIBLE_DEVICES`, which is its OpenMP number.
+    pub visible_index: Option<u32>,
     /// For a GPU, its architecture.
     pub name: String,
     pub product: String,
     pub vendor: String,
     pub uuid: Option<String>,
     pub pci_address: Option<String>,
-    pub pci_device: u32,
-    pub compute_units: u32,
-    pub wave_size: u32,
+    /// Under rocprofv3's names, such as `cu_count`.
+    pub properties: BTreeMap<String, u64>,
+}
+
+impl Agent {
+    pub fn kind(&self) -> &'static str {
+        if self.is_gpu { "GPU" } else { "CPU" }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,6 @@
 //! What happened. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
-use super::{AgentId, Catalogue, KernelId, Named, SiteId, VariableId, named_enum};
+use super::{AgentId, Catalogue, KernelId, Label, SiteId, VariableId, named_enum};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -27,7 +27,7 @@ pub enum Origin {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Detail {
     Range(Range),
-    Device(DeviceEvent),
+    Instant(Label),
     Launch(Launch),
     Transfer(Transfer),
     Memory(Memory),
@@ -48,6 +48,7 @@ pub enum RangeKind {
     DataOp(DataOp),
     Submit,
     Startup(StartupStep),
+    Labelled(Label),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +57,8 @@ pub struct Call {
     /// How long it held threads, without start-up. For `nowait`, that goes on after the range's end.
     pub host_ns: u64,
     pub device: Option<u32>,
+    /// Whether OMPT told of it.
+    pub is_announced: bool,
 }
 
 named_enum! {
@@ -120,23 +123,6 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct DeviceEvent {
-    pub callback: DeviceCallback,
-    pub device: i32,
-    /// Of a loaded image.
-    pub bytes: u64,
-}
-
-named_enum! {
-    DeviceCallback {
-        Initialize = "omp_device_initialize",
-        Finalize = "omp_device_finalize",
-        Load = "omp_device_load",
-        Unload = "omp_device_unload",
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Timing {
     /// `shift_ns` has been added to both times, to remove skew.
@@ -158,6 +144,11 @@ pub struct Launch {
     pub kernel: KernelId,
     pub agent: AgentId,
     pub queue: u32,
+    /// These two are kept from other tools' files.
+    pub stream: u32,
+    pub dispatch: Option<u64>,
+    /// The marker range that it is named after.
+    pub region: Option<String>,
     /// In work-items.
     pub grid: [u32; 3],
     pub workgroup: [u32; 3],
@@ -178,6 +169,7 @@ pub struct Transfer {
     pub source: Option<Buffer>,
     pub destination: Buffer,
     pub bytes: u64,
+    pub stream: u32,
     pub purpose: Purpose,
     pub timing: Timing,
 }
@@ -193,6 +185,10 @@ named_enum! {
 }
 
 impl Transfer {
+    /// The agent that carries it out: its source if that is a GPU, else its destination.
+    pub fn copier(&self, catalogue: &Catalogue) -> AgentId {
+        self.source.filter(|source| catalogue[source.agent].is_gpu).unwrap_or(self.destination).agent
+    }
     pub fn direction(&self, catalogue: &Catalogue) -> Direction {
         let on_gpu = |buffer: Buffer| catalogue[buffer.agent].is_gpu;
         match (self.source.map(on_gpu), on_gpu(self.destination)) {
@@ -209,18 +205,30 @@ impl Transfer {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Memory {
     pub end: u64,
-    pub is_free: bool,
+    pub operation: MemoryOperation,
     pub level: MemoryLevel,
     pub agent: Option<AgentId>,
     pub address: u64,
     pub bytes: u64,
     pub variable: Option<VariableId>,
+    /// For scratch, its queue and the runtime's flags.
+    pub queue: u32,
+    pub scratch_flags: u32,
+}
+
+named_enum! {
+    MemoryOperation {
+        Alloc = "ALLOC",
+        Free = "FREE",
+        Reclaim = "RECLAIM",
+    }
 }
 
 named_enum! {
     MemoryLevel {
         Real = "REAL",
         Virtual = "VIRTUAL",
+        Scratch = "SCRATCH",
     }
 }
 
@@ -228,7 +236,7 @@ impl Event {
     /// The id that ties GPU work to the range that issued it.
     pub fn correlation(&self) -> u64 {
         match self.detail {
-            Detail::Range(_) | Detail::Device(_) => self.id,
+            Detail::Range(_) | Detail::Instant(_) => self.id,
             _ => self.parent.unwrap_or(self.id),
         }
     }
@@ -245,18 +253,6 @@ impl Event {
         match &self.detail {
             Detail::Range(Range { end, .. }) | Detail::Memory(Memory { end, .. }) => *end,
             _ => self.timing().and_then(Timing::interval).map_or(self.time, |(_, end)| end),
-        }
-    }
-}
-
-impl RangeKind {
-    /// rocprofv3's category and name for it.
-    pub fn category_and_name(&self) -> (&'static str, &'static str) {
-        match self {
-            Self::Construct(_) => ("OMPT", "omp_target_emi"),
-            Self::DataOp(_) => ("OMPT", "omp_target_data_op_emi"),
-            Self::Submit => ("OMPT", "omp_target_submit_emi"),
-            Self::Startup(step) => ("STARTUP", step.name()),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! The model in the middle. A trace is one process: a catalogue, and a stream of events on one clock.
 
 mod catalogue;
+mod describe;
 mod event;
 pub mod from_journal;
+mod label;
+mod naming;
 mod site;
 
-pub use {catalogue::*, event::*, site::*};
+pub use {catalogue::*, event::*, label::*, naming::*, site::*};
 
 use anyhow::Result;
 

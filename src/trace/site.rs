@@ -1,6 +1,7 @@
 //! A construct's place in the source.
 
 use super::{Named, named_enum};
+use crate::symbols::kernel_name;
 use std::path::Path;
 
 named_enum! {
@@ -32,6 +33,26 @@ pub struct Site {
 }
 
 impl Site {
+    /// All that a kernel's symbol tells of its target region, if it has one.
+    pub fn of_kernel(symbol: &str) -> Option<Self> {
+        let kernel_name::Region { function, line } = kernel_name::region(symbol)?;
+        let (file, column, address, teams, nowait, variables, directive_hash) = Default::default();
+        let (function, construct, kernel_symbol) =
+            (Some(function), Construct::Target, Some(kernel_name::without_suffix(symbol).into()));
+        Some(Self {
+            file,
+            line,
+            column,
+            function,
+            address,
+            construct,
+            teams,
+            nowait,
+            kernel_symbol,
+            variables,
+            directive_hash,
+        })
+    }
     /// Such as `jacobi.c:42`, or the best that is known.
     pub fn place(&self) -> String {
         let file = self.file.as_ref().and_then(|file| Path::new(file).file_name()?.to_str());

@@ -105,7 +105,7 @@ fn the_agent_needs_no_runtime_and_exports_only_its_entry_points() {
     assert!(dynamic.contains("NODELETE") && !dynamic.contains("libhsa-") && !dynamic.contains("libomp"), "{dynamic}");
     let exported = tool("nm", &["-D", "--defined-only", "-j"]);
     assert_eq!(
-        exported.lines().filter(|name| !name.starts_with("__tgt_")).collect::<Vec<_>>(),
-        ["OnLoad", "OnUnload", "ompt_start_tool"]
+        exported.lines().filter(|name| !name.starts_with("__tgt_") && !name.starts_with("roctx")).collect::<Vec<_>>(),
+        ["OnLoad", "OnUnload", "dlsym", "ompt_start_tool"]
     );
 }

@@ -57,7 +57,9 @@ fn four_threads_on_four_gpus_match_the_ledger() {
         let chained = "SELECT count(*) FROM hsaprof_copies k JOIN hsaprof_regions o ON o.stack_id = k.stack_id
             WHERE o.name = 'omp_target_data_op_emi' AND o.bytes = k.size AND o.tid = k.tid";
         assert_eq!(run.count(chained), 7 * 32);
-        assert_eq!(run.count("SELECT count(DISTINCT device) FROM samples JOIN hsaprof_event USING (id) WHERE name = 'omp_device_load'"), 4);
+        let loaded = "SELECT count(DISTINCT arg_value) FROM samples JOIN events_args USING (event_id)
+            WHERE name = 'omp_device_load' AND arg_name = 'device_num'";
+        assert_eq!(run.count(loaded), 4);
     }
 }
 
@@ -85,8 +87,10 @@ fn in_flight_job(node: &Node, program: &Program) -> Job {
 fn thousands_of_nowait_kernels_in_flight_match_the_ledger() {
     let program = Program::offload("tests/programs/in_flight.c", &["-g"]);
     for node in Node::each_runtime(1) {
-        let job =
-            in_flight_job(&node, &program).env("KFDSIM_BACKLOG", "3000").env("LIBOMPTARGET_AMDGPU_NUM_HSA_QUEUES", "1").env("LIBOMP_USE_HIDDEN_HELPER_TASK", "0");
+        let job = in_flight_job(&node, &program)
+            .env("KFDSIM_BACKLOG", "3000")
+            .env("LIBOMPTARGET_AMDGPU_NUM_HSA_QUEUES", "1")
+            .env("LIBOMP_USE_HIDDEN_HELPER_TASK", "0");
         let run = job.env("LIBOMPTARGET_AMDGPU_HSA_QUEUE_SIZE", "4096").profile();
         truth::assert_flawless(&run.report());
         let kernels = truth::kernels(&run, EXACT);

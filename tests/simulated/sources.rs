@@ -84,7 +84,7 @@ fn start_up_is_kept_out_of_the_first_construct_with_or_without_ompt() {
             run.rows("SELECT name FROM hsaprof_kernels WHERE construct = 'start-up'"),
             [json!({ "name": "amdgcn.device.init" })]
         );
-        let first_construct = run.count("SELECT min(start) FROM regions WHERE name = 'omp_target_emi'");
+        let first_construct = run.count("SELECT min(start) FROM regions WHERE name IN ('omp_target_emi', 'omp_target')");
         assert!(run.count("SELECT max(end) FROM regions WHERE name = 'image load'") <= first_construct);
         assert_eq!(run.stderr.contains("OMP_TOOL disables it"), tool == "disabled");
     }
@@ -129,7 +129,7 @@ fn without_the_preload_lines_come_from_ompt_and_symbols() {
 fn a_region_that_falls_back_to_the_host_is_told() {
     let program = shapes(&["-g"]);
     let run = node().job(&[program.name()]).env("ROCR_VISIBLE_DEVICES", "").profile();
-    let report = run.says(&["4 target regions ran on the host", "No kernel or copy reached a GPU"]).report();
+    let report = run.says(&["4 target regions ran on the host", "no kernel and no copy"]).report();
     assert_eq!(sites(&report, &KEYS), expected_sites(&program));
 }
 

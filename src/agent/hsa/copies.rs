@@ -10,19 +10,22 @@ use super::{
 use crate::{
     agent::{construct, thread::Thread},
     journal::record::{self, UNKNOWN},
-    sys::{bindings::*, os},
+    sys::{bindings::*, control::Layers, os},
 };
 use std::{ffi::c_void, sync::LazyLock};
 
 pub fn hook(tables: &Tables) {
     hooks!(tables,
-        copy => hsa_amd_memory_async_copy,
-        copy_on_engine => hsa_amd_memory_async_copy_on_engine,
-        copy_rectangle => hsa_amd_memory_async_copy_rect,
-        blocking_copy => hsa_memory_copy,
-        fill => hsa_amd_memory_fill,
-        set_profiling => hsa_amd_profiling_async_copy_enable,
+    copy => hsa_amd_memory_async_copy,
+    copy_on_engine => hsa_amd_memory_async_copy_on_engine,
+    copy_rectangle => hsa_amd_memory_async_copy_rect,
+    blocking_copy => hsa_memory_copy,
+    fill => hsa_amd_memory_fill,
     );
+}
+
+pub fn keep_profiling_on(tables: &Tables) {
+    hooks!(tables, set_profiling => hsa_amd_profiling_async_copy_enable);
     // SAFETY: the runtime is loaded.
     unsafe { set_profiling(true) };
 }
@@ -41,8 +44,11 @@ struct Extent {
     bytes: u64,
 }
 
-/// Describes a transfer as it is about to be submitted. It is journalled only if the runtime accepts it.
+/// Describes a transfer as it is about to be submitted. It is journalled only if the runtime accepts it, and has an id.
 fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::Transfer {
+    if !thread.session.gate.admits(Layers::COPIES) {
+        return record::Transfer::default();
+    }
     let destination = runtime.owners.owner(runtime, extent.to);
     let source = extent.from.map(|from| runtime.owners.owner(runtime, from));
     let on_globals = !destination.is_allocated || source.is_some_and(|source| !source.is_allocated);
@@ -51,7 +57,7 @@ fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::T
     let context = thread.context;
     record::Transfer {
         id: thread.new_id(),
-        parent: context.range,
+        parent: thread.issuer(),
         source: extent.from.unwrap_or(0),
         destination: extent.to,
         bytes: extent.bytes,
@@ -91,7 +97,7 @@ fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, 
         if status != HSA_STATUS_SUCCESS {
             return timing.map_or((), |(reservation, _): (Reservation, _)| reservation.cancel());
         }
-        thread.write(&transfer);
+        thread.write_if(transfer.id != 0, &transfer);
         match timing {
             Some((reservation, device)) => {
                 reservation.arm(thread, Operation { id: transfer.id, is_copy: true, device, submitted: transfer.time });
@@ -106,7 +112,7 @@ fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, 
 fn blocking(extent: Extent, run: impl FnOnce() -> u32) -> u32 {
     let transfer = with_runtime(|runtime, thread| describe(runtime, thread, extent));
     let (start, status, end) = (os::now(), run(), os::now());
-    if let Some(transfer) = transfer.filter(|_| status == HSA_STATUS_SUCCESS) {
+    if let Some(transfer) = transfer.filter(|transfer| transfer.id != 0 && status == HSA_STATUS_SUCCESS) {
         with_runtime(|_, thread| {
             thread.write(&record::Transfer { time: start, ..transfer });
             journal_done(thread, transfer.id, Times::Host([start, end]), 0);

@@ -8,6 +8,7 @@ use crate::{
     journal::{record, writer::Journal},
     sys::bindings::*,
 };
+use std::fs;
 
 pub struct Device {
     pub agent: hsa_agent_t,
@@ -18,14 +19,41 @@ pub struct Device {
     pools: Vec<hsa_amd_memory_pool_t>,
 }
 
+/// What the driver lists for a node. The runtime's number leaves out the nodes that cgroups hide, so the driver's is the
+/// first from there on that has the `wanted` properties.
+fn driver_properties(node: u32, wanted: &[(&str, u32)]) -> Option<String> {
+    let folder = |node: u32| format!("/sys/devices/virtual/kfd/kfd/topology/nodes/{node}");
+    (node..).take_while(|&node| fs::read_dir(folder(node)).is_ok()).find_map(|node| {
+        let read = |file: &str| fs::read_to_string(format!("{}/{file}", folder(node))).ok();
+        let listed = read("properties")?;
+        let is_it = wanted.iter().all(|(name, value)| listed.lines().any(|line| line == format!("{name} {value}")));
+        is_it.then(|| format!("{listed}node_id {node}\ngpu_id {}\n", read("gpu_id").unwrap_or_default().trim()))
+    })
+}
+
 impl Device {
     fn describe(agent: hsa_agent_t, journal: &Journal) -> Self {
-        // SAFETY: each attribute is asked for with room for its type: 64 characters, or at most a `u32`.
+        // SAFETY: each attribute is asked for with room for its type: 64 characters, three sizes, or a `u32`.
         let ask = |attribute: u32| move |answer| unsafe { next!(hsa_agent_get_info_fn)(agent, attribute, answer) };
         let number = |attribute| answer::<u32>(ask(attribute));
         let text = |attribute| journal.define_text(&text_answer(64, ask(attribute)));
         let node = number(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID);
         let is_gpu = number(HSA_AGENT_INFO_DEVICE) == HSA_DEVICE_TYPE_GPU;
+        let ([x, y, z], grid) = (
+            answer::<[u16; 3]>(ask(HSA_AGENT_INFO_WORKGROUP_MAX_DIM)),
+            answer::<[u32; 3]>(ask(HSA_AGENT_INFO_GRID_MAX_DIM)),
+        );
+        let limits = format!(
+            "workgroup_max_size {}\nworkgroup_max_dim_x {x}\nworkgroup_max_dim_y {y}\nworkgroup_max_dim_z {z}\n\
+             grid_max_size {}\ngrid_max_dim_x {}\ngrid_max_dim_y {}\ngrid_max_dim_z {}\n",
+            number(HSA_AGENT_INFO_WORKGROUP_MAX_SIZE),
+            number(HSA_AGENT_INFO_GRID_MAX_SIZE),
+            grid[0],
+            grid[1],
+            grid[2]
+        );
+        let pci = [("domain", number(HSA_AMD_AGENT_INFO_DOMAIN)), ("location_id", number(HSA_AMD_AGENT_INFO_BDFID))];
+        let properties = driver_properties(node, if is_gpu { &pci } else { &[] }).unwrap_or_default() + &limits;
         journal.define(&record::Agent {
             node,
             is_gpu: is_gpu.into(),
@@ -33,12 +61,12 @@ impl Device {
             product: text(HSA_AMD_AGENT_INFO_PRODUCT_NAME),
             vendor: text(HSA_AGENT_INFO_VENDOR_NAME),
             uuid: text(HSA_AMD_AGENT_INFO_UUID),
-            pci_domain: number(HSA_AMD_AGENT_INFO_DOMAIN),
-            pci_location: number(HSA_AMD_AGENT_INFO_BDFID),
+            pci_domain: pci[0].1,
+            pci_location: pci[1].1,
             pci_device: number(HSA_AMD_AGENT_INFO_CHIP_ID),
             compute_units: number(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT),
             wave_size: number(HSA_AGENT_INFO_WAVEFRONT_SIZE),
-            unused: 0,
+            properties: journal.define_text(properties.as_bytes()),
         });
         let mut pools = Vec::new();
         // SAFETY: `collect` is given its list.

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     agent::thread::Thread,
     journal::record::{self, memory::*},
-    sys::{bindings::*, os},
+    sys::{bindings::*, control::Layers, os},
 };
 use std::{collections::BTreeMap, ffi::c_void, ptr::null_mut, sync::RwLock};
 
@@ -66,9 +66,24 @@ pub fn hook(tables: &Tables) {
 }
 
 fn journal(thread: &mut Thread, time: u64, address: u64, Block { bytes, node }: Block, flags: u32) {
+    if !thread.session.gate.admits(Layers::ALLOCATIONS) {
+        return;
+    }
     let (end, id, context) = (os::now(), thread.new_id(), thread.context);
-    let (parent, site, variable) = (context.range, context.site, context.variable);
-    thread.write(&record::Memory { time, end, id, parent, address, bytes, site, node, flags, variable });
+    let (parent, site, variable) = (thread.issuer(), context.site, context.variable);
+    thread.write(&record::Memory {
+        time,
+        end,
+        id,
+        parent,
+        address,
+        bytes,
+        site,
+        node,
+        flags,
+        variable,
+        ..Default::default()
+    });
 }
 
 /// # Safety

@@ -1,11 +1,13 @@
 //! The HSA tool: hooks in ROCr's tables, from `hsa_init` to the last `hsa_shut_down`.
 
+mod api_trace;
 mod clocks;
 mod copies;
 mod devices;
 mod executables;
 mod memory;
 mod queues;
+mod scratch;
 mod signals;
 mod slot;
 mod table;
@@ -15,7 +17,7 @@ mod untraced;
 pub use slot::Ticket;
 
 use super::{enter, session, thread::Thread};
-use crate::sys::bindings::HsaApiTable;
+use crate::sys::{bindings::HsaApiTable, control::Layers};
 use slot::Look;
 use std::sync::{
     Mutex, Once,
@@ -83,6 +85,11 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
         for install in [signals::hook, queues::hook, copies::hook, memory::hook, executables::hook, untraced::hook] {
             install(&tables);
         }
+        if thread.session.gate.traces(Layers::COPIES) {
+            copies::keep_profiling_on(&tables);
+        }
+        scratch::hook(&tables, thread.session);
+        api_trace::hook(&tables, thread.session);
         // Registered after ROCr was loaded, this runs before ROCr's destructors.
         static AT_EXIT: Once = Once::new();
         // SAFETY: the handler stays loaded.

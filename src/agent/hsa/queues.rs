@@ -12,7 +12,7 @@ use super::{
 use crate::{
     agent::{address_map::AddressMap, construct, thread::Thread},
     journal::record::{self, SITE_STARTUP, range},
-    sys::{bindings::*, os},
+    sys::{bindings::*, control::Layers, os},
 };
 use std::{
     cell::UnsafeCell,
@@ -77,7 +77,7 @@ impl Queue {
         let signal = packet.completion_signal;
         let unjournalled = Operation { id: 0, is_copy: false, device: self.device, submitted: 0 };
         match (u32::from(packet.header & 0xff), u32::from(packet.setup & 0xff)) {
-            (HSA_PACKET_TYPE_KERNEL_DISPATCH, _) => {
+            (HSA_PACKET_TYPE_KERNEL_DISPATCH, _) if thread.session.gate.admits(Layers::KERNELS) => {
                 let reservation = self.find_signal(runtime, thread, output);
                 let operation = self.journal_dispatch(runtime, thread, index, &packet);
                 if reservation.is_none() {
@@ -94,7 +94,7 @@ impl Queue {
                 }
                 throttle.count(None);
             }
-            // Barriers stamp their signals too.
+            // Barriers, and kernels that are not recorded, stamp their signals too.
             _ => {
                 let reserved = (signal.handle != 0).then(|| runtime.signals.slot(signal).reserve(runtime, thread));
                 throttle.count(reserved.flatten().and_then(|reservation| reservation.arm(thread, unjournalled)));
@@ -136,7 +136,7 @@ impl Queue {
             if is_noted && author.range.load(Relaxed) != before {
                 (author.range.load(Relaxed), author.site.load(Relaxed), thread.tid)
             } else {
-                (thread.context.range, thread.context.site, thread.tid)
+                (thread.issuer(), thread.context.site, thread.tid)
             }
         };
         let (id, time) = (thread.new_id(), os::now());
@@ -219,6 +219,9 @@ unsafe extern "C" fn create(
     created: *mut *mut c_void,
 ) -> hsa_status_t {
     let plan = |runtime: &'static Runtime, thread: &mut Thread| {
+        if !thread.session.gate.traces(Layers::KERNELS | Layers::SCRATCH) {
+            return None;
+        }
         if kind == HSA_QUEUE_TYPE_COOPERATIVE {
             thread.session.note("Kernels on a cooperative queue are missing, since ROCr shares that queue internally.");
             return None;
@@ -277,15 +280,22 @@ unsafe fn register(
 
 unsafe extern "C" fn destroy(handle: *mut c_void) -> hsa_status_t {
     let entry = runtime().and_then(|runtime| runtime.queues.0.get(handle as u64));
-    let queue = entry.map_or(std::ptr::null_mut(), |entry| entry.swap(std::ptr::null_mut(), AcqRel));
+    let queue = entry.map_or(std::ptr::null_mut(), |entry| entry.load(Acquire));
     // SAFETY: the program's own call, after which the handler is never called again.
     unsafe {
         let status = next!(hsa_queue_destroy_fn)(handle);
-        if status == HSA_STATUS_SUCCESS && !queue.is_null() {
+        if let Some(entry) = entry.filter(|_| status == HSA_STATUS_SUCCESS && !queue.is_null()) {
+            // A new queue may have the address already.
+            _ = entry.compare_exchange(queue, std::ptr::null_mut(), AcqRel, Relaxed);
             drop(Box::from_raw(queue));
         }
         status
     }
+}
+
+/// A live queue's id and node.
+pub fn identify(handle: *const c_void) -> Option<(u32, u32)> {
+    find(handle).map(|queue| (queue.id, queue.device.node))
 }
 
 /// Profiling stays on, whatever the program asks.

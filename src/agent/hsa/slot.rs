@@ -252,7 +252,7 @@ impl Slot {
         if !(dropped || valid.is_some() || (look == Look::Last && has_ended)) {
             return None;
         }
-        let times = match valid {
+        let times = match valid.filter(|_| operation.id != 0) {
             Some(ticks) if operation.device.is_gpu => Times::Ticks(ticks),
             Some(_) if look == Look::WithoutCalls => Times::Untimed,
             Some(system) => {
@@ -262,7 +262,7 @@ impl Slot {
             None => Times::Untimed,
         };
         let copy_times: &CopyTimes = &runtime.signals.copy_times;
-        let may_check = operation.is_copy && operation.device.is_gpu && look != Look::WithoutCalls;
+        let may_check = operation.id != 0 && operation.is_copy && operation.device.is_gpu && look != Look::WithoutCalls;
         let is_current = || self.armed().is_some() && self.id.load(Relaxed) == operation.id;
         Some(if may_check { copy_times.confirm(self.signal, operation, times, by_sdma, is_current) } else { times })
     }

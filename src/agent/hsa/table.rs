@@ -45,6 +45,9 @@ pub struct Tables {
     /// Each function's slot in this runtime, or null.
     slots: [*mut usize; FUNCTION_COUNT],
     amd_bytes: u32,
+    /// How many functions the runtime has beyond those that are known.
+    pub unknown_functions: usize,
+    root: *mut HsaApiTable,
 }
 
 impl Tables {
@@ -56,15 +59,21 @@ impl Tables {
         type Layout = fn(u32, u32) -> Option<Vec<&'static str>>;
         // SAFETY: every version's root starts with these two tables, and each has as many slots as its size says.
         unsafe {
-            let mut tables =
-                Self { slots: [std::ptr::null_mut(); FUNCTION_COUNT], amd_bytes: (*(*root).amd_ext_).minor_id };
+            let mut tables = Self {
+                slots: [std::ptr::null_mut(); FUNCTION_COUNT],
+                amd_bytes: (*(*root).amd_ext_).minor_id,
+                unknown_functions: 0,
+                root,
+            };
             for (title, table, layout) in
                 [("core", (*root).core_, slots::core as Layout), ("AMD", (*root).amd_ext_, slots::amd)]
             {
                 let ApiTableVersion { major_id, minor_id: bytes, .. } = *table;
                 let unknown =
                     || format!("its {title} table, of version {major_id} and {bytes} bytes, has a new layout");
-                for (slot, name) in layout(major_id, bytes).ok_or_else(unknown)?.into_iter().enumerate() {
+                let names = layout(major_id, bytes).ok_or_else(unknown)?;
+                tables.unknown_functions += slots::slot_count(bytes) - names.len();
+                for (slot, name) in names.into_iter().enumerate() {
                     tables.slots[slots::function(name)] = table.add(1).cast::<usize>().add(slot);
                 }
             }
@@ -79,11 +88,20 @@ impl Tables {
         self.amd_bytes > slots::AMD_BYTES_IN_7_0
     }
 
-    /// Does nothing if this runtime lacks the function.
-    pub fn hook(&self, function: usize, hook: *const c_void) {
+    /// Returns what the slot held. Does nothing if this runtime lacks the function.
+    pub fn hook(&self, function: usize, hook: *const c_void) -> usize {
         // SAFETY: the slot is in a table that the runtime lets its tools change while they load.
-        if let Some(slot) = unsafe { self.slots[function].as_mut() }.filter(|slot| **slot != 0) {
-            *slot = hook as usize;
+        let slot = unsafe { self.slots[function].as_mut() }.filter(|slot| **slot != 0);
+        slot.map_or(0, |slot| std::mem::replace(slot, hook as usize))
+    }
+
+    /// The first of the tools table's six slots for scratch events.
+    pub fn scratch_slots(&self) -> Option<*mut usize> {
+        // SAFETY: the pointer to the table is read only where the root is long enough to have it.
+        unsafe {
+            let is_there = (*self.root).version.minor_id as usize >= size_of::<HsaApiTable>();
+            let tools = is_there.then(|| (*self.root).tools_).filter(|tools| !tools.is_null())?;
+            ((*tools).major_id == 1 && slots::slot_count((*tools).minor_id) >= 6).then(|| tools.add(1).cast())
         }
     }
 }

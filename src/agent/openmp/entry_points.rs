@@ -1,13 +1,12 @@
 //! Stands in front of libomptarget's entry points, to which the compiler passes source lines and variable names.
 
-use super::{
-    items::{Arrays, Items},
-    next_library::NextFunction,
-};
+use super::items::{Arrays, Items};
 use crate::{
     agent::{
         construct::{self, Seen},
-        enter, session,
+        enter,
+        next_library::NextFunction,
+        session,
         sites::Place,
         thread::Thread,
     },
@@ -197,7 +196,7 @@ impl Entry {
                 enter(|thread| {
                     let was_launched = description.construct & KIND_MASK == TARGET && !on_host;
                     if was_launched && thread.calls.last().is_some_and(|call| !call.announced) {
-                        super::ompt::explain_silence(thread.session);
+                        super::tool::explain_silence(thread.session);
                     }
                     construct::end(thread, if on_host { end::ON_HOST } else { 0 }, handle);
                 });

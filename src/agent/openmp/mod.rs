@@ -1,8 +1,9 @@
-//! OpenMP offload, seen at libomptarget's entry points and refined through OMPT.
+//! OpenMP: offload as seen at libomptarget's entry points and refined through OMPT, and OMPT's host side.
 
 mod entry_points;
+mod host;
 mod items;
-mod next_library;
-mod ompt;
+mod target;
+mod tool;
 
-pub use items::Items;
+pub use {items::Items, tool::absence};

@@ -17,7 +17,7 @@ CREATE TABLE hsaprof_agent (
     id INTEGER PRIMARY KEY, -- rocpd_info_agent
     uuid TEXT,
     pci_address TEXT,
-    physical_index INTEGER
+    visible_index INTEGER
 );
 
 CREATE TABLE hsaprof_site (
@@ -46,7 +46,7 @@ CREATE TABLE hsaprof_event (
     status TEXT, -- 'untimed' or 'unfinished'
     submitted BIGINT,
     shift BIGINT, -- added to its times to remove skew
-    kind TEXT, -- what a construct's call or a data operation did
+    kind TEXT, -- what a construct's call, an operation of one, or a step of start-up did
     host_ns BIGINT,
     device INTEGER,
     bytes INTEGER,

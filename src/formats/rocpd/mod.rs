@@ -13,6 +13,8 @@ pub const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The version of the `hsaprof_*` tables.
 const FORMAT: u32 = 1;
 const ROCPD_SCHEMA: u32 = 3;
+/// An argument's id is its event's times this, plus its position, so that it is found without an index.
+const ARGUMENT_IDS: i64 = 256;
 
 /// SQLite's integers are signed. An address or a hash keeps its bits.
 fn signed(value: u64) -> i64 {

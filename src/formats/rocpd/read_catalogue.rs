@@ -1,17 +1,21 @@
 //! Reads one process's catalogue from a database.
 
-use crate::{symbols::descriptor::Registers, trace::*};
+use super::reader::Tables;
+use crate::{formats::agent_properties, symbols::descriptor::Registers, trace::*};
 use anyhow::{Context, Result};
-use rusqlite::{Connection, Row};
+use rusqlite::Row;
 use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
 
 /// A catalogue, and the way from the database's ids to its own.
 pub struct Stored {
     pub catalogue: Catalogue,
+    /// The row of the process.
+    pub pid: i64,
     pub events: RangeInclusive<i64>,
     pub threads: FxHashMap<i64, u32>,
     pub queues: FxHashMap<i64, u32>,
+    pub streams: FxHashMap<i64, u32>,
     pub agents: FxHashMap<i64, AgentId>,
     pub kernels: FxHashMap<i64, KernelId>,
     pub sites: FxHashMap<i64, SiteId>,
@@ -33,7 +37,7 @@ fn or_default<T: Default + rusqlite::types::FromSql>(row: &Row, column: &str) ->
 
 /// Reads the process's rows of a table, and maps their ids to what `read` gives.
 fn by_id<T>(
-    database: &Connection,
+    database: &Tables,
     sql: &str,
     pid: i64,
     mut read: impl FnMut(&Row) -> Result<T>,
@@ -42,38 +46,48 @@ fn by_id<T>(
 }
 
 /// The rows of the processes, in the order in which they were written.
-pub fn processes(database: &Connection) -> Result<Vec<i64>> {
-    let mut statement = database.prepare("SELECT id FROM hsaprof_process ORDER BY first_event, last_event")?;
-    Ok(statement.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+pub fn processes(database: &Tables) -> Result<Vec<i64>> {
+    let sql = "SELECT id FROM rocpd_info_process$ LEFT JOIN hsaprof_process x USING (id) ORDER BY x.first_event, x.last_event, id";
+    Ok(database.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }
 
-pub fn read(database: &Connection, pid: i64) -> Result<Stored> {
-    let sql = "SELECT p.*, x.*, n.hostname, n.machine_id, n.release, n.version FROM rocpd_info_process p
-        JOIN hsaprof_process x USING (id) LEFT JOIN rocpd_info_node n ON n.id = p.nid WHERE p.id = ?";
-    let (mut catalogue, events) = database.query_row_and_then(sql, [pid], |row| {
-        let notes = serde_json::from_str(&row.get::<_, String>("notes")?)?;
-        anyhow::Ok((
-            Catalogue { process: process(row)?, notes, ..Catalogue::default() },
-            row.get("first_event")?..=row.get("last_event")?,
-        ))
-    })?;
+/// A queue's or a stream's number is in its name, since its id depends on the processes before it.
+fn lane_number(row: &Row) -> Result<u32> {
+    let name: String = or_default(row, "name")?;
+    let number = if name.starts_with("Default") {
+        Some(0)
+    } else {
+        name.rsplit(' ').next().and_then(|number| number.parse().ok())
+    };
+    Ok(number.unwrap_or(row.get::<_, i64>("id")? as u32))
+}
+
+pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
+    let sql = "SELECT p.*, x.*, n.hostname, n.machine_id, n.release, n.version FROM rocpd_info_process$ p
+        LEFT JOIN hsaprof_process x USING (id) LEFT JOIN rocpd_info_node$ n ON n.id = p.nid WHERE p.id = ?";
+    let mut statement = database.prepare(sql)?;
+    let mut rows = statement.query([pid])?;
+    let row = rows.next()?.context("a process has vanished")?;
+    let notes = row
+        .get::<_, Option<String>>("notes")?
+        .map(|notes| serde_json::from_str(&notes))
+        .transpose()?
+        .unwrap_or_default();
+    let mut catalogue = Catalogue { process: process(row)?, notes, ..Catalogue::default() };
+    let events = or_default(row, "first_event")?..=row.get::<_, Option<i64>>("last_event")?.unwrap_or(i64::MAX);
     let of_process = |table: &str| format!("SELECT * FROM {table} WHERE pid = ? ORDER BY id");
 
-    let threads = by_id(database, &of_process("rocpd_info_thread"), pid, |row| {
+    let threads = by_id(database, &of_process("rocpd_info_thread$"), pid, |row| {
         let tid = row.get("tid")?;
         catalogue.threads.insert(tid, or_default(row, "name")?);
         Ok(tid)
     })?;
-    let queues = by_id(database, &of_process("rocpd_info_queue"), pid, |row| {
-        Ok(or_default::<String>(row, "name")?
-            .strip_prefix("Queue ")
-            .and_then(|number| number.parse().ok())
-            .unwrap_or(0))
-    })?;
-    let sql = "SELECT a.*, x.uuid AS gpu_uuid, x.pci_address, x.physical_index FROM rocpd_info_agent a
+    let queues = by_id(database, &of_process("rocpd_info_queue$"), pid, lane_number)?;
+    let streams = by_id(database, &of_process("rocpd_info_stream$"), pid, lane_number)?;
+    let sql = "SELECT a.*, x.uuid AS gpu_uuid, x.pci_address, x.visible_index FROM rocpd_info_agent$ a
         LEFT JOIN hsaprof_agent x USING (id) WHERE a.pid = ? ORDER BY a.id";
     let agents = by_id(database, sql, pid, |row| Ok(catalogue.add_agent(agent(row)?)))?;
-    let code_objects = by_id(database, &of_process("rocpd_info_code_object"), pid, |row| {
+    let code_objects = by_id(database, &of_process("rocpd_info_code_object$"), pid, |row| {
         Ok(catalogue.add_code_object(CodeObject {
             agent: row.get::<_, Option<i64>>("agent_id")?.and_then(|id| agents.get(&id).copied()),
             uri: or_default(row, "uri")?,
@@ -82,13 +96,16 @@ pub fn read(database: &Connection, pid: i64) -> Result<Stored> {
             load_delta: or_default(row, "load_delta")?,
         }))
     })?;
-    let kernels = by_id(database, &of_process("rocpd_info_kernel_symbol"), pid, |row| {
+    let kernels = by_id(database, &of_process("rocpd_info_kernel_symbol$"), pid, |row| {
         Ok(catalogue.add_kernel(kernel(row, code_objects.get(&row.get("code_object_id")?).copied())?))
     })?;
     let sites = by_id(database, &of_process("hsaprof_site"), pid, |row| Ok(catalogue.add_site(site(row)?)))?;
     let variables =
         by_id(database, &of_process("hsaprof_variable"), pid, |row| Ok(catalogue.add_variable(row.get("name")?)))?;
-    Ok(Stored { catalogue, events, threads, queues, agents, kernels, sites, variables })
+    if database.prepare("SELECT 1 FROM rocpd_pmc_event$")?.exists([])? {
+        catalogue.note("The database's counters are not read.");
+    }
+    Ok(Stored { catalogue, pid, events, threads, queues, streams, agents, kernels, sites, variables })
 }
 
 fn process(row: &Row) -> Result<Process> {
@@ -104,28 +121,25 @@ fn process(row: &Row) -> Result<Process> {
         start: unsigned(row, "start")?.unwrap_or(0),
         end: unsigned(row, "end")?.unwrap_or(0),
         wall_start: unsigned(row, "wall_start")?,
-        complete: row.get("complete")?,
+        complete: row.get::<_, Option<bool>>("complete")?.unwrap_or(true),
         lost: unsigned(row, "lost")?.unwrap_or(0),
     })
 }
 
 fn agent(row: &Row) -> Result<Agent> {
     let more: serde_json::Value = serde_json::from_str(&or_default::<String>(row, "extdata")?).unwrap_or_default();
-    let number = |key: &str| more[key].as_u64().unwrap_or(0) as u32;
     Ok(Agent {
         is_gpu: or_default::<String>(row, "type")? == "GPU",
         node: or_default(row, "absolute_index")?,
-        visible_index: or_default(row, "logical_index")?,
-        type_index: or_default(row, "type_index")?,
-        physical_index: row.get("physical_index")?,
+        logical_index: or_default(row, "logical_index")?,
+        type_index: row.get("type_index")?,
+        visible_index: row.get("visible_index")?,
         name: or_default(row, "name")?,
         product: or_default(row, "product_name")?,
         vendor: or_default(row, "vendor_name")?,
         uuid: row.get("gpu_uuid")?,
         pci_address: row.get("pci_address")?,
-        pci_device: unsigned(row, "uuid")?.unwrap_or(0) as u32,
-        compute_units: number("cu_count"),
-        wave_size: number("wave_front_size"),
+        properties: agent_properties::from_json(&more).properties,
     })
 }
 

@@ -1,80 +1,104 @@
-//! Reads one process's events from a database, by merging its tables in the order in which they were written.
+//! Reads one process's events from a database, by merging its tables.
 
-use super::read_catalogue::{Stored, named};
-use crate::trace::*;
+use super::{
+    ARGUMENT_IDS,
+    read_catalogue::{Stored, named},
+    reader::Tables,
+};
+use crate::{formats::import, trace::*};
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, Row, Rows, Statement, types::FromSql};
+use rusqlite::{Row, Rows, Statement, types::FromSql};
 use rustc_hash::FxHashMap;
+use serde_json::Value;
+use std::cmp::Reverse;
 
 /// Each query starts with these columns, and [`Fields`] reads them in turn.
 const COMMON: &str =
     "t.id, e.stack_id, e.parent_stack_id, x.site_id, x.variable_id, x.role, x.status, x.submitted, x.shift";
-const KERNEL: &str = "t.tid, t.start, t.\"end\", t.kernel_id, t.agent_id, t.queue_id, t.grid_size_x, t.grid_size_y, \
-    t.grid_size_z, t.workgroup_size_x, t.workgroup_size_y, t.workgroup_size_z, t.group_segment_size, t.private_segment_size";
-const COPY: &str = "t.tid, t.start, t.\"end\", t.src_agent_id, t.src_address, t.dst_agent_id, t.dst_address, t.size";
+const KERNEL: &str = "t.kernel_id, t.agent_id, t.queue_id, t.stream_id, t.dispatch_id,
+    (SELECT string FROM rocpd_string$ WHERE id = t.region_name_id), t.grid_size_x, t.grid_size_y, t.grid_size_z,
+    t.workgroup_size_x, t.workgroup_size_y, t.workgroup_size_z, t.group_segment_size, t.private_segment_size";
+const COPY: &str = "t.src_agent_id, t.src_address, t.dst_agent_id, t.dst_address, t.size, t.stream_id";
+const LABEL: &str = "(SELECT string FROM rocpd_string$ WHERE id = e.category_id),
+    (SELECT string FROM rocpd_string$ WHERE id = t.name_id), e.extdata, ARGUMENTS";
+const CONSTRUCT: &str = "x.kind, x.host_ns, x.device, x.bytes, x.src_device, x.src_address, x.dst_address";
+/// An instant has its thread and its name from its track.
+const SAMPLES: &str = "(SELECT s.id, s.event_id, s.timestamp AS start, s.timestamp AS \"end\", k.pid, k.tid, k.name_id
+    FROM rocpd_sample$ s LEFT JOIN rocpd_track$ k ON k.id = s.track_id)";
 
 type Reader = fn(&mut Fields, &Common) -> Result<Detail>;
 
-/// A table, the joins that it needs, and its columns, which start with the thread, the start and the end.
-const QUERIES: [(&str, &str, &str, Reader); 7] = [
+/// A table's name, where its rows come from, and its own columns.
+const QUERIES: [(&str, &str, &[&str], Reader); 7] = [
+    ("rocpd_region", "rocpd_region$", &[CONSTRUCT, LABEL], range),
+    ("rocpd_sample", SAMPLES, &[LABEL], |fields, _| label(fields).map(Detail::Instant)),
+    ("rocpd_kernel_dispatch", "rocpd_kernel_dispatch$", &[KERNEL], launch),
+    ("rocpd_memory_copy", "rocpd_memory_copy$", &[COPY], transfer),
     (
-        "rocpd_region",
-        "LEFT JOIN rocpd_string n ON n.id = t.name_id",
-        "t.tid, t.start, t.\"end\", n.string, x.kind, x.host_ns, x.device, x.bytes, x.src_device, x.src_address, x.dst_address",
-        range,
+        "rocpd_memory_allocate",
+        "rocpd_memory_allocate$",
+        &["t.type, t.level, t.agent_id, t.address, t.size, t.queue_id, t.extdata"],
+        memory,
     ),
-    (
-        "rocpd_sample",
-        "LEFT JOIN rocpd_track k ON k.id = t.track_id LEFT JOIN rocpd_string n ON n.id = k.name_id",
-        "k.tid, t.timestamp, t.timestamp, n.string, x.device, x.bytes",
-        instant,
-    ),
-    ("rocpd_kernel_dispatch", "", KERNEL, launch),
-    ("hsaprof_untimed_kernel", "", KERNEL, launch),
-    ("rocpd_memory_copy", "", COPY, transfer),
-    ("hsaprof_untimed_copy", "", COPY, transfer),
-    ("rocpd_memory_allocate", "", "t.tid, t.start, t.\"end\", t.type, t.level, t.agent_id, t.address, t.size", memory),
+    ("hsaprof_untimed_kernel", "hsaprof_untimed_kernel", &[KERNEL], launch),
+    ("hsaprof_untimed_copy", "hsaprof_untimed_copy", &[COPY], transfer),
 ];
 
-pub fn prepare(database: &Connection) -> Result<Vec<Statement<'_>>> {
-    let sql = |(table, joins, columns, _): &(&str, &str, &str, Reader)| {
+pub fn prepare<'a>(tables: &Tables<'a>) -> Result<Vec<Statement<'a>>> {
+    let list = "json_group_array(json_array(name, value) ORDER BY position)";
+    let sql = |(_, source, columns, _): &(&str, &str, &[&str], Reader)| {
+        // rocprofv3's table of arguments has no index, so it is grouped once.
+        let (arguments, join, filter) = if tables.are_ours {
+            let ids = format!("t.id * {ARGUMENT_IDS} AND (t.id + 1) * {ARGUMENT_IDS} - 1");
+            let lookup = format!("iif(x.kind IS NULL, (SELECT {list} FROM rocpd_arg$ WHERE id BETWEEN {ids}), NULL)");
+            (lookup, String::new(), "t.id BETWEEN ?1 AND ?2")
+        } else {
+            let join =
+                format!("LEFT JOIN (SELECT event_id, {list} AS list FROM rocpd_arg$ GROUP BY 1) a USING (event_id)");
+            ("a.list".into(), if columns.contains(&LABEL) { join } else { String::new() }, "t.pid BETWEEN ?1 AND ?2")
+        };
+        let order = if tables.need_sorting { "coalesce(x.submitted, t.start), t.\"end\" DESC, t.id" } else { "t.id" };
         format!(
-            "SELECT {COMMON}, {columns} FROM {table} t {joins} LEFT JOIN rocpd_event e ON e.id = t.event_id
-            LEFT JOIN hsaprof_event x ON x.id = t.id WHERE t.id BETWEEN ? AND ? ORDER BY t.id"
+            "SELECT {COMMON}, t.tid, t.start, t.\"end\", {} FROM {source} t {join}
+            LEFT JOIN rocpd_event$ e ON e.id = t.event_id LEFT JOIN hsaprof_event x ON x.id = t.id
+            WHERE {filter} ORDER BY {order}",
+            columns.join(", ").replace("ARGUMENTS", &arguments)
         )
     };
-    Ok(QUERIES.iter().map(|query| database.prepare(&sql(query))).collect::<Result<_, _>>()?)
+    let queries = QUERIES.iter().filter(|(table, ..)| tables.are_ours || table.starts_with("rocpd"));
+    Ok(queries.map(|query| tables.prepare(&sql(query))).collect::<Result<_, _>>()?)
 }
 
 pub struct Merge<'a> {
     stored: &'a Stored,
+    by_time: bool,
     /// For each query, its rows and the next of them.
     cursors: Vec<(Rows<'a>, Option<(i64, Event)>)>,
 }
 
-pub fn merge<'a>(statements: &'a mut [Statement], stored: &'a Stored) -> Result<Merge<'a>> {
-    let rows = statements
-        .iter_mut()
-        .map(|statement| Ok((statement.query([stored.events.start(), stored.events.end()])?, None)));
-    let mut merge = Merge { stored, cursors: rows.collect::<Result<_>>()? };
-    (0..QUERIES.len()).try_for_each(|query| merge.advance(query).map(drop))?;
+pub fn merge<'a>(statements: &'a mut [Statement], tables: &Tables, stored: &'a Stored) -> Result<Merge<'a>> {
+    let bounds = if tables.are_ours { [*stored.events.start(), *stored.events.end()] } else { [stored.pid; 2] };
+    let cursors = statements.iter_mut().map(|statement| Ok((statement.query(bounds)?, None))).collect::<Result<_>>()?;
+    let mut merge = Merge { stored, by_time: tables.need_sorting, cursors };
+    (0..merge.cursors.len()).try_for_each(|query| merge.advance(query).map(drop))?;
     Ok(merge)
 }
 
 impl Merge<'_> {
     /// Returns the event that was next.
-    fn advance(&mut self, query: usize) -> Result<Option<(i64, Event)>> {
+    fn advance(&mut self, query: usize) -> Result<Option<Event>> {
         let ((table, _, _, reader), (rows, next)) = (QUERIES[query], &mut self.cursors[query]);
         let read = |row: &Row| {
             let id: i64 = row.get(0)?;
             let event = event(&mut Fields { row, next: 1, stored: self.stored }, reader);
             anyhow::Ok((id, event.with_context(|| format!("row {id} of {table}"))?))
         };
-        Ok(std::mem::replace(next, rows.next()?.map(read).transpose()?))
+        Ok(std::mem::replace(next, rows.next()?.map(read).transpose()?).map(|(_, event)| event))
     }
 
-    pub fn next(&mut self) -> Result<Option<(i64, Event)>> {
-        let heads = self.cursors.iter().enumerate().filter_map(|(query, (_, next))| Some((next.as_ref()?.0, query)));
+    pub fn next(&mut self) -> Result<Option<Event>> {
+        let key = |(id, event): &(i64, Event)| (self.by_time.then(|| (event.time, Reverse(event.end()))), *id);
+        let heads = self.cursors.iter().enumerate().filter_map(|(query, (_, next))| Some((key(next.as_ref()?), query)));
         heads.min().map_or(Ok(None), |(_, query)| self.advance(query))
     }
 }
@@ -104,6 +128,11 @@ impl<'a> Fields<'a> {
         Ok(self.row.get_ref(self.next - 1)?.as_str_or_null()?)
     }
 
+    fn json(&mut self) -> Result<Value> {
+        let text = self.text()?.filter(|text| !["", "{}", "[]"].contains(text));
+        Ok(text.map(serde_json::from_str).transpose().context("its JSON is damaged")?.unwrap_or_default())
+    }
+
     fn optional<T: Copy>(&mut self, what: &str, known: &FxHashMap<i64, T>) -> Result<Option<T>> {
         let find = |id: i64| known.get(&id).copied().with_context(|| format!("its {what} {id} is not in the database"));
         self.get::<Option<i64>>()?.map(find).transpose()
@@ -111,6 +140,11 @@ impl<'a> Fields<'a> {
 
     fn required<T: Copy>(&mut self, what: &str, known: &FxHashMap<i64, T>) -> Result<T> {
         self.optional(what, known)?.with_context(|| format!("it has no {what}"))
+    }
+
+    /// The number of a thread, a queue or a stream. rocprofv3 uses that as the id, and may leave the row out.
+    fn numbered(&mut self, known: &FxHashMap<i64, u32>) -> Result<u32> {
+        Ok(self.get::<Option<i64>>()?.map_or(0, |id| known.get(&id).copied().unwrap_or(id as u32)))
     }
 }
 
@@ -133,43 +167,60 @@ fn event(fields: &mut Fields, detail: Reader) -> Result<Event> {
         variable: fields.optional("variable", &stored.variables)?,
         role: fields.text()?.map(named).transpose()?,
     };
-    let (is_unfinished, submitted) = (fields.text()? == Some("unfinished"), fields.unsigned()?);
-    let shift_ns = fields.get::<Option<i64>>()?.unwrap_or(0);
-    let (thread, span) = (fields.required("thread", &stored.threads)?, fields.unsigned()?.zip(fields.unsigned()?));
-    ensure!(span.is_none_or(|(start, end)| start <= end), "it ends before it starts");
-    let timing = match span {
-        Some((start, end)) => Timing::Timed { start, end, shift_ns },
-        None if is_unfinished => Timing::Unfinished,
-        None => Timing::Untimed,
+    let (is_unfinished, submitted, shift) =
+        (fields.text()? == Some("unfinished"), fields.unsigned()?, fields.get::<Option<i64>>()?);
+    let (thread, span) = (fields.numbered(&stored.threads)?, fields.unsigned()?.zip(fields.unsigned()?));
+    let timing = match (span, shift) {
+        (Some((start, end)), Some(shift_ns)) => Timing::Timed { start, end, shift_ns },
+        (Some((start, end)), None) => import::gpu_timing(start, end),
+        (None, _) if is_unfinished => Timing::Unfinished,
+        (None, _) => Timing::Untimed,
     };
     let (start, end) = span.unwrap_or_default();
     let detail = detail(fields, &Common { purpose, timing, is_unfinished, end })?;
-    Ok(Event { time: submitted.unwrap_or(start), thread, id, parent, origin, detail })
+    let event = Event { time: submitted.unwrap_or(start), thread, id, parent, origin, detail };
+    ensure!(event.interval().is_none_or(|(start, end)| start <= end), "it ends before it starts");
+    Ok(event)
+}
+
+fn label(fields: &mut Fields) -> Result<Label> {
+    let [category, name] = [fields.text()?, fields.text()?].map(|text| text.unwrap_or_default().to_owned());
+    let (message, listed) = (fields.json()?["message"].as_str().map(String::from), fields.json()?);
+    let argument =
+        |pair: &Value| (pair[0].as_str().unwrap_or_default().to_owned().into(), Argument::from_json(&pair[1]));
+    Ok(Label {
+        message,
+        arguments: listed.as_array().into_iter().flatten().map(argument).collect(),
+        ..Label::new(category, name)
+    })
 }
 
 fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
-    let (name, kind) = (fields.text()?.unwrap_or_default(), fields.text()?.unwrap_or_default());
-    let (host_ns, device) = (fields.number()?, fields.get::<Option<i32>>()?.unwrap_or(-1));
-    let kind = match name {
-        "omp_target_emi" => RangeKind::Construct(Call { phase: named(kind)?, host_ns, device: device.try_into().ok() }),
-        "omp_target_data_op_emi" => RangeKind::DataOp(DataOp {
-            operation: named(kind)?,
-            bytes: fields.number()?,
-            source_device: fields.get()?,
-            source: fields.number()?,
-            destination: fields.number()?,
+    let (kind, host_ns, device) = (fields.text()?, fields.number()?, fields.get::<Option<i32>>()?.unwrap_or(-1));
+    let (bytes, source_device, source, destination) =
+        (fields.number()?, fields.get::<Option<i32>>()?, fields.number()?, fields.number()?);
+    let label = label(fields)?;
+    let kind = match (kind, &*label.name) {
+        (None, _) => RangeKind::Labelled(label),
+        (Some(phase), name @ ("omp_target_emi" | "omp_target")) => RangeKind::Construct(Call {
+            phase: named(phase)?,
+            host_ns,
+            device: device.try_into().ok(),
+            is_announced: name != "omp_target",
+        }),
+        (Some(operation), "omp_target_data_op_emi") => RangeKind::DataOp(DataOp {
+            operation: named(operation)?,
+            source,
+            destination,
+            source_device: source_device.unwrap_or(-1),
             destination_device: device,
+            bytes,
             purpose: common.purpose,
         }),
-        "omp_target_submit_emi" => RangeKind::Submit,
-        step => RangeKind::Startup(named(step)?),
+        (Some(_), "omp_target_submit_emi") => RangeKind::Submit,
+        (Some(step), _) => RangeKind::Startup(named(step)?),
     };
     Ok(Detail::Range(Range { end: common.end, was_ended: !common.is_unfinished, kind }))
-}
-
-fn instant(fields: &mut Fields, _: &Common) -> Result<Detail> {
-    let callback = named(fields.text()?.unwrap_or_default())?;
-    Ok(Detail::Device(DeviceEvent { callback, device: fields.get()?, bytes: fields.number()? }))
 }
 
 fn launch(fields: &mut Fields, common: &Common) -> Result<Detail> {
@@ -177,7 +228,10 @@ fn launch(fields: &mut Fields, common: &Common) -> Result<Detail> {
     Ok(Detail::Launch(Launch {
         kernel: fields.required("kernel", &stored.kernels)?,
         agent: fields.required("agent", &stored.agents)?,
-        queue: fields.required("queue", &stored.queues)?,
+        queue: fields.numbered(&stored.queues)?,
+        stream: fields.numbered(&stored.streams)?,
+        dispatch: fields.unsigned()?,
+        region: fields.text()?.filter(|region| !region.is_empty()).map(String::from),
         grid: [fields.get()?, fields.get()?, fields.get()?],
         workgroup: [fields.get()?, fields.get()?, fields.get()?],
         lds_bytes: fields.number()? as u32,
@@ -187,26 +241,29 @@ fn launch(fields: &mut Fields, common: &Common) -> Result<Detail> {
 }
 
 fn transfer(fields: &mut Fields, common: &Common) -> Result<Detail> {
-    let agents = &fields.stored.agents;
-    let (source, address) = (fields.optional("agent", agents)?, fields.number()?);
+    let stored = fields.stored;
+    let (source, address) = (fields.optional("agent", &stored.agents)?, fields.number()?);
     Ok(Detail::Transfer(Transfer {
         source: source.map(|agent| Buffer { agent, address }),
-        destination: Buffer { agent: fields.required("agent", agents)?, address: fields.number()? },
+        destination: Buffer { agent: fields.required("agent", &stored.agents)?, address: fields.number()? },
         bytes: fields.number()?,
+        stream: fields.numbered(&stored.streams)?,
         purpose: common.purpose,
         timing: common.timing,
     }))
 }
 
 fn memory(fields: &mut Fields, common: &Common) -> Result<Detail> {
-    let agents = &fields.stored.agents;
+    let stored = fields.stored;
     Ok(Detail::Memory(Memory {
         end: common.end,
-        is_free: fields.text()? == Some("FREE"),
+        operation: named(fields.text()?.unwrap_or_default())?,
         level: named(fields.text()?.unwrap_or_default())?,
-        agent: fields.optional("agent", agents)?,
+        agent: fields.optional("agent", &stored.agents)?,
         address: fields.number()?,
         bytes: fields.number()?,
+        queue: fields.numbered(&stored.queues)?,
+        scratch_flags: fields.json()?["flags"].as_u64().unwrap_or(0) as u32,
         variable: common.purpose.variable,
     }))
 }

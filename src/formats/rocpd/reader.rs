@@ -1,61 +1,123 @@
-//! Opens a database for reading, and never changes it.
+//! Opens a database of hsaprof's or of rocprofv3's for reading, and never changes it.
 
-use super::{FORMAT, read_catalogue, read_events};
+use super::{FORMAT, ROCPD_SCHEMA, read_catalogue, read_events};
 use crate::trace::{Sink, Source};
-use anyhow::{Context, Result, bail, ensure};
-use rusqlite::{Connection, OpenFlags};
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, OpenFlags, Statement};
 use std::path::{Path, PathBuf};
 
 pub struct Database {
     path: PathBuf,
     connection: Connection,
+    /// A merged database has a set of tables for each trace.
+    suffixes: Vec<String>,
+    is_ours: bool,
+    sorts: bool,
+}
+
+/// One trace's tables.
+pub struct Tables<'a> {
+    connection: &'a Connection,
+    suffix: &'a str,
+    /// Whether hsaprof wrote them, so that an event has one id in all.
+    pub are_ours: bool,
+    /// Whether the order of their rows is not that of time.
+    pub need_sorting: bool,
+}
+
+impl<'a> Tables<'a> {
+    /// A `$` stands for the suffix.
+    pub fn prepare(&self, sql: &str) -> rusqlite::Result<Statement<'a>> {
+        self.connection.prepare(&sql.replace('$', self.suffix))
+    }
 }
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             // An absolute path is never taken for a URI. Without locks, it opens on any file system.
-            let connection = Connection::open_with_flags_and_vfs(
-                std::path::absolute(path)?,
-                OpenFlags::SQLITE_OPEN_READ_ONLY,
-                "unix-none",
-            )?;
-            check_version(&connection)?;
-            anyhow::Ok(Self { path: path.into(), connection })
+            let (whole, flags) = (std::path::absolute(path)?, OpenFlags::SQLITE_OPEN_READ_ONLY);
+            let connection = Connection::open_with_flags_and_vfs(whole, flags, "unix-none")?;
+            let is_ours = connection.table_exists(None, "hsaprof_metadata")?;
+            if is_ours {
+                let sql = "SELECT CAST(value AS INTEGER) FROM hsaprof_metadata WHERE tag = 'format'";
+                let format: u32 = connection.query_row(sql, [], |row| row.get(0))?;
+                ensure!(format <= FORMAT, "it is a database of format {format}, which needs a newer hsaprof");
+            } else {
+                // With empty tables of ours beside rocprofv3's, one set of queries serves both.
+                let (tables, _) = include_str!("hsaprof.sql").split_once("CREATE VIEW").unwrap_or_default();
+                connection.execute_batch(&tables.replace("CREATE TABLE", "CREATE TEMP TABLE"))?;
+            }
+            anyhow::Ok(Self {
+                path: path.into(),
+                suffixes: suffixes(&connection)?,
+                connection,
+                is_ours,
+                sorts: !is_ours,
+            })
         };
         open().with_context(|| format!("cannot read {}", path.display()))
     }
+
+    /// For a database that was not written in order of time.
+    pub fn in_order_of_time(self) -> Self {
+        Self { sorts: true, ..self }
+    }
+
+    fn replay_process(&self, tables: &Tables, row: i64, sink: &mut dyn Sink) -> Result<()> {
+        let unreadable = || format!("cannot read {}", self.path.display());
+        let stored = read_catalogue::read(tables, row).with_context(unreadable)?;
+        let mut statements = read_events::prepare(tables).with_context(unreadable)?;
+        let mut events = read_events::merge(&mut statements, tables, &stored).with_context(unreadable)?;
+        let (process, mut count) = (&stored.catalogue.process, 0u64);
+        let mut span = (if process.start == 0 { u64::MAX } else { process.start }, process.end);
+        while let Some(event) = events.next().with_context(unreadable)? {
+            sink.event(&stored.catalogue, &event)?;
+            if event.interval().is_some() {
+                span = (span.0.min(event.time), span.1.max(event.end()));
+            }
+            count += 1;
+            if count % 4096 == 0 {
+                sink.progress(event.time.saturating_sub(span.0) as f64 / span.1.saturating_sub(span.0).max(1) as f64);
+            }
+        }
+        let mut catalogue = stored.catalogue.clone();
+        (catalogue.process.start, catalogue.process.end) = (span.0.min(span.1), span.1);
+        sink.end(&catalogue)
+    }
 }
 
-fn check_version(connection: &Connection) -> Result<()> {
-    if !connection.table_exists(None, "hsaprof_metadata")? {
-        bail!("it is a SQLite database, but hsaprof did not write it");
+fn suffixes(connection: &Connection) -> Result<Vec<String>> {
+    let sql =
+        "SELECT substr(name, 15) FROM sqlite_schema WHERE type = 'table' AND name GLOB 'rocpd_metadata*' ORDER BY 1";
+    let suffixes: Vec<String> = connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    ensure!(!suffixes.is_empty(), "it is a SQLite database, but has no table rocpd_metadata as a trace does");
+    for suffix in &suffixes {
+        ensure!(
+            suffix.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+            "its table rocpd_metadata{suffix} has an odd name"
+        );
+        let sql = format!("SELECT max(CAST(value AS TEXT)) FROM rocpd_metadata{suffix} WHERE tag = 'schema_version'");
+        let version = connection.query_row(&sql, [], |row| row.get::<_, Option<String>>(0))?.unwrap_or("none".into());
+        let is_known = version.split('.').next() == Some(&ROCPD_SCHEMA.to_string());
+        ensure!(
+            is_known,
+            "its rocpd_metadata has the schema version {version}, and hsaprof reads version {ROCPD_SCHEMA}"
+        );
     }
-    let format: u32 = connection.query_row(
-        "SELECT CAST(value AS INTEGER) FROM hsaprof_metadata WHERE tag = 'format'",
-        [],
-        |row| row.get(0),
-    )?;
-    ensure!(format <= FORMAT, "it is a database of format {format}, which needs a newer hsaprof");
-    Ok(())
+    Ok(suffixes)
 }
 
 impl Source for Database {
     fn replay(&self, sink: &mut dyn Sink) -> Result<()> {
-        let unreadable = || format!("cannot read {}", self.path.display());
-        for row in read_catalogue::processes(&self.connection).with_context(unreadable)? {
-            let stored = read_catalogue::read(&self.connection, row).with_context(unreadable)?;
-            let mut statements = read_events::prepare(&self.connection).with_context(unreadable)?;
-            let mut events = read_events::merge(&mut statements, &stored).with_context(unreadable)?;
-            while let Some((id, event)) = events.next().with_context(unreadable)? {
-                sink.event(&stored.catalogue, &event)?;
-                if id % 4096 == 0 {
-                    sink.progress(
-                        (id - stored.events.start()) as f64 / (stored.events.end() - stored.events.start() + 1) as f64,
-                    );
-                }
+        for suffix in &self.suffixes {
+            let tables =
+                Tables { connection: &self.connection, suffix, are_ours: self.is_ours, need_sorting: self.sorts };
+            for row in
+                read_catalogue::processes(&tables).with_context(|| format!("cannot read {}", self.path.display()))?
+            {
+                self.replay_process(&tables, row, sink)?;
             }
-            sink.end(&stored.catalogue)?;
         }
         Ok(())
     }

@@ -1,10 +1,7 @@
 //! The rows of a process's catalogue. Each process's ids follow those of the processes before it.
 
 use super::{signed, writer::Output};
-use crate::{
-    symbols::{demangle, kernel_name},
-    trace::*,
-};
+use crate::{formats::agent_properties, symbols::kernel_name, trace::*};
 use rusqlite::{Result, params};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
@@ -39,6 +36,7 @@ struct Current {
     threads: FxHashMap<u32, i64>,
     tracks: FxHashMap<(i64, i64), i64>,
     queues: BTreeSet<u32>,
+    streams: BTreeSet<u32>,
     last_stack_id: i64,
 }
 
@@ -64,15 +62,11 @@ impl Rows {
         self.bases.variable + id.0 as i64 + 1
     }
 
-    /// Each process has one stream, since HSA has none.
-    pub fn stream(&self) -> i64 {
-        self.bases.stream
-    }
-
-    /// Queue 0 stands for none.
-    pub fn queue(&mut self, number: u32) -> i64 {
-        self.current.queues.insert(number);
-        self.bases.queue + i64::from(number)
+    /// The rows of a queue and a stream. Number 0 stands for none.
+    pub fn lanes(&mut self, queue: u32, stream: u32) -> (i64, i64) {
+        self.current.queues.insert(queue);
+        self.current.streams.insert(stream);
+        (self.bases.queue + i64::from(queue), self.bases.stream + i64::from(stream))
     }
 
     pub fn stack_id(&mut self, id: u64) -> i64 {
@@ -113,7 +107,7 @@ impl Rows {
         Ok(track)
     }
 
-    pub fn finish(&mut self, output: &Output, catalogue: &Catalogue, last_event: i64) -> Result<()> {
+    pub fn finish(&mut self, output: &Output, catalogue: &Catalogue, last_event: i64, naming: Naming) -> Result<()> {
         let process = &catalogue.process;
         let (nid, pid, first_event) = self.process(output, process, last_event + 1)?;
         let (start, end, notes) = (signed(process.start), signed(process.end), json!(catalogue.notes).to_string());
@@ -140,29 +134,25 @@ impl Rows {
             let values = params![id, nid, process.parent_pid, pid, tid, catalogue.threads.get(tid)];
             output.insert("rocpd_info_thread$", "id, nid, ppid, pid, tid, name", values)?;
         }
-        for &queue in &self.current.queues {
-            let name = if queue == 0 { "Default Queue".into() } else { format!("Queue {queue}") };
-            output.insert(
-                "rocpd_info_queue$",
-                "id, nid, pid, name",
-                params![self.bases.queue + i64::from(queue), nid, pid, name],
-            )?;
+        let (current, bases) = (&self.current, &mut self.bases);
+        for (table, word, numbers, base) in [
+            ("rocpd_info_queue$", "Queue", &current.queues, &mut bases.queue),
+            ("rocpd_info_stream$", "Stream", &current.streams, &mut bases.stream),
+        ] {
+            for &number in numbers {
+                let name = if number == 0 { format!("Default {word}") } else { format!("{word} {number}") };
+                output.insert(table, "id, nid, pid, name", params![*base + i64::from(number), nid, pid, name])?;
+            }
+            *base += numbers.last().map_or(0, |last| i64::from(*last) + 1);
         }
-        output.insert(
-            "rocpd_info_stream$",
-            "id, nid, pid, name",
-            params![self.stream(), nid, pid, "Default Stream"],
-        )?;
         self.write_agents(output, catalogue, nid, pid)?;
-        self.write_kernels(output, catalogue, nid, pid)?;
+        self.write_kernels(output, catalogue, nid, pid, naming)?;
         self.write_sites(output, catalogue, pid)?;
 
         let (done, bases) = (std::mem::take(&mut self.current), &mut self.bases);
         bases.agent += catalogue.agents.len() as i64;
         bases.code_object += catalogue.code_objects.len() as i64 + 1;
         bases.kernel += catalogue.kernels.len() as i64;
-        bases.queue += done.queues.last().map_or(0, |last| i64::from(*last) + 1);
-        bases.stream += 1;
         bases.site += catalogue.sites.len() as i64;
         bases.variable += catalogue.variables.len() as i64;
         bases.stack = bases.stack.max(done.last_stack_id);
@@ -171,13 +161,10 @@ impl Rows {
 
     fn write_agents(&self, output: &Output, catalogue: &Catalogue, nid: i64, pid: i64) -> Result<()> {
         for (index, agent) in catalogue.agents.iter().enumerate() {
-            let Agent { node, visible_index, type_index, pci_device, name, vendor, product, .. } = agent;
-            let (id, kind) = (self.agent(AgentId(index)), if agent.is_gpu { "GPU" } else { "CPU" });
-            let more = json!({
-                "node_id": node, "logical_node_id": visible_index, "logical_node_type_id": type_index,
-                "device_id": pci_device, "cu_count": agent.compute_units, "wave_front_size": agent.wave_size,
-                "name": name, "vendor_name": vendor, "product_name": product,
-            });
+            let Agent { node, logical_index, type_index, name, vendor, product, .. } = agent;
+            let (id, kind, pci_device) =
+                (self.agent(AgentId(index)), agent.kind(), agent.properties.get("device_id").copied().map(signed));
+            let more = json!(agent_properties::to_json(agent));
             output.insert(
                 "rocpd_info_agent$",
                 "id, nid, pid, type, absolute_index, logical_index, type_index, uuid, name, model_name, vendor_name, \
@@ -188,7 +175,7 @@ impl Rows {
                     pid,
                     kind,
                     node,
-                    visible_index,
+                    logical_index,
                     type_index,
                     pci_device,
                     name,
@@ -199,14 +186,21 @@ impl Rows {
                     more.to_string()
                 ],
             )?;
-            let values = params![id, agent.uuid, agent.pci_address, agent.physical_index];
-            output.insert("hsaprof_agent", "id, uuid, pci_address, physical_index", values)?;
+            let values = params![id, agent.uuid, agent.pci_address, agent.visible_index];
+            output.insert("hsaprof_agent", "id, uuid, pci_address, visible_index", values)?;
         }
         Ok(())
     }
 
     /// A kernel's row must name a code object, so those that have none share an empty one.
-    fn write_kernels(&self, output: &Output, catalogue: &Catalogue, nid: i64, pid: i64) -> Result<()> {
+    fn write_kernels(
+        &self,
+        output: &Output,
+        catalogue: &Catalogue,
+        nid: i64,
+        pid: i64,
+        mut naming: Naming,
+    ) -> Result<()> {
         let code_object = |id: Option<CodeObjectId>| self.bases.code_object + id.map_or(0, |id| id.0 as i64 + 1);
         let empty = CodeObject::default();
         let unknown = catalogue.kernels.iter().any(|kernel| kernel.code_object.is_none()).then_some((None, &empty));
@@ -226,10 +220,12 @@ impl Rows {
             let (id, code, name) = (
                 self.kernel(KernelId(index)),
                 code_object(kernel.code_object),
-                kernel_name::display_name(&kernel.symbol),
+                naming.kernel(catalogue, KernelId(index)),
             );
-            let truncated = demangle::function(kernel_name::without_suffix(&kernel.symbol));
-            let more = json!({ "kernel_id": id, "formatted_kernel_name": name, "demangled_kernel_name": name, "truncated_kernel_name": truncated });
+            let (demangled, truncated) =
+                (kernel_name::display_name(&kernel.symbol), kernel_name::truncated(&kernel.symbol));
+            let more =
+                json!({ "kernel_id": id, "demangled_kernel_name": demangled, "truncated_kernel_name": truncated });
             let Kernel { symbol, kernarg_bytes, kernarg_alignment, lds_bytes, scratch_bytes, registers, .. } = kernel;
             let (sgpr, vgpr, accum) =
                 (registers.map(|r| r.sgpr), registers.map(|r| r.vgpr), registers.map(|r| r.accum_vgpr));

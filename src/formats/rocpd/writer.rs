@@ -1,11 +1,15 @@
 //! Streams traces into a new database. Events are numbered in the order in which they come, and an event has the same
 //! id in every table.
 
-use super::{FORMAT, ROCPD_SCHEMA, schema::Schema, signed, write_catalogue::Rows};
-use crate::{formats::draft::Draft, trace::*};
+use super::{ARGUMENT_IDS, FORMAT, ROCPD_SCHEMA, schema::Schema, signed, write_catalogue::Rows};
+use crate::{
+    formats::{Writer, draft::Draft},
+    trace::*,
+};
 use anyhow::{Context, Result};
 use rusqlite::{Connection, Params, params};
 use rustc_hash::FxHashMap;
+use serde_json::json;
 use std::path::{Path, PathBuf};
 
 /// The `INSERT` of each table that has a row for an event.
@@ -20,6 +24,7 @@ enum Table {
     Copy,
     UntimedCopy,
     Allocation,
+    Argument,
 }
 
 const KERNEL_COLUMNS: &str = "id, event_id, nid, pid, tid, agent_id, kernel_id, dispatch_id, queue_id, stream_id, start, \
@@ -29,8 +34,8 @@ const COPY_COLUMNS: &str = "id, event_id, nid, pid, tid, start, \"end\", name_id
     src_agent_id, src_address, size, queue_id, stream_id, region_name_id";
 
 /// In the order of [`Table`].
-const INSERTS: [(&str, &str); 9] = [
-    ("rocpd_event$", "id, category_id, stack_id, parent_stack_id, correlation_id"),
+const INSERTS: [(&str, &str); 10] = [
+    ("rocpd_event$", "id, category_id, stack_id, parent_stack_id, correlation_id, extdata"),
     (
         "hsaprof_event",
         "id, site_id, variable_id, role, status, submitted, shift, kind, host_ns, device, bytes, src_device, src_address, \
@@ -44,8 +49,9 @@ const INSERTS: [(&str, &str); 9] = [
     ("hsaprof_untimed_copy", COPY_COLUMNS),
     (
         "rocpd_memory_allocate$",
-        "id, event_id, nid, pid, tid, agent_id, type, level, start, \"end\", address, size, queue_id, stream_id",
+        "id, event_id, nid, pid, tid, agent_id, type, level, start, \"end\", address, size, queue_id, stream_id, extdata",
     ),
+    ("rocpd_arg$", "id, event_id, position, type, name, value"),
 ];
 
 /// The database as it is being written.
@@ -99,12 +105,9 @@ impl Extra {
                 extra.status = (!range.was_ended).then_some("unfinished");
                 extra.add_range(&range.kind);
             }
-            Detail::Device(callback) => {
-                (extra.device, extra.bytes) = (Some(callback.device.into()), Some(callback.bytes))
-            }
             Detail::Transfer(transfer) => extra.purpose = transfer.purpose,
             Detail::Memory(memory) => extra.purpose.variable = memory.variable,
-            Detail::Launch(_) => {}
+            Detail::Launch(_) | Detail::Instant(_) => {}
         }
         match event.timing() {
             Some(Timing::Timed { shift_ns, .. }) => extra.shift = Some(shift_ns),
@@ -126,7 +129,9 @@ impl Extra {
                 (self.source_device, self.device) = (Some(op.source_device), Some(op.destination_device.into()));
                 self.addresses = Some((op.source, op.destination));
             }
-            RangeKind::Submit | RangeKind::Startup(_) => {}
+            RangeKind::Submit => self.kind = Some("submit"),
+            RangeKind::Startup(step) => self.kind = Some(step.name()),
+            RangeKind::Labelled(_) => {}
         }
     }
 }
@@ -137,12 +142,12 @@ pub struct DatabaseWriter {
     rows: Rows,
     events: i64,
     dispatches: i64,
+    naming: Naming,
     draft: Draft,
-    path: PathBuf,
 }
 
 impl DatabaseWriter {
-    pub fn create(path: &Path) -> Result<Self> {
+    pub fn create(path: &Path, naming: Naming) -> Result<Self> {
         let draft = Draft::new(path)?;
         let open = || {
             // Network file systems may have no locks, and nobody else knows of the draft.
@@ -162,16 +167,9 @@ impl DatabaseWriter {
             }
             rusqlite::Result::<_>::Ok(output)
         };
-        let output = open().with_context(|| format!("cannot write {}", path.display()))?;
+        let output = open().with_context(|| draft.failure())?;
         let inserts = INSERTS.map(|(table, columns)| output.sql_to_insert(table, columns));
-        Ok(Self { output, inserts, rows: Rows::default(), events: 0, dispatches: 0, draft, path: path.into() })
-    }
-
-    pub fn finish(self) -> Result<PathBuf> {
-        let connection = self.output.connection;
-        let closed = connection.execute_batch("COMMIT").and_then(|()| connection.close().map_err(|(_, error)| error));
-        closed.with_context(|| format!("cannot write {}", self.path.display()))?;
-        self.draft.publish()
+        Ok(Self { output, inserts, rows: Rows::default(), events: 0, dispatches: 0, naming, draft })
     }
 
     fn add(&self, table: Table, values: impl Params) -> rusqlite::Result<()> {
@@ -182,70 +180,82 @@ impl DatabaseWriter {
         self.events += 1;
         let id = self.events;
         let (nid, pid, tid) = self.rows.place(&self.output, catalogue, event.thread, id)?;
-        let (start, end) =
-            event.timing().and_then(Timing::interval).map(|(start, end)| (signed(start), signed(end))).unzip();
-        let (time, stream, mut parent) = (signed(event.time), self.rows.stream(), Some(event.correlation()));
-        let category = match &event.detail {
-            Detail::Range(range) => {
-                let (category, name) = range.kind.category_and_name();
+        let (start, end) = event.interval().map(|(start, end)| (signed(start), signed(end))).unzip();
+        let ((category, name), mut parent) = (event.category_and_name(), Some(event.correlation()));
+        match &event.detail {
+            Detail::Range(_) | Detail::Instant(_) => {
                 let name = self.output.string(name)?;
-                self.add(Table::Region, params![id, id, nid, pid, tid, time, signed(range.end), name])?;
+                if matches!(event.detail, Detail::Range(_)) {
+                    self.add(Table::Region, params![id, id, nid, pid, tid, start, end, name])?;
+                } else {
+                    let track = self.rows.track(&self.output, tid, name)?;
+                    self.add(Table::Sample, params![id, id, track, start])?;
+                }
+                for (position, (name, value)) in (0..ARGUMENT_IDS).zip(event.arguments()) {
+                    self.add(
+                        Table::Argument,
+                        params![id * ARGUMENT_IDS + position, id, position, value.type_name(), name, value.to_string()],
+                    )?;
+                }
                 parent = event.parent;
-                category
-            }
-            Detail::Device(device) => {
-                let name = self.output.string(device.callback.name())?;
-                let track = self.rows.track(&self.output, tid, name)?;
-                self.add(Table::Sample, params![id, id, track, time])?;
-                parent = event.parent;
-                "OMPT"
             }
             Detail::Launch(launch) => {
                 self.dispatches += 1;
                 let (agent, kernel) = (self.rows.agent(launch.agent), self.rows.kernel(launch.kernel));
-                let (queue, region) = (self.rows.queue(launch.queue), self.output.string("")?);
+                let ((queue, stream), region) = (
+                    self.rows.lanes(launch.queue, launch.stream),
+                    self.output.string(launch.region.as_deref().unwrap_or_default())?,
+                );
                 let Launch {
                     workgroup: [wx, wy, wz], grid: [gx, gy, gz], scratch_bytes: scratch, lds_bytes: lds, ..
                 } = launch;
-                let (table, dispatch) =
-                    (if start.is_some() { Table::Kernel } else { Table::UntimedKernel }, self.dispatches);
+                let (table, dispatch) = (
+                    if start.is_some() { Table::Kernel } else { Table::UntimedKernel },
+                    launch.dispatch.map_or(self.dispatches, signed),
+                );
                 #[rustfmt::skip]
                 self.add(table, params![
                     id, id, nid, pid, tid, agent, kernel, dispatch, queue, stream, start, end, scratch, lds,
                     wx, wy, wz, gx, gy, gz, region,
                 ])?;
-                "KERNEL_DISPATCH"
             }
             Detail::Transfer(copy) => {
                 let (name, region) = (self.output.string(copy.direction(catalogue).name())?, self.output.string("")?);
                 let (to_agent, to) = (self.rows.agent(copy.destination.agent), signed(copy.destination.address));
                 let (from_agent, from) =
                     copy.source.map(|from| (self.rows.agent(from.agent), signed(from.address))).unzip();
-                let (table, queue) =
-                    (if start.is_some() { Table::Copy } else { Table::UntimedCopy }, self.rows.queue(0));
+                let (table, (queue, stream)) =
+                    (if start.is_some() { Table::Copy } else { Table::UntimedCopy }, self.rows.lanes(0, copy.stream));
                 #[rustfmt::skip]
                 self.add(table, params![
                     id, id, nid, pid, tid, start, end, name, to_agent, to, from_agent, from, signed(copy.bytes),
                     queue, stream, region,
                 ])?;
-                "MEMORY_COPY"
             }
             Detail::Memory(block) => {
-                let (agent, kind) =
-                    (block.agent.map(|agent| self.rows.agent(agent)), if block.is_free { "FREE" } else { "ALLOC" });
-                let ([end, address, bytes], queue) =
-                    ([block.end, block.address, block.bytes].map(signed), self.rows.queue(0));
-                let level = block.level.name();
-                self.add(
-                    Table::Allocation,
-                    params![id, id, nid, pid, tid, agent, kind, level, time, end, address, bytes, queue, stream],
-                )?;
-                "MEMORY_ALLOCATION"
+                let (agent, (queue, stream)) =
+                    (block.agent.map(|agent| self.rows.agent(agent)), self.rows.lanes(block.queue, 0));
+                let (kind, level, [address, bytes]) =
+                    (block.operation.name(), block.level.name(), [block.address, block.bytes].map(signed));
+                let more = if block.level == MemoryLevel::Scratch {
+                    json!({ "flags": block.scratch_flags })
+                } else {
+                    json!({})
+                };
+                #[rustfmt::skip]
+                self.add(Table::Allocation, params![
+                    id, id, nid, pid, tid, agent, kind, level, start, end, address, bytes, queue, stream,
+                    more.to_string(),
+                ])?;
             }
-        };
+        }
         let (category, stack) = (self.output.string(category)?, self.rows.stack_id(event.correlation()));
         let parent = parent.map_or(0, |parent| self.rows.stack_id(parent));
-        self.add(Table::Event, params![id, category, stack, parent, 0])?;
+        let message = event
+            .label()
+            .and_then(|label| label.message.as_ref())
+            .map(|message| json!({ "message": message }).to_string());
+        self.add(Table::Event, params![id, category, stack, parent, 0, message.as_deref().unwrap_or("{}")])?;
         self.write_extra(id, event)
     }
 
@@ -286,12 +296,21 @@ impl DatabaseWriter {
 
 impl Sink for DatabaseWriter {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        self.write(catalogue, event).with_context(|| format!("cannot write {}", self.path.display()))
+        self.write(catalogue, event).with_context(|| self.draft.failure())
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         self.rows
-            .finish(&self.output, catalogue, self.events)
-            .with_context(|| format!("cannot write {}", self.path.display()))
+            .finish(&self.output, catalogue, self.events, self.naming.clone())
+            .with_context(|| self.draft.failure())
+    }
+}
+
+impl Writer for DatabaseWriter {
+    fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
+        let connection = self.output.connection;
+        let closed = connection.execute_batch("COMMIT").and_then(|()| connection.close().map_err(|(_, error)| error));
+        closed.with_context(|| self.draft.failure())?;
+        Ok(vec![self.draft.publish()?])
     }
 }

@@ -60,13 +60,35 @@ pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
     Ok((catalogue, lookups))
 }
 
+/// What the driver and the runtime list, and what rocprofv3 works out from that.
+fn properties(agent: &record::Agent, listed: &str) -> BTreeMap<String, u64> {
+    let told =
+        [("device_id", agent.pci_device), ("cu_count", agent.compute_units), ("wave_front_size", agent.wave_size)];
+    let listed = listed
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .filter_map(|(key, value)| Some((key.into(), value.parse().ok()?)));
+    let mut known: BTreeMap<String, u64> =
+        told.into_iter().map(|(key, value)| (key.into(), value.into())).chain(listed).collect();
+    type Rule = fn(u64, u64) -> Option<u64>;
+    for (key, first, second, rule) in [
+        ("num_shader_banks", "array_count", "simd_arrays_per_engine", u64::checked_div as Rule),
+        ("cu_per_engine", "cu_count", "num_shader_banks", u64::checked_div),
+        ("max_waves_per_cu", "max_waves_per_simd", "simd_per_cu", u64::checked_mul),
+    ] {
+        let value = known.get(first).zip(known.get(second)).map(|(first, second)| rule(*first, *second).unwrap_or(0));
+        known.extend(value.map(|value| (key.into(), value)));
+    }
+    known
+}
+
 impl Reader {
     fn define(&mut self, raw: RawRecord) {
         let Self { catalogue, lookups, texts, sites } = self;
         match raw.kind {
             record::Text::KIND => {
-                let (text, tail) = (raw.read::<record::Text>(), raw.tail::<record::Text>());
-                texts.0.entry(text.id).or_default().extend(tail.iter().take(text.length as usize));
+                let text: record::Text = raw.read();
+                texts.0.entry(text.id).or_default().extend(raw.tail::<record::Text>(text.length));
             }
             record::Process::KIND => self.process(raw.read()),
             record::Exit::KIND => (catalogue.process.end, catalogue.process.complete) = (raw.time(), true),
@@ -122,21 +144,20 @@ impl Reader {
         let count = |is_gpu: bool| known.iter().filter(|other| other.is_gpu == is_gpu).count() as u32;
         let (bus, device, function) =
             (agent.pci_location >> 8 & 0xff, agent.pci_location >> 3 & 0x1f, agent.pci_location & 7);
+        let properties = properties(&agent, &self.texts.get(agent.properties));
         let described = Agent {
             is_gpu,
-            node: agent.node,
-            visible_index: known.len() as u32,
-            type_index: count(is_gpu),
+            node: properties.get("node_id").map_or(agent.node, |node| *node as u32),
+            logical_index: agent.node,
             // The driver numbers the CPUs first, and the runtime hides none of them.
-            physical_index: agent.node.checked_sub(count(false)).filter(|_| is_gpu),
+            type_index: agent.node.checked_sub(if is_gpu { count(false) } else { 0 }),
+            visible_index: is_gpu.then(|| count(true)),
             name: self.texts.get(agent.name),
             product: self.texts.get(agent.product).trim().into(),
             vendor: self.texts.get(agent.vendor),
             uuid: is_gpu.then(|| self.texts.get(agent.uuid)),
             pci_address: is_gpu.then(|| format!("{:04x}:{bus:02x}:{device:02x}.{function}", agent.pci_domain)),
-            pci_device: agent.pci_device,
-            compute_units: agent.compute_units,
-            wave_size: agent.wave_size,
+            properties,
         };
         self.lookups.agents.insert(agent.node, self.catalogue.add_agent(described));
     }

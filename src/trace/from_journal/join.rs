@@ -19,7 +19,8 @@ pub enum Opening {
     Dispatch(record::Dispatch),
     Transfer(record::Transfer),
     Memory(record::Memory),
-    Device(record::Device),
+    Ompt(record::Ompt),
+    Marker(record::Marker),
 }
 
 impl Opening {
@@ -30,7 +31,8 @@ impl Opening {
             | Self::Dispatch(record::Dispatch { time, id, .. })
             | Self::Transfer(record::Transfer { time, id, .. })
             | Self::Memory(record::Memory { time, id, .. })
-            | Self::Device(record::Device { time, id, .. }) => (time, id),
+            | Self::Ompt(record::Ompt { time, id, .. })
+            | Self::Marker(record::Marker { time, id, .. }) => (time, id),
         }
     }
 
@@ -39,8 +41,23 @@ impl Opening {
     }
 
     /// The id under which it will be closed.
-    fn awaits(&self) -> Option<u64> {
-        (!matches!(self, Self::Memory(_) | Self::Device(_))).then(|| self.time_and_id().1)
+    pub fn awaits(&self) -> Option<u64> {
+        let is_whole = matches!(
+            self,
+            Self::Memory(_)
+                | Self::Ompt(record::Ompt { is_range: 0, .. })
+                | Self::Marker(record::Marker { kind: record::marker::MARK, .. })
+        );
+        (!is_whole).then(|| self.time_and_id().1)
+    }
+
+    fn text(&self, raw: RawRecord) -> String {
+        let text = match self {
+            Self::Ompt(event) => raw.tail::<record::Ompt>(event.length),
+            Self::Marker(marker) => raw.tail::<record::Marker>(marker.length),
+            _ => return String::new(),
+        };
+        String::from_utf8_lossy(text).into()
     }
 }
 
@@ -79,7 +96,8 @@ fn step(raw: RawRecord) -> Option<Step> {
         record::Dispatch::KIND => Step::Open(Opening::Dispatch(raw.read())),
         record::Transfer::KIND => Step::Open(Opening::Transfer(raw.read())),
         record::Memory::KIND => Step::Open(Opening::Memory(raw.read())),
-        record::Device::KIND => Step::Open(Opening::Device(raw.read())),
+        record::Ompt::KIND => Step::Open(Opening::Ompt(raw.read())),
+        record::Marker::KIND => Step::Open(Opening::Marker(raw.read())),
         record::End::KIND => Step::Close(Closer::End(raw.read())),
         record::Held::KIND => Step::Close(Closer::Held(raw.read())),
         record::Done::KIND => Step::Close(Closer::Done(raw.read())),
@@ -91,6 +109,7 @@ fn step(raw: RawRecord) -> Option<Step> {
 pub struct Joined {
     pub tid: u32,
     pub opening: Opening,
+    pub text: String,
     /// For a range that never ended, a forced end at the journal's last time.
     pub end: Option<record::End>,
     pub held_ns: u64,
@@ -178,6 +197,7 @@ impl<'a> Joiner<'a> {
                 self.queue.push_back(Joined {
                     tid: self.tids[stream],
                     opening,
+                    text: opening.text(raw),
                     end: None,
                     held_ns: 0,
                     done: None,

@@ -4,6 +4,7 @@ mod buffers;
 mod clock;
 mod definitions;
 mod join;
+mod labels;
 mod sites;
 mod skew;
 mod translate;

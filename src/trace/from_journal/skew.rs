@@ -24,10 +24,7 @@ pub struct Batch {
 fn stamped<'a>(catalogue: &Catalogue, detail: &'a mut Detail) -> Option<(AgentId, &'a mut Timing)> {
     match detail {
         Detail::Launch(launch) => Some((launch.agent, &mut launch.timing)),
-        Detail::Transfer(transfer) => {
-            let source = transfer.source.filter(|source| catalogue[source.agent].is_gpu);
-            Some((source.unwrap_or(transfer.destination).agent, &mut transfer.timing))
-        }
+        Detail::Transfer(transfer) => Some((transfer.copier(catalogue), &mut transfer.timing)),
         _ => None,
     }
 }
@@ -108,13 +105,16 @@ mod tests {
             let (timing, at) = (timed(start, end, 0), |agent| Buffer { agent, address: 0 });
             let detail = if is_copy {
                 let (source, purpose) = (Some(at(AgentId(0))), Purpose::default());
-                Detail::Transfer(Transfer { source, destination: at(GPU), bytes: 8, purpose, timing })
+                Detail::Transfer(Transfer { source, destination: at(GPU), bytes: 8, stream: 0, purpose, timing })
             } else {
                 let (kernel, grid, workgroup) = (KernelId(0), [1; 3], [1; 3]);
                 Detail::Launch(Launch {
                     kernel,
                     agent: GPU,
                     queue: 1,
+                    stream: 0,
+                    dispatch: None,
+                    region: None,
                     grid,
                     workgroup,
                     lds_bytes: 0,

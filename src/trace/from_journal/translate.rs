@@ -4,6 +4,7 @@ use super::{
     buffers::Buffers,
     definitions::Lookups,
     join::{Joined, Opening},
+    labels,
 };
 use crate::{
     journal::record::{self, SITE_STARTUP, TextId, UNKNOWN, clock, end, memory, range, role},
@@ -35,7 +36,8 @@ impl<'a> Translator<'a> {
             | Opening::Transfer(record::Transfer { time, id, parent, site, .. })
             | Opening::Memory(record::Memory { time, id, parent, site, .. }) => (time, id, parent, site, joined.tid),
             Opening::Dispatch(record::Dispatch { time, id, parent, site, tid, .. }) => (time, id, parent, site, tid),
-            Opening::Device(record::Device { time, id, parent, .. }) => (time, id, parent, 0, joined.tid),
+            Opening::Ompt(record::Ompt { time, id, parent, .. })
+            | Opening::Marker(record::Marker { time, id, parent, .. }) => (time, id, parent, 0, joined.tid),
         };
         let was_startup = joined.end.is_some_and(|ending| ending.flags & end::WAS_STARTUP != 0);
         let in_startup = !self.startup_ranges.is_empty() && self.startup_ranges.contains(&parent);
@@ -56,6 +58,9 @@ impl<'a> Translator<'a> {
         let ending = joined.end.unwrap_or_default();
         let end = ending.time.max(joined.opening.time());
         let range = |kind| Detail::Range(Range { end, was_ended: ending.flags & end::FORCED == 0, kind });
+        let labelled = |label| {
+            if joined.opening.awaits().is_some() { range(RangeKind::Labelled(label)) } else { Detail::Instant(label) }
+        };
         Some(match &joined.opening {
             Opening::Begin(begin) => range(self.range_kind(begin, &ending, joined.held_ns)?),
             Opening::DataOp(operation) => range(RangeKind::DataOp(self.data_op(operation, &ending, origin))),
@@ -63,24 +68,25 @@ impl<'a> Translator<'a> {
             Opening::Transfer(transfer) => Detail::Transfer(self.transfer(transfer, self.timing(joined), origin)?),
             Opening::Memory(block) => Detail::Memory(Memory {
                 end: block.end.max(block.time),
-                is_free: block.flags & memory::FREE != 0,
-                level: if block.flags & memory::VIRTUAL != 0 { MemoryLevel::Virtual } else { MemoryLevel::Real },
+                operation: match block.flags & (memory::FREE | memory::RECLAIM) {
+                    0 => MemoryOperation::Alloc,
+                    memory::FREE => MemoryOperation::Free,
+                    _ => MemoryOperation::Reclaim,
+                },
+                level: match block.flags & (memory::VIRTUAL | memory::SCRATCH) {
+                    0 => MemoryLevel::Real,
+                    memory::VIRTUAL => MemoryLevel::Virtual,
+                    _ => MemoryLevel::Scratch,
+                },
+                queue: block.queue,
+                scratch_flags: block.scratch_flags,
                 agent: self.lookups.agents.get(&block.node).copied(),
                 address: block.address,
                 bytes: block.bytes,
                 variable: self.lookups.variables.get(&block.variable).copied(),
             }),
-            #[allow(non_upper_case_globals)]
-            Opening::Device(event) => {
-                let callback = match event.callback {
-                    ompt_callback_device_initialize => DeviceCallback::Initialize,
-                    ompt_callback_device_finalize => DeviceCallback::Finalize,
-                    ompt_callback_device_load => DeviceCallback::Load,
-                    ompt_callback_device_unload => DeviceCallback::Unload,
-                    _ => return None,
-                };
-                Detail::Device(DeviceEvent { callback, device: event.device, bytes: event.bytes })
-            }
+            Opening::Ompt(event) => labelled(labels::ompt(event, &joined.text)?),
+            Opening::Marker(marker) => labelled(labels::marker(marker.kind, &joined.text)),
         })
     }
 
@@ -97,13 +103,14 @@ impl<'a> Translator<'a> {
                         .saturating_sub(ending.value)
                         .saturating_add(held_ns),
                     device: ending.device.try_into().ok(),
+                    is_announced: ending.flags & end::ANNOUNCED != 0,
                 })
             }
             range::SUBMIT => RangeKind::Submit,
             range::START_RUNTIME => RangeKind::Startup(StartupStep::Runtime),
             range::START_QUEUE => RangeKind::Startup(StartupStep::Queue),
             range::START_IMAGE => RangeKind::Startup(StartupStep::Image),
-            _ => return None,
+            other => RangeKind::Labelled(labels::hsa_function(other)?),
         })
     }
 
@@ -168,7 +175,19 @@ impl<'a> Translator<'a> {
             *self.unknown_kernels.entry(object).or_insert_with(|| self.catalogue.add_kernel(unknown()))
         });
         let (agent, workgroup) = (*self.lookups.queues.get(&queue)?, dispatch.workgroup.map(u32::from));
-        Some(Launch { kernel, agent, queue, grid, workgroup, lds_bytes, scratch_bytes, timing })
+        Some(Launch {
+            kernel,
+            agent,
+            queue,
+            stream: 0,
+            dispatch: None,
+            region: None,
+            grid,
+            workgroup,
+            lds_bytes,
+            scratch_bytes,
+            timing,
+        })
     }
 
     fn transfer(&self, transfer: &record::Transfer, timing: Timing, origin: Origin) -> Option<Transfer> {
@@ -178,6 +197,7 @@ impl<'a> Translator<'a> {
             source: if is_fill { None } else { Some(buffer(transfer.source_node, transfer.source)?) },
             destination: buffer(transfer.destination_node, transfer.destination)?,
             bytes: transfer.bytes,
+            stream: 0,
             purpose: self.purpose(transfer.role, transfer.variable, [transfer.source, transfer.destination], origin),
             timing,
         })

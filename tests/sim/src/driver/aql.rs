@@ -206,10 +206,10 @@ impl AqlQueue {
     /// The next packet and its address, if it was rung for and is valid.
     fn peek(&mut self, driver: &Driver) -> Option<(Packet, u64)> {
         let index = word64(self.ring.read_index).load(Relaxed);
-let backlog = driver.settings.backlog;
-if index == 0 && backlog * 64 <= self.ring.bytes && word64(self.ring.write_index).load(Acquire) < backlog {
-return None;
-}
+        let backlog = driver.settings.backlog;
+        if index == 0 && backlog * 64 <= self.ring.bytes && word64(self.ring.write_index).load(Acquire) < backlog {
+            return None;
+        }
         if index >= self.rung_to {
             // Producers may ring out of order, so the doorbell's value is not used.
             let doorbell = driver.engine.doorbell(&self.ring).filter(|bell| bell.load(Acquire) != u64::MAX)?;

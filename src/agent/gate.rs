@@ -1,0 +1,44 @@
+//! Whether events are recorded at the moment: the program may pause, and the user may have chosen periods.
+
+use crate::sys::{
+    control::{Layers, Plan, Switches},
+    os,
+};
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+pub struct Gate {
+    pub plan: Plan,
+    start: u64,
+    /// Recording is on while this is above zero.
+    resumes: AtomicI32,
+}
+
+impl Gate {
+    pub fn new(plan: Plan, start: u64) -> Self {
+        let resumes = AtomicI32::new((!plan.switches.contains(Switches::STARTS_PAUSED)).into());
+        Self { plan, start, resumes }
+    }
+
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.resumes.load(Relaxed) > 0
+            && (self.plan.periods.is_empty() || self.plan.is_in_period(os::now() - self.start))
+    }
+
+    /// Whether any of these is traced at all.
+    #[inline]
+    pub fn traces(&self, layers: Layers) -> bool {
+        self.plan.layers.intersects(layers)
+    }
+
+    #[inline]
+    pub fn admits(&self, layer: Layers) -> bool {
+        self.traces(layer) && self.is_open()
+    }
+
+    /// `step` is 1 to resume and -1 to pause.
+    pub fn turn(&self, step: i32) {
+        let most = if self.plan.switches.contains(Switches::COUNTS_RESUMES) { i32::MAX } else { 1 };
+        _ = self.resumes.fetch_update(Relaxed, Relaxed, |count| Some(count.saturating_add(step).clamp(0, most)));
+    }
+}

@@ -1,0 +1,174 @@
+//! OMPT's host side. Each callback is journalled with its kind and up to two numbers, which the reader names.
+
+use crate::{
+    agent::{
+        enter,
+        thread::{Context, ScopeKind, Thread},
+    },
+    journal::record,
+    sys::{bindings::*, control::Layers, os},
+};
+use std::ffi::{CStr, c_char, c_void};
+
+type Opaque = *mut c_void;
+
+/// Each callback, and the category that turns it on.
+pub fn callbacks() -> [(Layers, u32, *const c_void); 24] {
+    macro_rules! table {
+        ($($layer:ident: $($event:ident => $handler:ident),+;)*) => {
+            [$($((Layers::$layer, $event, $handler::<$event> as *const c_void)),+),*]
+        };
+    }
+    table! {
+        THREAD: ompt_callback_thread_begin => on_kind, ompt_callback_thread_end => on_plain;
+        PARALLEL: ompt_callback_parallel_begin => on_parallel_begin, ompt_callback_parallel_end => on_plain,
+            ompt_callback_implicit_task => on_implicit_task, ompt_callback_work => on_work,
+            ompt_callback_dispatch => on_dispatch, ompt_callback_reduction => on_sync, ompt_callback_masked => on_masked;
+        TASK: ompt_callback_task_create => on_task_create, ompt_callback_task_schedule => on_task_schedule,
+            ompt_callback_dependences => on_dependences, ompt_callback_task_dependence => on_task_dependence;
+        SYNC: ompt_callback_sync_region => on_sync, ompt_callback_sync_region_wait => on_sync,
+            ompt_callback_flush => on_plain, ompt_callback_cancel => on_cancel;
+        MUTEX: ompt_callback_lock_init => on_lock, ompt_callback_mutex_acquire => on_lock,
+            ompt_callback_lock_destroy => on_mutex, ompt_callback_mutex_acquired => on_mutex,
+            ompt_callback_mutex_released => on_mutex, ompt_callback_nest_lock => on_mutex;
+        ERROR: ompt_callback_error => on_error;
+    }
+}
+
+/// Returns the event's id, which is zero if it is not recorded.
+#[inline]
+fn write(thread: &mut Thread, callback: u32, kind: u32, values: [u64; 2], is_range: bool, text: &[u8]) -> u64 {
+    if !thread.session.gate.is_open() {
+        return 0;
+    }
+    let (id, parent, is_range) = (thread.new_id(), thread.context.range, is_range.into());
+    thread.write_with_text(text, |length| record::Ompt {
+        time: os::now(),
+        id,
+        parent,
+        values,
+        callback,
+        kind,
+        is_range,
+        length,
+    });
+    id
+}
+
+#[inline]
+pub fn instant(callback: u32, kind: u32, values: [u64; 2]) {
+    enter(|thread| write(thread, callback, kind, values, false, &[]));
+}
+
+/// `ends_work` is for what cannot be inside a worksharing construct. One that is still open has then lost its end.
+#[inline]
+fn scope(callback: u32, endpoint: u32, kind: u32, values: [u64; 2], ends_work: bool) {
+    enter(|thread| {
+        if endpoint & ompt_scope_begin != 0 {
+            if ends_work && thread.innermost_scope() == Some(ScopeKind::Host(ompt_callback_work)) {
+                thread.force_end(ScopeKind::Host(ompt_callback_work));
+            }
+            let range = write(thread, callback, kind, values, true, &[]);
+            thread.push_scope(ScopeKind::Host(callback), Context { range, ..thread.context });
+        }
+        // An end that has no begin in this implicit task must not close a range of the task around it.
+        let (own, task) = (ScopeKind::Host(callback), ScopeKind::Host(ompt_callback_implicit_task));
+        if endpoint & ompt_scope_end != 0 && thread.position_of(own) >= thread.position_of(task) {
+            thread.end(own, record::End { time: os::now(), ..Default::default() });
+        }
+    });
+}
+
+extern "C" fn on_plain<const CALLBACK: u32>() {
+    instant(CALLBACK, 0, [0, 0]);
+}
+
+extern "C" fn on_kind<const CALLBACK: u32>(kind: u32) {
+    instant(CALLBACK, kind, [0, 0]);
+}
+
+extern "C" fn on_parallel_begin<const CALLBACK: u32>(_: Opaque, _: Opaque, _: Opaque, requested: u32, flags: u32) {
+    instant(CALLBACK, 0, [requested.into(), flags.into()]);
+}
+
+extern "C" fn on_implicit_task<const CALLBACK: u32>(
+    endpoint: u32,
+    _: Opaque,
+    _: Opaque,
+    threads: u32,
+    index: u32,
+    flags: u32,
+) {
+    scope(CALLBACK, endpoint, flags, [threads.into(), index.into()], false);
+}
+
+extern "C" fn on_work<const CALLBACK: u32>(kind: u32, endpoint: u32, _: Opaque, _: Opaque, count: u64) {
+    scope(CALLBACK, endpoint, kind, [count, 0], kind != ompt_work_taskloop);
+}
+
+extern "C" fn on_dispatch<const CALLBACK: u32>(_: Opaque, _: Opaque, kind: u32) {
+    instant(CALLBACK, kind, [0, 0]);
+}
+
+extern "C" fn on_masked<const CALLBACK: u32>(endpoint: u32) {
+    scope(CALLBACK, endpoint, 0, [0, 0], false);
+}
+
+extern "C" fn on_sync<const CALLBACK: u32>(kind: u32, endpoint: u32) {
+    let is_barrier =
+        ![ompt_sync_region_taskwait, ompt_sync_region_taskgroup, ompt_sync_region_reduction].contains(&kind);
+    scope(CALLBACK, endpoint, kind, [0, 0], is_barrier && CALLBACK == ompt_callback_sync_region);
+}
+
+/// An explicit task's number, which is the id of its creation. Other tasks have zero.
+fn task_number(task: Option<&ompt_data_t>) -> u64 {
+    task.map_or(0, |task| task.value)
+}
+
+extern "C" fn on_task_create<const CALLBACK: u32>(
+    _: Opaque,
+    _: Opaque,
+    task: Option<&mut ompt_data_t>,
+    flags: u32,
+    depends: u32,
+) {
+    let id = enter(|thread| write(thread, CALLBACK, 0, [flags.into(), depends.into()], false, &[]));
+    if let Some(task) = task {
+        task.value = id.unwrap_or(0);
+    }
+}
+
+extern "C" fn on_task_schedule<const CALLBACK: u32>(
+    prior: Option<&ompt_data_t>,
+    status: u32,
+    next: Option<&ompt_data_t>,
+) {
+    instant(CALLBACK, status, [task_number(prior), task_number(next)]);
+}
+
+extern "C" fn on_dependences<const CALLBACK: u32>(task: Option<&ompt_data_t>, _: Opaque, count: u32) {
+    instant(CALLBACK, 0, [task_number(task), count.into()]);
+}
+
+extern "C" fn on_task_dependence<const CALLBACK: u32>(source: Option<&ompt_data_t>, sink: Option<&ompt_data_t>) {
+    instant(CALLBACK, 0, [task_number(source), task_number(sink)]);
+}
+
+extern "C" fn on_cancel<const CALLBACK: u32>(_: Opaque, flags: u32) {
+    instant(CALLBACK, 0, [flags.into(), 0]);
+}
+
+extern "C" fn on_lock<const CALLBACK: u32>(kind: u32, hint: u32, _implementation: u32, wait_id: u64) {
+    instant(CALLBACK, kind, [wait_id, hint.into()]);
+}
+
+/// For a nested lock, the kind is the endpoint. Its two ends need not nest with other ranges, so each is an instant.
+extern "C" fn on_mutex<const CALLBACK: u32>(kind: u32, wait_id: u64) {
+    instant(CALLBACK, kind, [wait_id, 0]);
+}
+
+unsafe extern "C" fn on_error<const CALLBACK: u32>(severity: u32, message: *const c_char) {
+    // SAFETY: the runtime passes null or a C string.
+    let message = if message.is_null() { c"" } else { unsafe { CStr::from_ptr(message) } };
+    enter(|thread| write(thread, CALLBACK, severity, [0, 0], false, message.to_bytes()));
+}

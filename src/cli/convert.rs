@@ -1,0 +1,81 @@
+//! `hsaprof convert`
+
+use super::{output::OutputArgs, say};
+use crate::{
+    formats::{Format, draft::folder_of},
+    launch::output_name::OutputName,
+    pipeline::inputs::{self, Input},
+    trace::{Catalogue, Event, Process, Sink},
+};
+use anyhow::{Result, ensure};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Databases, journals, JSON or CSV traces, or folders of them. All go into one set of files
+    #[arg(short, long, required = true, num_args = 1.., value_name = "PATH")]
+    input: Vec<PathBuf>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    args.output.check()?;
+    let inputs = inputs::find(&args.input)?;
+    let name = OutputName::new(
+        args.output.output_directory.as_deref(),
+        Some(&args.output.output_file.clone().unwrap_or_else(|| default_name(&inputs))),
+    )?;
+    let mut first = FirstProcess(None);
+    if name.depends_on_process() {
+        inputs[0].open()?.replay(&mut first)?;
+    }
+    let name = name.for_process(&first.0.unwrap_or_default());
+    for file in inputs.iter().flat_map(|input| &input.0) {
+        ensure!(
+            !would_replace(file, &name, &args.output.formats()),
+            "{} is an input, and would be overwritten. Choose another name with -o or -d",
+            file.display()
+        );
+    }
+    args.output.write(&inputs, &name)?.notes.iter().for_each(|note| say(format_args!("note: {note}")));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn default_name(inputs: &[Input]) -> String {
+    let [Input(files)] = inputs else { return "merged".into() };
+    let name = inputs::run_of(&files[0]).map_or(files[0].file_stem(), |run| Path::new(run).file_name());
+    name.unwrap_or_default().to_string_lossy().replace(['%', '{'], "_")
+}
+
+fn would_replace(input: &Path, name: &str, formats: &[Format]) -> bool {
+    let resolved = |name: &Path| Some(fs::canonicalize(folder_of(name)).ok()?.join(name.file_name()?));
+    let Ok(input) = fs::canonicalize(input) else { return false };
+    let format = match input.extension().and_then(|extension| extension.to_str()) {
+        Some("db") => Format::Rocpd,
+        Some("json") => Format::Json,
+        _ => Format::Csv,
+    };
+    formats.contains(&format)
+        && inputs::run_of(&input)
+            .is_some_and(|run| resolved(Path::new(name)).is_some_and(|name| name == Path::new(run)))
+}
+
+/// The process that gives placeholders their values.
+struct FirstProcess(Option<Process>);
+
+impl Sink for FirstProcess {
+    fn event(&mut self, _: &Catalogue, _: &Event) -> Result<()> {
+        Ok(())
+    }
+
+    fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
+        self.0.get_or_insert_with(|| catalogue.process.clone());
+        Ok(())
+    }
+}

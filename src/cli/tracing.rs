@@ -1,0 +1,262 @@
+//! The options that say what is recorded, and when.
+
+use super::switch::{Switch, is_on, one_of};
+use crate::{
+    sys::{
+        control::{Layers, Period, Plan, Switches},
+        job,
+    },
+    trace::named_enum,
+};
+use anyhow::{Context, Result, bail, ensure};
+use std::{env, ops::RangeInclusive};
+
+const DEFAULT: Layers = Layers::KERNELS
+    .union(Layers::COPIES)
+    .union(Layers::ALLOCATIONS)
+    .union(Layers::MARKERS)
+    .union(Layers::TARGET)
+    .union(Layers::DEVICE);
+const HSA: Layers = Layers::HSA_CORE.union(Layers::HSA_AMD);
+const CATEGORIES: &str = "thread parallel task sync mutex target device error all";
+
+named_enum! {
+    PeriodUnit {
+        Hours = "hour",
+        Minutes = "min",
+        Seconds = "sec",
+        Milliseconds = "msec",
+        Microseconds = "usec",
+        Nanoseconds = "nsec",
+    }
+}
+
+#[derive(clap::Args)]
+#[command(
+    next_help_heading = "What to trace (with none: kernels, copies, allocations, markers, OMPT's target and device)"
+)]
+pub struct TracingArgs {
+    /// Everything but the HSA API
+    #[arg(short = 'r', long, switch())]
+    runtime_trace: Option<bool>,
+    /// Everything
+    #[arg(short = 's', long, switch())]
+    sys_trace: Option<bool>,
+    /// Kernels
+    #[arg(long, switch())]
+    kernel_trace: Option<bool>,
+    /// Copies and fills
+    #[arg(long, switch())]
+    memory_copy_trace: Option<bool>,
+    /// Allocations and frees
+    #[arg(long, switch())]
+    memory_allocation_trace: Option<bool>,
+    /// Scratch memory, from ROCr 6.1 on
+    #[arg(long, switch())]
+    scratch_memory_trace: Option<bool>,
+    /// ROCTx marks and ranges
+    #[arg(long, switch())]
+    marker_trace: Option<bool>,
+    /// Only implies --marker-trace and --kernel-rename: Kokkos itself is not traced
+    #[arg(long, switch())]
+    pub kokkos_trace: Option<bool>,
+    /// The HSA API, core and AMD
+    #[arg(long, switch())]
+    hsa_trace: Option<bool>,
+    /// The core HSA API
+    #[arg(long, switch())]
+    hsa_core_trace: Option<bool>,
+    /// AMD's extensions to the HSA API
+    #[arg(long, switch())]
+    hsa_amd_trace: Option<bool>,
+    /// OMPT: any of thread, parallel, task, sync, mutex, target, device and error; none for all; or false
+    #[arg(long, num_args = 0.., default_missing_value = "all", value_name = "CATEGORY")]
+    ompt_trace: Vec<String>,
+
+    /// Record only in these periods, one after the other. A REPEAT of 0 means for ever
+    #[arg(short = 'P', long, num_args = 1.., value_name = "DELAY:DURATION:REPEAT", help_heading = "Filters")]
+    collection_period: Vec<String>,
+    /// The unit of those periods
+    #[arg(long, value_parser = one_of::<PeriodUnit>(), default_value = "sec", value_name = "UNIT", help_heading = "Filters")]
+    collection_period_unit: PeriodUnit,
+    /// Record only between roctxProfilerResume and roctxProfilerPause
+    #[arg(long, switch(), help_heading = "Filters")]
+    selected_regions: Option<bool>,
+    /// It takes as many pauses as there were resumes
+    #[arg(long, switch(), help_heading = "Filters")]
+    selected_regions_ref_count: Option<bool>,
+    /// Record only these ranks, such as 0-3,8
+    #[arg(long, env = "ROCPROF_MPI_RANKS", value_name = "RANKS", help_heading = "Filters")]
+    profile_mpi_ranks: Option<String>,
+}
+
+fn truth(word: &str) -> Option<bool> {
+    let is_among = |words: &str| words.split(' ').any(|known| known.eq_ignore_ascii_case(word));
+    (is_among("1 true t yes y on") || is_among("0 false f no n off")).then(|| is_among("1 true t yes y on"))
+}
+
+fn categories<'a>(words: impl IntoIterator<Item = &'a str>, source: &str) -> Result<Layers> {
+    let category = |word: &str| {
+        ensure!(
+            !word.contains(','),
+            "{source} takes its categories separated by spaces, not commas: {}",
+            word.replace(',', " ")
+        );
+        let name = if word.eq_ignore_ascii_case("all") { "OMPT".into() } else { word.to_uppercase() };
+        let is_category = CATEGORIES.split(' ').any(|known| known.eq_ignore_ascii_case(word));
+        Layers::from_name(&name)
+            .filter(|_| is_category)
+            .with_context(|| format!("{source} has no category {word:?}. They are: {CATEGORIES}"))
+    };
+    words.into_iter().map(category).collect()
+}
+
+fn period(text: &str, unit: PeriodUnit) -> Result<Period> {
+    let scale = [3600e9, 60e9, 1e9, 1e6, 1e3, 1.0][unit as usize];
+    let ns = |field: &str| {
+        field.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0).map(|value| (value * scale) as u64)
+    };
+    let parsed = match text.split(':').collect::<Vec<_>>()[..] {
+        [delay, duration, repeats] => ns(delay).zip(ns(duration).filter(|ns| *ns > 0)).zip(repeats.parse().ok()),
+        _ => None,
+    };
+    let ((delay_ns, duration_ns), repeats) = parsed
+        .with_context(|| format!("the period {text:?} is not DELAY:DURATION:REPEAT, with a duration above zero"))?;
+    Ok(Period { delay_ns, duration_ns, repeats })
+}
+
+fn ranks(list: &str) -> Result<Vec<RangeInclusive<u32>>> {
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let range = first.trim().parse().ok().zip(last.trim().parse().ok()).map(|(first, last)| first..=last);
+        let range = range
+            .filter(|range| !range.is_empty())
+            .with_context(|| format!("{list:?} is not a list of ranks, such as 0-3,8"))?;
+        if let Some(size) = job::rank().and_then(|rank| rank.size).filter(|size| range.end() >= size) {
+            bail!("there is no rank {}, since the job has {size}", range.end());
+        }
+        Ok(range)
+    };
+    list.split(',').map(range).collect()
+}
+
+impl TracingArgs {
+    /// Nothing if neither the options nor the environment mention OMPT.
+    fn ompt(&self) -> Result<Option<Layers>> {
+        let words: Vec<_> = self.ompt_trace.iter().flat_map(|words| words.split_whitespace()).collect();
+        let all_or_none = |on| if on { Layers::OMPT } else { Layers::empty() };
+        match words[..] {
+            [word] if truth(word).is_some() => return Ok(truth(word).map(all_or_none)),
+            [_, ..] => return categories(words, "--ompt-trace").map(Some),
+            [] => {}
+        }
+        let Ok(switch) = env::var("ROCPROF_OMPT_TRACE") else { return Ok(None) };
+        let on =
+            truth(switch.trim()).with_context(|| format!("ROCPROF_OMPT_TRACE is {switch:?}, but must be 1 or 0"))?;
+        let listed = env::var("ROCPROF_OMPT_TRACE_OPERATIONS").unwrap_or_default();
+        let chosen =
+            categories(listed.split([',', ' ']).filter(|word| !word.is_empty()), "ROCPROF_OMPT_TRACE_OPERATIONS")?;
+        Ok(Some(if on && !chosen.is_empty() { chosen } else { all_or_none(on) }))
+    }
+
+    /// Whether an option asks for something that only the preload can see.
+    pub fn needs_preload(&self) -> bool {
+        [self.marker_trace, self.kokkos_trace, self.selected_regions].into_iter().any(is_on)
+    }
+
+    pub fn plan(&self, preload: bool) -> Result<Plan> {
+        // A later entry refines an earlier one.
+        let switches = [
+            (self.sys_trace.filter(|on| *on), Layers::all()),
+            (self.runtime_trace.filter(|on| *on), !HSA),
+            (self.hsa_trace, HSA),
+            (self.kokkos_trace.filter(|on| *on), Layers::MARKERS),
+            (self.kernel_trace, Layers::KERNELS),
+            (self.memory_copy_trace, Layers::COPIES),
+            (self.memory_allocation_trace, Layers::ALLOCATIONS),
+            (self.scratch_memory_trace, Layers::SCRATCH),
+            (self.marker_trace, Layers::MARKERS),
+            (self.hsa_core_trace, Layers::HSA_CORE),
+            (self.hsa_amd_trace, Layers::HSA_AMD),
+        ];
+        let ompt = self.ompt()?;
+        let wants_ompt = ompt.is_some_and(|categories| !categories.is_empty());
+        let mut layers =
+            if wants_ompt || switches.iter().any(|(switch, _)| is_on(*switch)) { Layers::empty() } else { DEFAULT };
+        switches
+            .into_iter()
+            .filter_map(|(switch, named)| Some((switch?, named)))
+            .for_each(|(on, named)| layers.set(named, on));
+        if let Some(categories) = ompt {
+            layers = layers.difference(Layers::OMPT) | categories;
+        }
+
+        let mut switches = Switches::empty();
+        switches.set(Switches::PRELOADED, preload);
+        switches.set(Switches::WANTS_OMPT, wants_ompt || layers.contains(Layers::OMPT));
+        switches.set(Switches::STARTS_PAUSED, is_on(self.selected_regions));
+        switches.set(Switches::COUNTS_RESUMES, is_on(self.selected_regions_ref_count));
+        let periods = self
+            .collection_period
+            .iter()
+            .map(|text| period(text, self.collection_period_unit))
+            .collect::<Result<_>>()?;
+        let ranks = self
+            .profile_mpi_ranks
+            .as_deref()
+            .filter(|list| !list.is_empty())
+            .map(ranks)
+            .transpose()?
+            .unwrap_or_default();
+        Ok(Plan { layers, switches, periods, ranks })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::{Args, Command, FromArgMatches};
+
+    fn plan(options: &str) -> Result<Plan> {
+        let command = TracingArgs::augment_args(Command::new("hsaprof")).no_binary_name(true);
+        TracingArgs::from_arg_matches(&command.try_get_matches_from(options.split_whitespace())?)?.plan(true)
+    }
+
+    #[test]
+    fn a_tracing_option_replaces_the_default_and_a_false_one_takes_from_it() {
+        for (options, layers) in [
+            ("", DEFAULT),
+            ("--kernel-trace", Layers::KERNELS),
+            ("--kernel-trace false", DEFAULT - Layers::KERNELS),
+            ("--ompt-trace false", DEFAULT - Layers::OMPT),
+            ("--ompt-trace", Layers::OMPT),
+            ("--ompt-trace Parallel task --memory-copy-trace=on", Layers::PARALLEL | Layers::TASK | Layers::COPIES),
+            ("-s", Layers::all()),
+            (
+                "-s --hsa-amd-trace 0 --ompt-trace target",
+                (Layers::all() - Layers::HSA_AMD - Layers::OMPT) | Layers::TARGET,
+            ),
+            ("-r --sys-trace false", Layers::all() - HSA),
+        ] {
+            assert_eq!(plan(options).unwrap().layers, layers, "{options}");
+        }
+    }
+
+    #[test]
+    fn filters_are_read_or_refused() {
+        let read = plan("-P 1.5:2:0 --collection-period-unit msec --profile-mpi-ranks 0-3,8").unwrap();
+        assert_eq!(
+            (read.periods, read.ranks),
+            (vec![Period { delay_ns: 1_500_000, duration_ns: 2_000_000, repeats: 0 }], vec![0..=3, 8..=8])
+        );
+        for (options, cause) in [
+            ("--ompt-trace parallel,task", "not commas"),
+            ("--ompt-trace kernels", "no category \"kernels\""),
+            ("-P 1:2", "DELAY:DURATION:REPEAT"),
+            ("-P 1:0:1", "above zero"),
+            ("--profile-mpi-ranks 3-1", "list of ranks"),
+        ] {
+            assert!(plan(options).unwrap_err().to_string().contains(cause), "{options}");
+        }
+    }
+}

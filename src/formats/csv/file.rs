@@ -1,0 +1,63 @@
+//! A CSV file as rocprofv3 writes it: every text is quoted, and no number is, whatever each looks like.
+
+use crate::formats::draft::Draft;
+use anyhow::{Context, Result};
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+pub enum Cell<'a> {
+    Text(&'a str),
+    Number(u64),
+    /// A number that is formatted already.
+    Bare(&'a dyn Display),
+    Empty,
+}
+
+impl From<Option<u64>> for Cell<'_> {
+    fn from(number: Option<u64>) -> Self {
+        number.map_or(Self::Empty, Self::Number)
+    }
+}
+
+pub struct CsvFile {
+    out: BufWriter<File>,
+    draft: Draft,
+}
+
+impl CsvFile {
+    /// `headings` are separated by spaces.
+    pub fn create(path: &str, headings: &str) -> Result<Self> {
+        let draft = Draft::new(Path::new(path))?;
+        let mut file = Self { out: BufWriter::new(draft.file().try_clone()?), draft };
+        file.row(headings.split_whitespace().map(Cell::Text))?;
+        Ok(file)
+    }
+
+    pub fn row<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result<()> {
+        let out = &mut self.out;
+        let written = cells.into_iter().enumerate().try_for_each(|(column, cell)| {
+            out.write_all(if column == 0 { b"" } else { b"," })?;
+            match cell {
+                Cell::Text(text) => write!(
+                    out,
+                    "\"{}{}\"",
+                    if super::looks_like_formula(text) { "'" } else { "" },
+                    text.replace('"', "\"\"")
+                ),
+                Cell::Number(number) => write!(out, "{number}"),
+                Cell::Bare(number) => write!(out, "{number}"),
+                Cell::Empty => Ok(()),
+            }
+        });
+        written.and_then(|()| out.write_all(b"\n")).with_context(|| self.draft.failure())
+    }
+
+    pub fn finish(mut self) -> Result<PathBuf> {
+        self.out.flush().with_context(|| self.draft.failure())?;
+        self.draft.publish()
+    }
+}

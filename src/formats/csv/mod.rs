@@ -1,0 +1,18 @@
+//! rocprofv3's CSV traces and statistics, and the older rocprof's results.
+
+mod file;
+mod reader;
+mod stats;
+mod table;
+mod writer;
+
+pub use {
+    reader::{AGENTS_ENDING, is_trace, read, run_of},
+    stats::write_statistics,
+    writer::CsvWriter,
+};
+
+/// A spreadsheet would run a text that starts with one of these, so it is written behind an apostrophe.
+fn looks_like_formula(text: &str) -> bool {
+    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
+}

@@ -1,0 +1,273 @@
+//! Makes one trace of the CSV files of one run. A file's kind is told by its columns.
+
+use super::table::{Table, key};
+use crate::{
+    formats::{
+        agent_properties,
+        import::{self, Imported, Importer},
+    },
+    symbols::descriptor::Registers,
+    trace::*,
+};
+use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::FxHashMap;
+use std::path::{Path, PathBuf};
+
+pub const AGENTS_ENDING: &str = "_agent_info.csv";
+
+// Each column under the names that rocprofv3, rocprof 2 and rocprof 1 give it.
+const START: &[&str] = &["starttimestamp", "beginns"];
+const END: &[&str] = &["endtimestamp", "endns"];
+const KERNEL: &[&str] = &["kernelname"];
+const AGENT: &[&str] = &["agentid", "gpuid"];
+const THREAD: &[&str] = &["threadid", "tid"];
+const PROCESS: &[&str] = &["processid", "pid"];
+const LDS: &[&str] = &["ldsblocksize", "groupsegmentsize", "ldsperworkgroup", "lds"];
+const SCRATCH: &[&str] = &["scratchsize", "privatesegmentsize", "scratchperworkitem", "scr"];
+const VGPR: &[&str] = &["vgprcount", "archvgpr", "vgpr"];
+const GRID: [&[&str]; 3] = [&["gridsizex", "gridsize", "grd"], &["gridsizey"], &["gridsizez"]];
+const WORKGROUP: [&[&str]; 3] = [&["workgroupsizex", "workgroupsize", "wgr"], &["workgroupsizey"], &["workgroupsizez"]];
+const COPY_SIZE: &[&str] = &["size", "bytes"];
+
+/// For a file that is named as rocprofv3 names them, the `DIR/NAME` of its run.
+pub fn run_of(path: &Path) -> Option<&str> {
+    let path = path.to_str()?;
+    let endings = Domain::ALL.iter().map(|domain| format!("_{}_trace.csv", domain.file_stem()));
+    endings.chain([AGENTS_ENDING.into()]).find_map(|ending| path.strip_suffix(&ending))
+}
+
+pub fn is_trace(path: &Path) -> bool {
+    Table::open(path, START).is_ok_and(|table| table.is_some_and(|table| !table.has(&["countername"])))
+}
+
+/// `files` are of one run. Its file of agents is read too, if that is beside them.
+pub fn read(files: &[PathBuf]) -> Result<Imported> {
+    let mut reader = Reader { importer: Importer::new()?, agents: FxHashMap::default(), kernels: FxHashMap::default() };
+    let is_agents = |path: &&PathBuf| path.to_string_lossy().ends_with(AGENTS_ENDING);
+    let mut traces: Vec<_> = files.iter().filter(|path| !is_agents(path) || files.len() == 1).collect();
+    // Kernels and copies tell which agents are GPUs, and allocations do not.
+    traces.sort_by_key(|path| path.to_string_lossy().ends_with("allocation_trace.csv"));
+    let agents =
+        run_of(&files[0]).map(|run| PathBuf::from(format!("{run}{AGENTS_ENDING}"))).filter(|path| path.exists());
+    if let Some(path) = agents {
+        reader.read_agents(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    }
+    for path in traces {
+        reader.read_trace(path).with_context(|| format!("cannot read {}", path.display()))?;
+    }
+    reader.importer.end_process()?;
+    reader.importer.finish()
+}
+
+struct Reader {
+    importer: Importer,
+    /// By the cell's text, and whether the row needs a GPU, a CPU or either.
+    agents: FxHashMap<(String, Option<bool>), AgentId>,
+    kernels: FxHashMap<(String, Option<Registers>), KernelId>,
+}
+
+type RowReader = fn(&mut Reader, &Table, (u64, u64)) -> Result<Detail>;
+
+fn open_trace(path: &Path) -> Result<(Table, RowReader)> {
+    let Some(table) = Table::open(path, START)? else {
+        ensure!(
+            Table::open(path, &["totaldurationns"])?.is_none(),
+            "it has statistics, not events. Give the run's *_trace.csv files"
+        );
+        bail!(
+            "it is not a database, a journal, rocprofv3's JSON or a CSV trace: no line near its start has a column Start_Timestamp or BeginNs"
+        );
+    };
+    ensure!(
+        !table.has(&["countername"]),
+        "it has a row for each counter, and hsaprof reads none. Give the run's *_kernel_trace.csv"
+    );
+    let kinds: [(&[&str], RowReader); 4] = [
+        (KERNEL, Reader::launch),
+        (&["direction"], Reader::transfer),
+        (&["function"], Reader::call),
+        (&["operation"], Reader::memory),
+    ];
+    let (_, reader) = kinds
+        .into_iter()
+        .find(|(mark, _)| table.has(mark))
+        .context("its heading has no column Kernel_Name, Direction, Function or Operation")?;
+    Ok((table, reader))
+}
+
+impl Reader {
+    fn read_agents(&mut self, path: &Path) -> Result<()> {
+        let mut table = Table::open(path, &["agenttype"])?.context("no line near its start has a column Agent_Type")?;
+        while table.advance()? {
+            let cell = |column: &str| {
+                let value = table
+                    .number(&[column])
+                    .ok()
+                    .flatten()
+                    .map_or_else(|| table.text(&[column]).map(str::trim).into(), Into::into);
+                let name = table.heading(column).to_lowercase().replace([' ', '-'], "_");
+                (if column == "agenttype" { "type".into() } else { name }, value)
+            };
+            let described: serde_json::Value = table.keys().map(cell).collect::<serde_json::Map<_, _>>().into();
+            let (mut agent, catalogue) = (agent_properties::from_json(&described), &mut self.importer.catalogue);
+            agent.type_index =
+                Some(catalogue.agents.iter().filter(|other| other.is_gpu == agent.is_gpu).count() as u32);
+            catalogue.add_agent(agent);
+        }
+        Ok(())
+    }
+
+    fn read_trace(&mut self, path: &Path) -> Result<()> {
+        let (mut table, detail) = open_trace(path)?;
+        let (mut long_times, mut round_times) = (0, 0);
+        while table.advance()? {
+            let (start, end) = self.row(&table, detail).with_context(|| format!("line {}", table.line()))?;
+            for time in [start, end].into_iter().filter(|time| *time >= 1_000_000_000_000_000) {
+                (long_times, round_times) = (long_times + 1, round_times + u64::from(time % 10 == 0));
+            }
+        }
+        let (name, catalogue) = (path.file_name().unwrap_or_default().display(), &mut self.importer.catalogue);
+        if long_times >= 6 && round_times == long_times {
+            catalogue.note(format!(
+                "Every time in {name} ends in 0: they have been rounded, as by a spreadsheet, which keeps 15 digits."
+            ));
+        }
+        if table.has(&["direction"]) && !table.has(COPY_SIZE) {
+            catalogue.note("rocprofv3's CSV has no sizes of copies, so their bytes are missing.");
+        }
+        Ok(())
+    }
+
+    fn row(&mut self, table: &Table, detail: RowReader) -> Result<(u64, u64)> {
+        let (start, end) = (table.required_number(START)?, table.required_number(END)?);
+        ensure!(
+            end == 0 || end >= start / 5,
+            "the end {end} has fewer digits than the start. If the file was cut off there, remove that line"
+        );
+        let (pid, catalogue) = (table.small(PROCESS)?, &mut self.importer.catalogue);
+        if catalogue.process.pid == 0 {
+            catalogue.process.pid = pid;
+        } else if pid != 0 && pid != catalogue.process.pid {
+            catalogue.note("The CSV files have rows of several processes, which are shown as one.");
+        }
+        let time = table.number(&["dispatchns"])?.filter(|submitted| (1..start).contains(submitted)).unwrap_or(start);
+        let (thread, id) = (table.small(THREAD)?.into(), table.number(&["correlationid"])?.unwrap_or(0));
+        let event = import::event(time, thread, id, detail(self, table, (start, end))?);
+        self.importer.add(&event).map(|()| (start, end))
+    }
+
+    /// An agent is written as `4`, `Agent 4` or `GPU 0`.
+    fn agent(&mut self, text: &str, is_gpu: Option<bool>) -> Result<AgentId> {
+        let (cell, catalogue) = ((key(text), is_gpu), &mut self.importer.catalogue);
+        if let Some(known) = self.agents.get(&cell) {
+            return Ok(*known);
+        }
+        let (word, digits) = cell.0.split_at(cell.0.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
+        let number: u32 = digits
+            .parse()
+            .ok()
+            .filter(|_| ["", "agent", "gpu", "cpu"].contains(&word))
+            .with_context(|| format!("{text:?} is not an agent"))?;
+        let by_type = ["gpu", "cpu"].contains(&word).then_some(number);
+        let is_gpu = if by_type.is_some() { Some(word == "gpu") } else { is_gpu };
+        let is_it = |agent: &Agent| {
+            is_gpu.is_none_or(|is_gpu| agent.is_gpu == is_gpu)
+                && if by_type.is_some() { agent.type_index == by_type } else { agent.logical_index == number }
+        };
+        let new = Agent {
+            is_gpu: is_gpu == Some(true),
+            node: number,
+            logical_index: number,
+            type_index: by_type,
+            ..Agent::default()
+        };
+        let id = catalogue.agents.iter().position(is_it).map_or_else(|| catalogue.add_agent(new), AgentId);
+        self.agents.insert(cell, id);
+        Ok(id)
+    }
+
+    fn launch(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
+        let name = table.required_text(KERNEL)?;
+        let symbol = [" [clone .kd]", " (.kd)"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
+        let (accum_vgpr, sgpr) = (table.small(&["accumvgprcount", "accumvgpr"])?, table.small(&["sgprcount", "sgpr"])?);
+        let registers = table.text(VGPR).is_some().then_some(Registers { vgpr: table.small(VGPR)?, accum_vgpr, sgpr });
+        let add =
+            || self.importer.catalogue.add_kernel(Kernel { symbol: symbol.into(), registers, ..Kernel::default() });
+        let kernel = *self.kernels.entry((symbol.into(), registers)).or_insert_with(add);
+        let sizes = |columns: [&[&str]; 3]| {
+            let [x, y, z] = columns.map(|names| if table.has(names) { table.small(names) } else { Ok(1) });
+            anyhow::Ok([x?, y?, z?])
+        };
+        Ok(Detail::Launch(Launch {
+            kernel,
+            agent: self.agent(table.required_text(AGENT)?, Some(true))?,
+            queue: table.small(&["queueid"])?,
+            stream: table.small(&["streamid"])?,
+            dispatch: table.number(&["dispatchid", "index"])?,
+            region: None,
+            grid: sizes(GRID)?,
+            workgroup: sizes(WORKGROUP)?,
+            lds_bytes: table.small(LDS)?,
+            scratch_bytes: table.small(SCRATCH)?,
+            timing: import::gpu_timing(start, end),
+        }))
+    }
+
+    fn transfer(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
+        let text = table.required_text(&["direction"])?.to_uppercase();
+        let direction = Direction::from_name(&text).or(Direction::from_name(&format!("MEMORY_COPY_{text}")));
+        let name = direction.with_context(|| format!("{text} is not a direction"))?.name();
+        let mut buffer = |column: &str, is_gpu| {
+            anyhow::Ok(Buffer { agent: self.agent(table.required_text(&[column])?, is_gpu)?, address: 0 })
+        };
+        let is_copy = direction != Some(Direction::Fill);
+        let source = is_copy.then(|| buffer("sourceagentid", Some(name.contains("DEVICE_TO")))).transpose()?;
+        let destination = buffer("destinationagentid", is_copy.then_some(name.ends_with("DEVICE")))?;
+        let catalogue = &mut self.importer.catalogue;
+        let variable = table.text(&["variable"]).map(|name| {
+            catalogue
+                .variables
+                .iter()
+                .position(|known| known == name)
+                .map_or_else(|| catalogue.add_variable(name.into()), VariableId)
+        });
+        Ok(Detail::Transfer(Transfer {
+            source,
+            destination,
+            bytes: table.number(COPY_SIZE)?.unwrap_or(0),
+            stream: table.small(&["streamid"])?,
+            purpose: Purpose { role: None, variable },
+            timing: import::gpu_timing(start, end),
+        }))
+    }
+
+    fn memory(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
+        ensure!(start <= end, "it ends before it starts");
+        let name = table.required_text(&["operation"])?.to_uppercase();
+        let memory =
+            Memory::from_operation_name(&name).with_context(|| format!("{name} is not an operation on memory"))?;
+        let is_gpu = (memory.level == MemoryLevel::Scratch).then_some(true);
+        Ok(Detail::Memory(Memory {
+            end,
+            agent: table.text(AGENT).map(|agent| self.agent(agent, is_gpu)).transpose()?,
+            address: table.number(&["address"])?.unwrap_or(0),
+            bytes: table.number(&["allocationsize"])?.unwrap_or(0),
+            queue: table.small(&["queueid"])?,
+            scratch_flags: table.small(&["allocflags"])?,
+            ..memory
+        }))
+    }
+
+    fn call(&mut self, table: &Table, interval: (u64, u64)) -> Result<Detail> {
+        let listed = table
+            .text(&["arguments"])
+            .map(serde_json::from_str::<serde_json::Map<_, _>>)
+            .transpose()
+            .context("Arguments is not JSON")?;
+        let arguments =
+            listed.into_iter().flatten().map(|(name, value)| (name.into(), Argument::from_json(&value))).collect();
+        let (category, function) =
+            (table.required_text(&["domain"])?.to_uppercase(), table.text(&["function"]).unwrap_or_default());
+        import::host_detail(&category, function.trim(), interval, arguments)
+    }
+}

@@ -1,0 +1,162 @@
+//! Reads a CSV file by the names of its columns, whatever a spreadsheet has done to its layout.
+
+use crate::formats::numbers;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use csv::{ReaderBuilder, StringRecord};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use rustc_hash::FxHashMap;
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Cursor, Read},
+    path::Path,
+};
+
+/// How far into a file its heading is looked for.
+const HEAD_LINES: usize = 50;
+const HEAD_BYTES: u64 = 1 << 20;
+
+/// Without case, spaces and punctuation.
+pub fn key(heading: &str) -> String {
+    heading.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+pub struct Table {
+    records: csv::Reader<Box<dyn Read>>,
+    headings: StringRecord,
+    columns: FxHashMap<String, usize>,
+    lines_before: u64,
+    record: StringRecord,
+}
+
+fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
+    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
+}
+
+impl Table {
+    /// The heading is the first line that has one of the columns in `marks`. Nothing if there is none.
+    pub fn open(path: &Path, marks: &[&str]) -> Result<Option<Self>> {
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?);
+        let mut text = BufReader::new(decoded).take(HEAD_BYTES);
+        for lines_before in 0..HEAD_LINES as u64 {
+            let mut line = Vec::new();
+            text.read_until(b'\n', &mut line)?;
+            let splits_up = |delimiter: &u8| {
+                let first = reader(line.as_slice(), *delimiter).into_records().next().and_then(Result::ok);
+                first.is_some_and(|record| {
+                    record.len() > 2 && record.iter().any(|heading| marks.contains(&key(heading).as_str()))
+                })
+            };
+            if let Some(delimiter) = b",;\t|".iter().copied().find(splits_up) {
+                let mut records =
+                    reader(Box::new(Cursor::new(line).chain(text.into_inner())) as Box<dyn Read>, delimiter);
+                let mut headings = StringRecord::new();
+                records.read_record(&mut headings)?;
+                let mut columns = FxHashMap::default();
+                for (column, heading) in headings.iter().enumerate().filter(|(_, heading)| !key(heading).is_empty()) {
+                    ensure!(
+                        columns.insert(key(heading), column).is_none(),
+                        "line {} has two columns {heading:?}",
+                        lines_before + 1
+                    );
+                }
+                return Ok(Some(Self { records, headings, columns, lines_before, record: StringRecord::new() }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn column(&self, names: &[&str]) -> Option<usize> {
+        names.iter().find_map(|name| self.columns.get(*name).copied())
+    }
+
+    pub fn has(&self, names: &[&str]) -> bool {
+        self.column(names).is_some()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.columns.keys().map(String::as_str)
+    }
+
+    pub fn heading(&self, key: &str) -> &str {
+        self.column(&[key]).map_or("", |column| self.headings[column].trim())
+    }
+
+    pub fn line(&self) -> u64 {
+        self.lines_before + self.record.position().map_or(1, csv::Position::line)
+    }
+
+    /// Moves to the next row that has data. Blank rows and repeated headings have none.
+    pub fn advance(&mut self) -> Result<bool> {
+        loop {
+            let found = self.records.read_record(&mut self.record).map_err(|error| match error.kind() {
+                csv::ErrorKind::Utf8 { pos, .. } => {
+                    anyhow!(
+                        "line {} is not UTF-8. Save the file as CSV UTF-8",
+                        self.lines_before + pos.as_ref().map_or(1, csv::Position::line)
+                    )
+                }
+                _ => error.into(),
+            })?;
+            if !found {
+                return Ok(false);
+            }
+            let used = (0..self.record.len())
+                .rfind(|&column| !self.record[column].trim().is_empty())
+                .map_or(0, |last| last + 1);
+            if used == 0 || self.record.iter().eq(&self.headings) {
+                continue;
+            }
+            let needed = self.columns.values().max().map_or(0, |last| last + 1);
+            let (line, found) = (self.line(), self.record.len());
+            ensure!(
+                found >= needed,
+                "line {line} has {found} of {needed} columns. If the file was cut off there, remove that line"
+            );
+            ensure!(
+                used <= self.headings.len(),
+                "line {line} has {used} columns, and the heading {}. A name may have lost its quotes",
+                self.headings.len()
+            );
+            return Ok(true);
+        }
+    }
+
+    /// Nothing if there is no such column, or the cell is empty.
+    pub fn text(&self, names: &[&str]) -> Option<&str> {
+        let text = Some(&self.record[self.column(names)?]).filter(|text| !text.trim().is_empty())?;
+        Some(text.strip_prefix('\'').filter(|_| super::looks_like_formula(text)).unwrap_or(text))
+    }
+
+    pub fn number(&self, names: &[&str]) -> Result<Option<u64>> {
+        let Some((column, text)) = self.column(names).zip(self.text(names)) else { return Ok(None) };
+        numbers::whole_number(text)
+            .map(Some)
+            .map_err(|problem| anyhow!("{} {text} {problem}", self.headings[column].trim()))
+    }
+
+    /// Zero where it is not given.
+    pub fn small(&self, names: &[&str]) -> Result<u32> {
+        let number = self.number(names)?.unwrap_or(0);
+        number.try_into().ok().with_context(|| format!("{} {number} is too large", self.heading(names[0])))
+    }
+
+    pub fn missing(&self, names: &[&str]) -> anyhow::Error {
+        match self.column(names) {
+            Some(column) => {
+                anyhow!("{} is empty. If the file was cut off there, remove that line", self.headings[column].trim())
+            }
+            None => anyhow!("there is no column {}", names[0]),
+        }
+    }
+
+    pub fn required_text(&self, names: &[&str]) -> Result<&str> {
+        self.text(names).map(str::trim).ok_or_else(|| self.missing(names))
+    }
+
+    pub fn required_number(&self, names: &[&str]) -> Result<u64> {
+        match self.number(names)? {
+            Some(number) if i64::try_from(number).is_err() => bail!("{number} is too large for a time"),
+            number => number.ok_or_else(|| self.missing(names)),
+        }
+    }
+}

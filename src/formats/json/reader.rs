@@ -1,0 +1,305 @@
+//! Two passes: one for all but the records, wherever that stands in the file, and one that streams the records.
+
+use super::ROOT;
+use crate::{
+    formats::{
+        agent_properties,
+        import::{self, Imported, Importer},
+        numbers,
+    },
+    symbols::descriptor::Registers,
+    trace::*,
+};
+use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use rustc_hash::FxHashMap;
+use serde::{
+    Deserialize,
+    de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
+};
+use serde_json::Value;
+use std::{
+    fs::File,
+    io::{BufReader, Read},
+    path::Path,
+};
+
+#[derive(Deserialize)]
+struct Heads {
+    #[serde(rename = "rocprofiler-sdk-tool")]
+    processes: Option<Vec<Head>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Head {
+    metadata: Value,
+    agents: Vec<Value>,
+    kernel_symbols: Vec<Value>,
+    strings: Strings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Strings {
+    buffer_records: Vec<Kind>,
+    marker_api: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+struct Kind {
+    kind: String,
+    operations: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    key: u64,
+    value: String,
+}
+
+fn parser(path: &Path) -> Result<serde_json::Deserializer<serde_json::de::IoRead<impl Read>>> {
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?);
+    Ok(serde_json::Deserializer::from_reader(BufReader::new(text)))
+}
+
+pub fn read(path: &Path) -> Result<Imported> {
+    let read = || {
+        let mut first = parser(path)?;
+        let heads = Heads::deserialize(&mut first).and_then(|heads| first.end().map(|()| heads)).map_err(|error| {
+            anyhow::anyhow!("it is {}: {error}", if error.is_eof() { "cut off" } else { "not rocprofv3's JSON" })
+        })?;
+        let heads =
+            heads.processes.with_context(|| format!("it is JSON, but has no key \"{ROOT}\" as rocprofv3's does"))?;
+        let mut reader = Reader { importer: Importer::new()?, heads: heads.into_iter(), current: Current::default() };
+        Walk { reader: &mut reader, level: Level::File }.deserialize(&mut parser(path)?)?;
+        reader.importer.finish()
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+struct Reader {
+    importer: Importer,
+    heads: std::vec::IntoIter<Head>,
+    current: Current,
+}
+
+#[derive(Default)]
+struct Current {
+    kinds: Vec<Kind>,
+    messages: FxHashMap<u64, String>,
+    agents: FxHashMap<u64, AgentId>,
+    kernels: FxHashMap<u64, KernelId>,
+}
+
+/// Zero where it is not given.
+fn number(value: &Value) -> u64 {
+    value.as_u64().or(value["handle"].as_u64()).or_else(|| numbers::whole_number(value.as_str()?).ok()).unwrap_or(0)
+}
+
+fn small(value: &Value) -> u32 {
+    number(value) as u32
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+impl Reader {
+    fn begin_process(&mut self) {
+        let Head { metadata, agents, kernel_symbols, strings } = self.heads.next().unwrap_or_default();
+        let catalogue = &mut self.importer.catalogue;
+        catalogue.process = Process {
+            pid: small(&metadata["pid"]),
+            host: text(&metadata["node"]["hostname"]),
+            machine_id: text(&metadata["node"]["machine_id"]),
+            command: metadata["command"].as_array().into_iter().flatten().map(text).collect::<Vec<_>>().join(" "),
+            start: number(&metadata["init_time"]),
+            end: number(&metadata["fini_time"]),
+            complete: true,
+            ..Process::default()
+        };
+        let agents = agents
+            .iter()
+            .map(|agent| (number(&agent["id"]), catalogue.add_agent(agent_properties::from_json(agent))))
+            .collect();
+        let kernel = |symbol: &Value| {
+            let (vgpr, accum_vgpr, sgpr) =
+                (&symbol["arch_vgpr_count"], small(&symbol["accum_vgpr_count"]), small(&symbol["sgpr_count"]));
+            Kernel {
+                symbol: text(&symbol["kernel_name"]),
+                code_object: None,
+                object: number(&symbol["kernel_object"]),
+                kernarg_bytes: small(&symbol["kernarg_segment_size"]),
+                kernarg_alignment: small(&symbol["kernarg_segment_alignment"]),
+                lds_bytes: small(&symbol["group_segment_size"]),
+                scratch_bytes: small(&symbol["private_segment_size"]),
+                registers: vgpr.is_number().then(|| Registers { vgpr: small(vgpr), accum_vgpr, sgpr }),
+            }
+        };
+        let named = kernel_symbols.iter().filter(|symbol| symbol["kernel_name"] != "");
+        let kernels =
+            named.map(|symbol| (number(&symbol["kernel_id"]), catalogue.add_kernel(kernel(symbol)))).collect();
+        let messages = strings.marker_api.into_iter().map(|message| (message.key, message.value)).collect();
+        self.current = Current { kinds: strings.buffer_records, messages, agents, kernels };
+    }
+
+    fn agent(&self, handle: &Value) -> Result<AgentId> {
+        self.current
+            .agents
+            .get(&number(handle))
+            .copied()
+            .with_context(|| format!("its agent {handle} is not in the file"))
+    }
+
+    fn record(&mut self, list: &str, record: &Value) -> Result<()> {
+        if record["start_timestamp"].is_null()
+            && !list.ends_with("_api")
+            && Domain::from_name(&list.to_uppercase()).is_none()
+        {
+            self.importer.catalogue.note(format!("The records in {list} are not read."));
+            return Ok(());
+        }
+        let time = |key: &str| {
+            record[key]
+                .as_i64()
+                .and_then(|time| time.try_into().ok())
+                .with_context(|| format!("its {key} {} is not a whole number", record[key]))
+        };
+        let (start, end, id) =
+            (time("start_timestamp")?, time("end_timestamp")?, number(&record["correlation_id"]["internal"]));
+        let kind = self.current.kinds.get(number(&record["kind"]) as usize);
+        let operation = kind.and_then(|kind| kind.operations.get(number(&record["operation"]) as usize));
+        let names = || kind.zip(operation).context("its kind or its operation is not in strings.buffer_records");
+        let (timing, stream) = (import::gpu_timing(start, end), small(&record["stream_id"]));
+        let detail = match list {
+            "kernel_dispatch" => {
+                let info = &record["dispatch_info"];
+                let sizes = |key: &str| ["x", "y", "z"].map(|axis| small(&info[key][axis]));
+                Detail::Launch(Launch {
+                    kernel: *self
+                        .current
+                        .kernels
+                        .get(&number(&info["kernel_id"]))
+                        .context("its kernel is not in the file")?,
+                    agent: self.agent(&info["agent_id"])?,
+                    queue: small(&info["queue_id"]),
+                    stream,
+                    dispatch: info["dispatch_id"].as_u64(),
+                    region: record["region"].as_str().map(String::from),
+                    grid: sizes("grid_size"),
+                    workgroup: sizes("workgroup_size"),
+                    lds_bytes: small(&info["group_segment_size"]),
+                    scratch_bytes: small(&info["private_segment_size"]),
+                    timing,
+                })
+            }
+            "memory_copy" => {
+                let buffer = |key: &str| anyhow::Ok(Buffer { agent: self.agent(&record[key])?, address: 0 });
+                let is_fill = operation.is_some_and(|name| name == Direction::Fill.name());
+                let (source, destination) =
+                    ((!is_fill).then(|| buffer("src_agent_id")).transpose()?, buffer("dst_agent_id")?);
+                Detail::Transfer(Transfer {
+                    source,
+                    destination,
+                    bytes: number(&record["bytes"]),
+                    stream,
+                    purpose: Purpose::default(),
+                    timing,
+                })
+            }
+            "memory_allocation" | "scratch_memory" => {
+                ensure!(start <= end, "it ends before it starts");
+                let name = names()?.1;
+                Detail::Memory(Memory {
+                    end,
+                    agent: self.agent(&record["agent_id"]).ok(),
+                    address: number(&record["address"]),
+                    bytes: number(&record["allocation_size"]),
+                    queue: small(&record["queue_id"]),
+                    scratch_flags: small(&record["flags"]),
+                    ..Memory::from_operation_name(name)
+                        .with_context(|| format!("{name} is not an operation on memory"))?
+                })
+            }
+            _ => {
+                let (kind, operation) = names()?;
+                let message = self.current.messages.get(&id).filter(|_| list == "marker_api");
+                let listed = record["args"].as_array().into_iter().flatten();
+                let arguments = listed
+                    .map(|argument| (text(&argument["name"]).into(), Argument::from_json(&argument["value"])))
+                    .collect();
+                import::host_detail(&kind.kind, message.unwrap_or(operation), (start, end), arguments)?
+            }
+        };
+        self.importer.add(&import::event(start, number(&record["thread_id"]), id, detail))
+    }
+}
+
+/// The way down to a record.
+enum Level {
+    File,
+    Processes,
+    Process,
+    Lists,
+    Records(String),
+}
+
+struct Walk<'a> {
+    reader: &'a mut Reader,
+    level: Level,
+}
+
+impl<'de> DeserializeSeed<'de> for Walk<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        match self.level {
+            Level::Processes | Level::Records(_) => deserializer.deserialize_seq(self),
+            _ => deserializer.deserialize_map(self),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Walk<'_> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("rocprofv3's layout")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        if matches!(self.level, Level::Process) {
+            self.reader.begin_process();
+        }
+        while let Some(key) = map.next_key::<String>()? {
+            let level = match (&self.level, key.as_str()) {
+                (Level::File, ROOT) => Level::Processes,
+                (Level::Process, "buffer_records") => Level::Lists,
+                (Level::Lists, _) => Level::Records(key),
+                _ => {
+                    map.next_value::<IgnoredAny>()?;
+                    continue;
+                }
+            };
+            map.next_value_seed(Walk { reader: self.reader, level })?;
+        }
+        if matches!(self.level, Level::Process) {
+            self.reader.importer.end_process().map_err(|error| A::Error::custom(format!("{error:#}")))?;
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        let Level::Records(name) = &self.level else {
+            while list.next_element_seed(Walk { reader: self.reader, level: Level::Process })?.is_some() {}
+            return Ok(());
+        };
+        while let Some(record) = list.next_element::<Value>()? {
+            self.reader
+                .record(name, &record)
+                .map_err(|error| A::Error::custom(format!("a record of {name}: {error:#},")))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! Finds the traces that the user's paths hold, and opens each by its contents.
+
+use crate::{
+    formats::{csv, json, rocpd},
+    journal,
+    trace::{Source, from_journal::JournalTrace},
+};
+use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+/// One file, or the CSV files of one run.
+pub struct Input(pub Vec<PathBuf>);
+
+/// The files under `folder`, in order of their names. Links to folders are not followed, nor hidden names taken.
+pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let mut entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+        files.extend(if entry.file_type()?.is_dir() { files_under(&entry.path())? } else { vec![entry.path()] });
+    }
+    Ok(files)
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+/// The `DIR/NAME` of the run that a file is from, if it is named as rocprofv3 names them.
+pub fn run_of(path: &Path) -> Option<&str> {
+    ["_results.db", "_results.json"].iter().find_map(|ending| path.to_str()?.strip_suffix(ending)).or(csv::run_of(path))
+}
+
+/// A run may have been written in several formats, and must be read once. The lowest of these tells most.
+fn rank_of_format(path: &Path) -> usize {
+    ["db", "json"].iter().position(|extension| has_extension(path, extension)).unwrap_or(2)
+}
+
+fn is_trace(path: &Path) -> bool {
+    let is_csv = || has_extension(path, "csv") && csv::is_trace(path);
+    has_extension(path, journal::EXTENSION)
+        || has_extension(path, "db")
+        || (run_of(path).is_some() && !path.to_string_lossy().ends_with(csv::AGENTS_ENDING))
+        || is_csv()
+}
+
+pub fn find(paths: &[PathBuf]) -> Result<Vec<Input>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let found = if path.is_dir() {
+            files_under(path)?.into_iter().filter(|file| is_trace(file)).collect()
+        } else {
+            vec![path.clone()]
+        };
+        ensure!(!found.is_empty(), "{} holds no database, journal, *_results.json or CSV trace", path.display());
+        files.extend(found);
+    }
+    let mut seen = FxHashSet::default();
+    files.retain(|file| seen.insert(fs::canonicalize(file).unwrap_or_else(|_| file.clone())));
+
+    let (mut inputs, mut runs) = (Vec::<Input>::new(), FxHashMap::default());
+    for file in files {
+        let index = run_of(&file).map_or(inputs.len(), |run| *runs.entry(run.to_owned()).or_insert(inputs.len()));
+        match inputs.get_mut(index) {
+            None => inputs.push(Input(vec![file])),
+            Some(Input(run)) if rank_of_format(&file) < rank_of_format(&run[0]) => *run = vec![file],
+            Some(Input(run)) if rank_of_format(&file) == rank_of_format(&run[0]) => run.push(file),
+            Some(_) => {}
+        }
+    }
+    Ok(inputs)
+}
+
+impl Input {
+    pub fn open(&self) -> Result<Box<dyn Source>> {
+        let (path, mut start) = (&self.0[0], Vec::new());
+        let read =
+            File::open(path).and_then(|file| Ok((file.metadata()?.is_file(), file.take(256).read_to_end(&mut start)?)));
+        let (is_file, _) = read.with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(is_file, "cannot read {}: it is a pipe or a device. Save it to a file first", path.display());
+        // Past white space, and a byte order mark of any width.
+        let first_letter = start.iter().find(|byte| byte.is_ascii_graphic());
+        Ok(if start.starts_with(rocpd::MAGIC) {
+            Box::new(rocpd::Database::open(path)?)
+        } else if start.starts_with(&journal::MAGIC) || has_extension(path, journal::EXTENSION) {
+            Box::new(JournalTrace::open(path)?)
+        } else if start.is_empty() {
+            bail!("cannot read {}: it is empty", path.display())
+        } else if let Some((_, kind)) = [
+            (&b"\x1f\x8b"[..], "compressed. Unpack it"),
+            (b"PK\x03\x04", "a ZIP archive or a workbook. Unpack it, or save it as CSV"),
+        ]
+        .iter()
+        .find(|(magic, _)| start.starts_with(magic))
+        {
+            bail!("cannot read {}: it is {kind}", path.display())
+        } else if first_letter == Some(&b'{') {
+            Box::new(json::read(path)?)
+        } else {
+            Box::new(csv::read(&self.0)?)
+        })
+    }
+}
