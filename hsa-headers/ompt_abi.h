@@ -5,6 +5,8 @@
 #define ompt_scope_begin 1
 #define ompt_scope_end 2
 
+#define ompt_task_initial 1
+
 #define ompt_callback_thread_begin 1
 #define ompt_callback_thread_end 2
 #define ompt_callback_parallel_begin 3

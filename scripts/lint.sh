@@ -17,6 +17,7 @@ cargo clippy --quiet --package kfdsim --features driver -- -D warnings
 shellcheck .ci/run scripts/*.sh
 sqlfluff lint --nocolor src
 fortitude check --quiet tests
+ruff check --quiet --no-cache tests
 clang-tidy-19 --quiet hsa-headers/*.h -- -x c
 clang-tidy-19 --quiet examples/*.c tests/programs/*.{c,cpp} gpu-tests/programs/*.cpp -- -fopenmp
 clang-tidy-19 --quiet tests/programs/*.cl -- --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib

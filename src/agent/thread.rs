@@ -62,6 +62,8 @@ pub struct Thread {
     /// The traced HSA call that the thread is in, or zero.
     pub api_call: u64,
     pub scratch_start: Option<u64>,
+    /// OpenMP's initial task, where that began inside another range and so outlasts it.
+    pub initial_task: Option<u64>,
     stream: Stream,
     ids: Range<u64>,
     scopes: Vec<Scope>,
@@ -226,7 +228,7 @@ fn attach() -> Option<*mut Thread> {
         libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
         libc::syscall(libc::SYS_gettid) as u32
     };
-    let (context, calls, tickets, api_call, scratch_start, scopes) = Default::default();
+    let (context, calls, tickets, api_call, scratch_start, initial_task, scopes) = Default::default();
     let thread = Box::leak(Box::new(Thread {
         session,
         tid,
@@ -235,6 +237,7 @@ fn attach() -> Option<*mut Thread> {
         tickets,
         api_call,
         scratch_start,
+        initial_task,
         stream,
         ids,
         scopes,

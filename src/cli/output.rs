@@ -73,6 +73,9 @@ impl OutputArgs {
 
     /// Finds now what would fail only after the work.
     pub fn check(&self) -> Result<()> {
+        if is_on(self.mangled_kernels) && is_on(self.truncate_kernels) {
+            say("warning: --truncate-kernels has no effect with --mangled-kernels");
+        }
         if self.output_format.contains(&Format::Otf2) { Otf2Writer::check() } else { Ok(()) }
     }
 

@@ -53,17 +53,17 @@ fn plan(args: &mut Args) -> Result<Plan> {
     let mut warnings = args.unsupported.check()?;
     let mut plan = args.tracing.plan(!args.no_preload)?;
     ensure!(
-        !(args.no_preload && args.tracing.needs_preload()),
+        !(args.no_preload && (args.tracing.needs_preload() || is_on(args.output.kernel_rename))),
         "ROCTx is seen only through the preload, so leave out --no-preload"
     );
     args.output.check()?;
     if is_on(args.tracing.kokkos_trace) {
-        warnings.push("--kokkos-trace only turns on --marker-trace and --kernel-rename: Kokkos itself is not traced");
         args.output.kernel_rename.get_or_insert(true);
     }
     if is_on(args.output.kernel_rename) {
         plan.layers |= Layers::MARKERS;
     }
+    warnings.extend(args.tracing.warnings(!args.no_preload).map(|warning| -> &str { warning }));
     warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     Ok(plan)
 }

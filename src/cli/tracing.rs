@@ -76,9 +76,9 @@ pub struct TracingArgs {
     /// Record only in these periods, one after the other. A REPEAT of 0 means for ever
     #[arg(short = 'P', long, num_args = 1.., value_name = "DELAY:DURATION:REPEAT", help_heading = "Filters")]
     collection_period: Vec<String>,
-    /// The unit of those periods
-    #[arg(long, value_parser = one_of::<PeriodUnit>(), default_value = "sec", value_name = "UNIT", help_heading = "Filters")]
-    collection_period_unit: PeriodUnit,
+    /// The unit of those periods [default: sec]
+    #[arg(long, value_parser = one_of::<PeriodUnit>(), value_name = "UNIT", help_heading = "Filters")]
+    collection_period_unit: Option<PeriodUnit>,
     /// Record only between roctxProfilerResume and roctxProfilerPause
     #[arg(long, switch(), help_heading = "Filters")]
     selected_regions: Option<bool>,
@@ -164,6 +164,25 @@ impl TracingArgs {
         [self.marker_trace, self.kokkos_trace, self.selected_regions].into_iter().any(is_on)
     }
 
+    /// The options that cannot do all that they say.
+    pub fn warnings(&self, preload: bool) -> impl Iterator<Item = &'static str> {
+        let lacks_periods = self.collection_period_unit.is_some() && self.collection_period.is_empty();
+        let has_bundle = is_on(self.sys_trace) || is_on(self.runtime_trace);
+        let is_set = |variable| env::var_os(variable).is_some();
+        let lacks_switch = is_set("ROCPROF_OMPT_TRACE_OPERATIONS") && !is_set("ROCPROF_OMPT_TRACE");
+        [
+            (lacks_periods, "--collection-period-unit has no effect without --collection-period"),
+            (has_bundle && !preload, "with --no-preload, ROCTx markers are not traced"),
+            (lacks_switch, "ROCPROF_OMPT_TRACE_OPERATIONS has no effect without ROCPROF_OMPT_TRACE=1"),
+            (
+                is_on(self.kokkos_trace),
+                "--kokkos-trace only turns on --marker-trace and --kernel-rename: Kokkos itself is not traced",
+            ),
+        ]
+        .into_iter()
+        .filter_map(|(applies, warning)| applies.then_some(warning))
+    }
+
     pub fn plan(&self, preload: bool) -> Result<Plan> {
         // A later entry refines an earlier one.
         let switches = [
@@ -199,7 +218,7 @@ impl TracingArgs {
         let periods = self
             .collection_period
             .iter()
-            .map(|text| period(text, self.collection_period_unit))
+            .map(|text| period(text, self.collection_period_unit.unwrap_or(PeriodUnit::Seconds)))
             .collect::<Result<_>>()?;
         let ranks = self
             .profile_mpi_ranks

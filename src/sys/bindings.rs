@@ -50,6 +50,7 @@ pub const HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH: u32 = 11;
 pub const HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI: u32 = 12;
 pub const ompt_scope_begin: u32 = 1;
 pub const ompt_scope_end: u32 = 2;
+pub const ompt_task_initial: u32 = 1;
 pub const ompt_callback_thread_begin: u32 = 1;
 pub const ompt_callback_thread_end: u32 = 2;
 pub const ompt_callback_parallel_begin: u32 = 3;

@@ -3,8 +3,13 @@
 mod clocks;
 mod command_line;
 mod database;
+mod host;
+mod layers;
 mod manners;
+mod markers;
 mod openmp;
+mod options;
+mod outputs;
 mod plain_hsa;
 mod sources;
 mod truth;

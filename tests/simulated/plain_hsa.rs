@@ -3,11 +3,14 @@ use serde_json::{Value, json};
 use std::os::unix::process::ExitStatusExt;
 use testbed::*;
 
+pub fn program() -> Program {
+    Program::build("clang++-19", "tests/programs/plain_hsa.cpp", &["-O1", "-lhsa-runtime64"])
+}
+
 pub fn job(node: &Node, scenarios: &[&str]) -> Job {
-    let program = Program::build("clang++-19", "tests/programs/plain_hsa.cpp", &["-O1", "-lhsa-runtime64"]);
     let flags = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib", "-O2", "-mcode-object-version=4"];
     let kernels = Program::build("clang-19", "tests/programs/kernels.cl", &flags);
-    node.job(&[&[program.name(), kernels.name()], scenarios].concat())
+    node.job(&[&[program().name(), kernels.name()], scenarios].concat())
 }
 
 /// Each scenario, its kernels, and how many of those can have no time.

@@ -84,7 +84,8 @@ fn start_up_is_kept_out_of_the_first_construct_with_or_without_ompt() {
             run.rows("SELECT name FROM hsaprof_kernels WHERE construct = 'start-up'"),
             [json!({ "name": "amdgcn.device.init" })]
         );
-        let first_construct = run.count("SELECT min(start) FROM regions WHERE name IN ('omp_target_emi', 'omp_target')");
+        let first_construct =
+            run.count("SELECT min(start) FROM regions WHERE name IN ('omp_target_emi', 'omp_target')");
         assert!(run.count("SELECT max(end) FROM regions WHERE name = 'image load'") <= first_construct);
         assert_eq!(run.stderr.contains("OMP_TOOL disables it"), tool == "disabled");
     }

@@ -99,7 +99,24 @@ extern "C" fn on_implicit_task<const CALLBACK: u32>(
     index: u32,
     flags: u32,
 ) {
-    scope(CALLBACK, endpoint, flags, [threads.into(), index.into()], false);
+    let values = [threads.into(), index.into()];
+    // The runtime begins its initial task when it is first called, which may be within start-up or a construct.
+    let stands_apart = |thread: &mut Thread| {
+        if thread.position_of(ScopeKind::Host(CALLBACK)).is_some() {
+            return false;
+        }
+        if endpoint == ompt_scope_begin && flags & ompt_task_initial != 0 && thread.innermost_scope().is_some() {
+            let around = std::mem::take(&mut thread.context);
+            thread.initial_task = Some(write(thread, CALLBACK, flags, values, true, &[]));
+            thread.context = around;
+            return true;
+        }
+        let ended = thread.initial_task.take_if(|_| endpoint == ompt_scope_end);
+        ended.map(|id| thread.write_if(id != 0, &record::End { time: os::now(), id, ..Default::default() })).is_some()
+    };
+    if enter(stands_apart) == Some(false) {
+        scope(CALLBACK, endpoint, flags, values, false);
+    }
 }
 
 extern "C" fn on_work<const CALLBACK: u32>(kind: u32, endpoint: u32, _: Opaque, _: Opaque, count: u64) {

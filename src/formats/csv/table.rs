@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use std::{
     fs::File,
     io::{BufRead, BufReader, Cursor, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 /// How far into a file its heading is looked for.
@@ -21,10 +21,12 @@ pub fn key(heading: &str) -> String {
 }
 
 pub struct Table {
+    path: PathBuf,
     records: csv::Reader<Box<dyn Read>>,
     headings: StringRecord,
     columns: FxHashMap<String, usize>,
-    lines_before: u64,
+    /// The length of the text before the heading.
+    bytes_before: u64,
     record: StringRecord,
 }
 
@@ -32,13 +34,16 @@ fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
     ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
 }
 
+fn decoded(path: &Path) -> std::io::Result<impl BufRead + use<>> {
+    Ok(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?)))
+}
+
 impl Table {
     /// The heading is the first line that has one of the columns in `marks`. Nothing if there is none.
     pub fn open(path: &Path, marks: &[&str]) -> Result<Option<Self>> {
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?);
-        let mut text = BufReader::new(decoded).take(HEAD_BYTES);
+        let mut text = decoded(path)?.take(HEAD_BYTES);
         for lines_before in 0..HEAD_LINES as u64 {
-            let mut line = Vec::new();
+            let (mut line, bytes_before) = (Vec::new(), HEAD_BYTES - text.limit());
             text.read_until(b'\n', &mut line)?;
             let splits_up = |delimiter: &u8| {
                 let first = reader(line.as_slice(), *delimiter).into_records().next().and_then(Result::ok);
@@ -59,7 +64,14 @@ impl Table {
                         lines_before + 1
                     );
                 }
-                return Ok(Some(Self { records, headings, columns, lines_before, record: StringRecord::new() }));
+                return Ok(Some(Self {
+                    path: path.into(),
+                    records,
+                    headings,
+                    columns,
+                    bytes_before,
+                    record: StringRecord::new(),
+                }));
             }
         }
         Ok(None)
@@ -81,20 +93,24 @@ impl Table {
         self.column(&[key]).map_or("", |column| self.headings[column].trim())
     }
 
+    /// The row's line, for a message. The parser's own count leaves out the line ends that it skips before a row, so
+    /// this reads the file again.
     pub fn line(&self) -> u64 {
-        self.lines_before + self.record.position().map_or(1, csv::Position::line)
+        let start = self.bytes_before + self.record.position().map_or(0, csv::Position::byte);
+        let bytes = decoded(&self.path).into_iter().flat_map(|text| text.bytes().map_while(Result::ok));
+        let before = (0..).zip(bytes).take_while(|(at, byte)| *at < start || b"\r\n".contains(byte));
+        let ends_line = |last: &mut u8, (_, byte)| {
+            let last = std::mem::replace(last, byte);
+            Some(byte == b'\r' || (byte == b'\n' && last != b'\r'))
+        };
+        1 + before.scan(0, ends_line).filter(|ends| *ends).count() as u64
     }
 
     /// Moves to the next row that has data. Blank rows and repeated headings have none.
     pub fn advance(&mut self) -> Result<bool> {
         loop {
             let found = self.records.read_record(&mut self.record).map_err(|error| match error.kind() {
-                csv::ErrorKind::Utf8 { pos, .. } => {
-                    anyhow!(
-                        "line {} is not UTF-8. Save the file as CSV UTF-8",
-                        self.lines_before + pos.as_ref().map_or(1, csv::Position::line)
-                    )
-                }
+                csv::ErrorKind::Utf8 { .. } => anyhow!("line {} is not UTF-8. Save the file as CSV UTF-8", self.line()),
                 _ => error.into(),
             })?;
             if !found {
@@ -107,14 +123,16 @@ impl Table {
                 continue;
             }
             let needed = self.columns.values().max().map_or(0, |last| last + 1);
-            let (line, found) = (self.line(), self.record.len());
+            let found = self.record.len();
             ensure!(
                 found >= needed,
-                "line {line} has {found} of {needed} columns. If the file was cut off there, remove that line"
+                "line {} has {found} of {needed} columns. If the file was cut off there, remove that line",
+                self.line()
             );
             ensure!(
                 used <= self.headings.len(),
-                "line {line} has {used} columns, and the heading {}. A name may have lost its quotes",
+                "line {} has {used} columns, and the heading {}. A name may have lost its quotes",
+                self.line(),
                 self.headings.len()
             );
             return Ok(true);

@@ -1,10 +1,11 @@
 //! Builds real offload programs and profiles them, on real GPUs or on the simulator.
 
+mod files;
 mod node;
 mod program;
 mod run;
 
-pub use {node::*, program::*, run::*};
+pub use {files::*, node::*, program::*, run::*};
 
 use std::{
     io::Write,
@@ -20,6 +21,12 @@ pub fn repository(path: &str) -> PathBuf {
 fn target_folder() -> PathBuf {
     let test = std::env::current_exe().expect("the test has a path");
     test.ancestors().nth(2).expect("tests are built into deps/").into()
+}
+
+/// A path in the folder where scripts/setup.sh installs things.
+pub fn installed(path: &str) -> PathBuf {
+    let home = || std::env::home_dir().unwrap_or_default().join(".cache");
+    std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("hsaprof-tests").join(path)
 }
 
 pub fn hsaprof() -> PathBuf {

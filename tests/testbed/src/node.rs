@@ -1,7 +1,7 @@
 //! Where a program runs: the GPUs, and the version of ROCr.
 
 use kfdsim::Simulator;
-use std::{env, ffi::OsStr, fs::File, path::PathBuf, process::Command, sync::LazyLock};
+use std::{ffi::OsStr, fs::File, path::PathBuf, process::Command, sync::LazyLock};
 
 #[derive(Clone, Debug)]
 pub struct Rocr {
@@ -16,10 +16,8 @@ impl Rocr {
     /// Debian's, and those that scripts/setup.sh has installed.
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Rocr>> = LazyLock::new(|| {
-            let cache =
-                env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".cache")));
             let installed = |version| {
-                let prefix = cache.as_ref().map(|cache| cache.join(format!("hsaprof-tests/rocr-{version}")));
+                let prefix = Some(crate::installed(&format!("rocr-{version}")));
                 let prefix = prefix.filter(|prefix| prefix.join("lib/libhsa-runtime64.so").exists());
                 if prefix.is_none() {
                     crate::skipped(
@@ -47,6 +45,9 @@ pub struct Node {
 }
 
 impl Node {
+    /// This machine as it is, for programs that use no GPU.
+    pub const PLAIN: Self = Self { simulator: None, rocr: Rocr::DEBIAN };
+
     pub fn simulated(gpus: u32, rocr: &Rocr) -> Self {
         Self { simulator: Some(Simulator { gpus, ..Simulator::default() }), rocr: rocr.clone() }
     }

@@ -176,6 +176,12 @@ impl Run {
         query(&self.path("run_results.db"), sql)
     }
 
+    /// What a query's first column names, with the number in its second.
+    pub fn counts(&self, sql: &str) -> Value {
+        let rows = self.rows(&format!("WITH pairs(key, number) AS ({sql}) SELECT * FROM pairs"));
+        rows.iter().map(|row| (row["key"].as_str().expect("it is text"), row["number"].clone())).collect()
+    }
+
     /// The one value that a query gives.
     #[track_caller]
     pub fn count(&self, sql: &str) -> u64 {
