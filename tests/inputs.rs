@@ -85,6 +85,7 @@ fn a_csv_reads_the_same_however_it_was_saved() {
         clean().replace(HEADING, "kernel name, GPU ID,GRD,beginns,ENDNS"),
         clean().replace("1411551767700001", "\"1,411,551,767,700,001\""),
         rotated,
+        clean().replace(", int", ",\u{a0}int"),
     ] {
         assert_eq!(report_of(&text).succeeded().json(), expected, "{text}");
     }
@@ -108,5 +109,7 @@ fn damage_is_named_with_its_file_line_and_cause() {
     }
     report_of("a,b,c\n1,2,3\n").refused(&["saved.csv", "no line near its start has a column Start_Timestamp"]);
     report_of("{\"traceEvents\": []}").refused(&["saved.csv", "no key \"rocprofiler-sdk-tool\""]);
+    report_of("Domain,Function,Start_Timestamp,End_Timestamp\nHSA_CORE_API,hsa_shut_down,1,2\nTotal,,1,2\n")
+        .refused(&["line 3", "Function is empty"]);
     report_of("").refused(&["saved.csv", "empty"]);
 }

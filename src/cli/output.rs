@@ -74,15 +74,15 @@ impl OutputArgs {
     /// Finds now what would fail only after the work.
     pub fn check(&self) -> Result<()> {
         if is_on(self.mangled_kernels) && is_on(self.truncate_kernels) {
-            say("warning: --truncate-kernels has no effect with --mangled-kernels");
+            say("warning: --mangled-kernels has no effect with --truncate-kernels");
         }
         if self.output_format.contains(&Format::Otf2) { Otf2Writer::check() } else { Ok(()) }
     }
 
     pub fn view(&self) -> View {
         let style = match (is_on(self.mangled_kernels), is_on(self.truncate_kernels)) {
-            (true, _) => KernelStyle::Mangled,
             (_, true) => KernelStyle::Truncated,
+            (true, _) => KernelStyle::Mangled,
             _ => KernelStyle::Demangled,
         };
         View { naming: Naming::new(style, self.agent_index), renames: is_on(self.kernel_rename) }

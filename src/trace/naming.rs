@@ -47,7 +47,7 @@ impl Naming {
         let symbol = &catalogue[id].symbol;
         self.kernels.entry(id).or_insert_with(|| match self.kernel_style {
             KernelStyle::Demangled => kernel_name::display_name(symbol),
-            KernelStyle::Mangled => kernel_name::without_suffix(symbol).into(),
+            KernelStyle::Mangled => symbol.clone(),
             KernelStyle::Truncated => kernel_name::truncated(symbol),
         })
     }

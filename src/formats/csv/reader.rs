@@ -187,7 +187,7 @@ impl Reader {
     }
 
     fn launch(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
-        let name = table.required_text(KERNEL)?;
+        let name = &table.required_text(KERNEL)?.replace('\u{a0}', " ");
         let symbol = [" [clone .kd]", " (.kd)"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
         let (accum_vgpr, sgpr) = (table.small(&["accumvgprcount", "accumvgpr"])?, table.small(&["sgprcount", "sgpr"])?);
         let registers = table.text(VGPR).is_some().then_some(Registers { vgpr: table.small(VGPR)?, accum_vgpr, sgpr });
@@ -266,8 +266,11 @@ impl Reader {
             .context("Arguments is not JSON")?;
         let arguments =
             listed.into_iter().flatten().map(|(name, value)| (name.into(), Argument::from_json(&value))).collect();
-        let (category, function) =
-            (table.required_text(&["domain"])?.to_uppercase(), table.text(&["function"]).unwrap_or_default());
-        import::host_detail(&category, function.trim(), interval, arguments)
+        let category = table.required_text(&["domain"])?.to_uppercase();
+        // Only a marker may have no name.
+        let function = table
+            .required_text(&["function"])
+            .or_else(|error| if category.starts_with("MARKER") { Ok("") } else { Err(error) })?;
+        import::host_detail(&category, function, interval, arguments)
     }
 }
