@@ -68,23 +68,52 @@ fn memory(node: &Node, program: &Program) {
         [profiled, record, peaks(report)[0]]
     });
     println!("Peak memory for 200,000 launches and for 2,000,000:");
-    for (index, what) in ["the profiled program", "hsaprof record", "hsaprof report"].iter().enumerate() {
-        let (few, many) = (few[index] / 1024.0, many[index] / 1024.0);
-        println!("  {what}: {few:.1} MiB and {many:.1} MiB, {:.2}x", many / few);
+    compare(&["the profiled program", "hsaprof record", "hsaprof report"], &few, &many);
+}
+
+fn conversion_memory(node: &Node, program: &Program) {
+    let steps = [
+        "convert -i run_results.db -f csv json pftrace otf2",
+        "report run_kernel_trace.csv run_hsa_api_trace.csv run_ompt_trace.csv",
+        "report run_results.json",
+    ];
+    let [few, many] = ["10000", "100000"].map(|launches| {
+        let job = job(node, &[program.name(), launches, "0"]);
+        peaks(job.command(Some(&["-s", "-o", "run"]), false));
+        steps.map(|step| {
+            let mut command = Command::new(hsaprof());
+            command.args(step.split(' ')).current_dir(job.folder());
+            peaks(command)[0]
+        })
+    });
+    println!("Peak memory for 10,000 launches and for 100,000, traced with -s:");
+    compare(&["writing four formats", "reading CSV", "reading JSON"], &few, &many);
+}
+
+fn compare(names: &[&str], few_kib: &[f64], many_kib: &[f64]) {
+    for ((what, few), many) in names.iter().zip(few_kib).zip(many_kib) {
+        println!("  {what}: {:.1} MiB and {:.1} MiB, {:.2}x", few / 1024.0, many / 1024.0, many / few);
     }
 }
 
+fn overhead(node: &Node, program: &Program) {
+    let method = format!("{ROUNDS} interleaved pairs of runs, of {LAUNCHES} launches each");
+    if node.simulator.is_some() {
+        println!("On the simulator, with 5 us kernels. {method}.");
+        Rocr::all().iter().for_each(|rocr| time(&Node::simulated(1, rocr), program));
+    } else {
+        println!("On real GPUs. {method}.");
+        time(node, program);
+    }
+}
+
+/// Arguments name the parts to run. With none, all run.
 fn main() {
     let node = Node::any(1);
     let program = Program::offload_for(&node, "gpu-tests/programs/launches.cpp", &["-g"]);
-    if node.simulator.is_some() {
-        println!(
-            "On the simulator, with 5 us kernels. {ROUNDS} interleaved pairs of runs, of {LAUNCHES} launches each."
-        );
-        Rocr::all().iter().for_each(|rocr| time(&Node::simulated(1, rocr), &program));
-    } else {
-        println!("On real GPUs. {ROUNDS} interleaved pairs of runs, of {LAUNCHES} launches each.");
-        time(&node, &program);
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts = [("overhead", overhead as fn(&Node, &Program)), ("memory", memory), ("conversion", conversion_memory)];
+    for (_, part) in parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name)) {
+        part(&node, &program);
     }
-    memory(&node, &program);
 }

@@ -12,7 +12,7 @@ if [[ -r /dev/kfd && -w /dev/kfd ]]; then
 else
   scripts/setup.sh demo
   build=(clang-19 --offload-arch=gfx90a -nogpulib -lomptarget.devicertl "-Wl,-rpath,/usr/lib/llvm-19/lib")
-  run=(cargo run --quiet --release --package kfdsim --example kfdsim --)
+  run=(cargo run --quiet --release --package kfdsim --example kfdsim -- --)
   where="This machine has no AMD GPU, so this ran on the simulator: the times are made up, and kernels do not compute."
 fi
 

@@ -12,6 +12,7 @@ use crate::{
 use rustc_hash::FxHashMap;
 use std::{
     ffi::{CStr, c_char, c_void},
+    ptr::NonNull,
     sync::{
         Mutex,
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
@@ -47,7 +48,8 @@ macro_rules! functions {
             unsafe extern "C" fn run(argument: u64, caller: u64) -> u64 {
                 type Function = unsafe extern "C" fn(u64) -> u64;
                 // SAFETY: each of these functions takes at most one word, and gives at most one.
-                let answer = NEXT.get(caller).map(|next| unsafe { std::mem::transmute::<_, Function>(next)(argument) });
+                let call = |next| unsafe { std::mem::transmute::<NonNull<c_void>, Function>(next)(argument) };
+                let answer = NEXT.get(caller).map(call);
                 let body: fn(&mut Thread, u64, Option<u64>) -> u64 = $body;
                 let own = enter(|thread| body(thread, argument, answer));
                 answer.or(own).unwrap_or(0)

@@ -86,10 +86,10 @@ impl Library {
     }
 
     fn check(&self, code: i32) -> Result<()> {
-        // SAFETY: the library describes any code with a constant C string.
         if code == 0 {
             Ok(())
         } else {
+            // SAFETY: the library has a static text for any code.
             Err(Error::other(unsafe { CStr::from_ptr((self.describe)(code)) }.to_string_lossy()))
         }
     }
