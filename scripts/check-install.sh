@@ -4,8 +4,11 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# This is about packaging, so it saves the minutes of optimizing three builds.
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}/install")
+export CARGO_TARGET_DIR=$target CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
+
 scripts/demo.sh
-target=$(realpath "${CARGO_TARGET_DIR:-target}")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cp target/demo/jacobi "$scratch"

@@ -66,8 +66,8 @@ functions! {
     roctxRangePop = c"roctxRangePop" => pop;
     roctxRangeStartA = c"roctxRangeStartA" => start;
     roctxRangeStop = c"roctxRangeStop" => stop;
-    roctxProfilerPause = c"roctxProfilerPause" => |thread, _, _| turn(thread, -1);
-    roctxProfilerResume = c"roctxProfilerResume" => |thread, _, _| turn(thread, 1);
+    roctxProfilerPause = c"roctxProfilerPause" => pause;
+    roctxProfilerResume = c"roctxProfilerResume" => resume;
     roctxNameOsThread = c"roctxNameOsThread" => name_thread;
 }
 
@@ -117,11 +117,16 @@ fn stop(thread: &mut Thread, number: u64, _: Option<u64>) -> u64 {
 }
 
 /// As in rocprofv3, this is for every thread, whichever the program names.
-fn turn(thread: &mut Thread, step: i32) -> u64 {
-    thread.session.gate.turn(step);
-    if step < 0 {
-        thread.session.note(PARTLY_RECORDED);
-    }
+fn pause(thread: &mut Thread, _: u64, _: Option<u64>) -> u64 {
+    write(thread, marker::PAUSE, 0);
+    thread.session.gate.turn(-1);
+    thread.session.note(PARTLY_RECORDED);
+    0
+}
+
+fn resume(thread: &mut Thread, _: u64, _: Option<u64>) -> u64 {
+    thread.session.gate.turn(1);
+    write(thread, marker::RESUME, 0);
     0
 }
 

@@ -234,6 +234,8 @@ pub mod marker {
     pub const MARK: u32 = 1;
     pub const THREAD_RANGE: u32 = 2;
     pub const PROCESS_RANGE: u32 = 3;
+    pub const PAUSE: u32 = 4;
+    pub const RESUME: u32 = 5;
 }
 
 pub mod construct {

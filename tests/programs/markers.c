@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #ifdef LINKED
 void roctxMarkA(const char *), roctxRangeStop(uint64_t);
@@ -32,6 +33,8 @@ int main(int argc, char **argv) {
   ROCTX(roctxProfilerPause, int, uint64_t)(0);
   launch(4);
   ROCTX(roctxProfilerResume, int, uint64_t)(0);
+  ROCTX(roctxRangePushA, int, const char *)("left open");
   launch(8);
+  usleep(1000);
   return library && dlsym(library, "roctxNameOsThread") != NULL;
 }

@@ -78,3 +78,16 @@ fn a_damaged_or_newer_database_is_refused_with_the_cause() {
     fs::write(run.path("cut.db"), &original[..original.len() / 2]).unwrap();
     run.hsaprof(&["report", "cut.db"]).refused(&["cut.db", "malformed"]);
 }
+
+#[test]
+fn a_database_that_a_viewer_put_in_wal_mode_reads_the_same() {
+    let run = jacobi();
+    let (expected, path) = (run.report(), run.path("a?b%.db"));
+    fs::rename(run.path("run_results.db"), &path).unwrap();
+    let viewer = rusqlite::Connection::open(&path).unwrap();
+    viewer.execute_batch("PRAGMA journal_mode = WAL; UPDATE hsaprof_process SET lost = 7").unwrap();
+    assert_eq!(run.report()["lost"], 7);
+    viewer.execute("UPDATE hsaprof_process SET lost = 0", []).unwrap();
+    drop(viewer);
+    assert_eq!((run.report(), run.files()), (expected, vec!["a?b%.db".into()]));
+}

@@ -4,7 +4,7 @@ use crate::{manners, plain_hsa, truth};
 use serde_json::json;
 use testbed::*;
 
-/// Without those that ROCr makes to itself through its table, within another call.
+/// Without those inside another call: from the program's callbacks, or from ROCr to itself as it freezes code.
 const HSA_CALLS: &str = "WITH calls AS (SELECT * FROM regions WHERE category LIKE 'HSA%')
     SELECT name, count(*) FROM calls WHERE parent_stack_id NOT IN (SELECT stack_id FROM calls) GROUP BY name";
 
@@ -28,9 +28,9 @@ fn the_hsa_trace_has_the_programs_calls_and_none_of_the_agents() {
         let imports = output_of("nm", &["-D".as_ref(), &plain_hsa::program().path]);
         let is_foreign = |name: &&String| !imports.contains(&format!(" {name}@"));
         assert_eq!(calls.as_object().unwrap().keys().find(is_foreign), None);
-        let inner = "SELECT count(*) FROM regions a JOIN regions b ON b.stack_id = a.parent_stack_id
-            WHERE a.category LIKE 'HSA%' AND b.category LIKE 'HSA%' AND b.name != 'hsa_executable_freeze'";
-        assert_eq!(run.count(inner), 0);
+        let inner = "SELECT a.name, count(*) FROM regions a JOIN regions b ON b.stack_id = a.parent_stack_id
+            WHERE a.category LIKE 'HSA%' AND b.category LIKE 'HSA%' AND b.name != 'hsa_executable_freeze' GROUP BY 1";
+        assert_eq!(run.counts(inner), json!({ "hsa_agent_get_info": 2 }));
         assert_eq!(run.count("SELECT count(DISTINCT tid) FROM regions WHERE category LIKE 'HSA%'"), 1);
     }
 }

@@ -27,7 +27,7 @@ fn a_linked_or_opened_library_is_traced_and_still_answers() {
         assert_eq!(run.stdout, job(is_linked).unprofiled().stdout);
         let covered = "SELECT r.extdata ->> 'message', count(*) FROM regions r JOIN kernels k
             ON r.start < k.start AND k.end < r.end WHERE r.category = 'MARKER_CORE_RANGE_API' GROUP BY 1";
-        assert_eq!(run.counts(covered), json!({ "outer": 2, "crossing": 2 }));
+        assert_eq!(run.counts(covered), json!({ "outer": 2, "crossing": 2, "left open": 8 }));
         let marks = "SELECT extdata ->> 'message', count(*) FROM samples WHERE category = 'MARKER_CORE_API'";
         assert_eq!(run.counts(marks), json!({ "=1+1, \"first\"": 1 }));
         let report = run.report();
@@ -44,7 +44,12 @@ fn markers_need_neither_hsa_nor_openmp_and_sanitizers_still_start() {
         let run = run.profile_with(&["--marker-trace", "-f", "csv"]);
         let rows = csv_rows(&run.path("run_marker_api_trace.csv"));
         let names: Vec<_> = rows.iter().map(|row| &row["Function"]).collect();
-        assert_eq!(names, ["'=1+1, \"first\"", "outer", "crossing"]);
+        assert_eq!(
+            names,
+            ["'=1+1, \"first\"", "outer", "crossing", "roctxProfilerPause", "roctxProfilerResume", "left open"]
+        );
+        assert_eq!(cell(&rows[5], "End_Timestamp"), int(&run.report()["processes"][0]["end_ns"]));
+        assert!(cell(&rows[5], "End_Timestamp") - cell(&rows[5], "Start_Timestamp") >= 1_000_000);
         let events = &run.report()["host_events"];
         assert!(events.as_array().unwrap().iter().any(|event| event["name"] == "=1+1, \"first\""), "{events}");
     }

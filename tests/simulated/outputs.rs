@@ -18,7 +18,7 @@ type Slice = (u64, u64, String);
 fn slices(run: &Run) -> Vec<Slice> {
     let sql = "SELECT start, end, name FROM kernels UNION ALL SELECT start, end, name FROM memory_copies
         UNION ALL SELECT start, end, coalesce(extdata ->> 'message', name) FROM regions
-        UNION ALL SELECT timestamp, timestamp, iif(category = 'OMPT', name, extdata ->> 'message') FROM samples
+        UNION ALL SELECT timestamp, timestamp, coalesce(extdata ->> 'message', name) FROM samples
         ORDER BY 1, 2, 3";
     run.rows(sql)
         .iter()

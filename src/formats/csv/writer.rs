@@ -195,7 +195,7 @@ impl Sink for CsvWriter {
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         self.naming.reset();
         for agent in &catalogue.agents {
-            let mut described = agent_properties::to_json(agent);
+            let mut described = agent_properties::to_columns(agent);
             described.insert("agent_type".into(), agent.kind().into());
             if !self.agents.iter().any(|known| known.as_object() == Some(&described)) {
                 self.agents.push(described.into());

@@ -30,7 +30,7 @@ const KINDS: [(&str, &str); 17] = [
     ("HIP_RUNTIME_API", ""),
     ("HIP_COMPILER_API", ""),
     ("MARKER_CORE_API", "roctxMarkA roctxRangePushA roctxRangePop roctxRangeStartA roctxRangeStop"),
-    ("MARKER_CONTROL_API", ""),
+    ("MARKER_CONTROL_API", "roctxProfilerPause roctxProfilerResume"),
     ("MARKER_NAME_API", ""),
     (
         "MEMORY_COPY",
@@ -189,7 +189,7 @@ impl JsonWriter {
         let process = &catalogue.process;
         let node = json!({
             "machine_id": process.machine_id, "system_name": "Linux", "hostname": process.host,
-            "release": process.os_release, "version": process.os_version,
+            "hardware_name": "x86_64", "release": process.os_release, "version": process.os_version,
         });
         let command: Vec<_> = process.command.split_whitespace().collect();
         let agent = |(index, agent)| {

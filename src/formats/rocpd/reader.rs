@@ -4,7 +4,11 @@ use super::{FORMAT, ROCPD_SCHEMA, read_catalogue, read_events};
 use crate::trace::{Sink, Source};
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags, Statement};
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 pub struct Database {
     path: PathBuf,
@@ -35,9 +39,7 @@ impl<'a> Tables<'a> {
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
-            // An absolute path is never taken for a URI. Without locks, it opens on any file system.
-            let (whole, flags) = (std::path::absolute(path)?, OpenFlags::SQLITE_OPEN_READ_ONLY);
-            let connection = Connection::open_with_flags_and_vfs(whole, flags, "unix-none")?;
+            let connection = connect(path)?;
             let is_ours = connection.table_exists(None, "hsaprof_metadata")?;
             if is_ours {
                 let sql = "SELECT CAST(value AS INTEGER) FROM hsaprof_metadata WHERE tag = 'format'";
@@ -85,6 +87,23 @@ impl Database {
         (catalogue.process.start, catalogue.process.end) = (span.0.min(span.1), span.1);
         sink.end(&catalogue)
     }
+}
+
+/// Takes no lock where it can do without, so that it works on any file system and in a folder that is read-only.
+fn connect(path: &Path) -> Result<Connection> {
+    // An absolute path is never taken for a URI.
+    let (whole, flags, mut header) = (fs::canonicalize(path)?, OpenFlags::SQLITE_OPEN_READ_ONLY, [0; 19]);
+    let is_in_wal_mode = File::open(&whole)?.read_exact(&mut header).is_ok() && header[18] == 2;
+    let mut log = whole.clone().into_os_string();
+    log.push("-wal");
+    Ok(if !is_in_wal_mode {
+        Connection::open_with_flags_and_vfs(whole, flags, "unix-none")?
+    } else if Path::new(&log).exists() {
+        Connection::open_with_flags(whole, flags)?
+    } else {
+        let escaped: String = whole.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+        Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags | OpenFlags::SQLITE_OPEN_URI)?
+    })
 }
 
 fn suffixes(connection: &Connection) -> Result<Vec<String>> {

@@ -46,7 +46,10 @@ impl Opening {
             self,
             Self::Memory(_)
                 | Self::Ompt(record::Ompt { is_range: 0, .. })
-                | Self::Marker(record::Marker { kind: record::marker::MARK, .. })
+                | Self::Marker(record::Marker {
+                    kind: record::marker::MARK | record::marker::PAUSE | record::marker::RESUME,
+                    ..
+                })
         );
         (!is_whole).then(|| self.time_and_id().1)
     }
@@ -110,7 +113,7 @@ pub struct Joined {
     pub tid: u32,
     pub opening: Opening,
     pub text: String,
-    /// For a range that never ended, a forced end at the journal's last time.
+    /// For a range that never ended, a forced end at the process's exit, or at the journal's last time.
     pub end: Option<record::End>,
     pub held_ns: u64,
     pub done: Option<record::Done>,
@@ -156,6 +159,11 @@ impl<'a> Joiner<'a> {
         let (tids, (queue, passed, open, late, last_time, exhausted)) =
             (vec![0; events.stream_count()], Default::default());
         Ok(Self { file, events, window, tids, queue, passed, open, late, last_time, exhausted })
+    }
+
+    /// Ranges that never end last at least until then.
+    pub fn exiting_at(self, last_time: u64) -> Self {
+        Self { last_time, ..self }
     }
 
     pub fn progress(&self) -> f64 {

@@ -77,6 +77,8 @@ pub fn marker(kind: u32, message: &str) -> Label {
     let (category, name) = match kind {
         marker::THREAD_RANGE => (MARKER_RANGE_CATEGORY, THREAD_RANGE),
         marker::PROCESS_RANGE => (MARKER_RANGE_CATEGORY, PROCESS_RANGE),
+        marker::PAUSE => return Label::new("MARKER_CONTROL_API", "roctxProfilerPause"),
+        marker::RESUME => return Label::new("MARKER_CONTROL_API", "roctxProfilerResume"),
         _ => (MARK_CATEGORY, MARK),
     };
     Label { message: Some(message.into()), ..Label::new(category, name) }

@@ -64,7 +64,8 @@ impl JournalTrace {
 impl Source for JournalTrace {
     fn replay(&self, sink: &mut dyn Sink) -> Result<()> {
         let unreadable = || format!("cannot read {}", self.path.display());
-        let mut joiner = join::Joiner::new(&self.file, join::WINDOW).with_context(unreadable)?;
+        let joiner = join::Joiner::new(&self.file, join::WINDOW).with_context(unreadable)?;
+        let mut joiner = joiner.exiting_at(self.catalogue().process.end);
         let mut translator = translate::Translator::new(self.catalogue.clone(), &self.lookups);
         let mut batch = skew::Batch::default();
         loop {
