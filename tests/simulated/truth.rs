@@ -4,10 +4,12 @@ use kfdsim::ledger::{Entry, Kind};
 use serde_json::Value;
 use testbed::*;
 
-/// How far an operation's start may be from the truth. Its duration must always be within a microsecond.
+/// How far an operation's start may be from the truth. Its duration must be within a microsecond.
 pub const EXACT: u64 = 1000;
 /// Rough mode's clock readings are off by up to 1.5 us, and the runtime extrapolates from them.
 pub const ROUGH: u64 = 10_000;
+/// Its clocks also run 20 ppm fast and then slow, which shows where a busy machine stretches an operation to 50 ms.
+const ROUGH_PPM: u64 = 40;
 
 /// Gives each row the one entry that it describes, and returns the entries that are left.
 fn pair(
@@ -24,7 +26,8 @@ fn pair(
         let first = entries.partition_point(|entry| entry.start_ns + tolerance < start);
         let near = (first..entries.len()).take_while(|&index| entries[index].start_ns <= start + tolerance);
         let error = |index: usize| (entries[index].end_ns - entries[index].start_ns).abs_diff(duration);
-        let fitting = near.filter(|&index| !taken[index] && is_same(&row, &entries[index]) && error(index) <= EXACT);
+        let allowed = EXACT + if tolerance == ROUGH { duration * ROUGH_PPM / 1_000_000 } else { 0 };
+        let fitting = near.filter(|&index| !taken[index] && is_same(&row, &entries[index]) && error(index) <= allowed);
         let best = fitting.min_by_key(|&index| (error(index) / 50, entries[index].start_ns.abs_diff(start)));
         let index = best.unwrap_or_else(|| {
             panic!(
