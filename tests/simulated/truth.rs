@@ -8,8 +8,8 @@ use testbed::*;
 pub const EXACT: u64 = 1000;
 /// Rough mode's clock readings are off by up to 1.5 us, and the runtime extrapolates from them.
 pub const ROUGH: u64 = 10_000;
-/// Its clocks also run 20 ppm fast and then slow, which shows where a busy machine stretches an operation to 50 ms.
-const ROUGH_PPM: u64 = 40;
+/// Such readings 20 ms apart, and its swing of 20 ppm, also blur the rate. That shows in long operations.
+const ROUGH_PPM: u64 = 200;
 
 /// Gives each row the one entry that it describes, and returns the entries that are left.
 fn pair(

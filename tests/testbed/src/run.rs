@@ -46,7 +46,16 @@ impl Job {
         if let Some(options) = options {
             command.args(options).args(["--", "env"]);
         }
-        command.args(libraries).args(&self.command).envs(self.variables.clone()).current_dir(self.folder());
+        // As it shuts down, this version locks a mutex that it has freed, and hangs if malloc has written over that. A
+        // cache that never fills keeps the block as it was.
+        let spare_freed_blocks =
+            (self.node.rocr.version == "6.1.0").then_some("GLIBC_TUNABLES=glibc.malloc.tcache_count=60000");
+        command
+            .args(libraries)
+            .args(spare_freed_blocks)
+            .args(&self.command)
+            .envs(self.variables.clone())
+            .current_dir(self.folder());
         command
     }
 
