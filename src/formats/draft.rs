@@ -3,15 +3,16 @@
 use anyhow::{Context, Result};
 use std::{
     fs::{self, File, Permissions},
-    io::Write,
+    io::{self, BufWriter, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
-/// Dropping it removes what was written, and leaves any older file of that name alone.
+/// Writes to it are buffered. Dropping it removes what was written, and leaves any older file of that name alone.
 pub struct Draft {
-    file: NamedTempFile,
+    file: BufWriter<File>,
+    path: TempPath,
     destination: PathBuf,
 }
 
@@ -31,16 +32,12 @@ impl Draft {
                 .permissions(permissions)
                 .tempfile_in(folder_of(destination))
         };
-        let file = create().with_context(|| format!("cannot write {}", destination.display()))?;
-        Ok(Self { file, destination: destination.into() })
+        let (file, path) = create().with_context(|| format!("cannot write {}", destination.display()))?.into_parts();
+        Ok(Self { file: BufWriter::new(file), path, destination: destination.into() })
     }
 
     pub fn path(&self) -> &Path {
-        self.file.path()
-    }
-
-    pub fn file(&self) -> &File {
-        self.file.as_file()
+        &self.path
     }
 
     /// What to say around an error in writing it.
@@ -49,12 +46,22 @@ impl Draft {
     }
 
     pub fn publish(self) -> Result<PathBuf> {
-        let (failure, Self { file, destination }) = (self.failure(), self);
-        let synced = file.as_file().sync_all().and_then(|()| Ok(file.persist(&destination)?));
-        synced.context(failure)?;
+        let (failure, Self { mut file, path, destination }) = (self.failure(), self);
+        let synced = file.flush().and_then(|()| file.get_ref().sync_all());
+        synced.and_then(|()| Ok(path.persist(&destination)?)).context(failure)?;
         // Some network file systems cannot sync a folder, and make a rename durable by themselves.
         _ = File::open(folder_of(&destination)).and_then(|folder| folder.sync_all());
         Ok(destination)
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
     }
 }
 
@@ -63,7 +70,7 @@ pub fn write(path: &Path, text: &str) -> Result<PathBuf> {
     if fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return fs::write(path, text).map(|()| path.into()).with_context(|| format!("cannot write {}", path.display()));
     }
-    let draft = Draft::new(path)?;
-    draft.file().write_all(text.as_bytes()).with_context(|| draft.failure())?;
+    let mut draft = Draft::new(path)?;
+    draft.write_all(text.as_bytes()).with_context(|| draft.failure())?;
     draft.publish()
 }

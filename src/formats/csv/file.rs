@@ -4,8 +4,7 @@ use crate::formats::draft::Draft;
 use anyhow::{Context, Result};
 use std::{
     fmt::Display,
-    fs::File,
-    io::{BufWriter, Write},
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -24,21 +23,19 @@ impl From<Option<u64>> for Cell<'_> {
 }
 
 pub struct CsvFile {
-    out: BufWriter<File>,
     draft: Draft,
 }
 
 impl CsvFile {
     /// `headings` are separated by spaces.
     pub fn create(path: &str, headings: &str) -> Result<Self> {
-        let draft = Draft::new(Path::new(path))?;
-        let mut file = Self { out: BufWriter::new(draft.file().try_clone()?), draft };
+        let mut file = Self { draft: Draft::new(Path::new(path))? };
         file.row(headings.split_whitespace().map(Cell::Text))?;
         Ok(file)
     }
 
     pub fn row<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result<()> {
-        let out = &mut self.out;
+        let out = &mut self.draft;
         let written = cells.into_iter().enumerate().try_for_each(|(column, cell)| {
             out.write_all(if column == 0 { b"" } else { b"," })?;
             match cell {
@@ -56,8 +53,7 @@ impl CsvFile {
         written.and_then(|()| out.write_all(b"\n")).with_context(|| self.draft.failure())
     }
 
-    pub fn finish(mut self) -> Result<PathBuf> {
-        self.out.flush().with_context(|| self.draft.failure())?;
+    pub fn finish(self) -> Result<PathBuf> {
         self.draft.publish()
     }
 }

@@ -58,7 +58,6 @@ impl Spool {
 }
 
 pub struct JsonWriter {
-    out: BufWriter<File>,
     draft: Draft,
     folder: PathBuf,
     naming: Naming,
@@ -88,25 +87,14 @@ fn moments(moments: Moments) -> Value {
 
 impl JsonWriter {
     pub fn create(path: &Path, naming: Naming) -> Result<Self> {
-        let draft = Draft::new(path)?;
-        let mut out = BufWriter::new(draft.file().try_clone()?);
-        write!(out, "{{\"{ROOT}\":[")?;
+        let mut draft = Draft::new(path)?;
+        write!(draft, "{{\"{ROOT}\":[")?;
         let kinds = KINDS
             .iter()
             .map(|(kind, names)| ((*kind).into(), names.split_whitespace().map(Into::into).collect()))
             .collect();
         let (spools, statistics, dispatches, processes) = Default::default();
-        Ok(Self {
-            out,
-            draft,
-            folder: folder_of(path).into(),
-            naming,
-            kinds,
-            spools,
-            statistics,
-            dispatches,
-            processes,
-        })
+        Ok(Self { draft, folder: folder_of(path).into(), naming, kinds, spools, statistics, dispatches, processes })
     }
 
     fn spool(&mut self, list: Option<Domain>) -> io::Result<&mut Spool> {
@@ -230,13 +218,13 @@ impl JsonWriter {
     }
 
     fn write_list(&mut self, name: &str, list: Option<Domain>) -> io::Result<()> {
-        write!(self.out, "\"{name}\":[")?;
+        write!(self.draft, "\"{name}\":[")?;
         if let Some(Spool(spool, _)) = self.spools.remove(&list) {
             let mut file = spool.into_inner()?;
             file.rewind()?;
-            io::copy(&mut file, &mut self.out)?;
+            io::copy(&mut file, &mut self.draft)?;
         }
-        self.out.write_all(b"],")
+        self.draft.write_all(b"],")
     }
 
     fn write_process(&mut self, catalogue: &Catalogue) -> io::Result<()> {
@@ -244,17 +232,17 @@ impl JsonWriter {
         let kinds: Value =
             self.kinds.iter().map(|(kind, operations)| json!({ "kind": kind, "operations": operations })).collect();
         write!(
-            self.out,
+            self.draft,
             "{separator}{},\"strings\":{{\"callback_records\":[],\"buffer_records\":{kinds},",
             &head[..head.len() - 1]
         )?;
         self.write_list("marker_api", None)?;
-        self.out
+        self.draft
             .write_all(br#""correlation_id":{"external":[]},"counters":{"dimension_ids":[]}},"buffer_records":{"#)?;
         Domain::ALL.iter().try_for_each(|&domain| self.write_list(&list_name(domain), Some(domain)))?;
         self.processes += 1;
         self.naming.reset();
-        self.out
+        self.draft
             .write_all(br#""rocdecode_api":[],"rocjpeg_api":[],"pc_sample_host_trap":[],"pc_sample_stochastic":[]}}"#)
     }
 }
@@ -288,7 +276,7 @@ impl Sink for JsonWriter {
 
 impl Writer for JsonWriter {
     fn finish(mut self: Box<Self>) -> Result<Vec<PathBuf>> {
-        self.out.write_all(b"]}\n").and_then(|()| self.out.flush()).with_context(|| self.draft.failure())?;
+        self.draft.write_all(b"]}\n").with_context(|| self.draft.failure())?;
         Ok(vec![self.draft.publish()?])
     }
 }

@@ -13,8 +13,7 @@ use prost::Message;
 use protocol::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
-    fs::File,
-    io::{BufWriter, Write},
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -28,7 +27,6 @@ pub struct PerfettoWriter {
 }
 
 struct TraceFile {
-    out: BufWriter<File>,
     draft: Draft,
     /// Numbers tracks and flows alike.
     last_id: u64,
@@ -42,7 +40,7 @@ struct TraceFile {
 
 impl TraceFile {
     fn write(&mut self, packet: Packet) -> Result<()> {
-        self.out
+        self.draft
             .write_all(&Trace { packet: Packet { sequence: 1, ..packet } }.encode_to_vec())
             .with_context(|| self.draft.failure())
     }
@@ -160,8 +158,7 @@ impl PerfettoWriter {
     pub fn create(path: &Path, naming: Naming) -> Result<Self> {
         let draft = Draft::new(path)?;
         let (last_id, lanes, process, pids, flows, blocks, in_use) = Default::default();
-        let file =
-            TraceFile { out: BufWriter::new(draft.file().try_clone()?), draft, last_id, lanes, process, pids, flows };
+        let file = TraceFile { draft, last_id, lanes, process, pids, flows };
         Ok(Self { timeline: Timeline::new(naming), file, blocks, in_use })
     }
 
@@ -219,8 +216,7 @@ impl Sink for PerfettoWriter {
 }
 
 impl Writer for PerfettoWriter {
-    fn finish(mut self: Box<Self>) -> Result<Vec<PathBuf>> {
-        self.file.out.flush().with_context(|| self.file.draft.failure())?;
+    fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
         Ok(vec![self.file.draft.publish()?])
     }
 }
