@@ -24,8 +24,7 @@ fn the_sqlite3_shell_answers_through_the_usual_views() {
 fn it_has_every_table_view_and_column_of_rocpd() {
     let Some(reference) = shared("reference/rocpd-columns.csv") else { return };
     let run = jacobi();
-    let suffix =
-        run.rows("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'")[0]["value"].as_str().unwrap().to_owned();
+    let suffix = run.table_suffix();
     let mut objects = BTreeMap::<_, Vec<_>>::new();
     for line in fs::read_to_string(reference).unwrap().lines().skip(1) {
         let [object, kind, column, declared, required, _] = line.split(',').collect::<Vec<_>>()[..] else {
@@ -61,8 +60,7 @@ fn it_has_every_table_view_and_column_of_rocpd() {
 fn a_damaged_or_newer_database_is_refused_with_the_cause() {
     let run = jacobi();
     let original = fs::read(run.path("run_results.db")).unwrap();
-    let suffix =
-        run.rows("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'")[0]["value"].as_str().unwrap().to_owned();
+    let suffix = run.table_suffix();
     for (change, cause) in [
         ("UPDATE hsaprof_metadata SET value = '99' WHERE tag = 'format'", "format 99"),
         ("DELETE FROM rocpd_info_kernel_symbol$", "its kernel 1 is not in the database"),

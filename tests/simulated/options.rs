@@ -106,8 +106,7 @@ fn periods_and_ranks_choose_what_is_recorded() {
 fn names_of_kernels_and_agents_follow_the_options() {
     let run = plain_hsa::job(&Node::simulated(1, Rocr::newest()), &["profiling_off"]).profile();
     let database = rusqlite::Connection::open(run.path("run_results.db")).unwrap();
-    let suffix: String =
-        database.query_one("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'", [], |row| row.get(0)).unwrap();
+    let suffix = run.table_suffix();
     database
         .execute(&format!("UPDATE rocpd_info_kernel_symbol{suffix} SET kernel_name = '_ZN4math4axpyIfEEvPT_.kd'"), [])
         .unwrap();

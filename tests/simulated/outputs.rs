@@ -163,8 +163,7 @@ fn csv_json_and_a_plain_rocpd_database_read_back_the_same() {
         assert!(query(&run.path(".back_results.db"), instants) == run.rows(instants), "{path}");
     }
 
-    let suffix =
-        run.rows("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'")[0]["value"].as_str().unwrap().to_owned();
+    let suffix = run.table_suffix();
     plain.execute(&format!("UPDATE rocpd_metadata{suffix} SET value = '9' WHERE tag = 'schema_version'"), []).unwrap();
     run.hsaprof(&["report", "csv/.plain.db"]).refused(&[".plain.db", "schema", "9"]);
     let json = fs::read(run.path("run_results.json")).unwrap();

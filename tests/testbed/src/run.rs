@@ -185,6 +185,12 @@ impl Run {
         query(&self.path("run_results.db"), sql)
     }
 
+    /// What the real names of its rocpd tables end in.
+    pub fn table_suffix(&self) -> String {
+        let rows = self.rows("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'");
+        rows[0]["value"].as_str().expect("it is text").into()
+    }
+
     /// What a query's first column names, with the number in its second.
     pub fn counts(&self, sql: &str) -> Value {
         let rows = self.rows(&format!("WITH pairs(key, number) AS ({sql}) SELECT * FROM pairs"));
