@@ -100,13 +100,17 @@ pub enum Progress {
 pub struct Reservation(Ticket);
 
 pub fn journal_done(thread: &mut Thread, id: u64, times: Times, node: u32) {
+    journal_seen(thread, id, times, node, os::now());
+}
+
+fn journal_seen(thread: &mut Thread, id: u64, times: Times, node: u32, seen: u64) {
     let ([start, end], clock) = match times {
         Times::Untimed => ([0, 0], clock::UNTIMED),
         Times::Ticks(ticks) => (ticks, node),
         Times::Host(times) => (times, clock::HOST),
     };
     if id != 0 {
-        thread.write(&record::Done { time: os::now(), id, start, end, clock, unused: 0 });
+        thread.write(&record::Done { time: seen, id, start, end, clock, unused: 0 });
     }
 }
 
@@ -217,13 +221,15 @@ impl Slot {
         self.readers.fetch_sub(1, Release);
         let Some(times) = times else { return };
         self.relay(state, times);
+        // Before the claim, after which the construct that waits for the operation may end.
+        let seen = os::now();
         if !self.claim(state) {
             return;
         }
         if let (Times::Ticks([_, end]), false) = (times, look == Look::WithoutCalls) {
             clocks::saw_tick(operation.device, thread, end);
         }
-        journal_done(thread, operation.id, times, operation.device.node);
+        journal_seen(thread, operation.id, times, operation.device.node, seen);
         if self.is_lent.load(Relaxed) {
             runtime.signals.give_back(self);
         }

@@ -70,7 +70,8 @@ impl Source for JournalTrace {
         let mut batch = skew::Batch::default();
         loop {
             let joined = joiner.next().with_context(unreadable)?;
-            if joined.as_ref().is_none_or(|joined| batch.is_full_at(joined.opening.time())) {
+            let next = joined.as_ref().and_then(|joined| translator.event(joined));
+            if joined.is_none() || next.as_ref().is_some_and(|next| batch.is_full_before(next)) {
                 for event in batch.correct(&translator.catalogue) {
                     translator.catalogue.process.end = translator.catalogue.process.end.max(event.end());
                     sink.event(&translator.catalogue, &event)?;
@@ -78,7 +79,7 @@ impl Source for JournalTrace {
                 sink.progress(joiner.progress());
             }
             let Some(joined) = joined else { break };
-            if let Some(event) = translator.event(&joined) {
+            if let Some(event) = next {
                 batch.push(event, joined.done.map(|done| done.time));
             }
         }

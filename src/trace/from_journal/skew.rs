@@ -34,9 +34,12 @@ fn difference(a: u64, b: u64) -> i64 {
 }
 
 impl Batch {
-    pub fn is_full_at(&self, time: u64) -> bool {
-        let is_old = |(first, _): &(Event, _)| time.saturating_sub(first.time) > BATCH_NS;
-        self.events.len() >= BATCH_EVENTS || self.events.first().is_some_and(is_old)
+    /// Age does not part a construct's operations, since the last of them bounds the skew of all.
+    pub fn is_full_before(&self, next: &Event) -> bool {
+        let is_old = |(first, _): &(Event, _)| next.time.saturating_sub(first.time) > BATCH_NS;
+        let is_construct = matches!(next.detail, Detail::Range(Range { kind: RangeKind::Construct(_), .. }));
+        let may_part = is_construct || !matches!(next.origin, Origin::Site(_));
+        self.events.len() >= BATCH_EVENTS || (may_part && self.events.first().is_some_and(is_old))
     }
 
     pub fn push(&mut self, event: Event, seen: Option<u64>) {
@@ -80,7 +83,9 @@ impl Batch {
             }
             let (Some((agent, timing)), Some(seen)) = (stamped(catalogue, &mut event.detail), *seen) else { continue };
             let Timing::Timed { start, end, shift_ns } = timing else { continue };
-            *shift_ns = shifts[agent.0].min(difference(seen, *end)).max(difference(earliest, *start));
+            // The input's end is a GPU's stamp too, so the host's own bounds have the last word.
+            let after_input = shifts[agent.0].max(difference(earliest, *start));
+            *shift_ns = after_input.min(difference(seen, *end)).max(difference(event.time, *start));
             (*start, *end) = (start.saturating_add_signed(*shift_ns), end.saturating_add_signed(*shift_ns));
             if is_input {
                 let input = self.inputs.entry(event.thread).or_default();
@@ -157,6 +162,25 @@ mod tests {
     fn a_kernel_waits_for_its_input() {
         let times = corrected(&[(true, [0, 1000, 9000, 20_000]), (false, [10, 5000, 6000, 20_000])]);
         assert_eq!(times[1], timed(9000 - ROUNDING_NS, 10_000 - ROUNDING_NS, 4000 - ROUNDING_NS as i64));
+    }
+
+    #[test]
+    fn a_late_input_never_pushes_a_kernel_past_when_it_was_seen_to_end() {
+        let times = corrected(&[(true, [0, 1000, 9000, 20_000]), (false, [10, 5000, 6000, 7000])]);
+        assert_eq!(times[1], timed(6000, 7000, 1000));
+    }
+
+    #[test]
+    fn a_pause_inside_a_construct_does_not_end_the_batch() {
+        let range = |time, kind| {
+            let detail = Detail::Range(Range { end: time, was_ended: true, kind });
+            Event { time, thread: 1, id: time, parent: None, origin: Origin::Site(SiteId(0)), detail }
+        };
+        let call = RangeKind::Construct(Call { phase: Phase::Target, host_ns: 0, device: None, is_announced: true });
+        let mut batch = Batch::default();
+        batch.push(range(1, call.clone()), None);
+        assert!(!batch.is_full_before(&range(2 * BATCH_NS, RangeKind::Submit)));
+        assert!(batch.is_full_before(&range(2 * BATCH_NS, call)));
     }
 
     #[test]
