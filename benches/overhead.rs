@@ -10,20 +10,18 @@ use testbed::*;
 const ROUNDS: usize = 15;
 const LAUNCHES: &str = "50000";
 
-/// The lower quartile, the median and the upper quartile.
-fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
-    values.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
-}
-
 fn job(node: &Node, command: &[&str]) -> Job {
     node.job(command).env("KFDSIM_KERNEL_NS", "5000").env("KFDSIM_ITEM_PS", "0")
 }
 
 fn launch_ns(node: &Node, program: &Program, options: Option<&[&str]>) -> f64 {
-    let job = job(node, &[program.name(), LAUNCHES, "0"]);
-    let output = job.command(options, false).output().expect("the job starts");
-    job.ended(output).succeeded().stdout.trim().parse().expect("the program prints a time")
+    job(node, &[program.name(), LAUNCHES, "0"])
+        .without_ledger(options)
+        .succeeded()
+        .stdout
+        .trim()
+        .parse()
+        .expect("the program prints a time")
 }
 
 fn time(node: &Node, program: &Program) {
@@ -107,13 +105,9 @@ fn overhead(node: &Node, program: &Program) {
     }
 }
 
-/// Arguments name the parts to run. With none, all run.
 fn main() {
     let node = Node::any(1);
     let program = Program::offload_for(&node, "gpu-tests/programs/launches.cpp", &["-g"]);
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let parts = [("overhead", overhead as fn(&Node, &Program)), ("memory", memory), ("conversion", conversion_memory)];
-    for (_, part) in parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name)) {
-        part(&node, &program);
-    }
+    chosen_parts(&parts).for_each(|part| part(&node, &program));
 }

@@ -24,6 +24,6 @@ cd "$scratch"
 for root in from-git from-package; do
   [[ $(ls "$root/bin") == hsaprof ]]
   TMPDIR=$scratch/$root "$target/release/examples/kfdsim" -- "$root/bin/hsaprof" -o "$root/run" -- ./jacobi 32 7 &>/dev/null
-  [[ $(sqlite3 "$root/run_results.db" "SELECT count(*) FROM hsaprof_kernels WHERE file LIKE '%/jacobi.c'") == 7 ]]
+  [[ $(sqlite3 "$root/run_results.db" "SELECT count(*) FROM hsaprof_kernels WHERE file LIKE '%/jacobi_naive.c'") == 7 ]]
   echo "The executable installed ${root/-/ } works."
 done

@@ -17,6 +17,6 @@ else
 fi
 
 cargo build --release
-"${build[@]}" -O2 -g -fopenmp examples/jacobi.c -lm -o "$out/jacobi"
+"${build[@]}" -O2 -g -fopenmp examples/jacobi_naive.c -lm -o "$out/jacobi"
 "${run[@]}" "${CARGO_TARGET_DIR:-target}/release/hsaprof" -d "$out" -o jacobi "$@" -- "$out/jacobi"
 echo "$where" >&2

@@ -35,6 +35,8 @@ mod render;
 mod symbols;
 #[cfg(feature = "cli")]
 mod trace;
+#[cfg(feature = "cli")]
+mod units;
 
 #[cfg(feature = "cli")]
 pub use cli::main;

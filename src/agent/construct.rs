@@ -2,7 +2,10 @@
 
 use super::{
     enter, hsa,
-    openmp::Items,
+    openmp::{
+        Items,
+        contents::{self, Copied},
+    },
     thread::{Context, ScopeKind, Thread},
 };
 use crate::{
@@ -29,8 +32,11 @@ pub struct Call {
     pub device: i32,
     /// Whether OMPT has announced it.
     pub announced: bool,
+    /// Its copies to the host, which are hashed once it is over.
+    pub returning: Vec<Copied>,
     site: u32,
     construct: u32,
+    trip_count: u64,
     /// The count of loads as the call began, until it is known whether it had to wait for one.
     loads_before: Option<u64>,
     startup_ns: u64,
@@ -38,11 +44,11 @@ pub struct Call {
 }
 
 /// A `nowait` construct that has returned, and that helper threads now poll.
-#[derive(Clone, Copy)]
 struct Polled {
     id: u64,
     site: u32,
     held_ns: u64,
+    returning: Vec<Copied>,
 }
 
 #[derive(Default)]
@@ -65,13 +71,35 @@ impl Constructs {
     }
 }
 
+/// What the compiler says of one call of a construct.
+#[derive(Clone, Copy, Default)]
+pub struct Description {
+    pub construct: u32,
+    pub region: u64,
+    pub items: Items,
+    pub trip_count: u64,
+}
+
 #[inline]
-pub fn begin(thread: &mut Thread, seen: Seen, site: u32, construct: u32, device: i32, items: Items) {
-    thread.begin(ScopeKind::Construct, range::CONSTRUCT, site, os::now());
+pub fn begin(thread: &mut Thread, seen: Seen, site: u32, device: i32, description: &Description) {
+    let Description { construct, items, trip_count, .. } = *description;
+    thread.begin_loop(ScopeKind::Construct, range::CONSTRUCT, site, os::now(), trip_count);
     let loads_before = Some(thread.session.constructs.loads.load(Relaxed));
     let first_ticket = thread.tickets.len();
-    let (announced, startup_ns) = (false, 0);
-    thread.calls.push(Call { seen, items, device, announced, site, construct, loads_before, startup_ns, first_ticket });
+    let (announced, returning, startup_ns) = Default::default();
+    thread.calls.push(Call {
+        seen,
+        items,
+        device,
+        announced,
+        returning,
+        site,
+        construct,
+        trip_count,
+        loads_before,
+        startup_ns,
+        first_ticket,
+    });
 }
 
 /// Ends the innermost construct. With a `handle`, it goes on in the background and is polled through that.
@@ -85,13 +113,16 @@ pub fn end(thread: &mut Thread, mut flags: u32, handle: Option<u64>) {
     thread.tickets.truncate(call.first_ticket);
     if handle.is_some() {
         flags |= end::CONTINUES;
+    } else if !call.returning.is_empty() {
+        contents::hash_returned(thread, &call.returning);
     }
     if call.announced {
         flags |= end::ANNOUNCED;
     }
     let ending = record::End { time: os::now(), id: 0, value: call.startup_ns, device: call.device, flags };
     if let (Some(id), Some(handle)) = (thread.end(ScopeKind::Construct, ending), handle) {
-        thread.session.constructs.polled(handle).insert(handle, Polled { id, site: call.site, held_ns: 0 });
+        let polled = Polled { id, site: call.site, held_ns: 0, returning: call.returning };
+        thread.session.constructs.polled(handle).insert(handle, polled);
     }
 }
 
@@ -102,10 +133,10 @@ pub fn own_work_begins(thread: &mut Thread) {
     let loads = &thread.session.constructs.loads;
     let Some(call) = thread.calls.last_mut() else { return };
     if call.loads_before.take().is_some_and(|before| before != loads.load(Relaxed)) {
-        let (site, time) = (call.site, os::now());
+        let (site, trip_count, time) = (call.site, call.trip_count, os::now());
         call.startup_ns = 0;
         thread.end(ScopeKind::Construct, record::End { time, flags: end::WAS_STARTUP, ..Default::default() });
-        thread.begin(ScopeKind::Construct, range::CONSTRUCT, site, time);
+        thread.begin_loop(ScopeKind::Construct, range::CONSTRUCT, site, time, trip_count);
     }
 }
 
@@ -159,6 +190,9 @@ pub fn charge_poll(handle: u64, poll: impl FnOnce() -> bool) {
     let is_over = poll();
     let Some((mut polled, start)) = began.flatten() else { return };
     enter(|thread| {
+        if is_over && !polled.returning.is_empty() {
+            contents::hash_returned(thread, &polled.returning);
+        }
         let time = os::now();
         thread.force_end(ScopeKind::Poll);
         polled.held_ns += time - start;

@@ -9,6 +9,7 @@ mod openmp;
 mod roctx;
 mod service;
 mod session;
+mod settings;
 mod sites;
 mod thread;
 

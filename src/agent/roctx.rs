@@ -120,7 +120,7 @@ fn stop(thread: &mut Thread, number: u64, _: Option<u64>) -> u64 {
 fn pause(thread: &mut Thread, _: u64, _: Option<u64>) -> u64 {
     write(thread, marker::PAUSE, 0);
     thread.session.gate.turn(-1);
-    thread.session.note(PARTLY_RECORDED);
+    thread.session.note_missing_work(PARTLY_RECORDED);
     0
 }
 

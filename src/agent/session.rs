@@ -1,7 +1,7 @@
 //! What the agent keeps for the whole process, from its first call to the exit or a fork.
 
 use super::{
-    OFF, address_map::AddressMap, construct::Constructs, enter, gate::Gate, hsa, openmp, roctx, say, service,
+    OFF, address_map::AddressMap, construct::Constructs, enter, gate::Gate, hsa, openmp, roctx, say, service, settings,
     sites::Sites, thread::Pool,
 };
 use crate::{
@@ -101,8 +101,9 @@ impl Session {
             notes: AddressMap::default(),
             exiting: AtomicBool::new(false),
         };
+        settings::define(&session);
         if is_partial {
-            session.note(roctx::PARTLY_RECORDED);
+            session.note_missing_work(roctx::PARTLY_RECORDED);
         }
         Some(session)
     }
@@ -112,6 +113,17 @@ impl Session {
         self.notes.get_or_insert(xxhash_rust::xxh3::xxh3_64(text.as_bytes()), || {
             self.journal.define(&record::Note { text: self.journal.define_text(text.as_bytes()), unused: 0 });
         });
+    }
+
+    /// The same about GPU work that is not recorded, after which nothing may be concluded from a lack of it.
+    pub fn note_missing_work(&self, text: &str) {
+        self.note(text);
+        self.define_once(&record::Partial { unused: 0 });
+    }
+
+    pub fn define_once<R: record::Record>(&self, definition: &R) {
+        let key = xxhash_rust::xxh3::xxh3_64_with_seed(bytemuck::bytes_of(definition), R::KIND.into());
+        self.notes.get_or_insert(key, || self.journal.define(definition));
     }
 
     pub fn is_exiting(&self) -> bool {

@@ -91,6 +91,11 @@ impl Sites {
         })
     }
 
+    /// Only the file shows the target regions that were compiled for no device.
+    pub fn define_executable(&self, journal: &Journal) {
+        _ = fs::read_link("/proc/self/exe").map(|path| self.module(journal, path));
+    }
+
     fn module(&self, journal: &Journal, path: PathBuf) -> u32 {
         let mut modules = self.modules.lock().unwrap();
         if let Some((_, id)) = modules.iter().find(|(known, _)| *known == path) {

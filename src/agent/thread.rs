@@ -1,6 +1,6 @@
 //! What the agent keeps for each thread: its stream of the journal, and the ranges that it is in.
 
-use super::{OFF, construct::Call, hsa::Ticket, session::Session};
+use super::{OFF, construct::Call, hsa::Ticket, openmp::contents::Copied, session::Session};
 use crate::{
     journal::{
         record::{self, Record, TextId, end},
@@ -36,6 +36,8 @@ pub enum ScopeKind {
     DataOp,
     Submit,
     Startup,
+    /// The agent hashes data.
+    Check,
     /// A poll of a `nowait` construct.
     Poll,
     /// By OMPT's number for its callback.
@@ -59,6 +61,8 @@ pub struct Thread {
     pub calls: Vec<Call>,
     /// What those constructs have submitted.
     pub tickets: Vec<Ticket>,
+    /// The copy to a device that it is making, if that is to be hashed, and then its hash.
+    pub sending: Option<(Copied, Option<u64>)>,
     /// The traced HSA call that the thread is in, or zero.
     pub api_call: u64,
     pub scratch_start: Option<u64>,
@@ -125,8 +129,13 @@ impl Thread {
     /// Begins a range of one of [`record::range`]'s kinds, that belongs to `site`.
     #[inline]
     pub fn begin(&mut self, scope: ScopeKind, kind: u32, site: u32, time: u64) {
+        self.begin_loop(scope, kind, site, time, 0);
+    }
+
+    #[inline]
+    pub fn begin_loop(&mut self, scope: ScopeKind, kind: u32, site: u32, time: u64, trip_count: u64) {
         let id = self.id_if_recording();
-        self.write_if(id != 0, &record::Begin { time, id, parent: self.context.range, site, kind });
+        self.write_if(id != 0, &record::Begin { time, id, parent: self.context.range, site, kind, trip_count });
         let site = if scope == ScopeKind::Startup { record::SITE_STARTUP } else { site };
         self.push_scope(scope, Context { range: id, site, variable: TextId(0), role: record::role::RUNTIME });
     }
@@ -228,13 +237,14 @@ fn attach() -> Option<*mut Thread> {
         libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
         libc::syscall(libc::SYS_gettid) as u32
     };
-    let (context, calls, tickets, api_call, scratch_start, initial_task, scopes) = Default::default();
+    let (context, calls, tickets, sending, api_call, scratch_start, initial_task, scopes) = Default::default();
     let thread = Box::leak(Box::new(Thread {
         session,
         tid,
         context,
         calls,
         tickets,
+        sending,
         api_call,
         scratch_start,
         initial_task,

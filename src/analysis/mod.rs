@@ -1,6 +1,12 @@
 //! Folds over traces, with state that does not grow with the number of events. Nothing here reads or writes.
 
 mod durations;
+pub mod findings;
+pub mod path;
+mod peaks;
+pub mod resources;
+#[cfg(test)]
+mod script;
 pub mod statistics;
 mod summarizer;
 mod summary;

@@ -1,6 +1,13 @@
 //! The fold that makes a [`Summary`].
 
-use super::{summary::*, union::Union};
+use super::{
+    findings::Advisor,
+    path::{Path, Step},
+    peaks::Peaks,
+    resources::Resources,
+    summary::*,
+    union::Union,
+};
 use crate::{symbols::kernel_name, trace::*};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -8,6 +15,8 @@ use rustc_hash::FxHashMap;
 pub struct Summarizer {
     pub summary: Summary,
     naming: Naming,
+    /// Whether findings and breakdowns are wanted.
+    advises: bool,
     process: ProcessState,
 }
 
@@ -24,6 +33,12 @@ struct ProcessState {
     busy: FxHashMap<AgentId, Union>,
     kernel_busy: FxHashMap<AgentId, Union>,
     startup: Union,
+    checking: Union,
+    allocated: Peaks<AgentId>,
+    /// By OpenMP's number.
+    mapped: Peaks<u32>,
+    path: Path,
+    advisor: Advisor,
 }
 
 /// Adds one operation to its activity, and returns it as a tally.
@@ -53,17 +68,51 @@ impl ProcessState {
         costs.host_ns = costs.host_ns.saturating_add(call.host_ns);
     }
 
-    fn launch(&mut self, event: &Event, launch: &Launch) {
+    fn launch(&mut self, catalogue: &Catalogue, event: &Event, launch: &Launch) {
         let activity = match &launch.region {
             Some(region) => self.renamed.entry(region.clone()).or_default(),
             None => self.kernels.entry(launch.kernel).or_default(),
         };
+        if activity.resources.is_none() || event.interval().map(|(start, end)| end - start) > activity.durations.max() {
+            activity.resources = Some(Resources::of(catalogue, launch));
+        }
         *match event.origin {
             Origin::Outside => self.unclaimed.entry(launch.kernel).or_default(),
             origin => &mut self.costs.entry(origin).or_default().kernels,
         } += count(activity, 0, launch.timing);
         occupy(&mut self.busy, launch.agent, event);
         occupy(&mut self.kernel_busy, launch.agent, event);
+    }
+
+    fn memory(&mut self, catalogue: &Catalogue, block: &Memory) {
+        match (block.operation, block.agent) {
+            // Scratch has no address of its own.
+            _ if block.level == MemoryLevel::Scratch => {}
+            (MemoryOperation::Alloc, Some(gpu)) if catalogue[gpu].is_gpu => {
+                self.allocated.allocate(gpu, block.address, block.bytes)
+            }
+            (MemoryOperation::Alloc, _) => {}
+            _ => self.allocated.free(block.address),
+        }
+    }
+
+    fn data_operation(&mut self, operation: &DataOp) {
+        match operation.operation {
+            DataOperation::Alloc => self.mapped.allocate(operation.device(), operation.destination, operation.bytes),
+            DataOperation::Delete => {
+                [operation.source, operation.destination].into_iter().for_each(|address| self.mapped.free(address))
+            }
+            _ => {}
+        }
+    }
+
+    fn take_steps(&mut self, catalogue: &Catalogue) {
+        while let Some(step) = self.path.next_step() {
+            if let Step::Call(call) = &step {
+                self.costs.entry(Origin::Site(call.site)).or_default().breakdown += call.breakdown;
+            }
+            self.advisor.step(catalogue, step);
+        }
     }
 
     fn transfer(&mut self, event: &Event, transfer: &Transfer, direction: Direction) {
@@ -79,8 +128,8 @@ impl ProcessState {
 }
 
 impl Summarizer {
-    pub fn new(naming: Naming) -> Self {
-        Self { summary: Summary::default(), naming, process: ProcessState::default() }
+    pub fn new(naming: Naming, advises: bool) -> Self {
+        Self { summary: Summary::default(), naming, advises, process: ProcessState::default() }
     }
 }
 
@@ -94,9 +143,20 @@ impl Sink for Summarizer {
             (Detail::Range(Range { kind: RangeKind::Startup(_), end, .. }), _) => {
                 self.process.startup.add(event.time, *end, event.time);
             }
-            (Detail::Launch(launch), _) => self.process.launch(event, launch),
+            (Detail::Launch(launch), _) => self.process.launch(catalogue, event, launch),
+            (Detail::Range(Range { kind: RangeKind::DataOp(operation), .. }), _) => {
+                self.process.data_operation(operation)
+            }
+            (Detail::Range(Range { kind: RangeKind::Labelled(label), end, .. }), _) if label.name == DATA_CHECK => {
+                self.process.checking.add(event.time, *end, event.time);
+            }
+            (Detail::Memory(block), _) => self.process.memory(catalogue, block),
             (Detail::Transfer(transfer), _) => self.process.transfer(event, transfer, transfer.direction(catalogue)),
             _ => {}
+        }
+        if self.advises {
+            self.process.path.event(catalogue, event);
+            self.process.take_steps(catalogue);
         }
         match event.timing() {
             Some(Timing::Untimed) => self.summary.untimed += 1,
@@ -112,6 +172,13 @@ impl Sink for Summarizer {
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         let (mut process, summary) = (std::mem::take(&mut self.process), &mut self.summary);
+        if self.advises {
+            process.path.finish();
+            process.take_steps(catalogue);
+            let run_ns =
+                catalogue.process.end.saturating_sub(catalogue.process.start).saturating_sub(process.checking.total());
+            summary.findings.add_process(process.advisor.finish(catalogue, run_ns, process.startup.total()));
+        }
         process.costs.entry(Origin::Startup).or_default().host_ns = process.startup.total();
         for ((origin, variable), copies) in process.variables {
             process.costs.entry(origin).or_default().variables.insert(catalogue[variable].clone(), copies);
@@ -152,6 +219,8 @@ impl Sink for Summarizer {
                 agent: agent.clone(),
                 busy_ns,
                 kernel_busy_ns,
+                peak_bytes: process.allocated.of(AgentId(index)),
+                peak_mapped_bytes: agent.visible_index.and_then(|number| process.mapped.of(number)),
             });
         }
         summary.processes.push(catalogue.process.clone());

@@ -2,6 +2,9 @@
 
 use super::{
     Durations,
+    findings::Findings,
+    path::Breakdown,
+    resources::Resources,
     statistics::{Row, Statistics},
 };
 use crate::trace::{Agent, Direction, Domain, Process, Site};
@@ -65,6 +68,7 @@ pub struct Costs {
     /// The calls that ran on the host.
     pub host_calls: u64,
     pub host_ns: u64,
+    pub breakdown: Breakdown,
     pub kernels: Tally,
     pub copies: Copies,
     pub variables: BTreeMap<String, Copies>,
@@ -80,6 +84,7 @@ impl Costs {
         self.calls += other.calls;
         self.host_calls += other.host_calls;
         self.host_ns = self.host_ns.saturating_add(other.host_ns);
+        self.breakdown += other.breakdown;
         self.kernels += other.kernels;
         self.copies += other.copies;
         for (name, copies) in other.variables {
@@ -101,10 +106,15 @@ pub struct Activity {
     /// Of the operations that have a time.
     pub timed_bytes: u64,
     pub durations: Durations,
+    /// Of a kernel's longest launch.
+    pub resources: Option<Resources>,
 }
 
 impl Activity {
     pub fn merge(&mut self, other: &Self) {
+        if self.resources.is_none() || other.durations.max() > self.durations.max() {
+            self.resources = other.resources;
+        }
         self.tally += other.tally;
         self.timed_bytes = self.timed_bytes.saturating_add(other.timed_bytes);
         self.durations.merge(&other.durations);
@@ -127,6 +137,16 @@ pub struct DeviceUse {
     /// While a kernel ran, or a copy from or to it.
     pub busy_ns: u64,
     pub kernel_busy_ns: u64,
+    /// Of HSA's allocations, and of OpenMP's buffers within those.
+    pub peak_bytes: Option<u64>,
+    pub peak_mapped_bytes: Option<u64>,
+}
+
+pub struct VariableUse<'a> {
+    pub name: &'a str,
+    pub copies: Copies,
+    /// Nothing stands for outside any construct.
+    pub sites: Vec<Option<&'a Site>>,
 }
 
 #[derive(Default)]
@@ -138,6 +158,7 @@ pub struct Summary {
     pub outside: Costs,
     pub activities: BTreeMap<ActivityKind, Activity>,
     pub statistics: Statistics,
+    pub findings: Findings,
     pub untimed: u64,
     pub unfinished: u64,
     /// Operations that were moved to remove skew, and the longest move.
@@ -160,6 +181,25 @@ impl Summary {
         let mut sites: Vec<_> = self.sites.iter().collect();
         sites.sort_by_key(|(_, costs)| Reverse(costs.weight()));
         sites
+    }
+
+    /// The copies of each name, and where they were made. The costliest comes first in both.
+    pub fn ranked_variables(&self) -> Vec<VariableUse<'_>> {
+        let mut names = BTreeMap::<&str, Vec<(Option<&Site>, &Copies)>>::new();
+        for (site, costs) in self.sites.iter().map(|(site, costs)| (Some(site), costs)).chain([(None, &self.outside)]) {
+            costs.variables.iter().for_each(|(name, copies)| names.entry(name).or_default().push((site, copies)));
+        }
+        let mut variables: Vec<_> = names
+            .into_iter()
+            .map(|(name, mut uses)| {
+                uses.sort_by_key(|(_, copies)| Reverse(copies.total().ns));
+                let mut copies = Copies::default();
+                uses.iter().for_each(|(_, part)| copies += **part);
+                VariableUse { name, copies, sites: uses.into_iter().map(|(site, _)| site).collect() }
+            })
+            .collect();
+        variables.sort_by_key(|variable| Reverse(variable.copies.total().ns));
+        variables
     }
 
     /// API calls, markers, OMPT's host side and operations on memory: what is neither GPU work nor a construct.

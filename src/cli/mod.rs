@@ -1,6 +1,7 @@
 //! The command line. Each subcommand has a thin file.
 
 mod convert;
+mod fail_on;
 mod output;
 mod record;
 mod report;

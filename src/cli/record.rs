@@ -1,15 +1,19 @@
 //! `hsaprof record`
 
-use super::{fail, output::OutputArgs, say, switch::is_on, to_stderr, tracing::TracingArgs, unsupported::Unsupported};
+use super::{
+    fail, fail_on::FailOn, output::OutputArgs, say, switch::is_on, to_stderr, tracing::TracingArgs,
+    unsupported::Unsupported,
+};
 use crate::{
+    analysis::Summary,
     launch::{child, environment, output_name::OutputName},
     pipeline::{
         self,
         inputs::{self, Input},
     },
     render::text,
-    sys::control::{Layers, Plan},
-    trace::from_journal::JournalTrace,
+    sys::control::{Layers, Plan, Switches},
+    trace::{Process, Setup, from_journal::JournalTrace},
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::{
@@ -26,9 +30,16 @@ pub struct Args {
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 
-    /// The most rows in each table of the summary; 0 shows all
+    /// The most rows in each table of the summary; 0 shows all, and every finding
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
+
+    /// Hash what OpenMP copies, to find data that is sent again unchanged
+    #[arg(long, conflicts_with = "no_preload")]
+    check_data: bool,
+
+    #[command(flatten)]
+    fail_on: FailOn,
 
     /// Do not use LD_PRELOAD. Lines then come from OMPT and kernel symbols, and there are no variables or markers
     #[arg(long)]
@@ -63,6 +74,12 @@ fn plan(args: &mut Args) -> Result<Plan> {
     if is_on(args.output.kernel_rename) {
         plan.layers |= Layers::MARKERS;
     }
+    plan.switches.set(Switches::CHECKS_DATA, args.check_data);
+    ensure!(
+        !args.check_data || plan.layers.contains(Layers::TARGET),
+        "--check-data needs OMPT's target events, which the options leave out. Add --ompt-trace target"
+    );
+    args.fail_on.check(&Process { setup: Setup::of_plan(plan.layers, plan.switches), ..Process::default() })?;
     warnings.extend(args.tracing.warnings(!args.no_preload).map(|warning| -> &str { warning }));
     warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     Ok(plan)
@@ -81,22 +98,29 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let settings =
         environment::Settings { journals: &path::absolute(&journals)?, plan: &plan, preloads: &args.preload };
     let status = environment::prepare(&mut command, &settings).and_then(|()| child::run(command));
-    let finished = if status.is_ok() { finish(&args, &plan, &name, &journals) } else { Ok(()) };
+    let finished = if status.is_ok() { finish(&args, &plan, &name, &journals) } else { Ok(None) };
     // This fails, as it should, while a journal is left.
     _ = fs::remove_dir(&journals);
 
     let status = status?;
-    if let Err(error) = finished {
-        let code = fail(&error);
-        say(format_args!(
-            "nothing is lost: `hsaprof report` and `hsaprof convert` read the journal in {}",
-            journals.display()
-        ));
-        if status.success() {
-            return Ok(code);
+    let verdict = match finished {
+        Ok(Some(summary)) => args.fail_on.fails(&summary),
+        Ok(None) if args.fail_on.is_set() && plan.records_this_rank() => {
+            say("failing, since --fail-on has no trace to judge");
+            Ok(true)
         }
-    }
-    Ok(child::end_like(status))
+        Ok(None) => Ok(false),
+        Err(error) => {
+            let code = fail(&error);
+            say(format_args!(
+                "nothing is lost: `hsaprof report` and `hsaprof convert` read the journal in {}",
+                journals.display()
+            ));
+            return Ok(if status.success() { code } else { child::end_like(status) });
+        }
+    };
+    let code = verdict.map_or_else(|error| fail(&error), |fails| ExitCode::from(u8::from(fails)));
+    Ok(if status.success() { code } else { child::end_like(status) })
 }
 
 fn journal_folder(parent: &Path) -> Result<PathBuf> {
@@ -109,7 +133,7 @@ fn journal_folder(parent: &Path) -> Result<PathBuf> {
 }
 
 /// Prints the summary, and turns the journals into the files that were asked for.
-fn finish(args: &Args, plan: &Plan, name: &OutputName, folder: &Path) -> Result<()> {
+fn finish(args: &Args, plan: &Plan, name: &OutputName, folder: &Path) -> Result<Option<Summary>> {
     let journals: Vec<_> = inputs::files_under(folder)?.into_iter().map(|journal| Input(vec![journal])).collect();
     if journals.is_empty() {
         if plan.records_this_rank() {
@@ -121,9 +145,10 @@ fn finish(args: &Args, plan: &Plan, name: &OutputName, folder: &Path) -> Result<
                 "if it does, check that it is linked dynamically, and that no script or container clears its environment.",
             );
         }
-        return Ok(());
+        return Ok(None);
     }
-    to_stderr(&format!("\n{}\n", text::render(&pipeline::summarize(&journals, &args.output.view())?, args.top)));
+    let summary = pipeline::summarize(&journals, &args.output.view())?;
+    to_stderr(&format!("\n{}\n", text::render(&summary, args.top)));
 
     // Processes whose names come out the same share their files.
     let mut groups = BTreeMap::<String, Vec<Input>>::new();
@@ -146,5 +171,5 @@ fn finish(args: &Args, plan: &Plan, name: &OutputName, folder: &Path) -> Result<
             fs::remove_file(journal).with_context(|| format!("cannot remove {}", journal.display()))?;
         }
     }
-    Ok(())
+    Ok(Some(summary))
 }

@@ -1,6 +1,6 @@
 //! `hsaprof report`
 
-use super::to_stdout;
+use super::{fail_on::FailOn, to_stdout};
 use crate::{
     formats::draft,
     pipeline::{self, View, inputs},
@@ -28,9 +28,12 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// The most rows in each table of the text; 0 shows all
+    /// The most rows in each table of the text; 0 shows all, and every finding
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
+
+    #[command(flatten)]
+    fail_on: FailOn,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -51,5 +54,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(path) => _ = draft::write(&path, &report)?,
         None => to_stdout(&report)?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(ExitCode::from(u8::from(args.fail_on.fails(&summary)?)))
 }

@@ -105,6 +105,18 @@ records! {
     14 => SitePair { enter: u32, exit: u32, }
     /// A tick of a GPU's clock, its time, and the clock's rate.
     15 => Clock { tick: u64, time: u64, ns_per_tick: f64, node: u32, unused: u32, }
+    16 => Settings {
+        /// The bits of the agent's plan.
+        layers: u64,
+        switches: u64,
+        /// Each `NAME=value` ends with a zero byte.
+        environment: TextId,
+        unused: u32,
+    }
+    /// Some GPU work was not recorded. A note says why.
+    17 => Partial { unused: u64, }
+    /// How many devices OpenMP had, when a target region ran on the host.
+    18 => OpenMpDevices { count: u32, unused: u32, }
 }
 
 // Events. Each starts with its time. Ranges and GPU operations share one series of ids, and `parent` is a range.
@@ -118,6 +130,8 @@ records! {
         site: u32,
         /// One of [`range`].
         kind: u32,
+        /// Of a target region's loop, or zero.
+        trip_count: u64,
     }
     /// Begins the range of an OpenMP data operation.
     34 => DataOp {
@@ -228,6 +242,10 @@ records! {
         kind: u32,
         length: u32,
     }
+    /// The hash of what the data operation `id` copied. It follows an end that continues.
+    43 => Contents { time: u64, id: u64, hash: u64, }
+    /// The program was given the device address of what is mapped from this host address.
+    44 => AddressTaken { time: u64, id: u64, parent: u64, address: u64, site: u32, unused: u32, }
 }
 
 pub mod marker {
@@ -254,6 +272,8 @@ pub mod range {
     pub const START_RUNTIME: u32 = 3;
     pub const START_QUEUE: u32 = 4;
     pub const START_IMAGE: u32 = 5;
+    /// The agent hashes data.
+    pub const CHECK: u32 = 6;
     /// A call of the HSA API has this plus its function's number.
     pub const FIRST_HSA_FUNCTION: u32 = 1 << 16;
 }
@@ -265,7 +285,7 @@ pub mod end {
     pub const WAS_STARTUP: u32 = 2;
     /// The target region is about to run on the host.
     pub const ON_HOST: u32 = 4;
-    /// A [`Held`](super::Held) follows.
+    /// A [`Held`](super::Held) or a [`Contents`](super::Contents) follows.
     pub const CONTINUES: u32 = 8;
     /// OMPT announced the construct.
     pub const ANNOUNCED: u32 = 16;

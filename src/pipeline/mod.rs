@@ -81,7 +81,7 @@ fn writer(format: Format, name: &str, naming: Naming) -> Result<Box<dyn Writer>>
 pub fn write(inputs: &[Input], view: &View, formats: &[Format], name: &str) -> Result<(Summary, Vec<PathBuf>)> {
     let mut writers: Vec<_> =
         formats.iter().map(|&format| writer(format, name, view.naming.clone())).collect::<Result<_>>()?;
-    let mut summarizer = Summarizer::new(view.naming.clone());
+    let mut summarizer = Summarizer::new(view.naming.clone(), formats.is_empty());
     let sinks =
         writers.iter_mut().map(|writer| writer.as_mut() as &mut dyn Sink).chain([&mut summarizer as &mut dyn Sink]);
     replay(inputs, view, if formats.is_empty() { "reading" } else { "writing" }, sinks.collect())?;

@@ -1,7 +1,15 @@
 //! The summary as JSON. docs/report.md has the keys, which are only ever added to.
 
 use super::text;
-use crate::{analysis::*, symbols::kernel_name, trace::*};
+use crate::{
+    analysis::{
+        findings::{Finding, Place},
+        resources::Resources,
+        *,
+    },
+    symbols::kernel_name,
+    trace::*,
+};
 use serde_json::{Value, json};
 
 const FORMAT: u32 = 1;
@@ -10,7 +18,8 @@ pub fn render(summary: &Summary) -> String {
     let activities = summary.ranked_activities();
     let kernels = activities.iter().filter_map(|(kind, activity)| match kind {
         ActivityKind::Kernel(symbol) => {
-            Some(join(json!({ "name": kernel_name::readable(symbol), "symbol": symbol }), times(activity)))
+            let kernel = join(json!({ "name": kernel_name::readable(symbol), "symbol": symbol }), times(activity));
+            Some(join(kernel, json!({ "resources": activity.resources.as_ref().map(resources) })))
         }
         ActivityKind::Transfer(_) => None,
     });
@@ -36,7 +45,8 @@ pub fn render(summary: &Summary) -> String {
         "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work(&summary.startup)),
         "outside": gpu_work(&summary.outside),
         "host_events": summary.host_events().iter().map(host_event).collect::<Value>(),
-        "findings": [],
+        "variables": summary.ranked_variables().iter().map(variable).collect::<Value>(),
+        "findings": summary.findings.ranked().into_iter().map(finding).collect::<Value>(),
         "notes": text::notes(summary),
     });
     format!("{report:#}\n")
@@ -64,7 +74,7 @@ fn process((id, process): (usize, &Process)) -> Value {
     })
 }
 
-fn device(DeviceUse { process, agent, busy_ns, kernel_busy_ns }: &DeviceUse) -> Value {
+fn device(DeviceUse { process, agent, busy_ns, kernel_busy_ns, peak_bytes, peak_mapped_bytes }: &DeviceUse) -> Value {
     json!({
         "process": process,
         "uuid": agent.uuid,
@@ -75,7 +85,57 @@ fn device(DeviceUse { process, agent, busy_ns, kernel_busy_ns }: &DeviceUse) -> 
         "visible_index": agent.visible_index,
         "busy_ns": busy_ns,
         "kernel_busy_ns": kernel_busy_ns,
+        "peak_bytes": peak_bytes,
+        "peak_mapped_bytes": peak_mapped_bytes,
     })
+}
+
+fn resources(resources: &Resources) -> Value {
+    let Resources { grid, workgroup, lds_bytes, scratch_bytes, registers, compiled, occupancy } = resources;
+    json!({
+        "grid": grid,
+        "workgroup": workgroup,
+        "vgprs": registers.map(|registers| registers.vgpr),
+        "accum_vgprs": registers.map(|registers| registers.accum_vgpr),
+        "sgprs": registers.map(|registers| registers.sgpr),
+        "vgpr_spills": compiled.map(|compiled| compiled.vgpr_spills),
+        "sgpr_spills": compiled.map(|compiled| compiled.sgpr_spills),
+        "lds_bytes": lds_bytes,
+        "scratch_bytes": scratch_bytes,
+        "mode": compiled.and_then(|compiled| compiled.mode),
+        "occupancy": occupancy.map(|occupancy| occupancy.waves),
+        "occupancy_limit": occupancy.map(|occupancy| occupancy.limit.name()),
+    })
+}
+
+fn source(site: Option<&Site>) -> Value {
+    json!({
+        "file": site.map(|site| &site.file),
+        "line": site.map(|site| site.line),
+        "function": site.map(|site| &site.function),
+    })
+}
+
+fn variable(variable: &VariableUse) -> Value {
+    let sites: Value = variable.sites.iter().copied().map(source).collect();
+    join(join(json!({ "name": variable.name }), copies(&variable.copies)), json!({ "sites": sites }))
+}
+
+fn finding(finding: &Finding) -> Value {
+    let symbol = match &finding.place {
+        Place::Kernel(symbol) => Some(symbol),
+        place => place.site().and_then(|site| site.kernel_symbol.as_ref()),
+    };
+    let rest = json!({
+        "kernel_symbol": symbol,
+        "variable": finding.variable,
+        "count": finding.count,
+        "saving_ns": finding.saving_ns,
+        "affected_ns": finding.affected_ns,
+        "processes": finding.processes,
+        "message": finding.message,
+    });
+    join(join(json!({ "kind": finding.kind.name() }), source(finding.place.site())), rest)
 }
 
 fn host_event(statistics::Row { domain, name, moments }: &statistics::Row) -> Value {
@@ -110,6 +170,7 @@ fn gpu_work(costs: &Costs) -> Value {
 }
 
 fn site((site, costs): (&Site, &Costs)) -> Value {
+    let [allocation, copying, queue, kernel, runtime, unknown] = costs.breakdown.parts();
     let place = json!({
         "file": site.file,
         "line": site.line,
@@ -123,6 +184,14 @@ fn site((site, costs): (&Site, &Costs)) -> Value {
         "calls": costs.calls,
         "host_calls": costs.host_calls,
         "host_ns": costs.host_ns,
+        "breakdown": {
+            "allocation_ns": allocation,
+            "copies_ns": copying,
+            "queue_ns": queue,
+            "kernel_ns": kernel,
+            "runtime_ns": runtime,
+            "unknown_ns": unknown,
+        },
     });
     // A copy may be named after its buffer, and so after another construct's clause.
     let names = site.variables.iter().chain(costs.variables.keys().filter(|name| !site.variables.contains(name)));

@@ -1,7 +1,7 @@
 //! A summary, for people and for programs.
 
+mod findings;
 pub mod json;
 pub mod statistics;
 pub mod table;
 pub mod text;
-pub mod units;

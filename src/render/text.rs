@@ -1,11 +1,15 @@
 //! The summary as text that fits a screen.
 
 use super::{
+    findings,
     table::{printable, shortened, table},
+};
+use crate::{
+    analysis::*,
+    symbols::kernel_name,
+    trace::*,
     units::{self, counted},
 };
-use crate::{analysis::*, symbols::kernel_name, trace::*};
-use std::cmp::Reverse;
 
 const NAME_WIDTH: usize = 44;
 
@@ -19,11 +23,13 @@ pub fn render(summary: &Summary, top: usize) -> String {
     let sections = [
         page.heading(),
         page.constructs(),
+        page.breakdowns(),
         page.activities(),
         page.devices(),
         page.variables(),
         page.host_events(),
         page.notes(),
+        findings::render(&summary.findings.ranked(), summary.processes.len(), top == 0),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -76,17 +82,17 @@ fn process_name(process: &Process) -> String {
     process.rank.map_or_else(|| format!("pid {}", process.pid), |rank| format!("rank {rank}"))
 }
 
+pub fn more(total: usize, shown: usize) -> String {
+    if total > shown {
+        format!("... and {} more (--top 0 shows all)\n", units::count((total - shown) as u64))
+    } else {
+        String::new()
+    }
+}
+
 impl Page<'_> {
     fn name(&self, name: &str) -> String {
         if self.top == usize::MAX { name.into() } else { shortened(name, NAME_WIDTH) }
-    }
-
-    fn more(total: usize, shown: usize) -> String {
-        if total > shown {
-            format!("... and {} more (--top 0 shows all)\n", units::count((total - shown) as u64))
-        } else {
-            String::new()
-        }
     }
 
     fn heading(&self) -> String {
@@ -136,7 +142,32 @@ impl Page<'_> {
                 rows.push(cost_row(label.into(), costs));
             }
         }
-        if rows.len() == 1 { String::new() } else { table(&rows) + &Self::more(sites.len(), self.top) }
+        if rows.len() == 1 { String::new() } else { table(&rows) + &more(sites.len(), self.top) }
+    }
+
+    fn breakdowns(&self) -> String {
+        let total = |costs: &Costs| costs.breakdown.parts().into_iter().fold(0, u64::saturating_add);
+        let mut sites = self.summary.ranked_sites();
+        sites.retain(|(_, costs)| total(costs) > 0 && !self.summary.activities.is_empty());
+        let shown = self.top.div_ceil(2);
+        let mut rows = vec![row![
+            "<Where its time went",
+            "Time",
+            "Allocation",
+            "Copies",
+            "In queue",
+            "Kernel",
+            "Runtime",
+            "Not timed"
+        ]];
+        for (site, costs) in sites.iter().take(shown) {
+            let shares = costs
+                .breakdown
+                .parts()
+                .map(|ns| if ns == 0 { String::new() } else { units::percent(ns, total(costs)) });
+            rows.push([row![self.label(site), units::time(total(costs))], shares.into()].concat());
+        }
+        if sites.is_empty() { String::new() } else { table(&rows) + &more(sites.len(), shown) }
     }
 
     fn activities(&self) -> String {
@@ -168,7 +199,7 @@ impl Page<'_> {
                 .concat(),
             );
         }
-        table(&rows) + &Self::more(activities.len(), self.top)
+        table(&rows) + &more(activities.len(), self.top)
     }
 
     fn devices(&self) -> String {
@@ -176,8 +207,11 @@ impl Page<'_> {
         let is_shown =
             |device: &&DeviceUse| !self.summary.activities.is_empty() && (processes.len() == 1 || device.busy_ns > 0);
         let devices: Vec<_> = devices.iter().filter(is_shown).collect();
-        let mut rows = vec![row!["<Process", "GPU", "Busy", "Time", "In kernels", "<Model", "<UUID"]];
-        for DeviceUse { process, agent, busy_ns, kernel_busy_ns } in devices.iter().take(self.top) {
+        let mut rows =
+            vec![row!["<Process", "GPU", "Busy", "Time", "In kernels", "Peak memory", "mapped", "<Model", "<UUID"]];
+        for DeviceUse { process, agent, busy_ns, kernel_busy_ns, peak_bytes, peak_mapped_bytes } in
+            devices.iter().take(self.top)
+        {
             let process = &processes[*process];
             let share = |ns: u64| units::percent(ns, process.end.saturating_sub(process.start));
             rows.push(row![
@@ -186,30 +220,36 @@ impl Page<'_> {
                 share(*busy_ns),
                 units::time(*busy_ns),
                 share(*kernel_busy_ns),
+                peak_bytes.map(units::bytes).unwrap_or_default(),
+                peak_mapped_bytes.map(units::bytes).unwrap_or_default(),
                 self.name(format!("{} {}", agent.name, agent.product).trim()),
                 agent.uuid.clone().unwrap_or_default(),
             ]);
         }
-        if devices.is_empty() { String::new() } else { table(&rows) + &Self::more(devices.len(), self.top) }
+        if devices.is_empty() { String::new() } else { table(&rows) + &more(devices.len(), self.top) }
     }
 
     fn variables(&self) -> String {
-        let of_sites = self.summary.sites.iter().map(|(site, costs)| (site.place(), costs));
-        let origins: Vec<_> = of_sites.chain([("(outside)".into(), &self.summary.outside)]).collect();
-        let mut uses: Vec<_> = origins
-            .iter()
-            .flat_map(|(place, costs)| costs.variables.iter().map(move |(name, copies)| (name, place, copies)))
-            .collect();
-        uses.sort_by_key(|(_, _, copies)| Reverse(copies.total().ns));
-        let shown = self.top.div_ceil(2);
-        let mut rows = vec![[row!["<Variable", "<Copied at", "Copies"], copy_headings()].concat()];
-        for (name, place, copies) in uses.iter().take(shown) {
+        let (variables, shown) = (self.summary.ranked_variables(), self.top.div_ceil(2));
+        let mut rows = vec![[row!["<Variable", "Copies"], copy_headings(), row!["<Copied at"]].concat()];
+        for VariableUse { name, copies, sites } in variables.iter().take(shown) {
+            let most = if self.top == usize::MAX { usize::MAX } else { 2 };
+            let mut places: Vec<_> = sites
+                .iter()
+                .take(most)
+                .map(|site| site.map_or("(outside)".into(), |site| self.name(&site.place())))
+                .collect();
+            places.extend((sites.len() > most).then(|| format!("{} more", sites.len() - most)));
             rows.push(
-                [row![self.name(name), self.name(place), units::count(copies.total().count)], copy_cells(copies)]
-                    .concat(),
+                [
+                    row![self.name(name), units::count(copies.total().count)],
+                    copy_cells(copies),
+                    row![places.join(", ")],
+                ]
+                .concat(),
             );
         }
-        if uses.is_empty() { String::new() } else { table(&rows) + &Self::more(uses.len(), shown) }
+        if variables.is_empty() { String::new() } else { table(&rows) + &more(variables.len(), shown) }
     }
 
     fn host_events(&self) -> String {
@@ -222,14 +262,14 @@ impl Page<'_> {
                 .map(|ns| if moments.total == 0 { "-".into() } else { units::time(ns) });
             rows.push(row![total, units::count(moments.count), mean, min, max, domain.name(), self.name(name)]);
         }
-        if events.is_empty() { String::new() } else { table(&rows) + &Self::more(events.len(), self.top) }
+        if events.is_empty() { String::new() } else { table(&rows) + &more(events.len(), self.top) }
     }
 
     fn notes(&self) -> String {
         let notes = notes(self.summary);
         let shown = self.top.max(10);
         let lines: String = notes.iter().take(shown).map(|note| format!("Note: {}\n", printable(note))).collect();
-        lines + &Self::more(notes.len(), shown)
+        lines + &more(notes.len(), shown)
     }
 }
 

@@ -4,5 +4,7 @@ pub mod compiler_strings;
 pub mod debug_info;
 pub mod demangle;
 pub mod descriptor;
+pub mod device_code;
 pub mod kernel_name;
+pub mod offload;
 pub mod source;

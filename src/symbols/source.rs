@@ -40,6 +40,12 @@ pub fn directive(lines: &[String]) -> Option<String> {
     (words.first() == Some(&"target")).then(|| words.join(" "))
 }
 
+/// Whether a directive has `if(0)` or the like.
+pub fn is_never_offloaded(directive: &str) -> bool {
+    let packed = directive.replace(' ', "").replace("if(target:", "if(");
+    ["if(0)", "if(false)", "if(.false.)"].iter().any(|clause| packed.contains(clause))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -15,7 +15,7 @@ pub const JOURNAL_MODE: &str = "HSAPROF_JOURNAL_MODE";
 pub const COPY_TIMES: &str = "HSAPROF_COPY_TIMES";
 
 bitflags::bitflags! {
-    /// What is traced. Constructs always are.
+    /// What is traced. Constructs always are. Journals hold these bits and those of [`Switches`].
     #[derive(Clone, Copy, Debug, Default, PartialEq)]
     pub struct Layers: u64 {
         const KERNELS = 1;
@@ -45,6 +45,8 @@ bitflags::bitflags! {
         const STARTS_PAUSED = 1 << 2;
         /// It takes as many pauses as there were resumes.
         const COUNTS_RESUMES = 1 << 3;
+        /// What OpenMP copies is hashed.
+        const CHECKS_DATA = 1 << 4;
     }
 }
 

@@ -31,3 +31,9 @@ pub fn uname() -> Uname {
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
 }
+
+#[cfg(feature = "cli")]
+pub fn map_file(path: &std::path::Path) -> std::io::Result<memmap2::Mmap> {
+    // SAFETY: this is for executables and libraries, which linkers replace and do not rewrite.
+    unsafe { memmap2::Mmap::map(&std::fs::File::open(path)?) }
+}

@@ -1,8 +1,15 @@
 //! The things that events refer to. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
 use super::Site;
-use crate::symbols::descriptor::Registers;
-use std::{collections::BTreeMap, ops::Index};
+use crate::{
+    symbols::{descriptor::Registers, device_code::Compiled},
+    sys::control::{Layers, Switches},
+};
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Index,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalogue {
@@ -78,6 +85,41 @@ pub struct Process {
     pub complete: bool,
     /// Records that are known to be missing.
     pub lost: u64,
+    pub setup: Setup,
+}
+
+/// How a process was built, set up and recorded. Other tools' files tell none of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    /// The variables that affect offload.
+    pub environment: BTreeMap<String, String>,
+    /// What its device code was compiled for, such as `gfx90a`.
+    pub targets: Option<BTreeSet<String>>,
+    /// How many devices OpenMP had, when a target region ran on the host.
+    pub openmp_devices: Option<u32>,
+    pub traces_kernels: Option<bool>,
+    pub traces_copies: Option<bool>,
+    /// Whether OMPT was asked for the operations of constructs.
+    pub traces_operations: Option<bool>,
+    /// Whether constructs were seen at libomptarget's entry points.
+    pub is_preloaded: Option<bool>,
+    pub checks_data: bool,
+    /// Recording was paused, or some GPU work went a way that is not traced.
+    pub is_partial: bool,
+}
+
+impl Setup {
+    pub fn of_plan(layers: Layers, switches: Switches) -> Self {
+        Self {
+            traces_kernels: Some(layers.contains(Layers::KERNELS)),
+            traces_copies: Some(layers.contains(Layers::COPIES)),
+            traces_operations: Some(layers.contains(Layers::TARGET)),
+            is_preloaded: Some(switches.contains(Switches::PRELOADED)),
+            checks_data: switches.contains(Switches::CHECKS_DATA),
+            ..Self::default()
+        }
+    }
 }
 
 /// A CPU or a GPU.
@@ -127,4 +169,5 @@ pub struct Kernel {
     pub lds_bytes: u32,
     pub scratch_bytes: u32,
     pub registers: Option<Registers>,
+    pub compiled: Option<Compiled>,
 }

@@ -55,7 +55,7 @@ impl Event {
         };
         match kind {
             RangeKind::Construct(Call { is_announced: true, .. }) => ("OMPT", "omp_target_emi"),
-            RangeKind::Construct(_) => ("CONSTRUCT", "omp_target"),
+            RangeKind::Construct(_) => (CONSTRUCT_CATEGORY, "omp_target"),
             RangeKind::DataOp(_) => ("OMPT", "omp_target_data_op_emi"),
             RangeKind::Submit => ("OMPT", "omp_target_submit_emi"),
             RangeKind::Startup(step) => ("STARTUP", step.name()),

@@ -59,6 +59,8 @@ pub struct Call {
     pub device: Option<u32>,
     /// Whether OMPT told of it.
     pub is_announced: bool,
+    /// Of a target region's loop, where the compiler tells.
+    pub trip_count: Option<u64>,
 }
 
 named_enum! {
@@ -82,6 +84,16 @@ pub struct DataOp {
     pub destination_device: i32,
     pub bytes: u64,
     pub purpose: Purpose,
+    /// A hash of what it copied, under `--check-data`.
+    pub contents: Option<u64>,
+}
+
+impl DataOp {
+    /// OpenMP's number for the device that it is on.
+    pub fn device(&self) -> u32 {
+        let is_source = matches!(self.operation, DataOperation::FromDevice | DataOperation::Delete);
+        (if is_source { self.source_device } else { self.destination_device }).try_into().unwrap_or(0)
+    }
 }
 
 named_enum! {

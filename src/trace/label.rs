@@ -78,6 +78,13 @@ pub const MARK: &str = "roctxMarkA";
 pub const THREAD_RANGE: &str = "roctxThreadRangeA";
 pub const PROCESS_RANGE: &str = "roctxProcessRangeA";
 
+/// The category of what hsaprof alone records about constructs.
+pub const CONSTRUCT_CATEGORY: &str = "CONSTRUCT";
+/// A range in which the agent hashed data.
+pub const DATA_CHECK: &str = "hsaprof_check_data";
+/// An instant at which the program was given a device address. Its argument is the host address.
+pub const ADDRESS_TAKEN: &str = "omp_device_address";
+
 impl Domain {
     pub fn of_category(category: &str) -> Self {
         match category.split('_').next().unwrap_or_default() {
@@ -86,7 +93,7 @@ impl Domain {
             "MARKER" => Self::Marker,
             "RCCL" => Self::Rccl,
             "OMPT" => Self::Ompt,
-            "STARTUP" | "CONSTRUCT" => Self::Offload,
+            "STARTUP" | CONSTRUCT_CATEGORY => Self::Offload,
             _ => Self::OtherApi,
         }
     }

@@ -30,13 +30,15 @@ pub struct Site {
     pub variables: Vec<String>,
     /// Of the directive's words, where the source was readable.
     pub directive_hash: Option<u64>,
+    /// It was compiled for no device, so it never calls the runtime and has no events.
+    pub is_host_only: bool,
 }
 
 impl Site {
     /// All that a kernel's symbol tells of its target region, if it has one.
     pub fn of_kernel(symbol: &str) -> Option<Self> {
         let kernel_name::Region { function, line } = kernel_name::region(symbol)?;
-        let (file, column, address, teams, nowait, variables, directive_hash) = Default::default();
+        let (file, column, address, teams, nowait, variables, directive_hash, is_host_only) = Default::default();
         let (function, construct, kernel_symbol) =
             (Some(function), Construct::Target, Some(kernel_name::without_suffix(symbol).into()));
         Some(Self {
@@ -51,6 +53,7 @@ impl Site {
             kernel_symbol,
             variables,
             directive_hash,
+            is_host_only,
         })
     }
     /// Such as `jacobi.c:42`, or the best that is known.

@@ -2,7 +2,7 @@ use crate::truth::{self, EXACT};
 use testbed::*;
 
 fn job(node: &Node) -> Job {
-    node.job(&[Program::offload("examples/jacobi.c", &["-g"]).name(), "64", "300"])
+    node.job(&[Program::offload("examples/jacobi_naive.c", &["-g"]).name(), "64", "300"])
 }
 
 #[test]

@@ -39,7 +39,8 @@ fn report_repeats_the_summary_without_the_program_or_a_gpu() {
 
     let text = run.hsaprof(&["report", "run_results.db"]).succeeded().stdout;
     assert!(run.stderr.contains(&text), "{text}\n{}", run.stderr);
-    assert!(text.is_ascii() && text.lines().count() <= 45 && text.lines().all(|line| line.len() <= 132), "{text}");
+    let tables = text.split("What to fix").next().unwrap();
+    assert!(text.is_ascii() && tables.lines().count() <= 52 && text.lines().all(|line| line.len() <= 132), "{text}");
     let order = ["Construct", "node.cpp:", "(start-up)", "Time%", "Busy"].map(|word| text.find(word).unwrap());
     assert!(order.is_sorted(), "{text}");
 
@@ -106,6 +107,6 @@ fn the_agent_needs_no_runtime_and_exports_only_its_entry_points() {
     let exported = tool("nm", &["-D", "--defined-only", "-j"]);
     assert_eq!(
         exported.lines().filter(|name| !name.starts_with("__tgt_") && !name.starts_with("roctx")).collect::<Vec<_>>(),
-        ["OnLoad", "OnUnload", "dlsym", "ompt_start_tool"]
+        ["OnLoad", "OnUnload", "dlsym", "omp_get_mapped_ptr", "ompt_start_tool"]
     );
 }

@@ -4,7 +4,7 @@ use testbed::*;
 
 fn jacobi() -> Run {
     Node::simulated(1, Rocr::newest())
-        .job(&[Program::offload("examples/jacobi.c", &["-g"]).name(), "64", "10"])
+        .job(&[Program::offload("examples/jacobi_naive.c", &["-g"]).name(), "64", "10"])
         .profile()
 }
 

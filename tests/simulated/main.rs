@@ -3,6 +3,8 @@
 mod clocks;
 mod command_line;
 mod database;
+mod fallback;
+mod findings;
 mod host;
 mod layers;
 mod manners;

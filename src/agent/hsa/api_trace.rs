@@ -51,7 +51,14 @@ fn begin(function: usize) -> Option<u64> {
         thread.session.gate.is_open().then(|| {
             let (id, kind) = (thread.new_id(), range::FIRST_HSA_FUNCTION + function as u32);
             let parent = if thread.api_call != 0 { thread.api_call } else { thread.context.range };
-            thread.write(&record::Begin { time: os::now(), id, parent, site: thread.context.site, kind });
+            thread.write(&record::Begin {
+                time: os::now(),
+                id,
+                parent,
+                site: thread.context.site,
+                kind,
+                trip_count: 0,
+            });
             std::mem::replace(&mut thread.api_call, id)
         })
     });

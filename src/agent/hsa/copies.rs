@@ -8,7 +8,7 @@ use super::{
     with_runtime,
 };
 use crate::{
-    agent::{construct, thread::Thread},
+    agent::{construct, openmp::contents, thread::Thread},
     journal::record::{self, UNKNOWN},
     sys::{bindings::*, control::Layers, os},
 };
@@ -104,6 +104,7 @@ fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, 
             }
             None => journal_done(thread, transfer.id, Times::Untimed, 0),
         }
+        contents::hash_sent(thread);
     });
     status
 }

@@ -69,7 +69,7 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
             Err(unknown) => {
                 let message = format!("This HSA runtime is not traced: {unknown}. A newer hsaprof may know it.");
                 super::say(format_args!("{message}"));
-                thread.session.note(&message);
+                thread.session.note_missing_work(&message);
                 return false;
             }
         };
@@ -121,6 +121,14 @@ extern "C" fn at_exit() {
             *life = Life::Exiting;
         }
     });
+}
+
+/// Whether an address is in a GPU's memory, which the CPU may not be able to read.
+pub fn is_on_gpu(address: u64) -> bool {
+    runtime().is_some_and(|runtime| {
+        let node = runtime.owners.owner(runtime, address).node;
+        runtime.devices.0.iter().any(|device| device.node == node && device.is_gpu)
+    })
 }
 
 /// Journals the times of what has finished.

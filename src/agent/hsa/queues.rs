@@ -90,7 +90,9 @@ impl Queue {
                 if ![COMMAND_BUFFER_FORMAT, HSA_AMD_PACKET_TYPE_BARRIER_VALUE].contains(&format) =>
             {
                 if format == EXTENDED_DISPATCH_FORMAT {
-                    thread.session.note("Kernels that were launched with AMD's extended dispatch packet are missing.");
+                    thread.session.note_missing_work(
+                        "Kernels that were launched with AMD's extended dispatch packet are missing.",
+                    );
                 }
                 throttle.count(None);
             }
@@ -223,7 +225,9 @@ unsafe extern "C" fn create(
             return None;
         }
         if kind == HSA_QUEUE_TYPE_COOPERATIVE {
-            thread.session.note("Kernels on a cooperative queue are missing, since ROCr shares that queue internally.");
+            thread.session.note_missing_work(
+                "Kernels on a cooperative queue are missing, since ROCr shares that queue internally.",
+            );
             return None;
         }
         // A request that the runtime would refuse, or round up, goes to it as it is.
@@ -250,7 +254,7 @@ unsafe extern "C" fn create(
         let status = plain();
         if status == HSA_STATUS_SUCCESS {
             with_runtime(|_, thread| {
-                thread.session.note("A queue could not be intercepted, so its kernels are missing.")
+                thread.session.note_missing_work("A queue could not be intercepted, so its kernels are missing.")
             });
         }
         status

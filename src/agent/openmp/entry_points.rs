@@ -3,14 +3,15 @@
 use super::items::{Arrays, Items};
 use crate::{
     agent::{
-        construct::{self, Seen},
+        construct::{self, Description, Seen},
         enter,
         next_library::NextFunction,
         session,
         sites::Place,
-        thread::Thread,
+        thread::{Context, Thread},
     },
     journal::record::{self, construct::*, end, range},
+    sys::os,
 };
 use std::{
     ffi::{c_char, c_void},
@@ -18,14 +19,14 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-/// Every argument of these entry points is an integer or a pointer, so each can be passed on as a word. A function
+/// Every argument and result of these entry points is an integer or a pointer, so each can be passed on as a word. A function
 /// that takes fewer ignores the rest, which is then a part of the caller's frame and must only be read.
 type Words = [u64; 16];
 #[rustfmt::skip]
-type AnyEntry = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> i32;
+type AnyEntry = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
 
 /// What a launch returns when the region must run on the host.
-const OFFLOAD_FAILED: i32 = -1;
+const OFFLOAD_FAILED: u64 = u64::MAX;
 
 /// `ident_t`
 #[repr(C)]
@@ -40,15 +41,9 @@ struct KernelArguments {
     version: u32,
     count: i32,
     arrays: Arrays,
-    _trip_count: u64,
+    trip_count: u64,
     /// From version 2 on.
     flags: u64,
-}
-
-struct Description {
-    construct: u32,
-    region: u64,
-    items: Items,
 }
 
 /// Exports `$name`, which runs `$body` with its arguments, its caller's address and a way to forward the call.
@@ -61,7 +56,7 @@ macro_rules! entry_points {
             unsafe extern "C-unwind" fn run(
                 a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64,
                 i: u64, j: u64, k: u64, l: u64, m: u64, n: u64, o: u64, p: u64, caller: f64,
-            ) -> i32 {
+            ) -> u64 {
                 static NEXT: NextFunction = NextFunction::new(
                     match std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
                         Ok(name) => name,
@@ -95,12 +90,18 @@ entry_points! {
     __tgt_target_nowait_mapper => Entry::older_kernel::<{ TARGET | NOWAIT }>;
     __tgt_target_teams_mapper => Entry::older_kernel::<{ TARGET | TEAMS }>;
     __tgt_target_teams_nowait_mapper => Entry::older_kernel::<{ TARGET | TEAMS | NOWAIT }>;
+    omp_get_mapped_ptr => Entry::mapped_pointer;
 }
 
 #[cold]
-fn missing(name: &str) -> i32 {
+fn missing(name: &str) -> u64 {
     crate::agent::turn_off(format_args!("the program calls {name}, but has no libomptarget that defines it"));
-    OFFLOAD_FAILED
+    if name.starts_with("__tgt_") { OFFLOAD_FAILED } else { 0 }
+}
+
+fn journal_address_taken(thread: &mut Thread, address: u64) {
+    let (id, Context { range: parent, site, .. }) = (thread.id_if_recording(), thread.context);
+    thread.write_if(id != 0, &record::AddressTaken { time: os::now(), id, parent, address, site, unused: 0 });
 }
 
 /// One call of an entry point. The methods are safe for the entry points that the list above gives them.
@@ -112,7 +113,7 @@ struct Entry {
 
 impl Entry {
     #[inline]
-    unsafe fn forward(&self) -> i32 {
+    unsafe fn forward(&self) -> u64 {
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = self.words;
         // SAFETY: the function gets the words that its caller passed.
         unsafe {
@@ -120,12 +121,12 @@ impl Entry {
         }
     }
 
-    unsafe fn register(self) -> i32 {
+    unsafe fn register(self) -> u64 {
         // SAFETY: see `Entry`.
         construct::startup(range::START_RUNTIME, || unsafe { self.forward() })
     }
 
-    unsafe fn unregister(self) -> i32 {
+    unsafe fn unregister(self) -> u64 {
         // SAFETY: see `Entry`.
         let result = unsafe { self.forward() };
         enter(|thread| {
@@ -135,8 +136,18 @@ impl Entry {
         result
     }
 
+    /// `(host address, device)`
+    unsafe fn mapped_pointer(self) -> u64 {
+        // SAFETY: see `Entry`.
+        let mapped = unsafe { self.forward() };
+        if ![0, self.words[0]].contains(&mapped) {
+            enter(|thread| journal_address_taken(thread, self.words[0]));
+        }
+        mapped
+    }
+
     /// `(handle)`, which the runtime clears once the construct is over.
-    unsafe fn poll(self) -> i32 {
+    unsafe fn poll(self) -> u64 {
         let handle = self.words[0];
         // SAFETY: the handle is a word of the running task.
         construct::charge_poll(handle, || unsafe {
@@ -147,16 +158,17 @@ impl Entry {
     }
 
     /// `(ident, device, teams, threads, region, arguments, ...)`
-    unsafe fn kernel<const FLAGS: u32>(self) -> i32 {
+    unsafe fn kernel<const FLAGS: u32>(self) -> u64 {
         // A region without `teams` asks for -1, and `target parallel` for 1.
         let teams = if matches!(self.words[2] as i32, -1 | 1) { 0 } else { TEAMS };
         let mut description =
-            Description { construct: TARGET | FLAGS | teams, region: self.words[4], items: Items::default() };
+            Description { construct: TARGET | FLAGS | teams, region: self.words[4], ..Description::default() };
         let arguments = self.words[5] as *const KernelArguments;
         // SAFETY: versions 1 to 5 of the block start alike. It is read now, since the runtime rewrites the count.
         unsafe {
             if !arguments.is_null() && matches!((*arguments).version, 1..=5) {
                 description.items = Items::new((*arguments).arrays, (*arguments).count);
+                description.trip_count = (*arguments).trip_count;
                 if (*arguments).version > 1 && (*arguments).flags & 1 != 0 {
                     description.construct |= NOWAIT;
                 }
@@ -166,15 +178,22 @@ impl Entry {
     }
 
     /// `(ident, device, region, count, arrays...)`
-    unsafe fn older_kernel<const CONSTRUCT: u32>(self) -> i32 {
+    unsafe fn older_kernel<const CONSTRUCT: u32>(self) -> u64 {
         // SAFETY: see `Entry`.
-        unsafe { self.record(Description { construct: CONSTRUCT, region: self.words[2], items: self.items_at(3) }) }
+        unsafe {
+            self.record(Description {
+                construct: CONSTRUCT,
+                region: self.words[2],
+                items: self.items_at(3),
+                trip_count: 0,
+            })
+        }
     }
 
     /// `(ident, device, count, arrays...)`
-    unsafe fn data<const CONSTRUCT: u32>(self) -> i32 {
+    unsafe fn data<const CONSTRUCT: u32>(self) -> u64 {
         // SAFETY: see `Entry`.
-        unsafe { self.record(Description { construct: CONSTRUCT, region: 0, items: self.items_at(2) }) }
+        unsafe { self.record(Description { construct: CONSTRUCT, region: 0, items: self.items_at(2), trip_count: 0 }) }
     }
 
     unsafe fn items_at(&self, count: usize) -> Items {
@@ -183,7 +202,7 @@ impl Entry {
     }
 
     #[inline]
-    unsafe fn record(&self, description: Description) -> i32 {
+    unsafe fn record(&self, description: Description) -> u64 {
         // SAFETY: the first argument is null or an `ident_t`.
         let location = unsafe { (self.words[0] as *const Ident).as_ref() }.map_or(std::ptr::null(), |id| id.location);
         let began = enter(|thread| self.begin(thread, &description, location));
@@ -191,12 +210,19 @@ impl Entry {
         let result = unsafe { self.forward() };
         match began {
             Some(true) => {
-                let on_host = description.construct & KIND_MASK == TARGET && result != 0;
+                let on_host = description.construct & KIND_MASK == TARGET && result as i32 != 0;
+                let devices = if on_host { self.device_count() } else { None };
                 let handle = if description.construct & NOWAIT != 0 { self.pending_handle() } else { None };
                 enter(|thread| {
                     let was_launched = description.construct & KIND_MASK == TARGET && !on_host;
                     if was_launched && thread.calls.last().is_some_and(|call| !call.announced) {
                         super::tool::explain_silence(thread.session);
+                    }
+                    if let Some(count) = devices {
+                        thread.session.define_once(&record::OpenMpDevices { count, unused: 0 });
+                    }
+                    if description.construct & KIND_MASK == ENTER_DATA {
+                        description.items.addresses_taken().for_each(|address| journal_address_taken(thread, address));
                     }
                     construct::end(thread, if on_host { end::ON_HOST } else { 0 }, handle);
                 });
@@ -210,7 +236,7 @@ impl Entry {
     /// Returns false for an older entry point's own call of a newer one.
     #[inline]
     fn begin(&self, thread: &mut Thread, description: &Description, location: *const c_char) -> bool {
-        let Description { construct, region, items } = *description;
+        let Description { construct, region, items, .. } = *description;
         let seen = Seen::AtEntry(if region != 0 { region } else { self.words[3] });
         if thread.calls.last().is_some_and(|call| call.seen == seen) {
             return false;
@@ -224,8 +250,18 @@ impl Entry {
             EXIT_DATA => sites.exited_data(journal, items.identity(location), site),
             _ => {}
         }
-        construct::begin(thread, seen, site, construct, self.words[1] as i32, items);
+        construct::begin(thread, seen, site, self.words[1] as i32, description);
         true
+    }
+
+    /// A runtime that has devices and may use them hands a region back only if the program asked for the host.
+    #[cold]
+    fn device_count(&self) -> Option<u32> {
+        static COUNT: NextFunction = NextFunction::new(c"omp_get_num_devices");
+        // SAFETY: this is its signature.
+        unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> i32>(COUNT.get(self.caller)?)() }
+            .try_into()
+            .ok()
     }
 
     /// The address of the running task's handle, if the runtime has left work behind it for later polls.

@@ -5,6 +5,7 @@ use std::ffi::c_char;
 
 // Bits of a map type.
 const POINTER_AND_OBJECT: u64 = 0x10;
+const RETURNS_ADDRESS: u64 = 0x40;
 const LITERAL: u64 = 0x100;
 const PRESENT: u64 = 0x1000;
 
@@ -62,6 +63,16 @@ impl Items {
 
     pub fn names(&self) -> impl Iterator<Item = *const c_char> {
         self.iter().map(|item| item.name).filter(|name| !name.is_null())
+    }
+
+    /// The host addresses of what is in `use_device_ptr` or `use_device_addr`. A Fortran array is several items.
+    pub fn addresses_taken(&self) -> impl Iterator<Item = u64> {
+        let taken = self.iter().filter(|item| item.map_type & RETURNS_ADDRESS != 0);
+        taken.flat_map(|taken| {
+            let is_part =
+                move |item: &Item| item.address == taken.address || (!item.name.is_null() && item.name == taken.name);
+            self.iter().filter(is_part).map(|item| item.address)
+        })
     }
 
     pub fn has_size(&self, bytes: u64) -> bool {

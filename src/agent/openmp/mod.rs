@@ -1,5 +1,6 @@
 //! OpenMP: offload as seen at libomptarget's entry points and refined through OMPT, and OMPT's host side.
 
+pub mod contents;
 mod entry_points;
 mod host;
 mod items;

@@ -1,10 +1,13 @@
 //! OMPT's target and device callbacks. Events are paired by the thread's own stack of ranges, since runtimes' ids
 //! cannot be trusted.
 
-use super::{Items, host};
+use super::{
+    contents::{self, Copied},
+    host,
+};
 use crate::{
     agent::{
-        construct::{self, Seen},
+        construct::{self, Description, Seen},
         enter,
         sites::Place,
         thread::{Context, ScopeKind, Thread},
@@ -98,14 +101,7 @@ fn begin_unseen(thread: &mut Thread, kind: u32, device: c_int, caller: u64) {
     };
     let place = Place { return_address: caller, location: std::ptr::null(), region: 0, construct };
     let site = thread.session.sites.id(&thread.session.journal, &place, |_| {});
-    construct::begin(thread, Seen::ByOmpt, site, construct, device, Items::default());
-}
-
-/// An end without its begin is ignored.
-fn end_operation(thread: &mut Thread, kind: ScopeKind, value: u64) {
-    if thread.innermost_scope() == Some(kind) {
-        thread.end(kind, record::End { time: os::now(), value, ..Default::default() });
-    }
+    construct::begin(thread, Seen::ByOmpt, site, device, &Description { construct, ..Description::default() });
 }
 
 #[allow(non_upper_case_globals)]
@@ -157,9 +153,15 @@ extern "C" fn on_data_op(
                 },
             );
             thread.push_scope(ScopeKind::DataOp, Context { range: id, site, variable, role });
+            thread.sending = None;
+            let is_copy = ![ompt_target_data_alloc, ompt_target_data_alloc_async].contains(&operation);
+            if let Some((address, to_device)) = host_side.filter(|_| is_copy && role != role::ATTACHMENT) {
+                contents::expect(thread, Copied { id, address, bytes }, to_device);
+            }
         }
-        if is_end(endpoint) {
-            end_operation(thread, ScopeKind::DataOp, destination);
+        // An end without its begin is ignored.
+        if is_end(endpoint) && thread.innermost_scope() == Some(ScopeKind::DataOp) {
+            contents::end_operation(thread, destination);
         }
     });
 }
@@ -169,8 +171,8 @@ extern "C" fn on_submit(endpoint: u32, _target: Opaque, _id: Opaque, teams: u32)
         if is_begin(endpoint) {
             thread.begin(ScopeKind::Submit, range::SUBMIT, thread.context.site, os::now());
         }
-        if is_end(endpoint) {
-            end_operation(thread, ScopeKind::Submit, teams.into());
+        if is_end(endpoint) && thread.innermost_scope() == Some(ScopeKind::Submit) {
+            thread.end(ScopeKind::Submit, record::End { time: os::now(), value: teams.into(), ..Default::default() });
         }
     });
 }

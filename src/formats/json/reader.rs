@@ -135,6 +135,7 @@ impl Reader {
                 lds_bytes: small(&symbol["group_segment_size"]),
                 scratch_bytes: small(&symbol["private_segment_size"]),
                 registers: vgpr.is_number().then(|| Registers { vgpr: small(vgpr), accum_vgpr, sgpr }),
+                compiled: None,
             }
         };
         let named = kernel_symbols.iter().filter(|symbol| symbol["kernel_name"] != "");

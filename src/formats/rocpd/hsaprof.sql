@@ -10,7 +10,8 @@ CREATE TABLE hsaprof_process (
     lost INTEGER NOT NULL,
     first_event INTEGER NOT NULL,
     last_event INTEGER NOT NULL,
-    notes TEXT NOT NULL -- a JSON list
+    notes TEXT NOT NULL, -- a JSON list
+    setup TEXT -- a JSON object
 );
 
 CREATE TABLE hsaprof_agent (
@@ -33,7 +34,13 @@ CREATE TABLE hsaprof_site (
     nowait INTEGER NOT NULL,
     kernel_symbol TEXT,
     variables TEXT NOT NULL, -- a JSON list
-    directive_hash INTEGER
+    directive_hash INTEGER,
+    host_only INTEGER -- it was compiled for no device
+);
+
+CREATE TABLE hsaprof_kernel (
+    id INTEGER PRIMARY KEY, -- rocpd_info_kernel_symbol
+    compiled TEXT NOT NULL -- a JSON object
 );
 
 CREATE TABLE hsaprof_variable (id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, name TEXT NOT NULL);
@@ -52,7 +59,9 @@ CREATE TABLE hsaprof_event (
     bytes INTEGER,
     src_device INTEGER,
     src_address INTEGER,
-    dst_address INTEGER
+    dst_address INTEGER,
+    trip_count INTEGER,
+    contents INTEGER -- a hash of what was copied
 );
 
 CREATE VIEW hsaprof_sources AS

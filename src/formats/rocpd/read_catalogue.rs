@@ -5,6 +5,7 @@ use crate::{formats::agent_properties, symbols::descriptor::Registers, trace::*}
 use anyhow::{Context, Result};
 use rusqlite::Row;
 use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
 use std::ops::RangeInclusive;
 
 /// A catalogue, and the way from the database's ids to its own.
@@ -33,6 +34,11 @@ pub fn named<T: Named>(name: &str) -> Result<T> {
 
 fn or_default<T: Default + rusqlite::types::FromSql>(row: &Row, column: &str) -> Result<T> {
     Ok(row.get::<_, Option<T>>(column)?.unwrap_or_default())
+}
+
+fn json<T: DeserializeOwned>(row: &Row, column: &str) -> Result<Option<T>> {
+    let parsed = row.get::<_, Option<String>>(column)?.map(|text| serde_json::from_str(&text));
+    parsed.transpose().with_context(|| format!("the JSON in its column {column} is damaged"))
 }
 
 /// Reads the process's rows of a table, and maps their ids to what `read` gives.
@@ -68,11 +74,7 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
     let mut statement = database.prepare(sql)?;
     let mut rows = statement.query([pid])?;
     let row = rows.next()?.context("a process has vanished")?;
-    let notes = row
-        .get::<_, Option<String>>("notes")?
-        .map(|notes| serde_json::from_str(&notes))
-        .transpose()?
-        .unwrap_or_default();
+    let notes = json(row, "notes")?.unwrap_or_default();
     let mut catalogue = Catalogue { process: process(row)?, notes, ..Catalogue::default() };
     let events = or_default(row, "first_event")?..=row.get::<_, Option<i64>>("last_event")?.unwrap_or(i64::MAX);
     let of_process = |table: &str| format!("SELECT * FROM {table} WHERE pid = ? ORDER BY id");
@@ -96,9 +98,10 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
             load_delta: or_default(row, "load_delta")?,
         }))
     })?;
-    let kernels = by_id(database, &of_process("rocpd_info_kernel_symbol$"), pid, |row| {
-        Ok(catalogue.add_kernel(kernel(row, code_objects.get(&row.get("code_object_id")?).copied())?))
-    })?;
+    let kernels =
+        by_id(database, &of_process("rocpd_info_kernel_symbol$ LEFT JOIN hsaprof_kernel USING (id)"), pid, |row| {
+            Ok(catalogue.add_kernel(kernel(row, code_objects.get(&row.get("code_object_id")?).copied())?))
+        })?;
     let sites = by_id(database, &of_process("hsaprof_site"), pid, |row| Ok(catalogue.add_site(site(row)?)))?;
     let variables =
         by_id(database, &of_process("hsaprof_variable"), pid, |row| Ok(catalogue.add_variable(row.get("name")?)))?;
@@ -123,6 +126,7 @@ fn process(row: &Row) -> Result<Process> {
         wall_start: unsigned(row, "wall_start")?,
         complete: row.get::<_, Option<bool>>("complete")?.unwrap_or(true),
         lost: unsigned(row, "lost")?.unwrap_or(0),
+        setup: json(row, "setup")?.unwrap_or_default(),
     })
 }
 
@@ -154,6 +158,7 @@ fn kernel(row: &Row, code_object: Option<CodeObjectId>) -> Result<Kernel> {
         lds_bytes: or_default(row, "group_segment_size")?,
         scratch_bytes: or_default(row, "private_segment_size")?,
         registers: row.get::<_, Option<u32>>("arch_vgpr_count")?.map(|vgpr| Registers { vgpr, accum_vgpr, sgpr }),
+        compiled: json(row, "compiled")?,
     })
 }
 
@@ -168,7 +173,8 @@ fn site(row: &Row) -> Result<Site> {
         teams: row.get("teams")?,
         nowait: row.get("nowait")?,
         kernel_symbol: row.get("kernel_symbol")?,
-        variables: serde_json::from_str(&row.get::<_, String>("variables")?)?,
+        variables: json(row, "variables")?.unwrap_or_default(),
         directive_hash: unsigned(row, "directive_hash")?,
+        is_host_only: or_default(row, "host_only")?,
     })
 }

@@ -21,7 +21,8 @@ const KERNEL: &str = "t.kernel_id, t.agent_id, t.queue_id, t.stream_id, t.dispat
 const COPY: &str = "t.src_agent_id, t.src_address, t.dst_agent_id, t.dst_address, t.size, t.stream_id";
 const LABEL: &str = "(SELECT string FROM rocpd_string$ WHERE id = e.category_id),
     (SELECT string FROM rocpd_string$ WHERE id = t.name_id), e.extdata, ARGUMENTS";
-const CONSTRUCT: &str = "x.kind, x.host_ns, x.device, x.bytes, x.src_device, x.src_address, x.dst_address";
+const CONSTRUCT: &str =
+    "x.kind, x.host_ns, x.device, x.bytes, x.src_device, x.src_address, x.dst_address, x.trip_count, x.contents";
 /// An instant has its thread and its name from its track.
 const SAMPLES: &str = "(SELECT s.id, s.event_id, s.timestamp AS start, s.timestamp AS \"end\", k.pid, k.tid, k.name_id
     FROM rocpd_sample$ s LEFT JOIN rocpd_track$ k ON k.id = s.track_id)";
@@ -199,7 +200,7 @@ fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
     let (kind, host_ns, device) = (fields.text()?, fields.number()?, fields.get::<Option<i32>>()?.unwrap_or(-1));
     let (bytes, source_device, source, destination) =
         (fields.number()?, fields.get::<Option<i32>>()?, fields.number()?, fields.number()?);
-    let label = label(fields)?;
+    let (trip_count, contents, label) = (fields.unsigned()?, fields.unsigned()?, label(fields)?);
     let kind = match (kind, &*label.name) {
         (None, _) => RangeKind::Labelled(label),
         (Some(phase), name @ ("omp_target_emi" | "omp_target")) => RangeKind::Construct(Call {
@@ -207,6 +208,7 @@ fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
             host_ns,
             device: device.try_into().ok(),
             is_announced: name != "omp_target",
+            trip_count,
         }),
         (Some(operation), "omp_target_data_op_emi") => RangeKind::DataOp(DataOp {
             operation: named(operation)?,
@@ -216,6 +218,7 @@ fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
             destination_device: device,
             bytes,
             purpose: common.purpose,
+            contents,
         }),
         (Some(_), "omp_target_submit_emi") => RangeKind::Submit,
         (Some(step), _) => RangeKind::Startup(named(step)?),

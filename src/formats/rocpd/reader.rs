@@ -45,11 +45,8 @@ impl Database {
                 let sql = "SELECT CAST(value AS INTEGER) FROM hsaprof_metadata WHERE tag = 'format'";
                 let format: u32 = connection.query_row(sql, [], |row| row.get(0))?;
                 ensure!(format <= FORMAT, "it is a database of format {format}, which needs a newer hsaprof");
-            } else {
-                // With empty tables of ours beside rocprofv3's, one set of queries serves both.
-                let (tables, _) = include_str!("hsaprof.sql").split_once("CREATE VIEW").unwrap_or_default();
-                connection.execute_batch(&tables.replace("CREATE TABLE", "CREATE TEMP TABLE"))?;
             }
+            add_what_is_missing(&connection)?;
             anyhow::Ok(Self {
                 path: path.into(),
                 suffixes: suffixes(&connection)?,
@@ -104,6 +101,28 @@ fn connect(path: &Path) -> Result<Connection> {
         let escaped: String = whole.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
         Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags | OpenFlags::SQLITE_OPEN_URI)?
     })
+}
+
+/// Stands in for the tables and columns of ours that the file lacks, so that one set of queries serves every version
+/// and rocprofv3's files too.
+fn add_what_is_missing(connection: &Connection) -> Result<()> {
+    let names = |connection: &Connection, sql: &str| -> rusqlite::Result<Vec<String>> {
+        connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+    };
+    let current = Connection::open_in_memory()?;
+    current.execute_batch(include_str!("hsaprof.sql").split("CREATE VIEW").next().unwrap_or_default())?;
+    for table in names(&current, "SELECT name FROM sqlite_schema WHERE type = 'table'")? {
+        let sql = format!("SELECT name FROM pragma_table_info('{table}')");
+        let (wanted, present) = (names(&current, &sql)?, names(connection, &sql)?);
+        let missing = wanted.iter().filter(|column| !present.contains(column));
+        let nulls = missing.map(|column| format!("NULL AS \"{column}\"")).collect::<Vec<_>>().join(", ");
+        if present.is_empty() {
+            connection.execute_batch(&format!("CREATE TEMP TABLE {table} AS SELECT {nulls} WHERE FALSE"))?;
+        } else if !nulls.is_empty() {
+            connection.execute_batch(&format!("CREATE TEMP VIEW {table} AS SELECT *, {nulls} FROM main.{table}"))?;
+        }
+    }
+    Ok(())
 }
 
 fn suffixes(connection: &Connection) -> Result<Vec<String>> {

@@ -118,7 +118,7 @@ impl Rows {
         )?;
         output.insert(
             "hsaprof_process",
-            "id, rank, wall_start, complete, lost, first_event, last_event, notes",
+            "id, rank, wall_start, complete, lost, first_event, last_event, notes, setup",
             params![
                 pid,
                 process.rank,
@@ -127,7 +127,8 @@ impl Rows {
                 signed(process.lost),
                 first_event,
                 last_event,
-                notes
+                notes,
+                json!(process.setup).to_string()
             ],
         )?;
         for (tid, id) in &self.current.threads {
@@ -240,6 +241,9 @@ impl Rows {
                     lds_bytes, scratch_bytes, sgpr, vgpr, accum, more.to_string(),
                 ],
             )?;
+            if let Some(compiled) = kernel.compiled {
+                output.insert("hsaprof_kernel", "id, compiled", params![id, json!(compiled).to_string()])?;
+            }
         }
         Ok(())
     }
@@ -251,8 +255,9 @@ impl Rows {
                 (self.site(SiteId(index)), json!(site.variables).to_string(), site.directive_hash.map(signed));
             output.insert(
                 "hsaprof_site",
-                "id, pid, file, line, \"column\", function, address, construct, teams, nowait, kernel_symbol, variables, directive_hash",
-                params![id, pid, file, line, column, function, address, construct.name(), teams, nowait, kernel_symbol, variables, hash],
+                "id, pid, file, line, \"column\", function, address, construct, teams, nowait, kernel_symbol, variables, \
+                 directive_hash, host_only",
+                params![id, pid, file, line, column, function, address, construct.name(), teams, nowait, kernel_symbol, variables, hash, site.is_host_only],
             )?;
         }
         for (index, name) in catalogue.variables.iter().enumerate() {

@@ -39,7 +39,7 @@ const INSERTS: [(&str, &str); 10] = [
     (
         "hsaprof_event",
         "id, site_id, variable_id, role, status, submitted, shift, kind, host_ns, device, bytes, src_device, src_address, \
-         dst_address",
+         dst_address, trip_count, contents",
     ),
     ("rocpd_region$", "id, event_id, nid, pid, tid, start, \"end\", name_id"),
     ("rocpd_sample$", "id, event_id, track_id, timestamp"),
@@ -95,6 +95,8 @@ struct Extra {
     bytes: Option<u64>,
     source_device: Option<i32>,
     addresses: Option<(u64, u64)>,
+    trip_count: Option<u64>,
+    contents: Option<u64>,
 }
 
 impl Extra {
@@ -123,11 +125,12 @@ impl Extra {
             RangeKind::Construct(call) => {
                 (self.kind, self.host_ns, self.device) =
                     (Some(call.phase.name()), Some(call.host_ns), call.device.map(i64::from));
+                self.trip_count = call.trip_count;
             }
             RangeKind::DataOp(op) => {
                 (self.kind, self.purpose, self.bytes) = (Some(op.operation.name()), op.purpose, Some(op.bytes));
                 (self.source_device, self.device) = (Some(op.source_device), Some(op.destination_device.into()));
-                self.addresses = Some((op.source, op.destination));
+                (self.addresses, self.contents) = (Some((op.source, op.destination)), op.contents);
             }
             RangeKind::Submit => self.kind = Some("submit"),
             RangeKind::Startup(step) => self.kind = Some(step.name()),
@@ -260,8 +263,20 @@ impl DatabaseWriter {
     }
 
     fn write_extra(&self, id: i64, event: &Event) -> rusqlite::Result<()> {
-        let Extra { purpose, status, submitted, shift, kind, host_ns, device, bytes, source_device, addresses } =
-            Extra::of(event);
+        let Extra {
+            purpose,
+            status,
+            submitted,
+            shift,
+            kind,
+            host_ns,
+            device,
+            bytes,
+            source_device,
+            addresses,
+            trip_count,
+            contents,
+        } = Extra::of(event);
         let site = match event.origin {
             Origin::Site(site) => Some(self.rows.site(site)),
             Origin::Startup => Some(0),
@@ -270,27 +285,14 @@ impl DatabaseWriter {
         let (variable, role) =
             (purpose.variable.map(|variable| self.rows.variable(variable)), purpose.role.map(Role::name));
         let (from, to) = addresses.unzip();
-        let [submitted, host_ns, bytes, from, to] =
-            [submitted, host_ns, bytes, from, to].map(|value| value.map(signed));
-        self.add(
-            Table::Extra,
-            params![
-                id,
-                site,
-                variable,
-                role,
-                status,
-                submitted,
-                shift,
-                kind,
-                host_ns,
-                device,
-                bytes,
-                source_device,
-                from,
-                to
-            ],
-        )
+        let [submitted, host_ns, bytes, from, to, trip_count, contents] =
+            [submitted, host_ns, bytes, from, to, trip_count, contents].map(|value| value.map(signed));
+        #[rustfmt::skip]
+        let values = params![
+            id, site, variable, role, status, submitted, shift, kind, host_ns, device, bytes, source_device, from, to,
+            trip_count, contents,
+        ];
+        self.add(Table::Extra, values)
     }
 }
 

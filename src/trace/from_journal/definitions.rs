@@ -1,12 +1,17 @@
 //! Makes the catalogue from a journal's definitions.
 
-use super::{clock::GpuClock, sites::RawSites};
+use super::{
+    clock::GpuClock,
+    modules::{self, Module, Modules},
+    sites::RawSites,
+};
 use crate::{
     journal::{
         reader::{JournalFile, RawRecord},
         record::{self, Record, TextId, UNKNOWN},
     },
     symbols::descriptor,
+    sys::control::{Layers, Switches},
     trace::*,
 };
 use rustc_hash::FxHashMap;
@@ -50,13 +55,15 @@ struct Reader {
     lookups: Lookups,
     texts: Texts,
     sites: RawSites,
+    modules: Modules,
 }
 
 pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
     let mut reader = Reader::default();
     file.definitions(|raw| reader.define(raw))?;
-    let Reader { mut catalogue, mut lookups, texts, sites } = reader;
-    sites.resolve(&texts, &mut catalogue, &mut lookups);
+    let Reader { mut catalogue, mut lookups, texts, sites, modules } = reader;
+    sites.resolve(&texts, &modules, &mut catalogue, &mut lookups);
+    modules::describe_code(&modules, &mut catalogue);
     Ok((catalogue, lookups))
 }
 
@@ -84,7 +91,7 @@ fn properties(agent: &record::Agent, listed: &str) -> BTreeMap<String, u64> {
 
 impl Reader {
     fn define(&mut self, raw: RawRecord) {
-        let Self { catalogue, lookups, texts, sites } = self;
+        let Self { catalogue, lookups, texts, sites, modules } = self;
         match raw.kind {
             record::Text::KIND => {
                 let text: record::Text = raw.read();
@@ -97,6 +104,17 @@ impl Reader {
                 catalogue.threads.insert(thread.tid, texts.get(thread.name));
             }
             record::Note::KIND => catalogue.note(texts.get(raw.read::<record::Note>().text)),
+            record::Settings::KIND => self.settings(raw.read()),
+            record::Partial::KIND => catalogue.process.setup.is_partial = true,
+            record::OpenMpDevices::KIND => {
+                let (count, least) =
+                    (raw.read::<record::OpenMpDevices>().count, &mut catalogue.process.setup.openmp_devices);
+                *least = Some(least.map_or(count, |least| least.min(count)));
+            }
+            record::Module::KIND => {
+                let module: record::Module = raw.read();
+                modules.insert(module.id, Module::open(&module, texts));
+            }
             record::Agent::KIND => self.agent(raw.read()),
             record::Queue::KIND => {
                 let queue: record::Queue = raw.read();
@@ -132,6 +150,18 @@ impl Reader {
             wall_start: Some(process.wall_time),
             complete: false,
             lost: 0,
+            setup: Setup::default(),
+        };
+    }
+
+    fn settings(&mut self, settings: record::Settings) {
+        let (layers, switches) =
+            (Layers::from_bits_retain(settings.layers), Switches::from_bits_retain(settings.switches));
+        let listed = self.texts.get(settings.environment);
+        let variables = listed.split('\0').filter_map(|variable| variable.split_once('='));
+        self.catalogue.process.setup = Setup {
+            environment: variables.map(|(name, value)| (name.into(), value.into())).collect(),
+            ..Setup::of_plan(layers, switches)
         };
     }
 
@@ -176,6 +206,7 @@ impl Reader {
             lds_bytes: kernel.lds_bytes,
             scratch_bytes: kernel.scratch_bytes,
             registers: gpu.map(|gpu| descriptor::registers(&kernel.descriptor, &catalogue[gpu].name)),
+            compiled: None,
         });
         self.lookups.kernels.insert((kernel.object, kernel.time), id);
     }

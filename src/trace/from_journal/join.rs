@@ -21,6 +21,7 @@ pub enum Opening {
     Memory(record::Memory),
     Ompt(record::Ompt),
     Marker(record::Marker),
+    AddressTaken(record::AddressTaken),
 }
 
 impl Opening {
@@ -32,6 +33,7 @@ impl Opening {
             | Self::Transfer(record::Transfer { time, id, .. })
             | Self::Memory(record::Memory { time, id, .. })
             | Self::Ompt(record::Ompt { time, id, .. })
+            | Self::AddressTaken(record::AddressTaken { time, id, .. })
             | Self::Marker(record::Marker { time, id, .. }) => (time, id),
         }
     }
@@ -45,6 +47,7 @@ impl Opening {
         let is_whole = matches!(
             self,
             Self::Memory(_)
+                | Self::AddressTaken(_)
                 | Self::Ompt(record::Ompt { is_range: 0, .. })
                 | Self::Marker(record::Marker {
                     kind: record::marker::MARK | record::marker::PAUSE | record::marker::RESUME,
@@ -69,6 +72,7 @@ enum Closer {
     End(record::End),
     Held(record::Held),
     Done(record::Done),
+    Contents(record::Contents),
 }
 
 impl Closer {
@@ -76,6 +80,7 @@ impl Closer {
         match *self {
             Self::End(record::End { id, .. })
             | Self::Held(record::Held { id, .. })
+            | Self::Contents(record::Contents { id, .. })
             | Self::Done(record::Done { id, .. }) => id,
         }
     }
@@ -101,6 +106,8 @@ fn step(raw: RawRecord) -> Option<Step> {
         record::Memory::KIND => Step::Open(Opening::Memory(raw.read())),
         record::Ompt::KIND => Step::Open(Opening::Ompt(raw.read())),
         record::Marker::KIND => Step::Open(Opening::Marker(raw.read())),
+        record::AddressTaken::KIND => Step::Open(Opening::AddressTaken(raw.read())),
+        record::Contents::KIND => Step::Close(Closer::Contents(raw.read())),
         record::End::KIND => Step::Close(Closer::End(raw.read())),
         record::Held::KIND => Step::Close(Closer::Held(raw.read())),
         record::Done::KIND => Step::Close(Closer::Done(raw.read())),
@@ -117,6 +124,7 @@ pub struct Joined {
     pub end: Option<record::End>,
     pub held_ns: u64,
     pub done: Option<record::Done>,
+    pub contents: Option<u64>,
     is_open: bool,
 }
 
@@ -126,6 +134,7 @@ impl Joined {
             Closer::End(ending) => self.end = Some(ending),
             Closer::Held(held) => self.held_ns = held.ns,
             Closer::Done(done) => self.done = Some(done),
+            Closer::Contents(contents) => self.contents = Some(contents.hash),
         }
         self.is_open = !closer.is_last();
     }
@@ -209,6 +218,7 @@ impl<'a> Joiner<'a> {
                     end: None,
                     held_ns: 0,
                     done: None,
+                    contents: None,
                     is_open,
                 });
             }

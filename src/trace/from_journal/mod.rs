@@ -5,6 +5,7 @@ mod clock;
 mod definitions;
 mod join;
 mod labels;
+mod modules;
 mod sites;
 mod skew;
 mod translate;

@@ -1,7 +1,10 @@
 //! Works out each site's place in the source. The compiler's own strings come first, then the kernel's symbol, then
 //! the debug information and the symbol table at the return address.
 
-use super::definitions::{Lookups, Texts};
+use super::{
+    definitions::{Lookups, Texts},
+    modules::{Module, Modules},
+};
 use crate::{
     journal::{
         reader::RawRecord,
@@ -9,21 +12,14 @@ use crate::{
     },
     symbols::{
         compiler_strings,
-        debug_info::{DebugInfo, Frame},
+        debug_info::Frame,
         demangle, kernel_name,
         source::{self, Sources},
     },
     trace::*,
 };
 use rustc_hash::FxHashMap;
-use std::{
-    collections::BTreeMap,
-    ffi::OsStr,
-    fs,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use std::{collections::BTreeMap, fs, path::Path, time::SystemTime};
 
 #[derive(Default)]
 struct RawSite {
@@ -34,32 +30,13 @@ struct RawSite {
 
 #[derive(Default)]
 pub struct RawSites {
-    modules: Vec<record::Module>,
     sites: BTreeMap<u32, RawSite>,
     pairs: Vec<record::SitePair>,
-}
-
-struct Module {
-    path: PathBuf,
-    built: SystemTime,
-    /// Nothing if the file is gone, or is no longer the one that ran.
-    debug_info: Option<DebugInfo>,
-}
-
-impl Module {
-    fn open(module: &record::Module, texts: &Texts) -> Self {
-        let path = PathBuf::from(OsStr::from_bytes(texts.bytes(module.path)));
-        let built = SystemTime::UNIX_EPOCH + Duration::from_nanos(module.modified_ns);
-        let is_same = |file: fs::Metadata| file.len() == module.file_bytes && file.modified().ok() == Some(built);
-        let debug_info = fs::metadata(&path).is_ok_and(is_same).then(|| DebugInfo::open(&path)).flatten();
-        Self { path, built, debug_info }
-    }
 }
 
 impl RawSites {
     pub fn define(&mut self, raw: RawRecord) {
         match raw.kind {
-            record::Module::KIND => self.modules.push(raw.read()),
             record::Site::KIND => {
                 let site: record::Site = raw.read();
                 self.sites.insert(site.id, RawSite { site, ..RawSite::default() });
@@ -77,10 +54,8 @@ impl RawSites {
         }
     }
 
-    pub fn resolve(self, texts: &Texts, catalogue: &mut Catalogue, lookups: &mut Lookups) {
-        let modules = self.modules.iter().map(|module| (module.id, Module::open(module, texts))).collect();
-        let mut resolver =
-            Resolver { texts, modules: &modules, sources: Sources::default(), names: FxHashMap::default() };
+    pub fn resolve(self, texts: &Texts, modules: &Modules, catalogue: &mut Catalogue, lookups: &mut Lookups) {
+        let mut resolver = Resolver { texts, modules, sources: Sources::default(), names: FxHashMap::default() };
         let mut sites: BTreeMap<_, _> =
             self.sites.iter().map(|(id, raw)| (*id, resolver.site(raw, catalogue, lookups))).collect();
         for record::SitePair { enter, exit } in self.pairs {
@@ -100,6 +75,7 @@ impl RawSites {
             let merged = *known.entry(site).or_insert_with_key(|site| catalogue.add_site(site.clone()));
             lookups.sites.insert(id, (merged, kind(self.sites[&id].site.construct).1));
         }
+        modules.values().for_each(|module| resolver.add_host_only(module, catalogue));
     }
 }
 
@@ -114,7 +90,7 @@ fn kind(bits: u32) -> (Construct, Phase) {
 
 struct Resolver<'a> {
     texts: &'a Texts,
-    modules: &'a FxHashMap<u32, Module>,
+    modules: &'a Modules,
     sources: Sources,
     names: FxHashMap<String, VariableId>,
 }
@@ -126,6 +102,20 @@ fn tidy(file: String) -> String {
 }
 
 impl Resolver<'_> {
+    fn add_host_only(&mut self, module: &Module, catalogue: &mut Catalogue) {
+        for (symbol, address) in module.code.iter().flat_map(|code| &code.host_only) {
+            let Some(site) = Site::of_kernel(symbol) else { continue };
+            let frame = module.debug_info.as_ref().and_then(|info| info.frames(*address).pop());
+            let file = frame.and_then(|frame| frame.file).map(tidy);
+            let lines =
+                file.as_ref().zip(site.line).and_then(|(file, line)| self.sources.lines_from(file, line, module.built));
+            // A condition that is always false leaves no device code either.
+            if !lines.and_then(source::directive).is_some_and(|directive| source::is_never_offloaded(&directive)) {
+                catalogue.add_site(Site { file, is_host_only: true, ..site });
+            }
+        }
+    }
+
     fn site(&mut self, raw: &RawSite, catalogue: &mut Catalogue, lookups: &mut Lookups) -> Site {
         let module = self.modules.get(&raw.site.module);
         let debug_info = module.and_then(|module| module.debug_info.as_ref());
@@ -199,6 +189,7 @@ impl Resolver<'_> {
             kernel_symbol,
             variables,
             directive_hash: directive.as_ref().map(|directive| xxhash_rust::xxh3::xxh3_64(directive.as_bytes())),
+            is_host_only: false,
         }
     }
 }

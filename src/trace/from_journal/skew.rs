@@ -176,7 +176,13 @@ mod tests {
             let detail = Detail::Range(Range { end: time, was_ended: true, kind });
             Event { time, thread: 1, id: time, parent: None, origin: Origin::Site(SiteId(0)), detail }
         };
-        let call = RangeKind::Construct(Call { phase: Phase::Target, host_ns: 0, device: None, is_announced: true });
+        let call = RangeKind::Construct(Call {
+            phase: Phase::Target,
+            host_ns: 0,
+            device: None,
+            is_announced: true,
+            trip_count: None,
+        });
         let mut batch = Batch::default();
         batch.push(range(1, call.clone()), None);
         assert!(!batch.is_full_before(&range(2 * BATCH_NS, RangeKind::Submit)));

@@ -34,6 +34,7 @@ impl<'a> Translator<'a> {
             Opening::Begin(record::Begin { time, id, parent, site, .. })
             | Opening::DataOp(record::DataOp { time, id, parent, site, .. })
             | Opening::Transfer(record::Transfer { time, id, parent, site, .. })
+            | Opening::AddressTaken(record::AddressTaken { time, id, parent, site, .. })
             | Opening::Memory(record::Memory { time, id, parent, site, .. }) => (time, id, parent, site, joined.tid),
             Opening::Dispatch(record::Dispatch { time, id, parent, site, tid, .. }) => (time, id, parent, site, tid),
             Opening::Ompt(record::Ompt { time, id, parent, .. })
@@ -63,7 +64,10 @@ impl<'a> Translator<'a> {
         };
         Some(match &joined.opening {
             Opening::Begin(begin) => range(self.range_kind(begin, &ending, joined.held_ns)?),
-            Opening::DataOp(operation) => range(RangeKind::DataOp(self.data_op(operation, &ending, origin))),
+            Opening::DataOp(operation) => range(RangeKind::DataOp(DataOp {
+                contents: joined.contents,
+                ..self.data_op(operation, &ending, origin)
+            })),
             Opening::Dispatch(dispatch) => Detail::Launch(self.launch(dispatch, self.timing(joined))?),
             Opening::Transfer(transfer) => Detail::Transfer(self.transfer(transfer, self.timing(joined), origin)?),
             Opening::Memory(block) => Detail::Memory(Memory {
@@ -86,6 +90,10 @@ impl<'a> Translator<'a> {
                 variable: self.lookups.variables.get(&block.variable).copied(),
             }),
             Opening::Ompt(event) => labelled(labels::ompt(event, &joined.text)?),
+            Opening::AddressTaken(taken) => labelled(Label {
+                arguments: vec![("host_address".into(), Argument::Number(taken.address as i64))],
+                ..Label::new(CONSTRUCT_CATEGORY, ADDRESS_TAKEN)
+            }),
             Opening::Marker(marker) => labelled(labels::marker(marker.kind, &joined.text)),
         })
     }
@@ -104,12 +112,14 @@ impl<'a> Translator<'a> {
                         .saturating_add(held_ns),
                     device: ending.device.try_into().ok(),
                     is_announced: ending.flags & end::ANNOUNCED != 0,
+                    trip_count: Some(begin.trip_count).filter(|&count| count != 0),
                 })
             }
             range::SUBMIT => RangeKind::Submit,
             range::START_RUNTIME => RangeKind::Startup(StartupStep::Runtime),
             range::START_QUEUE => RangeKind::Startup(StartupStep::Queue),
             range::START_IMAGE => RangeKind::Startup(StartupStep::Image),
+            range::CHECK => RangeKind::Labelled(Label::new(CONSTRUCT_CATEGORY, DATA_CHECK)),
             other => RangeKind::Labelled(labels::hsa_function(other)?),
         })
     }
@@ -155,7 +165,7 @@ impl<'a> Translator<'a> {
             ompt_target_data_disassociate => DataOperation::Disassociate,
             _ => DataOperation::Other,
         };
-        DataOp { operation, source, destination, source_device, destination_device, bytes, purpose }
+        DataOp { operation, source, destination, source_device, destination_device, bytes, purpose, contents: None }
     }
 
     fn timing(&self, joined: &Joined) -> Timing {

@@ -1,11 +1,12 @@
 //! Builds real offload programs and profiles them, on real GPUs or on the simulator.
 
+mod bench;
 mod files;
 mod node;
 mod program;
 mod run;
 
-pub use {files::*, node::*, program::*, run::*};
+pub use {bench::*, files::*, node::*, program::*, run::*};
 
 use std::{
     io::Write,

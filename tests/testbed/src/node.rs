@@ -64,6 +64,11 @@ impl Node {
         Self { simulator: self.simulator.map(|simulator| Simulator { rough: Some(seed), ..simulator }), ..self }
     }
 
+    pub fn with_arch(self, arch: &str) -> Self {
+        let arch = arch.parse().expect("the simulator knows it");
+        Self { simulator: self.simulator.map(|simulator| Simulator { arch, ..simulator }), ..self }
+    }
+
     /// The real GPUs if there are any, and else simulated ones.
     pub fn any(simulated_gpus: u32) -> Self {
         if File::options().read(true).write(true).open("/dev/kfd").is_ok() {

@@ -13,24 +13,26 @@ pub struct Program {
     pub path: PathBuf,
 }
 
-const SIMULATED_OFFLOAD: [&str; 6] = [
-    "-fopenmp",
-    "--offload-arch=gfx90a",
-    "-nogpulib",
-    "-L/usr/lib/llvm-19/lib",
-    "-lomptarget.devicertl",
-    "-Wl,-rpath,/usr/lib/llvm-19/lib",
-];
+const SIMULATED_OFFLOAD: [&str; 5] =
+    ["-fopenmp", "-nogpulib", "-L/usr/lib/llvm-19/lib", "-lomptarget.devicertl", "-Wl,-rpath,/usr/lib/llvm-19/lib"];
 
 impl Program {
     /// An OpenMP offload program for the simulator. `source` is a path in the repository.
     pub fn offload(source: &str, flags: &[&str]) -> Self {
+        Self::offload_to("gfx90a", source, flags)
+    }
+
+    pub fn offload_to(arch: &str, source: &str, flags: &[&str]) -> Self {
         let compiler: &[&str] = match Path::new(source).extension().and_then(|extension| extension.to_str()) {
             Some("f90") => &["flang-new-19", "-lomptarget"],
             Some("cpp") => &["clang++-19"],
             _ => &["clang-19", "-lm"],
         };
-        Self::build(compiler[0], source, &[&["-O2"], flags, &SIMULATED_OFFLOAD, &compiler[1..]].concat())
+        Self::build(
+            compiler[0],
+            source,
+            &[&["-O2", &format!("--offload-arch={arch}")], flags, &SIMULATED_OFFLOAD, &compiler[1..]].concat(),
+        )
     }
 
     /// The same for any node, with amdclang++ where the GPUs are real.
@@ -62,10 +64,17 @@ impl Program {
             let output =
                 command.output().unwrap_or_else(|error| panic!("cannot run {compiler}: {error}. Run scripts/setup.sh"));
             assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+            fs::write(draft.path().join("log"), output.stderr).expect("the cache is writable");
+            _ = fs::hard_link(draft.path().join("log"), path.with_extension("log"));
             // Unlike a rename, this leaves alone a copy that another test has built and may be running.
             _ = fs::hard_link(draft.path().join("out"), &path);
         }
         Self { source, path }
+    }
+
+    /// What the compiler printed.
+    pub fn remarks(&self) -> String {
+        fs::read_to_string(self.path.with_extension("log")).expect("the log is kept with the program")
     }
 
     pub fn name(&self) -> &str {

@@ -77,6 +77,12 @@ impl Job {
         self.ended(output)
     }
 
+    /// For benchmarks.
+    pub fn without_ledger(self, options: Option<&[&str]>) -> Run {
+        let output = self.command(options, false).output().expect("the job starts");
+        self.ended(output)
+    }
+
     pub fn ended(self, output: Output) -> Run {
         Run::new(self.folder, output)
     }

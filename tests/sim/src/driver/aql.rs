@@ -53,6 +53,10 @@ impl Packet {
     fn argument(&self, index: u64) -> u64 {
         word64(self.0[5] + index * 8).load(Relaxed)
     }
+    /// From the kernel's descriptor.
+    fn argument_count(&self) -> u64 {
+        u64::from(word32(self.kernel_object() + 8).load(Relaxed)) / 8
+    }
     fn completion(&self) -> Option<Signal> {
         Signal::new(self.0[7])
     }
@@ -227,6 +231,11 @@ impl AqlQueue {
         let (kind, size) = packet.run_blit(driver).unwrap_or((Kind::KERNEL, items));
         let mut ns =
             if kind == Kind::KERNEL { driver.settings.kernel_time(items) } else { driver.settings.copy_time(size) };
+        for &(argument, offset) in driver.settings.writes.iter().filter(|_| kind == Kind::KERNEL) {
+            if argument < packet.argument_count() {
+                driver.memory.change(packet.argument(argument).wrapping_add(offset));
+            }
+        }
         let mut spoil = None;
         if let Some(dice) = &mut self.dice {
             (ns, spoil) = (dice.stretch(ns), dice.spoil());

@@ -150,7 +150,7 @@ fn allocate(driver: &Driver, args: &mut Allocate) -> Outcome {
         return Err(libc::ENOMEM);
     }
     if args.address != 0 {
-        driver.memory.back(args.address, args.size);
+        driver.memory.back(args.handle, args.address, args.size);
     }
     args.mmap_offset = 1 << 32;
     Ok(())
@@ -185,7 +185,7 @@ pub unsafe fn handle(driver: &'static Driver, number: u8, args: *mut c_void) -> 
             0x14 => apertures(driver, &mut *args.cast()),
             0x16 => allocate(driver, &mut *args.cast())?,
             0x17 => {
-                driver.memory.unpin(*args.cast());
+                driver.memory.release(*args.cast());
                 driver.engine.free_doorbells(*args.cast());
             }
             0x18 | 0x19 => {

@@ -1,5 +1,6 @@
 //! The bytes that GPUs move. Pinned host memory has a second address, at which the GPU reaches it.
 
+use std::collections::BTreeMap;
 use std::sync::{
     Mutex,
     atomic::{AtomicU64, Ordering},
@@ -16,6 +17,8 @@ struct Pin {
 pub struct Memory {
     handles: AtomicU64,
     pins: Mutex<Vec<Pin>>,
+    /// The handle and the size of each allocation, by its address.
+    blocks: Mutex<BTreeMap<u64, (u64, u64)>>,
 }
 
 impl Memory {
@@ -24,7 +27,8 @@ impl Memory {
     }
 
     /// Puts host memory behind an address range that the runtime has reserved.
-    pub fn back(&self, address: u64, size: u64) {
+    pub fn back(&self, handle: u64, address: u64, size: u64) {
+        self.blocks.lock().unwrap().insert(address, (handle, size));
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
         // SAFETY: the runtime reserved the range for this allocation.
         unsafe { libc::mmap(address as *mut _, size as usize, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
@@ -36,7 +40,8 @@ impl Memory {
         }
     }
 
-    pub fn unpin(&self, handle: u64) {
+    pub fn release(&self, handle: u64) {
+        self.blocks.lock().unwrap().retain(|_, (owner, _)| *owner != handle);
         self.pins.lock().unwrap().retain(|pin| pin.handle != handle);
     }
 
@@ -49,6 +54,20 @@ impl Memory {
     pub fn copy(&self, to: u64, from: u64, bytes: u64) {
         // SAFETY: the runtime gave both ranges to the GPU.
         unsafe { std::ptr::copy(self.on_host(from), self.on_host(to), bytes as usize) };
+    }
+
+    /// Adds one to the word at this address, if that is in an allocation.
+    pub fn change(&self, address: u64) {
+        let blocks = self.blocks.lock().unwrap();
+        if blocks
+            .range(..=address)
+            .next_back()
+            .is_some_and(|(start, (_, size))| address - start < size.saturating_sub(3))
+        {
+            let word = address as *mut u32;
+            // SAFETY: the word is in memory that `back` mapped, and that has not been released.
+            unsafe { word.write_unaligned(word.read_unaligned().wrapping_add(1)) };
+        }
     }
 
     pub fn fill(&self, address: u64, value: u32, bytes: u64) {

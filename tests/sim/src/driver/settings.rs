@@ -8,6 +8,8 @@ pub struct Settings {
     item_ps: u64,
     copy_ns: u64,
     byte_ps: u64,
+    /// The arguments through which each kernel changes a word, and its offset.
+    pub writes: Vec<(u64, u64)>,
     pub backlog: u64,
     pub drift_ppm: i64,
     pub skew_ns: i64,
@@ -22,6 +24,16 @@ fn number<T: FromStr>(name: &str) -> Option<T> {
     Some(text.parse().unwrap_or_else(|_| panic!("kfdsim: {name} must be a whole number, not {text:?}")))
 }
 
+fn writes() -> Vec<(u64, u64)> {
+    let text = env::var("KFDSIM_WRITES").unwrap_or_default();
+    let parse = |entry: &str| {
+        let (argument, offset) = entry.split_once('+').unwrap_or((entry, "0"));
+        let parsed = argument.parse().ok().zip(offset.parse().ok());
+        parsed.unwrap_or_else(|| panic!("kfdsim: KFDSIM_WRITES must be a list such as 1,3+64, not {text:?}"))
+    };
+    text.split(',').filter(|entry| !entry.is_empty()).map(parse).collect()
+}
+
 impl Settings {
     pub fn from_environment() -> Self {
         Self {
@@ -30,6 +42,7 @@ impl Settings {
             item_ps: number("KFDSIM_ITEM_PS").unwrap_or(100),
             copy_ns: number("KFDSIM_COPY_NS").unwrap_or(5_000),
             byte_ps: number("KFDSIM_BYTE_PS").unwrap_or(40),
+            writes: writes(),
             backlog: number("KFDSIM_BACKLOG").unwrap_or(0),
             drift_ppm: number("KFDSIM_DRIFT_PPM").unwrap_or(20),
             skew_ns: number("KFDSIM_SKEW_NS").unwrap_or(0),

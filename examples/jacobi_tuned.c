@@ -1,4 +1,5 @@
-/* Solves Poisson's equation on a square by Jacobi iteration: jacobi [SIDE [SWEEPS]] */
+/* Solves Poisson's equation on a square by Jacobi iteration: jacobi [SIDE [SWEEPS]]
+   Unlike jacobi_naive.c, this maps `rhs` once. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +32,7 @@ int main(int argc, char **argv) {
   rhs[side / 2 * side + side / 2] = -1;
 
   double change = 0;
-#pragma omp target data map(tofrom : u[0 : n], next[0 : n])
+#pragma omp target data map(tofrom : u[0 : n], next[0 : n]) map(to : rhs[0 : n])
   for (int step = 0; step < sweeps; step++) {
     change = step % 2 ? sweep(next, u, rhs, side) : sweep(u, next, rhs, side);
   }

@@ -33,6 +33,14 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
+/// Such as `a, b and c`.
+pub fn listed(items: &[impl std::borrow::Borrow<str>]) -> String {
+    match items.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {}", others.join(", "), last.borrow()),
+        _ => items.concat(),
+    }
+}
+
 pub fn percent(part: u64, whole: u64) -> String {
     if whole == 0 { "-".into() } else { format!("{:.1}%", 100.0 * part as f64 / whole as f64) }
 }

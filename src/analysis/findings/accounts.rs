@@ -1,0 +1,169 @@
+//! What each variable's operations cost at each site. An operation is charged to one fault at most.
+
+use crate::{
+    analysis::path::{Cost, DataStep},
+    symbols::kernel_name,
+    trace::*,
+};
+use rustc_hash::FxHashMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::AddAssign,
+};
+
+/// A copy of this size or less takes about as long as an empty one.
+pub const SMALL_BYTES: u64 = 16 << 10;
+const SCALAR_BYTES: u64 = 16;
+/// The runtime packs `firstprivate` variables up to this size into a buffer of its own, which has no name.
+const PACKED_BYTES: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    pub site: SiteId,
+    pub variable: Option<VariableId>,
+    /// Where there is no name, the order of its size tells it from others.
+    size_class: Option<u32>,
+    pub gpu: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// Sent, and sent over before any kernel.
+    Overwritten,
+    /// Sent, and freed or left before any kernel.
+    Unread,
+    UnusedAllocation,
+    Reallocated,
+    /// Sent with the bytes that had been sent before.
+    Duplicate,
+    /// Sent as it had come back.
+    SentBack,
+    /// Brought back as it had been sent.
+    Unchanged,
+    /// Copied again, with contents that are not known.
+    Repeated,
+    RepeatedSmall,
+    Small,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sum {
+    pub count: u64,
+    pub bytes: u64,
+    pub cost: Cost,
+}
+
+impl AddAssign for Sum {
+    fn add_assign(&mut self, other: Self) {
+        self.count += other.count;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.cost += other.cost;
+    }
+}
+
+/// An operation whose fault may yet turn out to be another.
+#[derive(Clone, Copy)]
+pub struct Charge {
+    pub subject: Subject,
+    pub sum: Sum,
+    pub fault: Option<Fault>,
+}
+
+impl Charge {
+    /// Nothing for what is not the program's own doing, or is in no construct.
+    pub fn of(step: &DataStep) -> Option<Self> {
+        let (Origin::Site(site), DataOp { bytes, purpose, operation, .. }) = (step.origin, &step.operation) else {
+            return None;
+        };
+        let subject = Subject {
+            site,
+            variable: purpose.variable,
+            size_class: purpose.variable.is_none().then(|| bytes.max(&1).ilog2()),
+            gpu: step.gpu,
+        };
+        let fault = (*operation != DataOperation::Alloc && *bytes <= SMALL_BYTES).then_some(Fault::Small);
+        matches!(purpose.role, None | Some(Role::Variable)).then_some(Self {
+            subject,
+            sum: Sum { count: 1, bytes: *bytes, cost: step.cost },
+            fault,
+        })
+    }
+
+    /// Its cost, as a part of another operation's fault.
+    pub fn beside(self, other: &Self) -> Self {
+        Self { sum: Sum { cost: self.sum.cost, ..Sum::default() }, ..*other }
+    }
+}
+
+#[derive(Default)]
+pub struct Account {
+    pub sent: Sum,
+    pub returned: Sum,
+    pub allocations: u64,
+    /// Those of its buffers that were freed, and have not been followed by another.
+    pub freed: u64,
+    /// How many different ranges of host memory were copied.
+    pub ranges: u64,
+    pub largest: u64,
+    /// A duplicate undid what a kernel had changed.
+    pub is_reset: bool,
+    faults: BTreeMap<Fault, Sum>,
+}
+
+impl Account {
+    pub fn sum(&self, faults: &[Fault]) -> Sum {
+        let mut total = Sum::default();
+        faults.iter().filter_map(|fault| self.faults.get(fault)).for_each(|sum| total += *sum);
+        total
+    }
+
+    pub fn copies(&self) -> u64 {
+        self.sent.count + self.returned.count
+    }
+
+    /// Whether it is copied in many pieces, or is too small for its contents to be the point.
+    pub fn is_piecemeal(&self) -> bool {
+        self.largest <= PACKED_BYTES || self.ranges > 16
+    }
+}
+
+#[derive(Default)]
+pub struct Accounts(pub BTreeMap<Subject, Account>);
+
+impl Accounts {
+    pub fn of(&mut self, charge: &Charge) -> &mut Account {
+        let account = self.0.entry(charge.subject).or_default();
+        account.largest = account.largest.max(charge.sum.bytes);
+        account
+    }
+
+    pub fn settle(&mut self, charge: Charge) {
+        if let Some(fault) = charge.fault {
+            *self.of(&charge).faults.entry(fault).or_default() += charge.sum;
+        }
+    }
+
+    /// A reduction's variable must go to the device and come back at each call, and so must a scalar that holds a result.
+    pub fn drop_results(&mut self, catalogue: &Catalogue) {
+        let reduced = catalogue
+            .kernels
+            .iter()
+            .filter_map(|kernel| Some((kernel_name::without_suffix(&kernel.symbol), kernel.compiled?.reduction_bytes)));
+        let reduced: FxHashMap<_, _> = reduced.collect();
+        let is_returned =
+            |(_, account): &(&Subject, &Account)| account.returned.count > 0 && account.largest <= SCALAR_BYTES;
+        let returned: BTreeSet<_> = self.0.iter().filter(is_returned).map(|(subject, _)| subject.variable).collect();
+        self.0.retain(|subject, account| {
+            let site = &catalogue[subject.site];
+            let reduction_bytes = site
+                .kernel_symbol
+                .as_deref()
+                .and_then(|symbol| reduced.get(symbol))
+                .map_or(0, |bytes| u64::from(*bytes));
+            let is_reduced = account.largest <= reduction_bytes && account.returned.count > 0;
+            let is_one_scalar = account.largest <= SCALAR_BYTES && account.ranges <= (account.copies() / 4).max(8);
+            let is_packed = subject.variable.is_none() && !site.variables.is_empty() && account.largest <= PACKED_BYTES;
+            !(is_reduced || is_packed || (is_one_scalar && returned.contains(&subject.variable)))
+        });
+    }
+}

@@ -1,0 +1,182 @@
+//! Follows each device buffer, to tell whether a kernel could have used it and what was sent to it.
+//!
+//! A kernel may reach any buffer of its GPU through a pointer, so every kernel counts as a use of all of them.
+
+use super::{
+    accounts::{Accounts, Charge, Fault},
+    recent::REMEMBERED,
+};
+use crate::{
+    analysis::path::{DataStep, KernelStep},
+    trace::Timing,
+};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Default)]
+struct Gpu {
+    kernels: u64,
+    busy_until: u64,
+}
+
+struct Buffer {
+    gpu: u32,
+    host_address: u64,
+    bytes: u64,
+    allocation: Charge,
+    allocated: u64,
+    /// The GPU's count of kernels as it was allocated, unless one was running.
+    unused_since: Option<u64>,
+    /// The program has its address, so MPI or a library may read it.
+    is_exposed: bool,
+    was_read: bool,
+    /// By address: the copies to it since the GPU had this count of kernels.
+    waiting: (u64, BTreeMap<u64, Charge>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    /// Nothing was brought back from it before.
+    NewBuffer,
+    Other,
+}
+
+#[derive(Default)]
+pub struct Buffers {
+    gpus: FxHashMap<u32, Gpu>,
+    /// By device address.
+    buffers: BTreeMap<u64, Buffer>,
+    /// Their device addresses, by GPU and host address.
+    mapped: BTreeMap<(u32, u64), u64>,
+}
+
+impl Gpu {
+    /// Its count of kernels, unless one may still run at this time.
+    fn quiet_at(self, time: u64) -> Option<u64> {
+        (self.busy_until <= time).then_some(self.kernels)
+    }
+}
+
+impl Buffer {
+    fn settle_waiting(&mut self, fault: Option<Fault>, accounts: &mut Accounts) {
+        for copy in std::mem::take(&mut self.waiting.1).into_values() {
+            accounts.settle(Charge { fault: fault.or(copy.fault), ..copy });
+        }
+    }
+
+    /// `kernels` is its GPU's count, where all that it ran is known.
+    fn retire(mut self, kernels: Option<u64>, accounts: &mut Accounts) {
+        let kernels = kernels.filter(|_| !self.is_exposed);
+        self.settle_waiting((kernels == Some(self.waiting.0)).then_some(Fault::Unread), accounts);
+        let is_unused = kernels.is_some() && kernels == self.unused_since;
+        accounts.settle(Charge {
+            fault: is_unused.then_some(Fault::UnusedAllocation).or(self.allocation.fault),
+            ..self.allocation
+        });
+        accounts.of(&self.allocation).freed += 1;
+    }
+}
+
+impl Buffers {
+    fn gpu(&mut self, number: u32) -> &mut Gpu {
+        self.gpus.entry(number).or_default()
+    }
+
+    fn holder(&mut self, address: u64) -> Option<&mut Buffer> {
+        let (start, buffer) = self.buffers.range_mut(..=address).next_back()?;
+        (address - start < buffer.bytes).then_some(buffer)
+    }
+
+    fn remove(&mut self, address: u64) -> Option<Buffer> {
+        let buffer = self.buffers.remove(&address)?;
+        self.mapped.remove(&(buffer.gpu, buffer.host_address));
+        Some(buffer)
+    }
+
+    pub fn launch(&mut self, kernel: &KernelStep) {
+        let gpu = self.gpu(kernel.gpu);
+        gpu.kernels += 1;
+        gpu.busy_until = gpu.busy_until.max(match kernel.launch.timing {
+            Timing::Timed { end, .. } => end,
+            Timing::Untimed => 0,
+            Timing::Unfinished => u64::MAX,
+        });
+    }
+
+    pub fn allocate(&mut self, step: &DataStep, accounts: &mut Accounts) {
+        let (address, host_address, bytes) = (step.operation.destination, step.operation.source, step.operation.bytes);
+        // One thread's allocation can begin before another's deletion, and still be given that address.
+        if let Some(earlier) = self.remove(address) {
+            earlier.retire(None, accounts);
+        }
+        let Some(mut allocation) = Charge::of(step).filter(|_| address != 0) else { return };
+        let account = accounts.of(&allocation);
+        account.allocations += 1;
+        if account.freed > 0 {
+            (account.freed, allocation.fault) = (account.freed - 1, Some(Fault::Reallocated));
+        }
+        let (gpu, unused_since, (is_exposed, was_read, waiting)) =
+            (step.gpu, self.gpu(step.gpu).quiet_at(step.time.0), Default::default());
+        let allocated = step.time.1;
+        self.buffers.insert(
+            address,
+            Buffer { gpu, host_address, bytes, allocation, allocated, unused_since, is_exposed, was_read, waiting },
+        );
+        self.mapped.insert((gpu, host_address), address);
+    }
+
+    pub fn delete(&mut self, step: &DataStep, accounts: &mut Accounts) {
+        // Runtimes differ in which of the two addresses they give.
+        let is_it = |address: &u64| self.buffers.get(address).is_some_and(|buffer| buffer.allocated <= step.time.0);
+        let address = [step.operation.source, step.operation.destination].into_iter().find(is_it);
+        if let Some(mut buffer) = address.and_then(|address| self.remove(address)) {
+            buffer.allocation.sum.cost += step.cost;
+            let kernels = self.gpu(buffer.gpu).kernels;
+            buffer.retire(Some(kernels), accounts);
+        }
+    }
+
+    pub fn receive(&mut self, step: &DataStep, copy: Option<Charge>, accounts: &mut Accounts) {
+        let Some(copy) = copy else { return };
+        let (start, quiet) = (step.operation.destination, self.gpu(step.gpu).quiet_at(step.time.0));
+        let end = start.saturating_add(copy.sum.bytes);
+        // A global variable has no buffer, and neither has memory that the program allocated itself.
+        let Some((buffer, kernels)) = self.holder(start).filter(|buffer| !buffer.is_exposed).zip(quiet) else {
+            return accounts.settle(copy);
+        };
+        if buffer.waiting.0 != kernels || buffer.waiting.1.len() >= REMEMBERED {
+            buffer.settle_waiting(None, accounts);
+        }
+        let waiting = &mut buffer.waiting.1;
+        while let Some((&address, &earlier)) = waiting.range(start..end).next() {
+            let is_covered = address.saturating_add(earlier.sum.bytes) <= end;
+            accounts.settle(Charge { fault: is_covered.then_some(Fault::Overwritten).or(earlier.fault), ..earlier });
+            waiting.remove(&address);
+        }
+        waiting.insert(start, copy);
+        buffer.waiting.0 = kernels;
+    }
+
+    pub fn read(&mut self, step: &DataStep) -> Source {
+        let was_read =
+            self.holder(step.operation.source).is_none_or(|buffer| std::mem::replace(&mut buffer.was_read, true));
+        if was_read { Source::Other } else { Source::NewBuffer }
+    }
+
+    pub fn expose(&mut self, host_address: u64) {
+        for &gpu in self.gpus.keys() {
+            let mapped = self.mapped.range((gpu, 0)..=(gpu, host_address)).next_back();
+            if let Some(buffer) = mapped.and_then(|(_, address)| self.buffers.get_mut(address)) {
+                buffer.is_exposed |= host_address - buffer.host_address < buffer.bytes;
+            }
+        }
+    }
+
+    /// A process that was cut short may have been about to use what is left.
+    pub fn finish(&mut self, is_complete: bool, accounts: &mut Accounts) {
+        for buffer in std::mem::take(&mut self.buffers).into_values() {
+            let kernels = self.gpu(buffer.gpu).kernels;
+            buffer.retire(is_complete.then_some(kernels), accounts);
+        }
+    }
+}

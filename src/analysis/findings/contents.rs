@@ -1,0 +1,86 @@
+//! Follows what goes to and from each range of host memory.
+
+use super::{
+    accounts::{Accounts, Charge, Fault, SMALL_BYTES},
+    buffers::Source,
+    recent::Recent,
+};
+use crate::analysis::path::DataStep;
+
+/// A GPU, a host address and a size.
+type Key = (u32, u64, u64);
+
+#[derive(Default)]
+struct Range {
+    was_sent: bool,
+    was_returned: bool,
+    /// The hashes of what was sent last, and of what has come back since.
+    sent: Option<u64>,
+    returned: Option<u64>,
+    /// The latest copy back, until it is known whether it is sent again.
+    held: Option<Charge>,
+}
+
+#[derive(Default)]
+pub struct Contents {
+    ranges: Recent<Key, Range>,
+    /// Whether a GPU was sent these contents from this range.
+    received: Recent<(Key, u64), bool>,
+}
+
+fn repeated(bytes: u64) -> Option<Fault> {
+    Some(if bytes <= SMALL_BYTES { Fault::RepeatedSmall } else { Fault::Repeated })
+}
+
+fn range<'a>(ranges: &'a mut Recent<Key, Range>, key: Key, charge: &Charge, accounts: &mut Accounts) -> &'a mut Range {
+    let range = ranges.entry(key, |old| old.held.into_iter().for_each(|held| accounts.settle(held)));
+    accounts.of(charge).ranges += u64::from(!(range.was_sent || range.was_returned));
+    range
+}
+
+impl Contents {
+    /// Returns the copy's charge, since it may yet turn out to be unused.
+    pub fn send(&mut self, step: &DataStep, accounts: &mut Accounts) -> Option<Charge> {
+        let (mut charge, copy) = (Charge::of(step)?, &step.operation);
+        let key = (step.gpu, copy.source, copy.bytes);
+        let range = range(&mut self.ranges, key, &charge, accounts);
+        let (held, returned) = (range.held.take(), range.returned.take());
+        let was_changed = returned.is_some() && returned != range.sent;
+        let is_duplicate =
+            copy.contents.is_some_and(|hash| std::mem::replace(self.received.entry((key, hash), drop), true));
+        let (fault, takes_return) = match copy.contents {
+            Some(_) if was_changed && returned == copy.contents => (Some(Fault::SentBack), true),
+            Some(_) if is_duplicate => (Some(Fault::Duplicate), false),
+            None if range.was_sent => (repeated(copy.bytes), true),
+            _ => (charge.fault, false),
+        };
+        (charge.fault, range.was_sent, range.sent) = (fault, true, copy.contents);
+        let account = accounts.of(&charge);
+        account.sent += charge.sum;
+        account.is_reset |= fault == Some(Fault::Duplicate) && was_changed;
+        if let Some(held) = held {
+            accounts.settle(if takes_return { held.beside(&charge) } else { held });
+        }
+        Some(charge)
+    }
+
+    pub fn bring_back(&mut self, step: &DataStep, source: Source, accounts: &mut Accounts) {
+        let (Some(mut charge), copy) = (Charge::of(step), &step.operation) else { return };
+        let range = range(&mut self.ranges, (step.gpu, copy.destination, copy.bytes), &charge, accounts);
+        accounts.of(&charge).returned += charge.sum;
+        charge.fault = match copy.contents {
+            Some(_) if range.returned.is_none() && range.sent == copy.contents => Some(Fault::Unchanged),
+            // Unlike a `target update`, the end of a mapping copies whether the host needs it or not.
+            None if source == Source::NewBuffer && range.was_returned && !range.was_sent => repeated(copy.bytes),
+            _ => charge.fault,
+        };
+        (range.was_returned, range.returned) = (true, copy.contents);
+        if let Some(earlier) = range.held.replace(charge) {
+            accounts.settle(earlier);
+        }
+    }
+
+    pub fn finish(&mut self, accounts: &mut Accounts) {
+        self.ranges.drain().filter_map(|range| range.held).for_each(|held| accounts.settle(held));
+    }
+}

@@ -1,0 +1,119 @@
+//! What each kernel's launches had in common.
+
+use crate::{
+    analysis::{
+        Durations,
+        path::{Cost, KernelStep, SHORTEST_IDLE_NS},
+        resources::{Resources, SIMDS, WAVE},
+    },
+    symbols::device_code::Mode,
+    trace::*,
+};
+use rustc_hash::FxHashMap;
+
+/// For a file that does not describe its GPU. One partition of an MI300 has more.
+pub const FEWEST_UNITS: u64 = 32;
+
+/// One launch's size, against its GPU.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub agent: AgentId,
+    pub resources: Resources,
+    pub trip_count: Option<u64>,
+    pub compute_units: Option<u64>,
+}
+
+impl Shape {
+    pub fn mode(&self) -> Option<Mode> {
+        self.resources.compiled?.mode
+    }
+
+    /// The teams and the threads that have an iteration to run.
+    pub fn working(&self) -> (u64, u64) {
+        let (teams, trips) = (self.resources.teams(), self.trip_count.unwrap_or(u64::MAX));
+        match self.mode() {
+            Some(Mode::Spmd) => (teams.min(trips), self.resources.grid.min(trips)),
+            Some(Mode::OneThread) => (teams.min(trips), teams.min(trips)),
+            _ => (teams.min(trips), teams.min(trips).saturating_mul(self.resources.workgroup.into())),
+        }
+    }
+
+    /// Whether a quarter of the compute units would get no team, or no whole wave.
+    fn is_too_small(&self) -> bool {
+        let ((teams, threads), enough) =
+            (self.working(), self.compute_units.unwrap_or(FEWEST_UNITS).saturating_mul(3) / 4);
+        teams < enough || threads / u64::from(WAVE) < enough
+    }
+
+    /// Whether it has more waves than its GPU can hold at its occupancy.
+    fn is_held_back(&self) -> bool {
+        let waves = self.resources.teams().saturating_mul(self.resources.workgroup.div_ceil(WAVE).into());
+        let held = self.resources.occupancy.map(|occupancy| u64::from(occupancy.waves * SIMDS));
+        held.is_some_and(|held| waves / held > self.compute_units.unwrap_or(0))
+    }
+}
+
+/// Some of a kernel's launches.
+#[derive(Clone, Copy, Default)]
+pub struct Launches {
+    pub count: u64,
+    /// Their share of the run.
+    pub ns: u64,
+    /// Of the one that took most, with its time.
+    pub longest: Option<(u64, Shape)>,
+}
+
+impl Launches {
+    fn add(&mut self, ns: u64, shape: &Shape) {
+        (self.count, self.ns) = (self.count + 1, self.ns.saturating_add(ns));
+        if self.longest.is_none_or(|(longest, _)| ns > longest) {
+            self.longest = Some((ns, *shape));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct KernelAccount {
+    pub all: Launches,
+    /// With no other kernel beside them to fill the GPU.
+    pub too_small: Launches,
+    pub held_back: Launches,
+    pub durations: Durations,
+    /// What launching took, where that is known, and what it cost in all.
+    pub overheads: Durations,
+    pub launching: Cost,
+}
+
+#[derive(Default)]
+pub struct Kernels {
+    pub accounts: FxHashMap<(Origin, KernelId), KernelAccount>,
+    /// By GPU.
+    pub launches: FxHashMap<u32, u64>,
+}
+
+impl Kernels {
+    pub fn launch(&mut self, catalogue: &Catalogue, step: &KernelStep) {
+        *self.launches.entry(step.gpu).or_default() += 1;
+        let Some((start, end)) = step.launch.timing.interval() else { return };
+        let (agent, resources) = (step.launch.agent, Resources::of(catalogue, &step.launch));
+        let compute_units = catalogue[agent].properties.get("cu_count").copied().filter(|count| *count > 0);
+        let shape = Shape { agent, resources, trip_count: step.trip_count, compute_units };
+        let account = self.accounts.entry((step.origin, step.launch.kernel)).or_default();
+        account.all.add(step.share_ns, &shape);
+        // A file may not tell the grid.
+        if step.launch.grid[0] > 0 && step.launch.workgroup[0] > 0 {
+            if shape.is_too_small() {
+                account.too_small.add(step.alone_ns, &shape);
+            } else if shape.is_held_back() {
+                account.held_back.add(step.share_ns, &shape);
+            }
+        }
+        // Where no construct tells what a launch cost, the gap before it does.
+        let gap = || step.gap_ns.filter(|ns| *ns < SHORTEST_IDLE_NS).map(|ns| (ns, Cost { ns, waited_ns: 0 }));
+        account.durations.add(end - start);
+        if let Some((ns, cost)) = step.overhead.or_else(gap) {
+            account.overheads.add(ns);
+            account.launching += cost;
+        }
+    }
+}

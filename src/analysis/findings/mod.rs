@@ -1,0 +1,241 @@
+//! What to fix. The folds in this folder follow buffers, contents, kernels and idle time, and each rule has a file that
+//! judges and words one kind of finding. docs/findings.md has the thresholds.
+
+mod accounts;
+mod blind;
+mod buffers;
+mod contents;
+mod kernels;
+mod recent;
+mod rules;
+
+pub use blind::blind_spot;
+
+use super::path::{Cost, Step};
+use crate::{symbols::kernel_name, trace::*, units};
+use std::{cmp::Reverse, collections::BTreeMap};
+
+named_enum! {
+    Kind {
+        HostFallback = "host-fallback",
+        NoKernel = "no-kernel",
+        DuplicateTransfer = "duplicate-transfer",
+        RoundTrip = "round-trip",
+        RepeatedTransfer = "repeated-transfer",
+        RepeatedAllocation = "repeated-allocation",
+        UnusedTransfer = "unused-transfer",
+        UnusedAllocation = "unused-allocation",
+        SmallTransfers = "small-transfers",
+        LaunchBound = "launch-bound",
+        LowParallelism = "low-parallelism",
+        GenericMode = "generic-mode",
+        LowOccupancy = "low-occupancy",
+        RegisterSpill = "register-spill",
+        GpuIdle = "gpu-idle",
+    }
+}
+
+/// Where a finding is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Site(Site),
+    /// By its symbol.
+    Kernel(String),
+    Outside,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub kind: Kind,
+    pub place: Place,
+    pub variable: Option<String>,
+    /// The operations or calls that are at fault.
+    pub count: u64,
+    /// Time for which the program waited, and that the fix would take away.
+    pub saving_ns: Option<u64>,
+    /// The share of the run that those operations took.
+    pub affected_ns: Option<u64>,
+    pub message: String,
+    /// How many processes have it. The figures are of the one where it is largest.
+    pub processes: u64,
+    /// Tells apart the findings of one kind, place and variable.
+    detail: String,
+    /// The fix may not be possible for all of it.
+    is_at_most: bool,
+    /// It is reported whatever time it took.
+    is_certain: bool,
+}
+
+impl Place {
+    fn of(catalogue: &Catalogue, origin: Origin, kernel: Option<KernelId>) -> Self {
+        let symbol = kernel.map(|kernel| kernel_name::without_suffix(&catalogue[kernel].symbol));
+        match (origin, symbol) {
+            (Origin::Site(site), _) => Self::Site(catalogue[site].clone()),
+            (_, Some(symbol)) => Site::of_kernel(symbol).map_or_else(|| Self::Kernel(symbol.into()), Self::Site),
+            (_, None) => Self::Outside,
+        }
+    }
+
+    pub fn site(&self) -> Option<&Site> {
+        if let Self::Site(site) = self { Some(site) } else { None }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Site(site) => site.place(),
+            Self::Kernel(symbol) => kernel_name::truncated(symbol),
+            Self::Outside => "(outside any construct)".into(),
+        }
+    }
+}
+
+impl Finding {
+    fn new(kind: Kind, place: Place, count: u64, message: String) -> Self {
+        let (variable, saving_ns, affected_ns, detail, is_at_most, is_certain) = Default::default();
+        Self {
+            kind,
+            place,
+            variable,
+            count,
+            saving_ns,
+            affected_ns,
+            message,
+            processes: 1,
+            detail,
+            is_at_most,
+            is_certain,
+        }
+    }
+
+    /// A cost that was mostly not waited for promises no saving.
+    fn saving(self, Cost { ns, waited_ns }: Cost) -> Self {
+        Self { saving_ns: Some(waited_ns).filter(|waited| *waited > ns / 2), ..self.affecting(ns) }
+    }
+
+    fn affecting(self, ns: u64) -> Self {
+        Self { affected_ns: Some(ns), ..self }
+    }
+
+    /// Whether it says that the program does not offload.
+    pub fn is_grave(&self) -> bool {
+        matches!(self.kind, Kind::HostFallback | Kind::NoKernel)
+    }
+
+    fn rank(&self) -> impl Ord + use<> {
+        (
+            if self.is_grave() { self.kind } else { Kind::GpuIdle },
+            Reverse((self.saving_ns, self.affected_ns, self.count)),
+        )
+    }
+
+    fn conclude(mut self, run_ns: u64) -> Self {
+        let of_run = |ns: u64| format!("{} of {}", units::time(ns), units::time(run_ns));
+        self.message += &match (self.saving_ns, self.affected_ns) {
+            (Some(ns), _) => format!(" Saves {} {}.", if self.is_at_most { "up to" } else { "about" }, of_run(ns)),
+            (None, Some(ns)) => format!(" This takes {}.", of_run(ns)),
+            (None, None) => String::new(),
+        };
+        self
+    }
+}
+
+/// The findings of any number of processes.
+#[derive(Default)]
+pub struct Findings(BTreeMap<(Kind, Place, Option<String>, String), Finding>);
+
+impl Findings {
+    pub fn add_process(&mut self, findings: Vec<Finding>) {
+        for finding in findings {
+            let key = (finding.kind, finding.place.clone(), finding.variable.clone(), finding.detail.clone());
+            let merged = match self.0.remove(&key) {
+                Some(known) => {
+                    Finding { processes: known.processes + 1, ..std::cmp::min_by_key(known, finding, Finding::rank) }
+                }
+                None => finding,
+            };
+            self.0.insert(key, merged);
+        }
+    }
+
+    /// The grave ones, then the largest saving first, then those with none by the time that they take.
+    pub fn ranked(&self) -> Vec<&Finding> {
+        let mut findings: Vec<_> = self.0.values().collect();
+        findings.sort_by_key(|finding| finding.rank());
+        findings
+    }
+}
+
+/// Follows one process.
+#[derive(Default)]
+pub struct Advisor {
+    data: accounts::Accounts,
+    buffers: buffers::Buffers,
+    contents: contents::Contents,
+    kernels: kernels::Kernels,
+    idle: rules::gpu_idle::Gaps,
+    /// By site, the calls that ran on the host, and those that launched nothing.
+    on_host: BTreeMap<SiteId, u64>,
+    without_kernel: BTreeMap<SiteId, u64>,
+}
+
+/// A finding is noise below this many nanoseconds, or these thousandths of the run.
+const LEAST_NS: u64 = 200_000;
+const LEAST_SHARE: u64 = 20;
+/// Where one kind adds up to the first share, its findings are reported down to the second.
+const WIDESPREAD_SHARES: (u64, u64) = (100, 2);
+
+impl Advisor {
+    pub fn step(&mut self, catalogue: &Catalogue, step: Step) {
+        match step {
+            Step::Call(call) if call.phase == Phase::OnHost => *self.on_host.entry(call.site).or_default() += 1,
+            Step::Call(call) if call.lacks_kernel && call.was_ended => {
+                *self.without_kernel.entry(call.site).or_default() += 1
+            }
+            Step::Data(data) => match data.operation.operation {
+                DataOperation::Alloc => self.buffers.allocate(&data, &mut self.data),
+                DataOperation::Delete => self.buffers.delete(&data, &mut self.data),
+                DataOperation::ToDevice => {
+                    let copy = self.contents.send(&data, &mut self.data);
+                    self.buffers.receive(&data, copy, &mut self.data);
+                }
+                DataOperation::FromDevice => self.contents.bring_back(&data, self.buffers.read(&data), &mut self.data),
+                _ => {}
+            },
+            Step::Kernel(kernel) => {
+                self.buffers.launch(&kernel);
+                self.kernels.launch(catalogue, &kernel);
+            }
+            Step::AddressTaken(address) => self.buffers.expose(address),
+            Step::Idle(idle) => self.idle.add(idle),
+            Step::Call(_) | Step::Other => {}
+        }
+    }
+
+    /// `run_ns` is the process's own time, of which `startup_ns` was start-up.
+    pub fn finish(mut self, catalogue: &Catalogue, run_ns: u64, startup_ns: u64) -> Vec<Finding> {
+        self.buffers.finish(catalogue.process.complete, &mut self.data);
+        self.contents.finish(&mut self.data);
+        self.data.drop_results(catalogue);
+        let working_ns = run_ns.saturating_sub(startup_ns);
+        let mut findings = rules::apply(&rules::Evidence { catalogue, working_ns, advisor: &self });
+        findings.retain(|finding| {
+            blind_spot(finding.kind, &catalogue.process).is_none() || finding.kind == Kind::HostFallback
+        });
+
+        let mut totals = BTreeMap::<Kind, u64>::new();
+        for finding in &findings {
+            let total = totals.entry(finding.kind).or_default();
+            *total = total.saturating_add(finding.affected_ns.unwrap_or(0));
+        }
+        let reaches = |ns: u64, thousandths: u64| ns >= LEAST_NS.max(working_ns / 1000 * thousandths);
+        let matters = |finding: &Finding| {
+            let share =
+                if reaches(totals[&finding.kind], WIDESPREAD_SHARES.0) { WIDESPREAD_SHARES.1 } else { LEAST_SHARE };
+            finding.is_certain || reaches(finding.affected_ns.unwrap_or(0), share)
+        };
+        findings.into_iter().filter(matters).map(|finding| finding.conclude(run_ns)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,28 @@
+//! Kernels whose grid looks full, while most threads idle.
+
+use super::{Finding, Kind, Launched};
+use crate::{analysis::findings::kernels::Shape, symbols::device_code::Mode, units::counted};
+
+/// With one team, it is the lack of teams that matters.
+pub fn is_one_thread_a_team(shape: &Shape) -> bool {
+    shape.mode() == Some(Mode::OneThread) && shape.resources.teams() > 1
+}
+
+pub fn find(kernel: &Launched) -> Option<Finding> {
+    let launches = kernel.account.all;
+    let (_, shape) = launches.longest?;
+    let (teams, threads) = (counted(shape.resources.teams(), "team"), shape.resources.workgroup);
+    let message = if is_one_thread_a_team(&shape) {
+        format!(
+            "This kernel has {teams} of {threads} threads, but no `parallel`, so one thread of each works. Use `teams distribute parallel for`."
+        )
+    } else if shape.mode() == Some(Mode::Generic) && shape.resources.teams() > 1 {
+        format!(
+            "This kernel is in generic mode: in each of its {teams}, one thread runs the region, and the others idle until a `parallel` wakes them. \
+             Use one `teams distribute parallel for`, with `collapse` for nested loops. `-Rpass-analysis=openmp-opt` says what kept it from SPMD."
+        )
+    } else {
+        return None;
+    };
+    Some(kernel.flaw(Kind::GenericMode, launches, message))
+}

@@ -1,0 +1,170 @@
+//! One file for each kind of finding.
+
+mod duplicate_transfer;
+mod generic_mode;
+pub mod gpu_idle;
+mod host_fallback;
+mod launch_bound;
+mod low_occupancy;
+mod low_parallelism;
+mod no_kernel;
+mod register_spill;
+mod repeated_allocation;
+mod repeated_transfer;
+mod round_trip;
+mod small_transfers;
+mod unused_allocation;
+mod unused_transfer;
+
+use super::{
+    Advisor, Finding, Kind, Place,
+    accounts::{Account, Subject, Sum},
+    kernels::{KernelAccount, Launches},
+};
+use crate::{trace::*, units};
+
+/// Fewer copies or allocations than this are no pattern.
+const MANY: u64 = 8;
+
+pub struct Evidence<'a> {
+    pub catalogue: &'a Catalogue,
+    /// The run without its start-up.
+    pub working_ns: u64,
+    pub advisor: &'a Advisor,
+}
+
+/// One variable at one site, on one GPU.
+struct Variable<'a> {
+    catalogue: &'a Catalogue,
+    subject: Subject,
+    account: &'a Account,
+}
+
+/// One kernel at one place.
+struct Launched<'a> {
+    catalogue: &'a Catalogue,
+    place: Place,
+    account: &'a KernelAccount,
+    /// It has a tenth of the time in kernels, so a fault in how it is built matters however short the run was.
+    is_prominent: bool,
+}
+
+pub fn apply(evidence: &Evidence) -> Vec<Finding> {
+    let mut findings = [host_fallback::find, no_kernel::find, small_transfers::find, gpu_idle::find]
+        .map(|rule| rule(evidence))
+        .concat();
+    let of_variables = [
+        duplicate_transfer::find,
+        round_trip::sent_back,
+        round_trip::unchanged,
+        repeated_transfer::find,
+        repeated_allocation::find,
+    ];
+    // Where kernels went missing, everything would look unused.
+    let of_absence = [unused_transfer::overwritten, unused_transfer::unread, unused_allocation::find];
+    let rules: Vec<_> = of_variables
+        .into_iter()
+        .chain(of_absence.into_iter().filter(|_| evidence.advisor.without_kernel.is_empty()))
+        .collect();
+    findings.extend(evidence.variables().flat_map(|variable| rules.iter().filter_map(move |rule| rule(&variable))));
+    let of_kernels =
+        [launch_bound::find, low_parallelism::find, generic_mode::find, low_occupancy::find, register_spill::find];
+    findings.extend(evidence.kernels().flat_map(|kernel| of_kernels.into_iter().filter_map(move |rule| rule(&kernel))));
+    findings
+}
+
+impl<'a> Evidence<'a> {
+    fn variables(&self) -> impl Iterator<Item = Variable<'a>> {
+        self.advisor.data.0.iter().map(|(subject, account)| Variable {
+            catalogue: self.catalogue,
+            subject: *subject,
+            account,
+        })
+    }
+
+    /// Those that the program's author can change. Beside constructs, a kernel that is in none is a library's.
+    fn kernels(&self) -> impl Iterator<Item = Launched<'a>> {
+        let catalogue = self.catalogue;
+        let total_ns =
+            self.advisor.kernels.accounts.values().fold(0u64, |sum, account| sum.saturating_add(account.all.ns));
+        let launched = self.advisor.kernels.accounts.iter().map(move |(&(origin, kernel), account)| Launched {
+            catalogue,
+            place: Place::of(catalogue, origin, Some(kernel)),
+            account,
+            is_prominent: account.all.ns >= total_ns / 10,
+        });
+        let all: Vec<_> = launched.collect();
+        let has_constructs = all.iter().any(|kernel| kernel.place.site().is_some());
+        let is_a_librarys = move |symbol: &str| {
+            has_constructs || ["__amd_rocclr_", "Cijk_"].iter().any(|start| symbol.starts_with(start))
+        };
+        all.into_iter().filter(move |kernel| !matches!(&kernel.place, Place::Kernel(symbol) if is_a_librarys(symbol)))
+    }
+
+    fn launches_on(&self, gpu: u32) -> u64 {
+        self.advisor.kernels.launches.get(&gpu).copied().unwrap_or(0)
+    }
+}
+
+impl Variable<'_> {
+    fn site(&self) -> &Site {
+        &self.catalogue[self.subject.site]
+    }
+
+    fn written(&self) -> Option<&String> {
+        self.subject.variable.map(|variable| &self.catalogue[variable])
+    }
+
+    /// To begin a sentence.
+    fn name(&self) -> String {
+        self.written()
+            .map_or_else(|| format!("A variable of {}", units::bytes(self.account.largest)), |name| format!("`{name}`"))
+    }
+
+    fn is_updated(&self) -> bool {
+        self.site().construct == Construct::Update
+    }
+
+    /// The usual way to stop mapping it again and again.
+    fn map_once(&self) -> &'static str {
+        match self.site().construct {
+            Construct::Target => "Map it once, in a `target data` region around the loop",
+            _ => "Map it once, outside the loop",
+        }
+    }
+
+    fn finding(&self, kind: Kind, sum: Sum, message: String) -> Finding {
+        let finding = Finding::new(kind, Place::Site(self.site().clone()), sum.count, message).saving(sum.cost);
+        let detail = format!("{} {}", self.subject.gpu, self.name());
+        Finding { variable: self.written().cloned(), detail, ..finding }
+    }
+}
+
+impl Launched<'_> {
+    fn is_openmp(&self) -> bool {
+        self.place.site().is_some()
+    }
+
+    fn finding(&self, kind: Kind, count: u64, message: String) -> Finding {
+        Finding::new(kind, self.place.clone(), count, message)
+    }
+
+    /// Of a fault in how it is built.
+    fn flaw(&self, kind: Kind, launches: Launches, message: String) -> Finding {
+        Finding { is_certain: self.is_prominent, ..self.finding(kind, launches.count, message).affecting(launches.ns) }
+    }
+}
+
+/// Such as `once` or `1,000 times`.
+fn times(count: u64) -> String {
+    match count {
+        1 => "once".into(),
+        2 => "twice".into(),
+        _ => format!("{} times", units::count(count)),
+    }
+}
+
+/// Such as `1,000 times (7.81 GiB)`.
+fn how_much(sum: Sum) -> String {
+    format!("{} ({})", times(sum.count), units::bytes(sum.bytes))
+}

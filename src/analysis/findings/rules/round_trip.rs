@@ -1,0 +1,39 @@
+//! Data that goes one way, and then the other way unchanged.
+
+use super::{Finding, Kind, Variable, how_much};
+use crate::analysis::findings::accounts::Fault;
+
+pub fn sent_back(variable: &Variable) -> Option<Finding> {
+    let sum = Some(variable.account.sum(&[Fault::SentBack])).filter(|sum| sum.count > 0)?;
+    let advice = if variable.is_updated() {
+        "The GPU has these bytes already, so drop this update, and the one from the GPU unless the host reads it"
+    } else {
+        "Keep it on the GPU, in a `target data` region around these constructs, with a `target update from` where the host reads it"
+    };
+    let message = format!(
+        "{} comes back from GPU {} and is sent again unchanged, {}. {advice}.",
+        variable.name(),
+        variable.subject.gpu,
+        how_much(sum)
+    );
+    Some(variable.finding(Kind::RoundTrip, sum, message))
+}
+
+/// What a kernel changes only at times must still come back.
+pub fn unchanged(variable: &Variable) -> Option<Finding> {
+    let sum = Some(variable.account.sum(&[Fault::Unchanged]))
+        .filter(|sum| sum.count > 0 && sum.count == variable.account.returned.count)?;
+    let advice = if variable.is_updated() {
+        "drop this update"
+    } else {
+        "map it with `to` and not `tofrom`, or leave with `release` and not `from`"
+    };
+    let message = format!(
+        "{} comes back from GPU {} just as it was sent, {}. If no kernel writes it, {advice}.",
+        variable.name(),
+        variable.subject.gpu,
+        how_much(sum)
+    );
+    let finding = variable.finding(Kind::RoundTrip, sum, message);
+    Some(Finding { detail: format!("unchanged {}", finding.detail), ..finding })
+}

@@ -1,0 +1,21 @@
+//! Device memory lives and dies with no kernel to use it.
+
+use super::{Finding, Kind, Variable, how_much};
+use crate::analysis::findings::accounts::Fault;
+
+/// This much memory matters, however little time it took.
+const LARGE_BYTES: u64 = 1 << 20;
+
+pub fn find(variable: &Variable) -> Option<Finding> {
+    let sum = Some(variable.account.sum(&[Fault::UnusedAllocation])).filter(|sum| sum.count > 0)?;
+    let message = format!(
+        "{} is allocated on GPU {} {}, and no kernel runs before it is freed. Map it only where a kernel needs it.",
+        variable.name(),
+        variable.subject.gpu,
+        how_much(sum)
+    );
+    Some(Finding {
+        is_certain: sum.bytes / sum.count >= LARGE_BYTES,
+        ..variable.finding(Kind::UnusedAllocation, sum, message)
+    })
+}

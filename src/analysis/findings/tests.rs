@@ -1,0 +1,116 @@
+use super::*;
+use crate::analysis::{Summarizer, script::Script};
+use DataOperation::*;
+
+const MS: u64 = 1_000_000;
+const LARGE: u64 = 1 << 19;
+
+/// Does one thing after the other, each in a construct of its own.
+#[derive(Default)]
+struct Program {
+    script: Script,
+    now: u64,
+}
+
+impl Program {
+    fn take(&mut self, ns: u64) -> std::ops::Range<u64> {
+        self.now += ns;
+        self.now - ns..self.now
+    }
+
+    fn data(&mut self, line: usize, operation: DataOperation, bytes: u64) -> &mut Self {
+        let time = self.take(MS);
+        self.script.construct(line, Phase::Update, 0, time.clone());
+        self.script.data(operation, 0, bytes, time, None);
+        self
+    }
+
+    fn kernel(&mut self, ns: u64) -> &mut Self {
+        let time = self.take(ns);
+        self.script.construct(99, Phase::Target, 0, time.clone());
+        self.script.kernel(time.start, time);
+        self
+    }
+
+    fn add_to(&mut self, summarizer: &mut Summarizer) {
+        let (catalogue, events) = std::mem::take(&mut self.script).finish();
+        events.iter().for_each(|event| summarizer.event(&catalogue, event).unwrap());
+        summarizer.end(&catalogue).unwrap();
+    }
+
+    /// Each one's kind, line and saving in milliseconds.
+    fn findings(&mut self) -> Vec<(Kind, u32, u64)> {
+        let mut summarizer = Summarizer::new(Naming::default(), true);
+        self.add_to(&mut summarizer);
+        let brief = |finding: &Finding| {
+            (finding.kind, finding.place.site().unwrap().line.unwrap(), finding.saving_ns.unwrap() / MS)
+        };
+        summarizer.summary.findings.ranked().into_iter().map(brief).collect()
+    }
+}
+
+/// Ten copies at each of these lines, each with a kernel of this length.
+fn repeating(lines: std::ops::Range<usize>, kernel_ns: u64) -> Program {
+    let mut program = Program::default();
+    for line in lines.flat_map(|line| [line; 10]) {
+        program.data(line, ToDevice, LARGE + line as u64).kernel(kernel_ns);
+    }
+    program
+}
+
+#[test]
+fn a_copy_that_is_both_repeated_and_unused_is_charged_once() {
+    let mut program = Program::default();
+    program.data(1, Alloc, LARGE);
+    (0..10).for_each(|_| _ = program.data(2, ToDevice, LARGE).data(3, ToDevice, LARGE).kernel(MS));
+    assert_eq!(program.findings(), [(Kind::RepeatedTransfer, 3, 10), (Kind::UnusedTransfer, 2, 10)]);
+}
+
+#[test]
+fn a_copy_is_used_if_any_of_it_lasts_until_a_kernel() {
+    let run = |second| {
+        Program::default()
+            .data(1, Alloc, LARGE)
+            .data(2, ToDevice, LARGE)
+            .data(3, ToDevice, second)
+            .kernel(MS)
+            .findings()
+    };
+    assert_eq!((run(LARGE - 1), run(LARGE)), (vec![], vec![(Kind::UnusedTransfer, 2, 1)]));
+}
+
+#[test]
+fn a_kernel_that_is_already_running_may_use_a_copy() {
+    let mut program = Program::default();
+    program.kernel(MS).now = 0;
+    assert_eq!(program.data(1, Alloc, LARGE << 4).data(2, Delete, 0).findings(), []);
+}
+
+#[test]
+fn nothing_is_concluded_from_what_a_trace_may_lack() {
+    let run = |change: fn(&mut Process)| {
+        let mut program = Program::default();
+        change(&mut program.script.catalogue.process);
+        program.kernel(MS).data(1, Alloc, LARGE).data(2, ToDevice, LARGE).findings()
+    };
+    assert_eq!(run(|_| {}), [(Kind::UnusedTransfer, 2, 1), (Kind::UnusedAllocation, 1, 1)]);
+    assert_eq!(run(|process| process.setup.is_partial = true), []);
+    assert_eq!(run(|process| process.setup.traces_kernels = Some(false)), []);
+    assert_eq!(run(|process| process.complete = false), []);
+    assert_eq!(run(|process| process.lost = 1), []);
+}
+
+#[test]
+fn a_small_share_is_noise_unless_many_lines_have_it() {
+    assert_eq!(repeating(1..2, 40 * MS).findings(), [(Kind::RepeatedTransfer, 1, 9)]);
+    assert_eq!(repeating(1..2, 50 * MS).findings(), []);
+    assert_eq!(repeating(1..21, 2 * MS).findings().len(), 20);
+}
+
+#[test]
+fn ranks_share_a_finding_whose_saving_is_not_their_sum() {
+    let mut summarizer = Summarizer::new(Naming::default(), true);
+    (0..3).for_each(|_| repeating(1..2, MS).add_to(&mut summarizer));
+    let [finding] = summarizer.summary.findings.ranked()[..] else { panic!() };
+    assert_eq!((finding.processes, finding.count, finding.saving_ns), (3, 9, Some(9 * MS)));
+}

@@ -1,0 +1,275 @@
+//! Works out what each operation cost the program.
+//!
+//! A *visit* is one call of a construct with all that it issued, or an operation outside any. Each instant of a visit
+//! belongs to one thing: its kernel, else a running copy, else what its thread was doing, else a wait in a queue, else
+//! the runtime. Visits that overlap share the instant, and a kernel hides whatever else happens on its GPU. So costs
+//! never add up to more than the run.
+
+mod clocks;
+mod idle;
+mod step;
+mod visit;
+
+pub use {
+    idle::{Idle, Occupation, SHORTEST_NS as SHORTEST_IDLE_NS, Work},
+    step::*,
+};
+
+use crate::trace::*;
+use clocks::Clocks;
+use rustc_hash::FxHashMap;
+use std::{cmp::Reverse, collections::BinaryHeap};
+use visit::{Doing, Queue, Visit};
+
+/// Steps wait for their visit's end. Behind a very long one, they go on with the costs that they have so far.
+const LONGEST_QUEUE: usize = 1 << 15;
+/// What the runtime copies for itself is no larger than this. Without OMPT, only the size tells.
+const RUNTIME_COPY_BYTES: u64 = 16;
+
+/// Where a visit starts or stops doing something for one of its steps.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    time: u64,
+    is_end: bool,
+    visit: usize,
+    doing: Doing,
+    step: usize,
+}
+
+/// What the children of an open range belong to.
+#[derive(Clone, Copy)]
+struct Owner {
+    visit: usize,
+    /// The step of a data operation.
+    operation: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Path {
+    clocks: Clocks,
+    edges: BinaryHeap<Reverse<Edge>>,
+    visits: FxHashMap<usize, Visit>,
+    owners: FxHashMap<u64, Owner>,
+    queue: Queue,
+    stretches: idle::Stretches,
+    has_helpers: bool,
+}
+
+/// OpenMP's number for a GPU, or the nearest that another tool's file has.
+pub fn gpu_number(agent: &Agent) -> u32 {
+    agent.visible_index.or(agent.type_index).unwrap_or(agent.logical_index)
+}
+
+impl Path {
+    pub fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.advance(event.time);
+        let owner = event.parent.and_then(|parent| self.owners.get(&parent)).copied();
+        match &event.detail {
+            Detail::Range(Range { kind: RangeKind::Startup(_), end, .. }) => match owner {
+                Some(owner) => self.span(owner.visit, Doing::StartingUp, self.queue.next_index(), event, *end),
+                None => self.stretches.forget(),
+            },
+            _ if event.origin == Origin::Startup => {}
+            Detail::Range(range) => self.range(catalogue, event, range, owner),
+            Detail::Launch(launch) => self.launch(catalogue, event, launch, owner),
+            Detail::Transfer(transfer) => self.transfer(catalogue, event, transfer, owner),
+            Detail::Instant(label) if label.name == ADDRESS_TAKEN => {
+                if let Some((_, Argument::Number(address))) = label.arguments.first() {
+                    self.queue.push(None, Step::AddressTaken(*address as u64));
+                }
+            }
+            Detail::Instant(_) | Detail::Memory(_) => {}
+        }
+    }
+
+    /// After the last event.
+    pub fn finish(&mut self) {
+        while let Some(Reverse(edge)) = self.edges.pop() {
+            self.cross(edge);
+        }
+    }
+
+    /// Steps come in the order in which they were issued, once their costs are known.
+    pub fn next_step(&mut self) -> Option<Step> {
+        let is_open = self.queue.first_visit().is_some_and(|visit| self.visits.contains_key(&visit));
+        if is_open && self.queue.len() <= LONGEST_QUEUE { None } else { self.queue.pop() }
+    }
+
+    fn range(&mut self, catalogue: &Catalogue, event: &Event, range: &Range, owner: Option<Owner>) {
+        match (&range.kind, event.origin) {
+            (RangeKind::Construct(call), Origin::Site(site)) => {
+                let step = CallStep::new(site, call, range.was_ended);
+                if call.phase == Phase::OnHost {
+                    self.queue.push(None, Step::Call(step));
+                    return;
+                }
+                // The runtime starts its helper threads just before the first `nowait`.
+                if catalogue[site].nowait && !std::mem::replace(&mut self.has_helpers, true) {
+                    self.stretches.forget();
+                }
+                let visit = self.open(event, call.device.unwrap_or(0), Work::Site(site), !catalogue[site].nowait);
+                self.queue.push(Some(visit), Step::Call(step));
+                let state = self.visit(visit);
+                (state.trip_count, state.lacks_times) =
+                    (call.trip_count, catalogue.process.setup.traces_copies == Some(false));
+                self.span(visit, Doing::InRuntime, visit, event, range.end);
+                self.adopt(event, visit, None);
+            }
+            (RangeKind::DataOp(operation), _) => {
+                // A `nowait` construct frees its buffers after its visit.
+                let visit = self.visit_of(owner, event, operation.device(), Work::Copy);
+                let step = self.add_data(visit, event, operation.clone());
+                let is_copy = matches!(operation.operation, DataOperation::ToDevice | DataOperation::FromDevice);
+                self.span(
+                    visit,
+                    if is_copy { Doing::PreparingCopy } else { Doing::Allocating },
+                    step,
+                    event,
+                    range.end,
+                );
+                self.adopt(event, visit, Some(step));
+            }
+            (RangeKind::Submit, _) => {
+                let Some(Owner { visit, .. }) = owner else { return };
+                self.visit(visit).has_work = true;
+                self.adopt(event, visit, None);
+            }
+            (RangeKind::Labelled(label), _) if label.name == DATA_CHECK => match owner {
+                Some(owner) => self.span(owner.visit, Doing::Checking, self.queue.next_index(), event, range.end),
+                None => self.stretches.forget(),
+            },
+            (RangeKind::Labelled(label), _) => self.stretches.host_range(label, event.time, range.end),
+            (RangeKind::Construct(_) | RangeKind::Startup(_), _) => {}
+        }
+    }
+
+    fn launch(&mut self, catalogue: &Catalogue, event: &Event, launch: &Launch, owner: Option<Owner>) {
+        let gpu = gpu_number(&catalogue[launch.agent]);
+        let visit = self.visit_of(owner, event, gpu, Work::Kernel(launch.kernel));
+        let step = KernelStep::new(event.origin, gpu, launch, self.visit(visit).trip_count);
+        let step = self.queue.push(Some(visit), Step::Kernel(step));
+        self.visit(visit).steps.push(step);
+        self.on_gpu(visit, Doing::Kernel { gpu }, step, event);
+    }
+
+    fn transfer(&mut self, catalogue: &Catalogue, event: &Event, transfer: &Transfer, owner: Option<Owner>) {
+        let copier = &catalogue[transfer.copier(catalogue)];
+        if !copier.is_gpu {
+            return;
+        }
+        let visit = self.visit_of(owner, event, gpu_number(copier), Work::Copy);
+        let unannounced = || {
+            let (operation, address) = match transfer.direction(catalogue) {
+                Direction::HostToDevice => (DataOperation::ToDevice, transfer.destination.address),
+                Direction::DeviceToHost => (DataOperation::FromDevice, transfer.source?.address),
+                _ => return None,
+            };
+            let Transfer { bytes, purpose, .. } = *transfer;
+            let (source_device, destination_device, contents) = Default::default();
+            // HSA sees a staging buffer, so the device's address stands for the host's.
+            (owner.is_some() && purpose.role.is_none() && bytes > RUNTIME_COPY_BYTES).then_some(DataOp {
+                operation,
+                source: address,
+                destination: address,
+                source_device,
+                destination_device,
+                bytes,
+                purpose,
+                contents,
+            })
+        };
+        let step =
+            owner.and_then(|owner| owner.operation).or_else(|| Some(self.add_data(visit, event, unannounced()?)));
+        let step = step.unwrap_or_else(|| self.queue.push(Some(visit), Step::Other));
+        self.on_gpu(visit, Doing::Copying, step, event);
+    }
+
+    fn visit(&mut self, visit: usize) -> &mut Visit {
+        self.visits.get_mut(&visit).expect("a visit is open while it has edges or owns ranges")
+    }
+
+    fn visit_of(&mut self, owner: Option<Owner>, event: &Event, gpu: u32, work: Work) -> usize {
+        let (work, is_blocking) = match event.origin {
+            Origin::Site(site) => (Work::Site(site), false),
+            _ => (work, event.timing().is_none()),
+        };
+        owner.map_or_else(|| self.open(event, gpu, work, is_blocking), |owner| owner.visit)
+    }
+
+    /// A visit is known by the index of its first step, which the caller adds next.
+    fn open(&mut self, event: &Event, gpu: u32, work: Work, is_blocking: bool) -> usize {
+        if self.clocks.enter(gpu)
+            && let Some(idle) = self.stretches.end(gpu, event.time, work)
+        {
+            self.queue.push(None, Step::Idle(idle));
+        }
+        let visit = self.queue.next_index();
+        self.visits.insert(visit, Visit::new(gpu, work, is_blocking, self.clocks.read(gpu)));
+        visit
+    }
+
+    fn adopt(&mut self, event: &Event, visit: usize, operation: Option<usize>) {
+        self.owners.insert(event.id, Owner { visit, operation });
+        self.visit(visit).ranges.push(event.id);
+    }
+
+    fn add_data(&mut self, visit: usize, event: &Event, operation: DataOp) -> usize {
+        let (origin, gpu, time) = (event.origin, self.visit(visit).gpu, (event.time, event.end()));
+        let step =
+            self.queue.push(Some(visit), Step::Data(DataStep { origin, gpu, time, operation, cost: Cost::default() }));
+        let state = self.visit(visit);
+        state.steps.push(step);
+        state.has_work = true;
+        step
+    }
+
+    fn on_gpu(&mut self, visit: usize, doing: Doing, step: usize, event: &Event) {
+        let interval = event.interval();
+        self.visit(visit).lacks_times |= interval.is_none();
+        self.span(visit, Doing::Queued, step, event, interval.map_or(event.time, |(start, _)| start));
+        if let Some((start, end)) = interval {
+            self.schedule(Edge { time: start, is_end: false, visit, doing, step });
+            self.schedule(Edge { time: end, is_end: true, visit, doing, step });
+        }
+    }
+
+    /// From the event's time on.
+    fn span(&mut self, visit: usize, doing: Doing, step: usize, event: &Event, end: u64) {
+        self.schedule(Edge { time: end.max(event.time), is_end: true, visit, doing, step });
+        self.visit(visit).edges += 1;
+        self.cross(Edge { time: event.time, is_end: false, visit, doing, step });
+    }
+
+    fn schedule(&mut self, edge: Edge) {
+        self.visit(edge.visit).edges += 1;
+        self.edges.push(Reverse(edge));
+    }
+
+    /// No later event adds an edge before its own time.
+    fn advance(&mut self, time: u64) {
+        while self.edges.peek().is_some_and(|Reverse(edge)| edge.time < time) {
+            let Some(Reverse(edge)) = self.edges.pop() else { break };
+            self.cross(edge);
+        }
+        self.clocks.advance(time);
+    }
+
+    fn cross(&mut self, Edge { time, is_end, visit, doing, step }: Edge) {
+        self.clocks.advance(time);
+        let Some(state) = self.visits.get_mut(&visit) else { return };
+        state.change(self.clocks.read(state.gpu), doing, step, is_end, &mut self.queue);
+        let is_over = state.edges == 0;
+        if let Doing::Kernel { gpu } = doing {
+            self.clocks.kernel(gpu, is_end, self.queue.get(step));
+        }
+        if is_over && let Some(state) = self.visits.remove(&visit) {
+            state.ranges.iter().for_each(|range| _ = self.owners.remove(range));
+            let is_idle = self.clocks.leave(state.gpu);
+            self.stretches.visit_ended(state.gpu, state.began..time, state.work, is_idle);
+            state.close(visit, &mut self.queue);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,108 @@
+//! What a launch asks of a GPU, and how many of its waves a SIMD can hold.
+
+use crate::{
+    symbols::{
+        descriptor::{Registers, has_one_register_file},
+        device_code::Compiled,
+    },
+    trace::*,
+};
+
+named_enum! {
+    /// What keeps further waves off a SIMD.
+    Limit {
+        /// Nothing that the kernel uses.
+        None = "none",
+        VectorRegisters = "vgpr",
+        ScalarRegisters = "sgpr",
+        Lds = "lds",
+        Workgroup = "workgroup",
+    }
+}
+
+/// In waves for each SIMD.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Occupancy {
+    pub waves: u32,
+    pub most: u32,
+    pub limit: Limit,
+    /// The vector registers and the LDS that would allow one more.
+    pub registers_for_more: u32,
+    pub lds_for_more: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Resources {
+    /// In work-items.
+    pub grid: u64,
+    pub workgroup: u32,
+    pub lds_bytes: u32,
+    /// For each work-item, without what the runtime adds for a stack of unknown depth.
+    pub scratch_bytes: u32,
+    pub registers: Option<Registers>,
+    pub compiled: Option<Compiled>,
+    pub occupancy: Option<Occupancy>,
+}
+
+pub const WAVE: u32 = 64;
+pub const SIMDS: u32 = 4;
+/// A compute unit has one for each workgroup of several waves.
+const BARRIERS: u32 = 16;
+
+fn product(sizes: [u32; 3]) -> u64 {
+    sizes.into_iter().fold(1, |product: u64, size| product.saturating_mul(size.max(1).into()))
+}
+
+impl Resources {
+    pub fn of(catalogue: &Catalogue, launch: &Launch) -> Self {
+        let Kernel { registers, compiled, scratch_bytes, lds_bytes, .. } = catalogue[launch.kernel];
+        let resources = Self {
+            grid: product(launch.grid),
+            workgroup: product(launch.workgroup).try_into().unwrap_or(u32::MAX),
+            lds_bytes: launch.lds_bytes.max(lds_bytes),
+            scratch_bytes: if compiled.is_some() { scratch_bytes } else { launch.scratch_bytes.max(scratch_bytes) },
+            registers,
+            compiled,
+            occupancy: None,
+        };
+        Self { occupancy: resources.occupancy(&catalogue[launch.agent].name), ..resources }
+    }
+
+    pub fn teams(&self) -> u64 {
+        self.grid.div_ceil(self.workgroup.into())
+    }
+
+    /// On gfx90a and later, one file holds the accumulators too.
+    pub fn vector_registers(&self, arch: &str) -> Option<u32> {
+        let Registers { vgpr, accum_vgpr, .. } = self.registers?;
+        Some(if has_one_register_file(arch) { vgpr.saturating_add(accum_vgpr) } else { vgpr.max(accum_vgpr) })
+    }
+
+    /// For the Instinct architectures, by the rules that LLVM has for them.
+    fn occupancy(&self, arch: &str) -> Option<Occupancy> {
+        let (most, file, granule) = if has_one_register_file(arch) { (8, 512, 8) } else { (10, 256, 4) };
+        let lds = if arch.starts_with("gfx95") { 160 << 10 } else { 64 << 10 };
+        let registers =
+            self.vector_registers(arch).filter(|count| (1..=file).contains(count) && arch.starts_with("gfx9"))?;
+        let group_waves = self.workgroup.div_ceil(WAVE).min(most * SIMDS);
+        let groups = (most * SIMDS / group_waves).min(if group_waves > 1 { BARRIERS } else { u32::MAX });
+        let waves_of = |groups: u32| (groups * group_waves).div_ceil(SIMDS).max(1);
+        let by_sgprs = match self.compiled.map_or(0, |compiled| compiled.sgprs) {
+            ..=80 => 10,
+            81..=88 => 9,
+            89..=100 => 8,
+            _ => 7,
+        };
+        let limits = [
+            (most, Limit::None),
+            (waves_of(groups), Limit::Workgroup),
+            (file / registers.next_multiple_of(granule), Limit::VectorRegisters),
+            (waves_of(groups.min(lds / self.lds_bytes.max(1))), Limit::Lds),
+            (by_sgprs, Limit::ScalarRegisters),
+        ];
+        let (waves, limit) = limits.into_iter().min_by_key(|(waves, _)| *waves)?;
+        let (registers_for_more, lds_for_more) =
+            (file / (waves + 1) / granule * granule, lds / (waves * SIMDS / group_waves + 1));
+        Some(Occupancy { waves, most, limit, registers_for_more, lds_for_more })
+    }
+}

@@ -1,0 +1,113 @@
+//! Writes small traces for the tests of the folds.
+
+use crate::trace::*;
+use std::ops::Range as Span;
+
+pub struct Script {
+    pub catalogue: Catalogue,
+    pub events: Vec<Event>,
+    /// The latest construct's id, site and GPU.
+    current: (u64, SiteId, u32),
+}
+
+impl Default for Script {
+    fn default() -> Self {
+        let gpu = |index| Agent { is_gpu: true, visible_index: Some(index), ..Agent::default() };
+        let site = |line| Site::of_kernel(&format!("__omp_offloading_1_2_f_l{line}")).unwrap();
+        let setup = Setup { is_preloaded: Some(true), ..Setup::default() };
+        let catalogue = Catalogue {
+            process: Process { complete: true, setup, ..Process::default() },
+            agents: vec![gpu(0), gpu(1), gpu(2), Agent::default()],
+            kernels: vec![Kernel::default()],
+            sites: (0..100).map(site).collect(),
+            variables: (0..10).map(|index| format!("v{index}")).collect(),
+            ..Catalogue::default()
+        };
+        Self { catalogue, events: Vec::new(), current: (0, SiteId(0), 0) }
+    }
+}
+
+impl Script {
+    fn add(&mut self, time: u64, parent: Option<u64>, detail: Detail) -> u64 {
+        let id = self.events.len() as u64 + 1;
+        self.events.push(Event { time, thread: 1, id, parent, origin: Origin::Site(self.current.1), detail });
+        id
+    }
+
+    /// A site's line is its number.
+    pub fn construct(&mut self, site: usize, phase: Phase, gpu: u32, time: Span<u64>) {
+        let call =
+            Call { phase, host_ns: time.end - time.start, device: Some(gpu), is_announced: true, trip_count: None };
+        self.current = (self.events.len() as u64 + 1, SiteId(site), gpu);
+        self.add(
+            time.start,
+            None,
+            Detail::Range(Range { end: time.end, was_ended: true, kind: RangeKind::Construct(call) }),
+        );
+    }
+
+    /// A variable has the same address on both sides, 4 GiB from the next.
+    pub fn data(
+        &mut self,
+        operation: DataOperation,
+        variable: usize,
+        bytes: u64,
+        time: Span<u64>,
+        on_gpu: Option<Span<u64>>,
+    ) {
+        let (address, (construct, _, gpu)) = ((variable as u64 + 1) << 32, self.current);
+        let (purpose, device) =
+            (Purpose { role: Some(Role::Variable), variable: Some(VariableId(variable)) }, gpu as i32);
+        let operation = DataOp {
+            operation,
+            source: address,
+            destination: address,
+            source_device: device,
+            destination_device: device,
+            bytes,
+            purpose,
+            contents: None,
+        };
+        let id = self.add(
+            time.start,
+            Some(construct),
+            Detail::Range(Range { end: time.end, was_ended: true, kind: RangeKind::DataOp(operation) }),
+        );
+        if let Some(Span { start, end }) = on_gpu {
+            let [source, destination] = [3, gpu as usize].map(|agent| Buffer { agent: AgentId(agent), address });
+            let timing = Timing::Timed { start, end, shift_ns: 0 };
+            self.add(
+                time.start,
+                Some(id),
+                Detail::Transfer(Transfer { source: Some(source), destination, bytes, stream: 0, purpose, timing }),
+            );
+        }
+    }
+
+    pub fn kernel(&mut self, submitted: u64, Span { start, end }: Span<u64>) {
+        let (queue, stream, dispatch, region, lds_bytes, scratch_bytes) = Default::default();
+        let (kernel, agent, timing) =
+            (KernelId(0), AgentId(self.current.2 as usize), Timing::Timed { start, end, shift_ns: 0 });
+        let (grid, workgroup) = ([1 << 20, 1, 1], [256, 1, 1]);
+        let launch = Launch {
+            kernel,
+            agent,
+            queue,
+            stream,
+            dispatch,
+            region,
+            grid,
+            workgroup,
+            lds_bytes,
+            scratch_bytes,
+            timing,
+        };
+        self.add(submitted, Some(self.current.0), Detail::Launch(launch));
+    }
+
+    pub fn finish(mut self) -> (Catalogue, Vec<Event>) {
+        self.events.sort_by_key(|event| event.time);
+        self.catalogue.process.end = self.events.iter().map(Event::end).max().unwrap_or(0);
+        (self.catalogue, self.events)
+    }
+}

@@ -1,0 +1,69 @@
+//! `--fail-on`, which `record` and `report` share.
+
+use super::say;
+use crate::{
+    analysis::{
+        Summary,
+        findings::{Kind, blind_spot},
+    },
+    trace::{Named, Process},
+    units,
+};
+use anyhow::{Result, bail};
+use clap::builder::PossibleValuesParser;
+
+const ANY: &str = "any";
+
+#[derive(clap::Args)]
+pub struct FailOn {
+    /// Exit with 1 if there is a finding of one of these kinds
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(Kind::ALL.iter().map(|kind| kind.name()).chain([ANY])))]
+    fail_on: Vec<String>,
+}
+
+impl FailOn {
+    pub fn is_set(&self) -> bool {
+        !self.fail_on.is_empty()
+    }
+
+    fn has(&self, kind: Kind) -> bool {
+        self.fail_on.iter().any(|name| name == ANY || name == kind.name())
+    }
+
+    /// Refuses a check that could not fail.
+    pub fn check(&self, process: &Process) -> Result<()> {
+        for kind in self.fail_on.iter().filter_map(|name| Kind::from_name(name)) {
+            if let Some(reason) = blind_spot(kind, process) {
+                bail!("--fail-on {} needs what this run does not show: {reason}", kind.name());
+            }
+        }
+        Ok(())
+    }
+
+    /// Says why, if it fails.
+    pub fn fails(&self, summary: &Summary) -> Result<bool> {
+        let findings = summary.findings.ranked();
+        let count = |kind: Kind| findings.iter().filter(|finding| finding.kind == kind).count() as u64;
+        let found = Kind::ALL.iter().filter(|kind| self.has(**kind) && count(**kind) > 0);
+        let found: Vec<_> =
+            found.map(|&kind| units::counted(count(kind), &format!("{} finding", kind.name()))).collect();
+        if !found.is_empty() {
+            say(format_args!("failing on {}", units::listed(&found)));
+            return Ok(true);
+        }
+        // The optimizer can leave no trace of a region that was built for no device.
+        let has_code = |process: &Process| process.setup.targets.as_ref().is_none_or(|targets| !targets.is_empty());
+        if self.has(Kind::HostFallback)
+            && summary.sites.is_empty()
+            && summary.activities.is_empty()
+            && !summary.processes.iter().any(has_code)
+        {
+            say(
+                "failing on host-fallback: the program has no code for an AMD GPU, and used none. Build with --offload-arch",
+            );
+            return Ok(true);
+        }
+        summary.processes.iter().try_for_each(|process| self.check(process)).map(|()| false)
+    }
+}

@@ -1,0 +1,62 @@
+//! What an executable or a library shows of its offload code.
+
+use super::{
+    device_code::{self, Elf, Image},
+    kernel_name,
+};
+use crate::sys::os;
+use object::{Object, ObjectSymbol};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+#[derive(Default)]
+pub struct OffloadCode {
+    pub images: Vec<Image>,
+    /// The target regions of files that were compiled for no device: each one's symbol, and an address in its code.
+    pub host_only: Vec<(String, u64)>,
+}
+
+/// The host's version of a target region.
+#[derive(Default)]
+struct HostRegion {
+    address: u64,
+    /// Clang outlines the body of `teams` and of `parallel`, under a name that grows with each.
+    outlines: usize,
+}
+
+/// The two numbers that name a region's source file.
+fn file_of(symbol: &str) -> Vec<&str> {
+    symbol.trim_start_matches('.').split('_').skip(4).take(2).collect()
+}
+
+impl OffloadCode {
+    /// Nothing if the file cannot be read.
+    pub fn read(path: &Path) -> Option<Self> {
+        let bytes = os::map_file(path).ok()?;
+        let file = Elf::parse(&bytes).ok()?;
+        let (mut regions, mut offloaded_files) = (BTreeMap::<String, HostRegion>::new(), BTreeSet::new());
+        for symbol in file.symbols() {
+            let Ok(name) = symbol.name() else { continue };
+            if name.starts_with(".__omp_offloading_") {
+                offloaded_files.insert(file_of(name));
+            } else if name.starts_with("__omp_offloading_") {
+                let region = name.split('.').next().unwrap_or(name).trim_end_matches("_debug__");
+                let known =
+                    regions.entry(region.into()).or_insert(HostRegion { address: symbol.address(), outlines: 0 });
+                known.outlines = known.outlines.max(name.matches(".omp_outlined").count());
+            }
+        }
+        let has_parallel =
+            |kernel: &str| regions.get(kernel).filter(|region| region.outlines > 0).map(|region| region.outlines > 1);
+        let images = device_code::images(&file, has_parallel);
+        // A linker may have dropped the symbols that stand for kernels on the host.
+        let kernels: Vec<String> = images.iter().flat_map(|image| image.kernels.keys().cloned()).collect();
+        offloaded_files.extend(kernels.iter().map(|kernel| file_of(kernel)));
+        let is_host_only =
+            |symbol: &str| !offloaded_files.contains(&file_of(symbol)) && kernel_name::region(symbol).is_some();
+        let host_only = regions.into_iter().filter(|(symbol, _)| is_host_only(symbol));
+        Some(Self { host_only: host_only.map(|(symbol, region)| (symbol, region.address)).collect(), images })
+    }
+}

@@ -1,0 +1,57 @@
+//! The program's executable and libraries, where they are still the files that ran.
+
+use super::definitions::Texts;
+use crate::{
+    journal::record,
+    symbols::{debug_info::DebugInfo, kernel_name, offload::OffloadCode},
+    trace::*,
+};
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+pub struct Module {
+    pub path: PathBuf,
+    pub built: SystemTime,
+    /// These are nothing if the file is gone, or is no longer the one that ran.
+    pub debug_info: Option<DebugInfo>,
+    pub code: Option<OffloadCode>,
+}
+
+/// By the journal's ids.
+pub type Modules = BTreeMap<u32, Module>;
+
+impl Module {
+    pub fn open(module: &record::Module, texts: &Texts) -> Self {
+        let path = PathBuf::from(OsStr::from_bytes(texts.bytes(module.path)));
+        let built = SystemTime::UNIX_EPOCH + Duration::from_nanos(module.modified_ns);
+        let is_same = |file: fs::Metadata| file.len() == module.file_bytes && file.modified().ok() == Some(built);
+        let same = fs::metadata(&path).is_ok_and(is_same).then_some(&path);
+        let (debug_info, code) =
+            (same.and_then(|path| DebugInfo::open(path)), same.and_then(|path| OffloadCode::read(path)));
+        Self { path, built, debug_info, code }
+    }
+}
+
+/// Adds what the modules' device code tells of the process and of its kernels.
+pub fn describe_code(modules: &Modules, catalogue: &mut Catalogue) {
+    let images: Vec<_> = modules.values().flat_map(|module| &module.code).flat_map(|code| &code.images).collect();
+    if modules.values().all(|module| module.code.is_some()) && !modules.is_empty() {
+        catalogue.process.setup.targets = Some(images.iter().map(|image| image.target.clone()).collect());
+    }
+    for id in (0..catalogue.kernels.len()).map(KernelId) {
+        let kernel = &catalogue[id];
+        let arch = kernel.code_object.and_then(|code| catalogue[code].agent).map(|agent| &*catalogue[agent].name);
+        let holders = images
+            .iter()
+            .filter_map(|image| Some((image, image.kernels.get(kernel_name::without_suffix(&kernel.symbol))?)));
+        // An image for a family of GPUs has none's name.
+        let best = holders.min_by_key(|(image, _)| image.target.split(':').next() != arch);
+        catalogue.kernels[id.0].compiled = best.map(|(_, compiled)| *compiled);
+    }
+}
