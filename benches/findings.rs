@@ -4,6 +4,10 @@
 use testbed::*;
 
 const ROUNDS: usize = 9;
+/// In the naive solver.
+const SWEEP_LINE: u64 = 10;
+/// A faster copy takes as long as the simulator's own memcpy, which depends on what is in the CPU's caches.
+const SLOW_BYTE_PS: &str = "200";
 
 /// Each kernel changes its first array, as it does on a GPU.
 fn job(node: &Node, command: &[&str]) -> Job {
@@ -16,12 +20,14 @@ fn case_ns(job: Job, options: Option<&[&str]>) -> (f64, Run) {
     (run.stdout.trim().parse().expect("the program prints a time"), run)
 }
 
-fn predicted_ns(run: &Run) -> f64 {
+/// By the findings at the line that the fix is for.
+fn predicted_ns(run: &Run, line: u64) -> f64 {
     let report = run.report();
     report["findings"]
         .as_array()
         .expect("it has findings")
         .iter()
+        .filter(|finding| finding["line"] == line)
         .filter_map(|finding| finding["saving_ns"].as_f64())
         .sum()
 }
@@ -42,11 +48,13 @@ fn savings(node: &Node) {
     for (program, case) in cases.map(|case| (&data, case)).into_iter().chain([(&kernels, "launches")]) {
         let job = |version| {
             job(node, &[program.name(), case, version, "100"])
+                .env("KFDSIM_BYTE_PS", SLOW_BYTE_PS)
                 .env("KFDSIM_KERNEL_NS", if case == "launches" { "100" } else { "50000" })
         };
 
         let elapsed = |is_fixed| case_ns(job(if is_fixed { "fixed" } else { "faulty" }), None).0;
-        compare(case, elapsed, || predicted_ns(&case_ns(job("faulty"), Some(&["--check-data"])).1));
+        let options: &[&str] = if ["duplicate", "round_trip"].contains(&case) { &["--check-data"] } else { &[] };
+        compare(case, elapsed, || predicted_ns(&case_ns(job("faulty"), Some(options)).1, program.line(case)));
     }
     let solvers =
         ["naive", "tuned"].map(|name| Program::offload_for(node, &format!("examples/jacobi_{name}.c"), &["-g", "-lm"]));
@@ -60,7 +68,9 @@ fn savings(node: &Node) {
         job.without_ledger(None).succeeded();
         start.elapsed().as_nanos() as f64
     };
-    compare("jacobi", elapsed, || predicted_ns(&job(false).without_ledger(Some(&["--check-data"])).succeeded()));
+    compare("jacobi", elapsed, || {
+        predicted_ns(&job(false).without_ledger(Some(&["--check-data"])).succeeded(), SWEEP_LINE)
+    });
 }
 
 fn checking(node: &Node) {

@@ -119,7 +119,8 @@ static void address_taken(double *a, double *b, int by_routine) {
   if (by_routine) {
 #pragma omp target data map(to : b[0 : 8 * N])
     given = omp_get_mapped_ptr(b + 5, omp_get_default_device());
-  } else {
+  }
+  if (!by_routine) {
 #pragma omp target data map(to : b[0 : 8 * N])
 #pragma omp target data use_device_ptr(b)
     given = b;

@@ -14,5 +14,5 @@ int main(int argc, char **argv) {
 #pragma omp target teams distribute parallel for map(tofrom : a) device(device) if (target : strcmp(how, "if") != 0)
     for (int i = 0; i < N; i++) a[i] += 1;
   }
-  return 0;
+  return device < 0;
 }

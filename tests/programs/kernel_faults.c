@@ -147,7 +147,8 @@ static void lds(double *a, int fixed) {
         for (int i = 0; i < COLUMNS; i++) tile[(int)a[i]] = i;
         a[0] = tile[(int)a[0]];
       }
-    } else {
+    }
+    if (!fixed) {
       /* site: lds */
 #pragma omp target teams num_teams(ROWS) thread_limit(256)
       {

@@ -107,6 +107,8 @@ pub struct Account {
     pub largest: u64,
     /// A duplicate undid what a kernel had changed.
     pub is_reset: bool,
+    /// It came back with other bytes than it was sent.
+    pub was_written: bool,
     faults: BTreeMap<Fault, Sum>,
 }
 

@@ -67,7 +67,9 @@ impl Contents {
     pub fn bring_back(&mut self, step: &DataStep, source: Source, accounts: &mut Accounts) {
         let (Some(mut charge), copy) = (Charge::of(step), &step.operation) else { return };
         let range = range(&mut self.ranges, (step.gpu, copy.destination, copy.bytes), &charge, accounts);
-        accounts.of(&charge).returned += charge.sum;
+        let account = accounts.of(&charge);
+        account.returned += charge.sum;
+        account.was_written |= copy.contents.is_some() && copy.contents != range.sent;
         charge.fault = match copy.contents {
             Some(_) if range.returned.is_none() && range.sent == copy.contents => Some(Fault::Unchanged),
             // Unlike a `target update`, the end of a mapping copies whether the host needs it or not.

@@ -114,3 +114,25 @@ fn ranks_share_a_finding_whose_saving_is_not_their_sum() {
     let [finding] = summarizer.summary.findings.ranked()[..] else { panic!() };
     assert_eq!((finding.processes, finding.count, finding.saving_ns), (3, 9, Some(9 * MS)));
 }
+
+#[test]
+fn one_copy_back_unchanged_counts_beside_one_that_changed() {
+    let run = |other: u64| {
+        let mut program = Program::default();
+        for (line, operation, bytes, hash) in [
+            (1, ToDevice, LARGE, 7),
+            (2, ToDevice, LARGE / 2, 8),
+            (3, FromDevice, LARGE, 7),
+            (4, FromDevice, LARGE / 2, other),
+        ] {
+            let last = program.kernel(MS).data(line, operation, bytes).script.events.last_mut();
+            let Some(Event { detail: Detail::Range(Range { kind: RangeKind::DataOp(copy), .. }), .. }) = last else {
+                panic!()
+            };
+            copy.contents = Some(hash);
+        }
+        program.script.catalogue.process.setup.checks_data = true;
+        program.findings()
+    };
+    assert_eq!((run(8), run(9)), (vec![], vec![(Kind::RoundTrip, 3, 1)]));
+}

@@ -14,7 +14,7 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     let (teams, threads) = (counted(shape.resources.teams(), "team"), shape.resources.workgroup);
     let message = if is_one_thread_a_team(&shape) {
         format!(
-            "This kernel has {teams} of {threads} threads, but no `parallel`, so one thread of each works. Use `teams distribute parallel for`."
+            "This kernel has {teams} of {threads} threads, but no `parallel`, so one thread of each works. Use `teams distribute parallel for`, also in place of a `teams loop` that calls a function."
         )
     } else if shape.mode() == Some(Mode::Generic) && shape.resources.teams() > 1 {
         format!(

@@ -38,6 +38,8 @@ struct Variable<'a> {
     catalogue: &'a Catalogue,
     subject: Subject,
     account: &'a Account,
+    /// Whether any variable came back changed.
+    kernels_write: bool,
 }
 
 /// One kernel at one place.
@@ -75,11 +77,9 @@ pub fn apply(evidence: &Evidence) -> Vec<Finding> {
 
 impl<'a> Evidence<'a> {
     fn variables(&self) -> impl Iterator<Item = Variable<'a>> {
-        self.advisor.data.0.iter().map(|(subject, account)| Variable {
-            catalogue: self.catalogue,
-            subject: *subject,
-            account,
-        })
+        let (catalogue, accounts) = (self.catalogue, &self.advisor.data.0);
+        let kernels_write = accounts.values().any(|account| account.was_written);
+        accounts.iter().map(move |(subject, account)| Variable { catalogue, subject: *subject, account, kernels_write })
     }
 
     /// Those that the program's author can change. Beside constructs, a kernel that is in none is a library's.
@@ -128,6 +128,10 @@ impl Variable<'_> {
     /// The usual way to stop mapping it again and again.
     fn map_once(&self) -> &'static str {
         match self.site().construct {
+            // A target region copies what is mapped already only if it is told to.
+            Construct::Target if self.account.allocations == 0 && self.written().is_some() => {
+                "Map it once, in a `target data` region around the loop and with no `always` here"
+            }
             Construct::Target => "Map it once, in a `target data` region around the loop",
             _ => "Map it once, outside the loop",
         }

@@ -19,10 +19,10 @@ pub fn sent_back(variable: &Variable) -> Option<Finding> {
     Some(variable.finding(Kind::RoundTrip, sum, message))
 }
 
-/// What a kernel changes only at times must still come back.
+/// What a kernel changes only at times must still come back. One copy says little where no kernel changed anything.
 pub fn unchanged(variable: &Variable) -> Option<Finding> {
     let sum = Some(variable.account.sum(&[Fault::Unchanged]))
-        .filter(|sum| sum.count > 0 && sum.count == variable.account.returned.count)?;
+        .filter(|sum| sum.count > u64::from(!variable.kernels_write) && sum.count == variable.account.returned.count)?;
     let advice = if variable.is_updated() {
         "drop this update"
     } else {
