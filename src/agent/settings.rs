@@ -1,6 +1,6 @@
 //! Journals how the process was set up: its executable, what is recorded, and the variables that affect offload.
 
-use super::session::Session;
+use super::{session::Session, sites};
 use crate::journal::record;
 use std::os::unix::ffi::OsStrExt;
 
@@ -34,6 +34,13 @@ pub fn define(session: &Session) {
         unused: 0,
     });
     sites.define_executable(journal);
+}
+
+/// `address` is in a runtime library.
+pub fn define_runtime(session: &Session, address: u64) {
+    if let Some(name) = sites::find_module(address).as_ref().and_then(|(path, _)| path.file_name()) {
+        session.journal.define(&record::Runtime { name: session.journal.define_text(name.as_bytes()), unused: 0 });
+    }
 }
 
 #[cfg(test)]

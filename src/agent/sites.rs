@@ -41,7 +41,7 @@ pub struct Sites {
 }
 
 /// The path and the load bias of the loaded object that holds `address`.
-fn find_module(address: u64) -> Option<(PathBuf, u64)> {
+pub fn find_module(address: u64) -> Option<(PathBuf, u64)> {
     type Search = (u64, Option<(PathBuf, u64)>);
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _size: usize, search: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and the `Search` below.

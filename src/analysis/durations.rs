@@ -12,11 +12,27 @@ pub struct Durations {
 
 impl Default for Durations {
     fn default() -> Self {
-        Self { histogram: Histogram::new(2).expect("two digits are allowed"), min: u64::MAX, max: 0 }
+        Self { histogram: Self::histogram(), min: u64::MAX, max: 0 }
     }
 }
 
 impl Durations {
+    pub fn histogram() -> Histogram<u64> {
+        Histogram::new(2).expect("two digits are allowed")
+    }
+
+    /// Each duration that was seen and how often, in ascending order.
+    pub fn recorded_in(histogram: &Histogram<u64>) -> Vec<(u64, u64)> {
+        histogram
+            .iter_recorded()
+            .map(|step| (histogram.median_equivalent(step.value_iterated_to()), step.count_at_value()))
+            .collect()
+    }
+
+    pub fn recorded(&self) -> Vec<(u64, u64)> {
+        Self::recorded_in(&self.histogram)
+    }
+
     pub fn add(&mut self, ns: u64) {
         // This fails only for a value that no clock gives.
         if self.histogram.record(ns).is_err() {

@@ -1,7 +1,10 @@
 //! Folds over traces, with state that does not grow with the number of events. Nothing here reads or writes.
 
+pub mod compare;
 mod durations;
 pub mod findings;
+pub mod measurement;
+pub mod measurer;
 pub mod path;
 mod peaks;
 pub mod resources;

@@ -8,6 +8,8 @@ use crate::{
     trace::*,
 };
 
+use serde_json::{Value, json};
+
 named_enum! {
     /// What keeps further waves off a SIMD.
     Limit {
@@ -66,6 +68,25 @@ impl Resources {
             occupancy: None,
         };
         Self { occupancy: resources.occupancy(&catalogue[launch.agent].name), ..resources }
+    }
+
+    /// Under the names of the JSON report.
+    pub fn described(&self) -> [(&'static str, Value); 12] {
+        let Self { grid, workgroup, lds_bytes, scratch_bytes, registers, compiled, occupancy } = self;
+        [
+            ("grid", json!(grid)),
+            ("workgroup", json!(workgroup)),
+            ("vgprs", json!(registers.map(|registers| registers.vgpr))),
+            ("accum_vgprs", json!(registers.map(|registers| registers.accum_vgpr))),
+            ("sgprs", json!(registers.map(|registers| registers.sgpr))),
+            ("vgpr_spills", json!(compiled.map(|compiled| compiled.vgpr_spills))),
+            ("sgpr_spills", json!(compiled.map(|compiled| compiled.sgpr_spills))),
+            ("lds_bytes", json!(lds_bytes)),
+            ("scratch_bytes", json!(scratch_bytes)),
+            ("mode", json!(compiled.and_then(|compiled| compiled.mode))),
+            ("occupancy", json!(occupancy.map(|occupancy| occupancy.waves))),
+            ("occupancy_limit", json!(occupancy.map(|occupancy| occupancy.limit.name()))),
+        ]
     }
 
     pub fn teams(&self) -> u64 {

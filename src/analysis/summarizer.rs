@@ -62,8 +62,7 @@ fn occupy(unions: &mut FxHashMap<AgentId, Union>, agent: AgentId, event: &Event)
 impl ProcessState {
     fn call(&mut self, site: &Site, origin: Origin, call: &Call) {
         let costs = self.costs.entry(origin).or_default();
-        // The end of a `target data` region belongs to the call that began it.
-        costs.calls += u64::from(site.construct != Construct::Data || call.phase != Phase::Exit);
+        costs.calls += u64::from(call.begins(site));
         costs.host_calls += u64::from(call.phase == Phase::OnHost);
         costs.host_ns = costs.host_ns.saturating_add(call.host_ns);
     }

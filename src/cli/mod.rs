@@ -1,7 +1,11 @@
 //! The command line. Each subcommand has a thin file.
 
+mod bench;
+mod compare;
 mod convert;
 mod fail_on;
+mod history;
+mod judging;
 mod output;
 mod record;
 mod report;
@@ -9,17 +13,23 @@ mod switch;
 mod tracing;
 mod unsupported;
 
-use crate::render::table::printable;
+use crate::{formats::draft, render::table::printable};
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-use std::{fmt::Display, io::Write, process::ExitCode};
+use std::{
+    fmt::Display,
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 const EXAMPLES: &str = "Examples:
   hsaprof -- ./app                     profile a program, print a summary and write a database
   hsaprof -d out -o run -- ./app       the same, into out/run_results.db
   hsaprof report out --format json     the summary again, from the files
   hsaprof -s -f csv -- ./app           as rocprofv3 would: trace everything, and write CSV
-  hsaprof convert -i out -f pftrace    a timeline for Perfetto";
+  hsaprof convert -i out -f pftrace    a timeline for Perfetto
+  hsaprof bench --baseline b.json -- ./app   exit with 1 if it got slower";
 
 /// Profile OpenMP offload programs on AMD GPUs, down to the source line
 #[derive(Parser)]
@@ -43,6 +53,12 @@ enum Subcommands {
     Report(report::Args),
     /// Write recorded traces in other formats
     Convert(convert::Args),
+    /// Time a command over several runs, and compare it with a baseline
+    Bench(bench::Args),
+    /// Compare two results or traces, and exit with 1 on a regression
+    Compare(compare::Args),
+    /// Show each construct's trend over a history of results
+    History(history::Args),
 }
 
 /// Runs the command line of this process.
@@ -52,6 +68,9 @@ pub fn main() -> ExitCode {
         Subcommands::Record(args) => record::run(args),
         Subcommands::Report(args) => report::run(args),
         Subcommands::Convert(args) => convert::run(args),
+        Subcommands::Bench(args) => bench::run(args),
+        Subcommands::Compare(args) => compare::run(args),
+        Subcommands::History(args) => history::run(args),
     };
     outcome.unwrap_or_else(|error| fail(&error))
 }
@@ -76,6 +95,24 @@ fn to_stdout(text: &str) -> anyhow::Result<()> {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to stdout"),
     }
+}
+
+fn write_report(output: Option<&Path>, text: &str) -> anyhow::Result<()> {
+    output.map_or_else(|| to_stdout(text), |path| draft::write(path, text).map(drop))
+}
+
+/// Refuses to write a report over a file that it is made from.
+fn spare_inputs<'a>(output: Option<&Path>, inputs: impl IntoIterator<Item = &'a PathBuf>) -> anyhow::Result<()> {
+    let Some(output) = output else { return Ok(()) };
+    let real = output.canonicalize().ok();
+    let is_input =
+        inputs.into_iter().any(|input| input == output || (real.is_some() && input.canonicalize().ok() == real));
+    anyhow::ensure!(
+        !is_input,
+        "{} is an input, and would be overwritten. Choose another file with -o",
+        output.display()
+    );
+    Ok(())
 }
 
 #[cfg(test)]

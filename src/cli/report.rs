@@ -1,16 +1,15 @@
 //! `hsaprof report`
 
-use super::{fail_on::FailOn, to_stdout};
+use super::{fail_on::FailOn, spare_inputs, write_report};
 use crate::{
-    formats::draft,
     pipeline::{self, View, inputs},
     render::{json, text},
 };
-use anyhow::{Result, ensure};
-use std::{fs, path::PathBuf, process::ExitCode};
+use anyhow::Result;
+use std::{path::PathBuf, process::ExitCode};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Text,
     Json,
 }
@@ -38,21 +37,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let inputs = inputs::find(&args.paths)?;
-    if let Some(output) = args.output.as_ref().and_then(|output| fs::canonicalize(output).ok()) {
-        let is_input = inputs
-            .iter()
-            .flat_map(|input| &input.0)
-            .any(|file| fs::canonicalize(file).is_ok_and(|file| file == output));
-        ensure!(!is_input, "{} is an input, and would be overwritten. Choose another file with -o", output.display());
-    }
+    spare_inputs(args.output.as_deref(), inputs.iter().flat_map(|input| &input.0))?;
     let summary = pipeline::summarize(&inputs, &View::default())?;
     let report = match args.format {
         Format::Text => text::render(&summary, args.top),
         Format::Json => json::render(&summary),
     };
-    match args.output {
-        Some(path) => _ = draft::write(&path, &report)?,
-        None => to_stdout(&report)?,
-    }
+    write_report(args.output.as_deref(), &report)?;
     Ok(ExitCode::from(u8::from(args.fail_on.fails(&summary)?)))
 }

@@ -1,6 +1,7 @@
 //! One module for each file format. Readers are sources of traces, and writers are sinks.
 
 mod agent_properties;
+pub mod baseline;
 pub mod csv;
 pub mod draft;
 mod import;

@@ -117,6 +117,8 @@ records! {
     17 => Partial { unused: u64, }
     /// How many devices OpenMP had, when a target region ran on the host.
     18 => OpenMpDevices { count: u32, unused: u32, }
+    /// The file name of a runtime library.
+    19 => Runtime { name: TextId, unused: u32, }
 }
 
 // Events. Each starts with its time. Ranges and GPU operations share one series of ids, and `parent` is a range.

@@ -6,11 +6,15 @@ use std::{
     os::unix::process::{CommandExt, ExitStatusExt},
     process::{Command, ExitCode, ExitStatus},
     ptr::null_mut,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 const PASSED_ON: [i32; 6] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
 
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
 /// Rust's runtime changes SIGPIPE before `main`, and the command must inherit it as it was.
@@ -45,13 +49,16 @@ fn set_of(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
 pub fn run(mut command: Command) -> Result<ExitStatus> {
     let awaited = set_of(PASSED_ON.into_iter().chain([libc::SIGCHLD]));
     let pipe = if PIPE_WAS_IGNORED.load(Ordering::Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL };
+    // Every command gets the signals as hsaprof got them.
+    static INHERITED: OnceLock<(libc::sigset_t, libc::sighandler_t, libc::sighandler_t)> = OnceLock::new();
     // SAFETY: these calls change only this process's signals, and the child's are safe between `fork` and `exec`.
     unsafe {
         let mut mask = set_of([]);
         libc::pthread_sigmask(libc::SIG_BLOCK, &awaited, &mut mask);
         // An ignored SIGCHLD would throw the command's status away. SIGXFSZ would kill us in place of an error.
-        let (child, too_large) =
-            (libc::signal(libc::SIGCHLD, libc::SIG_DFL), libc::signal(libc::SIGXFSZ, libc::SIG_IGN));
+        let (mask, child, too_large) = *INHERITED.get_or_init(|| {
+            (mask, libc::signal(libc::SIGCHLD, libc::SIG_DFL), libc::signal(libc::SIGXFSZ, libc::SIG_IGN))
+        });
         command.pre_exec(move || {
             for (signal, action) in [(libc::SIGPIPE, pipe), (libc::SIGCHLD, child), (libc::SIGXFSZ, too_large)] {
                 libc::signal(signal, action);
@@ -70,6 +77,10 @@ pub fn run(mut command: Command) -> Result<ExitStatus> {
         unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
             let signal = libc::sigwaitinfo(&awaited, &mut info);
+            INTERRUPTED.fetch_or(
+                [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].contains(&signal),
+                Ordering::Relaxed,
+            );
             // What the terminal sends reaches the command by itself, as does what the command sends to its group.
             if PASSED_ON.contains(&signal) && info.si_code <= 0 && info.si_pid() != child.id() as i32 {
                 libc::kill(child.id() as i32, signal);
@@ -83,6 +94,11 @@ pub fn run(mut command: Command) -> Result<ExitStatus> {
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &interrupt, null_mut());
     }
     Ok(status)
+}
+
+/// Whether a signal asked for the end while a command ran, which that may have handled.
+pub fn was_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
 }
 
 fn explain(error: io::Error) -> anyhow::Error {

@@ -1,7 +1,7 @@
 //! Finds the traces that the user's paths hold, and opens each by its contents.
 
 use crate::{
-    formats::{csv, json, rocpd},
+    formats::{baseline, csv, json, rocpd},
     journal,
     trace::{Source, from_journal::JournalTrace},
 };
@@ -100,6 +100,11 @@ impl Input {
         .find(|(magic, _)| start.starts_with(magic))
         {
             bail!("cannot read {}: it is {kind}", path.display())
+        } else if baseline::is_baseline(path) {
+            bail!(
+                "cannot read {}: it is a result of `hsaprof bench`, which has no events. Use `hsaprof compare`",
+                path.display()
+            )
         } else if first_letter == Some(&b'{') {
             Box::new(json::read(path)?)
         } else {

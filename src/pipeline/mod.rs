@@ -1,6 +1,8 @@
 //! Opens any input, runs the folds, and feeds the sinks.
 
 pub mod inputs;
+pub mod repeat;
+pub mod sides;
 
 use crate::{
     analysis::{Summarizer, Summary},

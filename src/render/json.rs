@@ -2,11 +2,7 @@
 
 use super::text;
 use crate::{
-    analysis::{
-        findings::{Finding, Place},
-        resources::Resources,
-        *,
-    },
+    analysis::{findings::Finding, *},
     symbols::kernel_name,
     trace::*,
 };
@@ -19,7 +15,10 @@ pub fn render(summary: &Summary) -> String {
     let kernels = activities.iter().filter_map(|(kind, activity)| match kind {
         ActivityKind::Kernel(symbol) => {
             let kernel = join(json!({ "name": kernel_name::readable(symbol), "symbol": symbol }), times(activity));
-            Some(join(kernel, json!({ "resources": activity.resources.as_ref().map(resources) })))
+            Some(join(
+                kernel,
+                json!({ "resources": activity.resources.map(|resources| Value::from_iter(resources.described())) }),
+            ))
         }
         ActivityKind::Transfer(_) => None,
     });
@@ -53,7 +52,7 @@ pub fn render(summary: &Summary) -> String {
 }
 
 /// The keys of both objects.
-fn join(mut first: Value, second: Value) -> Value {
+pub fn join(mut first: Value, second: Value) -> Value {
     if let (Value::Object(first), Value::Object(second)) = (&mut first, second) {
         first.extend(second);
     }
@@ -90,30 +89,17 @@ fn device(DeviceUse { process, agent, busy_ns, kernel_busy_ns, peak_bytes, peak_
     })
 }
 
-fn resources(resources: &Resources) -> Value {
-    let Resources { grid, workgroup, lds_bytes, scratch_bytes, registers, compiled, occupancy } = resources;
-    json!({
-        "grid": grid,
-        "workgroup": workgroup,
-        "vgprs": registers.map(|registers| registers.vgpr),
-        "accum_vgprs": registers.map(|registers| registers.accum_vgpr),
-        "sgprs": registers.map(|registers| registers.sgpr),
-        "vgpr_spills": compiled.map(|compiled| compiled.vgpr_spills),
-        "sgpr_spills": compiled.map(|compiled| compiled.sgpr_spills),
-        "lds_bytes": lds_bytes,
-        "scratch_bytes": scratch_bytes,
-        "mode": compiled.and_then(|compiled| compiled.mode),
-        "occupancy": occupancy.map(|occupancy| occupancy.waves),
-        "occupancy_limit": occupancy.map(|occupancy| occupancy.limit.name()),
-    })
-}
-
 fn source(site: Option<&Site>) -> Value {
     json!({
         "file": site.map(|site| &site.file),
         "line": site.map(|site| site.line),
         "function": site.map(|site| &site.function),
     })
+}
+
+pub fn place(place: &Place) -> Value {
+    let kernel = if let Place::Kernel(symbol) = place { Some(kernel_name::display_name(symbol)) } else { None };
+    join(source(place.site()), json!({ "construct": place.site().map(|site| site.construct.name()), "kernel": kernel }))
 }
 
 fn variable(variable: &VariableUse) -> Value {

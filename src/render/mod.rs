@@ -1,7 +1,9 @@
 //! A summary, for people and for programs.
 
+pub mod comparison;
 mod findings;
 pub mod json;
+pub mod measurement;
 pub mod statistics;
 pub mod table;
 pub mod text;

@@ -5,7 +5,7 @@ use super::{
     kernel_name,
 };
 use crate::sys::os;
-use object::{Object, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
@@ -14,6 +14,7 @@ use std::{
 #[derive(Default)]
 pub struct OffloadCode {
     pub images: Vec<Image>,
+    pub compilers: Vec<String>,
     /// The target regions of files that were compiled for no device: each one's symbol, and an address in its code.
     pub host_only: Vec<(String, u64)>,
 }
@@ -29,6 +30,16 @@ struct HostRegion {
 /// The two numbers that name a region's source file.
 fn file_of(symbol: &str) -> Vec<&str> {
     symbol.trim_start_matches('.').split('_').skip(4).take(2).collect()
+}
+
+/// Every program has start-up files that GCC made, so that counts only where there is no other.
+fn compilers(file: &Elf) -> Vec<String> {
+    let comments = String::from_utf8_lossy(
+        file.section_by_name(".comment").and_then(|section| section.data().ok()).unwrap_or_default(),
+    );
+    let names = comments.split('\0').filter(|name| !(name.is_empty() || name.starts_with("Linker"))).map(String::from);
+    let (gcc, others): (Vec<_>, Vec<_>) = names.partition(|name| name.starts_with("GCC"));
+    if others.is_empty() { gcc } else { others }
 }
 
 impl OffloadCode {
@@ -57,6 +68,10 @@ impl OffloadCode {
         let is_host_only =
             |symbol: &str| !offloaded_files.contains(&file_of(symbol)) && kernel_name::region(symbol).is_some();
         let host_only = regions.into_iter().filter(|(symbol, _)| is_host_only(symbol));
-        Some(Self { host_only: host_only.map(|(symbol, region)| (symbol, region.address)).collect(), images })
+        Some(Self {
+            host_only: host_only.map(|(symbol, region)| (symbol, region.address)).collect(),
+            compilers: compilers(&file),
+            images,
+        })
     }
 }

@@ -40,6 +40,19 @@ pub fn directive(lines: &[String]) -> Option<String> {
     (words.first() == Some(&"target")).then(|| words.join(" "))
 }
 
+/// Up to three lines under the directive that starts these lines, without white space or comments.
+pub fn body(lines: &[String]) -> String {
+    let is_continued = |line: &&String| line.trim_end().ends_with(['\\', '&']);
+    let packed = lines.iter().skip_while(is_continued).skip(1).map(|line| line.split_whitespace().collect::<String>());
+    let is_code = |line: &String| {
+        !(["//", "/*", "!"].iter().any(|start| line.starts_with(start)) || line.trim_matches(['{', '}']).is_empty())
+    };
+    // What follows the end of a short statement is not its body.
+    let mut is_over = false;
+    let until_first_statement = |line: &String| !std::mem::replace(&mut is_over, line.ends_with(';'));
+    packed.take(50).filter(is_code).take_while(until_first_statement).take(3).collect()
+}
+
 /// Whether a directive has `if(0)` or the like.
 pub fn is_never_offloaded(directive: &str) -> bool {
     let packed = directive.replace(' ', "").replace("if(target:", "if(");

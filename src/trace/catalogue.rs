@@ -96,6 +96,10 @@ pub struct Setup {
     pub environment: BTreeMap<String, String>,
     /// What its device code was compiled for, such as `gfx90a`.
     pub targets: Option<BTreeSet<String>>,
+    /// As its binaries name them.
+    pub compilers: BTreeSet<String>,
+    /// The file names of ROCr and libomptarget, which have their versions.
+    pub runtimes: BTreeSet<String>,
     /// How many devices OpenMP had, when a target region ran on the host.
     pub openmp_devices: Option<u32>,
     pub traces_kernels: Option<bool>,

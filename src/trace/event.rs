@@ -1,6 +1,6 @@
 //! What happened. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
-use super::{AgentId, Catalogue, KernelId, Label, SiteId, VariableId, named_enum};
+use super::{AgentId, Catalogue, Construct, KernelId, Label, Site, SiteId, VariableId, named_enum};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -61,6 +61,13 @@ pub struct Call {
     pub is_announced: bool,
     /// Of a target region's loop, where the compiler tells.
     pub trip_count: Option<u64>,
+}
+
+impl Call {
+    /// The end of a `target data` region belongs to the call that began it.
+    pub fn begins(&self, site: &Site) -> bool {
+        site.construct != Construct::Data || self.phase != Phase::Exit
+    }
 }
 
 named_enum! {

@@ -1,6 +1,6 @@
 //! A construct's place in the source.
 
-use super::{Named, named_enum};
+use super::{Catalogue, KernelId, Named, Origin, named_enum};
 use crate::symbols::kernel_name;
 use std::path::Path;
 
@@ -30,6 +30,8 @@ pub struct Site {
     pub variables: Vec<String>,
     /// Of the directive's words, where the source was readable.
     pub directive_hash: Option<u64>,
+    /// Of the first lines under it.
+    pub body_hash: Option<u64>,
     /// It was compiled for no device, so it never calls the runtime and has no events.
     pub is_host_only: bool,
 }
@@ -38,7 +40,8 @@ impl Site {
     /// All that a kernel's symbol tells of its target region, if it has one.
     pub fn of_kernel(symbol: &str) -> Option<Self> {
         let kernel_name::Region { function, line } = kernel_name::region(symbol)?;
-        let (file, column, address, teams, nowait, variables, directive_hash, is_host_only) = Default::default();
+        let (file, column, address, teams, nowait, variables, directive_hash, body_hash, is_host_only) =
+            Default::default();
         let (function, construct, kernel_symbol) =
             (Some(function), Construct::Target, Some(kernel_name::without_suffix(symbol).into()));
         Some(Self {
@@ -53,6 +56,7 @@ impl Site {
             kernel_symbol,
             variables,
             directive_hash,
+            body_hash,
             is_host_only,
         })
     }
@@ -69,5 +73,38 @@ impl Site {
     pub fn directive(&self) -> String {
         [self.construct.name(), if self.teams { " teams" } else { "" }, if self.nowait { " nowait" } else { "" }]
             .concat()
+    }
+}
+
+/// Where work is, in terms that need no catalogue.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Site(Site),
+    /// By its symbol.
+    Kernel(String),
+    Outside,
+}
+
+impl Place {
+    /// A kernel outside any construct may still name one by its symbol.
+    pub fn of(catalogue: &Catalogue, origin: Origin, kernel: Option<KernelId>) -> Self {
+        let symbol = kernel.map(|kernel| kernel_name::without_suffix(&catalogue[kernel].symbol));
+        match (origin, symbol) {
+            (Origin::Site(site), _) => Self::Site(catalogue[site].clone()),
+            (_, Some(symbol)) => Site::of_kernel(symbol).map_or_else(|| Self::Kernel(symbol.into()), Self::Site),
+            (_, None) => Self::Outside,
+        }
+    }
+
+    pub fn site(&self) -> Option<&Site> {
+        if let Self::Site(site) = self { Some(site) } else { None }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Site(site) => site.place(),
+            Self::Kernel(symbol) => kernel_name::truncated(symbol),
+            Self::Outside => "(outside any construct)".into(),
+        }
     }
 }

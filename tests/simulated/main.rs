@@ -13,5 +13,6 @@ mod openmp;
 mod options;
 mod outputs;
 mod plain_hsa;
+mod regressions;
 mod sources;
 mod truth;

@@ -73,6 +73,7 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
                 return false;
             }
         };
+        super::settings::define_runtime(thread.session, root as u64);
         let runtime = Runtime {
             devices: devices::Devices::discover(&thread.session.journal),
             signals: signals::Signals::new(tables.is_newer_than_known()),

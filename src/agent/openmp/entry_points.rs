@@ -122,6 +122,7 @@ impl Entry {
     }
 
     unsafe fn register(self) -> u64 {
+        enter(|thread| crate::agent::settings::define_runtime(thread.session, self.next.as_ptr() as u64));
         // SAFETY: see `Entry`.
         construct::startup(range::START_RUNTIME, || unsafe { self.forward() })
     }

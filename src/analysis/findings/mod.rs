@@ -12,7 +12,7 @@ mod rules;
 pub use blind::blind_spot;
 
 use super::path::{Cost, Step};
-use crate::{symbols::kernel_name, trace::*, units};
+use crate::{trace::*, units};
 use std::{cmp::Reverse, collections::BTreeMap};
 
 named_enum! {
@@ -35,15 +35,6 @@ named_enum! {
     }
 }
 
-/// Where a finding is.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
-    Site(Site),
-    /// By its symbol.
-    Kernel(String),
-    Outside,
-}
-
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub kind: Kind,
@@ -64,29 +55,6 @@ pub struct Finding {
     is_at_most: bool,
     /// It is reported whatever time it took.
     is_certain: bool,
-}
-
-impl Place {
-    fn of(catalogue: &Catalogue, origin: Origin, kernel: Option<KernelId>) -> Self {
-        let symbol = kernel.map(|kernel| kernel_name::without_suffix(&catalogue[kernel].symbol));
-        match (origin, symbol) {
-            (Origin::Site(site), _) => Self::Site(catalogue[site].clone()),
-            (_, Some(symbol)) => Site::of_kernel(symbol).map_or_else(|| Self::Kernel(symbol.into()), Self::Site),
-            (_, None) => Self::Outside,
-        }
-    }
-
-    pub fn site(&self) -> Option<&Site> {
-        if let Self::Site(site) = self { Some(site) } else { None }
-    }
-
-    pub fn name(&self) -> String {
-        match self {
-            Self::Site(site) => site.place(),
-            Self::Kernel(symbol) => kernel_name::truncated(symbol),
-            Self::Outside => "(outside any construct)".into(),
-        }
-    }
 }
 
 impl Finding {

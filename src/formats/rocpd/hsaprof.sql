@@ -35,6 +35,7 @@ CREATE TABLE hsaprof_site (
     kernel_symbol TEXT,
     variables TEXT NOT NULL, -- a JSON list
     directive_hash INTEGER,
+    body_hash INTEGER,
     host_only INTEGER -- it was compiled for no device
 );
 

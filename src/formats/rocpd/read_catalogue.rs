@@ -175,6 +175,7 @@ fn site(row: &Row) -> Result<Site> {
         kernel_symbol: row.get("kernel_symbol")?,
         variables: json(row, "variables")?.unwrap_or_default(),
         directive_hash: unsigned(row, "directive_hash")?,
+        body_hash: unsigned(row, "body_hash")?,
         is_host_only: or_default(row, "host_only")?,
     })
 }

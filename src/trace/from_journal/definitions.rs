@@ -105,6 +105,9 @@ impl Reader {
             }
             record::Note::KIND => catalogue.note(texts.get(raw.read::<record::Note>().text)),
             record::Settings::KIND => self.settings(raw.read()),
+            record::Runtime::KIND => {
+                _ = catalogue.process.setup.runtimes.insert(texts.get(raw.read::<record::Runtime>().name))
+            }
             record::Partial::KIND => catalogue.process.setup.is_partial = true,
             record::OpenMpDevices::KIND => {
                 let (count, least) =

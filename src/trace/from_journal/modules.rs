@@ -44,6 +44,11 @@ pub fn describe_code(modules: &Modules, catalogue: &mut Catalogue) {
     if modules.values().all(|module| module.code.is_some()) && !modules.is_empty() {
         catalogue.process.setup.targets = Some(images.iter().map(|image| image.target.clone()).collect());
     }
+    let with_device_code = modules
+        .values()
+        .flat_map(|module| &module.code)
+        .filter(|code| !(code.images.is_empty() && code.host_only.is_empty()));
+    catalogue.process.setup.compilers = with_device_code.flat_map(|code| code.compilers.clone()).collect();
     for id in (0..catalogue.kernels.len()).map(KernelId) {
         let kernel = &catalogue[id];
         let arch = kernel.code_object.and_then(|code| catalogue[code].agent).map(|agent| &*catalogue[agent].name);

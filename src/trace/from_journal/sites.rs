@@ -163,6 +163,7 @@ impl Resolver<'_> {
 
         let lines = file.as_ref().zip(line).and_then(|(file, line)| self.sources.lines_from(file, line, built));
         let directive = lines.and_then(source::directive);
+        let body = lines.filter(|_| directive.is_some()).map(source::body);
         let says = |start: &str| directive.as_ref().is_some_and(|directive| directive.starts_with(start));
         let construct = match kind(raw.site.construct).0 {
             Construct::EnterData | Construct::ExitData if says("target data") => Construct::Data,
@@ -189,6 +190,7 @@ impl Resolver<'_> {
             kernel_symbol,
             variables,
             directive_hash: directive.as_ref().map(|directive| xxhash_rust::xxh3::xxh3_64(directive.as_bytes())),
+            body_hash: body.map(|body| xxhash_rust::xxh3::xxh3_64(body.as_bytes())),
             is_host_only: false,
         }
     }

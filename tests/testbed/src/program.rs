@@ -6,6 +6,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     process::Command,
+    sync::Mutex,
 };
 
 pub struct Program {
@@ -35,7 +36,22 @@ impl Program {
         )
     }
 
-    /// The same for any node, with amdclang++ where the GPUs are real.
+    /// A copy of the source with some texts replaced, in a folder of this name, built with `-g`.
+    pub fn edited(source: &str, folder: &str, edits: &[(&str, &str)]) -> Self {
+        static WRITING: Mutex<()> = Mutex::new(());
+        let original = fs::read_to_string(crate::repository(source)).expect("the source is readable");
+        let text = edits.iter().fold(original, |text, (old, new)| text.replacen(old, new, 1));
+        let folder = crate::target_folder().join("editions").join(folder);
+        let (copy, guard) =
+            (folder.join(Path::new(source).file_name().expect("the source has a name")), WRITING.lock());
+        if fs::read_to_string(&copy).ok().as_ref() != Some(&text) {
+            fs::create_dir_all(folder).and_then(|()| fs::write(&copy, text)).expect("the cache is writable");
+        }
+        drop(guard);
+        Self::offload(copy.to_str().expect("the path is UTF-8"), &["-g"])
+    }
+
+    /// An offload program for any node, with amdclang++ where the GPUs are real.
     pub fn offload_for(node: &Node, source: &str, flags: &[&str]) -> Self {
         match node.simulator {
             Some(_) => Self::offload(source, flags),

@@ -97,8 +97,9 @@ pub struct Run {
 
 /// Runs hsaprof on this machine as it is, with no simulator.
 pub fn hsaprof_in(folder: &Path, arguments: &[&str]) -> Run {
-    let output = Command::new(crate::hsaprof()).args(arguments).current_dir(folder).output().expect("hsaprof starts");
-    Run::new(TempDir::new().expect("there is a temporary folder"), output)
+    let mut command = Command::new(crate::hsaprof());
+    command.args(arguments).current_dir(folder);
+    Run::of(command)
 }
 
 /// Each row as an object.
@@ -141,6 +142,11 @@ impl Run {
             stdout: String::from_utf8_lossy(&stdout).into(),
             stderr: String::from_utf8_lossy(&stderr).into(),
         }
+    }
+
+    /// Of any command, which has chosen its own folder.
+    pub fn of(mut command: Command) -> Self {
+        Self::new(TempDir::new().expect("there is a temporary folder"), command.output().expect("the command starts"))
     }
 
     #[track_caller]

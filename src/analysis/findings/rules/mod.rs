@@ -17,7 +17,7 @@ mod unused_allocation;
 mod unused_transfer;
 
 use super::{
-    Advisor, Finding, Kind, Place,
+    Advisor, Finding, Kind,
     accounts::{Account, Subject, Sum},
     kernels::{KernelAccount, Launches},
 };

@@ -1,0 +1,169 @@
+//! Repeated runs of one program, reduced to what a comparison needs.
+
+use super::compare::align;
+use crate::trace::{Named, Place, named_enum};
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::{Index, IndexMut},
+};
+
+named_enum! {
+    /// What is counted exactly.
+    Count {
+        Calls = "calls",
+        HostCalls = "host_calls",
+        Launches = "launches",
+        CopiesIn = "to_device_copies",
+        BytesIn = "to_device_bytes",
+        CopiesOut = "from_device_copies",
+        BytesOut = "from_device_bytes",
+        OtherCopies = "other_copies",
+        OtherBytes = "other_bytes",
+    }
+}
+
+named_enum! {
+    Clock {
+        Kernel = "kernel",
+        Copy = "copy",
+        Host = "host",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Time {
+    pub ns: u64,
+    /// Operations that have no time.
+    pub untimed: u64,
+    /// Durations and how often each was seen, in ascending order, to two significant digits.
+    pub histogram: Vec<(u64, u64)>,
+}
+
+/// Of one place in one run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Figures {
+    counts: [u64; Count::ALL.len()],
+    times: [Time; Clock::ALL.len()],
+}
+
+macro_rules! index {
+    ($($key:ty => $field:ident: $value:ty;)*) => {$(
+        impl Index<$key> for Figures {
+            type Output = $value;
+
+            fn index(&self, key: $key) -> &$value {
+                &self.$field[key as usize]
+            }
+        }
+
+        impl IndexMut<$key> for Figures {
+            fn index_mut(&mut self, key: $key) -> &mut $value {
+                &mut self.$field[key as usize]
+            }
+        }
+    )*};
+}
+
+index! {
+    Count => counts: u64;
+    Clock => times: Time;
+}
+
+impl Figures {
+    /// A job is as slow as its slowest rank.
+    pub fn keep_largest(&mut self, other: Self) {
+        self.counts.iter_mut().zip(other.counts).for_each(|(count, other)| *count = other.max(*count));
+        for (time, other) in self.times.iter_mut().zip(other.times).filter(|(time, other)| other.ns > time.ns) {
+            *time = other;
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub place: Place,
+    /// How its kernel is built and launched, under the names of the JSON report.
+    pub resources: BTreeMap<String, serde_json::Value>,
+    /// One for each run.
+    pub runs: Vec<Figures>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gpu {
+    pub arch: String,
+    pub model: String,
+    pub uuid: Option<String>,
+}
+
+/// What was run, and on what. What a file does not tell is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct About {
+    /// In UTC, as `2026-12-25T14:05:09Z`.
+    pub created: Option<String>,
+    pub label: Option<String>,
+    pub command: String,
+    pub range: Option<String>,
+    pub skip: u64,
+    pub ranks: u64,
+    /// Those that were used.
+    pub gpus: BTreeSet<Gpu>,
+    pub runtime: BTreeSet<String>,
+    pub compiler: BTreeSet<String>,
+    pub environment: Option<BTreeMap<String, String>>,
+    /// Whether the wall time is the whole command's, and not only what a trace spans.
+    pub wall_is_commands: bool,
+    /// Whatever was missing from the traces.
+    pub warnings: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Measurement {
+    pub about: About,
+    /// One for each run.
+    pub wall_ns: Vec<u64>,
+    pub rows: Vec<Row>,
+}
+
+impl Measurement {
+    pub fn runs(&self) -> usize {
+        self.wall_ns.len()
+    }
+
+    /// Adds later runs, which may be of another build. Places and the description become theirs.
+    pub fn append(&mut self, mut later: Self) {
+        let (before, after) = (self.runs(), self.runs() + later.runs());
+        let partners = align::partners(&later.rows, &self.rows);
+        for (mut row, partner) in later.rows.into_iter().zip(partners) {
+            let mut runs = partner.map(|index| std::mem::take(&mut self.rows[index].runs)).unwrap_or_default();
+            runs.resize(before, Figures::default());
+            runs.append(&mut row.runs);
+            match partner {
+                Some(index) => self.rows[index] = Row { runs, ..row },
+                None => self.rows.push(Row { runs, ..row }),
+            }
+        }
+        self.rows.iter_mut().for_each(|row| row.runs.resize(after, Figures::default()));
+        self.wall_ns.append(&mut later.wall_ns);
+        later.about.warnings.append(&mut self.about.warnings);
+        self.about = later.about;
+    }
+
+    /// One run with each figure's median, since runs on one night and one node are not independent of each other.
+    pub fn into_median(mut self) -> Self {
+        fn median<T: Clone, K: Ord>(mut values: Vec<&T>, key: impl Fn(&T) -> K) -> T {
+            values.sort_by_key(|value| key(value));
+            values[values.len() / 2].clone()
+        }
+        for row in &mut self.rows {
+            let counts =
+                std::array::from_fn(|at| median(row.runs.iter().map(|run| &run.counts[at]).collect(), |count| *count));
+            let times =
+                std::array::from_fn(|at| median(row.runs.iter().map(|run| &run.times[at]).collect(), |time| time.ns));
+            row.runs = vec![Figures { counts, times }];
+        }
+        Self { wall_ns: vec![median(self.wall_ns.iter().collect(), |ns| *ns)], ..self }
+    }
+}

@@ -1,0 +1,269 @@
+//! The fold that makes a [`Measurement`] of one run, or of one rank of it.
+
+use super::{Durations, measurement::*, resources::Resources, union::Union};
+use crate::trace::*;
+use anyhow::{Result, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+
+/// What is left out of a run.
+#[derive(Clone, Default)]
+pub struct Filter {
+    /// All but the marker ranges of this name.
+    pub range: Option<String>,
+    /// This many calls of each construct.
+    pub skip: u64,
+}
+
+#[derive(Default)]
+struct Tally {
+    figures: Figures,
+    durations: [Durations; Clock::ALL.len()],
+    /// Of the largest launch.
+    resources: Option<Resources>,
+}
+
+/// One process, or several of one rank.
+#[derive(Default)]
+pub struct Part {
+    pub rank: Option<u32>,
+    pub start: Option<u64>,
+    /// Which input it came from.
+    pub input: usize,
+    about: About,
+    wall_ns: u64,
+    rows: BTreeMap<Place, (Figures, Option<Resources>)>,
+}
+
+#[derive(Default)]
+struct Current {
+    tallies: FxHashMap<(Origin, Option<KernelId>), Tally>,
+    gpus: FxHashSet<AgentId>,
+    in_range: Union,
+    range_end: Option<u64>,
+    /// Calls so far, of each end of a construct and of each kernel that is in none.
+    seen: FxHashMap<(Origin, Option<Phase>, Option<KernelId>), u64>,
+    /// The calls that are skipped, and the ranges in them.
+    skipped: FxHashSet<u64>,
+}
+
+#[derive(Default)]
+pub struct Measurer {
+    filter: Filter,
+    current: Current,
+    pub input: usize,
+    pub parts: Vec<Part>,
+}
+
+impl Tally {
+    fn count(&mut self, count: Count, amount: u64) {
+        self.figures[count] = self.figures[count].saturating_add(amount);
+    }
+
+    fn time(&mut self, clock: Clock, ns: Option<u64>) {
+        let time = &mut self.figures[clock];
+        (time.ns, time.untimed) = (time.ns.saturating_add(ns.unwrap_or(0)), time.untimed + u64::from(ns.is_none()));
+        ns.into_iter().for_each(|ns| self.durations[clock as usize].add(ns));
+    }
+}
+
+impl Measurer {
+    pub fn new(filter: Filter) -> Self {
+        Self { filter, ..Self::default() }
+    }
+
+    fn is_skipped(&mut self, event: &Event) -> bool {
+        let Current { seen, skipped, .. } = &mut self.current;
+        let key = match &event.detail {
+            Detail::Range(Range { kind: RangeKind::Construct(call), .. }) => Some((Some(call.phase), None)),
+            Detail::Launch(launch) if event.origin == Origin::Outside => Some((None, Some(launch.kernel))),
+            _ => None,
+        };
+        let is_skipped = match key {
+            Some((phase, kernel)) => {
+                let seen = seen.entry((event.origin, phase, kernel)).or_default();
+                *seen += 1;
+                *seen <= self.filter.skip
+            }
+            None => event.parent.is_some_and(|parent| skipped.contains(&parent)),
+        };
+        if is_skipped && matches!(event.detail, Detail::Range(_)) {
+            skipped.insert(event.id);
+        }
+        is_skipped
+    }
+}
+
+impl Sink for Measurer {
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        let current = &mut self.current;
+        if let Some(name) = &self.filter.range {
+            if matches!(event.detail, Detail::Range(_))
+                && event.label().is_some_and(|label| label.message.as_ref() == Some(name))
+            {
+                current.in_range.add(event.time, event.end(), event.time);
+                current.range_end = current.range_end.max(Some(event.end()));
+            }
+            if current.range_end.is_none_or(|end| event.time > end) {
+                return Ok(());
+            }
+        }
+        if event.origin == Origin::Startup || (self.filter.skip > 0 && self.is_skipped(event)) {
+            return Ok(());
+        }
+        let (Current { tallies, gpus, .. }, ns) = (&mut self.current, event.interval().map(|(start, end)| end - start));
+        match &event.detail {
+            Detail::Range(Range { kind: RangeKind::Construct(call), .. }) => {
+                let tally = tallies.entry((event.origin, None)).or_default();
+                tally.count(Count::Calls, event.site(catalogue).is_some_and(|site| call.begins(site)).into());
+                tally.count(Count::HostCalls, (call.phase == Phase::OnHost).into());
+                tally.time(Clock::Host, Some(call.host_ns));
+            }
+            Detail::Launch(launch) => {
+                let tally = tallies
+                    .entry((event.origin, Some(launch.kernel).filter(|_| event.origin == Origin::Outside)))
+                    .or_default();
+                tally.count(Count::Launches, 1);
+                tally.time(Clock::Kernel, ns);
+                let resources = Resources::of(catalogue, launch);
+                tally.resources = tally.resources.filter(|known| known.grid >= resources.grid).or(Some(resources));
+                gpus.insert(launch.agent);
+            }
+            Detail::Transfer(transfer) => {
+                let tally = tallies.entry((event.origin, None)).or_default();
+                let (copies, bytes) = match transfer.direction(catalogue) {
+                    Direction::HostToDevice => (Count::CopiesIn, Count::BytesIn),
+                    Direction::DeviceToHost => (Count::CopiesOut, Count::BytesOut),
+                    _ => (Count::OtherCopies, Count::OtherBytes),
+                };
+                tally.count(copies, 1);
+                tally.count(bytes, transfer.bytes);
+                tally.time(Clock::Copy, ns);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
+        let (current, process) = (std::mem::take(&mut self.current), &catalogue.process);
+        let gpu = |id: &AgentId| Gpu {
+            arch: catalogue[*id].name.clone(),
+            model: catalogue[*id].product.clone(),
+            uuid: catalogue[*id].uuid.clone(),
+        };
+        let warnings = [
+            (!process.complete || process.lost > 0, "A trace is not complete, so its counts and times are too low."),
+            (process.setup.is_partial, "Only parts of a run were recorded."),
+            (process.setup.checks_data, "A run was recorded with --check-data, which adds to host time."),
+        ];
+        let about = About {
+            command: process.command.clone(),
+            range: self.filter.range.clone(),
+            skip: self.filter.skip,
+            gpus: current.gpus.iter().map(gpu).filter(|gpu| !gpu.arch.is_empty()).collect(),
+            runtime: process.setup.runtimes.clone(),
+            compiler: process.setup.compilers.clone(),
+            environment: process.setup.is_preloaded.map(|_| process.setup.environment.clone()),
+            warnings: warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect(),
+            ..About::default()
+        };
+        let wall_ns = if self.filter.range.is_some() {
+            current.in_range.total()
+        } else {
+            process.end.saturating_sub(process.start)
+        };
+        let mut part = Part {
+            rank: process.rank,
+            start: process.wall_start,
+            input: self.input,
+            about,
+            wall_ns,
+            ..Part::default()
+        };
+        for ((origin, kernel), Tally { mut figures, durations, resources }) in current.tallies {
+            Clock::ALL
+                .iter()
+                .zip(durations)
+                .for_each(|(clock, durations)| figures[*clock].histogram = durations.recorded());
+            part.add(Place::of(catalogue, origin, kernel), figures, resources);
+        }
+        for site in catalogue.sites.iter().filter(|site| site.is_host_only) {
+            let mut figures = Figures::default();
+            figures[Count::HostCalls] = 1;
+            part.add(Place::Site(site.clone()), figures, None);
+        }
+        self.parts.push(part);
+        Ok(())
+    }
+}
+
+impl Part {
+    fn add(&mut self, place: Place, other: Figures, resources: Option<Resources>) {
+        let (figures, known) = self.rows.entry(place).or_default();
+        Count::ALL.iter().for_each(|&count| figures[count] = figures[count].saturating_add(other[count]));
+        for &clock in Clock::ALL {
+            let (time, other) = (&mut figures[clock], &other[clock]);
+            (time.ns, time.untimed) = (time.ns.saturating_add(other.ns), time.untimed + other.untimed);
+            let mut merged: BTreeMap<_, _> = std::mem::take(&mut time.histogram).into_iter().collect();
+            other.histogram.iter().for_each(|(ns, count)| *merged.entry(*ns).or_default() += count);
+            time.histogram = merged.into_iter().collect();
+        }
+        *known = known.filter(|known| resources.is_none_or(|other| known.grid >= other.grid)).or(resources);
+    }
+}
+
+/// Processes of one rank add up, and the slowest rank gives each figure.
+pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
+    let (mut ranks, mut about) = (BTreeMap::<Option<u32>, Part>::new(), None::<About>);
+    for mut part in parts {
+        let about = about.get_or_insert_with(|| part.about.clone());
+        about.gpus.append(&mut part.about.gpus);
+        about.runtime.append(&mut part.about.runtime);
+        about.compiler.append(&mut part.about.compiler);
+        about.warnings.append(&mut part.about.warnings);
+        let rank = ranks.entry(part.rank).or_default();
+        rank.wall_ns = rank.wall_ns.saturating_add(part.wall_ns);
+        part.rows.into_iter().for_each(|(place, (figures, resources))| rank.add(place, figures, resources));
+    }
+    let (about, wall_ns) = (
+        About { ranks: ranks.len() as u64, ..about.unwrap_or_default() },
+        ranks.values().map(|rank| rank.wall_ns).max().unwrap_or(0),
+    );
+    if let Some(name) = &about.range {
+        ensure!(wall_ns > 0, "the run has no marker range named {name:?}");
+    }
+    let mut rows = BTreeMap::<Place, (Figures, Option<Resources>)>::new();
+    for (place, (figures, resources)) in ranks.into_values().flat_map(|rank| rank.rows) {
+        let (largest, known) = rows.entry(place).or_default();
+        largest.keep_largest(figures);
+        *known = known.or(resources);
+    }
+    ensure!(
+        !rows.is_empty(),
+        "the run has no construct, kernel or copy{}",
+        if about.skip > 0 || about.range.is_some() { " that --range and --skip leave" } else { "" }
+    );
+    let row = |(place, (figures, resources)): (Place, (Figures, Option<Resources>))| {
+        let known = resources.iter().flat_map(Resources::described).filter(|(_, value)| !value.is_null());
+        Row { place, resources: known.map(|(name, value)| (name.into(), value)).collect(), runs: vec![figures] }
+    };
+    Ok(Measurement { about, wall_ns: vec![wall_ns], rows: rows.into_iter().map(row).collect() })
+}
+
+/// A rank's nth process belongs to the nth run. Processes with no rank are one run if they share a file.
+pub fn runs(mut parts: Vec<Part>) -> Vec<Vec<Part>> {
+    parts.sort_by_key(|part| (part.start, part.input));
+    let (mut runs, mut indexes, mut rounds) =
+        (Vec::<Vec<Part>>::new(), FxHashMap::default(), FxHashMap::<u32, usize>::default());
+    for part in parts {
+        let key = match part.rank {
+            Some(rank) => (true, *rounds.entry(rank).and_modify(|round| *round += 1).or_default()),
+            None => (false, part.input),
+        };
+        let index = *indexes.entry(key).or_insert(runs.len());
+        runs.resize_with(runs.len().max(index + 1), Vec::new);
+        runs[index].push(part);
+    }
+    runs
+}

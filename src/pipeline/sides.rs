@@ -1,0 +1,84 @@
+//! Opens one side of a comparison: a saved result, a history of them, or traces.
+
+use super::{
+    View,
+    inputs::{self, Input},
+    replay,
+};
+use crate::{
+    analysis::{
+        measurement::{About, Measurement},
+        measurer::{self, Filter, Measurer, Part},
+    },
+    formats::baseline,
+};
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+
+pub struct History {
+    /// With one run for each result, the oldest first.
+    pub measurement: Measurement,
+    pub results: Vec<(PathBuf, About)>,
+}
+
+pub enum Side {
+    Runs(Measurement),
+    History(History),
+}
+
+pub fn parts(inputs: &[Input], filter: &Filter) -> Result<Vec<Part>> {
+    let mut measurer = Measurer::new(filter.clone());
+    for input in inputs {
+        replay(std::slice::from_ref(input), &View::default(), "reading", vec![&mut measurer])?;
+        measurer.input += 1;
+    }
+    Ok(measurer.parts)
+}
+
+/// The last `most` results in a folder. Nothing if it has none.
+pub fn history(folder: &Path, most: usize) -> Result<Option<History>> {
+    let mut files = inputs::files_under(folder)?;
+    // One that is cut short or empty must be told of, and not passed over.
+    let is_dated = |file: &Path| {
+        file.file_name()
+            .and_then(|name| name.to_str())
+            .is_some_and(|name| name.ends_with(".json") && name.get(15..17) == Some("Z-"))
+    };
+    files.retain(|file| is_dated(file) || baseline::is_baseline(file));
+    // A file's own date is lost in a checkout, and its name may have been changed.
+    let mut results =
+        files.into_iter().map(|file| Ok((baseline::read(&file)?.about, file))).collect::<Result<Vec<_>>>()?;
+    results.sort_by(|a, b| (&a.0.created, &a.1).cmp(&(&b.0.created, &b.1)));
+    let results: Vec<_> =
+        results.split_off(results.len().saturating_sub(most)).into_iter().map(|(about, file)| (file, about)).collect();
+    let mut measurement = Measurement::default();
+    for (file, _) in &results {
+        measurement.append(baseline::read(file)?.into_median());
+    }
+    Ok((!results.is_empty()).then_some(History { measurement, results }))
+}
+
+/// `filter` is for traces. A result was filtered as it was measured.
+pub fn open(path: &Path, filter: &Filter, most_results: usize) -> Result<Side> {
+    let history = if path.is_dir() { history(path, most_results)? } else { None };
+    match history {
+        Some(History { results, .. }) if results.len() == 1 => return baseline::read(&results[0].0).map(Side::Runs),
+        Some(history) => return Ok(Side::History(history)),
+        None if baseline::is_baseline(path) => return baseline::read(path).map(Side::Runs),
+        None => {}
+    }
+    let mut measurement = Measurement::default();
+    for run in measurer::runs(parts(&inputs::find(&[path.into()])?, filter)?) {
+        measurement.append(measurer::one_run(run).with_context(|| format!("cannot compare {}", path.display()))?);
+    }
+    ensure!(measurement.runs() > 0, "{} holds no process", path.display());
+    Ok(Side::Runs(measurement))
+}
+
+impl Side {
+    pub fn measurement(&self) -> &Measurement {
+        match self {
+            Self::Runs(measurement) | Self::History(History { measurement, .. }) => measurement,
+        }
+    }
+}

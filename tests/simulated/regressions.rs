@@ -1,0 +1,251 @@
+//! `bench`, `compare` and `history`. Other tests load the machine, so the thresholds here are wide: benches/regressions.rs
+//! has the default one.
+
+use serde_json::{Value, json};
+use std::{fs, path::Path};
+use testbed::*;
+
+const MORE: &str = "    /* more */\n";
+
+fn edition(name: &str, edits: &[(&str, &str)]) -> Program {
+    Program::edited("tests/programs/steps.c", name, edits)
+}
+
+fn moved() -> Program {
+    edition("moved", &[("int main", "\n\n/* More lines. */\n\nint main"), (MORE, "\n\n")])
+}
+
+/// A kernel takes about a millisecond.
+fn hsaprof(folder: &Path, words: &[&str]) -> Run {
+    let mut command = Node::simulated(1, Rocr::newest()).command(testbed::hsaprof(), None);
+    command
+        .args(words)
+        .current_dir(folder)
+        .env("KFDSIM_ITEM_PS", "20000")
+        .env("SECRET_TOKEN", "hunter2")
+        .env("OMP_NUM_THREADS", "2");
+    Run::of(command)
+}
+
+fn rows(report: &Value, keys: &[&str]) -> Vec<Value> {
+    let mut rows: Vec<_> = report["rows"].as_array().unwrap().iter().collect();
+    rows.sort_by_key(|row| row["line"].as_u64());
+    rows.iter().map(|row| keys.iter().map(|key| row.pointer(key).cloned().unwrap_or_default()).collect()).collect()
+}
+
+fn saved(folder: &Path, name: &str) -> Value {
+    serde_json::from_str(&fs::read_to_string(folder.join(name)).unwrap()).unwrap()
+}
+
+#[test]
+fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, original) = (folder.path(), edition("original", &[]));
+    hsaprof(folder, &["bench", "--runs", "8", "--save", "base.json", "--", original.name()]).succeeded();
+    let (base, text) = (saved(folder, "base.json"), fs::read_to_string(folder.join("base.json")).unwrap());
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
+    assert_eq!(
+        json!([base["format"], base["gpus"][0]["arch"], base["environment"], base["command"]]),
+        json!([1, "gfx90a", { "OMP_NUM_THREADS": "2" }, original.name()])
+    );
+    assert!(
+        ["clang version 19", "libhsa-runtime64.so.1", "libomptarget.so", "GPU-abcd"]
+            .iter()
+            .all(|fact| text.contains(fact)),
+        "{text}"
+    );
+    assert!(!text.contains("hunter2") && text.len() < 16 << 10 && text.contains("\"launches\": [8,8,8,8,8,8,8,8]\n"));
+
+    let judge = |program: &Program, runs: &str, status: i32| {
+        let options = [
+            "bench",
+            "--runs",
+            runs,
+            "--baseline",
+            "base.json",
+            "--save",
+            "new.json",
+            "--threshold",
+            "900",
+            "--format",
+            "json",
+        ];
+        let run = hsaprof(folder, &[&options[..], &["--", program.name()]].concat());
+        assert_eq!(run.status.code(), Some(status), "{}{}", run.stdout, run.stderr);
+        run.json()
+    };
+    let report = judge(&moved(), "3", 0);
+    assert_eq!(rows(&report, &["/base/line", "/line"]), [[7, 11], [9, 13], [12, 17], [14, 19]].map(|pair| json!(pair)));
+    assert_eq!(report["warnings"], json!([]));
+
+    // The new construct has its neighbours' directive and variable.
+    let directive = "#pragma omp target teams distribute parallel for num_teams(TEAMS)\n    for (int i = 0; i < N; i++) a[i] /= 7;\n";
+    let report = judge(&edition("longer", &[(MORE, directive)]), "1", 0);
+    assert_eq!(
+        rows(&report, &["/base/line", "/status"])[1..],
+        [json!([9, "matched"]), json!([null, "new"]), json!([12, "matched"]), json!([14, "matched"])]
+    );
+
+    let report = judge(&edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]), "1", 1);
+    let failed: Vec<_> =
+        rows(&report, &["/regression", "/line", "/construct"]).into_iter().filter(|row| row[0] == true).collect();
+    assert_eq!(failed, [json!([true, 11, "target update"])]);
+
+    let report = judge(&edition("slower", &[("MIDDLE_TEAMS = 200", "MIDDLE_TEAMS = 8000")]), "1", 1);
+    let first = &report["rows"][0];
+    assert_eq!(
+        json!([first["line"], first["regression"], first["times"]["kernel"]["verdict"]]),
+        json!([12, true, "slower"])
+    );
+    assert_eq!(first["resources"], json!([{ "name": "grid", "base": 200 * 256, "new": 8000 * 256 }]));
+
+    let compared = |format: &str| {
+        let run = hsaprof_in(folder, &["compare", "base.json", "new.json", "--threshold", "900", "--format", format]);
+        assert_eq!(run.status.code(), Some(1));
+        run.stdout
+    };
+    assert_eq!(serde_json::from_str::<Value>(&compared("json")).unwrap(), report);
+    assert!(
+        compared("text").contains("Regression in steps.c:12")
+            && compared("markdown").contains("| steps.c:12 target teams | kernel |")
+    );
+    fs::write(folder.join("junit.xml"), compared("junit")).unwrap();
+    let script = "import sys, xml.etree.ElementTree as x; print([c.get('name') for c in x.parse(sys.argv[1]).iterfind('.//testcase[failure]')])";
+    let failures =
+        output_of(installed("python/bin/python"), &[Path::new("-c"), Path::new(script), &folder.join("junit.xml")]);
+    assert!(failures.contains("'steps.c:12 target teams'") && !failures.contains("steps.c:9"), "{failures}");
+}
+
+#[test]
+fn traces_and_rocprofv3s_files_are_compared_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, original, moved) = (folder.path(), edition("original", &[]), moved());
+    for _ in 0..2 {
+        hsaprof(folder, &["-d", "runs", "--", original.name()]).succeeded();
+    }
+    hsaprof(folder, &["-o", "new", "--kernel-trace", "-f", "csv", "-M", "--", moved.name()]).succeeded();
+    let report = hsaprof_in(
+        folder,
+        &["compare", "runs", "new_kernel_trace.csv", "--skip", "3", "--threshold", "900", "--format", "json"],
+    )
+    .succeeded()
+    .json();
+    assert_eq!(json!([report["base_runs"], report["new_runs"]]), json!([2, 1]));
+    assert_eq!(rows(&report, &["/base/line", "/line"]), [[9, 13], [12, 17], [14, 19]].map(|pair| json!(pair)));
+
+    let run = hsaprof_in(folder, &["compare", "new_kernel_trace.csv", "new_kernel_trace.csv"]).succeeded();
+    assert!(run.stdout.contains("With one run a side"), "{}", run.stdout);
+
+    // The same binary on another GPU runs on the host.
+    let job = Node::simulated(1, Rocr::newest()).with_arch("gfx908").job(&[original.name()]);
+    let run =
+        job.env("OMP_NUM_THREADS", "1").profile().hsaprof(&["compare", folder.join("runs").to_str().unwrap(), "."]);
+    assert_eq!(run.status.code(), Some(1));
+    assert!(
+        ["calls that ran on the host 0 -> 8 (REGRESSION)", "differ in OMP_NUM_THREADS: 2 against 1"]
+            .iter()
+            .all(|fact| run.stdout.contains(fact)),
+        "{}",
+        run.stdout
+    );
+}
+
+#[test]
+fn ranks_ranges_and_skipped_calls() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, program) = (folder.path(), edition("original", &[]));
+    let script = format!(
+        "export SLURM_STEP_NUM_TASKS=2; SLURM_PROCID=0 {0}; SLURM_PROCID=1 {0}; SLURM_PROCID=1 {0}",
+        program.name()
+    );
+    let once = ["bench", "--runs", "1", "--warmup", "0", "--format", "json"];
+    let result = hsaprof(folder, &[&once[..], &["--skip", "3", "--", "sh", "-c", &script]].concat()).succeeded().json();
+    assert_eq!(
+        (&result["ranks"], rows(&result, &["/counts/calls", "/counts/launches"])),
+        (&json!(2), vec![json!([[10], [10]]); 3])
+    );
+
+    let library = Program::build("clang-19", "tests/programs/roctx.c", &["-shared", "-fPIC"]);
+    let marked = Program::offload("tests/programs/markers.c", &["-g", "-DLINKED", library.name()]);
+    let in_range = |name: &str| hsaprof(folder, &[&once[..], &["--range", name, "--", marked.name()]].concat());
+    assert_eq!(rows(&in_range("outer").succeeded().json(), &["/counts/launches"]), [json!([[2]])]);
+    in_range("inner loop").refused(&["no marker range named \"inner loop\""]);
+}
+
+#[test]
+fn two_builds_take_turns_and_each_run_starts_afresh() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, program) = (folder.path(), edition("original", &[]));
+    let [old, new] = ["old", "new"]
+        .map(|name| format!("echo {name} $(grep SigBlk /proc/self/status | tr -dc 1-9) >> order; {}", program.name()));
+    let run =
+        hsaprof(folder, &["bench", "--runs", "2", "--threshold", "900", "--against", &old, "--", "bash", "-c", &new])
+            .succeeded();
+    assert!(run.stdout.contains("2 interleaved pairs"), "{}", run.stdout);
+    assert_eq!(fs::read_to_string(folder.join("order")).unwrap(), "old\nnew\nnew\nold\nold\nnew\n");
+}
+
+#[test]
+fn a_history_judges_tonight_and_shows_the_night_of_a_shift() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, copying) = (folder.path(), edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]));
+    let nights = [edition("original", &[]), moved(), moved(), copying];
+    let statuses: Vec<_> = (0..)
+        .zip(&nights)
+        .map(|(night, program)| {
+            let options = [
+                "bench",
+                "--warmup",
+                "0",
+                "--history",
+                "nights",
+                "--baseline",
+                "nights",
+                "--threshold",
+                "900",
+                "--label",
+            ];
+            hsaprof(folder, &[&options[..], &[&format!("commit {night}"), "--", program.name()]].concat()).status.code()
+        })
+        .collect();
+    assert_eq!(statuses, [0, 0, 0, 1].map(Some));
+    let report = hsaprof_in(folder, &["history", "nights", "--format", "json"]).succeeded().json();
+    assert_eq!(
+        rows(&report, &["/line", "/shifts/0/result"]),
+        [json!([7, null]), json!([9, null]), json!([11, 3]), json!([12, null]), json!([14, null])]
+    );
+    assert!(
+        hsaprof_in(folder, &["history", "nights"])
+            .stdout
+            .contains("commit 3):\n  steps.c:11 target update: calls 0 -> 8")
+    );
+}
+
+#[test]
+fn a_failure_stops_it_and_leaves_the_old_result() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, program) = (folder.path(), edition("original", &[]));
+    fs::write(folder.join("base.json"), "old").unwrap();
+    let script = format!(
+        "{} && echo fine >> runs && test $(wc -l < runs) -lt 3 || {{ echo diverged; exit 9; }}",
+        program.name()
+    );
+    let run = hsaprof(folder, &["bench", "--save", "base.json", "--", "sh", "-c", &script]).refused(&[
+        "diverged",
+        "run 2 of 10",
+        "exit status: 9",
+    ]);
+    assert_eq!(
+        (fs::read_to_string(folder.join("base.json")).unwrap(), fs::read_dir(folder).unwrap().count(), &*run.stdout),
+        ("old".into(), 2, "")
+    );
+    for (options, cause) in [
+        (["--baseline", "absent.json"], "absent.json"),
+        (["--save", "runs/x.json"], "runs/x.json"),
+        (["--runs", "0"], "--runs"),
+    ] {
+        hsaprof(folder, &[&["bench"], &options[..], &["--", "touch", "ran"]].concat()).refused(&[cause]);
+    }
+    assert!(!folder.join("ran").exists());
+    hsaprof(folder, &["bench", "--", "true"]).refused(&["nothing was recorded"]);
+}
