@@ -113,3 +113,20 @@ fn damage_is_named_with_its_file_line_and_cause() {
         .refused(&["line 3", "Function is empty"]);
     report_of("").refused(&["saved.csv", "empty"]);
 }
+
+#[test]
+fn kernels_shorter_than_the_gaps_between_them_are_launch_bound() {
+    let kinds = |kernel_ns: u64| {
+        let row = |launch: u64| (1000 + launch * (kernel_ns + 9000), kernel_ns);
+        let rows: String =
+            (0..200).map(row).map(|(start, ns)| format!("axpy,2,1048576,{start},{}\n", start + ns)).collect();
+        let report = report_of(format!("{HEADING}\n{rows}")).succeeded().json();
+        report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|finding| json!([finding["kind"], finding["affected_ns"]]))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((kinds(3000), kinds(12_000)), (vec![json!(["launch-bound", 199 * 9000])], vec![]));
+}

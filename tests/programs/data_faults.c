@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { N = 1 << 19, PARTS = 64, PART = N / PARTS };
+enum { N = 1 << 19, PARTS = 256, PART = N / PARTS };
 static int steps = 24;
 static double *a, *b;
 
@@ -180,8 +180,8 @@ int main(int argc, char **argv) {
     if (strcmp(argv[1], cases[i].name) != 0) continue;
     /* The device, its queue and its copy engines start here. */
     int ready = 0;
-#pragma omp target map(tofrom : ready)
-    ready = 1;
+#pragma omp target teams distribute parallel for reduction(| : ready)
+    for (int j = 0; j < N; j++) ready = 1;
     const double start = omp_get_wtime();
     cases[i].run(a, b, strcmp(argv[2], "fixed") == 0);
     printf("%.0f\n", (omp_get_wtime() - start) * 1e9);

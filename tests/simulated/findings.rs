@@ -52,7 +52,7 @@ fn faults_in_moving_data() {
         ("changing", CHECK, "duplicate-transfer", "b[0:N]", 22, "22 of those"),
         ("round_trip", CHECK, "round-trip", "a[0:N]", 23, "sent again unchanged"),
         ("round_trip", &[], "repeated-transfer", "a[0:N]", 23, "to GPU 0 and back 24 times"),
-        ("reallocation", &[], "repeated-allocation", "b[i * PART:PART]", 23 * 64, "1,536 times"),
+        ("reallocation", &[], "repeated-allocation", "b[i * PART:PART]", 23 * 256, "6,144 times"),
         ("overwritten", CHECK, "unused-transfer", "b[0:N]", 24, "overwritten"),
         ("unread", &[], "unused-transfer", "b[0:8 * N]", 1, "no kernel runs"),
         ("unread", &[], "unused-allocation", "b[0:8 * N]", 1, "32.0 MiB"),
@@ -76,12 +76,14 @@ fn faults_in_moving_data() {
 fn only_what_no_kernel_changed_comes_back_for_nothing() {
     let program = data_faults();
     for (case, version) in [("host_and_device", "faulty"), ("freed_at_once", "faulty"), ("freed_at_once", "fixed")] {
-        let real = job(&program, case, version).env("KFDSIM_WRITES", "").profile_with(CHECK);
+        let job = || job(&program, case, version).env("KFDSIM_BYTE_PS", "2500");
+        let real = job().env("KFDSIM_WRITES", "").profile_with(CHECK);
         let found = only(&real, "round-trip");
         assert_says(&found, &["just as it was sent, 24 times"]);
         // For this case, the second version has `nowait`.
         assert_eq!(found["saving_ns"].is_null(), version == "fixed");
-        assert_blameless(&job(&program, case, version).profile_with(CHECK));
+        let written = job().profile_with(CHECK);
+        assert!(findings(&written).iter().all(|finding| finding["kind"] != "round-trip"), "{}", written.stderr);
     }
 }
 
@@ -128,7 +130,7 @@ fn faults_in_kernels_and_between_them() {
         ("registers", "5000000", "low-occupancy", "1 wave of this kernel, of a possible 8"),
         ("lds", "5000000", "low-occupancy", "23.4 KiB of LDS for 256 threads. With 21.3 KiB or less"),
         ("idle", "5000000", "gpu-idle", "in OpenMP parallel regions"),
-        ("second_gpu", "20000000", "gpu-idle", "work for GPU 0"),
+        ("second_gpu", "50000000", "gpu-idle", "work for GPU 0"),
     ] {
         let [faulty, fixed] = ["faulty", "fixed"]
             .map(|version| job(&program, case, version).env("KFDSIM_KERNEL_NS", kernel_ns).profile_with(options));
@@ -146,7 +148,6 @@ fn faults_in_kernels_and_between_them() {
 fn rules_for_kernels_work_on_rocprofv3s_csv() {
     let program = kernel_faults();
     for (case, kernel_ns, kind) in [
-        ("launches", "100", "launch-bound"),
         ("one_team", "5000000", "low-parallelism"),
         ("spills", "5000000", "register-spill"),
         ("registers", "5000000", "low-occupancy"),

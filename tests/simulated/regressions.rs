@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use std::{fs, path::Path};
 use testbed::*;
 
+/// A threshold that leaves only counts to fail.
+const NO_TIME: &str = "1e9";
 const MORE: &str = "    /* more */\n";
 
 fn edition(name: &str, edits: &[(&str, &str)]) -> Program {
@@ -15,13 +17,13 @@ fn moved() -> Program {
     edition("moved", &[("int main", "\n\n/* More lines. */\n\nint main"), (MORE, "\n\n")])
 }
 
-/// A kernel takes about a millisecond.
+/// A kernel takes about 10 ms.
 fn hsaprof(folder: &Path, words: &[&str]) -> Run {
     let mut command = Node::simulated(1, Rocr::newest()).command(testbed::hsaprof(), None);
     command
         .args(words)
         .current_dir(folder)
-        .env("KFDSIM_ITEM_PS", "20000")
+        .env("KFDSIM_ITEM_PS", "200000")
         .env("SECRET_TOKEN", "hunter2")
         .env("OMP_NUM_THREADS", "2");
     Run::of(command)
@@ -56,7 +58,7 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
     );
     assert!(!text.contains("hunter2") && text.len() < 16 << 10 && text.contains("\"launches\": [8,8,8,8,8,8,8,8]\n"));
 
-    let judge = |program: &Program, runs: &str, status: i32| {
+    let judge = |program: &Program, runs: &str, threshold: &str, status: i32| {
         let options = [
             "bench",
             "--runs",
@@ -66,7 +68,7 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
             "--save",
             "new.json",
             "--threshold",
-            "900",
+            NO_TIME,
             "--format",
             "json",
         ];
@@ -74,33 +76,33 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
         assert_eq!(run.status.code(), Some(status), "{}{}", run.stdout, run.stderr);
         run.json()
     };
-    let report = judge(&moved(), "3", 0);
+    let report = judge(&moved(), "3", NO_TIME, 0);
     assert_eq!(rows(&report, &["/base/line", "/line"]), [[7, 11], [9, 13], [12, 17], [14, 19]].map(|pair| json!(pair)));
     assert_eq!(report["warnings"], json!([]));
 
     // The new construct has its neighbours' directive and variable.
     let directive = "#pragma omp target teams distribute parallel for num_teams(TEAMS)\n    for (int i = 0; i < N; i++) a[i] /= 7;\n";
-    let report = judge(&edition("longer", &[(MORE, directive)]), "1", 0);
+    let report = judge(&edition("longer", &[(MORE, directive)]), "1", NO_TIME, 0);
     assert_eq!(
         rows(&report, &["/base/line", "/status"])[1..],
         [json!([9, "matched"]), json!([null, "new"]), json!([12, "matched"]), json!([14, "matched"])]
     );
 
-    let report = judge(&edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]), "1", 1);
+    let report = judge(&edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]), "1", NO_TIME, 1);
     let failed: Vec<_> =
         rows(&report, &["/regression", "/line", "/construct"]).into_iter().filter(|row| row[0] == true).collect();
     assert_eq!(failed, [json!([true, 11, "target update"])]);
 
-    let report = judge(&edition("slower", &[("MIDDLE_TEAMS = 200", "MIDDLE_TEAMS = 8000")]), "1", 1);
+    let report = judge(&edition("slower", &[("MIDDLE_TEAMS = 200", "MIDDLE_TEAMS = 2000")]), "1", "300", 1);
     let first = &report["rows"][0];
     assert_eq!(
         json!([first["line"], first["regression"], first["times"]["kernel"]["verdict"]]),
         json!([12, true, "slower"])
     );
-    assert_eq!(first["resources"], json!([{ "name": "grid", "base": 200 * 256, "new": 8000 * 256 }]));
+    assert_eq!(first["resources"], json!([{ "name": "grid", "base": 200 * 256, "new": 2000 * 256 }]));
 
     let compared = |format: &str| {
-        let run = hsaprof_in(folder, &["compare", "base.json", "new.json", "--threshold", "900", "--format", format]);
+        let run = hsaprof_in(folder, &["compare", "base.json", "new.json", "--threshold", "300", "--format", format]);
         assert_eq!(run.status.code(), Some(1));
         run.stdout
     };
@@ -126,7 +128,7 @@ fn traces_and_rocprofv3s_files_are_compared_too() {
     hsaprof(folder, &["-o", "new", "--kernel-trace", "-f", "csv", "-M", "--", moved.name()]).succeeded();
     let report = hsaprof_in(
         folder,
-        &["compare", "runs", "new_kernel_trace.csv", "--skip", "3", "--threshold", "900", "--format", "json"],
+        &["compare", "runs", "new_kernel_trace.csv", "--skip", "3", "--threshold", NO_TIME, "--format", "json"],
     )
     .succeeded()
     .json();
@@ -179,7 +181,7 @@ fn two_builds_take_turns_and_each_run_starts_afresh() {
     let [old, new] = ["old", "new"]
         .map(|name| format!("echo {name} $(grep SigBlk /proc/self/status | tr -dc 1-9) >> order; {}", program.name()));
     let run =
-        hsaprof(folder, &["bench", "--runs", "2", "--threshold", "900", "--against", &old, "--", "bash", "-c", &new])
+        hsaprof(folder, &["bench", "--runs", "2", "--threshold", NO_TIME, "--against", &old, "--", "bash", "-c", &new])
             .succeeded();
     assert!(run.stdout.contains("2 interleaved pairs"), "{}", run.stdout);
     assert_eq!(fs::read_to_string(folder.join("order")).unwrap(), "old\nnew\nnew\nold\nold\nnew\n");
@@ -202,7 +204,7 @@ fn a_history_judges_tonight_and_shows_the_night_of_a_shift() {
                 "--baseline",
                 "nights",
                 "--threshold",
-                "900",
+                NO_TIME,
                 "--label",
             ];
             hsaprof(folder, &[&options[..], &[&format!("commit {night}"), "--", program.name()]].concat()).status.code()

@@ -6,12 +6,12 @@ use std::collections::{BTreeSet, VecDeque};
 /// Of those that hold at an instant, the first has it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doing {
+    /// Neither this nor `Checking` is the construct's time.
+    StartingUp,
     Kernel {
         gpu: u32,
     },
     Copying,
-    /// These two are not the construct's time.
-    StartingUp,
     Checking,
     Allocating,
     PreparingCopy,
