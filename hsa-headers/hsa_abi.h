@@ -193,3 +193,22 @@ typedef struct {
   hsa_status_t (*hsa_ven_amd_loader_executable_iterate_loaded_code_objects)(hsa_executable_t, hsa_status_t (*visit)(hsa_executable_t, hsa_loaded_code_object_t, void *), void *state);
   hsa_status_t (*hsa_ven_amd_loader_loaded_code_object_get_info)(hsa_loaded_code_object_t, uint32_t what, void *answer);
 } hsa_ven_amd_loader_1_01_pfn_t;
+
+/* ---- Faults ---- */
+
+#define HSA_AMD_GPU_MEMORY_FAULT_EVENT 0
+
+typedef struct {
+  hsa_agent_t agent;
+  uint64_t virtual_address;
+  uint32_t fault_reason_mask;
+} hsa_amd_gpu_memory_fault_info_t;
+
+/* The details of other events lie over `memory_fault`. */
+typedef struct {
+  uint32_t event_type;
+  hsa_amd_gpu_memory_fault_info_t memory_fault;
+} hsa_amd_event_t;
+
+typedef hsa_status_t (*hsa_amd_system_event_callback_t)(const hsa_amd_event_t *, void *state);
+typedef hsa_status_t (*hsa_amd_register_system_event_handler_fn)(hsa_amd_system_event_callback_t, void *state);

@@ -63,8 +63,7 @@ impl Session {
         }));
         let (time, names) = (os::now(), os::uname());
         let wall_time = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
-        // `exec` keeps the pid, so the name has the time too.
-        let name = format!("{}-{}-{time:x}.{}", names.host.replace('/', "_"), std::process::id(), journal::EXTENSION);
+        let name = format!("{}{time:x}.{}", journal::name_start(&names.host, std::process::id()), journal::EXTENSION);
         let path = Path::new(&folder).join(name);
         let mode = match env::var(control::JOURNAL_MODE).as_deref() {
             Ok("mapped") => Some(Mode::Mapped),
@@ -73,7 +72,8 @@ impl Session {
         };
         let journal = Journal::create(&path, mode)
             .inspect_err(|error| super::turn_off(format_args!("cannot create the journal {path:?}: {error}")))
-            .ok()?;
+            .ok()?
+            .capped_at(env::var(control::MOST_BYTES).ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(u64::MAX));
 
         let file = |path: &str| journal.define_text(fs::read(path).unwrap_or_default().trim_ascii_end());
         journal.define(&record::Process {

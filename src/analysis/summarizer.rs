@@ -2,6 +2,7 @@
 
 use super::{
     findings::Advisor,
+    last_state::LastState,
     path::{Path, Step},
     peaks::Peaks,
     resources::Resources,
@@ -39,6 +40,7 @@ struct ProcessState {
     mapped: Peaks<u32>,
     path: Path,
     advisor: Advisor,
+    last_state: LastState,
 }
 
 /// Adds one operation to its activity, and returns it as a tally.
@@ -153,6 +155,7 @@ impl Sink for Summarizer {
             (Detail::Transfer(transfer), _) => self.process.transfer(event, transfer, transfer.direction(catalogue)),
             _ => {}
         }
+        self.process.last_state.event(catalogue, event);
         if self.advises {
             self.process.path.event(catalogue, event);
             self.process.take_steps(catalogue);
@@ -222,6 +225,8 @@ impl Sink for Summarizer {
                 peak_mapped_bytes: agent.visible_index.and_then(|number| process.mapped.of(number)),
             });
         }
+        summary.running.extend(process.last_state.running(catalogue, summary.processes.len()));
+        summary.notes.extend(process.last_state.fault(catalogue));
         summary.processes.push(catalogue.process.clone());
         let new: Vec<_> = catalogue.notes.iter().filter(|note| !summary.notes.contains(note)).cloned().collect();
         summary.notes.extend(new);

@@ -3,6 +3,7 @@
 use super::{
     Durations,
     findings::Findings,
+    last_state::Running,
     path::Breakdown,
     resources::Resources,
     statistics::{Row, Statistics},
@@ -159,6 +160,7 @@ pub struct Summary {
     pub activities: BTreeMap<ActivityKind, Activity>,
     pub statistics: Statistics,
     pub findings: Findings,
+    pub running: Vec<Running>,
     pub untimed: u64,
     pub unfinished: u64,
     /// Operations that were moved to remove skew, and the longest move.

@@ -3,6 +3,7 @@
 mod bench;
 mod compare;
 mod convert;
+mod doctor;
 mod fail_on;
 mod history;
 mod judging;
@@ -59,6 +60,8 @@ enum Subcommands {
     Compare(compare::Args),
     /// Show each construct's trend over a history of results
     History(history::Args),
+    /// Check this node, and a program, and say what to change
+    Doctor(doctor::Args),
 }
 
 /// Runs the command line of this process.
@@ -68,6 +71,7 @@ pub fn main() -> ExitCode {
         Subcommands::Record(args) => record::run(args),
         Subcommands::Report(args) => report::run(args),
         Subcommands::Convert(args) => convert::run(args),
+        Subcommands::Doctor(args) => doctor::run(args),
         Subcommands::Bench(args) => bench::run(args),
         Subcommands::Compare(args) => compare::run(args),
         Subcommands::History(args) => history::run(args),

@@ -6,13 +6,13 @@ use super::{
 };
 use crate::{
     analysis::Summary,
-    launch::{child, environment, output_name::OutputName},
+    launch::{child, environment, journals, output_name::OutputName},
     pipeline::{
         self,
         inputs::{self, Input},
     },
     render::text,
-    sys::control::{Layers, Plan, Switches},
+    sys::control::{self, Layers, Plan, Switches},
     trace::{Process, Setup, from_journal::JournalTrace},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -21,7 +21,7 @@ use std::{
     ffi::OsString,
     fs,
     path::{self, Path, PathBuf},
-    process::{Command, ExitCode},
+    process::{Command, ExitCode, ExitStatus},
 };
 
 #[derive(clap::Args)]
@@ -37,6 +37,14 @@ pub struct Args {
     /// Hash what OpenMP copies, to find data that is sent again unchanged
     #[arg(long, conflicts_with = "no_preload")]
     check_data: bool,
+
+    /// Keep the journals in this folder while the command runs, as on a local disk [default: with the results]
+    #[arg(long, value_name = "DIR")]
+    journal_dir: Option<PathBuf>,
+
+    /// Stop recording a process when its journal reaches this size, such as 2GiB
+    #[arg(long, value_name = "SIZE", value_parser = journal_size)]
+    max_size: Option<u64>,
 
     #[command(flatten)]
     fail_on: FailOn,
@@ -92,17 +100,22 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     };
     let name =
         OutputName::new(args.output.output_directory.as_deref(), args.output.output_file.as_deref())?.for_each_rank();
-    let journals = journal_folder(&name.common_folder())?;
+    // Making one among the results shows that they can be written.
+    let mut journals = journals::new_folder(&name.common_folder(), "-d")?;
+    if let Some(parent) = &args.journal_dir {
+        _ = fs::remove_dir(&journals);
+        journals = journals::new_folder(parent, "--journal-dir")?;
+    }
     let mut command = Command::new(program);
-    command.args(arguments);
+    command.args(arguments).envs(args.max_size.map(|bytes| (control::MOST_BYTES, bytes.to_string())));
     let settings =
         environment::Settings { journals: &path::absolute(&journals)?, plan: &plan, preloads: &args.preload };
     let status = environment::prepare(&mut command, &settings).and_then(|()| child::run(command));
-    let finished = if status.is_ok() { finish(&args, &plan, &name, &journals) } else { Ok(None) };
+    let finished = status.as_ref().map_or(Ok(None), |ending| finish(&args, &plan, &name, &journals, *ending));
     // This fails, as it should, while a journal is left.
     _ = fs::remove_dir(&journals);
 
-    let status = status?;
+    let (_, status) = status?;
     let verdict = match finished {
         Ok(Some(summary)) => args.fail_on.fails(&summary),
         Ok(None) if args.fail_on.is_set() && plan.records_this_rank() => {
@@ -123,18 +136,22 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     Ok(if status.success() { code } else { child::end_like(status) })
 }
 
-fn journal_folder(parent: &Path) -> Result<PathBuf> {
-    let create = || {
-        fs::create_dir_all(parent)?;
-        let folder = tempfile::Builder::new().prefix("hsaprof-journal-").tempdir_in(parent)?.keep();
-        std::io::Result::Ok(parent.join(folder.file_name().unwrap_or_default()))
-    };
-    create().with_context(|| format!("cannot write to the folder {} (choose another with -d)", parent.display()))
+fn journal_size(text: &str) -> Result<u64, String> {
+    let bytes = text.parse::<bytesize::ByteSize>()?.as_u64();
+    if bytes < 1 << 20 { Err("it must be 1 MiB or more, as in 500MB or 2GiB".into()) } else { Ok(bytes) }
 }
 
 /// Prints the summary, and turns the journals into the files that were asked for.
-fn finish(args: &Args, plan: &Plan, name: &OutputName, folder: &Path) -> Result<Option<Summary>> {
-    let journals: Vec<_> = inputs::files_under(folder)?.into_iter().map(|journal| Input(vec![journal])).collect();
+fn finish(
+    args: &Args,
+    plan: &Plan,
+    name: &OutputName,
+    folder: &Path,
+    (pid, status): (u32, ExitStatus),
+) -> Result<Option<Summary>> {
+    let files = inputs::files_under(folder)?;
+    journals::note_ending(&files, pid, status);
+    let journals: Vec<_> = files.into_iter().map(|journal| Input(vec![journal])).collect();
     if journals.is_empty() {
         if plan.records_this_rank() {
             let program = args.command[0].display();

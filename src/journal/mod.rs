@@ -2,7 +2,7 @@
 //!
 //! | Bytes | What |
 //! | --- | --- |
-//! | 0 to 4095 | a [`FileHeader`], then zeros |
+//! | 0 to 4095 | a [`FileHeader`], a word in which the parent may note how the process ended, then zeros |
 //! | each further 65536 | a chunk: a [`ChunkHeader`], then records, then zeros |
 //!
 //! A record is a word with its kind in the low half and its length in the high half, then one of the structures in
@@ -28,6 +28,22 @@ const HEADER_BYTES: usize = 4096;
 const CHUNK_BYTES: usize = 65536;
 const WORD: usize = 8;
 const DEFINITIONS: u32 = 1;
+
+/// Stands for the user's cap, among the `errno`s for which recording stops.
+const CAPPED: i32 = libc::E2BIG;
+
+fn failure(errno: i32) -> std::io::Error {
+    if errno == CAPPED {
+        std::io::Error::other("it reached --max-size")
+    } else {
+        std::io::Error::from_raw_os_error(errno)
+    }
+}
+
+/// A journal's name goes on with the time, since `exec` keeps the pid.
+pub fn name_start(host: &str, pid: u32) -> String {
+    format!("{}-{pid}-", host.replace('/', "_"))
+}
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]

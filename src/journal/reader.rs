@@ -42,6 +42,24 @@ impl<'a> RawRecord<'a> {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    /// As `wait` gives it.
+    Status(i32),
+    Exec,
+}
+
+const ENDING_OFFSET: u64 = size_of::<FileHeader>() as u64;
+
+/// This needs no new block, so it works on a full disk.
+pub fn write_ending(path: &Path, ending: Ending) -> io::Result<()> {
+    let word = match ending {
+        Ending::Status(status) => [status, 1],
+        Ending::Exec => [0, 2],
+    };
+    File::options().write(true).open(path)?.write_all_at(bytemuck::bytes_of(&word), ENDING_OFFSET)
+}
+
 pub struct JournalFile {
     file: File,
     header: FileHeader,
@@ -102,7 +120,13 @@ impl JournalFile {
 
     /// Why the writer stopped, and how many records it lost.
     pub fn failure(&self) -> Option<(io::Error, u64)> {
-        (self.header.failure != 0).then(|| (io::Error::from_raw_os_error(self.header.failure as i32), self.header.lost))
+        (self.header.failure != 0).then(|| (super::failure(self.header.failure as i32), self.header.lost))
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        let mut word = [0i32; 2];
+        self.file.read_exact_at(bytemuck::bytes_of_mut(&mut word), ENDING_OFFSET).ok()?;
+        [None, Some(Ending::Status(word[0])), Some(Ending::Exec)].get(word[1] as usize).copied()?
     }
 
     /// Whether a process is still writing. False where the file system has no locks.

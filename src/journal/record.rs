@@ -119,6 +119,8 @@ records! {
     18 => OpenMpDevices { count: u32, unused: u32, }
     /// The file name of a runtime library.
     19 => Runtime { name: TextId, unused: u32, }
+    /// A GPU touched an address that it may not. `reasons` are the runtime's bits.
+    20 => Fault { address: u64, node: u32, reasons: u32, }
 }
 
 // Events. Each starts with its time. Ranges and GPU operations share one series of ids, and `parent` is a range.

@@ -42,6 +42,7 @@ pub struct Journal {
     header: Region,
     /// The file's length, which one thread at a time adds to.
     length: Mutex<u64>,
+    most_bytes: u64,
     ready: SegQueue<Region>,
     full: SegQueue<Region>,
     /// In buffered mode, the chunks that were taken since the last sweep.
@@ -71,6 +72,7 @@ impl Journal {
             storage,
             header,
             length: Mutex::new(HEADER_BYTES as u64),
+            most_bytes: u64::MAX,
             ready: SegQueue::new(),
             full: SegQueue::new(),
             taken: SegQueue::new(),
@@ -81,6 +83,10 @@ impl Journal {
             texts: AtomicU32::new(1),
             failed: AtomicBool::new(false),
         })
+    }
+
+    pub fn capped_at(self, most_bytes: u64) -> Self {
+        Self { most_bytes, ..self }
     }
 
     pub fn new_stream(&self) -> Stream {
@@ -140,6 +146,9 @@ impl Journal {
             }
             match self.ready.pop() {
                 Some(chunk) => break chunk,
+                None if self.most_bytes.saturating_sub(*self.length.lock().unwrap()) < CHUNK_BYTES as u64 => {
+                    self.fail(&io::Error::from_raw_os_error(super::CAPPED));
+                }
                 None => self.grow(FEWEST_READY),
             }
         };
@@ -156,8 +165,11 @@ impl Journal {
     }
 
     fn grow(&self, chunks: usize) {
-        let bytes = chunks * CHUNK_BYTES;
         let mut length = self.length.lock().unwrap();
+        let bytes = chunks.min((self.most_bytes.saturating_sub(*length) / CHUNK_BYTES as u64) as usize) * CHUNK_BYTES;
+        if bytes == 0 {
+            return;
+        }
         let extent = match self.storage.allocate(*length, bytes) {
             Ok(extent) => extent,
             Err(error) => return self.fail(&error),
@@ -182,7 +194,7 @@ impl Journal {
     /// Why recording stopped, if it has.
     pub fn failure(&self) -> Option<io::Error> {
         let errno = self.header.word(offset_of!(FileHeader, version)).load(Acquire) >> 32;
-        (errno != 0).then(|| io::Error::from_raw_os_error(errno as i32))
+        (errno != 0).then(|| super::failure(errno as i32))
     }
 
     /// Flushes, and readies more chunks than were used since the last call.

@@ -43,10 +43,10 @@ fn set_of(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
     }
 }
 
-/// Waits for the command, and passes on the signals that other processes send meanwhile.
+/// Gives its pid and status. Waits for the command, and passes on the signals that other processes send meanwhile.
 ///
 /// Afterwards only an interrupt can stop hsaprof, so that a job's time limit lets it finish its files.
-pub fn run(mut command: Command) -> Result<ExitStatus> {
+pub fn run(mut command: Command) -> Result<(u32, ExitStatus)> {
     let awaited = set_of(PASSED_ON.into_iter().chain([libc::SIGCHLD]));
     let pipe = if PIPE_WAS_IGNORED.load(Ordering::Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL };
     // Every command gets the signals as hsaprof got them.
@@ -93,7 +93,7 @@ pub fn run(mut command: Command) -> Result<ExitStatus> {
         libc::sigtimedwait(&interrupt, null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &interrupt, null_mut());
     }
-    Ok(status)
+    Ok((child.id(), status))
 }
 
 /// Whether a signal asked for the end while a command ran, which that may have handled.

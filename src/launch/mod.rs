@@ -1,6 +1,8 @@
 //! Starts a command with the agent in it, and names the files of its results.
 
-mod agent_file;
+pub mod agent_file;
 pub mod child;
 pub mod environment;
+pub mod journals;
 pub mod output_name;
+pub mod probe;

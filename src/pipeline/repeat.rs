@@ -95,7 +95,7 @@ impl Repeater {
             &mut command,
             &environment::Settings { journals: folder.path(), plan: &self.plan, preloads: &[] },
         )?;
-        let (start, status) = (Instant::now(), child::run(command)?);
+        let (start, (_, status)) = (Instant::now(), child::run(command)?);
         let wall_ns = start.elapsed().as_nanos() as u64;
 
         let measured = || {

@@ -46,6 +46,7 @@ pub fn render(summary: &Summary) -> String {
         "host_events": summary.host_events().iter().map(host_event).collect::<Value>(),
         "variables": summary.ranked_variables().iter().map(variable).collect::<Value>(),
         "findings": summary.findings.ranked().into_iter().map(finding).collect::<Value>(),
+        "running": summary.running.iter().map(running).collect::<Value>(),
         "notes": text::notes(summary),
     });
     format!("{report:#}\n")
@@ -60,6 +61,8 @@ pub fn join(mut first: Value, second: Value) -> Value {
 }
 
 fn process((id, process): (usize, &Process)) -> Value {
+    let ending = process.ending;
+    let kinds = [(ending.is_exec, "exec"), (ending.signal.is_some(), "signal"), (ending.exit_code.is_some(), "exit")];
     json!({
         "id": id,
         "pid": process.pid,
@@ -70,6 +73,10 @@ fn process((id, process): (usize, &Process)) -> Value {
         "end_ns": process.end,
         "wall_start_ns": process.wall_start,
         "complete": process.complete,
+        "ending": kinds.into_iter().find_map(|(is_it, name)| is_it.then_some(name)),
+        "exit_code": ending.exit_code,
+        "signal": ending.signal,
+        "fault_address": ending.fault.map(|fault| format!("{:#x}", fault.address)),
     })
 }
 
@@ -100,6 +107,12 @@ fn source(site: Option<&Site>) -> Value {
 pub fn place(place: &Place) -> Value {
     let kernel = if let Place::Kernel(symbol) = place { Some(kernel_name::display_name(symbol)) } else { None };
     join(source(place.site()), json!({ "construct": place.site().map(|site| site.construct.name()), "kernel": kernel }))
+}
+
+fn running(running: &last_state::Running) -> Value {
+    let last_state::Running { process, gpu, queue, name, site, variable, submitted, behind } = running;
+    let operation = json!({ "process": process, "gpu": gpu, "queue": queue, "name": name, "variable": variable, "submitted_ns": submitted, "behind": behind });
+    join(operation, source(site.as_ref()))
 }
 
 fn variable(variable: &VariableUse) -> Value {

@@ -28,6 +28,7 @@ pub fn render(summary: &Summary, top: usize) -> String {
         page.devices(),
         page.variables(),
         page.host_events(),
+        page.running(),
         page.notes(),
         findings::render(&summary.findings.ranked(), summary.processes.len(), top == 0),
     ];
@@ -263,6 +264,26 @@ impl Page<'_> {
             rows.push(row![total, units::count(moments.count), mean, min, max, domain.name(), self.name(name)]);
         }
         if events.is_empty() { String::new() } else { table(&rows) + &more(events.len(), self.top) }
+    }
+
+    fn running(&self) -> String {
+        let Summary { running, processes, .. } = self.summary;
+        let mut rows = vec![row!["<Running at the end", "<Process", "Behind it", "<Operation", "<Variable", "<At"]];
+        rows.extend(running.iter().take(self.top).map(|running| {
+            row![
+                format!(
+                    "GPU {}, {}",
+                    running.gpu,
+                    running.queue.map_or("copies".into(), |queue| format!("queue {queue}"))
+                ),
+                if processes.len() > 1 { process_name(&processes[running.process]) } else { String::new() },
+                units::count(running.behind),
+                self.name(&running.name),
+                running.variable.as_ref().map(|name| self.name(name)).unwrap_or_default(),
+                running.site.as_ref().map(|site| self.name(&site.place())).unwrap_or_default(),
+            ]
+        }));
+        if running.is_empty() { String::new() } else { table(&rows) + &more(running.len(), self.top) }
     }
 
     fn notes(&self) -> String {

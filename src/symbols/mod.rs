@@ -6,5 +6,6 @@ pub mod demangle;
 pub mod descriptor;
 pub mod device_code;
 pub mod kernel_name;
+pub mod linkage;
 pub mod offload;
 pub mod source;

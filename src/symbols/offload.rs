@@ -43,6 +43,11 @@ fn compilers(file: &Elf) -> Vec<String> {
 }
 
 impl OffloadCode {
+    pub fn has_regions(&self) -> bool {
+        let mut kernels = self.images.iter().flat_map(|image| image.kernels.values());
+        !self.host_only.is_empty() || kernels.any(|kernel| kernel.mode.is_some())
+    }
+
     /// Nothing if the file cannot be read.
     pub fn read(path: &Path) -> Option<Self> {
         let bytes = os::map_file(path).ok()?;

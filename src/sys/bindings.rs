@@ -48,6 +48,7 @@ pub const HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE: u32 = 9;
 pub const HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE: u32 = 10;
 pub const HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH: u32 = 11;
 pub const HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI: u32 = 12;
+pub const HSA_AMD_GPU_MEMORY_FAULT_EVENT: u32 = 0;
 pub const ompt_scope_begin: u32 = 1;
 pub const ompt_scope_end: u32 = 2;
 pub const ompt_task_initial: u32 = 1;
@@ -492,6 +493,25 @@ pub struct hsa_ven_amd_loader_1_01_pfn_t {
         ) -> hsa_status_t,
     >,
 }
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hsa_amd_gpu_memory_fault_info_t {
+    pub agent: hsa_agent_t,
+    pub virtual_address: u64,
+    pub fault_reason_mask: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hsa_amd_event_t {
+    pub event_type: u32,
+    pub memory_fault: hsa_amd_gpu_memory_fault_info_t,
+}
+pub type hsa_amd_system_event_callback_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: *const hsa_amd_event_t, state: *mut ::core::ffi::c_void) -> hsa_status_t,
+>;
+pub type hsa_amd_register_system_event_handler_fn = ::core::option::Option<
+    unsafe extern "C" fn(arg1: hsa_amd_system_event_callback_t, state: *mut ::core::ffi::c_void) -> hsa_status_t,
+>;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct ompt_data_t {

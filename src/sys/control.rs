@@ -6,6 +6,8 @@ use std::ops::RangeInclusive;
 pub const JOURNAL_FOLDER: &str = "HSAPROF_AGENT_JOURNALS";
 /// Set when the agent is preloaded and the user named OMPT tools of their own, which must be asked first.
 pub const OMPT_LAST: &str = "HSAPROF_AGENT_OMPT_LAST";
+/// The most bytes of a journal.
+pub const MOST_BYTES: &str = "HSAPROF_AGENT_MOST_BYTES";
 /// An encoded [`Plan`].
 pub const PLAN: &str = "HSAPROF_AGENT_PLAN";
 

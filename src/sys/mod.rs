@@ -9,3 +9,4 @@ pub mod os;
 #[cfg(feature = "cli")]
 pub mod otf2;
 pub mod slots;
+pub mod visible;

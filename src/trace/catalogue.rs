@@ -86,6 +86,28 @@ pub struct Process {
     /// Records that are known to be missing.
     pub lost: u64,
     pub setup: Setup,
+    pub ending: Ending,
+}
+
+/// What is known of how a process ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    /// It went on as another program.
+    pub is_exec: bool,
+    pub fault: Option<Fault>,
+}
+
+/// A GPU touched an address that it may not.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub address: u64,
+    /// The GPU's logical index.
+    pub node: u32,
+    /// The runtime's bits.
+    pub reasons: u32,
 }
 
 /// How a process was built, set up and recorded. Other tools' files tell none of it.

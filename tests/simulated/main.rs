@@ -3,6 +3,8 @@
 mod clocks;
 mod command_line;
 mod database;
+mod doctor;
+mod endings;
 mod fallback;
 mod findings;
 mod host;

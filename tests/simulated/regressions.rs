@@ -68,7 +68,7 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
             "--save",
             "new.json",
             "--threshold",
-            NO_TIME,
+            threshold,
             "--format",
             "json",
         ];

@@ -5,6 +5,7 @@ mod clocks;
 mod copies;
 mod devices;
 mod executables;
+mod faults;
 mod memory;
 mod queues;
 mod scratch;
@@ -83,7 +84,9 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
             life: Mutex::new(Life::Running),
         };
         RUNTIME.store(Box::leak(Box::new(runtime)), Ordering::Release);
-        for install in [signals::hook, queues::hook, copies::hook, memory::hook, executables::hook, untraced::hook] {
+        for install in
+            [signals::hook, queues::hook, copies::hook, memory::hook, executables::hook, faults::hook, untraced::hook]
+        {
             install(&tables);
         }
         if thread.session.gate.traces(Layers::COPIES) {

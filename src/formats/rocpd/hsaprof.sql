@@ -11,7 +11,8 @@ CREATE TABLE hsaprof_process (
     first_event INTEGER NOT NULL,
     last_event INTEGER NOT NULL,
     notes TEXT NOT NULL, -- a JSON list
-    setup TEXT -- a JSON object
+    setup TEXT, -- a JSON object
+    ending TEXT -- a JSON object
 );
 
 CREATE TABLE hsaprof_agent (

@@ -126,6 +126,7 @@ fn process(row: &Row) -> Result<Process> {
         wall_start: unsigned(row, "wall_start")?,
         complete: row.get::<_, Option<bool>>("complete")?.unwrap_or(true),
         lost: unsigned(row, "lost")?.unwrap_or(0),
+        ending: json(row, "ending")?.unwrap_or_default(),
         setup: json(row, "setup")?.unwrap_or_default(),
     })
 }

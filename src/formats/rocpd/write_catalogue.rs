@@ -118,7 +118,7 @@ impl Rows {
         )?;
         output.insert(
             "hsaprof_process",
-            "id, rank, wall_start, complete, lost, first_event, last_event, notes, setup",
+            "id, rank, wall_start, complete, lost, first_event, last_event, notes, setup, ending",
             params![
                 pid,
                 process.rank,
@@ -128,7 +128,8 @@ impl Rows {
                 first_event,
                 last_event,
                 notes,
-                json!(process.setup).to_string()
+                json!(process.setup).to_string(),
+                json!(process.ending).to_string()
             ],
         )?;
         for (tid, id) in &self.current.threads {

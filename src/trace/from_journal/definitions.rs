@@ -11,7 +11,10 @@ use crate::{
         record::{self, Record, TextId, UNKNOWN},
     },
     symbols::descriptor,
-    sys::control::{Layers, Switches},
+    sys::{
+        control::{Layers, Switches},
+        visible,
+    },
     trace::*,
 };
 use rustc_hash::FxHashMap;
@@ -64,6 +67,15 @@ pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
     let Reader { mut catalogue, mut lookups, texts, sites, modules } = reader;
     sites.resolve(&texts, &modules, &mut catalogue, &mut lookups);
     modules::describe_code(&modules, &mut catalogue);
+    let (filter, shown) = (
+        catalogue.process.setup.environment.get(visible::VARIABLE),
+        catalogue.agents.iter().filter(|agent| agent.is_gpu).count(),
+    );
+    if let Some(warning) =
+        filter.filter(|_| !catalogue.agents.is_empty()).and_then(|filter| visible::ignored(filter, shown))
+    {
+        catalogue.note(warning);
+    }
     Ok((catalogue, lookups))
 }
 
@@ -107,6 +119,10 @@ impl Reader {
             record::Settings::KIND => self.settings(raw.read()),
             record::Runtime::KIND => {
                 _ = catalogue.process.setup.runtimes.insert(texts.get(raw.read::<record::Runtime>().name))
+            }
+            record::Fault::KIND => {
+                let record::Fault { address, node, reasons } = raw.read();
+                catalogue.process.ending.fault.get_or_insert(Fault { address, node, reasons });
             }
             record::Partial::KIND => catalogue.process.setup.is_partial = true,
             record::OpenMpDevices::KIND => {
@@ -154,6 +170,7 @@ impl Reader {
             complete: false,
             lost: 0,
             setup: Setup::default(),
+            ending: Ending::default(),
         };
     }
 

@@ -11,9 +11,13 @@ mod skew;
 mod translate;
 
 use super::{Catalogue, Sink, Source};
-use crate::journal::reader::JournalFile;
+use crate::journal::reader::{Ending, JournalFile};
 use anyhow::{Context, Result};
-use std::path::{Path, PathBuf};
+use std::{
+    os::unix::process::ExitStatusExt,
+    path::{Path, PathBuf},
+    process::ExitStatus,
+};
 
 pub struct JournalTrace {
     path: PathBuf,
@@ -44,7 +48,22 @@ impl JournalTrace {
     /// Adds what is known only once every record has been read.
     fn conclude(&self, catalogue: &mut Catalogue) {
         let name = self.path.file_name().unwrap_or_default().display();
-        let failure = self.file.failure();
+        let (failure, ending) = (self.file.failure(), &mut catalogue.process.ending);
+        let how = match self.file.ending() {
+            Some(Ending::Status(status)) => {
+                let status = ExitStatus::from_raw(status);
+                (ending.exit_code, ending.signal) = (status.code(), status.signal());
+                status.code().map_or_else(
+                    || format!(" It ended by {status}."),
+                    |code| format!(" It ended with status {code}, by `_exit` or after `exec`."),
+                )
+            }
+            Some(Ending::Exec) => {
+                ending.is_exec = true;
+                " It replaced itself with another program.".into()
+            }
+            None => String::new(),
+        };
         if let Some((error, lost)) = &failure {
             catalogue.process.lost += lost;
             catalogue.note(format!("Recording stopped early, since the journal could not be written: {error}."));
@@ -52,8 +71,10 @@ impl JournalTrace {
             catalogue.note(format!("The journal {name} is cut off. Its whole records were read."));
         } else if !catalogue.process.complete {
             let state = if self.is_live() { "is still running" } else { "did not shut down normally" };
-            catalogue
-                .note(format!("Process {} {state}, so its last operations may lack times.", catalogue.process.pid));
+            catalogue.note(format!(
+                "Process {} {state}, so its last operations may lack times.{how}",
+                catalogue.process.pid
+            ));
         }
         if self.file.is_damaged() {
             catalogue.note(format!("The journal {name} is damaged. Records after the damage in a chunk are missing."));

@@ -154,11 +154,12 @@ pub struct AqlQueue {
     rung_to: u64,
     running: Vec<Running>,
     scratch: Scratch,
+    kernels: u64,
 }
 
 impl AqlQueue {
     pub fn new(ring: Ring, dice: Option<Dice>) -> Self {
-        Self { ring, dice, rung_to: 0, running: Vec::new(), scratch: Scratch::Settled }
+        Self { ring, dice, rung_to: 0, running: Vec::new(), scratch: Scratch::Settled, kernels: 0 }
     }
 
     fn has_property(&self, property: u32) -> bool {
@@ -235,6 +236,15 @@ impl AqlQueue {
             if argument < packet.argument_count() {
                 driver.memory.change(packet.argument(argument).wrapping_add(offset));
             }
+        }
+        self.kernels += u64::from(kind == Kind::KERNEL);
+        if let Some([_, argument, offset]) =
+            driver.settings.fault.filter(|[nth, ..]| kind == Kind::KERNEL && *nth == self.kernels)
+        {
+            driver
+                .events
+                .raise_fault(packet.argument(argument).wrapping_add(offset), crate::FIRST_GPU_ID + self.ring.gpu);
+            ns = u64::MAX / 4;
         }
         let mut spoil = None;
         if let Some(dice) = &mut self.dice {

@@ -6,12 +6,17 @@ use std::{
 };
 
 const MAX_EVENTS: usize = 4096;
+const NOT_PRESENT: u64 = 1;
 
 /// `kfd_event_data`
 #[repr(C)]
 pub struct EventData {
+    /// For a fault, its kind.
     last_age: u64,
-    _rest: [u64; 4],
+    _imprecise: u64,
+    address: u64,
+    gpu_id: u64,
+    _extension: u64,
     id: u32,
     _pad: u32,
 }
@@ -33,6 +38,9 @@ struct State {
     events: Vec<Option<Event>>,
     last_created: usize,
     waiters: Vec<Waiter>,
+    /// The event that tells of memory faults, and the address and the GPU of one.
+    fault_event: u32,
+    fault: Option<(u64, u32)>,
 }
 
 impl State {
@@ -49,17 +57,26 @@ pub struct Events(Mutex<State>);
 
 impl Default for Events {
     fn default() -> Self {
-        Self(Mutex::new(State { events: vec![None; MAX_EVENTS], last_created: 0, waiters: Vec::new() }))
+        Self(Mutex::new(State {
+            events: vec![None; MAX_EVENTS],
+            last_created: 0,
+            waiters: Vec::new(),
+            fault_event: 0,
+            fault: None,
+        }))
     }
 }
 
 impl Events {
-    pub fn create(&self, auto_reset: bool) -> Option<u32> {
+    pub fn create(&self, auto_reset: bool, is_for_faults: bool) -> Option<u32> {
         let mut state = self.0.lock().unwrap();
         let mut candidates = (1..=MAX_EVENTS).map(|step| (state.last_created + step) % MAX_EVENTS);
         let id = candidates.find(|&id| id != 0 && state.events[id].is_none())?;
         state.events[id] = Some(Event { signaled: false, auto_reset, age: 1 });
         state.last_created = id;
+        if is_for_faults {
+            state.fault_event = id as u32;
+        }
         Some(id as u32)
     }
 
@@ -88,6 +105,14 @@ impl Events {
         }
     }
 
+    pub fn raise_fault(&self, address: u64, gpu_id: u32) {
+        let mut state = self.0.lock().unwrap();
+        state.fault = Some((address & !0xfff, gpu_id));
+        let id = state.fault_event;
+        drop(state);
+        self.set(id);
+    }
+
     /// Returns whether the events fired in time.
     pub fn wait(&self, awaited: &mut [EventData], for_all: bool, timeout: Duration) -> bool {
         let satisfied = |waiter: &Waiter| {
@@ -112,6 +137,9 @@ impl Events {
         for (data, &(id, fired)) in awaited.iter_mut().zip(&waiter.events) {
             if let Some(event) = state.event(id).filter(|_| fired && data.last_age != 0) {
                 data.last_age = event.age;
+            }
+            if let Some((address, gpu_id)) = state.fault.filter(|_| fired && id == state.fault_event) {
+                (data.last_age, data.address, data.gpu_id) = (NOT_PRESENT, address, gpu_id.into());
             }
         }
         satisfied(&waiter)

@@ -75,8 +75,9 @@ struct CreateEvent {
 
 fn create_event(driver: &Driver, args: &mut CreateEvent) -> Outcome {
     const SIGNAL: u32 = 0;
+    const MEMORY: u32 = 8;
     count!(driver, events_created);
-    let id = driver.events.create(args.auto_reset != 0).ok_or(libc::ENOSPC)?;
+    let id = driver.events.create(args.auto_reset != 0, args.event_type == MEMORY).ok_or(libc::ENOSPC)?;
     (args.event_id, args.slot_index, args.trigger_data) = (id, id, id);
     args.page_offset = if args.event_type == SIGNAL { EVENT_PAGE_OFFSET } else { 0 };
     Ok(())

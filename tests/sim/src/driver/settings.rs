@@ -10,6 +10,8 @@ pub struct Settings {
     byte_ps: u64,
     /// The arguments through which each kernel changes a word, and its offset.
     pub writes: Vec<(u64, u64)>,
+    /// Which of a queue's kernels has a memory fault, through which argument and at what offset.
+    pub fault: Option<[u64; 3]>,
     pub backlog: u64,
     pub drift_ppm: i64,
     pub skew_ns: i64,
@@ -43,6 +45,12 @@ impl Settings {
             copy_ns: number("KFDSIM_COPY_NS").unwrap_or(5_000),
             byte_ps: number("KFDSIM_BYTE_PS").unwrap_or(40),
             writes: writes(),
+            fault: env::var("KFDSIM_FAULT").ok().map(|text| {
+                let numbers: Option<Vec<u64>> = text.split([':', '+']).map(|number| number.parse().ok()).collect();
+                numbers
+                    .and_then(|numbers| numbers.try_into().ok())
+                    .unwrap_or_else(|| panic!("kfdsim: KFDSIM_FAULT must be such as 3:1+64, not {text:?}"))
+            }),
             backlog: number("KFDSIM_BACKLOG").unwrap_or(0),
             drift_ppm: number("KFDSIM_DRIFT_PPM").unwrap_or(20),
             skew_ns: number("KFDSIM_SKEW_NS").unwrap_or(0),
