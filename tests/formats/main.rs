@@ -1,9 +1,10 @@
 //! Files of each version of each format, which must open whole for ever. They are never made again.
 //!
-//! Version 1 is one run on the simulator, with constructs, markers, OMPT's host side and HSA calls.
+//! Version 1 is one run on the simulator, with constructs, markers, OMPT's host side and HSA calls. Version 2 of the
+//! database is a run with `--check-data`, and its journal has the kinds of record that came with it.
 
-use serde_json::Value;
-use std::{fs, process::Command};
+use serde_json::{Value, json};
+use std::{fs, path::Path, process::Command};
 use testbed::*;
 
 /// Later releases may add keys, and word their advice anew.
@@ -21,14 +22,18 @@ fn assert_holds(found: &Value, expected: &Value, place: &str) {
     }
 }
 
+fn unpack(name: &str, folder: &Path) {
+    let unpacked = Command::new("gzip").arg("-dc").arg(repository(&format!("tests/formats/{name}.gz"))).output();
+    fs::write(folder.join(name), unpacked.unwrap().stdout).unwrap();
+}
+
 #[test]
 fn version_1_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
     let report = fs::read_to_string(repository("tests/formats/v1.report.json")).unwrap();
     // A journal finds a file's folder in the program's debug information, and the program is gone.
     for (name, expected) in [("v1.db", report.clone()), ("v1.hsaj", report.replace("/srv/app/app.cpp", "app.cpp"))] {
-        let unpacked = Command::new("gzip").arg("-dc").arg(repository(&format!("tests/formats/{name}.gz"))).output();
-        fs::write(folder.path().join(name), unpacked.unwrap().stdout).unwrap();
+        unpack(name, folder.path());
         hsaprof_in(folder.path(), &["convert", "-i", name, "-o", "new"]).succeeded();
         let events = query(&folder.path().join("new_results.db"), "SELECT id FROM rocpd_event");
         assert_eq!(events.len(), 180, "{name}");
@@ -36,5 +41,59 @@ fn version_1_opens_whole() {
             let found = hsaprof_in(folder.path(), &["report", input, "--format", "json"]).succeeded().json();
             assert_holds(&found, &serde_json::from_str(&expected).unwrap(), name);
         }
+    }
+}
+
+#[test]
+fn version_2_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let expected =
+        serde_json::from_str(&fs::read_to_string(repository("tests/formats/v2.report.json")).unwrap()).unwrap();
+    // A journal finds a kernel's mode in the program.
+    let (duplicate, generic) = (json!(["duplicate-transfer", 8, "b", 2]), json!(["generic-mode", 8, null, 3]));
+    for (name, findings) in [("v2.db", vec![duplicate.clone(), generic]), ("v2.hsaj", vec![duplicate])] {
+        unpack(name, folder.path());
+        hsaprof_in(folder.path(), &["convert", "-i", name, "-o", "new"]).succeeded();
+        assert_eq!(query(&folder.path().join("new_results.db"), "SELECT id FROM rocpd_event").len(), 58, "{name}");
+        for input in [name, "new_results.db"] {
+            let found = hsaprof_in(folder.path(), &["report", input, "--format", "json"]).succeeded().json();
+            let brief =
+                |finding: &Value| json!([finding["kind"], finding["line"], finding["variable"], finding["count"]]);
+            assert_eq!(found["findings"].as_array().unwrap().iter().map(brief).collect::<Vec<_>>(), findings);
+            if name == "v2.db" {
+                assert_holds(&found, &expected, name);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_result_of_version_1_opens_whole_however_it_was_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = fs::read_to_string(repository("tests/formats/v1.bench.json")).unwrap();
+    unpack("v2.db", folder.path());
+    let compare = |saved: &[u8]| {
+        fs::write(folder.path().join("base.json"), saved).unwrap();
+        hsaprof_in(folder.path(), &["compare", "base.json", "v2.db", "--threshold", "1000", "--format", "json"])
+    };
+    let found = compare(text.as_bytes()).succeeded().json();
+    let kernel = found["rows"].as_array().unwrap().iter().find(|row| row["line"] == 8).unwrap();
+    assert_eq!(
+        json!([found["base_runs"], kernel["base"]["file"], kernel["counts"], kernel["resources"]]),
+        json!([3, "app.c", [], []])
+    );
+    assert_eq!(kernel["times"].as_object().unwrap().keys().collect::<Vec<_>>(), ["kernel", "copy", "host"]);
+
+    let wide: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(), wide] {
+        assert_eq!(compare(&saved).succeeded().json(), found);
+    }
+    for (old, new, cause) in [
+        ("\"format\": 1", "\"format\": 9", "format 9"),
+        ("  \"wall_ns\"", "<<<<<<< HEAD\n  \"wall_ns\"", "merge conflict"),
+        ("\"wall_ns\": [", "\"wall_ns\": [1,", "there are 4 runs"),
+        ("\"HIST", "\"MIST", "histogram"),
+    ] {
+        compare(text.replacen(old, new, 1).as_bytes()).refused(&["base.json", cause]);
     }
 }
