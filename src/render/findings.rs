@@ -3,6 +3,8 @@
 use super::table::{printable, shortened};
 use crate::{analysis::findings::Finding, trace::Named, units};
 
+use std::collections::BTreeSet;
+
 const WIDTH: usize = 110;
 const PLACE_WIDTH: usize = 32;
 /// Of the grave findings, of those with a saving, and of those with none.
@@ -27,7 +29,13 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
 /// Unless `all` are wanted, a few of each group are shown.
 pub fn render(findings: &[&Finding], processes: usize, all: bool) -> String {
     let group = |finding: &Finding| (finding.is_grave(), finding.saving_ns.is_some());
-    let groups = findings.chunk_by(|a, b| group(a) == group(b));
+    // One fault may have a finding for each GPU.
+    let mut seen = BTreeSet::new();
+    let distinct: Vec<_> = findings
+        .iter()
+        .filter(|finding| all || seen.insert((finding.kind, &finding.place, &finding.variable)))
+        .collect();
+    let groups = distinct.chunk_by(|a, b| group(a) == group(b));
     let shown: Vec<_> =
         groups.flat_map(|group| group.iter().take(if all { usize::MAX } else { SHOWN_OF_EACH })).collect();
     let place =

@@ -79,21 +79,29 @@ fn same_files<'a, 'b>(
     ours: &'b BTreeMap<&str, File<'a>>,
     theirs: &'b BTreeMap<&str, File<'a>>,
 ) -> Vec<(&'b File<'a>, &'b File<'a>)> {
-    fn closest<'c>(path: &str, among: &BTreeMap<&'c str, File>) -> Option<&'c str> {
+    fn by_name<'c>(files: &BTreeMap<&'c str, File>) -> BTreeMap<Option<&'c str>, Vec<&'c str>> {
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        files.keys().for_each(|path| names.entry(path.rsplit('/').next()).or_default().push(*path));
+        names
+    }
+    fn closest<'c>(path: &'c str, among: &BTreeMap<Option<&'c str>, Vec<&'c str>>) -> Option<&'c str> {
         let shared = |other: &str| path.rsplit('/').zip(other.rsplit('/')).take_while(|(a, b)| a == b).count();
-        let most = among.keys().map(|other| shared(other)).max().filter(|most| *most > 0)?;
-        let mut best = among.keys().filter(|other| shared(other) == most);
+        let namesakes = among.get(&path.rsplit('/').next())?;
+        let most = namesakes.iter().map(|other| shared(other)).max()?;
+        let mut best = namesakes.iter().filter(|other| shared(other) == most);
         best.next().filter(|_| best.next().is_none()).copied()
     }
-    let mutual = ours
-        .keys()
-        .filter_map(|path| Some((*path, closest(path, theirs).filter(|other| closest(other, ours) == Some(path))?)));
+    let (our_names, their_names) = (by_name(ours), by_name(theirs));
+    let mutual = ours.keys().filter_map(|path| {
+        Some((*path, closest(path, &their_names).filter(|other| closest(other, &our_names) == Some(path))?))
+    });
     let mut pairs: Vec<_> = mutual.collect();
     // A file that was renamed keeps its functions.
     let functions = |file: &File<'a>| file.0.iter().map(|(site, _)| site.function.as_deref()).collect::<BTreeSet<_>>();
     let mut rest = BTreeMap::<_, [Vec<&str>; 2]>::new();
     for (side, files) in [ours, theirs].into_iter().enumerate() {
-        let unpaired = files.iter().filter(|(path, _)| pairs.iter().all(|pair| [pair.0, pair.1][side] != **path));
+        let paired: BTreeSet<_> = pairs.iter().map(|pair| [pair.0, pair.1][side]).collect();
+        let unpaired = files.iter().filter(|(path, _)| !paired.contains(**path));
         unpaired.for_each(|(path, file)| rest.entry(functions(file)).or_default()[side].push(path));
     }
     pairs.extend(

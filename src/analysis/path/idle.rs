@@ -34,6 +34,8 @@ pub struct Idle {
 struct Stretch {
     since: u64,
     before: Work,
+    /// That made the visit before it.
+    thread: u32,
     /// The ranges that began in it, and when the last of each kind ends.
     host: Vec<(Occupation, Union, u64)>,
 }
@@ -72,16 +74,27 @@ impl Stretches {
         };
         match (Domain::of_category(&label.category), &label.message) {
             (Domain::Marker, Some(name)) => {
-                self.occupy(Occupation::Marker(name), start..end, || Occupation::Marker(name.clone()))
+                self.occupy(None, Occupation::Marker(name), start..end, || Occupation::Marker(name.clone()))
             }
-            (Domain::Ompt, _) if is_primary() => self.occupy(Occupation::Parallel, start..end, || Occupation::Parallel),
+            (Domain::Ompt, _) if is_primary() => {
+                self.occupy(None, Occupation::Parallel, start..end, || Occupation::Parallel)
+            }
             (Domain::Ompt | Domain::Offload | Domain::Marker, _) => {}
-            _ => self.occupy(Occupation::Call(&label.name), start..end, || Occupation::Call(label.name.to_string())),
+            _ => self
+                .occupy(None, Occupation::Call(&label.name), start..end, || Occupation::Call(label.name.to_string())),
         }
     }
 
-    fn occupy(&mut self, what: Occupation<&str>, time: Range<u64>, owned: impl Fn() -> Occupation) {
-        for Stretch { since, host, .. } in self.0.values_mut() {
+    fn occupy(
+        &mut self,
+        thread: Option<u32>,
+        what: Occupation<&str>,
+        time: Range<u64>,
+        owned: impl Fn() -> Occupation,
+    ) {
+        for Stretch { since, host, .. } in
+            self.0.values_mut().filter(|stretch| thread.is_none_or(|thread| thread == stretch.thread))
+        {
             let mut known = host.iter().position(|(other, ..)| other.borrowed() == what);
             if known.is_none() && host.len() < MOST_NAMES {
                 known = Some(host.len());
@@ -94,16 +107,17 @@ impl Stretches {
         }
     }
 
-    pub fn visit_ended(&mut self, gpu: u32, time: Range<u64>, work: Work, leaves_idle: bool) {
+    pub fn visit_ended(&mut self, gpu: u32, thread: u32, time: Range<u64>, work: Work, leaves_idle: bool) {
         let since = time.end;
-        self.occupy(Occupation::OtherGpu(gpu), time, || Occupation::OtherGpu(gpu));
+        // Work for another GPU keeps this one idle only if one thread serves both.
+        self.occupy(Some(thread), Occupation::OtherGpu(gpu), time, || Occupation::OtherGpu(gpu));
         if leaves_idle {
-            self.0.insert(gpu, Stretch { since, before: work, host: Vec::new() });
+            self.0.insert(gpu, Stretch { since, before: work, thread, host: Vec::new() });
         }
     }
 
     pub fn end(&mut self, gpu: u32, time: u64, after: Work) -> Option<Idle> {
-        let Stretch { since, before, host } = self.0.remove(&gpu)?;
+        let Stretch { since, before, host, .. } = self.0.remove(&gpu)?;
         let ns = Some(time.saturating_sub(since)).filter(|ns| *ns >= SHORTEST_NS)?;
         let within = |(what, union, last_end): (Occupation, Union, u64)| {
             (what, union.total().saturating_sub(last_end.saturating_sub(time)))

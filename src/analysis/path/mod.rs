@@ -204,7 +204,7 @@ impl Path {
             self.queue.push(None, Step::Idle(idle));
         }
         let visit = self.queue.next_index();
-        self.visits.insert(visit, Visit::new(gpu, work, is_blocking, self.clocks.read(gpu)));
+        self.visits.insert(visit, Visit::new(gpu, event.thread, work, is_blocking, self.clocks.read(gpu)));
         visit
     }
 
@@ -265,7 +265,7 @@ impl Path {
         if is_over && let Some(state) = self.visits.remove(&visit) {
             state.ranges.iter().for_each(|range| _ = self.owners.remove(range));
             let is_idle = self.clocks.leave(state.gpu);
-            self.stretches.visit_ended(state.gpu, state.began..time, state.work, is_idle);
+            self.stretches.visit_ended(state.gpu, state.thread, state.began..time, state.work, is_idle);
             state.close(visit, &mut self.queue);
         }
     }

@@ -86,3 +86,21 @@ proptest! {
         prop_assert!(total <= (covered.len() + 2 * steps.len()) as u64);
     }
 }
+
+#[test]
+fn another_gpus_work_explains_a_gap_only_on_the_same_thread() {
+    let host = |thread: u32| {
+        let mut script = Script::default();
+        for (gpu, start) in [(0, 0), (1, 1_000_000), (0, 2_000_000)] {
+            script.construct(0, Phase::Update, gpu, start..start + 900_000);
+        }
+        script.events[1].thread = thread;
+        steps(script)
+            .into_iter()
+            .find_map(|step| if let Step::Idle(idle) = step { Some((idle.ns, idle.host)) } else { None })
+    };
+    assert_eq!(
+        [host(1), host(2)],
+        [Some((1_100_000, vec![(Occupation::OtherGpu(1), 900_000)])), Some((1_100_000, vec![]))]
+    );
+}

@@ -71,6 +71,7 @@ impl Spent {
 
 pub struct Visit {
     pub gpu: u32,
+    pub thread: u32,
     pub work: Work,
     pub began: u64,
     pub trip_count: Option<u64>,
@@ -94,11 +95,12 @@ pub struct Visit {
 }
 
 impl Visit {
-    pub fn new(gpu: u32, work: Work, is_blocking: bool, last: Reading) -> Self {
+    pub fn new(gpu: u32, thread: u32, work: Work, is_blocking: bool, last: Reading) -> Self {
         let (trip_count, has_work, lacks_times, edges, steps, ranges, doing) = Default::default();
         let (breakdown, runtime, tail, launching) = Default::default();
         Self {
             gpu,
+            thread,
             work,
             began: last.time,
             trip_count,

@@ -1,6 +1,6 @@
 //! A comparison as test results, with a case for each total and each construct.
 
-use super::{cells, conclusion, details, full_label, notes};
+use super::{cells, conclusion, details, labeller, notes};
 use crate::{analysis::compare::*, render::table::printable, trace::Named};
 
 /// For a run that has nothing to be compared with.
@@ -43,12 +43,13 @@ pub fn render(comparison: &Comparison) -> String {
         is_open: is_open(change),
         message: described(name, change, true),
     };
+    let label = labeller(comparison);
     let construct = |entry: &Entry| {
         let times = entry.times.iter().map(|(clock, change, matters)| described(clock.name(), change, *matters));
         let status = (entry.status != Status::Matched).then(|| entry.status.name().to_owned());
         Case {
             class: entry.place.site().and_then(|site| site.function.clone()).unwrap_or("other".into()),
-            name: full_label(entry, comparison),
+            name: label(entry),
             ns: entry.cost_ns[1],
             fails: entry.is_regression(),
             is_open: entry.headline().is_some_and(|(_, change, _)| is_open(change)),

@@ -12,6 +12,8 @@ use crate::{
     units,
 };
 
+use rustc_hash::FxHashMap;
+
 named_enum! {
     Format {
         Text = "text",
@@ -52,21 +54,16 @@ pub fn label(place: &Place) -> String {
     }
 }
 
-/// Instances of a template share a line.
-fn full_label(entry: &Entry, comparison: &Comparison) -> String {
-    let is_namesake = |other: &Entry| {
-        other.place.site().map(|site| site.line) == entry.place.site().map(|site| site.line)
-            && !std::ptr::eq(other, entry)
-            && label(&other.place) == label(&entry.place)
-    };
-    match entry
-        .place
-        .site()
-        .and_then(|site| site.function.as_ref())
-        .filter(|_| comparison.entries.iter().any(is_namesake))
-    {
-        Some(function) => format!("{} in {function}", label(&entry.place)),
-        None => label(&entry.place),
+/// Gives the label of an entry. Instances of a template share a line, and their function tells them apart.
+fn labeller(comparison: &Comparison) -> impl Fn(&Entry) -> String {
+    let mut uses = FxHashMap::<String, usize>::default();
+    comparison.entries.iter().for_each(|entry| *uses.entry(label(&entry.place)).or_default() += 1);
+    move |entry| {
+        let label = label(&entry.place);
+        match entry.place.site().and_then(|site| site.function.as_ref()).filter(|_| uses.get(&label) > Some(&1)) {
+            Some(function) => format!("{label} in {function}"),
+            None => label,
+        }
     }
 }
 
@@ -156,9 +153,9 @@ impl Page {
         quiet.sort_by(|a, b| b.cost_ns[1].total_cmp(&a.cost_ns[1]));
         let hidden = if top == 0 { 0 } else { quiet.len().saturating_sub(top) };
         shown.extend(&quiet[..quiet.len() - hidden]);
-        let mut details = Vec::new();
+        let (mut details, label) = (Vec::new(), labeller(comparison));
         for entry in shown {
-            let (name, exact) = (full_label(entry, comparison), self::details(entry));
+            let (name, exact) = (label(entry), self::details(entry));
             let [base, new] = entry.cost_ns.map(|ns| if ns > 0.0 { units::time(ns as u64) } else { "-".into() });
             let (time, mut cells) = match entry.headline() {
                 Some((clock, change, matters)) => (clock.name(), cells(change, *matters)),
