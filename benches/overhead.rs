@@ -1,10 +1,6 @@
 //! What profiling costs: `cargo bench`. It runs on real GPUs where there are some, and else on the simulator.
 
-use std::{
-    fs,
-    os::unix::process::CommandExt,
-    process::{Command, Stdio},
-};
+use std::process::Command;
 use testbed::*;
 
 const ROUNDS: usize = 15;
@@ -24,46 +20,29 @@ fn launch_ns(node: &Node, program: &Program, options: Option<&[&str]>) -> f64 {
         .expect("the program prints a time")
 }
 
-fn time(node: &Node, program: &Program) {
+fn time(node: &Node, program: &Program, what: &str, options: &[&str]) {
     let rounds: Vec<_> =
-        (0..ROUNDS).map(|_| (launch_ns(node, program, None), launch_ns(node, program, Some(&[])))).collect();
+        (0..ROUNDS).map(|_| (launch_ns(node, program, None), launch_ns(node, program, Some(options)))).collect();
     let [low, ratio, high] = quartiles(rounds.iter().map(|(plain, profiled)| profiled / plain).collect());
     let [_, plain, _] = quartiles(rounds.iter().map(|(plain, _)| *plain).collect());
     let version = node.rocr.version;
     println!(
-        "ROCr {version}: a profiled launch takes {ratio:.3}x (quartiles {low:.3} to {high:.3}) of {:.2} us",
+        "ROCr {version}: a {what} launch takes {ratio:.3}x (quartiles {low:.3} to {high:.3}) of {:.2} us",
         plain / 1000.0
     );
 }
 
-/// The peak resident memory of one process, without its children, in KiB. It is read as the process exits.
-fn peak_kib(pid: u32) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim_end_matches("kB").trim().parse().ok()
-}
-
-/// The peaks of a command and of its child, sampled until it ends.
-fn peaks(mut command: Command) -> [f64; 2] {
-    let mut child = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("it starts");
-    let (pid, mut peaks) = (child.id(), [0.0; 2]);
-    while child.try_wait().expect("it is our child").inspect(|status| assert!(status.success())).is_none() {
-        let inner =
-            fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok().and_then(|pid| pid.trim().parse().ok());
-        for (peak, pid) in peaks.iter_mut().zip([Some(pid), inner]) {
-            *peak = pid.and_then(peak_kib).unwrap_or(0.0).max(*peak);
-        }
-        std::thread::sleep(std::time::Duration::from_millis(5));
-    }
-    peaks
+fn paused(node: &Node, program: &Program) {
+    time(node, program, "paused", &["--paused"]);
 }
 
 fn memory(node: &Node, program: &Program) {
     let [few, many] = ["200000", "2000000"].map(|launches| {
         let job = job(node, &[program.name(), launches, "0"]);
-        let [record, profiled] = peaks(job.command(Some(&[]), false));
+        let [record, profiled] = peaks_kib(job.command(Some(&[]), false));
         let mut report = Command::new(hsaprof());
         report.arg("report").arg(job.folder());
-        [profiled, record, peaks(report)[0]]
+        [profiled, record, peaks_kib(report)[0]]
     });
     println!("Peak memory for 200,000 launches and for 2,000,000:");
     compare(&["the profiled program", "hsaprof record", "hsaprof report"], &few, &many);
@@ -77,11 +56,11 @@ fn conversion_memory(node: &Node, program: &Program) {
     ];
     let [few, many] = ["10000", "100000"].map(|launches| {
         let job = job(node, &[program.name(), launches, "0"]);
-        peaks(job.command(Some(&["-s", "-o", "run"]), false));
+        peaks_kib(job.command(Some(&["-s", "-o", "run"]), false));
         steps.map(|step| {
             let mut command = Command::new(hsaprof());
             command.args(step.split(' ')).current_dir(job.folder());
-            peaks(command)[0]
+            peaks_kib(command)[0]
         })
     });
     println!("Peak memory for 10,000 launches and for 100,000, traced with -s:");
@@ -98,16 +77,21 @@ fn overhead(node: &Node, program: &Program) {
     let method = format!("{ROUNDS} interleaved pairs of runs, of {LAUNCHES} launches each");
     if node.simulator.is_some() {
         println!("On the simulator, with 5 us kernels. {method}.");
-        Rocr::all().iter().for_each(|rocr| time(&Node::simulated(1, rocr), program));
+        Rocr::all().iter().for_each(|rocr| time(&Node::simulated(1, rocr), program, "profiled", &[]));
     } else {
         println!("On real GPUs. {method}.");
-        time(node, program);
+        time(node, program, "profiled", &[]);
     }
 }
 
 fn main() {
     let node = Node::any(1);
     let program = Program::offload_for(&node, "gpu-tests/programs/launches.cpp", &["-g"]);
-    let parts = [("overhead", overhead as fn(&Node, &Program)), ("memory", memory), ("conversion", conversion_memory)];
+    let parts = [
+        ("overhead", overhead as fn(&Node, &Program)),
+        ("paused", paused),
+        ("memory", memory),
+        ("conversion", conversion_memory),
+    ];
     chosen_parts(&parts).for_each(|part| part(&node, &program));
 }

@@ -83,6 +83,7 @@ pub struct Description {
 #[inline]
 pub fn begin(thread: &mut Thread, seen: Seen, site: u32, device: i32, description: &Description) {
     let Description { construct, items, trip_count, .. } = *description;
+    thread.is_muted = u32::try_from(device).is_ok_and(|device| !thread.session.gate.plan.records_device(device));
     thread.begin_loop(ScopeKind::Construct, range::CONSTRUCT, site, os::now(), trip_count);
     let loads_before = Some(thread.session.constructs.loads.load(Relaxed));
     let first_ticket = thread.tickets.len();
@@ -116,6 +117,7 @@ pub fn end(thread: &mut Thread, mut flags: u32, handle: Option<u64>) {
     } else if !call.returning.is_empty() {
         contents::hash_returned(thread, &call.returning);
     }
+    thread.is_muted = false;
     if call.announced {
         flags |= end::ANNOUNCED;
     }

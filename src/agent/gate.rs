@@ -4,24 +4,28 @@ use crate::sys::{
     control::{Layers, Plan, Switches},
     os,
 };
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 pub struct Gate {
     pub plan: Plan,
     start: u64,
     /// Recording is on while this is above zero.
     resumes: AtomicI32,
+    /// Under `--paused`, outside a window.
+    is_waiting: AtomicBool,
 }
 
 impl Gate {
     pub fn new(plan: Plan, start: u64) -> Self {
         let resumes = AtomicI32::new((!plan.switches.contains(Switches::STARTS_PAUSED)).into());
-        Self { plan, start, resumes }
+        let is_waiting = AtomicBool::new(plan.switches.contains(Switches::AWAITS_ATTACH));
+        Self { plan, start, resumes, is_waiting }
     }
 
     #[inline]
     pub fn is_open(&self) -> bool {
-        self.resumes.load(Relaxed) > 0
+        !self.is_waiting.load(Relaxed)
+            && self.resumes.load(Relaxed) > 0
             && (self.plan.periods.is_empty() || self.plan.is_in_period(os::now() - self.start))
     }
 
@@ -34,6 +38,10 @@ impl Gate {
     #[inline]
     pub fn admits(&self, layer: Layers) -> bool {
         self.traces(layer) && self.is_open()
+    }
+
+    pub fn attach(&self, is_attached: bool) {
+        self.is_waiting.store(!is_attached, Relaxed);
     }
 
     /// `step` is 1 to resume and -1 to pause.

@@ -12,6 +12,7 @@ mod session;
 mod settings;
 mod sites;
 mod thread;
+mod window;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -27,7 +28,7 @@ static OFF: AtomicBool = AtomicBool::new(false);
 /// agent off, and the program's `errno` is kept.
 #[inline]
 fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
-    if OFF.load(Ordering::Relaxed) {
+    if OFF.load(Ordering::Acquire) {
         return None;
     }
     // SAFETY: this is the calling thread's own `errno`.
@@ -36,6 +37,15 @@ fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     // SAFETY: as above.
     unsafe { *errno = before };
     result.ok().flatten()
+}
+
+/// The same where the program does something that is worth a journal, which a forked child has none of until then.
+#[inline]
+fn enter_anew<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+    if OFF.load(Ordering::Relaxed) {
+        session::resume_if_forked();
+    }
+    enter(work)
 }
 
 fn turn_off(reason: std::fmt::Arguments) {

@@ -1,13 +1,16 @@
 //! Stands in front of whichever ROCTx library the program has. It links to one, or opens one and asks `dlsym`.
 
 use super::{
-    enter,
+    enter_anew,
     next_library::NextFunction,
     thread::{Context, ScopeKind, Thread},
 };
 use crate::{
     journal::record::{self, marker},
-    sys::{control::Layers, os},
+    sys::{
+        control::{Layers, PARTLY_RECORDED},
+        os,
+    },
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -18,8 +21,6 @@ use std::{
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
-
-pub const PARTLY_RECORDED: &str = "Only parts of the run were recorded. Shares of time are still of the whole run.";
 
 #[derive(Default)]
 pub struct Markers {
@@ -51,7 +52,7 @@ macro_rules! functions {
                 let call = |next| unsafe { std::mem::transmute::<NonNull<c_void>, Function>(next)(argument) };
                 let answer = NEXT.get(caller).map(call);
                 let body: fn(&mut Thread, u64, Option<u64>) -> u64 = $body;
-                let own = enter(|thread| body(thread, argument, answer));
+                let own = enter_anew(|thread| body(thread, argument, answer));
                 answer.or(own).unwrap_or(0)
             }
         })*

@@ -1,6 +1,7 @@
 //! The agent's own thread. It sweeps for finished operations and keeps the journal supplied.
 
-use super::{OFF, enter, hsa, say, session::Session, thread};
+use super::{OFF, enter, hsa, say, session::Session, thread, window::Watcher};
+use crate::sys::{control::Switches, os};
 use std::{ffi::c_void, fs, os::unix::fs::MetadataExt, sync::atomic::Ordering, time::Duration};
 
 const PERIOD: Duration = Duration::from_millis(20);
@@ -34,9 +35,16 @@ extern "C" fn run(session: *mut c_void) -> *mut c_void {
         &*session.cast::<Session>()
     };
     let mut told = false;
+    let mut watcher = session.gate.plan.switches.contains(Switches::AWAITS_ATTACH).then(|| Watcher::new(&session.path));
+    // A thousand ranks may be asking one file server.
+    let rounds_between_reads = if session.journal.is_buffered() { 25 } else { 5 };
     for round in 1u64.. {
         enter(|thread| {
+            if let Some(watcher) = &mut watcher {
+                watcher.poll(session, round % rounds_between_reads == 0);
+            }
             hsa::sweep(thread);
+            session.journal.beat(os::now());
             session.journal.maintain();
             if let Some(error) = session.journal.failure().filter(|_| !told) {
                 say(format_args!("recording has stopped, and the program runs on: cannot write the journal: {error}"));

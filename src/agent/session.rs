@@ -1,8 +1,15 @@
 //! What the agent keeps for the whole process, from its first call to the exit or a fork.
 
 use super::{
-    OFF, address_map::AddressMap, construct::Constructs, enter, gate::Gate, hsa, openmp, roctx, say, service, settings,
-    sites::Sites, thread::Pool,
+    OFF,
+    address_map::AddressMap,
+    construct::Constructs,
+    enter,
+    gate::Gate,
+    hsa, openmp, roctx, service, settings,
+    sites::Sites,
+    thread::{self, Pool},
+    window::Watcher,
 };
 use crate::{
     journal::{
@@ -17,16 +24,17 @@ use crate::{
 };
 use std::{
     env, fs,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{
         OnceLock,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicPtr, Ordering},
     },
     time::{SystemTime, UNIX_EPOCH},
 };
 
 pub struct Session {
     pub journal: Journal,
+    pub path: PathBuf,
     pub gate: Gate,
     pub markers: roctx::Markers,
     pub threads: Pool,
@@ -36,14 +44,24 @@ pub struct Session {
     exiting: AtomicBool,
 }
 
-static SESSION: OnceLock<Option<Session>> = OnceLock::new();
+type Cell = OnceLock<Option<Session>>;
+
+static FIRST: Cell = OnceLock::new();
+/// A forked child leaves its parent's session as it is, locks and all, and gets another.
+static SESSION: AtomicPtr<Cell> = AtomicPtr::new((&raw const FIRST).cast_mut());
+/// The agent is off only because this is a forked child.
 static FORKED: AtomicBool = AtomicBool::new(false);
+
+fn cell() -> &'static Cell {
+    // SAFETY: it points to a static, or was leaked.
+    unsafe { &*SESSION.load(Ordering::Acquire) }
+}
 
 impl Session {
     /// Starts the session if this is the first call.
     pub fn get() -> Option<&'static Self> {
         let mut is_new = false;
-        let session = SESSION.get_or_init(|| {
+        let session = cell().get_or_init(|| {
             is_new = true;
             Self::start()
         });
@@ -57,7 +75,7 @@ impl Session {
 
     fn start() -> Option<Self> {
         let folder = env::var_os(control::JOURNAL_FOLDER)?;
-        let plan = Plan::from_environment().filter(Plan::records_this_rank)?;
+        let plan = Plan::from_environment()?;
         std::panic::set_hook(Box::new(|panic| {
             super::turn_off(format_args!("internal error, please report it: {}", panic.to_string().replace('\n', " ")));
         }));
@@ -75,6 +93,13 @@ impl Session {
             .ok()?
             .capped_at(env::var(control::MOST_BYTES).ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(u64::MAX));
 
+        if plan.switches.contains(Switches::AWAITS_ATTACH) {
+            Watcher::create_file(&path)
+                .inspect_err(|error| {
+                    super::turn_off(format_args!("cannot create a file beside the journal {path:?}: {error}"))
+                })
+                .ok()?;
+        }
         let file = |path: &str| journal.define_text(fs::read(path).unwrap_or_default().trim_ascii_end());
         journal.define(&record::Process {
             time,
@@ -88,11 +113,15 @@ impl Session {
             machine_id: file("/etc/machine-id"),
             command: file("/proc/self/cmdline"),
         });
-        // SAFETY: the handler stays loaded, and does only what is allowed after a fork.
-        unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
-        let is_partial = plan.switches.contains(Switches::STARTS_PAUSED) || !plan.periods.is_empty();
+        if std::ptr::eq(cell(), &FIRST) {
+            // SAFETY: the handler stays loaded, and does only what is allowed after a fork.
+            unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+        }
+        let is_partial =
+            plan.switches.intersects(Switches::STARTS_PAUSED | Switches::AWAITS_ATTACH) || !plan.periods.is_empty();
         let session = Self {
             journal,
+            path,
             gate: Gate::new(plan, time),
             markers: roctx::Markers::default(),
             threads: Pool::new(),
@@ -103,7 +132,7 @@ impl Session {
         };
         settings::define(&session);
         if is_partial {
-            session.note_missing_work(roctx::PARTLY_RECORDED);
+            session.note_missing_work(control::PARTLY_RECORDED);
         }
         Some(session)
     }
@@ -119,6 +148,10 @@ impl Session {
     pub fn note_missing_work(&self, text: &str) {
         self.note(text);
         self.define_once(&record::Partial { unused: 0 });
+    }
+
+    pub fn define_fact(&self, kind: u32, text: &str) {
+        self.journal.define(&record::Fact { kind, text: self.journal.define_text(text.as_bytes()) });
     }
 
     pub fn define_once<R: record::Record>(&self, definition: &R) {
@@ -139,16 +172,25 @@ impl Session {
 }
 
 extern "C" fn in_forked_child() {
-    FORKED.store(!OFF.swap(true, Ordering::Relaxed), Ordering::Relaxed);
-    if let Some(Some(session)) = SESSION.get() {
+    FORKED.fetch_or(!OFF.swap(true, Ordering::Relaxed), Ordering::Relaxed);
+    thread::forget_current();
+    if let Some(Some(session)) = cell().get() {
         session.journal.abandon();
     }
 }
 
-/// For entry points at which a forked child would have had something to record.
-pub fn explain_if_forked() {
+/// Most children only call `exec` or exit, so a session of their own waits until they do something to record.
+#[cold]
+pub fn resume_if_forked() {
     if FORKED.load(Ordering::Relaxed) && FORKED.swap(false, Ordering::Relaxed) {
-        say(format_args!("process {} is not recorded: it was forked from a recorded one", std::process::id()));
+        SESSION.store(Box::leak(Box::default()), Ordering::Release);
+        let had_hsa = hsa::forget_runtime();
+        OFF.store(false, Ordering::Release);
+        if had_hsa {
+            enter(|thread| {
+                thread.session.note_missing_work("A process was forked after HSA had started, so it cannot use the GPUs. Only its host events are recorded.")
+            });
+        }
     }
 }
 
@@ -157,9 +199,9 @@ extern "C" fn at_unload() {
     if OFF.load(Ordering::Relaxed) {
         return;
     }
-    let running = SESSION.get().and_then(Option::as_ref).map(|session| session.gate.plan.clone());
+    let running = cell().get().and_then(Option::as_ref).map(|session| session.gate.plan.clone());
     let no_ompt = running.or_else(Plan::from_environment).and_then(|plan| openmp::absence(&plan));
-    if SESSION.get().is_none() && no_ompt.is_none() {
+    if cell().get().is_none() && no_ompt.is_none() {
         return;
     }
     enter(|thread| {

@@ -1,7 +1,10 @@
 //! Journals how the process was set up: its executable, what is recorded, and the variables that affect offload.
 
 use super::{session::Session, sites};
-use crate::journal::record;
+use crate::{
+    journal::record::{self, fact},
+    sys::job,
+};
 use std::os::unix::ffi::OsStrExt;
 
 /// No other variable is kept, since an environment holds secrets.
@@ -34,6 +37,19 @@ pub fn define(session: &Session) {
         unused: 0,
     });
     sites.define_executable(journal);
+
+    if let Some(size) = job::rank().and_then(|rank| rank.size) {
+        session.define_fact(fact::JOB_SIZE, &size.to_string());
+    }
+    // This is before OpenMP binds any thread.
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    if let Some(cores) = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")) {
+        session.define_fact(fact::CORES, cores.trim());
+    }
+    if !gate.plan.devices.is_empty() {
+        session.define_fact(fact::DEVICES, &gate.plan.devices.to_string());
+        session.note_missing_work(&format!("Only the GPUs of --devices {} were recorded.", gate.plan.devices));
+    }
 }
 
 /// `address` is in a runtime library.

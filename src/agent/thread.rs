@@ -68,6 +68,8 @@ pub struct Thread {
     pub scratch_start: Option<u64>,
     /// OpenMP's initial task, where that began inside another range and so outlasts it.
     pub initial_task: Option<u64>,
+    /// It is in a construct for a GPU that is not recorded.
+    pub is_muted: bool,
     stream: Stream,
     ids: Range<u64>,
     scopes: Vec<Scope>,
@@ -108,7 +110,7 @@ impl Thread {
     /// Zero while recording is off.
     #[inline]
     pub fn id_if_recording(&mut self) -> u64 {
-        if self.session.gate.is_open() { self.new_id() } else { 0 }
+        if self.session.gate.is_open() && !self.is_muted { self.new_id() } else { 0 }
     }
 
     /// The range that issues GPU work now: an OpenMP operation, else the HSA call, else whatever the thread is in.
@@ -227,6 +229,11 @@ pub fn with_current<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     })
 }
 
+/// In a forked child, the state is the parent's.
+pub fn forget_current() {
+    CURRENT.set(std::ptr::null_mut());
+}
+
 #[cold]
 fn attach() -> Option<*mut Thread> {
     let session = Session::get()?;
@@ -248,6 +255,7 @@ fn attach() -> Option<*mut Thread> {
         api_call,
         scratch_start,
         initial_task,
+        is_muted: false,
         stream,
         ids,
         scopes,

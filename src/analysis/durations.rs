@@ -1,13 +1,27 @@
 //! A distribution of durations.
 
 use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
 
 /// The histogram keeps two significant digits. The least and the greatest are exact.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Durations {
+    #[serde(serialize_with = "store", deserialize_with = "restore")]
     histogram: Histogram<u64>,
     min: u64,
     max: u64,
+}
+
+fn store<S: serde::Serializer>(histogram: &Histogram<u64>, out: S) -> Result<S::Ok, S::Error> {
+    Durations::recorded_in(histogram).serialize(out)
+}
+
+fn restore<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Histogram<u64>, D::Error> {
+    let mut histogram = Durations::histogram();
+    for (ns, count) in Vec::<(u64, u64)>::deserialize(from)? {
+        histogram.record_n(ns, count).map_err(serde::de::Error::custom)?;
+    }
+    Ok(histogram)
 }
 
 impl Default for Durations {

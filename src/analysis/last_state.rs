@@ -2,6 +2,7 @@
 
 use super::path::gpu_number;
 use crate::{symbols::kernel_name, trace::*, units};
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 
 /// How many freed buffers a fault is still traced to.
@@ -10,6 +11,7 @@ const REMEMBERED_FREES: usize = 256;
 const PAGE: u64 = 4096;
 
 /// The oldest operation of a queue that was not seen to finish. Those behind it had not started, or ran beside it.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Running {
     /// An index into the summary's processes.
     pub process: usize,
@@ -21,6 +23,19 @@ pub struct Running {
     pub variable: Option<String>,
     pub submitted: u64,
     pub behind: u64,
+}
+
+/// Where a process that did not shut down was last.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Whereabouts {
+    pub process: usize,
+    /// The construct that it was in, or else had been in last.
+    pub site: Option<Site>,
+    pub is_inside: bool,
+    /// The innermost call or marker range that it was in.
+    pub range: Option<String>,
+    /// When it came there.
+    pub since: u64,
 }
 
 struct Mapping {
@@ -37,10 +52,17 @@ pub struct LastState {
     /// By device address. These are kept only for a process that had a fault.
     mapped: BTreeMap<u64, Mapping>,
     freed: VecDeque<Mapping>,
+    /// The latest construct: its site, whether it never ended, and its start if so or else its end.
+    construct: Option<(SiteId, bool, u64)>,
+    /// The latest other range that never ended, and its start.
+    range: Option<(String, u64)>,
 }
 
 impl LastState {
     pub fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        if let (Detail::Range(range), false) = (&event.detail, catalogue.process.complete) {
+            self.follow(event, range);
+        }
         let lane = match &event.detail {
             Detail::Launch(launch) if launch.timing == Timing::Unfinished => (launch.agent, Some(launch.queue)),
             Detail::Transfer(copy) if copy.timing == Timing::Unfinished => (copy.copier(catalogue), None),
@@ -52,6 +74,33 @@ impl LastState {
             _ => return,
         };
         self.oldest.entry(lane).and_modify(|(_, behind)| *behind += 1).or_insert_with(|| (event.clone(), 0));
+    }
+
+    fn follow(&mut self, event: &Event, range: &Range) {
+        match (&range.kind, event.origin) {
+            // A thread that is stuck tells more than those that went on.
+            (RangeKind::Construct(_), Origin::Site(site))
+                if !range.was_ended || self.construct.is_none_or(|(_, is_open, _)| !is_open) =>
+            {
+                self.construct = Some((site, !range.was_ended, if range.was_ended { range.end } else { event.time }));
+            }
+            (RangeKind::Labelled(label), _) if !range.was_ended && event.domain() != Domain::Ompt => {
+                self.range = Some((label.message.clone().unwrap_or_else(|| label.name.to_string()), event.time));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn whereabouts(&self, catalogue: &Catalogue) -> Option<Whereabouts> {
+        let process = &catalogue.process;
+        let times = self.construct.map(|(.., time)| time).into_iter().chain(self.range.as_ref().map(|(_, time)| *time));
+        (!process.complete && !process.ending.is_exec).then(|| Whereabouts {
+            process: 0,
+            site: self.construct.map(|(site, ..)| catalogue[site].clone()),
+            is_inside: self.construct.is_some_and(|(_, is_open, _)| is_open),
+            range: self.range.as_ref().map(|(name, _)| name.clone()),
+            since: times.max().unwrap_or(process.start),
+        })
     }
 
     fn data_operation(&mut self, operation: &DataOp, origin: Origin) {
@@ -71,9 +120,9 @@ impl LastState {
         }
     }
 
-    pub fn running(&self, catalogue: &Catalogue, process: usize) -> impl Iterator<Item = Running> {
+    pub fn running(&self, catalogue: &Catalogue) -> impl Iterator<Item = Running> {
         self.oldest.iter().map(move |(&(agent, queue), (event, behind))| Running {
-            process,
+            process: 0,
             gpu: gpu_number(&catalogue[agent]),
             queue,
             name: match &event.detail {
@@ -125,6 +174,7 @@ impl LastState {
                 .unwrap_or_default();
             format!("That is {relation} {side}{name} ({}{site}){state}", units::bytes(buffer.bytes))
         });
-        Some(format!("{gpu} had a memory fault at {address:#x}. {place}."))
+        let owner = catalogue.process.rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default();
+        Some(format!("{gpu}{owner} had a memory fault at {address:#x}. {place}."))
     }
 }

@@ -3,6 +3,7 @@
 pub mod compare;
 mod durations;
 pub mod findings;
+pub mod job;
 pub mod last_state;
 pub mod measurement;
 pub mod measurer;

@@ -7,6 +7,7 @@ use crate::{
     },
     trace::*,
 };
+use serde::{Deserialize, Serialize};
 
 use serde_json::{Value, json};
 
@@ -23,7 +24,7 @@ named_enum! {
 }
 
 /// In waves for each SIMD.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Occupancy {
     pub waves: u32,
     pub most: u32,
@@ -33,7 +34,7 @@ pub struct Occupancy {
     pub lds_for_more: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resources {
     /// In work-items.
     pub grid: u64,

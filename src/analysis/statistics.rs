@@ -2,9 +2,10 @@
 
 use crate::trace::*;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Moments {
     pub count: u64,
     pub total: u64,
@@ -59,7 +60,7 @@ pub fn total(rows: &[Row]) -> Moments {
     rows.iter().fold(Moments::default(), |sum, row| sum.merged(row.moments))
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Statistics(BTreeMap<Domain, FxHashMap<String, Moments>>);
 
 impl Statistics {
@@ -72,6 +73,15 @@ impl Statistics {
         match names.get_mut(name) {
             Some(moments) => *moments = moments.merged(one),
             None => _ = names.insert(name.into(), one),
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (domain, names) in other.0 {
+            for (name, moments) in names {
+                let sum = self.0.entry(domain).or_default().entry(name).or_default();
+                *sum = sum.merged(moments);
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::{
     findings::Advisor,
+    job::Spread,
     last_state::LastState,
     path::{Path, Step},
     peaks::Peaks,
@@ -9,12 +10,14 @@ use super::{
     summary::*,
     union::Union,
 };
-use crate::{symbols::kernel_name, trace::*};
+use crate::{symbols::kernel_name, sys::numbers::Numbers, trace::*};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 pub struct Summarizer {
-    pub summary: Summary,
+    /// Of the traces that have ended, and of the current one.
+    pub total: Summary,
+    summary: Summary,
     naming: Naming,
     /// Whether findings and breakdowns are wanted.
     advises: bool,
@@ -130,7 +133,13 @@ impl ProcessState {
 
 impl Summarizer {
     pub fn new(naming: Naming, advises: bool) -> Self {
-        Self { summary: Summary::default(), naming, advises, process: ProcessState::default() }
+        Self {
+            total: Summary::default(),
+            summary: Summary::default(),
+            naming,
+            advises,
+            process: ProcessState::default(),
+        }
     }
 }
 
@@ -173,13 +182,12 @@ impl Sink for Summarizer {
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
-        let (mut process, summary) = (std::mem::take(&mut self.process), &mut self.summary);
+        let (mut process, mut summary) = (std::mem::take(&mut self.process), std::mem::take(&mut self.summary));
         if self.advises {
             process.path.finish();
             process.take_steps(catalogue);
-            let run_ns =
-                catalogue.process.end.saturating_sub(catalogue.process.start).saturating_sub(process.checking.total());
-            summary.findings.add_process(process.advisor.finish(catalogue, run_ns, process.startup.total()));
+            let run_ns = catalogue.process.run_ns().saturating_sub(process.checking.total());
+            summary.findings.add(process.advisor.finish(catalogue, run_ns, process.startup.total()));
         }
         process.costs.entry(Origin::Startup).or_default().host_ns = process.startup.total();
         for ((origin, variable), copies) in process.variables {
@@ -204,6 +212,9 @@ impl Sink for Summarizer {
             }
         }
 
+        summary.sites.values_mut().for_each(|costs| costs.spread = Spread::of(costs.weight()));
+        summary.loads = vec![summary.sites.values().fold(0, |sum, costs| costs.weight().saturating_add(sum))];
+
         self.naming.reset();
         let renamed = process.renamed.iter().map(|(name, activity)| (ActivityKind::Kernel(name.clone()), activity));
         let kernel = |id: KernelId| ActivityKind::Kernel(kernel_name::without_suffix(&catalogue[id].symbol).into());
@@ -213,23 +224,36 @@ impl Sink for Summarizer {
             summary.activities.entry(kind).or_default().merge(activity);
         }
 
-        for (index, agent) in catalogue.agents.iter().enumerate().filter(|(_, agent)| agent.is_gpu) {
+        let chosen: Option<Numbers> = catalogue.process.setup.devices.as_ref().and_then(|list| list.parse().ok());
+        let is_recorded =
+            |agent: &Agent| chosen.as_ref().zip(agent.visible_index).is_none_or(|(chosen, gpu)| chosen.contains(gpu));
+        for (index, agent) in
+            catalogue.agents.iter().enumerate().filter(|(_, agent)| agent.is_gpu && is_recorded(agent))
+        {
             let total = |unions: &FxHashMap<AgentId, Union>| unions.get(&AgentId(index)).map_or(0, Union::total);
             let (busy_ns, kernel_busy_ns) = (total(&process.busy), total(&process.kernel_busy));
             summary.devices.push(DeviceUse {
-                process: summary.processes.len(),
-                agent: agent.clone(),
+                process: 0,
+                agent: Agent { properties: Default::default(), ..agent.clone() },
                 busy_ns,
                 kernel_busy_ns,
                 peak_bytes: process.allocated.of(AgentId(index)),
                 peak_mapped_bytes: agent.visible_index.and_then(|number| process.mapped.of(number)),
             });
         }
-        summary.running.extend(process.last_state.running(catalogue, summary.processes.len()));
+        summary.running.extend(process.last_state.running(catalogue));
+        summary.whereabouts.extend(process.last_state.whereabouts(catalogue));
         summary.notes.extend(process.last_state.fault(catalogue));
         summary.processes.push(catalogue.process.clone());
-        let new: Vec<_> = catalogue.notes.iter().filter(|note| !summary.notes.contains(note)).cloned().collect();
-        summary.notes.extend(new);
+        // The same may hold for a thousand ranks, and is then said once.
+        let subject = format!("Process {} ", catalogue.process.pid);
+        for note in &catalogue.notes {
+            match note.strip_prefix(&subject) {
+                Some(remark) => _ = summary.remarks.insert(remark.into(), vec![0]),
+                None => summary.note(note.clone()),
+            }
+        }
+        self.total.merge(summary);
         Ok(())
     }
 }

@@ -3,16 +3,18 @@
 use super::{
     Durations,
     findings::Findings,
-    last_state::Running,
+    job::Spread,
+    last_state::{Running, Whereabouts},
     path::Breakdown,
     resources::Resources,
     statistics::{Row, Statistics},
 };
 use crate::trace::{Agent, Direction, Domain, Process, Site};
+use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap, ops::AddAssign};
 
 /// GPU operations. Untimed ones count, with their bytes, and add no time.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub count: u64,
     pub bytes: u64,
@@ -27,7 +29,7 @@ impl AddAssign for Tally {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Copies {
     pub to_device: Tally,
     pub from_device: Tally,
@@ -63,7 +65,8 @@ impl AddAssign for Copies {
 }
 
 /// Of a site, of start-up, or of the work outside both.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Costs {
     pub calls: u64,
     /// The calls that ran on the host.
@@ -73,6 +76,8 @@ pub struct Costs {
     pub kernels: Tally,
     pub copies: Copies,
     pub variables: BTreeMap<String, Copies>,
+    /// Of its weight in each process.
+    pub spread: Spread,
 }
 
 impl Costs {
@@ -88,20 +93,22 @@ impl Costs {
         self.breakdown += other.breakdown;
         self.kernels += other.kernels;
         self.copies += other.copies;
+        self.spread.merge(other.spread);
         for (name, copies) in other.variables {
             *self.variables.entry(name).or_default() += copies;
         }
     }
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ActivityKind {
     /// By its symbol, or by the marker range that it is named after.
     Kernel(String),
     Transfer(Direction),
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Activity {
     pub tally: Tally,
     /// Of the operations that have a time.
@@ -131,6 +138,7 @@ impl Activity {
 }
 
 /// One process's use of one GPU.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct DeviceUse {
     /// An index into [`Summary::processes`].
     pub process: usize,
@@ -150,9 +158,12 @@ pub struct VariableUse<'a> {
     pub sites: Vec<Option<&'a Site>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Summary {
     pub processes: Vec<Process>,
+    /// For each process, the weight of all its sites.
+    pub loads: Vec<u64>,
     pub devices: Vec<DeviceUse>,
     pub sites: BTreeMap<Site, Costs>,
     pub startup: Costs,
@@ -161,15 +172,56 @@ pub struct Summary {
     pub statistics: Statistics,
     pub findings: Findings,
     pub running: Vec<Running>,
+    /// Of the processes that did not shut down.
+    pub whereabouts: Vec<Whereabouts>,
     pub untimed: u64,
     pub unfinished: u64,
     /// Operations that were moved to remove skew, and the longest move.
     pub shifted: u64,
     pub largest_shift_ns: u64,
     pub notes: Vec<String>,
+    /// What is to be said of single processes, without its subject, and of which.
+    pub remarks: BTreeMap<String, Vec<usize>>,
 }
 
 impl Summary {
+    /// Adds the processes of another.
+    pub fn merge(&mut self, other: Self) {
+        let first = self.processes.len();
+        self.processes.extend(other.processes);
+        self.loads.extend(other.loads);
+        self.devices
+            .extend(other.devices.into_iter().map(|device| DeviceUse { process: first + device.process, ..device }));
+        self.running
+            .extend(other.running.into_iter().map(|running| Running { process: first + running.process, ..running }));
+        self.whereabouts
+            .extend(other.whereabouts.into_iter().map(|at| Whereabouts { process: first + at.process, ..at }));
+        for (site, mut costs) in other.sites {
+            costs.spread.slowest += first;
+            self.sites.entry(site).or_default().merge(costs);
+        }
+        self.startup.merge(other.startup);
+        self.outside.merge(other.outside);
+        for (kind, activity) in other.activities {
+            self.activities.entry(kind).or_default().merge(&activity);
+        }
+        self.statistics.merge(other.statistics);
+        self.findings.merge(other.findings);
+        self.untimed += other.untimed;
+        self.unfinished += other.unfinished;
+        self.shifted += other.shifted;
+        self.largest_shift_ns = self.largest_shift_ns.max(other.largest_shift_ns);
+        other.notes.into_iter().for_each(|note| self.note(note));
+        for (remark, processes) in other.remarks {
+            self.remarks.entry(remark).or_default().extend(processes.into_iter().map(|process| first + process));
+        }
+    }
+
+    pub fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
     pub fn is_complete(&self) -> bool {
         self.processes.iter().all(|process| process.complete)
     }

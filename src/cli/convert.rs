@@ -1,11 +1,20 @@
 //! `hsaprof convert`
 
-use super::{output::OutputArgs, say};
+use super::{
+    output::{self, OutputArgs},
+    say,
+};
 use crate::{
     formats::{Format, draft::folder_of},
     launch::output_name::OutputName,
-    pipeline::inputs::{self, Input},
-    trace::{Catalogue, Event, Process, Sink},
+    pipeline::{
+        View,
+        inputs::{self, Input},
+    },
+    render::text,
+    sys::numbers::Numbers,
+    trace::{Catalogue, Event, Excerpt, Process, Sink},
+    units,
 };
 use anyhow::{Result, ensure};
 use std::{
@@ -20,13 +29,22 @@ pub struct Args {
     #[arg(short, long, required = true, num_args = 1.., value_name = "PATH")]
     input: Vec<PathBuf>,
 
+    /// Only these ranks, such as 0-3,8
+    #[arg(long, value_name = "RANKS")]
+    ranks: Option<Numbers>,
     #[command(flatten)]
     output: OutputArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     args.output.check()?;
-    let inputs = inputs::find(&args.input)?;
+    let (inputs, summaries) = inputs::find_events(&args.input)?;
+    if summaries > 0 && args.ranks.is_none() {
+        say(format_args!(
+            "note: leaving out {} with a summary and no events",
+            units::counted(summaries as u64, "file")
+        ));
+    }
     let name = OutputName::new(
         args.output.output_directory.as_deref(),
         Some(&args.output.output_file.clone().unwrap_or_else(|| default_name(&inputs))),
@@ -43,7 +61,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
             file.display()
         );
     }
-    args.output.write(&inputs, &name)?.notes.iter().for_each(|note| say(format_args!("note: {note}")));
+    let view = View { excerpt: Excerpt { ranks: args.ranks.clone(), ..Excerpt::default() }, ..args.output.view() };
+    let (summary, written) = args.output.write(&inputs, &name, &view, None)?;
+    output::announce(&written);
+    text::remarks(&summary).for_each(|note| say(format_args!("note: {note}")));
+    if let Some(asked) = args.ranks.filter(|asked| asked.count() > summary.ranks().count()) {
+        say(format_args!("note: of the ranks {asked}, there are events only of {}", summary.ranks()));
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -41,6 +41,23 @@ impl FailOn {
         Ok(())
     }
 
+    /// The same for the findings about a whole job.
+    pub fn check_job(&self, is_job: bool, knows_cores: bool) -> Result<()> {
+        for kind in self.fail_on.iter().filter_map(|name| Kind::from_name(name)) {
+            match kind {
+                Kind::RankImbalance | Kind::SharedGpu if !is_job => bail!(
+                    "--fail-on {} needs several ranks. Use it with `hsaprof report` on the job's folder",
+                    kind.name()
+                ),
+                Kind::RemoteGpu if !knows_cores => bail!(
+                    "--fail-on remote-gpu needs what this run does not show: the cores that its GPUs are attached to"
+                ),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     /// Says why, if it fails.
     pub fn fails(&self, summary: &Summary) -> Result<bool> {
         let findings = summary.findings.ranked();
@@ -64,6 +81,9 @@ impl FailOn {
             );
             return Ok(true);
         }
+        let knows_cores =
+            summary.processes.iter().flat_map(|process| &process.setup.near_cores).any(|cores| !cores.is_empty());
+        self.check_job(summary.is_job(), knows_cores)?;
         summary.processes.iter().try_for_each(|process| self.check(process)).map(|()| false)
     }
 }

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand has a thin file.
 
+mod attach;
 mod bench;
 mod compare;
 mod convert;
@@ -10,6 +11,7 @@ mod judging;
 mod output;
 mod record;
 mod report;
+mod results;
 mod switch;
 mod tracing;
 mod unsupported;
@@ -30,6 +32,7 @@ const EXAMPLES: &str = "Examples:
   hsaprof report out --format json     the summary again, from the files
   hsaprof -s -f csv -- ./app           as rocprofv3 would: trace everything, and write CSV
   hsaprof convert -i out -f pftrace    a timeline for Perfetto
+  srun hsaprof -d out -- ./app         one trace for each rank, which `hsaprof report out` merges
   hsaprof bench --baseline b.json -- ./app   exit with 1 if it got slower";
 
 /// Profile OpenMP offload programs on AMD GPUs, down to the source line
@@ -60,6 +63,8 @@ enum Subcommands {
     Compare(compare::Args),
     /// Show each construct's trend over a history of results
     History(history::Args),
+    /// Record a window of a job that was started with --paused, and print its summary
+    Attach(attach::Args),
     /// Check this node, and a program, and say what to change
     Doctor(doctor::Args),
 }
@@ -71,6 +76,7 @@ pub fn main() -> ExitCode {
         Subcommands::Record(args) => record::run(args),
         Subcommands::Report(args) => report::run(args),
         Subcommands::Convert(args) => convert::run(args),
+        Subcommands::Attach(args) => attach::run(args),
         Subcommands::Doctor(args) => doctor::run(args),
         Subcommands::Bench(args) => bench::run(args),
         Subcommands::Compare(args) => compare::run(args),

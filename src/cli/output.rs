@@ -14,7 +14,7 @@ use crate::{
 };
 use anyhow::Result;
 use regex::Regex;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -85,7 +85,7 @@ impl OutputArgs {
             (true, _) => KernelStyle::Mangled,
             _ => KernelStyle::Demangled,
         };
-        View { naming: Naming::new(style, self.agent_index), renames: is_on(self.kernel_rename) }
+        View { naming: Naming::new(style, self.agent_index), renames: is_on(self.kernel_rename), ..View::default() }
     }
 
     fn tables(&self, statistics: &Statistics) -> String {
@@ -111,9 +111,15 @@ impl OutputArgs {
         tables
     }
 
-    /// Writes all that was asked for, and says so. `name` is the path without the ending that each file adds.
-    pub fn write(&self, inputs: &[Input], name: &str) -> Result<Summary> {
-        let (summary, mut written) = pipeline::write(inputs, &self.view(), &self.formats(), name)?;
+    /// Writes all that was asked for, and gives the paths. `name` is the path without the ending that each file adds.
+    pub fn write(
+        &self,
+        inputs: &[Input],
+        name: &str,
+        view: &View,
+        known: Option<Summary>,
+    ) -> Result<(Summary, Vec<PathBuf>)> {
+        let (summary, mut written) = pipeline::write(inputs, view, &self.formats(), name, known)?;
         if is_on(self.stats) {
             written.extend(csv::write_statistics(&summary.statistics, name)?);
         }
@@ -124,13 +130,22 @@ impl OutputArgs {
             file => written
                 .push(draft::write(Path::new(&format!("{name}_{}.txt", file.trim_end_matches(".txt"))), &tables)?),
         }
-        written.iter().for_each(|path| say(format_args!("wrote {}", path.display())));
+
         let timeless = summary.untimed + summary.unfinished;
         if timeless > 0 && self.formats() != [Format::Rocpd] {
             say(format_args!(
                 "only the rocpd format has the GPU operations with no time, of which there are {timeless}"
             ));
         }
-        Ok(summary)
+        Ok((summary, written))
+    }
+}
+
+/// A job of many ranks does not fill the log with their names.
+pub fn announce(written: &[PathBuf]) {
+    let shown = if written.len() > 24 { 3 } else { written.len() };
+    written[..shown].iter().for_each(|path| say(format_args!("wrote {}", path.display())));
+    if shown < written.len() {
+        say(format_args!("wrote {} more files", written.len() - shown));
     }
 }

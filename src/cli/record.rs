@@ -1,23 +1,32 @@
 //! `hsaprof record`
 
 use super::{
-    fail, fail_on::FailOn, output::OutputArgs, say, switch::is_on, to_stderr, tracing::TracingArgs,
+    fail,
+    fail_on::FailOn,
+    output::OutputArgs,
+    results::{self, Results},
+    say,
+    switch::is_on,
+    tracing::TracingArgs,
     unsupported::Unsupported,
 };
 use crate::{
     analysis::Summary,
-    launch::{child, environment, journals, output_name::OutputName},
-    pipeline::{
-        self,
-        inputs::{self, Input},
+    launch::{
+        child, environment, journals,
+        nodes::{self, Outpost},
+        output_name::OutputName,
     },
-    render::text,
-    sys::control::{self, Layers, Plan, Switches},
-    trace::{Process, Setup, from_journal::JournalTrace},
+    pipeline::inputs,
+    sys::{
+        control::{self, Layers, Plan, Switches},
+        job,
+        numbers::Numbers,
+    },
+    trace::{Process, Setup},
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use std::{
-    collections::BTreeMap,
     ffi::OsString,
     fs,
     path::{self, Path, PathBuf},
@@ -68,7 +77,7 @@ pub struct Args {
 }
 
 /// Refuses or warns about what cannot be done, before anything is created.
-fn plan(args: &mut Args) -> Result<Plan> {
+fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
     let mut warnings = args.unsupported.check()?;
     let mut plan = args.tracing.plan(!args.no_preload)?;
     ensure!(
@@ -88,13 +97,18 @@ fn plan(args: &mut Args) -> Result<Plan> {
         "--check-data needs OMPT's target events, which the options leave out. Add --ompt-trace target"
     );
     args.fail_on.check(&Process { setup: Setup::of_plan(plan.layers, plan.switches), ..Process::default() })?;
+    args.fail_on.check_job(job::rank().is_none(), true)?;
     warnings.extend(args.tracing.warnings(!args.no_preload).map(|warning| -> &str { warning }));
-    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    warnings
+        .iter()
+        .filter(|_| results::has_the_word(ranks))
+        .for_each(|warning| say(format_args!("warning: {warning}")));
     Ok(plan)
 }
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
-    let plan = plan(&mut args)?;
+    let ranks = args.tracing.ranks()?;
+    let plan = plan(&mut args, &ranks)?;
     let Some((program, arguments)) = args.command.split_first() else {
         bail!("there is no command to profile. Put it after two dashes: hsaprof -- ./app");
     };
@@ -106,19 +120,27 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         _ = fs::remove_dir(&journals);
         journals = journals::new_folder(parent, "--journal-dir")?;
     }
+    let outpost = outpost(&args, &name);
     let mut command = Command::new(program);
     command.args(arguments).envs(args.max_size.map(|bytes| (control::MOST_BYTES, bytes.to_string())));
-    let settings =
-        environment::Settings { journals: &path::absolute(&journals)?, plan: &plan, preloads: &args.preload };
+    let settings = environment::Settings {
+        journals: &path::absolute(&journals)?,
+        plan: &plan,
+        preloads: &args.preload,
+        outpost: outpost.as_ref(),
+    };
     let status = environment::prepare(&mut command, &settings).and_then(|()| child::run(command));
-    let finished = status.as_ref().map_or(Ok(None), |ending| finish(&args, &plan, &name, &journals, *ending));
+    let finished = status.as_ref().map_or(Ok(None), |ending| finish(&args, &ranks, &name, &journals, *ending));
     // This fails, as it should, while a journal is left.
     _ = fs::remove_dir(&journals);
 
     let (_, status) = status?;
     let verdict = match finished {
         Ok(Some(summary)) => args.fail_on.fails(&summary),
-        Ok(None) if args.fail_on.is_set() && plan.records_this_rank() => {
+        Ok(None)
+            if args.fail_on.is_set()
+                && job::rank().is_none_or(|rank| ranks.is_empty() || ranks.contains(rank.index)) =>
+        {
             say("failing, since --fail-on has no trace to judge");
             Ok(true)
         }
@@ -141,52 +163,41 @@ fn journal_size(text: &str) -> Result<u64, String> {
     if bytes < 1 << 20 { Err("it must be 1 MiB or more, as in 500MB or 2GiB".into()) } else { Ok(bytes) }
 }
 
-/// Prints the summary, and turns the journals into the files that were asked for.
+/// Without it, a job still works on this node, and the report names the ranks that are missing.
+fn outpost(args: &Args, name: &OutputName) -> Option<Outpost> {
+    let outpost = nodes::may_spread(&args.command).then(|| Outpost::new(&name.common_folder()))?;
+    if args.journal_dir.is_some() {
+        say(
+            "warning: ranks on other nodes are recorded only if they see --journal-dir. For local disks, run one hsaprof for each rank",
+        );
+    }
+    let warn = |error: &anyhow::Error| {
+        say(format_args!(
+            "warning: ranks on other nodes will not be recorded, since the agent cannot be loaded from the output folder: {error}"
+        ))
+    };
+    outpost.inspect_err(warn).ok()
+}
+
+/// Nothing if no process left a journal.
 fn finish(
     args: &Args,
-    plan: &Plan,
+    ranks: &Numbers,
     name: &OutputName,
     folder: &Path,
     (pid, status): (u32, ExitStatus),
 ) -> Result<Option<Summary>> {
-    let files = inputs::files_under(folder)?;
-    journals::note_ending(&files, pid, status);
-    let journals: Vec<_> = files.into_iter().map(|journal| Input(vec![journal])).collect();
-    if journals.is_empty() {
-        if plan.records_this_rank() {
-            let program = args.command[0].display();
-            say(format_args!(
-                "nothing was recorded: {program} used neither HSA nor an OpenMP runtime with OMPT (GCC's libgomp has none)."
-            ));
-            say(
-                "if it does, check that it is linked dynamically, and that no script or container clears its environment.",
-            );
-        }
-        return Ok(None);
+    let journals = inputs::files_under(folder)?;
+    journals::note_ending(&journals, pid, status);
+    if !journals.is_empty() {
+        return Results { output: &args.output, name, top: args.top, ranks }.write(journals).map(Some);
     }
-    let summary = pipeline::summarize(&journals, &args.output.view())?;
-    to_stderr(&format!("\n{}\n", text::render(&summary, args.top)));
-
-    // Processes whose names come out the same share their files.
-    let mut groups = BTreeMap::<String, Vec<Input>>::new();
-    for journal in journals {
-        let trace = JournalTrace::open(&journal.0[0])?;
-        let process = &trace.catalogue().process;
-        if trace.is_live() {
-            say(format_args!(
-                "process {} is still running, and keeps its journal {}",
-                process.pid,
-                journal.0[0].display()
-            ));
-        } else {
-            groups.entry(name.for_process(process)).or_default().push(journal);
-        }
+    if results::has_the_word(ranks) {
+        let program = args.command[0].display();
+        say(format_args!(
+            "nothing was recorded: {program} used neither HSA nor an OpenMP runtime with OMPT (GCC's libgomp has none)."
+        ));
+        say("if it does, check that it is linked dynamically, and that no script or container clears its environment.");
     }
-    for (name, journals) in groups {
-        args.output.write(&journals, &name)?;
-        for journal in journals.iter().flat_map(|journal| &journal.0) {
-            fs::remove_file(journal).with_context(|| format!("cannot remove {}", journal.display()))?;
-        }
-    }
-    Ok(Some(summary))
+    Ok(None)
 }

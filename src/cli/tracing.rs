@@ -5,11 +5,12 @@ use crate::{
     sys::{
         control::{Layers, Period, Plan, Switches},
         job,
+        numbers::Numbers,
     },
     trace::named_enum,
 };
 use anyhow::{Context, Result, bail, ensure};
-use std::{env, ops::RangeInclusive};
+use std::env;
 
 const DEFAULT: Layers = Layers::KERNELS
     .union(Layers::COPIES)
@@ -85,7 +86,13 @@ pub struct TracingArgs {
     /// It takes as many pauses as there were resumes
     #[arg(long, switch(), help_heading = "Filters")]
     selected_regions_ref_count: Option<bool>,
-    /// Record only these ranks, such as 0-3,8
+    /// Record nothing until `hsaprof attach` asks for it
+    #[arg(long, help_heading = "Filters")]
+    paused: bool,
+    /// Record only these GPUs, by OpenMP's device numbers, such as 0,2-3
+    #[arg(long, value_name = "LIST", help_heading = "Filters")]
+    devices: Option<Numbers>,
+    /// Keep the events of only these ranks, such as 0-3,8. The others keep a summary
     #[arg(long, env = "ROCPROF_MPI_RANKS", value_name = "RANKS", help_heading = "Filters")]
     profile_mpi_ranks: Option<String>,
 }
@@ -125,22 +132,19 @@ fn period(text: &str, unit: PeriodUnit) -> Result<Period> {
     Ok(Period { delay_ns, duration_ns, repeats })
 }
 
-fn ranks(list: &str) -> Result<Vec<RangeInclusive<u32>>> {
-    let range = |item: &str| {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let range = first.trim().parse().ok().zip(last.trim().parse().ok()).map(|(first, last)| first..=last);
-        let range = range
-            .filter(|range| !range.is_empty())
-            .with_context(|| format!("{list:?} is not a list of ranks, such as 0-3,8"))?;
-        if let Some(size) = job::rank().and_then(|rank| rank.size).filter(|size| range.end() >= size) {
-            bail!("there is no rank {}, since the job has {size}", range.end());
-        }
-        Ok(range)
-    };
-    list.split(',').map(range).collect()
-}
-
 impl TracingArgs {
+    /// The ranks that keep their events. With none, all do.
+    pub fn ranks(&self) -> Result<Numbers> {
+        let Some(list) = self.profile_mpi_ranks.as_deref().filter(|list| !list.is_empty()) else {
+            return Ok(Numbers::default());
+        };
+        let ranks: Numbers =
+            list.parse().ok().with_context(|| format!("{list:?} is not a list of ranks, such as 0-3,8"))?;
+        match ranks.last().zip(job::rank().and_then(|rank| rank.size)) {
+            Some((last, size)) if last >= size => bail!("there is no rank {last}, since the job has {size}"),
+            _ => Ok(ranks),
+        }
+    }
     /// Nothing if neither the options nor the environment mention OMPT.
     fn ompt(&self) -> Result<Option<Layers>> {
         let words: Vec<_> = self.ompt_trace.iter().flat_map(|words| words.split_whitespace()).collect();
@@ -214,20 +218,14 @@ impl TracingArgs {
         switches.set(Switches::PRELOADED, preload);
         switches.set(Switches::WANTS_OMPT, wants_ompt || layers.contains(Layers::OMPT));
         switches.set(Switches::STARTS_PAUSED, is_on(self.selected_regions));
+        switches.set(Switches::AWAITS_ATTACH, self.paused);
         switches.set(Switches::COUNTS_RESUMES, is_on(self.selected_regions_ref_count));
         let periods = self
             .collection_period
             .iter()
             .map(|text| period(text, self.collection_period_unit.unwrap_or(PeriodUnit::Seconds)))
             .collect::<Result<_>>()?;
-        let ranks = self
-            .profile_mpi_ranks
-            .as_deref()
-            .filter(|list| !list.is_empty())
-            .map(ranks)
-            .transpose()?
-            .unwrap_or_default();
-        Ok(Plan { layers, switches, periods, ranks })
+        Ok(Plan { layers, switches, periods, devices: self.devices.clone().unwrap_or_default() })
     }
 }
 
@@ -263,17 +261,17 @@ mod tests {
 
     #[test]
     fn filters_are_read_or_refused() {
-        let read = plan("-P 1.5:2:0 --collection-period-unit msec --profile-mpi-ranks 0-3,8").unwrap();
+        let read = plan("-P 1.5:2:0 --collection-period-unit msec --devices 0-3,8").unwrap();
         assert_eq!(
-            (read.periods, read.ranks),
-            (vec![Period { delay_ns: 1_500_000, duration_ns: 2_000_000, repeats: 0 }], vec![0..=3, 8..=8])
+            (read.periods, read.devices.to_string()),
+            (vec![Period { delay_ns: 1_500_000, duration_ns: 2_000_000, repeats: 0 }], "0-3,8".into())
         );
         for (options, cause) in [
             ("--ompt-trace parallel,task", "not commas"),
             ("--ompt-trace kernels", "no category \"kernels\""),
             ("-P 1:2", "DELAY:DURATION:REPEAT"),
             ("-P 1:0:1", "above zero"),
-            ("--profile-mpi-ranks 3-1", "list of ranks"),
+            ("--devices 3-1", "a list such as"),
         ] {
             assert!(plan(options).unwrap_err().to_string().contains(cause), "{options}");
         }

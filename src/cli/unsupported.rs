@@ -62,7 +62,11 @@ const GROUPS: &[(Answer, &str, &str)] = &[
         att-shader-engine-mask= att-gpu-index= att-perfcounters= att-perfcounter-ctrl= att-activity=
         att-consecutive-kernels= att-serialize-all",
     ),
-    (Answer::Refuse, "hsaprof cannot attach to a running process", "attach= pid/p= attach-duration-msec="),
+    (
+        Answer::Refuse,
+        "start the program with `hsaprof --paused`, and then use `hsaprof attach PID`",
+        "attach= pid/p= attach-duration-msec=",
+    ),
 ];
 
 /// Each option, and what becomes of it.

@@ -10,9 +10,13 @@ pub mod numbers;
 pub mod otf2;
 pub mod perfetto;
 pub mod rocpd;
+pub mod summary;
 mod timeline;
 
-use crate::trace::{Sink, named_enum};
+use crate::{
+    analysis::Summary,
+    trace::{Sink, named_enum},
+};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -27,6 +31,10 @@ named_enum! {
 }
 
 pub trait Writer: Sink {
+    /// Of all that it was given, for a format that has a place for it.
+    fn keep_summary(&mut self, _: &Summary) -> Result<()> {
+        Ok(())
+    }
     /// Puts the files under their names, and returns those.
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>>;
 }

@@ -2,7 +2,7 @@
 //!
 //! | Bytes | What |
 //! | --- | --- |
-//! | 0 to 4095 | a [`FileHeader`], a word in which the parent may note how the process ended, then zeros |
+//! | 0 to 4095 | a [`FileHeader`], then zeros |
 //! | each further 65536 | a chunk: a [`ChunkHeader`], then records, then zeros |
 //!
 //! A record is a word with its kind in the low half and its length in the high half, then one of the structures in
@@ -56,6 +56,10 @@ struct FileHeader {
     file_bytes: u64,
     /// Records that were not written after a failure.
     lost: u64,
+    /// How the process ended, if its parent has noted that.
+    ending: [i32; 2],
+    /// When the writer last swept. Every record from before then is in the file.
+    heartbeat: u64,
 }
 
 #[repr(C)]

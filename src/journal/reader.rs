@@ -49,7 +49,7 @@ pub enum Ending {
     Exec,
 }
 
-const ENDING_OFFSET: u64 = size_of::<FileHeader>() as u64;
+const ENDING_OFFSET: u64 = std::mem::offset_of!(FileHeader, ending) as u64;
 
 /// This needs no new block, so it works on a full disk.
 pub fn write_ending(path: &Path, ending: Ending) -> io::Result<()> {
@@ -124,9 +124,13 @@ impl JournalFile {
     }
 
     pub fn ending(&self) -> Option<Ending> {
-        let mut word = [0i32; 2];
-        self.file.read_exact_at(bytemuck::bytes_of_mut(&mut word), ENDING_OFFSET).ok()?;
-        [None, Some(Ending::Status(word[0])), Some(Ending::Exec)].get(word[1] as usize).copied()?
+        let [status, kind] = self.header.ending;
+        [None, Some(Ending::Status(status)), Some(Ending::Exec)].get(kind as usize).copied()?
+    }
+
+    /// The last time at which the writer is known to have been alive, or zero.
+    pub fn heartbeat(&self) -> u64 {
+        self.header.heartbeat
     }
 
     /// Whether a process is still writing. False where the file system has no locks.

@@ -121,6 +121,10 @@ records! {
     19 => Runtime { name: TextId, unused: u32, }
     /// A GPU touched an address that it may not. `reasons` are the runtime's bits.
     20 => Fault { address: u64, node: u32, reasons: u32, }
+    /// Something about the process or its node. `kind` is one of [`fact`].
+    21 => Fact { kind: u32, text: TextId, }
+    /// `hsaprof attach` turned recording on or off.
+    22 => Window { time: u64, id: u32, is_open: u32, }
 }
 
 // Events. Each starts with its time. Ranges and GPU operations share one series of ids, and `parent` is a range.
@@ -250,6 +254,19 @@ records! {
     43 => Contents { time: u64, id: u64, hash: u64, }
     /// The program was given the device address of what is mapped from this host address.
     44 => AddressTaken { time: u64, id: u64, parent: u64, address: u64, site: u32, unused: u32, }
+}
+
+pub mod fact {
+    /// The number of ranks.
+    pub const JOB_SIZE: u32 = 1;
+    /// The cores that the process may use, as in `0-3,8`.
+    pub const CORES: u32 = 2;
+    /// Those that are attached to each GPU, a line for each.
+    pub const NEAR_CORES: u32 = 3;
+    /// How many GPUs the process could use, before `ROCR_VISIBLE_DEVICES`.
+    pub const USABLE_GPUS: u32 = 4;
+    /// The only GPUs that are recorded.
+    pub const DEVICES: u32 = 5;
 }
 
 pub mod marker {

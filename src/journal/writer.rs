@@ -6,6 +6,7 @@ use super::{
     record::{Record, Text, TextId},
     storage::{self, Region, Storage},
 };
+use bytemuck::Zeroable;
 use crossbeam_queue::SegQueue;
 use std::{
     io,
@@ -62,7 +63,7 @@ impl Journal {
         let storage = Storage::create(path, mode)?;
         let header = storage.allocate(0, HEADER_BYTES)?;
         let fields =
-            FileHeader { magic: MAGIC, version: VERSION, failure: 0, file_bytes: HEADER_BYTES as u64, lost: 0 };
+            FileHeader { magic: MAGIC, version: VERSION, file_bytes: HEADER_BYTES as u64, ..Zeroable::zeroed() };
         // SAFETY: the region is new, aligned and larger than the header.
         unsafe { (header.address as *mut FileHeader).write(fields) };
         if storage.mode == Mode::Buffered {
@@ -195,6 +196,15 @@ impl Journal {
     pub fn failure(&self) -> Option<io::Error> {
         let errno = self.header.word(offset_of!(FileHeader, version)).load(Acquire) >> 32;
         (errno != 0).then(|| super::failure(errno as i32))
+    }
+
+    pub fn is_buffered(&self) -> bool {
+        self.storage.mode == Mode::Buffered
+    }
+
+    /// Tells readers that the process was alive at this time. Call it before a flush.
+    pub fn beat(&self, time: u64) {
+        self.header.word(offset_of!(FileHeader, heartbeat)).store(time, Release);
     }
 
     /// Flushes, and readies more chunks than were used since the last call.

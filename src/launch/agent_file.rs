@@ -15,7 +15,7 @@ use std::{
 
 const LIBRARY: &[u8] = include_bytes!(env!("AGENT_LIBRARY"));
 
-fn user() -> u32 {
+pub fn user() -> u32 {
     // SAFETY: this call has no preconditions.
     unsafe { libc::geteuid() }
 }
@@ -29,7 +29,7 @@ fn allows_execution(folder: &Path) -> Result<bool> {
     }
 }
 
-fn unpack_under(parent: &Path) -> Result<PathBuf> {
+pub fn unpack_under(parent: &Path) -> Result<PathBuf> {
     let folder = fs::canonicalize(parent)?.join(format!("hsaprof-{}", user()));
     // The loader and ROCr split their lists of libraries at these, or read them as escapes.
     ensure!(!folder.to_string_lossy().contains([' ', ':', '"', '\\', '$']), "the loader cannot take its path");

@@ -10,6 +10,7 @@ use std::{
         OnceLock,
         atomic::{AtomicBool, Ordering},
     },
+    time::{Duration, Instant},
 };
 
 const PASSED_ON: [i32; 6] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
@@ -94,6 +95,28 @@ pub fn run(mut command: Command) -> Result<(u32, ExitStatus)> {
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &interrupt, null_mut());
     }
     Ok((child.id(), status))
+}
+
+const STOPPING: [i32; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
+
+/// Keeps them for [`sleep_until_interrupted`].
+pub fn hold_interrupts() {
+    // SAFETY: this changes only the signals of this thread.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(STOPPING), null_mut()) };
+}
+
+/// Returns whether a signal cut it short. A further one ends the process.
+pub fn sleep_until_interrupted(duration: Duration, is_worth_it: impl Fn() -> bool) -> bool {
+    let (start, stopping, mut is_interrupted) = (Instant::now(), set_of(STOPPING), false);
+    // SAFETY: as above.
+    unsafe {
+        while let Some(left) = duration.checked_sub(start.elapsed()).filter(|_| !is_interrupted && is_worth_it()) {
+            let slice = libc::timespec { tv_sec: 0, tv_nsec: left.as_nanos().min(500_000_000) as i64 };
+            is_interrupted = libc::sigtimedwait(&stopping, null_mut(), &slice) > 0;
+        }
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &stopping, null_mut());
+    }
+    is_interrupted
 }
 
 /// Whether a signal asked for the end while a command ran, which that may have handled.

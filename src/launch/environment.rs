@@ -1,6 +1,6 @@
 //! The variables that bring the agent into a command. The user's own values are kept.
 
-use super::agent_file;
+use super::{agent_file, nodes::Outpost};
 use crate::sys::control::{self, Plan, Switches};
 use anyhow::{Result, ensure};
 use std::{
@@ -16,6 +16,8 @@ pub struct Settings<'a> {
     pub plan: &'a Plan,
     /// The user's, which go before the agent.
     pub preloads: &'a [OsString],
+    /// For a command that may start processes on other nodes.
+    pub outpost: Option<&'a Outpost>,
 }
 
 enum Put {
@@ -44,7 +46,7 @@ fn check_choice(name: &str, choices: &[&str]) -> Result<()> {
 pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
     check_choice(control::JOURNAL_MODE, &["mapped", "buffered"])?;
     check_choice(control::COPY_TIMES, &["signal", "runtime"])?;
-    let agent = agent_file::unpack()?.into_os_string();
+    let agent = settings.outpost.map_or_else(agent_file::unpack, |outpost| Ok(outpost.agent.clone()))?.into_os_string();
     command.env(control::JOURNAL_FOLDER, settings.journals).env(control::PLAN, settings.plan.encode());
     add_to_list(command, "HSA_TOOLS_LIB", " ", Put::Last, &agent);
     // Without this, ROCr skips its tools when anything in the process uses rocprofiler-sdk.
@@ -61,5 +63,8 @@ pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
     for library in settings.preloads.iter().rev().filter(|library| !library.is_empty()) {
         add_to_list(command, "LD_PRELOAD", ":", Put::First, library);
     }
-    Ok(())
+    let Some(outpost) = settings.outpost else { return Ok(()) };
+    command
+        .envs([control::JOURNAL_MODE, control::COPY_TIMES].iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    outpost.forward_variables(command)
 }

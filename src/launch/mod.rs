@@ -1,8 +1,10 @@
 //! Starts a command with the agent in it, and names the files of its results.
 
 pub mod agent_file;
+pub mod attach;
 pub mod child;
 pub mod environment;
 pub mod journals;
+pub mod nodes;
 pub mod output_name;
 pub mod probe;

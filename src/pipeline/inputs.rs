@@ -1,7 +1,8 @@
 //! Finds the traces that the user's paths hold, and opens each by its contents.
 
 use crate::{
-    formats::{baseline, csv, json, rocpd},
+    analysis::Summary,
+    formats::{baseline, csv, json, rocpd, summary},
     journal,
     trace::{Source, from_journal::JournalTrace},
 };
@@ -28,7 +29,7 @@ pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn has_extension(path: &Path, wanted: &str) -> bool {
+pub fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
@@ -46,6 +47,7 @@ fn is_trace(path: &Path) -> bool {
     let is_csv = || has_extension(path, "csv") && csv::is_trace(path);
     has_extension(path, journal::EXTENSION)
         || has_extension(path, "db")
+        || has_extension(path, summary::EXTENSION)
         || (run_of(path).is_some() && !path.to_string_lossy().ends_with(csv::AGENTS_ENDING))
         || is_csv()
 }
@@ -77,7 +79,31 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
+/// Without the summaries that lie beside traces, of which it gives the number.
+pub fn find_events(paths: &[PathBuf]) -> Result<(Vec<Input>, usize)> {
+    let (summaries, traces): (Vec<_>, Vec<_>) = find(paths)?.into_iter().partition(Input::is_summary);
+    // Opening one says why it will not do.
+    Ok(if traces.is_empty() { (summaries, 0) } else { (traces, summaries.len()) })
+}
+
 impl Input {
+    pub fn is_summary(&self) -> bool {
+        let mut start = [0; 8];
+        let is_plain = fs::metadata(&self.0[0]).is_ok_and(|file| file.is_file());
+        is_plain
+            && (has_extension(&self.0[0], summary::EXTENSION)
+                || (File::open(&self.0[0]).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+                    && start == *summary::MAGIC))
+    }
+
+    /// What is known without reading its events.
+    pub fn stored_summary(&self) -> Result<Option<Summary>> {
+        if self.is_summary() {
+            summary::read(&self.0[0]).map(Some)
+        } else {
+            Ok(self.0[0].is_file().then(|| rocpd::Database::stored_summary(&self.0[0])).flatten())
+        }
+    }
     pub fn open(&self) -> Result<Box<dyn Source>> {
         let (path, mut start) = (&self.0[0], Vec::new());
         let read =
@@ -90,6 +116,11 @@ impl Input {
             Box::new(rocpd::Database::open(path)?)
         } else if start.starts_with(&journal::MAGIC) || has_extension(path, journal::EXTENSION) {
             Box::new(JournalTrace::open(path)?)
+        } else if start.starts_with(summary::MAGIC) {
+            bail!(
+                "cannot read events from {}: it is the summary of a rank that --profile-mpi-ranks left out. Use `hsaprof report`",
+                path.display()
+            )
         } else if start.is_empty() {
             bail!("cannot read {}: it is empty", path.display())
         } else if let Some((_, kind)) = [

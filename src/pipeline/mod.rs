@@ -1,5 +1,7 @@
 //! Opens any input, runs the folds, and feeds the sinks.
 
+#[cfg(test)]
+mod fuzz;
 pub mod inputs;
 pub mod repeat;
 pub mod sides;
@@ -10,9 +12,9 @@ use crate::{
         Format, Writer, csv::CsvWriter, json::JsonWriter, otf2::Otf2Writer, perfetto::PerfettoWriter,
         rocpd::DatabaseWriter,
     },
-    trace::{Catalogue, Event, Naming, Renamer, Sink},
+    trace::{Aligner, Catalogue, Event, Excerpt, Excerpter, Naming, Renamer, Sink},
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use inputs::Input;
 use std::{
@@ -20,12 +22,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+/// The task in which nodes are moved to one clock.
+const WRITING: &str = "writing";
+
 /// How traces are presented.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct View {
     pub naming: Naming,
     /// Kernels are named after the marker ranges around them.
     pub renames: bool,
+    pub excerpt: Excerpt,
 }
 
 /// Feeds several sinks. It shows a bar on a terminal, once the work has taken long enough to wonder.
@@ -61,11 +67,54 @@ impl Sink for Feeder<'_> {
 fn replay(inputs: &[Input], view: &View, task: &'static str, sinks: Vec<&mut dyn Sink>) -> Result<()> {
     let mut feeder = Feeder { sinks, task, began: Instant::now(), bar: None };
     let sink: &mut dyn Sink = if view.renames { &mut Renamer::new(&mut feeder) } else { &mut feeder };
-    inputs.iter().try_for_each(|input| input.open()?.replay(sink))
+    let sink: &mut dyn Sink = if task == WRITING { &mut Aligner::new(sink) } else { sink };
+    let sink: &mut dyn Sink = if view.excerpt.is_all() { sink } else { &mut Excerpter(&view.excerpt, sink) };
+    let is_wanted = |input: &&Input| {
+        let stored = view.excerpt.ranks.as_ref().and_then(|_| input.stored_summary().ok()?);
+        stored.is_none_or(|stored| stored.processes.iter().any(|process| view.excerpt.has(process)))
+    };
+    inputs.iter().filter(is_wanted).try_for_each(|input| input.open()?.replay(sink))
 }
 
+/// It is not concluded, so that others can be added to it.
+pub fn summarize_one(input: &Input, view: &View) -> Result<Summary> {
+    let is_whole = |stored: &Summary| {
+        view.excerpt.time.is_none() && stored.processes.iter().all(|process| view.excerpt.has(process))
+    };
+    if let Some(stored) = input.stored_summary()?.filter(is_whole) {
+        return Ok(stored);
+    }
+    let mut summarizer = Summarizer::new(view.naming.clone(), true);
+    replay(std::slice::from_ref(input), view, "reading", vec![&mut summarizer])?;
+    Ok(summarizer.total)
+}
+
+fn check_found(summary: &Summary, view: &View) -> Result<()> {
+    let ranks = view.excerpt.ranks.as_ref().filter(|_| summary.processes.is_empty());
+    ensure!(ranks.is_none(), "the traces have none of the ranks {}", ranks.cloned().unwrap_or_default());
+    Ok(())
+}
+
+/// A process that is in several inputs, as in a rank's file and a merged one, counts once.
 pub fn summarize(inputs: &[Input], view: &View) -> Result<Summary> {
-    write(inputs, view, &[], "").map(|(summary, _)| summary)
+    let (mut total, mut rest) = (Summary::default(), view.clone());
+    for input in inputs {
+        let mut part = summarize_one(input, view)?;
+        let known = part.processes.iter().filter(|process| !rest.excerpt.has(process)).count();
+        if known > 0 {
+            total.note("Some processes are in more than one of the files, and were counted once.".into());
+            part = if known == part.processes.len() { Summary::default() } else { summarize_one(input, &rest)? };
+        }
+        part.processes.iter().for_each(|process| rest.excerpt.leave_out(process));
+        total.merge(part);
+    }
+    check_found(&total, view)?;
+    if view.excerpt.ranks.is_some() {
+        total.conclude_alone()
+    } else {
+        total.conclude()
+    }
+    Ok(total)
 }
 
 fn writer(format: Format, name: &str, naming: Naming) -> Result<Box<dyn Writer>> {
@@ -79,14 +128,26 @@ fn writer(format: Format, name: &str, naming: Naming) -> Result<Box<dyn Writer>>
     })
 }
 
-/// Writes every format in one pass. `name` is the path without the ending that each file adds.
-pub fn write(inputs: &[Input], view: &View, formats: &[Format], name: &str) -> Result<(Summary, Vec<PathBuf>)> {
+/// Writes every format in one pass. `name` is the path without the ending that each file adds. The inputs' summary is
+/// worked out on the way, unless it is `known`.
+pub fn write(
+    inputs: &[Input],
+    view: &View,
+    formats: &[Format],
+    name: &str,
+    known: Option<Summary>,
+) -> Result<(Summary, Vec<PathBuf>)> {
     let mut writers: Vec<_> =
         formats.iter().map(|&format| writer(format, name, view.naming.clone())).collect::<Result<_>>()?;
-    let mut summarizer = Summarizer::new(view.naming.clone(), formats.is_empty());
-    let sinks =
-        writers.iter_mut().map(|writer| writer.as_mut() as &mut dyn Sink).chain([&mut summarizer as &mut dyn Sink]);
-    replay(inputs, view, if formats.is_empty() { "reading" } else { "writing" }, sinks.collect())?;
+    let mut summarizer = Summarizer::new(view.naming.clone(), formats.contains(&Format::Rocpd));
+    let sinks = writers
+        .iter_mut()
+        .map(|writer| writer.as_mut() as &mut dyn Sink)
+        .chain(known.is_none().then_some(&mut summarizer as &mut dyn Sink));
+    replay(inputs, view, WRITING, sinks.collect())?;
+    let summary = known.unwrap_or(summarizer.total);
+    check_found(&summary, view)?;
+    writers.iter_mut().try_for_each(|writer| writer.keep_summary(&summary))?;
     let written: Vec<_> = writers.into_iter().map(Writer::finish).collect::<Result<_>>()?;
-    Ok((summarizer.summary, written.concat()))
+    Ok((summary, written.concat()))
 }

@@ -9,7 +9,10 @@ use crate::{
         measurement::Measurement,
         measurer::{self, Filter},
     },
-    launch::{child, environment},
+    launch::{
+        child, environment,
+        nodes::{self, Outpost},
+    },
     sys::control::{Layers, Plan, Switches},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -91,9 +94,15 @@ impl Repeater {
         };
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
+        let outpost = nodes::may_spread(words).then(|| Outpost::new(folder.path()).ok()).flatten();
         environment::prepare(
             &mut command,
-            &environment::Settings { journals: folder.path(), plan: &self.plan, preloads: &[] },
+            &environment::Settings {
+                journals: folder.path(),
+                plan: &self.plan,
+                preloads: &[],
+                outpost: outpost.as_ref(),
+            },
         )?;
         let (start, (_, status)) = (Instant::now(), child::run(command)?);
         let wall_ns = start.elapsed().as_nanos() as u64;

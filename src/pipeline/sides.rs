@@ -68,7 +68,7 @@ pub fn open(path: &Path, filter: &Filter, most_results: usize) -> Result<Side> {
         None => {}
     }
     let mut measurement = Measurement::default();
-    for run in measurer::runs(parts(&inputs::find(&[path.into()])?, filter)?) {
+    for run in measurer::runs(parts(&inputs::find_events(&[path.into()])?.0, filter)?) {
         measurement.append(measurer::one_run(run).with_context(|| format!("cannot compare {}", path.display()))?);
     }
     ensure!(measurement.runs() > 0, "{} holds no process", path.display());

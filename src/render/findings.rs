@@ -1,7 +1,11 @@
 //! The findings as text, after the tables.
 
 use super::table::{printable, shortened};
-use crate::{analysis::findings::Finding, trace::Named, units};
+use crate::{
+    analysis::findings::{Finding, Kind},
+    trace::Named,
+    units,
+};
 
 use std::collections::BTreeSet;
 
@@ -28,7 +32,7 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
 
 /// Unless `all` are wanted, a few of each group are shown.
 pub fn render(findings: &[&Finding], processes: usize, all: bool) -> String {
-    let group = |finding: &Finding| (finding.is_grave(), finding.saving_ns.is_some());
+    let group = |finding: &Finding| (finding.is_grave(), finding.is_of_placement(), finding.saving_ns.is_some());
     // One fault may have a finding for each GPU.
     let mut seen = BTreeSet::new();
     let distinct: Vec<_> = findings
@@ -38,14 +42,19 @@ pub fn render(findings: &[&Finding], processes: usize, all: bool) -> String {
     let groups = distinct.chunk_by(|a, b| group(a) == group(b));
     let shown: Vec<_> =
         groups.flat_map(|group| group.iter().take(if all { usize::MAX } else { SHOWN_OF_EACH })).collect();
-    let place =
-        |finding: &Finding| printable(&shortened(&finding.place.name(), if all { usize::MAX } else { PLACE_WIDTH }));
+    let place = |finding: &Finding| {
+        if finding.is_of_placement() {
+            "(placement)".into()
+        } else {
+            printable(&shortened(&finding.place.name(), if all { usize::MAX } else { PLACE_WIDTH }))
+        }
+    };
     let Some(indent) = shown.iter().map(|finding| place(finding).chars().count().min(PLACE_WIDTH) + 2).max() else {
         return String::new();
     };
     let mut text = String::from("What to fix\n");
     for finding in &shown {
-        let reach = if processes > 1 {
+        let reach = if processes > 1 && finding.kind != Kind::RankImbalance {
             format!(", in {} of {} processes", units::count(finding.processes), units::count(processes as u64))
         } else {
             String::new()

@@ -38,15 +38,18 @@ pub fn render(summary: &Summary) -> String {
         "skew": { "shifted": summary.shifted, "max_ns": summary.largest_shift_ns },
         "processes": summary.processes.iter().enumerate().map(process).collect::<Value>(),
         "devices": summary.devices.iter().map(device).collect::<Value>(),
+        "gpus": summary.physical_gpus().iter().map(gpu).collect::<Value>(),
+        "missing_ranks": summary.missing_ranks().map(|ranks| ranks.to_string()),
         "kernels": kernels.collect::<Value>(),
         "copies": transfers.collect::<Value>(),
-        "sites": summary.ranked_sites().into_iter().map(site).collect::<Value>(),
+        "sites": summary.ranked_sites().into_iter().map(|entry| site(summary, entry)).collect::<Value>(),
         "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work(&summary.startup)),
         "outside": gpu_work(&summary.outside),
         "host_events": summary.host_events().iter().map(host_event).collect::<Value>(),
         "variables": summary.ranked_variables().iter().map(variable).collect::<Value>(),
         "findings": summary.findings.ranked().into_iter().map(finding).collect::<Value>(),
         "running": summary.running.iter().map(running).collect::<Value>(),
+        "whereabouts": summary.whereabouts.iter().map(whereabouts).collect::<Value>(),
         "notes": text::notes(summary),
     });
     format!("{report:#}\n")
@@ -73,6 +76,8 @@ fn process((id, process): (usize, &Process)) -> Value {
         "end_ns": process.end,
         "wall_start_ns": process.wall_start,
         "complete": process.complete,
+        "running": ending.is_running,
+        "cores": process.setup.cores,
         "ending": kinds.into_iter().find_map(|(is_it, name)| is_it.then_some(name)),
         "exit_code": ending.exit_code,
         "signal": ending.signal,
@@ -87,13 +92,30 @@ fn device(DeviceUse { process, agent, busy_ns, kernel_busy_ns, peak_bytes, peak_
         "arch": agent.name,
         "model": agent.product,
         "pci_address": agent.pci_address,
-        "physical_index": agent.type_index,
+        "physical_index": agent.physical_index(),
         "visible_index": agent.visible_index,
         "busy_ns": busy_ns,
         "kernel_busy_ns": kernel_busy_ns,
         "peak_bytes": peak_bytes,
         "peak_mapped_bytes": peak_mapped_bytes,
     })
+}
+
+fn gpu(gpu: &job::PhysicalGpu) -> Value {
+    json!({
+        "host": gpu.host,
+        "uuid": gpu.agent.uuid,
+        "arch": gpu.agent.name,
+        "model": gpu.agent.product,
+        "pci_address": gpu.agent.pci_address,
+        "physical_index": gpu.agent.physical_index(),
+        "processes": gpu.launchers,
+        "busy_ns": gpu.busy_ns,
+    })
+}
+
+fn whereabouts(last_state::Whereabouts { process, site, is_inside, range, since }: &last_state::Whereabouts) -> Value {
+    join(json!({ "process": process, "inside": is_inside, "range": range, "since_ns": since }), source(site.as_ref()))
 }
 
 fn source(site: Option<&Site>) -> Value {
@@ -168,7 +190,7 @@ fn gpu_work(costs: &Costs) -> Value {
     join(json!({ "kernels": { "count": costs.kernels.count, "ns": costs.kernels.ns } }), copies(&costs.copies))
 }
 
-fn site((site, costs): (&Site, &Costs)) -> Value {
+fn site(summary: &Summary, (site, costs): (&Site, &Costs)) -> Value {
     let [allocation, copying, queue, kernel, runtime, unknown] = costs.breakdown.parts();
     let place = json!({
         "file": site.file,
@@ -183,6 +205,14 @@ fn site((site, costs): (&Site, &Costs)) -> Value {
         "calls": costs.calls,
         "host_calls": costs.host_calls,
         "host_ns": costs.host_ns,
+        "spread": {
+            "processes": costs.spread.processes,
+            "min_ns": costs.spread.min,
+            "mean_ns": costs.spread.mean(),
+            "max_ns": costs.spread.max,
+            "slowest_process": costs.spread.slowest,
+            "slowest_rank": summary.processes[costs.spread.slowest].rank,
+        },
         "breakdown": {
             "allocation_ns": allocation,
             "copies_ns": copying,

@@ -4,6 +4,7 @@ pub mod comparison;
 mod findings;
 pub mod json;
 pub mod measurement;
+mod ranks;
 pub mod statistics;
 pub mod table;
 pub mod text;

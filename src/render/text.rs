@@ -17,17 +17,21 @@ macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$(String::from($cell)),*] };
 }
 
+pub(super) use row;
+
 /// `top` is the most rows of a table, and zero means all of them, with names in full.
 pub fn render(summary: &Summary, top: usize) -> String {
     let page = Page { summary, top: if top == 0 { usize::MAX } else { top } };
     let sections = [
         page.heading(),
         page.constructs(),
+        page.spreads(),
         page.breakdowns(),
         page.activities(),
         page.devices(),
         page.variables(),
         page.host_events(),
+        page.whereabouts(),
         page.running(),
         page.notes(),
         findings::render(&summary.findings.ranked(), summary.processes.len(), top == 0),
@@ -35,9 +39,9 @@ pub fn render(summary: &Summary, top: usize) -> String {
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-struct Page<'a> {
-    summary: &'a Summary,
-    top: usize,
+pub struct Page<'a> {
+    pub summary: &'a Summary,
+    pub top: usize,
 }
 
 /// A tally's time and bytes, as two cells.
@@ -79,10 +83,6 @@ fn activity_name(kind: &ActivityKind) -> String {
     }
 }
 
-fn process_name(process: &Process) -> String {
-    process.rank.map_or_else(|| format!("pid {}", process.pid), |rank| format!("rank {rank}"))
-}
-
 pub fn more(total: usize, shown: usize) -> String {
     if total > shown {
         format!("... and {} more (--top 0 shows all)\n", units::count((total - shown) as u64))
@@ -92,19 +92,31 @@ pub fn more(total: usize, shown: usize) -> String {
 }
 
 impl Page<'_> {
-    fn name(&self, name: &str) -> String {
+    /// Nothing if there are no rows.
+    pub fn table(
+        &self,
+        heading: Vec<String>,
+        rows: impl ExactSizeIterator<Item = Vec<String>>,
+        shown: usize,
+    ) -> String {
+        let count = rows.len();
+        let rows: Vec<_> = [heading].into_iter().chain(rows.take(shown)).collect();
+        if count == 0 { String::new() } else { table(&rows) + &more(count, shown) }
+    }
+
+    pub fn name(&self, name: &str) -> String {
         if self.top == usize::MAX { name.into() } else { shortened(name, NAME_WIDTH) }
     }
 
     fn heading(&self) -> String {
         let processes = &self.summary.processes;
-        let Some(longest) = processes.iter().max_by_key(|process| process.end.saturating_sub(process.start)) else {
+        let Some(longest) = processes.iter().max_by_key(|process| process.run_ns()) else {
             return String::new();
         };
-        let (command, time) = (shortened(&longest.command, 60), units::time(longest.end.saturating_sub(longest.start)));
+        let (command, time) = (shortened(&longest.command, 60), units::time(longest.run_ns()));
         // Other tools' files may not tell these.
         let place = [
-            (longest.pid != 0).then(|| process_name(longest)),
+            (longest.pid != 0).then(|| longest.name()),
             (!longest.host.is_empty()).then(|| format!("on {}", longest.host)),
         ];
         let place = Some(place.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|place| !place.is_empty());
@@ -122,7 +134,7 @@ impl Page<'_> {
     }
 
     /// Instances of a template share a line, and files may share a name. The function tells them apart.
-    fn label(&self, site: &Site) -> String {
+    pub fn label(&self, site: &Site) -> String {
         let (place, directive) = (site.place(), site.directive());
         let is_namesake =
             |other: &&Site| other.line == site.line && other.function != site.function && other.place() == place;
@@ -203,33 +215,6 @@ impl Page<'_> {
         table(&rows) + &more(activities.len(), self.top)
     }
 
-    fn devices(&self) -> String {
-        let Summary { devices, processes, .. } = self.summary;
-        let is_shown =
-            |device: &&DeviceUse| !self.summary.activities.is_empty() && (processes.len() == 1 || device.busy_ns > 0);
-        let devices: Vec<_> = devices.iter().filter(is_shown).collect();
-        let mut rows =
-            vec![row!["<Process", "GPU", "Busy", "Time", "In kernels", "Peak memory", "mapped", "<Model", "<UUID"]];
-        for DeviceUse { process, agent, busy_ns, kernel_busy_ns, peak_bytes, peak_mapped_bytes } in
-            devices.iter().take(self.top)
-        {
-            let process = &processes[*process];
-            let share = |ns: u64| units::percent(ns, process.end.saturating_sub(process.start));
-            rows.push(row![
-                if processes.len() > 1 { process_name(process) } else { String::new() },
-                agent.visible_index.map_or_else(|| format!("agent {}", agent.logical_index), |index| index.to_string()),
-                share(*busy_ns),
-                units::time(*busy_ns),
-                share(*kernel_busy_ns),
-                peak_bytes.map(units::bytes).unwrap_or_default(),
-                peak_mapped_bytes.map(units::bytes).unwrap_or_default(),
-                self.name(format!("{} {}", agent.name, agent.product).trim()),
-                agent.uuid.clone().unwrap_or_default(),
-            ]);
-        }
-        if devices.is_empty() { String::new() } else { table(&rows) + &more(devices.len(), self.top) }
-    }
-
     fn variables(&self) -> String {
         let (variables, shown) = (self.summary.ranked_variables(), self.top.div_ceil(2));
         let mut rows = vec![[row!["<Variable", "Copies"], copy_headings(), row!["<Copied at"]].concat()];
@@ -266,26 +251,6 @@ impl Page<'_> {
         if events.is_empty() { String::new() } else { table(&rows) + &more(events.len(), self.top) }
     }
 
-    fn running(&self) -> String {
-        let Summary { running, processes, .. } = self.summary;
-        let mut rows = vec![row!["<Running at the end", "<Process", "Behind it", "<Operation", "<Variable", "<At"]];
-        rows.extend(running.iter().take(self.top).map(|running| {
-            row![
-                format!(
-                    "GPU {}, {}",
-                    running.gpu,
-                    running.queue.map_or("copies".into(), |queue| format!("queue {queue}"))
-                ),
-                if processes.len() > 1 { process_name(&processes[running.process]) } else { String::new() },
-                units::count(running.behind),
-                self.name(&running.name),
-                running.variable.as_ref().map(|name| self.name(name)).unwrap_or_default(),
-                running.site.as_ref().map(|site| self.name(&site.place())).unwrap_or_default(),
-            ]
-        }));
-        if running.is_empty() { String::new() } else { table(&rows) + &more(running.len(), self.top) }
-    }
-
     fn notes(&self) -> String {
         let notes = notes(self.summary);
         let shown = self.top.max(10);
@@ -311,6 +276,22 @@ pub fn notes(summary: &Summary) -> Vec<String> {
         "GPU operation",
         &format!("had clock skew, corrected by a shift of up to {largest}. Durations are unchanged."),
     );
-    notes.extend(summary.notes.iter().cloned());
+    notes.extend(remarks(summary));
     notes
+}
+
+/// What the traces themselves say.
+pub fn remarks(summary: &Summary) -> impl Iterator<Item = String> {
+    let about = |(remark, processes): (&String, &Vec<usize>)| match processes[..] {
+        [one] => {
+            let process = &summary.processes[one];
+            format!(
+                "Process {}{} {remark}",
+                process.pid,
+                process.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default()
+            )
+        }
+        _ => format!("Each of {} {remark}", summary.name_processes(processes)),
+    };
+    summary.notes.iter().cloned().chain(summary.remarks.iter().map(about))
 }

@@ -1,6 +1,8 @@
 //! The registers that a kernel is given, from its 64-byte descriptor. LLVM's AMDGPUUsage documents the fields.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Registers {
     pub vgpr: u32,
     pub accum_vgpr: u32,

@@ -1,6 +1,7 @@
-//! How the executable instructs the agent: through the environment.
+//! How the executable instructs the agent: through the environment, and later through a file.
 
-use std::ops::RangeInclusive;
+use super::numbers::Numbers;
+use std::path::{Path, PathBuf};
 
 /// The folder for journals. Without it the agent does nothing.
 pub const JOURNAL_FOLDER: &str = "HSAPROF_AGENT_JOURNALS";
@@ -15,6 +16,9 @@ pub const PLAN: &str = "HSAPROF_AGENT_PLAN";
 pub const JOURNAL_MODE: &str = "HSAPROF_JOURNAL_MODE";
 /// For users: `runtime` asks ROCr for each copy's times, in place of reading them off the signal.
 pub const COPY_TIMES: &str = "HSAPROF_COPY_TIMES";
+
+/// The note on a run with pauses, which does not hold for one window of it.
+pub const PARTLY_RECORDED: &str = "Only parts of the run were recorded. Shares of time are still of the whole run.";
 
 bitflags::bitflags! {
     /// What is traced. Constructs always are. Journals hold these bits and those of [`Switches`].
@@ -49,6 +53,8 @@ bitflags::bitflags! {
         const COUNTS_RESUMES = 1 << 3;
         /// What OpenMP copies is hashed.
         const CHECKS_DATA = 1 << 4;
+        /// Recording waits for `hsaprof attach`.
+        const AWAITS_ATTACH = 1 << 5;
     }
 }
 
@@ -66,16 +72,16 @@ pub struct Plan {
     pub switches: Switches,
     /// One after the other. With none, the whole run is recorded.
     pub periods: Vec<Period>,
-    /// With none, every rank is recorded.
-    pub ranks: Vec<RangeInclusive<u32>>,
+    /// By OpenMP's numbers. With none, every GPU is recorded.
+    pub devices: Numbers,
 }
 
 impl Plan {
     pub fn encode(&self) -> String {
         let head = [self.layers.bits(), self.switches.bits(), self.periods.len() as u64];
         let periods = self.periods.iter().flat_map(|period| [period.delay_ns, period.duration_ns, period.repeats]);
-        let ranks = self.ranks.iter().flat_map(|ranks| [*ranks.start(), *ranks.end()].map(u64::from));
-        head.into_iter().chain(periods).chain(ranks).map(|number| number.to_string()).collect::<Vec<_>>().join(",")
+        let devices = self.devices.ranges().iter().flat_map(|range| [*range.start(), *range.end()].map(u64::from));
+        head.into_iter().chain(periods).chain(devices).map(|number| number.to_string()).collect::<Vec<_>>().join(",")
     }
 
     pub fn from_environment() -> Option<Self> {
@@ -85,20 +91,19 @@ impl Plan {
     fn decode(text: &str) -> Option<Self> {
         let numbers: Vec<u64> = text.split(',').map(|number| number.parse().ok()).collect::<Option<_>>()?;
         let (&[layers, switches, periods], rest) = numbers.split_first_chunk()?;
-        let (periods, ranks) = rest.split_at_checked((periods as usize).checked_mul(3)?)?;
+        let (periods, devices) = rest.split_at_checked((periods as usize).checked_mul(3)?)?;
         let period = |&[delay_ns, duration_ns, repeats]: &[u64; 3]| Period { delay_ns, duration_ns, repeats };
         Some(Self {
             layers: Layers::from_bits(layers)?,
             switches: Switches::from_bits(switches)?,
             periods: periods.as_chunks().0.iter().map(period).collect(),
-            ranks: ranks.as_chunks().0.iter().map(|&[first, last]| first as u32..=last as u32).collect(),
+            devices: Numbers::of_ranges(devices.as_chunks().0.iter().map(|&[first, last]| first as u32..=last as u32)),
         })
     }
 
-    /// A process outside any job is always recorded.
-    pub fn records_this_rank(&self) -> bool {
-        let is_chosen = |rank: super::job::Rank| self.ranks.iter().any(|ranks| ranks.contains(&rank.index));
-        self.ranks.is_empty() || super::job::rank().is_none_or(is_chosen)
+    #[inline]
+    pub fn records_device(&self, number: u32) -> bool {
+        self.devices.is_empty() || self.devices.contains(number)
     }
 
     pub fn is_in_period(&self, mut elapsed_ns: u64) -> bool {
@@ -110,6 +115,30 @@ impl Plan {
             elapsed_ns -= cycle * period.repeats;
         }
         self.periods.is_empty()
+    }
+}
+
+/// What `hsaprof attach` asks of a process. The same id with another duration ends the window early.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Request {
+    pub id: u32,
+    pub duration_ns: u64,
+}
+
+impl Request {
+    /// A hidden file beside the journal.
+    pub fn path(journal: &Path) -> PathBuf {
+        journal.with_file_name(format!(".{}.window", journal.file_name().unwrap_or_default().display()))
+    }
+
+    pub fn encode(self) -> String {
+        format!("{} {}\n", self.id, self.duration_ns)
+    }
+
+    /// Nothing for one that is still being written.
+    pub fn decode(text: &str) -> Option<Self> {
+        let (id, duration) = text.strip_suffix('\n')?.split_once(' ')?;
+        Some(Self { id: id.parse().ok()?, duration_ns: duration.parse().ok()? })
     }
 }
 
@@ -125,7 +154,7 @@ mod tests {
             layers: Layers::OMPT,
             switches: Switches::PRELOADED,
             periods: periods.into(),
-            ranks: vec![0..=3, 8..=8],
+            devices: "0-3,8".parse().unwrap(),
         };
         assert_eq!(Plan::decode(&plan.encode()).as_ref(), Some(&plan));
         let recorded: String = (0..14).map(|ns| if plan.is_in_period(ns) { '#' } else { '.' }).collect();

@@ -5,6 +5,7 @@
 pub mod bindings;
 pub mod control;
 pub mod job;
+pub mod numbers;
 pub mod os;
 #[cfg(feature = "cli")]
 pub mod otf2;

@@ -66,7 +66,8 @@ impl Catalogue {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Process {
     pub pid: u32,
     pub parent_pid: u32,
@@ -89,6 +90,17 @@ pub struct Process {
     pub ending: Ending,
 }
 
+impl Process {
+    /// Such as `rank 3` or `pid 42`.
+    pub fn name(&self) -> String {
+        self.rank.map_or_else(|| format!("pid {}", self.pid), |rank| format!("rank {rank}"))
+    }
+
+    pub fn run_ns(&self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+}
+
 /// What is known of how a process ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -97,6 +109,8 @@ pub struct Ending {
     pub signal: Option<i32>,
     /// It went on as another program.
     pub is_exec: bool,
+    /// It had not ended when its journal was read.
+    pub is_running: bool,
     pub fault: Option<Fault>,
 }
 
@@ -133,6 +147,15 @@ pub struct Setup {
     pub checks_data: bool,
     /// Recording was paused, or some GPU work went a way that is not traced.
     pub is_partial: bool,
+    /// The only GPUs that were recorded. This and the cores are lists such as `0-3,8`.
+    pub devices: Option<String>,
+    /// The number of ranks.
+    pub job_size: Option<u32>,
+    /// Those that it may use, and those that are attached to each visible GPU.
+    pub cores: Option<String>,
+    pub near_cores: Vec<String>,
+    /// How many GPUs it could use, before `ROCR_VISIBLE_DEVICES`.
+    pub usable_gpus: Option<u32>,
 }
 
 impl Setup {
@@ -149,7 +172,8 @@ impl Setup {
 }
 
 /// A CPU or a GPU.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Agent {
     pub is_gpu: bool,
     /// The driver's number for it, and its place among the agents that the driver lets the process use.
@@ -170,6 +194,11 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Its place among all of its kind on the node, with those that cgroups hide.
+    pub fn physical_index(&self) -> Option<u32> {
+        Some(self.type_index?.saturating_add(self.node.saturating_sub(self.logical_index)))
+    }
+
     pub fn kind(&self) -> &'static str {
         if self.is_gpu { "GPU" } else { "CPU" }
     }

@@ -1,5 +1,6 @@
 //! The model in the middle. A trace is one process: a catalogue, and a stream of events on one clock.
 
+mod axis;
 mod catalogue;
 mod describe;
 mod event;
@@ -8,7 +9,7 @@ mod label;
 mod naming;
 mod site;
 
-pub use {catalogue::*, event::*, label::*, naming::*, site::*};
+pub use {axis::*, catalogue::*, event::*, label::*, naming::*, site::*};
 
 use anyhow::Result;
 
@@ -33,8 +34,8 @@ pub trait Source {
 macro_rules! named_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum $name { $($(#[$variant_doc])* $variant,)* }
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        pub enum $name { $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)* }
 
         impl $crate::trace::Named for $name {
             const ALL: &[Self] = &[$(Self::$variant),*];

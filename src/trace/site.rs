@@ -2,6 +2,7 @@
 
 use super::{Catalogue, KernelId, Named, Origin, named_enum};
 use crate::symbols::kernel_name;
+use serde::{Deserialize, Serialize};
 use std::path::Path;
 
 named_enum! {
@@ -15,7 +16,7 @@ named_enum! {
 }
 
 /// Equal sites are one, however often the compiler inlined them. Instances of a template differ in `function`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Site {
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -77,7 +78,7 @@ impl Site {
 }
 
 /// Where work is, in terms that need no catalogue.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Place {
     Site(Site),
     /// By its symbol.

@@ -89,3 +89,21 @@ fn a_database_that_a_viewer_put_in_wal_mode_reads_the_same() {
     drop(viewer);
     assert_eq!((run.report(), run.files()), (expected, vec!["a?b%.db".into()]));
 }
+
+#[test]
+fn its_stored_summary_is_what_its_events_give() {
+    let run = jacobi();
+    let (stored, text) = (run.report(), run.hsaprof(&["report", "."]).stdout);
+    // Changing an event behind SQLite's back shows that the events are not read.
+    let bytes = fs::read(run.path("run_results.db")).unwrap();
+    let mut patched = bytes.clone();
+    let at = bytes.windows(9).position(|text| text == b"rhs[0:n]\"").unwrap();
+    patched[at] = b'"';
+    fs::write(run.path("run_results.db"), patched).unwrap();
+    assert_eq!(run.report(), stored);
+    run.hsaprof(&["convert", "-i", "run_results.db", "-f", "csv"]).refused(&["damaged"]);
+
+    fs::write(run.path("run_results.db"), bytes).unwrap();
+    rusqlite::Connection::open(run.path("run_results.db")).unwrap().execute("DELETE FROM hsaprof_summary", []).unwrap();
+    assert_eq!((run.report(), run.hsaprof(&["report", "."]).stdout), (stored, text));
+}

@@ -1,13 +1,16 @@
 //! Real programs on the real ROCr over the simulated driver, held against its ledger.
 
+mod attach;
 mod clocks;
 mod command_line;
 mod database;
+mod disks;
 mod doctor;
 mod endings;
 mod fallback;
 mod findings;
 mod host;
+mod jobs;
 mod layers;
 mod manners;
 mod markers;

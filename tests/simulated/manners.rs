@@ -93,3 +93,40 @@ fn an_agent_with_no_place_for_its_journal_says_so_once() {
     let run = Node::simulated(1, Rocr::newest()).job(&["sh", "-c", &script]).profile();
     assert_eq!((run.stderr.matches("cannot create the journal").count(), run.ledger().kernels().count()), (1, 2));
 }
+
+fn library() -> Program {
+    Program::offload("tests/programs/manners.c", &["-g", "-shared", "-fPIC"])
+}
+
+#[test]
+fn a_child_that_forks_without_exec_gets_a_trace_if_it_has_something_to_record() {
+    let roctx = Program::build("clang-19", "tests/programs/roctx.c", &["-shared", "-fPIC"]);
+    let program = Program::build("clang-19", "tests/programs/forks.c", &[roctx.name()]);
+    for mode in ["mapped", "buffered"] {
+        let run = Node::simulated(1, Rocr::newest())
+            .job(&[program.name(), library().name()])
+            .env("HSAPROF_JOURNAL_MODE", mode)
+            .profile();
+        let sql = "SELECT (SELECT count(*) FROM rocpd_kernel_dispatch k WHERE k.pid = p.id) AS kernels, complete FROM hsaprof_process p ORDER BY 1";
+        assert_eq!(run.rows(sql), [0, 3, 3].map(|kernels| json!({ "kernels": kernels, "complete": 1 })));
+        assert_eq!(run.count("SELECT count(*) FROM samples WHERE name = 'roctxMarkA'"), 2);
+    }
+}
+
+#[test]
+fn python_in_a_folder_with_spaces_keeps_its_own_hsa_tool_and_its_secrets() {
+    let tool = Program::build("clang-19", "tests/programs/own_hsa_tool.c", &["-shared", "-fPIC"]);
+    let script = format!("import ctypes; ctypes.CDLL({:?}).launch(4)", library().name());
+    let job = Node::simulated(1, Rocr::newest()).job(&["python3", "-c", &script]).env("HSA_TOOLS_LIB", tool.name());
+    let job = job.env("API_TOKEN", "hunter2").env("OMPX_LICENCE", "hunter2").env("SLURM_JWT", "hunter2");
+    let run = job.profile_with(&["-d", "my results", "-f", "rocpd", "json", "csv", "pftrace"]);
+    assert_eq!(
+        (&site_at(&run.report(), program().line("kernel"))["calls"], run.stdout.as_str()),
+        (&json!(4), "own tool\n")
+    );
+    let files: Vec<_> = std::fs::read_dir(run.path("my results"))
+        .unwrap()
+        .map(|file| std::fs::read(file.unwrap().path()).unwrap())
+        .collect();
+    assert!(files.len() > 4 && !files.iter().any(|bytes| bytes.windows(7).any(|text| text == b"hunter2")));
+}

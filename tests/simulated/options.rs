@@ -99,7 +99,7 @@ fn periods_and_ranks_choose_what_is_recorded() {
         assert!(!run.stderr.contains("nothing was recorded"));
         run.files()
     };
-    assert_eq!([files("0,2-4"), files("0-2")], [vec!["manners-3of8_results.db"], vec![]]);
+    assert_eq!([files("0,2-4"), files("0-2")], [["manners-3of8_results.db"], ["manners-3of8_results.hsas"]]);
 }
 
 #[test]

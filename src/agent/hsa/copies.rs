@@ -51,6 +51,9 @@ fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::T
     }
     let destination = runtime.owners.owner(runtime, extent.to);
     let source = extent.from.map(|from| runtime.owners.owner(runtime, from));
+    if !runtime.devices.record_any(&[destination.node, source.map_or(UNKNOWN, |source| source.node)]) {
+        return record::Transfer::default();
+    }
     let on_globals = !destination.is_allocated || source.is_some_and(|source| !source.is_allocated);
     let is_large = extent.bytes >= LOADER_COPIES_BELOW;
     construct::before_gpu_work(thread, |call| !on_globals || is_large || call.may_update_global(extent.bytes));

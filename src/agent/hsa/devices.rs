@@ -5,7 +5,11 @@ use super::{
     table::{answer, collect, next, text_answer},
 };
 use crate::{
-    journal::{record, writer::Journal},
+    agent::session::Session,
+    journal::{
+        record::{self, fact},
+        writer::Journal,
+    },
     sys::bindings::*,
 };
 use std::fs;
@@ -14,15 +18,42 @@ pub struct Device {
     pub agent: hsa_agent_t,
     pub node: u32,
     pub is_gpu: bool,
+    /// False for a GPU that `--devices` leaves out.
+    pub is_recorded: bool,
+    /// Those that are attached to it, as the kernel lists them.
+    near_cores: String,
     pub queue_sizes: std::ops::RangeInclusive<u32>,
     pub clock: Clock,
     pools: Vec<hsa_amd_memory_pool_t>,
 }
 
+fn folder(node: u32) -> String {
+    format!("/sys/devices/virtual/kfd/kfd/topology/nodes/{node}")
+}
+
+/// The properties of a GPU that cgroups hide cannot be read. Without cgroups, only Slurm knows what is the job's.
+fn usable_gpus() -> usize {
+    let is_gpu =
+        |listed: &String| listed.lines().any(|line| line.strip_prefix("simd_count ").is_some_and(|count| count != "0"));
+    let nodes = (0..).take_while(|&node| fs::read_dir(folder(node)).is_ok());
+    let readable =
+        nodes.filter_map(|node| fs::read_to_string(folder(node) + "/properties").ok()).filter(is_gpu).count();
+    readable.min(std::env::var("SLURM_GPUS_ON_NODE").ok().and_then(|count| count.parse().ok()).unwrap_or(usize::MAX))
+}
+
+/// The partitions of one GPU differ in the function's bits of their location, and are one PCI device.
+fn near_cores(domain: u32, location: u32) -> String {
+    let path = format!(
+        "/sys/bus/pci/devices/{domain:04x}:{:02x}:{:02x}.0/local_cpulist",
+        location >> 8 & 0xff,
+        location >> 3 & 0x1f
+    );
+    fs::read_to_string(path).unwrap_or_default().trim().into()
+}
+
 /// What the driver lists for a node. The runtime's number leaves out the nodes that cgroups hide, so the driver's is the
 /// first from there on that has the `wanted` properties.
 fn driver_properties(node: u32, wanted: &[(&str, u32)]) -> Option<String> {
-    let folder = |node: u32| format!("/sys/devices/virtual/kfd/kfd/topology/nodes/{node}");
     (node..).take_while(|&node| fs::read_dir(folder(node)).is_ok()).find_map(|node| {
         let read = |file: &str| fs::read_to_string(format!("{}/{file}", folder(node))).ok();
         let listed = read("properties")?;
@@ -72,18 +103,34 @@ impl Device {
         // SAFETY: `collect` is given its list.
         unsafe { next!(hsa_amd_agent_iterate_memory_pools_fn)(agent, Some(collect), (&raw mut pools).cast()) };
         let queue_sizes = number(HSA_AGENT_INFO_QUEUE_MIN_SIZE)..=number(HSA_AGENT_INFO_QUEUE_MAX_SIZE);
-        Self { agent, node, is_gpu, queue_sizes, clock: Clock::default(), pools }
+        let near_cores = if is_gpu { near_cores(pci[0].1, pci[1].1) } else { String::new() };
+        Self { agent, node, is_gpu, is_recorded: true, near_cores, queue_sizes, clock: Clock::default(), pools }
     }
 }
 
 pub struct Devices(pub Vec<Device>);
 
 impl Devices {
-    pub fn discover(journal: &Journal) -> Self {
+    pub fn discover(session: &Session) -> Self {
         let mut agents = Vec::new();
         // SAFETY: `collect` is given its list.
         unsafe { next!(hsa_iterate_agents_fn)(Some(collect), (&raw mut agents).cast()) };
-        Self(agents.into_iter().map(|agent| Device::describe(agent, journal)).collect())
+        let mut devices: Vec<_> = agents.into_iter().map(|agent| Device::describe(agent, &session.journal)).collect();
+        let mut near = String::new();
+        for (number, gpu) in (0..).zip(devices.iter_mut().filter(|device| device.is_gpu)) {
+            gpu.is_recorded = session.gate.plan.records_device(number);
+            near += &format!("{}\n", gpu.near_cores);
+        }
+        session.define_fact(fact::NEAR_CORES, &near);
+        session.define_fact(fact::USABLE_GPUS, &usable_gpus().to_string());
+        Self(devices)
+    }
+
+    /// Whether work that involves these nodes is recorded: it is on a chosen GPU, or on none.
+    #[inline]
+    pub fn record_any(&self, nodes: &[u32]) -> bool {
+        let mut gpus = self.0.iter().filter(|device| device.is_gpu && nodes.contains(&device.node)).peekable();
+        gpus.peek().is_none() || gpus.any(|gpu| gpu.is_recorded)
     }
 
     #[inline]

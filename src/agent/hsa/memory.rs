@@ -66,7 +66,8 @@ pub fn hook(tables: &Tables) {
 }
 
 fn journal(thread: &mut Thread, time: u64, address: u64, Block { bytes, node }: Block, flags: u32) {
-    if !thread.session.gate.admits(Layers::ALLOCATIONS) {
+    let is_chosen = || !thread.is_muted && super::runtime().is_some_and(|runtime| runtime.devices.record_any(&[node]));
+    if !(thread.session.gate.admits(Layers::ALLOCATIONS) && is_chosen()) {
         return;
     }
     let (end, id, context) = (os::now(), thread.new_id(), thread.context);

@@ -17,7 +17,7 @@ mod untraced;
 
 pub use slot::Ticket;
 
-use super::{enter, session, thread::Thread};
+use super::{enter, enter_anew, thread::Thread};
 use crate::sys::{bindings::HsaApiTable, control::Layers};
 use slot::Look;
 use std::sync::{
@@ -53,6 +53,13 @@ fn runtime() -> Option<&'static Runtime> {
     unsafe { RUNTIME.load(Ordering::Acquire).as_ref() }
 }
 
+/// In a forked child, which has none of the GPUs' mappings. Returns whether HSA had been started.
+pub fn forget_runtime() -> bool {
+    // SAFETY: the pointer is null or was leaked.
+    let runtime = unsafe { RUNTIME.swap(std::ptr::null_mut(), Ordering::AcqRel).as_ref() };
+    runtime.is_some_and(|runtime| !runtime.life.try_lock().is_ok_and(|life| *life == Life::ShutDown))
+}
+
 /// [`enter`], for a hook.
 #[inline]
 fn with_runtime<R>(work: impl FnOnce(&'static Runtime, &mut Thread) -> R) -> Option<R> {
@@ -62,8 +69,7 @@ fn with_runtime<R>(work: impl FnOnce(&'static Runtime, &mut Thread) -> R) -> Opt
 
 #[unsafe(export_name = "OnLoad")]
 unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
-    session::explain_if_forked();
-    let loaded = enter(|thread| {
+    let loaded = enter_anew(|thread| {
         // SAFETY: ROCr passes its root table, which outlives the hooks.
         let tables = match unsafe { Tables::new(root) } {
             Ok(tables) => tables,
@@ -76,7 +82,7 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
         };
         super::settings::define_runtime(thread.session, root as u64);
         let runtime = Runtime {
-            devices: devices::Devices::discover(&thread.session.journal),
+            devices: devices::Devices::discover(thread.session),
             signals: signals::Signals::new(tables.is_newer_than_known()),
             queues: queues::Queues::default(),
             owners: memory::Owners::default(),

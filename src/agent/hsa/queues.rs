@@ -221,7 +221,8 @@ unsafe extern "C" fn create(
     created: *mut *mut c_void,
 ) -> hsa_status_t {
     let plan = |runtime: &'static Runtime, thread: &mut Thread| {
-        if !thread.session.gate.traces(Layers::KERNELS | Layers::SCRATCH) {
+        let is_left_out = runtime.devices.get(agent).is_some_and(|device| !device.is_recorded);
+        if is_left_out || !thread.session.gate.traces(Layers::KERNELS | Layers::SCRATCH) {
             return None;
         }
         if kind == HSA_QUEUE_TYPE_COOPERATIVE {

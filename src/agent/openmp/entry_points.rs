@@ -4,19 +4,21 @@ use super::items::{Arrays, Items};
 use crate::{
     agent::{
         construct::{self, Description, Seen},
-        enter,
+        enter, enter_anew,
         next_library::NextFunction,
-        session,
         sites::Place,
         thread::{Context, Thread},
     },
     journal::record::{self, construct::*, end, range},
-    sys::os,
+    sys::{control::Plan, os},
 };
 use std::{
     ffi::{c_char, c_void},
     ptr::NonNull,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 /// Every argument and result of these entry points is an integer or a pointer, so each can be passed on as a word. A function
@@ -206,37 +208,34 @@ impl Entry {
     unsafe fn record(&self, description: Description) -> u64 {
         // SAFETY: the first argument is null or an `ident_t`.
         let location = unsafe { (self.words[0] as *const Ident).as_ref() }.map_or(std::ptr::null(), |id| id.location);
-        let began = enter(|thread| self.begin(thread, &description, location));
+        let device = self.device();
+        let began = enter_anew(|thread| self.begin(thread, &description, location, device));
         // SAFETY: see `Entry`.
         let result = unsafe { self.forward() };
-        match began {
-            Some(true) => {
-                let on_host = description.construct & KIND_MASK == TARGET && result as i32 != 0;
-                let devices = if on_host { self.device_count() } else { None };
-                let handle = if description.construct & NOWAIT != 0 { self.pending_handle() } else { None };
-                enter(|thread| {
-                    let was_launched = description.construct & KIND_MASK == TARGET && !on_host;
-                    if was_launched && thread.calls.last().is_some_and(|call| !call.announced) {
-                        super::tool::explain_silence(thread.session);
-                    }
-                    if let Some(count) = devices {
-                        thread.session.define_once(&record::OpenMpDevices { count, unused: 0 });
-                    }
-                    if description.construct & KIND_MASK == ENTER_DATA {
-                        description.items.addresses_taken().for_each(|address| journal_address_taken(thread, address));
-                    }
-                    construct::end(thread, if on_host { end::ON_HOST } else { 0 }, handle);
-                });
-            }
-            Some(false) => {}
-            None => session::explain_if_forked(),
+        if began == Some(true) {
+            let on_host = description.construct & KIND_MASK == TARGET && result as i32 != 0;
+            let devices = if on_host { self.device_count() } else { None };
+            let handle = if description.construct & NOWAIT != 0 { self.pending_handle() } else { None };
+            enter(|thread| {
+                let was_launched = description.construct & KIND_MASK == TARGET && !on_host;
+                if was_launched && thread.calls.last().is_some_and(|call| !call.announced) {
+                    super::tool::explain_silence(thread.session);
+                }
+                if let Some(count) = devices {
+                    thread.session.define_once(&record::OpenMpDevices { count, unused: 0 });
+                }
+                if description.construct & KIND_MASK == ENTER_DATA {
+                    description.items.addresses_taken().for_each(|address| journal_address_taken(thread, address));
+                }
+                construct::end(thread, if on_host { end::ON_HOST } else { 0 }, handle);
+            });
         }
         result
     }
 
     /// Returns false for an older entry point's own call of a newer one.
     #[inline]
-    fn begin(&self, thread: &mut Thread, description: &Description, location: *const c_char) -> bool {
+    fn begin(&self, thread: &mut Thread, description: &Description, location: *const c_char, device: i32) -> bool {
         let Description { construct, region, items, .. } = *description;
         let seen = Seen::AtEntry(if region != 0 { region } else { self.words[3] });
         if thread.calls.last().is_some_and(|call| call.seen == seen) {
@@ -251,8 +250,20 @@ impl Entry {
             EXIT_DATA => sites.exited_data(journal, items.identity(location), site),
             _ => {}
         }
-        construct::begin(thread, seen, site, self.words[1] as i32, description);
+        construct::begin(thread, seen, site, device, description);
         true
+    }
+
+    /// The default device comes as -1. Only `--devices` must know which that is before the runtime tells.
+    #[inline]
+    fn device(&self) -> i32 {
+        static DEFAULT: NextFunction = NextFunction::new(c"omp_get_default_device");
+        static IS_NEEDED: LazyLock<bool> =
+            LazyLock::new(|| Plan::from_environment().is_some_and(|plan| !plan.devices.is_empty()));
+        let given = self.words[1] as i32;
+        let ask = (given == -1 && *IS_NEEDED).then(|| DEFAULT.get(self.caller)).flatten();
+        // SAFETY: this is its signature.
+        ask.map_or(given, |ask| unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> i32>(ask)() })
     }
 
     /// A runtime that has devices and may use them hands a region back only if the program asked for the host.

@@ -2,7 +2,7 @@
 
 use crate::{
     agent::{
-        enter,
+        enter, enter_anew,
         thread::{Context, ScopeKind, Thread},
     },
     journal::record,
@@ -88,7 +88,7 @@ extern "C" fn on_kind<const CALLBACK: u32>(kind: u32) {
 }
 
 extern "C" fn on_parallel_begin<const CALLBACK: u32>(_: Opaque, _: Opaque, _: Opaque, requested: u32, flags: u32) {
-    instant(CALLBACK, 0, [requested.into(), flags.into()]);
+    enter_anew(|thread| write(thread, CALLBACK, 0, [requested.into(), flags.into()], false, &[]));
 }
 
 extern "C" fn on_implicit_task<const CALLBACK: u32>(

@@ -134,7 +134,11 @@ extern "C" fn on_data_op(
                 }
                 _ => (TextId(0), role::VARIABLE),
             };
-            let (id, Context { range: parent, site, .. }) = (thread.id_if_recording(), thread.context);
+            let is_chosen = [source_device, destination_device]
+                .iter()
+                .any(|device| thread.session.gate.plan.records_device(*device as u32));
+            let (id, Context { range: parent, site, .. }) =
+                (if is_chosen { thread.id_if_recording() } else { 0 }, thread.context);
             thread.write_if(
                 id != 0,
                 &record::DataOp {

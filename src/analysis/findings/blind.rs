@@ -6,13 +6,14 @@ use crate::trace::Process;
 /// Why a finding of this kind would be missed, or be wrong.
 pub fn blind_spot(kind: Kind, process: &Process) -> Option<&'static str> {
     let setup = &process.setup;
-    let is_about_absence = matches!(kind, NoKernel | UnusedTransfer | UnusedAllocation | GpuIdle);
+    let is_about_absence = matches!(kind, SharedGpu | NoKernel | UnusedTransfer | UnusedAllocation | GpuIdle);
     let needs_operations = matches!(
         kind,
         NoKernel | DuplicateTransfer | RoundTrip | RepeatedAllocation | UnusedTransfer | UnusedAllocation
     );
     let needs_copies = matches!(kind, RepeatedTransfer | SmallTransfers);
-    let needs_kernels = is_about_absence || !(needs_operations || needs_copies || kind == HostFallback);
+    let needs_kernels =
+        is_about_absence || !(needs_operations || needs_copies || matches!(kind, HostFallback | RankImbalance));
     let lacks = |layer: Option<bool>| layer == Some(false);
     [
         (matches!(kind, DuplicateTransfer | RoundTrip) && !setup.checks_data, "it was not recorded with --check-data"),

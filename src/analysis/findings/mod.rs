@@ -9,10 +9,11 @@ mod kernels;
 mod recent;
 mod rules;
 
-pub use blind::blind_spot;
+pub use {blind::blind_spot, rules::apply_to_job};
 
 use super::path::{Cost, Step};
 use crate::{trace::*, units};
+use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap};
 
 named_enum! {
@@ -32,10 +33,13 @@ named_enum! {
         LowOccupancy = "low-occupancy",
         RegisterSpill = "register-spill",
         GpuIdle = "gpu-idle",
+        RankImbalance = "rank-imbalance",
+        SharedGpu = "shared-gpu",
+        RemoteGpu = "remote-gpu",
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,
     pub place: Place,
@@ -89,9 +93,15 @@ impl Finding {
         matches!(self.kind, Kind::HostFallback | Kind::NoKernel)
     }
 
+    /// Whether it is about where processes run, and so has no place in the source.
+    pub fn is_of_placement(&self) -> bool {
+        matches!(self.kind, Kind::SharedGpu | Kind::RemoteGpu)
+    }
+
     fn rank(&self) -> impl Ord + use<> {
         (
             if self.is_grave() { self.kind } else { Kind::GpuIdle },
+            !self.is_of_placement(),
             Reverse((self.saving_ns, self.affected_ns, self.count)),
         )
     }
@@ -108,24 +118,29 @@ impl Finding {
 }
 
 /// The findings of any number of processes.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Findings(BTreeMap<(Kind, Place, Option<String>, String), Finding>);
 
 impl Findings {
-    pub fn add_process(&mut self, findings: Vec<Finding>) {
+    pub fn merge(&mut self, other: Self) {
+        self.add(other.0.into_values());
+    }
+
+    pub fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
             let key = (finding.kind, finding.place.clone(), finding.variable.clone(), finding.detail.clone());
             let merged = match self.0.remove(&key) {
-                Some(known) => {
-                    Finding { processes: known.processes + 1, ..std::cmp::min_by_key(known, finding, Finding::rank) }
-                }
+                Some(known) => Finding {
+                    processes: known.processes + finding.processes,
+                    ..std::cmp::min_by_key(known, finding, Finding::rank)
+                },
                 None => finding,
             };
             self.0.insert(key, merged);
         }
     }
 
-    /// The grave ones, then the largest saving first, then those with none by the time that they take.
+    /// The grave ones, then those of placement, then the largest saving first, then those with none by the time that they take.
     pub fn ranked(&self) -> Vec<&Finding> {
         let mut findings: Vec<_> = self.0.values().collect();
         findings.sort_by_key(|finding| finding.rank());

@@ -45,7 +45,7 @@ impl Program {
         let brief = |finding: &Finding| {
             (finding.kind, finding.place.site().unwrap().line.unwrap(), finding.saving_ns.unwrap() / MS)
         };
-        summarizer.summary.findings.ranked().into_iter().map(brief).collect()
+        summarizer.total.findings.ranked().into_iter().map(brief).collect()
     }
 }
 
@@ -111,7 +111,7 @@ fn a_small_share_is_noise_unless_many_lines_have_it() {
 fn ranks_share_a_finding_whose_saving_is_not_their_sum() {
     let mut summarizer = Summarizer::new(Naming::default(), true);
     (0..3).for_each(|_| repeating(1..2, MS).add_to(&mut summarizer));
-    let [finding] = summarizer.summary.findings.ranked()[..] else { panic!() };
+    let [finding] = summarizer.total.findings.ranked()[..] else { panic!() };
     assert_eq!((finding.processes, finding.count, finding.saving_ns), (3, 9, Some(9 * MS)));
 }
 

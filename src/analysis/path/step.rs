@@ -2,6 +2,7 @@
 
 use super::Idle;
 use crate::trace::*;
+use serde::{Deserialize, Serialize};
 use std::ops::AddAssign;
 
 pub enum Step {
@@ -37,7 +38,8 @@ impl AddAssign for Cost {
 }
 
 /// Where a construct's time went, from its call to the end of its last operation.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Breakdown {
     pub allocation: u64,
     pub copies: u64,

@@ -66,6 +66,9 @@ CREATE TABLE hsaprof_event (
     contents INTEGER -- a hash of what was copied
 );
 
+-- A cache for `hsaprof report`. It holds only until the file is changed.
+CREATE TABLE hsaprof_summary (summary BLOB NOT NULL);
+
 CREATE VIEW hsaprof_sources AS
 SELECT x.*, s.file, s.line, s.function, v.name AS variable,
     CASE x.site_id WHEN 0 THEN 'start-up' ELSE s.construct END AS construct

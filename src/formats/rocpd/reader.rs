@@ -1,7 +1,11 @@
 //! Opens a database of hsaprof's or of rocprofv3's for reading, and never changes it.
 
 use super::{FORMAT, ROCPD_SCHEMA, read_catalogue, read_events};
-use crate::trace::{Sink, Source};
+use crate::{
+    analysis::Summary,
+    formats::summary,
+    trace::{Sink, Source},
+};
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags, Statement};
 use std::{
@@ -56,6 +60,16 @@ impl Database {
             })
         };
         open().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Nothing unless the file is as hsaprof wrote it: in one transaction, which SQLite's header counts.
+    pub fn stored_summary(path: &Path) -> Option<Summary> {
+        let mut header = [0; 28];
+        File::open(path).ok()?.read_exact(&mut header).ok()?;
+        let connection = (header.starts_with(super::MAGIC) && header[18] == 1 && header[24..] == 1u32.to_be_bytes())
+            .then(|| connect(path).ok())??;
+        let sql = "SELECT summary FROM hsaprof_summary, hsaprof_metadata WHERE tag = 'format' AND CAST(value AS INTEGER) <= ?";
+        summary::from_cache(&connection.query_row(sql, [FORMAT], |row| row.get::<_, Vec<u8>>(0)).ok()?)
     }
 
     /// For a database that was not written in order of time.

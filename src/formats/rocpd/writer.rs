@@ -3,7 +3,8 @@
 
 use super::{ARGUMENT_IDS, FORMAT, ROCPD_SCHEMA, schema::Schema, signed, write_catalogue::Rows};
 use crate::{
-    formats::{Writer, draft::Draft},
+    analysis::Summary,
+    formats::{Writer, draft::Draft, summary},
     trace::*,
 };
 use anyhow::{Context, Result};
@@ -309,6 +310,12 @@ impl Sink for DatabaseWriter {
 }
 
 impl Writer for DatabaseWriter {
+    fn keep_summary(&mut self, summary: &Summary) -> Result<()> {
+        self.output
+            .insert("hsaprof_summary", "summary", [summary::encode(summary)])
+            .map(drop)
+            .with_context(|| self.draft.failure())
+    }
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
         let connection = self.output.connection;
         let closed = connection.execute_batch("COMMIT").and_then(|()| connection.close().map_err(|(_, error)| error));

@@ -8,11 +8,12 @@ use super::{
 use crate::{
     journal::{
         reader::{JournalFile, RawRecord},
-        record::{self, Record, TextId, UNKNOWN},
+        record::{self, Record, TextId, UNKNOWN, fact},
     },
     symbols::descriptor,
     sys::{
         control::{Layers, Switches},
+        numbers::Numbers,
         visible,
     },
     trace::*,
@@ -76,7 +77,24 @@ pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
     {
         catalogue.note(warning);
     }
+    let chosen = catalogue.process.setup.devices.as_ref().and_then(|list| list.parse::<Numbers>().ok()?.last());
+    if let Some(missing) = chosen.filter(|last| *last as usize >= shown && !catalogue.agents.is_empty()) {
+        catalogue.note(format!(
+            "--devices names GPU {missing}, but the process saw {}.",
+            crate::units::counted(shown as u64, "GPU")
+        ));
+    }
     Ok((catalogue, lookups))
+}
+
+pub fn process(file: &JournalFile) -> io::Result<Process> {
+    let mut reader = Reader::default();
+    file.definitions(|raw| {
+        if [record::Text::KIND, record::Process::KIND, record::Exit::KIND].contains(&raw.kind) {
+            reader.define(raw);
+        }
+    })?;
+    Ok(reader.catalogue.process)
 }
 
 /// What the driver and the runtime list, and what rocprofv3 works out from that.
@@ -124,6 +142,7 @@ impl Reader {
                 let record::Fault { address, node, reasons } = raw.read();
                 catalogue.process.ending.fault.get_or_insert(Fault { address, node, reasons });
             }
+            record::Fact::KIND => self.fact(raw.read()),
             record::Partial::KIND => catalogue.process.setup.is_partial = true,
             record::OpenMpDevices::KIND => {
                 let (count, least) =
@@ -183,6 +202,18 @@ impl Reader {
             environment: variables.map(|(name, value)| (name.into(), value.into())).collect(),
             ..Setup::of_plan(layers, switches)
         };
+    }
+
+    fn fact(&mut self, fact: record::Fact) {
+        let (text, setup) = (self.texts.get(fact.text), &mut self.catalogue.process.setup);
+        match fact.kind {
+            fact::JOB_SIZE => setup.job_size = text.parse().ok(),
+            fact::CORES => setup.cores = Some(text),
+            fact::NEAR_CORES => setup.near_cores = text.lines().map(String::from).collect(),
+            fact::USABLE_GPUS => setup.usable_gpus = text.parse().ok(),
+            fact::DEVICES => setup.devices = Some(text),
+            _ => {}
+        }
     }
 
     /// A program that starts HSA again defines its agents again.

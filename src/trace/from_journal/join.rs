@@ -159,6 +159,7 @@ pub struct Joiner<'a> {
     open: FxHashMap<u64, usize>,
     late: Option<Late>,
     last_time: u64,
+    until: u64,
     exhausted: bool,
 }
 
@@ -167,7 +168,12 @@ impl<'a> Joiner<'a> {
         let events = file.events()?;
         let (tids, (queue, passed, open, late, last_time, exhausted)) =
             (vec![0; events.stream_count()], Default::default());
-        Ok(Self { file, events, window, tids, queue, passed, open, late, last_time, exhausted })
+        Ok(Self { file, events, window, tids, queue, passed, open, late, last_time, until: u64::MAX, exhausted })
+    }
+
+    /// Leaves out the records after this time.
+    pub fn until(self, until: u64) -> Self {
+        Self { until, ..self }
     }
 
     /// Ranges that never end last at least until then.
@@ -200,7 +206,7 @@ impl<'a> Joiner<'a> {
     }
 
     fn read_one(&mut self) -> io::Result<()> {
-        let Some((stream, raw)) = self.events.next()? else {
+        let Some((stream, raw)) = self.events.next()?.filter(|(_, raw)| raw.time() <= self.until) else {
             self.exhausted = true;
             return Ok(());
         };
@@ -240,7 +246,7 @@ impl<'a> Joiner<'a> {
     fn find_late(&self) -> io::Result<Late> {
         let (mut events, mut late) = (self.file.events()?, Late::default());
         let (mut begun, mut open) = (0, FxHashMap::default());
-        while let Some((_, raw)) = events.next()? {
+        while let Some((_, raw)) = events.next()?.filter(|(_, raw)| raw.time() <= self.until) {
             let Some(step) = step(raw) else { continue };
             late.last_time = late.last_time.max(raw.time());
             match step {

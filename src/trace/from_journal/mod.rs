@@ -10,13 +10,17 @@ mod sites;
 mod skew;
 mod translate;
 
-use super::{Catalogue, Sink, Source};
-use crate::journal::reader::{Ending, JournalFile};
+use super::{Catalogue, Process, Sink, Source};
+use crate::{
+    journal::reader::{Ending, JournalFile},
+    sys::os,
+};
 use anyhow::{Context, Result};
 use std::{
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::ExitStatus,
+    time::{Duration, SystemTime},
 };
 
 pub struct JournalTrace {
@@ -26,23 +30,42 @@ pub struct JournalTrace {
     lookups: definitions::Lookups,
 }
 
+/// Locks may not reach across nodes, so a process on another is running if its last sweep was a moment ago.
+fn beats_elsewhere(process: &Process) -> bool {
+    let last = process
+        .wall_start
+        .map(|start| SystemTime::UNIX_EPOCH + Duration::from_nanos(start.saturating_add(process.run_ns())));
+    process.host != os::uname().host
+        && last.is_some_and(|last| last.elapsed().unwrap_or_else(|ahead| ahead.duration()) < Duration::from_secs(5))
+}
+
+fn add_signs_of_life(file: &JournalFile, process: &mut Process) {
+    if !process.complete {
+        process.end = process.end.max(file.heartbeat());
+        process.ending.is_running = file.is_live() || (file.ending().is_none() && beats_elsewhere(process));
+    }
+}
+
 impl JournalTrace {
+    /// Without looking into the program's files.
+    pub fn process(path: &Path) -> std::io::Result<Process> {
+        let file = JournalFile::open(path)?;
+        let mut process = definitions::process(&file)?;
+        add_signs_of_life(&file, &mut process);
+        Ok(process)
+    }
+
+    pub fn is_written_to(path: &Path) -> bool {
+        JournalFile::open(path).is_ok_and(|file| file.is_live())
+    }
     pub fn open(path: &Path) -> Result<Self> {
         let read = || {
             let file = JournalFile::open(path)?;
-            let (catalogue, lookups) = definitions::read(&file)?;
+            let (mut catalogue, lookups) = definitions::read(&file)?;
+            add_signs_of_life(&file, &mut catalogue.process);
             std::io::Result::Ok(Self { path: path.into(), file, catalogue, lookups })
         };
         read().with_context(|| format!("cannot read {}", path.display()))
-    }
-
-    pub fn catalogue(&self) -> &Catalogue {
-        &self.catalogue
-    }
-
-    /// Whether its process is still running.
-    pub fn is_live(&self) -> bool {
-        self.file.is_live()
     }
 
     /// Adds what is known only once every record has been read.
@@ -70,7 +93,8 @@ impl JournalTrace {
         } else if self.file.is_cut() {
             catalogue.note(format!("The journal {name} is cut off. Its whole records were read."));
         } else if !catalogue.process.complete {
-            let state = if self.is_live() { "is still running" } else { "did not shut down normally" };
+            let state =
+                if catalogue.process.ending.is_running { "is still running" } else { "did not shut down normally" };
             catalogue.note(format!(
                 "Process {} {state}, so its last operations may lack times.{how}",
                 catalogue.process.pid
@@ -87,7 +111,10 @@ impl Source for JournalTrace {
     fn replay(&self, sink: &mut dyn Sink) -> Result<()> {
         let unreadable = || format!("cannot read {}", self.path.display());
         let joiner = join::Joiner::new(&self.file, join::WINDOW).with_context(unreadable)?;
-        let mut joiner = joiner.exiting_at(self.catalogue().process.end);
+        // A live journal grows as it is read, and its later records may need definitions that came since.
+        let until = Some(self.file.heartbeat())
+            .filter(|beat| *beat != 0 && !self.catalogue.process.complete && self.file.is_live());
+        let mut joiner = joiner.exiting_at(self.catalogue.process.end).until(until.unwrap_or(u64::MAX));
         let mut translator = translate::Translator::new(self.catalogue.clone(), &self.lookups);
         let mut batch = skew::Batch::default();
         loop {

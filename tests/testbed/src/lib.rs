@@ -5,8 +5,10 @@ mod files;
 mod node;
 mod program;
 mod run;
+mod running;
+mod slurm;
 
-pub use {bench::*, files::*, node::*, program::*, run::*};
+pub use {bench::*, files::*, node::*, program::*, run::*, running::*, slurm::*};
 
 use std::{
     io::Write,

@@ -17,7 +17,37 @@ pub struct Program {
 const SIMULATED_OFFLOAD: [&str; 5] =
     ["-fopenmp", "-nogpulib", "-L/usr/lib/llvm-19/lib", "-lomptarget.devicertl", "-Wl,-rpath,/usr/lib/llvm-19/lib"];
 
+#[derive(Clone, Copy, Debug)]
+pub enum Mpi {
+    Open,
+    Mpich,
+}
+
+impl Mpi {
+    /// For a shell. It stays on loopback, and runs more ranks than there are cores.
+    pub fn launcher(self) -> &'static str {
+        match self {
+            Self::Open => {
+                "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1"
+            }
+            Self::Mpich => "env UCX_TLS=self,posix mpirun.mpich -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1",
+        }
+    }
+
+    pub fn flags(self) -> &'static [&'static str] {
+        match self {
+            Self::Open => {
+                &["-I/usr/lib/x86_64-linux-gnu/openmpi/include", "-L/usr/lib/x86_64-linux-gnu/openmpi/lib", "-lmpi"]
+            }
+            Self::Mpich => &["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"],
+        }
+    }
+}
+
 impl Program {
+    pub fn with_mpi(mpi: Mpi, source: &str, flags: &[&str]) -> Self {
+        Self::offload(source, &[flags, mpi.flags()].concat())
+    }
     /// An OpenMP offload program for the simulator. `source` is a path in the repository.
     pub fn offload(source: &str, flags: &[&str]) -> Self {
         Self::offload_to("gfx90a", source, flags)

@@ -8,10 +8,13 @@ mod launch_bound;
 mod low_occupancy;
 mod low_parallelism;
 mod no_kernel;
+mod rank_imbalance;
 mod register_spill;
+mod remote_gpu;
 mod repeated_allocation;
 mod repeated_transfer;
 mod round_trip;
+mod shared_gpu;
 mod small_transfers;
 mod unused_allocation;
 mod unused_transfer;
@@ -21,7 +24,7 @@ use super::{
     accounts::{Account, Subject, Sum},
     kernels::{KernelAccount, Launches},
 };
-use crate::{trace::*, units};
+use crate::{analysis::Summary, trace::*, units};
 
 /// Fewer copies or allocations than this are no pattern.
 const MANY: u64 = 8;
@@ -73,6 +76,11 @@ pub fn apply(evidence: &Evidence) -> Vec<Finding> {
         [launch_bound::find, low_parallelism::find, generic_mode::find, low_occupancy::find, register_spill::find];
     findings.extend(evidence.kernels().flat_map(|kernel| of_kernels.into_iter().filter_map(move |rule| rule(&kernel))));
     findings
+}
+
+/// What only all processes together show.
+pub fn apply_to_job(summary: &Summary) -> Vec<Finding> {
+    [rank_imbalance::find, shared_gpu::find, remote_gpu::find].map(|rule| rule(summary)).concat()
 }
 
 impl<'a> Evidence<'a> {

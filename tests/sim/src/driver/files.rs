@@ -55,6 +55,11 @@ unsafe fn redirected<T>(path: *const c_char, real: impl FnOnce(*const c_char) ->
         let sysfs = std::env::var_os("KFDSIM_SYSFS")?;
         CString::new([sysfs.as_bytes(), rest].concat()).ok()
     });
+    // The machine's own PCI devices must not pass for the simulated ones.
+    let moved = moved.or_else(|| {
+        let (rest, pci) = (name.strip_prefix(b"/sys/bus/pci/devices")?, std::env::var_os("KFDSIM_PCI"));
+        CString::new([pci.as_ref().map_or(&b"/nonexistent"[..], |pci| pci.as_bytes()), rest].concat()).ok()
+    });
     real(moved.as_ref().map_or(path, |moved| moved.as_ptr()))
 }
 

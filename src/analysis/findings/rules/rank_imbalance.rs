@@ -1,0 +1,35 @@
+//! A construct that takes one rank much longer than the others, which then wait for it.
+
+use super::{Finding, Kind, Place};
+use crate::{analysis::Summary, units};
+
+/// The slowest rank must be above the mean by this part of the mean, this part of its run, and this many nanoseconds.
+const PART_OF_MEAN: u64 = 5;
+const PART_OF_RUN: u64 = 20;
+const LEAST_NS: u64 = 10_000_000;
+
+pub fn find(summary: &Summary) -> Vec<Finding> {
+    if !summary.is_job() {
+        return Vec::new();
+    }
+    let loads: Vec<_> = summary.loads.iter().filter(|load| **load > 0).map(|load| u128::from(*load)).collect();
+    let mean_load = (loads.iter().sum::<u128>() / loads.len().max(1) as u128) as u64;
+    let findings = summary.sites.iter().filter_map(|(site, costs)| {
+        let spread = costs.spread;
+        let (slowest, excess) = (summary.processes.get(spread.slowest)?, spread.max - spread.mean());
+        let least = LEAST_NS.max(spread.mean() / PART_OF_MEAN).max(slowest.run_ns() / PART_OF_RUN);
+        // A rank that makes up for it in other constructs holds nobody up.
+        let ahead = summary.loads.get(spread.slowest)?.saturating_sub(mean_load);
+        let saving = Some(excess.min(ahead)).filter(|saving| *saving >= least && !slowest.setup.is_partial)?;
+        let message = format!(
+            "This takes {} on {}, against a mean of {} and as little as {}. If the other ranks wait for that one, share the work more evenly.",
+            units::time(spread.max),
+            slowest.name(),
+            units::time(spread.mean()),
+            units::time(spread.min)
+        );
+        let finding = Finding::new(Kind::RankImbalance, Place::Site(site.clone()), costs.calls, message).affecting(excess);
+        Some(Finding { saving_ns: Some(saving), is_at_most: true, processes: spread.processes, ..finding }.conclude(slowest.run_ns()))
+    });
+    findings.collect()
+}

@@ -1,0 +1,104 @@
+//! What `record` does once its command has ended: it prints the summary, and turns the journals into files.
+
+use super::{output::OutputArgs, say, to_stderr};
+use crate::{
+    analysis::Summary,
+    formats::summary,
+    launch::output_name::OutputName,
+    pipeline::{self, inputs::Input},
+    render::text,
+    sys::{control::Request, job, numbers::Numbers},
+    trace::{Process, from_journal::JournalTrace},
+};
+use anyhow::{Context, Result};
+use std::{collections::BTreeMap, fs, path::PathBuf};
+
+pub struct Results<'a> {
+    pub output: &'a OutputArgs,
+    pub name: &'a OutputName,
+    pub top: usize,
+    /// The ranks that keep their events. With none, all do.
+    pub ranks: &'a Numbers,
+}
+
+/// With one hsaprof for each rank, only the first that keeps its events writes to the job's log.
+pub fn has_the_word(ranks: &Numbers) -> bool {
+    job::rank().is_none_or(|rank| rank.index == ranks.ranges().first().map_or(0, |range| *range.start()))
+}
+
+impl Results<'_> {
+    fn print(&self, summary: &Summary) {
+        let folder: PathBuf = self.name.common_folder().components().collect();
+        let hint = format!("`hsaprof report {}` merges all ranks", folder.display());
+        if has_the_word(self.ranks) {
+            to_stderr(&format!("\n{}\n", text::render(summary, self.top)));
+            if let Some(rank) = job::rank().filter(|rank| rank.size != Some(1)) {
+                say(format_args!("that is rank {} alone. {hint}", rank.index));
+            }
+            return;
+        }
+        // A whole job is ended by the signals that are left out here.
+        let crashed = |process: &&Process| {
+            process
+                .ending
+                .signal
+                .is_some_and(|signal| ![libc::SIGTERM, libc::SIGKILL, libc::SIGINT, libc::SIGHUP].contains(&signal))
+        };
+        if let Some(process) = summary.processes.iter().find(crashed) {
+            say(format_args!("{} crashed, and its trace shows where. {hint}", process.name()));
+        }
+    }
+
+    pub fn write(&self, journals: Vec<PathBuf>) -> Result<Summary> {
+        // Processes whose names come out the same share their files.
+        let (mut total, mut groups) = (Summary::default(), BTreeMap::<(String, bool), (Vec<Input>, Summary)>::new());
+        let mut live = Vec::new();
+        for journal in journals {
+            let (is_live, input) = (JournalTrace::is_written_to(&journal), Input(vec![journal]));
+            let summary = pipeline::summarize_one(&input, &self.output.view())?;
+            total.merge(summary.clone());
+            let process = &summary.processes[0];
+            if is_live {
+                live.push(format!(
+                    "process {} is still running, and keeps its journal {}",
+                    process.pid,
+                    input.0[0].display()
+                ));
+                continue;
+            }
+            let keeps_events = self.ranks.is_empty() || process.rank.is_none_or(|rank| self.ranks.contains(rank));
+            let (inputs, merged) = groups.entry((self.name.for_process(process), keeps_events)).or_default();
+            inputs.push(input);
+            merged.merge(summary);
+        }
+        if job::rank().is_none() {
+            total.conclude();
+        } else {
+            total.conclude_alone();
+        }
+        self.print(&total);
+        live.iter().for_each(say);
+
+        let mut written = Vec::new();
+        for ((name, keeps_events), (journals, summary)) in groups {
+            if keeps_events {
+                // Several processes may be moved to one clock as they are written.
+                written.extend(
+                    self.output
+                        .write(&journals, &name, &self.output.view(), (journals.len() == 1).then_some(summary))?
+                        .1,
+                );
+            } else {
+                written.push(summary::write(&summary, &name)?);
+            }
+            for journal in journals.iter().flat_map(|journal| &journal.0) {
+                fs::remove_file(journal).with_context(|| format!("cannot remove {}", journal.display()))?;
+                _ = fs::remove_file(Request::path(journal));
+            }
+        }
+        if has_the_word(self.ranks) {
+            super::output::announce(&written);
+        }
+        Ok(total)
+    }
+}
