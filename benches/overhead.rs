@@ -32,6 +32,13 @@ fn time(node: &Node, program: &Program, what: &str, options: &[&str]) {
     );
 }
 
+/// What call paths add, against a recording without them.
+fn callers(node: &Node, program: &Program) {
+    let pair = |_| launch_ns(node, program, Some(&[])) / launch_ns(node, program, Some(&["--no-callers"]));
+    let [low, ratio, high] = quartiles((0..2 * ROUNDS).map(pair).collect());
+    println!("With call paths, a profiled launch takes {ratio:.3}x (quartiles {low:.3} to {high:.3})");
+}
+
 fn paused(node: &Node, program: &Program) {
     time(node, program, "paused", &["--paused"]);
 }
@@ -90,6 +97,7 @@ fn main() {
     let parts = [
         ("overhead", overhead as fn(&Node, &Program)),
         ("paused", paused),
+        ("callers", callers),
         ("memory", memory),
         ("conversion", conversion_memory),
     ];

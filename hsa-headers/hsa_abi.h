@@ -12,6 +12,7 @@ typedef uint32_t hsa_status_t;
 typedef struct { uint64_t handle; } hsa_agent_t;
 typedef struct { uint64_t handle; } hsa_signal_t;
 typedef struct { uint64_t handle; } hsa_region_t;
+typedef struct { uint64_t handle; } hsa_isa_t;
 typedef struct { uint64_t handle; } hsa_amd_memory_pool_t;
 typedef struct { uint64_t handle; } hsa_amd_vmem_alloc_handle_t;
 typedef struct { uint64_t handle; } hsa_executable_t;
@@ -41,6 +42,8 @@ typedef struct {
 #define HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY 3
 #define HSA_DEVICE_TYPE_CPU 0
 #define HSA_DEVICE_TYPE_GPU 1
+#define HSA_ISA_INFO_NAME_LENGTH 0
+#define HSA_ISA_INFO_NAME 1
 #define HSA_AGENT_INFO_NAME 0
 #define HSA_AGENT_INFO_VENDOR_NAME 1
 #define HSA_AGENT_INFO_WAVEFRONT_SIZE 6
@@ -63,6 +66,8 @@ typedef hsa_status_t (*hsa_system_get_info_fn)(uint32_t what, void *answer);
 typedef hsa_status_t (*hsa_system_get_major_extension_table_fn)(uint16_t extension, uint16_t major, size_t bytes, void *table);
 typedef hsa_status_t (*hsa_iterate_agents_fn)(hsa_status_t (*visit)(hsa_agent_t, void *), void *state);
 typedef hsa_status_t (*hsa_agent_get_info_fn)(hsa_agent_t, uint32_t what, void *answer);
+typedef hsa_status_t (*hsa_agent_iterate_isas_fn)(hsa_agent_t, hsa_status_t (*visit)(hsa_isa_t, void *), void *state);
+typedef hsa_status_t (*hsa_isa_get_info_alt_fn)(hsa_isa_t, uint32_t what, void *answer);
 
 /* ---- Signals and their times ---- */
 

@@ -9,6 +9,7 @@ constexpr int THREADS = 4, ROUNDS = 8, SMALL = 100, LARGE = 300000, PEER_SMALL =
 
 static void copy_to_peer(int from, int to, int bytes) {
   void *source = omp_target_alloc(bytes, from), *destination = omp_target_alloc(bytes, to);
+  // site: between
   omp_target_memcpy(destination, source, bytes, 0, 0, to, from);
   omp_target_free(source, from);
   omp_target_free(destination, to);
@@ -40,7 +41,9 @@ static double work(int gpu, int gpus) {
       large[i] += table[static_cast<int>(large[i]) % 16];
     }
   }
+  // site: few
   copy_to_peer(gpu, (gpu + 1) % gpus, PEER_SMALL);
+  // site: many
   copy_to_peer(gpu, (gpu + 1) % gpus, PEER_LARGE);
 #pragma omp taskwait
   return std::accumulate(large, large + LARGE, later[0]);

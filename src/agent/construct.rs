@@ -5,6 +5,7 @@ use super::{
     openmp::{
         Items,
         contents::{self, Copied},
+        routines::Pending,
     },
     thread::{Context, ScopeKind, Thread},
 };
@@ -24,6 +25,7 @@ pub enum Seen {
     AtEntry(u64),
     /// Through OMPT alone.
     ByOmpt,
+    AsRoutine,
 }
 
 pub struct Call {
@@ -57,6 +59,7 @@ pub struct Constructs {
     loads: AtomicU64,
     /// Whether libomptarget has been heard through OMPT.
     pub ompt_connected: AtomicBool,
+    pub pending: Pending,
     /// By the address of the task's handle.
     polled: [Mutex<FxHashMap<u64, Polled>>; 16],
 }
@@ -155,6 +158,10 @@ pub fn before_gpu_work(thread: &mut Thread, is_the_programs: impl FnOnce(&Call) 
 }
 
 impl Call {
+    /// Whether OMPT tells of its operations. It announces no routine.
+    pub fn has_operations(&self, thread: &Thread) -> bool {
+        self.announced || (self.seen == Seen::AsRoutine && thread.session.constructs.ompt_connected.load(Relaxed))
+    }
     /// Whether a copy of this size to or from a device global may be the construct's, and not the loader's.
     pub fn may_update_global(&self, bytes: u64) -> bool {
         self.construct & construct::KIND_MASK == construct::UPDATE && self.items.has_size(bytes)

@@ -1,9 +1,14 @@
 //! The library inside the profiled program. It does nothing until an entry point is called, and always forwards.
 
 mod address_map;
+mod callers;
 mod construct;
+mod forward;
 mod gate;
 mod hsa;
+mod imports;
+mod loaded;
+mod mpi;
 mod next_library;
 mod openmp;
 mod roctx;
@@ -12,6 +17,7 @@ mod session;
 mod settings;
 mod sites;
 mod thread;
+mod unwind;
 mod window;
 
 use std::{

@@ -6,20 +6,34 @@ use std::{ffi::c_void, fs, os::unix::fs::MetadataExt, sync::atomic::Ordering, ti
 
 const PERIOD: Duration = Duration::from_millis(20);
 
-pub fn start(session: &'static Session) {
-    // SAFETY: both signal sets are initialised before they are read, and `run` is given what it expects.
+/// Runs `work` on a thread of the agent's own.
+pub fn spawn<F: FnOnce() + Send + 'static>(work: F) {
+    extern "C" fn begin<F: FnOnce()>(work: *mut c_void) -> *mut c_void {
+        // SAFETY: `spawn` passed its box, and the name is a C string of at most 15 bytes.
+        unsafe {
+            libc::prctl(libc::PR_SET_NAME, thread::SERVICE_NAME.as_ptr());
+            Box::from_raw(work.cast::<F>())();
+        }
+        std::ptr::null_mut()
+    }
+    // SAFETY: both signal sets are initialised before they are read, and `begin` is given what it expects.
     let error = unsafe {
         // The new thread inherits the mask, and so takes none of the program's signals.
         let (mut all, mut before, mut thread) = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let error = libc::pthread_create(&mut thread, std::ptr::null(), run, session as *const Session as *mut c_void);
+        let error =
+            libc::pthread_create(&mut thread, std::ptr::null(), begin::<F>, Box::into_raw(Box::new(work)).cast());
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        error
+        if error == 0 { libc::pthread_detach(thread) } else { error }
     };
     if error != 0 {
         super::turn_off(format_args!("cannot start a thread: {}", std::io::Error::from_raw_os_error(error)));
     }
+}
+
+pub fn start(session: &'static Session) {
+    spawn(move || run(session));
 }
 
 /// A program may end by letting its last thread exit, `main` included. Ours must not keep it alive.
@@ -28,12 +42,7 @@ fn is_last_thread() -> bool {
     fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() == 4) && fs::read_link("/proc/self/exe").is_err()
 }
 
-extern "C" fn run(session: *mut c_void) -> *mut c_void {
-    // SAFETY: `start` passed the session, and the name is a C string of at most 15 bytes.
-    let session = unsafe {
-        libc::prctl(libc::PR_SET_NAME, thread::SERVICE_NAME.as_ptr());
-        &*session.cast::<Session>()
-    };
+fn run(session: &Session) {
     let mut told = false;
     let mut watcher = session.gate.plan.switches.contains(Switches::AWAITS_ATTACH).then(|| Watcher::new(&session.path));
     // A thousand ranks may be asking one file server.
@@ -56,5 +65,4 @@ extern "C" fn run(session: *mut c_void) -> *mut c_void {
         }
         std::thread::sleep(PERIOD);
     }
-    std::ptr::null_mut()
 }

@@ -9,6 +9,7 @@ use super::{
     hsa, openmp, roctx, service, settings,
     sites::Sites,
     thread::{self, Pool},
+    unwind::Unwinder,
     window::Watcher,
 };
 use crate::{
@@ -40,6 +41,8 @@ pub struct Session {
     pub threads: Pool,
     pub sites: Sites,
     pub constructs: Constructs,
+    pub unwinder: Unwinder,
+    pub memory: openmp::unified::Memory,
     notes: AddressMap<()>,
     exiting: AtomicBool,
 }
@@ -127,6 +130,8 @@ impl Session {
             threads: Pool::new(),
             sites: Sites::default(),
             constructs: Constructs::default(),
+            unwinder: Unwinder::default(),
+            memory: Default::default(),
             notes: AddressMap::default(),
             exiting: AtomicBool::new(false),
         };

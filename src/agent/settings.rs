@@ -1,6 +1,6 @@
 //! Journals how the process was set up: its executable, what is recorded, and the variables that affect offload.
 
-use super::{session::Session, sites};
+use super::{loaded, session::Session};
 use crate::{
     journal::record::{self, fact},
     sys::job,
@@ -46,6 +46,10 @@ pub fn define(session: &Session) {
     if let Some(cores) = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")) {
         session.define_fact(fact::CORES, cores.trim());
     }
+    let pages = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled").unwrap_or_default();
+    if let Some(chosen) = pages.split(['[', ']']).nth(1) {
+        session.define_fact(fact::HUGE_PAGES, if status.contains("THP_enabled:\t0") { "never" } else { chosen });
+    }
     if !gate.plan.devices.is_empty() {
         session.define_fact(fact::DEVICES, &gate.plan.devices.to_string());
         session.note_missing_work(&format!("Only the GPUs of --devices {} were recorded.", gate.plan.devices));
@@ -54,7 +58,7 @@ pub fn define(session: &Session) {
 
 /// `address` is in a runtime library.
 pub fn define_runtime(session: &Session, address: u64) {
-    if let Some(name) = sites::find_module(address).as_ref().and_then(|(path, _)| path.file_name()) {
+    if let Some(name) = loaded::find(address).as_ref().and_then(|(path, _)| path.file_name()) {
         session.journal.define(&record::Runtime { name: session.journal.define_text(name.as_bytes()), unused: 0 });
     }
 }

@@ -1,12 +1,17 @@
 //! Gives each place from which a construct is called an id, and journals what the compiler said about it.
 
-use super::address_map::{AddressMap, combine};
+use super::{
+    address_map::{AddressMap, combine},
+    callers::Path,
+    loaded, mpi,
+    session::Session,
+};
 use crate::journal::{
     record::{self, TextId},
     writer::Journal,
 };
 use std::{
-    ffi::{CStr, OsStr, c_char, c_int, c_void},
+    ffi::{CStr, c_char},
     fs,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::PathBuf,
@@ -24,6 +29,19 @@ pub struct Place {
     pub location: *const c_char,
     pub region: u64,
     pub construct: u32,
+    pub callers: Path,
+    /// An address in the library that is called, or zero.
+    pub callee: u64,
+}
+
+/// Recursion makes paths without end, so sites after this many have none.
+const MOST_WITH_CALLERS: u32 = 50_000;
+
+impl Place {
+    #[inline]
+    pub fn bare(return_address: u64, construct: u32) -> Self {
+        Self { return_address, location: std::ptr::null(), region: 0, construct, callers: Path::default(), callee: 0 }
+    }
 }
 
 #[derive(Default)]
@@ -40,31 +58,6 @@ pub struct Sites {
     unloads: AtomicU64,
 }
 
-/// The path and the load bias of the loaded object that holds `address`.
-pub fn find_module(address: u64) -> Option<(PathBuf, u64)> {
-    type Search = (u64, Option<(PathBuf, u64)>);
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _size: usize, search: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and the `Search` below.
-        let (info, (address, found)) = unsafe { (&*info, &mut *search.cast::<Search>()) };
-        // SAFETY: as above.
-        let (segments, name) = unsafe {
-            (std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()), CStr::from_ptr(info.dlpi_name))
-        };
-        let holds = |segment: &libc::Elf64_Phdr| {
-            segment.p_type == libc::PT_LOAD && address.wrapping_sub(info.dlpi_addr + segment.p_vaddr) < segment.p_memsz
-        };
-        if segments.iter().any(holds) {
-            let name = if name.is_empty() { b"/proc/self/exe" } else { name.to_bytes() };
-            *found = Some((OsStr::from_bytes(name).into(), info.dlpi_addr));
-        }
-        c_int::from(found.is_some())
-    }
-    let mut search: Search = (address, None);
-    // SAFETY: `visit` is given what it expects.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.1.map(|(path, bias)| (fs::canonicalize(&path).unwrap_or(path), bias))
-}
-
 impl Sites {
     pub fn library_unloaded(&self) {
         self.unloads.fetch_add(1, Relaxed);
@@ -72,23 +65,49 @@ impl Sites {
 
     /// `describe` runs the first time, to add to the new site.
     #[inline]
-    pub fn id(&self, journal: &Journal, place: &Place, describe: impl FnOnce(u32)) -> u32 {
+    pub fn id(&self, session: &Session, place: &Place, describe: impl FnOnce(u32)) -> u32 {
         let state = self.unloads.load(Relaxed) << 32 | u64::from(place.construct);
-        *self.sites.get_or_insert(combine(&[place.return_address, place.location as u64, place.region, state]), || {
-            let id = self.count.fetch_add(1, Relaxed) + 1;
-            let (module, bias) =
-                find_module(place.return_address).map_or((0, 0), |(path, bias)| (self.module(journal, path), bias));
-            journal.define(&record::Site {
-                return_address: place.return_address - bias,
-                region: place.region.saturating_sub(bias),
-                id,
-                module,
-                location: self.name(journal, place.location),
-                construct: place.construct,
-            });
-            describe(id);
-            id
+        let key = |path: u64| {
+            combine(&[place.return_address, place.location as u64, place.region, state, path ^ place.callee])
+        };
+        self.sites.get(key(place.callers.hash())).copied().unwrap_or_else(|| {
+            let has_room = self.count.load(Relaxed) < MOST_WITH_CALLERS;
+            let place = Place { callers: if has_room { place.callers } else { Path::default() }, ..*place };
+            if has_room {
+                mpi::hook(session);
+            } else {
+                session.note("There were more than 50,000 call paths, so some calls have no caller.");
+            }
+            *self.sites.get_or_insert(key(place.callers.hash()), || self.define(&session.journal, &place, describe))
         })
+    }
+
+    /// The id of the file that holds an address, and that file's load bias.
+    pub fn locate(&self, journal: &Journal, address: u64) -> (u32, u64) {
+        loaded::find(address).map_or((0, 0), |(path, bias)| (self.module(journal, path), bias))
+    }
+
+    #[cold]
+    fn define(&self, journal: &Journal, place: &Place, describe: impl FnOnce(u32)) -> u32 {
+        let (site, (module, bias)) = (self.count.fetch_add(1, Relaxed) + 1, self.locate(journal, place.return_address));
+        journal.define(&record::Site {
+            return_address: place.return_address - bias,
+            region: place.region.saturating_sub(bias),
+            id: site,
+            module,
+            location: self.name(journal, place.location),
+            construct: place.construct,
+        });
+        for &address in place.callers.0.iter().take_while(|address| **address != 0) {
+            let (module, bias) = self.locate(journal, address - 1);
+            journal.define(&record::SiteCaller { address: address - bias, site, module });
+        }
+        if place.callee != 0 {
+            let (module, bias) = self.locate(journal, place.callee);
+            journal.define(&record::SiteCallee { address: place.callee - bias, site, module });
+        }
+        describe(site);
+        site
     }
 
     /// Only the file shows the target regions that were compiled for no device.

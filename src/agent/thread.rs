@@ -40,6 +40,7 @@ pub enum ScopeKind {
     Check,
     /// A poll of a `nowait` construct.
     Poll,
+    Mpi,
     /// By OMPT's number for its callback.
     Host(u32),
     /// The program need not nest these with the others.
@@ -70,6 +71,8 @@ pub struct Thread {
     pub initial_task: Option<u64>,
     /// It is in a construct for a GPU that is not recorded.
     pub is_muted: bool,
+    /// Its addresses, once they have been needed.
+    pub stack: Option<Range<u64>>,
     stream: Stream,
     ids: Range<u64>,
     scopes: Vec<Scope>,
@@ -256,6 +259,7 @@ fn attach() -> Option<*mut Thread> {
         scratch_start,
         initial_task,
         is_muted: false,
+        stack: None,
         stream,
         ids,
         scopes,

@@ -61,7 +61,7 @@ pub struct LastState {
 impl LastState {
     pub fn event(&mut self, catalogue: &Catalogue, event: &Event) {
         if let (Detail::Range(range), false) = (&event.detail, catalogue.process.complete) {
-            self.follow(event, range);
+            self.follow(catalogue, event, range);
         }
         let lane = match &event.detail {
             Detail::Launch(launch) if launch.timing == Timing::Unfinished => (launch.agent, Some(launch.queue)),
@@ -76,7 +76,7 @@ impl LastState {
         self.oldest.entry(lane).and_modify(|(_, behind)| *behind += 1).or_insert_with(|| (event.clone(), 0));
     }
 
-    fn follow(&mut self, event: &Event, range: &Range) {
+    fn follow(&mut self, catalogue: &Catalogue, event: &Event, range: &Range) {
         match (&range.kind, event.origin) {
             // A thread that is stuck tells more than those that went on.
             (RangeKind::Construct(_), Origin::Site(site))
@@ -85,7 +85,11 @@ impl LastState {
                 self.construct = Some((site, !range.was_ended, if range.was_ended { range.end } else { event.time }));
             }
             (RangeKind::Labelled(label), _) if !range.was_ended && event.domain() != Domain::Ompt => {
-                self.range = Some((label.message.clone().unwrap_or_else(|| label.name.to_string()), event.time));
+                let name = label.message.as_deref().unwrap_or(&label.name);
+                self.range = Some((
+                    event.site(catalogue).map_or(name.into(), |site| format!("{name} at {}", site.place())),
+                    event.time,
+                ));
             }
             _ => {}
         }
@@ -96,7 +100,7 @@ impl LastState {
         let times = self.construct.map(|(.., time)| time).into_iter().chain(self.range.as_ref().map(|(_, time)| *time));
         (!process.complete && !process.ending.is_exec).then(|| Whereabouts {
             process: 0,
-            site: self.construct.map(|(site, ..)| catalogue[site].clone()),
+            site: self.construct.map(|(site, ..)| catalogue[site].alone()),
             is_inside: self.construct.is_some_and(|(_, is_open, _)| is_open),
             range: self.range.as_ref().map(|(name, _)| name.clone()),
             since: times.max().unwrap_or(process.start),
@@ -130,7 +134,7 @@ impl LastState {
                 Detail::Transfer(copy) => format!("a copy of {}", units::bytes(copy.bytes)),
                 _ => String::new(),
             },
-            site: event.site(catalogue).cloned(),
+            site: event.site(catalogue).map(Site::alone),
             variable: event.variable(catalogue).map(String::from),
             submitted: event.time,
             behind: *behind,

@@ -71,6 +71,15 @@ index! {
 }
 
 impl Figures {
+    pub fn add(&mut self, other: &Self) {
+        self.counts.iter_mut().zip(other.counts).for_each(|(count, other)| *count = count.saturating_add(other));
+        for (time, other) in self.times.iter_mut().zip(&other.times) {
+            (time.ns, time.untimed) = (time.ns.saturating_add(other.ns), time.untimed + other.untimed);
+            let mut merged: BTreeMap<_, _> = std::mem::take(&mut time.histogram).into_iter().collect();
+            other.histogram.iter().for_each(|(ns, count)| *merged.entry(*ns).or_default() += count);
+            time.histogram = merged.into_iter().collect();
+        }
+    }
     /// A job is as slow as its slowest rank.
     pub fn keep_largest(&mut self, other: Self) {
         self.counts.iter_mut().zip(other.counts).for_each(|(count, other)| *count = other.max(*count));
@@ -125,6 +134,8 @@ pub struct Measurement {
     /// One for each run.
     pub wall_ns: Vec<u64>,
     pub rows: Vec<Row>,
+    /// The lines that serve several callers once more, with a row at each caller.
+    pub caller_rows: Vec<Row>,
 }
 
 impl Measurement {
@@ -135,17 +146,19 @@ impl Measurement {
     /// Adds later runs, which may be of another build. Places and the description become theirs.
     pub fn append(&mut self, mut later: Self) {
         let (before, after) = (self.runs(), self.runs() + later.runs());
-        let partners = align::partners(&later.rows, &self.rows);
-        for (mut row, partner) in later.rows.into_iter().zip(partners) {
-            let mut runs = partner.map(|index| std::mem::take(&mut self.rows[index].runs)).unwrap_or_default();
-            runs.resize(before, Figures::default());
-            runs.append(&mut row.runs);
-            match partner {
-                Some(index) => self.rows[index] = Row { runs, ..row },
-                None => self.rows.push(Row { runs, ..row }),
+        for (rows, later) in [(&mut self.rows, later.rows), (&mut self.caller_rows, later.caller_rows)] {
+            let partners = align::partners(&later, rows);
+            for (mut row, partner) in later.into_iter().zip(partners) {
+                let mut runs = partner.map(|index| std::mem::take(&mut rows[index].runs)).unwrap_or_default();
+                runs.resize(before, Figures::default());
+                runs.append(&mut row.runs);
+                match partner {
+                    Some(index) => rows[index] = Row { runs, ..row },
+                    None => rows.push(Row { runs, ..row }),
+                }
             }
+            rows.iter_mut().for_each(|row| row.runs.resize(after, Figures::default()));
         }
-        self.rows.iter_mut().for_each(|row| row.runs.resize(after, Figures::default()));
         self.wall_ns.append(&mut later.wall_ns);
         later.about.warnings.append(&mut self.about.warnings);
         self.about = later.about;
@@ -157,7 +170,7 @@ impl Measurement {
             values.sort_by_key(|value| key(value));
             values[values.len() / 2].clone()
         }
-        for row in &mut self.rows {
+        for row in self.rows.iter_mut().chain(&mut self.caller_rows) {
             let counts =
                 std::array::from_fn(|at| median(row.runs.iter().map(|run| &run.counts[at]).collect(), |count| *count));
             let times =

@@ -41,8 +41,10 @@ struct Current {
     gpus: FxHashSet<AgentId>,
     in_range: Union,
     range_end: Option<u64>,
+    /// For each site, the first of its construct.
+    constructs: Vec<usize>,
     /// Calls so far, of each end of a construct and of each kernel that is in none.
-    seen: FxHashMap<(Origin, Option<Phase>, Option<KernelId>), u64>,
+    seen: FxHashMap<(Option<usize>, Option<Phase>, Option<KernelId>), u64>,
     /// The calls that are skipped, and the ranges in them.
     skipped: FxHashSet<u64>,
 }
@@ -72,16 +74,32 @@ impl Measurer {
         Self { filter, ..Self::default() }
     }
 
-    fn is_skipped(&mut self, event: &Event) -> bool {
-        let Current { seen, skipped, .. } = &mut self.current;
+    fn is_skipped(&mut self, catalogue: &Catalogue, event: &Event) -> bool {
+        let Current { seen, skipped, constructs, .. } = &mut self.current;
         let key = match &event.detail {
             Detail::Range(Range { kind: RangeKind::Construct(call), .. }) => Some((Some(call.phase), None)),
-            Detail::Launch(launch) if event.origin == Origin::Outside => Some((None, Some(launch.kernel))),
+            Detail::Launch(launch) if event.site(catalogue).is_none_or(|site| site.library.is_some()) => {
+                Some((None, Some(launch.kernel)))
+            }
             _ => None,
         };
         let is_skipped = match key {
             Some((phase, kernel)) => {
-                let seen = seen.entry((event.origin, phase, kernel)).or_default();
+                let mut firsts = FxHashMap::default();
+                if constructs.len() < catalogue.sites.len() {
+                    *constructs = catalogue
+                        .sites
+                        .iter()
+                        .enumerate()
+                        .map(|(id, site)| *firsts.entry(site.alone()).or_insert(id))
+                        .collect();
+                }
+                let construct = if let (Origin::Site(site), None) = (event.origin, kernel) {
+                    Some(constructs[site.0])
+                } else {
+                    None
+                };
+                let seen = seen.entry((construct, phase, kernel)).or_default();
                 *seen += 1;
                 *seen <= self.filter.skip
             }
@@ -108,21 +126,26 @@ impl Sink for Measurer {
                 return Ok(());
             }
         }
-        if event.origin == Origin::Startup || (self.filter.skip > 0 && self.is_skipped(event)) {
+        if event.origin == Origin::Startup || (self.filter.skip > 0 && self.is_skipped(catalogue, event)) {
             return Ok(());
         }
+        // A library's kernels are compared by their names, wherever it is called.
+        let origin = if event.site(catalogue).is_some_and(|site| site.library.is_some()) {
+            Origin::Outside
+        } else {
+            event.origin
+        };
         let (Current { tallies, gpus, .. }, ns) = (&mut self.current, event.interval().map(|(start, end)| end - start));
         match &event.detail {
             Detail::Range(Range { kind: RangeKind::Construct(call), .. }) => {
-                let tally = tallies.entry((event.origin, None)).or_default();
+                let tally = tallies.entry((origin, None)).or_default();
                 tally.count(Count::Calls, event.site(catalogue).is_some_and(|site| call.begins(site)).into());
                 tally.count(Count::HostCalls, (call.phase == Phase::OnHost).into());
                 tally.time(Clock::Host, Some(call.host_ns));
             }
             Detail::Launch(launch) => {
-                let tally = tallies
-                    .entry((event.origin, Some(launch.kernel).filter(|_| event.origin == Origin::Outside)))
-                    .or_default();
+                let tally =
+                    tallies.entry((origin, Some(launch.kernel).filter(|_| origin == Origin::Outside))).or_default();
                 tally.count(Count::Launches, 1);
                 tally.time(Clock::Kernel, ns);
                 let resources = Resources::of(catalogue, launch);
@@ -130,7 +153,7 @@ impl Sink for Measurer {
                 gpus.insert(launch.agent);
             }
             Detail::Transfer(transfer) => {
-                let tally = tallies.entry((event.origin, None)).or_default();
+                let tally = tallies.entry((origin, None)).or_default();
                 let (copies, bytes) = match transfer.direction(catalogue) {
                     Direction::HostToDevice => (Count::CopiesIn, Count::BytesIn),
                     Direction::DeviceToHost => (Count::CopiesOut, Count::BytesOut),
@@ -181,12 +204,19 @@ impl Sink for Measurer {
             wall_ns,
             ..Part::default()
         };
+        let callers = true_callers_of(&catalogue.sites);
         for ((origin, kernel), Tally { mut figures, durations, resources }) in current.tallies {
             Clock::ALL
                 .iter()
                 .zip(durations)
                 .for_each(|(clock, durations)| figures[*clock].histogram = durations.recorded());
-            part.add(Place::of(catalogue, origin, kernel), figures, resources);
+            if let Origin::Site(site) = origin
+                && let Some(caller) = callers[site.0]
+            {
+                part.add(Place::Site(catalogue[site].at(Some(caller))), figures.clone(), None);
+            }
+            let place = Place::of(catalogue, origin, kernel);
+            part.add(place.site().map_or(place.clone(), |site| Place::Site(site.alone())), figures, resources);
         }
         for site in catalogue.sites.iter().filter(|site| site.is_host_only) {
             let mut figures = Figures::default();
@@ -201,14 +231,7 @@ impl Sink for Measurer {
 impl Part {
     fn add(&mut self, place: Place, other: Figures, resources: Option<Resources>) {
         let (figures, known) = self.rows.entry(place).or_default();
-        Count::ALL.iter().for_each(|&count| figures[count] = figures[count].saturating_add(other[count]));
-        for &clock in Clock::ALL {
-            let (time, other) = (&mut figures[clock], &other[clock]);
-            (time.ns, time.untimed) = (time.ns.saturating_add(other.ns), time.untimed + other.untimed);
-            let mut merged: BTreeMap<_, _> = std::mem::take(&mut time.histogram).into_iter().collect();
-            other.histogram.iter().for_each(|(ns, count)| *merged.entry(*ns).or_default() += count);
-            time.histogram = merged.into_iter().collect();
-        }
+        figures.add(&other);
         *known = known.filter(|known| resources.is_none_or(|other| known.grid >= other.grid)).or(resources);
     }
 }
@@ -248,7 +271,9 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
         let known = resources.iter().flat_map(Resources::described).filter(|(_, value)| !value.is_null());
         Row { place, resources: known.map(|(name, value)| (name.into(), value)).collect(), runs: vec![figures] }
     };
-    Ok(Measurement { about, wall_ns: vec![wall_ns], rows: rows.into_iter().map(row).collect() })
+    let (caller_rows, rows) =
+        rows.into_iter().map(row).partition(|row| row.place.site().is_some_and(|site| site.through.is_some()));
+    Ok(Measurement { about, wall_ns: vec![wall_ns], rows, caller_rows })
 }
 
 /// A rank's nth process belongs to the nth run. Processes with no rank are one run if they share a file.

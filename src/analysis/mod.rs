@@ -2,11 +2,14 @@
 
 pub mod compare;
 mod durations;
+mod enclosing;
 pub mod findings;
+pub mod grouping;
 pub mod job;
 pub mod last_state;
 pub mod measurement;
 pub mod measurer;
+pub mod paging;
 pub mod path;
 mod peaks;
 pub mod resources;

@@ -46,7 +46,7 @@ impl Script {
         );
     }
 
-    /// A variable has the same address on both sides, 4 GiB from the next.
+    /// A variable is 4 GiB from the next, and 1 GiB further on a GPU than on the host.
     pub fn data(
         &mut self,
         operation: DataOperation,
@@ -58,10 +58,13 @@ impl Script {
         let (address, (construct, _, gpu)) = ((variable as u64 + 1) << 32, self.current);
         let (purpose, device) =
             (Purpose { role: Some(Role::Variable), variable: Some(VariableId(variable)) }, gpu as i32);
+        let is_from_gpu = matches!(operation, DataOperation::FromDevice | DataOperation::Delete);
+        let [source, destination] =
+            if is_from_gpu { [address + (1 << 30), address] } else { [address, address + (1 << 30)] };
         let operation = DataOp {
             operation,
-            source: address,
-            destination: address,
+            source,
+            destination,
             source_device: device,
             destination_device: device,
             bytes,

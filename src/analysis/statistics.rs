@@ -16,7 +16,7 @@ pub struct Moments {
 }
 
 impl Moments {
-    fn one(ns: u64) -> Self {
+    pub fn one(ns: u64) -> Self {
         Self { count: 1, total: ns, min: ns, max: ns, spread: 0.0 }
     }
 
@@ -33,6 +33,10 @@ impl Moments {
             max: self.max.max(other.max),
             spread: self.spread + other.spread + between,
         }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        *self = self.merged(other);
     }
 
     pub fn mean(&self) -> f64 {
@@ -79,8 +83,7 @@ impl Statistics {
     pub fn merge(&mut self, other: Self) {
         for (domain, names) in other.0 {
             for (name, moments) in names {
-                let sum = self.0.entry(domain).or_default().entry(name).or_default();
-                *sum = sum.merged(moments);
+                self.0.entry(domain).or_default().entry(name).or_default().merge(moments);
             }
         }
     }

@@ -1,12 +1,15 @@
 //! The fold that makes a [`Summary`].
 
 use super::{
+    enclosing::Enclosing,
     findings::Advisor,
     job::Spread,
     last_state::LastState,
+    paging::Pages,
     path::{Path, Step},
     peaks::Peaks,
     resources::Resources,
+    statistics::Moments,
     summary::*,
     union::Union,
 };
@@ -44,6 +47,12 @@ struct ProcessState {
     path: Path,
     advisor: Advisor,
     last_state: LastState,
+    enclosing: Enclosing,
+    ranges: FxHashMap<Option<usize>, Costs>,
+    /// By thread, of its latest construct.
+    trip_counts: FxHashMap<u32, (Origin, u64)>,
+    mpi_calls: FxHashMap<(Text, Origin), Moments>,
+    pages: Pages,
 }
 
 /// Adds one operation to its activity, and returns it as a tally.
@@ -65,11 +74,36 @@ fn occupy(unions: &mut FxHashMap<AgentId, Union>, agent: AgentId, event: &Event)
 }
 
 impl ProcessState {
-    fn call(&mut self, site: &Site, origin: Origin, call: &Call) {
-        let costs = self.costs.entry(origin).or_default();
-        costs.calls += u64::from(call.begins(site));
-        costs.host_calls += u64::from(call.phase == Phase::OnHost);
-        costs.host_ns = costs.host_ns.saturating_add(call.host_ns);
+    /// Applies a change to the costs of the event's marker range.
+    fn in_range(&mut self, event: &Event, change: impl FnOnce(&mut Costs)) {
+        if event.origin != Origin::Startup {
+            change(self.ranges.entry(self.enclosing.of(event)).or_default());
+        }
+    }
+
+    fn call(&mut self, site: &Site, event: &Event, call: &Call) {
+        let add = |costs: &mut Costs| {
+            costs.calls += u64::from(call.begins(site));
+            costs.host_calls += u64::from(call.phase == Phase::OnHost);
+            costs.host_ns = costs.host_ns.saturating_add(call.host_ns);
+        };
+        add(self.costs.entry(event.origin).or_default());
+        self.in_range(event, add);
+        self.trip_counts.insert(event.thread, (event.origin, call.trip_count.unwrap_or(0)));
+    }
+
+    fn labelled(&mut self, event: &Event, label: &Label) {
+        match event.domain() {
+            Domain::Marker => self.enclosing.add(event, label),
+            Domain::Mpi => self
+                .mpi_calls
+                .entry((label.name.clone(), event.origin))
+                .or_default()
+                .merge(Moments::one(event.end() - event.time)),
+            Domain::Paging => self.pages.add(event, label),
+            _ if label.name == DATA_CHECK => self.checking.add(event.time, event.end(), event.time),
+            _ => {}
+        }
     }
 
     fn launch(&mut self, catalogue: &Catalogue, event: &Event, launch: &Launch) {
@@ -80,10 +114,18 @@ impl ProcessState {
         if activity.resources.is_none() || event.interval().map(|(start, end)| end - start) > activity.durations.max() {
             activity.resources = Some(Resources::of(catalogue, launch));
         }
+        let tally = count(activity, 0, launch.timing);
+        let trips = self.trip_counts.get(&event.thread).filter(|(origin, trips)| *origin == event.origin && *trips > 0);
+        match (launch.timing.interval(), activity.tally.count, trips) {
+            (Some(_), 1, _) => activity.first = tally,
+            (Some(_), _, Some((_, trips))) => activity.loops += Tally { bytes: *trips, ..tally },
+            _ => {}
+        }
+        self.in_range(event, |costs| costs.kernels += tally);
         *match event.origin {
             Origin::Outside => self.unclaimed.entry(launch.kernel).or_default(),
             origin => &mut self.costs.entry(origin).or_default().kernels,
-        } += count(activity, 0, launch.timing);
+        } += tally;
         occupy(&mut self.busy, launch.agent, event);
         occupy(&mut self.kernel_busy, launch.agent, event);
     }
@@ -122,6 +164,7 @@ impl ProcessState {
     fn transfer(&mut self, event: &Event, transfer: &Transfer, direction: Direction) {
         let tally = count(self.transfers.entry(direction).or_default(), transfer.bytes, transfer.timing);
         self.costs.entry(event.origin).or_default().copies.add(direction, tally);
+        self.in_range(event, |costs| costs.copies.add(direction, tally));
         if let Some(variable) = transfer.purpose.variable {
             self.variables.entry((event.origin, variable)).or_default().add(direction, tally);
         }
@@ -148,7 +191,7 @@ impl Sink for Summarizer {
         self.summary.statistics.add(&mut self.naming, catalogue, event);
         match (&event.detail, event.origin) {
             (Detail::Range(Range { kind: RangeKind::Construct(call), .. }), Origin::Site(site)) => {
-                self.process.call(&catalogue[site], event.origin, call);
+                self.process.call(&catalogue[site], event, call);
             }
             (Detail::Range(Range { kind: RangeKind::Startup(_), end, .. }), _) => {
                 self.process.startup.add(event.time, *end, event.time);
@@ -157,9 +200,7 @@ impl Sink for Summarizer {
             (Detail::Range(Range { kind: RangeKind::DataOp(operation), .. }), _) => {
                 self.process.data_operation(operation)
             }
-            (Detail::Range(Range { kind: RangeKind::Labelled(label), end, .. }), _) if label.name == DATA_CHECK => {
-                self.process.checking.add(event.time, *end, event.time);
-            }
+            (Detail::Range(Range { kind: RangeKind::Labelled(label), .. }), _) => self.process.labelled(event, label),
             (Detail::Memory(block), _) => self.process.memory(catalogue, block),
             (Detail::Transfer(transfer), _) => self.process.transfer(event, transfer, transfer.direction(catalogue)),
             _ => {}
@@ -195,7 +236,12 @@ impl Sink for Summarizer {
         }
         for (origin, costs) in process.costs {
             match origin {
-                Origin::Site(site) => summary.sites.entry(catalogue[site].clone()).or_default().merge(costs),
+                Origin::Site(site) => {
+                    let callers =
+                        [(catalogue[site].callers.clone(), Costs { variables: Default::default(), ..costs.clone() })]
+                            .into();
+                    summary.sites.entry(catalogue[site].alone()).or_default().merge(Costs { callers, ..costs });
+                }
                 Origin::Startup => summary.startup.merge(costs),
                 Origin::Outside => summary.outside.merge(costs),
             }
@@ -212,6 +258,20 @@ impl Sink for Summarizer {
             }
         }
 
+        summary.ranges = process
+            .ranges
+            .into_iter()
+            .map(|(name, costs)| (name.map(|name| process.enclosing.names[name].clone()), costs))
+            .collect();
+        let callers = true_callers_of(&catalogue.sites);
+        for ((name, origin), moments) in process.mpi_calls {
+            let site = if let Origin::Site(site) = origin { Some(catalogue[site].at(callers[site.0])) } else { None };
+            summary.mpi_calls.entry((name.into(), site)).or_default().merge(moments);
+        }
+        process.pages.finish(catalogue).for_each(|(key, paging)| *summary.paging.entry(key).or_default() += paging);
+        if process.kernels.keys().any(|kernel| kernel_name::is_crays_or_classic_flangs(&catalogue[*kernel].symbol)) {
+            summary.note("Kernels from Cray's compilers and classic Flang are named by procedure and line. These do not tell files, variables or callers, and without OMPT nor a construct's host time and copies.".into());
+        }
         summary.sites.values_mut().for_each(|costs| costs.spread = Spread::of(costs.weight()));
         summary.loads = vec![summary.sites.values().fold(0, |sum, costs| costs.weight().saturating_add(sum))];
 

@@ -5,11 +5,12 @@ use super::{
     findings::Findings,
     job::Spread,
     last_state::{Running, Whereabouts},
+    paging::{self, Paging},
     path::Breakdown,
     resources::Resources,
-    statistics::{Row, Statistics},
+    statistics::{Moments, Row, Statistics},
 };
-use crate::trace::{Agent, Direction, Domain, Process, Site};
+use crate::trace::{Agent, Direction, Domain, Frame, Process, Site};
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap, ops::AddAssign};
 
@@ -78,6 +79,8 @@ pub struct Costs {
     pub variables: BTreeMap<String, Copies>,
     /// Of its weight in each process.
     pub spread: Spread,
+    /// The same costs, by the path that led to it.
+    pub callers: BTreeMap<Vec<Frame>, Costs>,
 }
 
 impl Costs {
@@ -94,6 +97,7 @@ impl Costs {
         self.kernels += other.kernels;
         self.copies += other.copies;
         self.spread.merge(other.spread);
+        other.callers.into_iter().for_each(|(path, costs)| self.callers.entry(path).or_default().merge(costs));
         for (name, copies) in other.variables {
             *self.variables.entry(name).or_default() += copies;
         }
@@ -116,6 +120,10 @@ pub struct Activity {
     pub durations: Durations,
     /// Of a kernel's longest launch.
     pub resources: Option<Resources>,
+    /// Each process's first launch of a kernel.
+    pub first: Tally,
+    /// The later launches whose loops have a known length. Their iterations stand for bytes.
+    pub loops: Tally,
 }
 
 impl Activity {
@@ -124,12 +132,27 @@ impl Activity {
             self.resources = other.resources;
         }
         self.tally += other.tally;
+        self.first += other.first;
+        self.loops += other.loops;
         self.timed_bytes = self.timed_bytes.saturating_add(other.timed_bytes);
         self.durations.merge(&other.durations);
     }
 
     pub fn mean_ns(&self) -> Option<u64> {
         self.tally.ns.checked_div(self.durations.count())
+    }
+
+    pub fn first_ns(&self) -> Option<u64> {
+        self.first.ns.checked_div(self.first.count)
+    }
+
+    /// The mean of the later launches.
+    pub fn steady_ns(&self) -> Option<u64> {
+        self.tally.ns.saturating_sub(self.first.ns).checked_div(self.durations.count().saturating_sub(self.first.count))
+    }
+
+    pub fn ns_per_iteration(&self) -> Option<f64> {
+        (self.loops.bytes > 0).then(|| self.loops.ns as f64 / self.loops.bytes as f64)
     }
 
     pub fn bytes_per_second(&self) -> Option<f64> {
@@ -169,6 +192,11 @@ pub struct Summary {
     pub startup: Costs,
     pub outside: Costs,
     pub activities: BTreeMap<ActivityKind, Activity>,
+    /// By the marker range around them.
+    pub ranges: BTreeMap<Option<String>, Costs>,
+    /// By function and place.
+    pub mpi_calls: BTreeMap<(String, Option<Site>), Moments>,
+    pub paging: BTreeMap<paging::Key, Paging>,
     pub statistics: Statistics,
     pub findings: Findings,
     pub running: Vec<Running>,
@@ -205,6 +233,9 @@ impl Summary {
         for (kind, activity) in other.activities {
             self.activities.entry(kind).or_default().merge(&activity);
         }
+        other.ranges.into_iter().for_each(|(name, costs)| self.ranges.entry(name).or_default().merge(costs));
+        other.mpi_calls.into_iter().for_each(|(key, moments)| self.mpi_calls.entry(key).or_default().merge(moments));
+        other.paging.into_iter().for_each(|(key, paging)| *self.paging.entry(key).or_default() += paging);
         self.statistics.merge(other.statistics);
         self.findings.merge(other.findings);
         self.untimed += other.untimed;
@@ -258,7 +289,7 @@ impl Summary {
 
     /// API calls, markers, OMPT's host side and operations on memory: what is neither GPU work nor a construct.
     pub fn host_events(&self) -> Vec<Row<'_>> {
-        let mut rows = self.statistics.rows(|domain| !matches!(domain, Domain::Kernel | Domain::Copy));
+        let mut rows = self.statistics.rows(|domain| !matches!(domain, Domain::Kernel | Domain::Copy | Domain::Paging));
         let is_offload = |row: &Row| {
             row.domain == Domain::Ompt && ["omp_target", "omp_device"].iter().any(|start| row.name.starts_with(start))
         };

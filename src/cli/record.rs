@@ -4,6 +4,7 @@ use super::{
     fail,
     fail_on::FailOn,
     output::OutputArgs,
+    report::LayoutArgs,
     results::{self, Results},
     say,
     switch::is_on,
@@ -39,10 +40,8 @@ pub struct Args {
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 
-    /// The most rows in each table of the summary; 0 shows all, and every finding
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
-
+    #[command(flatten)]
+    layout: LayoutArgs,
     /// Hash what OpenMP copies, to find data that is sent again unchanged
     #[arg(long, conflicts_with = "no_preload")]
     check_data: bool,
@@ -190,7 +189,7 @@ fn finish(
     let journals = inputs::files_under(folder)?;
     journals::note_ending(&journals, pid, status);
     if !journals.is_empty() {
-        return Results { output: &args.output, name, top: args.top, ranks }.write(journals).map(Some);
+        return Results { output: &args.output, name, layout: args.layout.layout(), ranks }.write(journals).map(Some);
     }
     if results::has_the_word(ranks) {
         let program = args.command[0].display();

@@ -1,8 +1,8 @@
 //! `hsaprof report`
 
-use super::{fail_on::FailOn, spare_inputs, write_report};
+use super::{fail_on::FailOn, spare_inputs, switch::one_of, write_report};
 use crate::{
-    analysis::Summary,
+    analysis::{Summary, grouping::GroupBy},
     pipeline::{self, View, inputs},
     render::{json, text},
     sys::numbers::Numbers,
@@ -25,16 +25,31 @@ pub struct Presentation {
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// The most rows in each table of the text; 0 shows all, and every finding
+    #[command(flatten)]
+    layout: LayoutArgs,
+}
+
+#[derive(clap::Args)]
+pub struct LayoutArgs {
+    /// The most rows in each table of the summary; 0 shows all, and every finding
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
+    /// What the first table's rows are: constructs, their callers, marker ranges or kernels
+    #[arg(long, value_parser = one_of::<GroupBy>(), default_value = "site", value_name = "KIND")]
+    group_by: GroupBy,
+}
+
+impl LayoutArgs {
+    pub fn layout(&self) -> text::Layout {
+        text::Layout { top: self.top, group_by: self.group_by }
+    }
 }
 
 impl Presentation {
     pub fn write(&self, summary: &Summary) -> Result<()> {
         let report = match self.format {
-            Format::Text => text::render(summary, self.top),
-            Format::Json => json::render(summary),
+            Format::Text => text::render(summary, self.layout.layout()),
+            Format::Json => json::render(summary, self.layout.group_by),
         };
         write_report(self.output.as_deref(), &report)
     }

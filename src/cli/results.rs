@@ -16,7 +16,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 pub struct Results<'a> {
     pub output: &'a OutputArgs,
     pub name: &'a OutputName,
-    pub top: usize,
+    pub layout: text::Layout,
     /// The ranks that keep their events. With none, all do.
     pub ranks: &'a Numbers,
 }
@@ -31,7 +31,7 @@ impl Results<'_> {
         let folder: PathBuf = self.name.common_folder().components().collect();
         let hint = format!("`hsaprof report {}` merges all ranks", folder.display());
         if has_the_word(self.ranks) {
-            to_stderr(&format!("\n{}\n", text::render(summary, self.top)));
+            to_stderr(&format!("\n{}\n", text::render(summary, self.layout)));
             if let Some(rank) = job::rank().filter(|rank| rank.size != Some(1)) {
                 say(format_args!("that is rank {} alone. {hint}", rank.index));
             }

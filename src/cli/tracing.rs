@@ -16,6 +16,7 @@ const DEFAULT: Layers = Layers::KERNELS
     .union(Layers::COPIES)
     .union(Layers::ALLOCATIONS)
     .union(Layers::MARKERS)
+    .union(Layers::MPI)
     .union(Layers::TARGET)
     .union(Layers::DEVICE);
 const HSA: Layers = Layers::HSA_CORE.union(Layers::HSA_AMD);
@@ -34,7 +35,7 @@ named_enum! {
 
 #[derive(clap::Args)]
 #[command(
-    next_help_heading = "What to trace (with none: kernels, copies, allocations, markers, OMPT's target and device)"
+    next_help_heading = "What to trace (with none: kernels, copies, allocations, markers, MPI, OMPT's target and device)"
 )]
 pub struct TracingArgs {
     /// Everything but the HSA API
@@ -58,6 +59,15 @@ pub struct TracingArgs {
     /// ROCTx marks and ranges
     #[arg(long, switch())]
     marker_trace: Option<bool>,
+    /// The calls of MPI that may block
+    #[arg(long, switch())]
+    mpi_trace: Option<bool>,
+    /// Also the driver's page faults and migrations
+    #[arg(long, switch(), alias = "kfd-page-migration-trace")]
+    page_migration_trace: Option<bool>,
+    /// Do not record who called each construct
+    #[arg(long)]
+    no_callers: bool,
     /// Only implies --marker-trace and --kernel-rename: Kokkos itself is not traced
     #[arg(long, switch())]
     pub kokkos_trace: Option<bool>,
@@ -199,6 +209,7 @@ impl TracingArgs {
             (self.memory_allocation_trace, Layers::ALLOCATIONS),
             (self.scratch_memory_trace, Layers::SCRATCH),
             (self.marker_trace, Layers::MARKERS),
+            (self.mpi_trace, Layers::MPI),
             (self.hsa_core_trace, Layers::HSA_CORE),
             (self.hsa_amd_trace, Layers::HSA_AMD),
         ];
@@ -219,6 +230,8 @@ impl TracingArgs {
         switches.set(Switches::WANTS_OMPT, wants_ompt || layers.contains(Layers::OMPT));
         switches.set(Switches::STARTS_PAUSED, is_on(self.selected_regions));
         switches.set(Switches::AWAITS_ATTACH, self.paused);
+        switches.set(Switches::NO_CALLERS, self.no_callers);
+        switches.set(Switches::TRACES_PAGES, is_on(self.page_migration_trace));
         switches.set(Switches::COUNTS_RESUMES, is_on(self.selected_regions_ref_count));
         let periods = self
             .collection_period

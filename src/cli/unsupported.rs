@@ -20,8 +20,8 @@ const GROUPS: &[(Answer, &str, &str)] = &[
     ),
     (
         Answer::Warn,
-        "hsaprof does not trace the driver's events",
-        "kfd-trace kfd-page-migration-trace kfd-page-mapping-trace kfd-queue-trace kfd-dropped-events-trace",
+        "of the driver's events, hsaprof traces only those of --page-migration-trace",
+        "kfd-trace kfd-page-mapping-trace kfd-queue-trace kfd-dropped-events-trace",
     ),
     (
         Answer::Warn,

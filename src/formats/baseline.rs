@@ -26,6 +26,8 @@ struct Stored {
     about: About,
     wall_ns: Vec<u64>,
     rows: Vec<StoredRow>,
+    #[serde(default)]
+    caller_rows: Vec<StoredRow>,
 }
 
 /// A construct, a kernel that is in none, or with neither the copies that are in none.
@@ -39,6 +41,7 @@ struct StoredRow {
     column: Option<u32>,
     function: Option<String>,
     address: Option<String>,
+    through: Option<String>,
     teams: bool,
     nowait: bool,
     variables: Vec<String>,
@@ -106,6 +109,7 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
             variables,
             directive_hash,
             body_hash,
+            through,
             ..
         }) => {
             let [directive_hash, body_hash] =
@@ -126,6 +130,7 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
                 variables,
                 directive_hash,
                 body_hash,
+                through,
                 ..stored
             }
         }
@@ -134,7 +139,19 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
 
 fn restore(stored: StoredRow, count: usize) -> Result<Row> {
     let StoredRow {
-        construct, kernel, file, line, column, function, address, teams, nowait, variables, resources, ..
+        construct,
+        kernel,
+        file,
+        line,
+        column,
+        function,
+        address,
+        teams,
+        nowait,
+        variables,
+        resources,
+        through,
+        ..
     } = stored;
     let hash = |text: Option<String>| {
         text.map(|text| u64::from_str_radix(&text, 16).with_context(|| format!("{text:?} is no hash"))).transpose()
@@ -142,8 +159,7 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
     let place = match (construct, kernel) {
         (Some(name), _) => {
             let construct = Construct::from_name(&name).with_context(|| format!("{name:?} is no construct"))?;
-            let (directive_hash, body_hash, (kernel_symbol, is_host_only)) =
-                (hash(stored.directive_hash)?, hash(stored.body_hash)?, Default::default());
+            let (directive_hash, body_hash) = (hash(stored.directive_hash)?, hash(stored.body_hash)?);
             Place::Site(Site {
                 file,
                 line,
@@ -153,11 +169,11 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
                 construct,
                 teams,
                 nowait,
-                kernel_symbol,
                 variables,
                 directive_hash,
                 body_hash,
-                is_host_only,
+                through,
+                ..Site::default()
             })
         }
         (None, kernel) => kernel.map_or(Place::Outside, Place::Kernel),
@@ -212,14 +228,14 @@ fn laid_out(value: &Value, indent: &str) -> String {
 
 /// Paths under `folder` are made relative to it, so that another checkout gives the same lines.
 pub fn text(measurement: &Measurement, folder: &Path) -> String {
-    let mut rows: Vec<_> = measurement.rows.iter().collect();
-    rows.sort_by_key(|row| &row.place);
-    let (about, wall_ns, rows) = (
-        measurement.about.clone(),
-        measurement.wall_ns.clone(),
-        rows.into_iter().map(|row| store(row, folder)).collect(),
-    );
-    laid_out(&serde_json::json!(Stored { kind: KIND.into(), format: FORMAT, about, wall_ns, rows }), "") + "\n"
+    let [rows, caller_rows] = [&measurement.rows, &measurement.caller_rows].map(|rows| {
+        let mut rows: Vec<_> = rows.iter().collect();
+        rows.sort_by_key(|row| &row.place);
+        rows.into_iter().map(|row| store(row, folder)).collect()
+    });
+    let (about, wall_ns) = (measurement.about.clone(), measurement.wall_ns.clone());
+    laid_out(&serde_json::json!(Stored { kind: KIND.into(), format: FORMAT, about, wall_ns, rows, caller_rows }), "")
+        + "\n"
 }
 
 /// With any byte order mark, and at most `bytes` of it.
@@ -250,18 +266,13 @@ pub fn read(path: &Path) -> Result<Measurement> {
         }
         let Version { format } = serde_json::from_str(&text)?;
         ensure!(format <= FORMAT, "it is a result of format {format}, which needs a newer hsaprof");
-        let Stored { about, wall_ns, rows, .. } = serde_json::from_str(&text)?;
+        let Stored { about, wall_ns, rows, caller_rows, .. } = serde_json::from_str(&text)?;
         ensure!(!wall_ns.is_empty(), "it has no runs");
         let row = |(index, row)| restore(row, wall_ns.len()).map_err(|error| anyhow!("row {}: {error:#}", index + 1));
-        Ok(Measurement {
-            about,
-            rows: rows
-                .into_iter()
-                .enumerate()
-                .map::<Result<_>, _>(|pair: (usize, _)| row(pair))
-                .collect::<Result<_>>()?,
-            wall_ns,
-        })
+        let restore_all = |rows: Vec<StoredRow>| {
+            rows.into_iter().enumerate().map::<Result<_>, _>(|pair: (usize, _)| row(pair)).collect::<Result<_>>()
+        };
+        Ok(Measurement { about, rows: restore_all(rows)?, caller_rows: restore_all(caller_rows)?, wall_ns })
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

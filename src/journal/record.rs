@@ -98,7 +98,13 @@ records! {
         construct: u32,
     }
     /// An item that a site maps. `name` is as the compiler passed it.
-    12 => SiteItem { site: u32, name: TextId, }
+    12 => SiteItem {
+        site: u32,
+        name: TextId,
+        /// In the first call.
+        address: u64,
+        bytes: u64,
+    }
     /// A kernel that was launched from a site.
     13 => SiteKernel { time: u64, object: u64, site: u32, unused: u32, }
     /// Two sites that are the start and the end of one `target data` region.
@@ -125,6 +131,10 @@ records! {
     21 => Fact { kind: u32, text: TextId, }
     /// `hsaprof attach` turned recording on or off.
     22 => Window { time: u64, id: u32, is_open: u32, }
+    /// A return address on the way to a site, in its module's own addresses. The nearest comes first.
+    23 => SiteCaller { address: u64, site: u32, module: u32, }
+    /// An address in the function of a library that a site calls.
+    24 => SiteCallee { address: u64, site: u32, module: u32, }
 }
 
 // Events. Each starts with its time. Ranges and GPU operations share one series of ids, and `parent` is a range.
@@ -254,6 +264,37 @@ records! {
     43 => Contents { time: u64, id: u64, hash: u64, }
     /// The program was given the device address of what is mapped from this host address.
     44 => AddressTaken { time: u64, id: u64, parent: u64, address: u64, site: u32, unused: u32, }
+    /// A construct names this host memory, which is not copied.
+    45 => HostItem {
+        time: u64,
+        id: u64,
+        parent: u64,
+        address: u64,
+        bytes: u64,
+        site: u32,
+        variable: TextId,
+        /// If no kernel was given these pages before, the site that allocated them.
+        allocation: u32,
+        unused: u32,
+    }
+    /// The driver served a GPU's page fault, or moved pages between two nodes.
+    46 => Paging {
+        time: u64,
+        end: u64,
+        id: u64,
+        address: u64,
+        bytes: u64,
+        from: u32,
+        to: u32,
+        /// One of [`paging`].
+        kind: u32,
+        unused: u32,
+    }
+}
+
+pub mod paging {
+    pub const FAULT: u32 = 1;
+    pub const MIGRATION: u32 = 2;
 }
 
 pub mod fact {
@@ -267,6 +308,12 @@ pub mod fact {
     pub const USABLE_GPUS: u32 = 4;
     /// The only GPUs that are recorded.
     pub const DEVICES: u32 = 5;
+    /// `copy`, `zero-copy` or `unified`. The last one holds.
+    pub const MEMORY_MODE: u32 = 6;
+    /// `on` or `off`.
+    pub const XNACK: u32 = 7;
+    /// `always`, `madvise` or `never`.
+    pub const HUGE_PAGES: u32 = 8;
 }
 
 pub mod marker {
@@ -282,6 +329,21 @@ pub mod construct {
     pub const ENTER_DATA: u32 = 2;
     pub const EXIT_DATA: u32 = 3;
     pub const UPDATE: u32 = 4;
+    // OpenMP's routines.
+    pub const ALLOC: u32 = 5;
+    pub const FREE: u32 = 6;
+    pub const MEMCPY: u32 = 7;
+    pub const MEMCPY_ASYNC: u32 = 8;
+    pub const MEMCPY_RECT: u32 = 9;
+    pub const MEMCPY_RECT_ASYNC: u32 = 10;
+    pub const MEMSET: u32 = 11;
+    pub const MEMSET_ASYNC: u32 = 12;
+    pub const ASSOCIATE: u32 = 13;
+    pub const DISASSOCIATE: u32 = 14;
+    /// A call of a library that gives a GPU work.
+    pub const LIBRARY: u32 = 15;
+    /// Any other call, as of MPI or an allocator.
+    pub const CALL: u32 = 16;
     pub const KIND_MASK: u32 = 0xff;
     pub const TEAMS: u32 = 1 << 8;
     pub const NOWAIT: u32 = 1 << 9;
@@ -295,6 +357,8 @@ pub mod range {
     pub const START_IMAGE: u32 = 5;
     /// The agent hashes data.
     pub const CHECK: u32 = 6;
+    /// A call of MPI has this plus its function's number.
+    pub const FIRST_MPI_FUNCTION: u32 = 1 << 12;
     /// A call of the HSA API has this plus its function's number.
     pub const FIRST_HSA_FUNCTION: u32 = 1 << 16;
 }

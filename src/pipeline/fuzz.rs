@@ -1,7 +1,10 @@
 //! Damages real journals at random, and runs each through every fold and writer. `HSAPROF_FUZZ_CASES` makes it go on longer.
 
 use super::*;
-use crate::render::{json, text};
+use crate::{
+    analysis::grouping::GroupBy,
+    render::{json, text},
+};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use std::{fs, panic, path::Path, process::Command};
 
@@ -35,7 +38,14 @@ fn exercise(path: &Path, writes: bool) -> bool {
         let formats = [Format::Rocpd, Format::Csv, Format::Json, Format::Perfetto];
         _ = write(&inputs, &view, &formats, path.with_extension("").to_str().unwrap(), None);
     }
-    summarize(&inputs, &view).map(|summary| (text::render(&summary, 10), json::render(&summary))).is_ok()
+    summarize(&inputs, &view)
+        .map(|summary| {
+            (
+                text::render(&summary, text::Layout { top: 10, group_by: GroupBy::Caller }),
+                json::render(&summary, GroupBy::Range),
+            )
+        })
+        .is_ok()
 }
 
 #[test]

@@ -2,7 +2,11 @@
 
 use super::text;
 use crate::{
-    analysis::{findings::Finding, *},
+    analysis::{
+        findings::Finding,
+        grouping::{Callers, Group, GroupBy},
+        *,
+    },
     symbols::kernel_name,
     trace::*,
 };
@@ -10,15 +14,19 @@ use serde_json::{Value, json};
 
 const FORMAT: u32 = 1;
 
-pub fn render(summary: &Summary) -> String {
+pub fn render(summary: &Summary, group_by: GroupBy) -> String {
+    let callers = summary.callers();
     let activities = summary.ranked_activities();
     let kernels = activities.iter().filter_map(|(kind, activity)| match kind {
         ActivityKind::Kernel(symbol) => {
             let kernel = join(json!({ "name": kernel_name::readable(symbol), "symbol": symbol }), times(activity));
-            Some(join(
-                kernel,
-                json!({ "resources": activity.resources.map(|resources| Value::from_iter(resources.described())) }),
-            ))
+            let rest = json!({
+                "first_ns": activity.first_ns(),
+                "steady_ns": activity.steady_ns(),
+                "ns_per_iteration": activity.ns_per_iteration(),
+                "resources": activity.resources.map(|resources| Value::from_iter(resources.described())),
+            });
+            Some(join(kernel, rest))
         }
         ActivityKind::Transfer(_) => None,
     });
@@ -42,14 +50,19 @@ pub fn render(summary: &Summary) -> String {
         "missing_ranks": summary.missing_ranks().map(|ranks| ranks.to_string()),
         "kernels": kernels.collect::<Value>(),
         "copies": transfers.collect::<Value>(),
-        "sites": summary.ranked_sites().into_iter().map(|entry| site(summary, entry)).collect::<Value>(),
+        "sites": summary.ranked_sites().into_iter().map(|entry| site(summary, entry, callers.get(entry.0))).collect::<Value>(),
+        "group_by": group_by.name(),
+        "groups": (group_by != GroupBy::Site).then(|| summary.groups(group_by).iter().map(group).collect::<Value>()),
         "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work(&summary.startup)),
         "outside": gpu_work(&summary.outside),
         "host_events": summary.host_events().iter().map(host_event).collect::<Value>(),
+        "mpi_calls": summary.mpi_calls.iter().map(mpi_call).collect::<Value>(),
+        "paging": summary.paging.iter().map(paged).collect::<Value>(),
         "variables": summary.ranked_variables().iter().map(variable).collect::<Value>(),
         "findings": summary.findings.ranked().into_iter().map(finding).collect::<Value>(),
         "running": summary.running.iter().map(running).collect::<Value>(),
         "whereabouts": summary.whereabouts.iter().map(whereabouts).collect::<Value>(),
+        "roofline_command": super::roofline::command(summary),
         "notes": text::notes(summary),
     });
     format!("{report:#}\n")
@@ -78,6 +91,9 @@ fn process((id, process): (usize, &Process)) -> Value {
         "complete": process.complete,
         "running": ending.is_running,
         "cores": process.setup.cores,
+        "memory_mode": process.setup.memory_mode,
+        "xnack": process.setup.has_xnack,
+        "huge_pages": process.setup.huge_pages,
         "ending": kinds.into_iter().find_map(|(is_it, name)| is_it.then_some(name)),
         "exit_code": ending.exit_code,
         "signal": ending.signal,
@@ -128,7 +144,10 @@ fn source(site: Option<&Site>) -> Value {
 
 pub fn place(place: &Place) -> Value {
     let kernel = if let Place::Kernel(symbol) = place { Some(kernel_name::display_name(symbol)) } else { None };
-    join(source(place.site()), json!({ "construct": place.site().map(|site| site.construct.name()), "kernel": kernel }))
+    join(
+        source(place.site()),
+        json!({ "construct": place.site().map(|site| site.construct.name()), "kernel": kernel, "through": place.site().map(|site| &site.through) }),
+    )
 }
 
 fn running(running: &last_state::Running) -> Value {
@@ -148,6 +167,7 @@ fn finding(finding: &Finding) -> Value {
         place => place.site().and_then(|site| site.kernel_symbol.as_ref()),
     };
     let rest = json!({
+        "through": finding.place.site().map(|site| &site.through),
         "kernel_symbol": symbol,
         "variable": finding.variable,
         "count": finding.count,
@@ -190,7 +210,34 @@ fn gpu_work(costs: &Costs) -> Value {
     join(json!({ "kernels": { "count": costs.kernels.count, "ns": costs.kernels.ns } }), copies(&costs.copies))
 }
 
-fn site(summary: &Summary, (site, costs): (&Site, &Costs)) -> Value {
+fn totals(costs: &Costs) -> Value {
+    join(json!({ "calls": costs.calls, "ns": costs.weight(), "host_ns": costs.host_ns }), gpu_work(costs))
+}
+
+fn group(Group { name, site, costs }: &Group) -> Value {
+    join(join(json!({ "name": name }), source(site.as_ref())), totals(costs))
+}
+
+fn caller((Frame { file, line, function, address, .. }, costs): &(&Frame, Costs)) -> Value {
+    join(json!({ "file": file, "line": line, "function": function, "address": address }), totals(costs))
+}
+
+fn mpi_call(((name, site), moments): (&(String, Option<Site>), &statistics::Moments)) -> Value {
+    join(
+        json!({ "name": name, "count": moments.count, "ns": moments.total, "max_ns": moments.max }),
+        source(site.as_ref()),
+    )
+}
+
+fn paged(((site, kernel, variable), paging): (&paging::Key, &paging::Paging)) -> Value {
+    let [faults, to_device, to_host] = [paging.faults, paging.to_device, paging.to_host].map(|tally| json!(tally));
+    join(
+        source(site.as_ref()),
+        json!({ "kernel": kernel, "variable": variable, "faults": faults, "to_device": to_device, "to_host": to_host }),
+    )
+}
+
+fn site(summary: &Summary, (site, costs): (&Site, &Costs), callers: Option<&Callers>) -> Value {
     let [allocation, copying, queue, kernel, runtime, unknown] = costs.breakdown.parts();
     let place = json!({
         "file": site.file,
@@ -202,6 +249,9 @@ fn site(summary: &Summary, (site, costs): (&Site, &Costs)) -> Value {
         "teams": site.teams,
         "nowait": site.nowait,
         "kernel_symbol": site.kernel_symbol,
+        "library": site.library,
+        "callee": site.callee,
+        "callers": callers.iter().flat_map(|callers| &callers.rows).map(caller).collect::<Value>(),
         "calls": costs.calls,
         "host_calls": costs.host_calls,
         "host_ns": costs.host_ns,

@@ -5,11 +5,15 @@ use super::{
     table::{printable, shortened, table},
 };
 use crate::{
-    analysis::*,
+    analysis::{
+        grouping::{Callers, GroupBy},
+        *,
+    },
     symbols::kernel_name,
     trace::*,
     units::{self, counted},
 };
+use std::collections::BTreeMap;
 
 const NAME_WIDTH: usize = 44;
 
@@ -19,22 +23,34 @@ macro_rules! row {
 
 pub(super) use row;
 
-/// `top` is the most rows of a table, and zero means all of them, with names in full.
-pub fn render(summary: &Summary, top: usize) -> String {
-    let page = Page { summary, top: if top == 0 { usize::MAX } else { top } };
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// The most rows of a table. Zero means all of them, with names in full.
+    pub top: usize,
+    pub group_by: GroupBy,
+}
+
+pub fn render(summary: &Summary, Layout { top, group_by }: Layout) -> String {
+    let page = Page { summary, top: if top == 0 { usize::MAX } else { top }, callers: summary.callers() };
+    let roofline = super::roofline::command(summary)
+        .map(|command| format!("For the costliest kernel's roofline: {}\n", printable(&command)));
     let sections = [
-        page.heading(),
-        page.constructs(),
+        page.heading() + &page.memory_mode(),
+        if group_by == GroupBy::Site { page.constructs() } else { page.groups(group_by) },
         page.spreads(),
         page.breakdowns(),
         page.activities(),
+        page.first_calls(),
+        page.paging(),
         page.devices(),
         page.variables(),
+        page.mpi_calls(),
         page.host_events(),
         page.whereabouts(),
         page.running(),
         page.notes(),
         findings::render(&summary.findings.ranked(), summary.processes.len(), top == 0),
+        roofline.unwrap_or_default(),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -42,6 +58,7 @@ pub fn render(summary: &Summary, top: usize) -> String {
 pub struct Page<'a> {
     pub summary: &'a Summary,
     pub top: usize,
+    callers: BTreeMap<&'a Site, Callers<'a>>,
 }
 
 /// A tally's time and bytes, as two cells.
@@ -72,7 +89,7 @@ fn cost_row(label: String, costs: &Costs) -> Vec<String> {
     .concat()
 }
 
-fn activity_name(kind: &ActivityKind) -> String {
+pub fn activity_name(kind: &ActivityKind) -> String {
     match kind {
         ActivityKind::Kernel(symbol) => kernel_name::readable(symbol),
         ActivityKind::Transfer(Direction::HostToDevice) => "[copy to GPU]".into(),
@@ -133,9 +150,17 @@ impl Page<'_> {
         format!("hsaprof: {many}{}, {time}\n", printable(&who))
     }
 
-    /// Instances of a template share a line, and files may share a name. The function tells them apart.
+    /// Nothing unless its line has several.
+    fn shared_callers(&self, site: &Site) -> &[(&Frame, Costs)] {
+        self.callers.get(site).filter(|callers| callers.is_shared).map_or(&[], |callers| &callers.rows)
+    }
+
+    /// Instances of a template share a line, and files may share a name. The caller or the function tells them apart.
     pub fn label(&self, site: &Site) -> String {
-        let (place, directive) = (site.place(), site.directive());
+        let (place, directive) = (site.place(), self.name(&site.directive()));
+        if let [(caller, _)] = self.shared_callers(site) {
+            return format!("{} {directive} from {}", self.name(&place), self.name(&caller.place()));
+        }
         let is_namesake =
             |other: &&Site| other.line == site.line && other.function != site.function && other.place() == place;
         match site.function.as_ref().filter(|_| self.summary.sites.keys().any(|other| is_namesake(&other))) {
@@ -147,7 +172,27 @@ impl Page<'_> {
     fn constructs(&self) -> String {
         let sites = self.summary.ranked_sites();
         let mut rows = vec![[row!["<Construct", "Calls", "Host", "Kernels"], copy_headings()].concat()];
-        rows.extend(sites.iter().take(self.top).map(|(site, costs)| cost_row(self.label(site), costs)));
+        for (rank, (site, costs)) in sites.iter().enumerate().take(self.top) {
+            rows.push(cost_row(self.label(site), costs));
+            let (callers, shown) = (
+                Some(self.shared_callers(site))
+                    .filter(|callers| callers.len() > 1 && rank < self.top.div_ceil(2))
+                    .unwrap_or_default(),
+                self.top.div_ceil(3),
+            );
+            let shown = if callers.len() == shown + 1 { callers.len() } else { shown };
+            rows.extend(
+                callers
+                    .iter()
+                    .take(shown)
+                    .map(|(caller, costs)| cost_row(format!("  from {}", self.name(&caller.place())), costs)),
+            );
+            if let Some(rest) = callers.get(shown..).filter(|rest| !rest.is_empty()) {
+                let mut sum = Costs::default();
+                rest.iter().for_each(|(_, costs)| sum.merge(costs.clone()));
+                rows.push(cost_row(format!("  from {} more", rest.len()), &sum));
+            }
+        }
         for (label, costs) in
             [("(start-up)", &self.summary.startup), ("(outside any construct)", &self.summary.outside)]
         {
@@ -156,6 +201,49 @@ impl Page<'_> {
             }
         }
         if rows.len() == 1 { String::new() } else { table(&rows) + &more(sites.len(), self.top) }
+    }
+
+    fn groups(&self, by: GroupBy) -> String {
+        let groups = self.summary.groups(by);
+        let rows = groups.iter().map(|group| {
+            let function = group
+                .site
+                .as_ref()
+                .and_then(|site| site.function.as_ref())
+                .map(|name| format!(" in {}", self.name(name)));
+            cost_row(self.name(&group.name) + &function.unwrap_or_default(), &group.costs)
+        });
+        let title = format!("<{}{}", by.name()[..1].to_uppercase(), &by.name()[1..]);
+        self.table([row![title, "Calls", "Host", "Kernels"], copy_headings()].concat(), rows, self.top)
+    }
+
+    /// A template's kernel is named after its one caller, since the name of a lambda says nothing.
+    fn activity_label(&self, kind: &ActivityKind) -> String {
+        let is_its =
+            |site: &&&Site| matches!(kind, ActivityKind::Kernel(symbol) if site.kernel_symbol.as_ref() == Some(symbol));
+        match self.callers.keys().find(is_its).map(|site| self.shared_callers(site)) {
+            Some([(caller, _)]) if self.top != usize::MAX => {
+                format!("{} from {}", shortened(&activity_name(kind), 24), self.name(&caller.place()))
+            }
+            _ => self.name(&activity_name(kind)),
+        }
+    }
+
+    fn mpi_calls(&self) -> String {
+        let mut calls: Vec<_> = self.summary.mpi_calls.iter().collect();
+        calls.sort_by_key(|(_, moments)| std::cmp::Reverse(moments.total));
+        let rows = calls.into_iter().map(|((name, site), moments)| {
+            let [total, mean, max] = [moments.total, moments.mean() as u64, moments.max].map(units::time);
+            row![
+                total,
+                units::count(moments.count),
+                mean,
+                max,
+                self.name(name),
+                site.as_ref().map(|site| self.name(&site.place())).unwrap_or_default()
+            ]
+        });
+        self.table(row!["Time", "Calls", "Avg", "Max", "<Waiting in", "<At"], rows, self.top.div_ceil(2))
     }
 
     fn breakdowns(&self) -> String {
@@ -204,10 +292,7 @@ impl Page<'_> {
                 [
                     row![units::percent(ns, total), units::time(ns), units::count(count)],
                     times.map(|ns| ns.map_or("-".into(), units::time)).to_vec(),
-                    row![
-                        activity.bytes_per_second().map(units::rate).unwrap_or_default(),
-                        self.name(&activity_name(kind))
-                    ],
+                    row![activity.bytes_per_second().map(units::rate).unwrap_or_default(), self.activity_label(kind)],
                 ]
                 .concat(),
             );
@@ -220,12 +305,14 @@ impl Page<'_> {
         let mut rows = vec![[row!["<Variable", "Copies"], copy_headings(), row!["<Copied at"]].concat()];
         for VariableUse { name, copies, sites } in variables.iter().take(shown) {
             let most = if self.top == usize::MAX { usize::MAX } else { 2 };
+            let mut seen = std::collections::BTreeSet::new();
             let mut places: Vec<_> = sites
                 .iter()
-                .take(most)
                 .map(|site| site.map_or("(outside)".into(), |site| self.name(&site.place())))
+                .filter(|place| seen.insert(place.clone()))
                 .collect();
-            places.extend((sites.len() > most).then(|| format!("{} more", sites.len() - most)));
+            let rest = places.split_off(most.min(places.len())).len();
+            places.extend((rest > 0).then(|| format!("{rest} more")));
             rows.push(
                 [
                     row![self.name(name), units::count(copies.total().count)],
@@ -241,7 +328,9 @@ impl Page<'_> {
     fn host_events(&self) -> String {
         let mut events = self.summary.host_events();
         // Allocations are recorded by default, and are a part of the constructs' host time.
-        events.retain(|row| row.domain != Domain::Allocation || self.summary.activities.is_empty());
+        events.retain(|row| {
+            row.domain != Domain::Mpi && (row.domain != Domain::Allocation || self.summary.activities.is_empty())
+        });
         let mut rows = vec![row!["Time", "Calls", "Avg", "Min", "Max", "<Domain", "<Host event"]];
         for statistics::Row { domain, name, moments } in events.iter().take(self.top) {
             let [total, mean, min, max] = [moments.total, moments.mean() as u64, moments.min, moments.max]

@@ -1,9 +1,12 @@
 //! An executable's or a library's symbol table and DWARF.
 
+use super::device_code::Elf;
+use crate::sys::os;
 use addr2line::Loader;
+use object::{Object, ObjectSegment};
 use std::path::Path;
 
-pub struct DebugInfo(Loader);
+pub struct DebugInfo(Loader, memmap2::Mmap);
 
 /// One function of those that were inlined at an address.
 pub struct Frame {
@@ -15,10 +18,29 @@ pub struct Frame {
 
 /// How far around a call its file is looked for, when the call itself has no line.
 const NEARBY: u64 = 4096;
+const BRANCH_WITHIN: u64 = 48;
+const HOST_VERSION_WITHIN: u64 = 192;
+
+/// Where the code goes on if a result is not zero: after a `test` of a register with itself, and `je` or `jne`.
+fn failure_branch(code: &[u8]) -> Option<i64> {
+    (0..code.len()).find_map(|at| match code[at..] {
+        [0x85, registers, ref rest @ ..] if registers >> 6 == 3 && registers >> 3 & 7 == registers & 7 => Some(
+            at as i64
+                + match *rest {
+                    [0x74, ..] => 4,
+                    [0x75, offset, ..] => 4 + i64::from(offset as i8),
+                    [0x0f, 0x84, ..] => 8,
+                    [0x0f, 0x85, a, b, c, d, ..] => 8 + i64::from(i32::from_le_bytes([a, b, c, d])),
+                    _ => None?,
+                },
+        ),
+        _ => None,
+    })
+}
 
 impl DebugInfo {
     pub fn open(path: &Path) -> Option<Self> {
-        Loader::new(path).ok().map(Self)
+        Some(Self(Loader::new(path).ok()?, os::map_file(path).ok()?))
     }
 
     /// The symbol at or before `address`, and the distance from it.
@@ -37,6 +59,16 @@ impl DebugInfo {
         std::iter::from_fn(|| frames.next().ok().flatten()).map(convert).collect()
     }
 
+    /// An address in such a function, in the host's version of the target region that is launched before `return_address`.
+    /// Clang gives the launch itself no line and no function, so only that code tells where it was inlined.
+    pub fn in_host_version(&self, return_address: u64, is_it: impl Fn(&Frame) -> bool) -> Option<u64> {
+        let file = Elf::parse(&self.1).ok()?;
+        let code = file.segments().find_map(|segment| segment.data_range(return_address, BRANCH_WITHIN).ok()?)?;
+        let start = return_address.wrapping_add_signed(failure_branch(code)?);
+        let rows = self.0.find_location_range(start, start.saturating_add(HOST_VERSION_WITHIN)).ok()?;
+        rows.map(|(at, ..)| at.max(start)).find(|at| self.frames(*at).iter().any(&is_it))
+    }
+
     /// The whole path of a file that the compiler was given as `relative`, from the lines around `address`.
     pub fn resolve(&self, relative: &str, address: u64) -> Option<String> {
         let tail = relative.trim_start_matches("./");
@@ -47,5 +79,20 @@ impl DebugInfo {
             let files = lines.filter_map(|(at, _, location)| Some((at.abs_diff(address), location.file?.to_owned())));
             files.filter(|(_, file)| is_it(file)).min().map(|(_, file)| file)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_branch_for_a_failed_launch_is_found_in_each_form() {
+        let forms: [&[u8]; 5] = [
+            b"\x85\xc0\x74\x30",
+            b"\x41\x89\xc6\x45\x85\xf6\x75\xf0",
+            b"\x85\xc0\x0f\x84\0\0\0\0",
+            b"\x85\xc0\x0f\x85\0\x01\0\0",
+            b"\x85\xc1\x74\x30",
+        ];
+        assert_eq!(forms.map(super::failure_branch), [Some(4), Some(-8), Some(8), Some(264), None]);
     }
 }

@@ -31,7 +31,17 @@ pub fn without_suffix(symbol: &str) -> &str {
 pub fn region(symbol: &str) -> Option<Region> {
     let parts = FORMS.iter().find_map(|form| form.captures(without_suffix(symbol)))?;
     let line = parts.name("line").and_then(|line| line.as_str().parse().ok());
-    Some(Region { function: demangle::function(&parts["function"]), line })
+    // Cray Fortran puts a procedure's module behind it.
+    let function = parts["function"]
+        .split_once('$')
+        .filter(|_| symbol.contains("$ck_L"))
+        .map(|(procedure, module)| format!("{module}::{procedure}"));
+    Some(Region { function: function.unwrap_or_else(|| demangle::function(&parts["function"])), line })
+}
+
+/// Whether it is from a compiler whose runtime calls none of LLVM's entry points, or passes them no source.
+pub fn is_crays_or_classic_flangs(symbol: &str) -> bool {
+    FORMS[1..3].iter().any(|form| form.is_match(without_suffix(symbol))) || symbol.contains("_cce$")
 }
 
 /// As rocprofv3 shows it.
@@ -72,6 +82,7 @@ mod tests {
             ("__omp_offloading_73ac72ce_2c01a2_main_l31_cce$noloop$form.kd", "main:31"),
             ("__nv_relax__F1L88_2_", "relax:88"),
             ("relax_$ck_L17_1.kd", "relax:17"),
+            ("relax$grid_$ck_L17_1_cce$noloop$form.kd", "grid::relax:17"),
             ("main._omp_fn.0.kd", "main._omp_fn.0"),
             ("_Z5scalePfi.kd", "scale(float*, int)"),
             ("amdgcn.device.init.kd", "amdgcn.device.init"),

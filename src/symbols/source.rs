@@ -53,6 +53,15 @@ pub fn body(lines: &[String]) -> String {
     packed.take(50).filter(is_code).take_while(until_first_statement).take(3).collect()
 }
 
+/// The `x` of a line such as `double *x = (double *)f(n);`.
+pub fn assigned(line: &str) -> Option<String> {
+    let (left, right) = line.split_once('=')?;
+    let name = left.trim_end().rsplit([' ', '\t', '*', '&', '(']).next()?;
+    let is_name =
+        name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.ends_with(['!', '<', '>', '+', '-', '/']);
+    (is_name && !right.starts_with('=') && right.contains('(') && !left.contains(['(', '"'])).then(|| name.into())
+}
+
 /// Whether a directive has `if(0)` or the like.
 pub fn is_never_offloaded(directive: &str) -> bool {
     let packed = directive.replace(' ', "").replace("if(target:", "if(");
@@ -65,6 +74,20 @@ mod tests {
 
     fn directive_of(text: &str) -> Option<String> {
         directive(&text.lines().map(String::from).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn only_an_assignment_names_a_buffer() {
+        for (line, name) in [
+            ("  double *d_a = (double *)omp_target_alloc(n, 0);", Some("d_a")),
+            ("grid->cells[k]=alloc(n);", Some("grid->cells[k]")),
+            ("A%Device = omp_target_alloc(n, 0)", Some("A%Device")),
+            ("return omp_target_alloc(n, 0);", None),
+            ("for (int i = 0; i < 3; i++) keep(alloc(n));", None),
+            ("if (p == alloc(n)) {", None),
+        ] {
+            assert_eq!(assigned(line).as_deref(), name, "{line}");
+        }
     }
 
     #[test]

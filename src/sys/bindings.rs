@@ -5,6 +5,8 @@ pub const HSA_SYSTEM_INFO_TIMESTAMP: u32 = 2;
 pub const HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY: u32 = 3;
 pub const HSA_DEVICE_TYPE_CPU: u32 = 0;
 pub const HSA_DEVICE_TYPE_GPU: u32 = 1;
+pub const HSA_ISA_INFO_NAME_LENGTH: u32 = 0;
+pub const HSA_ISA_INFO_NAME: u32 = 1;
 pub const HSA_AGENT_INFO_NAME: u32 = 0;
 pub const HSA_AGENT_INFO_VENDOR_NAME: u32 = 1;
 pub const HSA_AGENT_INFO_WAVEFRONT_SIZE: u32 = 6;
@@ -123,6 +125,11 @@ pub struct hsa_region_t {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct hsa_isa_t {
+    pub handle: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct hsa_amd_memory_pool_t {
     pub handle: u64,
 }
@@ -186,6 +193,18 @@ pub type hsa_iterate_agents_fn = ::core::option::Option<
 >;
 pub type hsa_agent_get_info_fn = ::core::option::Option<
     unsafe extern "C" fn(arg1: hsa_agent_t, what: u32, answer: *mut ::core::ffi::c_void) -> hsa_status_t,
+>;
+pub type hsa_agent_iterate_isas_fn = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: hsa_agent_t,
+        visit: ::core::option::Option<
+            unsafe extern "C" fn(arg1: hsa_isa_t, arg2: *mut ::core::ffi::c_void) -> hsa_status_t,
+        >,
+        state: *mut ::core::ffi::c_void,
+    ) -> hsa_status_t,
+>;
+pub type hsa_isa_get_info_alt_fn = ::core::option::Option<
+    unsafe extern "C" fn(arg1: hsa_isa_t, what: u32, answer: *mut ::core::ffi::c_void) -> hsa_status_t,
 >;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

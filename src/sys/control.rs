@@ -31,6 +31,7 @@ bitflags::bitflags! {
         const MARKERS = 1 << 4;
         const HSA_CORE = 1 << 5;
         const HSA_AMD = 1 << 6;
+        const MPI = 1 << 7;
         const THREAD = 1 << 8;
         const PARALLEL = 1 << 9;
         const TASK = 1 << 10;
@@ -55,6 +56,9 @@ bitflags::bitflags! {
         const CHECKS_DATA = 1 << 4;
         /// Recording waits for `hsaprof attach`.
         const AWAITS_ATTACH = 1 << 5;
+        const NO_CALLERS = 1 << 6;
+        /// Page faults and migrations are recorded.
+        const TRACES_PAGES = 1 << 7;
     }
 }
 

@@ -5,6 +5,8 @@
 pub mod bindings;
 pub mod control;
 pub mod job;
+pub mod libraries;
+pub mod mpi;
 pub mod numbers;
 pub mod os;
 #[cfg(feature = "cli")]

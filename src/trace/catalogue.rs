@@ -1,6 +1,6 @@
 //! The things that events refer to. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
-use super::Site;
+use super::{Site, named_enum};
 use crate::{
     symbols::{descriptor::Registers, device_code::Compiled},
     sys::control::{Layers, Switches},
@@ -156,15 +156,35 @@ pub struct Setup {
     pub near_cores: Vec<String>,
     /// How many GPUs it could use, before `ROCR_VISIBLE_DEVICES`.
     pub usable_gpus: Option<u32>,
+    pub memory_mode: Option<MemoryMode>,
+    pub has_xnack: Option<bool>,
+    /// The kernel's setting for transparent ones.
+    pub huge_pages: Option<String>,
+    pub traces_pages: bool,
+    /// The command, word by word.
+    pub arguments: Vec<String>,
+}
+
+named_enum! {
+    /// How OpenMP maps the host's memory.
+    MemoryMode {
+        Copy = "copy",
+        ZeroCopy = "zero-copy",
+        Unified = "unified",
+    }
 }
 
 impl Setup {
+    pub fn shares_memory(&self) -> bool {
+        self.memory_mode.is_some_and(|mode| mode != MemoryMode::Copy)
+    }
     pub fn of_plan(layers: Layers, switches: Switches) -> Self {
         Self {
             traces_kernels: Some(layers.contains(Layers::KERNELS)),
             traces_copies: Some(layers.contains(Layers::COPIES)),
             traces_operations: Some(layers.contains(Layers::TARGET)),
             is_preloaded: Some(switches.contains(Switches::PRELOADED)),
+            traces_pages: switches.contains(Switches::TRACES_PAGES),
             checks_data: switches.contains(Switches::CHECKS_DATA),
             ..Self::default()
         }

@@ -16,7 +16,7 @@ pub struct Event {
 }
 
 /// To what a cost is charged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Origin {
     Site(SiteId),
     /// A runtime, a device or an image was being made ready.
@@ -78,6 +78,7 @@ named_enum! {
         Enter = "enter data",
         Exit = "exit data",
         Update = "update",
+        Routine = "routine",
     }
 }
 

@@ -19,6 +19,23 @@ impl Label {
     pub fn new(category: impl Into<Text>, name: impl Into<Text>) -> Self {
         Self { category: category.into(), name: name.into(), ..Self::default() }
     }
+
+    pub fn with_number(mut self, name: &'static str, number: u64) -> Self {
+        self.arguments.push((name.into(), Argument::Number(number as i64)));
+        self
+    }
+
+    fn argument(&self, name: &str) -> Option<&Argument> {
+        self.arguments.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    pub fn number(&self, name: &str) -> Option<u64> {
+        if let Argument::Number(number) = self.argument(name)? { Some(*number as u64) } else { None }
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.argument(name).map(Argument::to_string)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +84,8 @@ named_enum! {
         Allocation = "MEMORY_ALLOCATION",
         Ompt = "OMPT",
         OtherApi = "OTHER_API",
+        Mpi = "MPI_API",
+        Paging = "PAGE_MIGRATION",
         /// Start-up, and constructs that OMPT did not announce. rocprofv3 has neither.
         Offload = "OFFLOAD",
     }
@@ -84,6 +103,10 @@ pub const CONSTRUCT_CATEGORY: &str = "CONSTRUCT";
 pub const DATA_CHECK: &str = "hsaprof_check_data";
 /// An instant at which the program was given a device address. Its argument is the host address.
 pub const ADDRESS_TAKEN: &str = "omp_device_address";
+/// An instant at which a kernel is given pages that no kernel had before.
+pub const FIRST_TOUCH: &str = "omp_first_touch";
+pub const PAGING_CATEGORY: &str = "PAGE_MIGRATION";
+pub const PAGE_FAULT: &str = "page_fault";
 
 impl Domain {
     pub fn of_category(category: &str) -> Self {
@@ -93,6 +116,8 @@ impl Domain {
             "MARKER" => Self::Marker,
             "RCCL" => Self::Rccl,
             "OMPT" => Self::Ompt,
+            "MPI" => Self::Mpi,
+            "PAGE" => Self::Paging,
             "STARTUP" | CONSTRUCT_CATEGORY => Self::Offload,
             _ => Self::OtherApi,
         }

@@ -1,6 +1,6 @@
 //! A construct's place in the source.
 
-use super::{Catalogue, KernelId, Named, Origin, named_enum};
+use super::{Catalogue, Frame, KernelId, Named, Origin, named_enum};
 use crate::symbols::kernel_name;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -12,11 +12,45 @@ named_enum! {
         EnterData = "target enter data",
         ExitData = "target exit data",
         Update = "target update",
+        Alloc = "omp_target_alloc",
+        Free = "omp_target_free",
+        Memcpy = "omp_target_memcpy",
+        MemcpyAsync = "omp_target_memcpy_async",
+        MemcpyRect = "omp_target_memcpy_rect",
+        MemcpyRectAsync = "omp_target_memcpy_rect_async",
+        Memset = "omp_target_memset",
+        MemsetAsync = "omp_target_memset_async",
+        Associate = "omp_target_associate_ptr",
+        Disassociate = "omp_target_disassociate_ptr",
+        /// A call of a library that gives a GPU work.
+        Library = "library call",
+        /// Any other call, as of MPI or an allocator.
+        Call = "call",
     }
 }
 
-/// Equal sites are one, however often the compiler inlined them. Instances of a template differ in `function`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+impl Construct {
+    pub fn is_routine(self) -> bool {
+        (Self::Alloc..=Self::Disassociate).contains(&self)
+    }
+
+    /// Whether it is OpenMP's, so that its operations are known and come in order.
+    pub fn is_openmp(self) -> bool {
+        self < Self::Library
+    }
+}
+
+#[allow(clippy::derivable_impls)]
+impl Default for Construct {
+    fn default() -> Self {
+        Self::Target
+    }
+}
+
+/// Equal sites are one, however often the compiler inlined them. Instances of a template differ in `function`. A catalogue
+/// has one for each path of callers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Site {
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -35,43 +69,50 @@ pub struct Site {
     pub body_hash: Option<u64>,
     /// It was compiled for no device, so it never calls the runtime and has no events.
     pub is_host_only: bool,
+    /// The nearest first, without those in system headers.
+    pub callers: Vec<Frame>,
+    /// Of a library call: the file's name, and the function if it is known.
+    pub library: Option<String>,
+    pub callee: Option<String>,
+    /// Where the construct itself is, if this stands for it at a caller's line.
+    pub through: Option<String>,
+}
+
+/// Such as `jacobi.c:42`, or the best that is known.
+pub(super) fn place_of(
+    file: &Option<String>,
+    line: Option<u32>,
+    function: &Option<String>,
+    address: &Option<String>,
+) -> String {
+    let file = file.as_ref().and_then(|file| Path::new(file).file_name()?.to_str());
+    match (file.or(function.as_deref()), line) {
+        (Some(owner), Some(line)) => format!("{owner}:{line}"),
+        (owner, _) => address.as_deref().or(owner).unwrap_or("?").into(),
+    }
 }
 
 impl Site {
     /// All that a kernel's symbol tells of its target region, if it has one.
     pub fn of_kernel(symbol: &str) -> Option<Self> {
         let kernel_name::Region { function, line } = kernel_name::region(symbol)?;
-        let (file, column, address, teams, nowait, variables, directive_hash, body_hash, is_host_only) =
-            Default::default();
-        let (function, construct, kernel_symbol) =
-            (Some(function), Construct::Target, Some(kernel_name::without_suffix(symbol).into()));
         Some(Self {
-            file,
             line,
-            column,
-            function,
-            address,
-            construct,
-            teams,
-            nowait,
-            kernel_symbol,
-            variables,
-            directive_hash,
-            body_hash,
-            is_host_only,
+            function: Some(function),
+            kernel_symbol: Some(kernel_name::without_suffix(symbol).into()),
+            ..Self::default()
         })
     }
-    /// Such as `jacobi.c:42`, or the best that is known.
+
     pub fn place(&self) -> String {
-        let file = self.file.as_ref().and_then(|file| Path::new(file).file_name()?.to_str());
-        match (file.or(self.function.as_deref()), self.line) {
-            (Some(owner), Some(line)) => format!("{owner}:{line}"),
-            (owner, _) => self.address.as_deref().or(owner).unwrap_or("?").into(),
-        }
+        place_of(&self.file, self.line, &self.function, &self.address)
     }
 
     /// Such as `target teams nowait`.
     pub fn directive(&self) -> String {
+        if let Some(library) = &self.library {
+            return self.callee.as_ref().map_or(library.clone(), |callee| format!("{callee} in {library}"));
+        }
         [self.construct.name(), if self.teams { " teams" } else { "" }, if self.nowait { " nowait" } else { "" }]
             .concat()
     }

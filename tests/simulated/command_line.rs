@@ -40,14 +40,14 @@ fn report_repeats_the_summary_without_the_program_or_a_gpu() {
     let text = run.hsaprof(&["report", "run_results.db"]).succeeded().stdout;
     assert!(run.stderr.contains(&text), "{text}\n{}", run.stderr);
     let tables = text.split("What to fix").next().unwrap();
-    assert!(text.is_ascii() && tables.lines().count() <= 52 && text.lines().all(|line| line.len() <= 132), "{text}");
+    assert!(text.is_ascii() && tables.lines().count() <= 64 && text.lines().all(|line| line.len() <= 132), "{text}");
     let order = ["Construct", "node.cpp:", "(start-up)", "Time%", "Busy"].map(|word| text.find(word).unwrap());
     assert!(order.is_sorted(), "{text}");
 
     run.hsaprof(&["report", ".", "-o", "summary.txt"]).succeeded();
     assert_eq!(fs::read_to_string(run.path("summary.txt")).unwrap(), text);
     run.hsaprof(&["report", ".", "-o", "run_results.db"]).refused(&["is an input"]);
-    assert!(run.hsaprof(&["report", ".", "--top", "1"]).stdout.contains("... and 4 more"));
+    assert!(run.hsaprof(&["report", ".", "--top", "1"]).stdout.contains("... and 8 more"));
 }
 
 #[test]
@@ -106,7 +106,12 @@ fn the_agent_needs_no_runtime_and_exports_only_its_entry_points() {
     assert!(dynamic.contains("NODELETE") && !dynamic.contains("libhsa-") && !dynamic.contains("libomp"), "{dynamic}");
     let exported = tool("nm", &["-D", "--defined-only", "-j"]);
     assert_eq!(
-        exported.lines().filter(|name| !name.starts_with("__tgt_") && !name.starts_with("roctx")).collect::<Vec<_>>(),
+        exported
+            .lines()
+            .filter(|name| !name.starts_with("__tgt_")
+                && !name.starts_with("roctx")
+                && !name.starts_with("omp_target_"))
+            .collect::<Vec<_>>(),
         ["OnLoad", "OnUnload", "dlsym", "omp_get_mapped_ptr", "ompt_start_tool"]
     );
 }

@@ -1,6 +1,7 @@
 //! Real programs on the real ROCr over the simulated driver, held against its ledger.
 
 mod attach;
+mod callers;
 mod clocks;
 mod command_line;
 mod database;
@@ -18,6 +19,8 @@ mod openmp;
 mod options;
 mod outputs;
 mod plain_hsa;
+mod real_codes;
 mod regressions;
 mod sources;
 mod truth;
+mod unified;

@@ -34,9 +34,10 @@ fn four_threads_on_four_gpus_match_the_ledger() {
             "SELECT json_array(line, variable, substr(name, 13), size, count(*)) AS copies FROM hsaprof_copies
             WHERE role != 'runtime' GROUP BY line, variable, name, size ORDER BY line, name, size",
         );
+        let passed = |site| format!("source from node.cpp:{}", program.line(site));
         let expected = [
-            json!([null, null, "DEVICE_TO_DEVICE", 4000, 32]),
-            json!([null, null, "DEVICE_TO_DEVICE", 2 << 20, 32]),
+            json!([program.line("between"), passed("few"), "DEVICE_TO_DEVICE", 4000, 32]),
+            json!([program.line("between"), passed("many"), "DEVICE_TO_DEVICE", 2 << 20, 32]),
             json!([program.line("later"), "later[0:SMALL / 2]", "DEVICE_TO_HOST", 400, 32]),
             json!([program.line("later"), "later[0:SMALL / 2]", "HOST_TO_DEVICE", 400, 32]),
             json!([program.line("region"), "large[0:LARGE]", "HOST_TO_DEVICE", 2_400_000, 32]),

@@ -57,19 +57,19 @@ fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::T
     let on_globals = !destination.is_allocated || source.is_some_and(|source| !source.is_allocated);
     let is_large = extent.bytes >= LOADER_COPIES_BELOW;
     construct::before_gpu_work(thread, |call| !on_globals || is_large || call.may_update_global(extent.bytes));
-    let context = thread.context;
+    let (context, site) = (thread.context, thread.issuing_site());
     record::Transfer {
         id: thread.new_id(),
         parent: thread.issuer(),
         source: extent.from.unwrap_or(0),
         destination: extent.to,
         bytes: extent.bytes,
-        site: context.site,
+        site,
         variable: context.variable,
         source_node: source.map_or(UNKNOWN, |source| source.node),
         destination_node: destination.node,
         // In a construct, a copy with no data operation is the runtime's own only if OMPT would have told of one.
-        role: if thread.calls.last().is_some_and(|call| !call.announced) {
+        role: if thread.calls.last().is_some_and(|call| !call.has_operations(thread)) {
             record::role::UNKNOWN
         } else {
             context.role

@@ -20,6 +20,10 @@ pub struct Device {
     pub is_gpu: bool,
     /// False for a GPU that `--devices` leaves out.
     pub is_recorded: bool,
+    pub has_xnack: bool,
+    pub is_apu: bool,
+    /// What the driver calls its `gpu_id`.
+    pub driver_id: u32,
     /// Those that are attached to it, as the kernel lists them.
     near_cores: String,
     pub queue_sizes: std::ops::RangeInclusive<u32>,
@@ -104,7 +108,31 @@ impl Device {
         unsafe { next!(hsa_amd_agent_iterate_memory_pools_fn)(agent, Some(collect), (&raw mut pools).cast()) };
         let queue_sizes = number(HSA_AGENT_INFO_QUEUE_MIN_SIZE)..=number(HSA_AGENT_INFO_QUEUE_MAX_SIZE);
         let near_cores = if is_gpu { near_cores(pci[0].1, pci[1].1) } else { String::new() };
-        Self { agent, node, is_gpu, is_recorded: true, near_cores, queue_sizes, clock: Clock::default(), pools }
+        let mut isas = Vec::<hsa_isa_t>::new();
+        // SAFETY: `collect` is given its list, and a name is asked for with the length that the runtime gave.
+        let isa = unsafe {
+            next!(hsa_agent_iterate_isas_fn)(agent, Some(collect), (&raw mut isas).cast());
+            let ask = |isa, attribute| move |answer| next!(hsa_isa_get_info_alt_fn)(isa, attribute, answer);
+            isas.first()
+                .map(|isa| text_answer(answer(ask(*isa, HSA_ISA_INFO_NAME_LENGTH)), ask(*isa, HSA_ISA_INFO_NAME)))
+        };
+        let isa = String::from_utf8_lossy(isa.as_deref().unwrap_or_default());
+        // The MI300A has an even chip id, and the MI300X an odd one.
+        let is_apu = isa.contains("gfx940") || (isa.contains("gfx942") && number(HSA_AMD_AGENT_INFO_CHIP_ID) % 2 == 0);
+        let driver_id = properties.lines().find_map(|line| line.strip_prefix("gpu_id ")?.parse().ok()).unwrap_or(0);
+        Self {
+            agent,
+            node,
+            is_gpu,
+            is_recorded: true,
+            has_xnack: isa.contains("xnack+"),
+            is_apu,
+            driver_id,
+            near_cores,
+            queue_sizes,
+            clock: Clock::default(),
+            pools,
+        }
     }
 }
 
@@ -122,6 +150,9 @@ impl Devices {
             near += &format!("{}\n", gpu.near_cores);
         }
         session.define_fact(fact::NEAR_CORES, &near);
+        if let Some(gpu) = devices.iter().find(|device| device.is_gpu) {
+            session.define_fact(fact::XNACK, if gpu.has_xnack { "on" } else { "off" });
+        }
         session.define_fact(fact::USABLE_GPUS, &usable_gpus().to_string());
         Self(devices)
     }

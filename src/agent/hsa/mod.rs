@@ -7,6 +7,7 @@ mod devices;
 mod executables;
 mod faults;
 mod memory;
+mod paging;
 mod queues;
 mod scratch;
 mod signals;
@@ -18,7 +19,10 @@ mod untraced;
 pub use slot::Ticket;
 
 use super::{enter, enter_anew, thread::Thread};
-use crate::sys::{bindings::HsaApiTable, control::Layers};
+use crate::sys::{
+    bindings::HsaApiTable,
+    control::{Layers, Switches},
+};
 use slot::Look;
 use std::sync::{
     Mutex, Once,
@@ -33,6 +37,7 @@ struct Runtime {
     queues: queues::Queues,
     owners: memory::Owners,
     executables: executables::Executables,
+    paging: paging::Logs,
     /// Held through a sweep, so that the runtime does not go away under it.
     life: Mutex<Life>,
 }
@@ -87,9 +92,11 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
             queues: queues::Queues::default(),
             owners: memory::Owners::default(),
             executables: executables::Executables::new(),
+            paging: paging::Logs::default(),
             life: Mutex::new(Life::Running),
         };
-        RUNTIME.store(Box::leak(Box::new(runtime)), Ordering::Release);
+        let runtime: &Runtime = Box::leak(Box::new(runtime));
+        RUNTIME.store(std::ptr::from_ref(runtime).cast_mut(), Ordering::Release);
         for install in
             [signals::hook, queues::hook, copies::hook, memory::hook, executables::hook, faults::hook, untraced::hook]
         {
@@ -100,6 +107,11 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
         }
         scratch::hook(&tables, thread.session);
         api_trace::hook(&tables, thread.session);
+        if thread.session.gate.plan.switches.contains(Switches::TRACES_PAGES) {
+            paging::start(runtime, thread);
+        }
+        super::openmp::unified::settle(thread.session);
+        super::mpi::hook(thread.session);
         // Registered after ROCr was loaded, this runs before ROCr's destructors.
         static AT_EXIT: Once = Once::new();
         // SAFETY: the handler stays loaded.
@@ -117,6 +129,7 @@ extern "C" fn on_unload() {
             runtime.signals.collect_all(runtime, thread, Look::Passing);
             clocks::calibrate_active(runtime, thread);
             runtime.signals.destroy_lent();
+            runtime.paging.drain(runtime, thread, true);
         }
         thread.session.flush_if_exiting();
     });
@@ -128,9 +141,16 @@ extern "C" fn at_exit() {
         let mut life = runtime.life.lock().unwrap();
         if *life == Life::Running {
             runtime.signals.collect_all(runtime, thread, Look::Passing);
+            runtime.paging.drain(runtime, thread, true);
             *life = Life::Exiting;
         }
     });
+}
+
+/// Whether every GPU has XNACK on, and whether each is an APU. Nothing without GPUs.
+pub fn sharing() -> Option<(bool, bool)> {
+    let gpus = runtime()?.devices.0.iter().filter(|device| device.is_gpu);
+    gpus.map(|gpu| (gpu.has_xnack, gpu.is_apu)).reduce(|all, gpu| (all.0 && gpu.0, all.1 && gpu.1))
 }
 
 /// Whether an address is in a GPU's memory, which the CPU may not be able to read.

@@ -138,7 +138,7 @@ impl Queue {
             if is_noted && author.range.load(Relaxed) != before {
                 (author.range.load(Relaxed), author.site.load(Relaxed), thread.tid)
             } else {
-                (thread.issuer(), thread.context.site, thread.tid)
+                (thread.issuer(), thread.issuing_site(), thread.tid)
             }
         };
         let (id, time) = (thread.new_id(), os::now());

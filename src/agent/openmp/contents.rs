@@ -28,7 +28,11 @@ pub fn expect(thread: &mut Thread, copied: Copied, to_device: bool) {
     if to_device {
         thread.sending = Some((copied, None));
     // A copy to the host outlasts its operation, and only an entry point tells when its construct is over.
-    } else if let Some(call) = thread.calls.last_mut().filter(|call| call.announced && call.seen != Seen::ByOmpt) {
+    } else if let Some(call) = thread
+        .calls
+        .last_mut()
+        .filter(|call| call.seen == Seen::AsRoutine || (call.announced && call.seen != Seen::ByOmpt))
+    {
         call.returning.push(copied);
     }
 }

@@ -1,10 +1,13 @@
 //! Stands in front of libomptarget's entry points, to which the compiler passes source lines and variable names.
 
-use super::items::{Arrays, Items};
+use super::{
+    items::{Arrays, Items},
+    routines, unified,
+};
 use crate::{
     agent::{
         construct::{self, Description, Seen},
-        enter, enter_anew,
+        enter, enter_anew, forward,
         next_library::NextFunction,
         sites::Place,
         thread::{Context, Thread},
@@ -20,12 +23,6 @@ use std::{
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
-
-/// Every argument and result of these entry points is an integer or a pointer, so each can be passed on as a word. A function
-/// that takes fewer ignores the rest, which is then a part of the caller's frame and must only be read.
-type Words = [u64; 16];
-#[rustfmt::skip]
-type AnyEntry = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
 
 /// What a launch returns when the region must run on the host.
 const OFFLOAD_FAILED: u64 = u64::MAX;
@@ -48,31 +45,20 @@ struct KernelArguments {
     flags: u64,
 }
 
-/// Exports `$name`, which runs `$body` with its arguments, its caller's address and a way to forward the call.
+/// Exports `$name`, which runs `$body` with its call and a way to forward that.
 macro_rules! entry_points {
     ($($name:ident => $body:expr;)*) => {$(
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        unsafe extern "C-unwind" fn $name() {
-            #[rustfmt::skip]
-            unsafe extern "C-unwind" fn run(
-                a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64,
-                i: u64, j: u64, k: u64, l: u64, m: u64, n: u64, o: u64, p: u64, caller: f64,
-            ) -> u64 {
-                static NEXT: NextFunction = NextFunction::new(
-                    match std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
-                        Ok(name) => name,
-                        Err(_) => unreachable!(),
-                    },
-                );
-                let (words, caller) = ([a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p], caller.to_bits());
-                let Some(next) = NEXT.get(caller) else { return missing(stringify!($name)) };
-                // SAFETY: each body is written for the arguments of its entry point.
-                unsafe { $body(Entry { words, caller, next }) }
-            }
-            // Rust cannot read a return address, so it travels in a register that the arguments leave free.
-            std::arch::naked_asm!("movq xmm0, [rsp]", "jmp {run}", run = sym run)
-        }
+        forward::stand_in!(#[unsafe(no_mangle)] $name, |call| {
+            static NEXT: NextFunction = NextFunction::new(
+                match std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                    Ok(name) => name,
+                    Err(_) => unreachable!(),
+                },
+            );
+            let Some(next) = NEXT.get(call.return_address()) else { return missing(stringify!($name)) };
+            // SAFETY: each body is written for the arguments of its entry point.
+            unsafe { $body(Entry { call, next: next.as_ptr() as u64 }) }
+        });
     )*};
 }
 
@@ -92,13 +78,26 @@ entry_points! {
     __tgt_target_nowait_mapper => Entry::older_kernel::<{ TARGET | NOWAIT }>;
     __tgt_target_teams_mapper => Entry::older_kernel::<{ TARGET | TEAMS }>;
     __tgt_target_teams_nowait_mapper => Entry::older_kernel::<{ TARGET | TEAMS | NOWAIT }>;
+    __tgt_register_requires => Entry::require;
     omp_get_mapped_ptr => Entry::mapped_pointer;
+    omp_target_alloc => Entry::routine::<ALLOC>;
+    omp_target_free => Entry::routine::<FREE>;
+    omp_target_memcpy => Entry::routine::<MEMCPY>;
+    omp_target_memcpy_async => Entry::routine::<MEMCPY_ASYNC>;
+    omp_target_memcpy_rect => Entry::routine::<MEMCPY_RECT>;
+    omp_target_memcpy_rect_async => Entry::routine::<MEMCPY_RECT_ASYNC>;
+    omp_target_memset => Entry::routine::<MEMSET>;
+    omp_target_memset_async => Entry::routine::<MEMSET_ASYNC>;
+    omp_target_associate_ptr => Entry::routine::<ASSOCIATE>;
+    omp_target_disassociate_ptr => Entry::routine::<DISASSOCIATE>;
 }
 
 #[cold]
 fn missing(name: &str) -> u64 {
     crate::agent::turn_off(format_args!("the program calls {name}, but has no libomptarget that defines it"));
-    if name.starts_with("__tgt_") { OFFLOAD_FAILED } else { 0 }
+    let gives_pointer = ["_ptr", "_alloc", "_memset", "_memset_async"].iter().any(|end| name.ends_with(end))
+        && !name.contains("associate");
+    if gives_pointer { 0 } else { OFFLOAD_FAILED }
 }
 
 fn journal_address_taken(thread: &mut Thread, address: u64) {
@@ -108,25 +107,42 @@ fn journal_address_taken(thread: &mut Thread, address: u64) {
 
 /// One call of an entry point. The methods are safe for the entry points that the list above gives them.
 struct Entry {
-    words: Words,
-    caller: u64,
-    next: NonNull<c_void>,
+    call: forward::Call,
+    next: u64,
 }
 
 impl Entry {
     #[inline]
     unsafe fn forward(&self) -> u64 {
-        let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = self.words;
-        // SAFETY: the function gets the words that its caller passed.
-        unsafe {
-            std::mem::transmute::<NonNull<c_void>, AnyEntry>(self.next)(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
-        }
+        // SAFETY: see `Entry`.
+        unsafe { self.call.forward(self.next) }
     }
 
+    /// `(description)`
     unsafe fn register(self) -> u64 {
-        enter(|thread| crate::agent::settings::define_runtime(thread.session, self.next.as_ptr() as u64));
+        enter(|thread| {
+            crate::agent::settings::define_runtime(thread.session, self.next);
+            thread.session.unwinder.libraries_changed(Some(self.call.words[0]));
+            // SAFETY: see `Entry`.
+            unsafe { thread.session.memory.register(self.call.words[0]) };
+        });
         // SAFETY: see `Entry`.
-        construct::startup(range::START_RUNTIME, || unsafe { self.forward() })
+        let result = construct::startup(range::START_RUNTIME, || unsafe { self.forward() });
+        enter(|thread| {
+            unified::settle(thread.session);
+            crate::agent::mpi::hook(thread.session);
+        });
+        result
+    }
+
+    /// `(flags)`, from compilers before LLVM 19.
+    unsafe fn require(self) -> u64 {
+        enter(|thread| {
+            thread.session.memory.require(self.call.words[0]);
+            unified::settle(thread.session);
+        });
+        // SAFETY: see `Entry`.
+        unsafe { self.forward() }
     }
 
     unsafe fn unregister(self) -> u64 {
@@ -134,24 +150,30 @@ impl Entry {
         let result = unsafe { self.forward() };
         enter(|thread| {
             thread.session.sites.library_unloaded();
+            thread.session.unwinder.libraries_changed(None);
             thread.session.flush_if_exiting();
         });
         result
+    }
+
+    unsafe fn routine<const ROUTINE: u32>(self) -> u64 {
+        // SAFETY: see `Entry`.
+        unsafe { routines::record(ROUTINE, &self.call, self.next) }
     }
 
     /// `(host address, device)`
     unsafe fn mapped_pointer(self) -> u64 {
         // SAFETY: see `Entry`.
         let mapped = unsafe { self.forward() };
-        if ![0, self.words[0]].contains(&mapped) {
-            enter(|thread| journal_address_taken(thread, self.words[0]));
+        if ![0, self.call.words[0]].contains(&mapped) {
+            enter(|thread| journal_address_taken(thread, self.call.words[0]));
         }
         mapped
     }
 
     /// `(handle)`, which the runtime clears once the construct is over.
     unsafe fn poll(self) -> u64 {
-        let handle = self.words[0];
+        let handle = self.call.words[0];
         // SAFETY: the handle is a word of the running task.
         construct::charge_poll(handle, || unsafe {
             self.forward();
@@ -163,10 +185,10 @@ impl Entry {
     /// `(ident, device, teams, threads, region, arguments, ...)`
     unsafe fn kernel<const FLAGS: u32>(self) -> u64 {
         // A region without `teams` asks for -1, and `target parallel` for 1.
-        let teams = if matches!(self.words[2] as i32, -1 | 1) { 0 } else { TEAMS };
+        let teams = if matches!(self.call.words[2] as i32, -1 | 1) { 0 } else { TEAMS };
         let mut description =
-            Description { construct: TARGET | FLAGS | teams, region: self.words[4], ..Description::default() };
-        let arguments = self.words[5] as *const KernelArguments;
+            Description { construct: TARGET | FLAGS | teams, region: self.call.words[4], ..Description::default() };
+        let arguments = self.call.words[5] as *const KernelArguments;
         // SAFETY: versions 1 to 5 of the block start alike. It is read now, since the runtime rewrites the count.
         unsafe {
             if !arguments.is_null() && matches!((*arguments).version, 1..=5) {
@@ -186,7 +208,7 @@ impl Entry {
         unsafe {
             self.record(Description {
                 construct: CONSTRUCT,
-                region: self.words[2],
+                region: self.call.words[2],
                 items: self.items_at(3),
                 trip_count: 0,
             })
@@ -201,13 +223,16 @@ impl Entry {
 
     unsafe fn items_at(&self, count: usize) -> Items {
         // SAFETY: the six arrays follow their count.
-        unsafe { Items::new(self.words[count + 1..].as_ptr().cast::<Arrays>().read(), self.words[count] as i32) }
+        unsafe {
+            Items::new(self.call.words[count + 1..].as_ptr().cast::<Arrays>().read(), self.call.words[count] as i32)
+        }
     }
 
     #[inline]
     unsafe fn record(&self, description: Description) -> u64 {
         // SAFETY: the first argument is null or an `ident_t`.
-        let location = unsafe { (self.words[0] as *const Ident).as_ref() }.map_or(std::ptr::null(), |id| id.location);
+        let location =
+            unsafe { (self.call.words[0] as *const Ident).as_ref() }.map_or(std::ptr::null(), |id| id.location);
         let device = self.device();
         let began = enter_anew(|thread| self.begin(thread, &description, location, device));
         // SAFETY: see `Entry`.
@@ -237,13 +262,21 @@ impl Entry {
     #[inline]
     fn begin(&self, thread: &mut Thread, description: &Description, location: *const c_char, device: i32) -> bool {
         let Description { construct, region, items, .. } = *description;
-        let seen = Seen::AtEntry(if region != 0 { region } else { self.words[3] });
+        let seen = Seen::AtEntry(if region != 0 { region } else { self.call.words[3] });
         if thread.calls.last().is_some_and(|call| call.seen == seen) {
             return false;
         }
         let (sites, journal) = (&thread.session.sites, &thread.session.journal);
-        let site = sites.id(journal, &Place { return_address: self.caller, location, region, construct }, |site| {
-            items.names().for_each(|name| journal.define(&record::SiteItem { site, name: sites.name(journal, name) }));
+        let place = Place {
+            location,
+            region,
+            callers: thread.callers(self.call.from),
+            ..Place::bare(self.call.return_address(), construct)
+        };
+        let site = sites.id(thread.session, &place, |site| {
+            for (address, bytes, name) in items.extents().filter(|(.., name)| !name.is_null()) {
+                journal.define(&record::SiteItem { site, name: sites.name(journal, name), address, bytes });
+            }
         });
         match construct {
             ENTER_DATA => sites.entered_data(items.identity(location), site),
@@ -251,6 +284,7 @@ impl Entry {
             _ => {}
         }
         construct::begin(thread, seen, site, device, description);
+        unified::look_at(thread, &items, construct & KIND_MASK == TARGET);
         true
     }
 
@@ -260,8 +294,8 @@ impl Entry {
         static DEFAULT: NextFunction = NextFunction::new(c"omp_get_default_device");
         static IS_NEEDED: LazyLock<bool> =
             LazyLock::new(|| Plan::from_environment().is_some_and(|plan| !plan.devices.is_empty()));
-        let given = self.words[1] as i32;
-        let ask = (given == -1 && *IS_NEEDED).then(|| DEFAULT.get(self.caller)).flatten();
+        let given = self.call.words[1] as i32;
+        let ask = (given == -1 && *IS_NEEDED).then(|| DEFAULT.get(self.call.return_address())).flatten();
         // SAFETY: this is its signature.
         ask.map_or(given, |ask| unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> i32>(ask)() })
     }
@@ -271,9 +305,13 @@ impl Entry {
     fn device_count(&self) -> Option<u32> {
         static COUNT: NextFunction = NextFunction::new(c"omp_get_num_devices");
         // SAFETY: this is its signature.
-        unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> i32>(COUNT.get(self.caller)?)() }
-            .try_into()
-            .ok()
+        unsafe {
+            std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> i32>(
+                COUNT.get(self.call.return_address())?,
+            )()
+        }
+        .try_into()
+        .ok()
     }
 
     /// The address of the running task's handle, if the runtime has left work behind it for later polls.
@@ -284,7 +322,9 @@ impl Entry {
         if RUNTIME_HAS_NONE.load(Relaxed) {
             return None;
         }
-        let Some((thread_number, handle)) = THREAD_NUMBER.get(self.caller).zip(HANDLE.get(self.caller)) else {
+        let Some((thread_number, handle)) =
+            THREAD_NUMBER.get(self.call.return_address()).zip(HANDLE.get(self.call.return_address()))
+        else {
             RUNTIME_HAS_NONE.store(true, Relaxed);
             return None;
         };

@@ -61,8 +61,9 @@ impl Items {
         items.filter(|item| item.map_type & LITERAL == 0)
     }
 
-    pub fn names(&self) -> impl Iterator<Item = *const c_char> {
-        self.iter().map(|item| item.name).filter(|name| !name.is_null())
+    /// Each item's address, size and name, which may be null.
+    pub fn extents(&self) -> impl Iterator<Item = (u64, u64, *const c_char)> {
+        self.iter().map(|item| (item.address, item.size, item.name))
     }
 
     /// The host addresses of what is in `use_device_ptr` or `use_device_addr`. A Fortran array is several items.

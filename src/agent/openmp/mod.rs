@@ -4,7 +4,9 @@ pub mod contents;
 mod entry_points;
 mod host;
 mod items;
+pub mod routines;
 mod target;
 mod tool;
+pub mod unified;
 
 pub use {items::Items, tool::absence};

@@ -99,8 +99,7 @@ fn begin_unseen(thread: &mut Thread, kind: u32, device: c_int, caller: u64) {
         ompt_target_update_nowait => UPDATE | NOWAIT,
         _ => TARGET,
     };
-    let place = Place { return_address: caller, location: std::ptr::null(), region: 0, construct };
-    let site = thread.session.sites.id(&thread.session.journal, &place, |_| {});
+    let site = thread.session.sites.id(thread.session, &Place::bare(caller, construct), |_| {});
     construct::begin(thread, Seen::ByOmpt, site, device, &Description { construct, ..Description::default() });
 }
 
@@ -119,6 +118,9 @@ extern "C" fn on_data_op(
 ) {
     enter(|thread| {
         if is_begin(endpoint) {
+            if thread.calls.last().is_some_and(|call| call.seen == Seen::AsRoutine) {
+                construct::own_work_begins(thread);
+            }
             let host_side = match operation {
                 ompt_target_data_alloc | ompt_target_data_alloc_async => Some((source, false)),
                 ompt_target_data_transfer_to_device | ompt_target_data_transfer_to_device_async => Some((source, true)),
@@ -137,8 +139,11 @@ extern "C" fn on_data_op(
             let is_chosen = [source_device, destination_device]
                 .iter()
                 .any(|device| thread.session.gate.plan.records_device(*device as u32));
+            let asked = (thread.context.site == 0)
+                .then(|| thread.session.constructs.pending.claim(destination, bytes))
+                .flatten();
             let (id, Context { range: parent, site, .. }) =
-                (if is_chosen { thread.id_if_recording() } else { 0 }, thread.context);
+                (if is_chosen { thread.id_if_recording() } else { 0 }, asked.unwrap_or(thread.context));
             thread.write_if(
                 id != 0,
                 &record::DataOp {

@@ -4,6 +4,7 @@ pub mod align;
 mod counts;
 mod drift;
 mod estimate;
+mod levels;
 mod series;
 mod setup;
 mod times;
@@ -121,7 +122,20 @@ impl Comparison {
     }
 }
 
+/// Each construct is judged as a whole and, where it serves several on both sides, at each caller too.
 pub fn compare(base: &Measurement, new: &Measurement, settings: Settings) -> Comparison {
+    let folded = [levels::without_routines(base, new), levels::without_routines(new, base)];
+    let mut whole = compare_rows(folded[0].as_ref().unwrap_or(base), folded[1].as_ref().unwrap_or(new), settings);
+    if let Some((base, new)) = levels::by_caller(base).zip(levels::by_caller(new)) {
+        let is_callers = |entry: &Entry| entry.place.site().is_some_and(|site| site.through.is_some());
+        whole.entries.extend(compare_rows(&base, &new, settings).entries.into_iter().filter(is_callers));
+    }
+    let moved = |entry: &Entry| (entry.cost_ns[1] - entry.cost_ns[0]).abs();
+    whole.entries.sort_by(|a, b| moved(b).total_cmp(&moved(a)));
+    whole
+}
+
+fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Comparison {
     let partners = align::partners(&new.rows, &base.rows);
     let mut unpaired: Vec<_> = base.rows.iter().map(Some).collect();
     let mut pairs: Vec<_> = new
@@ -173,9 +187,7 @@ pub fn compare(base: &Measurement, new: &Measurement, settings: Settings) -> Com
             || pair.rows[0].is_some_and(|row| row.runs.last() != Some(&Figures::default()))
     };
     let all = pairs.iter().zip(times.clocks).zip(times.costs.into_iter().zip(counts));
-    let mut entries: Vec<_> = all.filter(|((pair, _), _)| is_news(pair)).filter_map(entry).collect();
-    let moved = |entry: &Entry| (entry.cost_ns[1] - entry.cost_ns[0]).abs();
-    entries.sort_by(|a, b| moved(b).total_cmp(&moved(a)));
+    let entries = all.filter(|((pair, _), _)| is_news(pair)).filter_map(entry).collect();
     let has_kernels =
         |side: &Measurement| side.rows.iter().any(|row| row.runs.last().is_some_and(|run| run[Count::Launches] > 0));
     Comparison {

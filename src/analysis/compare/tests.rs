@@ -24,7 +24,12 @@ fn launches(mut histogram: Vec<(u64, u64)>) -> Figures {
 
 fn measurement(rows: Vec<Row>) -> Measurement {
     let wall = |run: usize| 1_000_000 + rows.iter().map(|row| row.runs[run][Clock::Kernel].ns).sum::<u64>();
-    Measurement { about: About::default(), wall_ns: (0..rows[0].runs.len()).map(wall).collect(), rows }
+    Measurement {
+        about: About::default(),
+        wall_ns: (0..rows[0].runs.len()).map(wall).collect(),
+        rows,
+        caller_rows: Vec::new(),
+    }
 }
 
 /// The nth construct costs 1/n of the first. Each run drifts as a whole by 2%, and each construct in it by 1% more, as a

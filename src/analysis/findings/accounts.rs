@@ -109,6 +109,8 @@ pub struct Account {
     pub is_reset: bool,
     /// It came back with other bytes than it was sent.
     pub was_written: bool,
+    /// How often it was sent again after a call of MPI.
+    pub after_mpi: u64,
     faults: BTreeMap<Fault, Sum>,
 }
 
@@ -117,6 +119,15 @@ impl Account {
         let mut total = Sum::default();
         faults.iter().filter_map(|fault| self.faults.get(fault)).for_each(|sum| total += *sum);
         total
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.sent += other.sent;
+        self.returned += other.returned;
+        (self.allocations, self.ranges) = (self.allocations + other.allocations, self.ranges + other.ranges);
+        (self.largest, self.after_mpi) = (self.largest.max(other.largest), self.after_mpi + other.after_mpi);
+        (self.is_reset, self.was_written) = (self.is_reset | other.is_reset, self.was_written | other.was_written);
+        other.faults.into_iter().for_each(|(fault, sum)| *self.faults.entry(fault).or_default() += sum);
     }
 
     pub fn copies(&self) -> u64 {
@@ -142,6 +153,19 @@ impl Accounts {
     pub fn settle(&mut self, charge: Charge) {
         if let Some(fault) = charge.fault {
             *self.of(&charge).faults.entry(fault).or_default() += charge.sum;
+        }
+    }
+
+    /// What several callers do to one variable is the doing of the construct that they share.
+    pub fn join_callers(&mut self, constructs: &[SiteId]) {
+        let joined = |subject: &Subject| Subject { site: constructs[subject.site.0], ..*subject };
+        let mut callers = BTreeMap::<Subject, u64>::new();
+        self.0.keys().for_each(|subject| *callers.entry(joined(subject)).or_default() += 1);
+        for (subject, account) in std::mem::take(&mut self.0) {
+            self.0
+                .entry(if callers[&joined(&subject)] > 1 { joined(&subject) } else { subject })
+                .or_default()
+                .merge(account);
         }
     }
 

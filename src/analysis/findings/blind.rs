@@ -9,7 +9,13 @@ pub fn blind_spot(kind: Kind, process: &Process) -> Option<&'static str> {
     let is_about_absence = matches!(kind, SharedGpu | NoKernel | UnusedTransfer | UnusedAllocation | GpuIdle);
     let needs_operations = matches!(
         kind,
-        NoKernel | DuplicateTransfer | RoundTrip | RepeatedAllocation | UnusedTransfer | UnusedAllocation
+        NoKernel
+            | DescriptorTransfer
+            | DuplicateTransfer
+            | RoundTrip
+            | RepeatedAllocation
+            | UnusedTransfer
+            | UnusedAllocation
     );
     let needs_copies = matches!(kind, RepeatedTransfer | SmallTransfers);
     let needs_kernels =
@@ -17,7 +23,7 @@ pub fn blind_spot(kind: Kind, process: &Process) -> Option<&'static str> {
     let lacks = |layer: Option<bool>| layer == Some(false);
     [
         (matches!(kind, DuplicateTransfer | RoundTrip) && !setup.checks_data, "it was not recorded with --check-data"),
-        (kind == HostFallback && lacks(setup.is_preloaded), "it was recorded with --no-preload"),
+        (matches!(kind, HostFallback | FirstTouch) && lacks(setup.is_preloaded), "it was recorded with --no-preload"),
         // Without the preload, what the program does with device addresses is not seen.
         (
             matches!(kind, UnusedTransfer | UnusedAllocation) && setup.is_preloaded != Some(true),

@@ -30,6 +30,8 @@ struct Buffer {
     /// The program has its address, so MPI or a library may read it.
     is_exposed: bool,
     was_read: bool,
+    /// If the program allocated it itself, the count of foreign uses until then.
+    own_since: Option<u64>,
     /// By address: the copies to it since the GPU had this count of kernels.
     waiting: (u64, BTreeMap<u64, Charge>),
 }
@@ -48,6 +50,7 @@ pub struct Buffers {
     buffers: BTreeMap<u64, Buffer>,
     /// Their device addresses, by GPU and host address.
     mapped: BTreeMap<(u32, u64), u64>,
+    pub foreign_uses: u64,
 }
 
 impl Gpu {
@@ -58,6 +61,9 @@ impl Gpu {
 }
 
 impl Buffer {
+    fn note_foreign_uses(&mut self, count: u64) {
+        self.is_exposed |= self.own_since.is_some_and(|before| before != count || self.was_read);
+    }
     fn settle_waiting(&mut self, fault: Option<Fault>, accounts: &mut Accounts) {
         for copy in std::mem::take(&mut self.waiting.1).into_values() {
             accounts.settle(Charge { fault: fault.or(copy.fault), ..copy });
@@ -84,11 +90,13 @@ impl Buffers {
 
     fn holder(&mut self, address: u64) -> Option<&mut Buffer> {
         let (start, buffer) = self.buffers.range_mut(..=address).next_back()?;
+        buffer.note_foreign_uses(self.foreign_uses);
         (address - start < buffer.bytes).then_some(buffer)
     }
 
     fn remove(&mut self, address: u64) -> Option<Buffer> {
-        let buffer = self.buffers.remove(&address)?;
+        let mut buffer = self.buffers.remove(&address)?;
+        buffer.note_foreign_uses(self.foreign_uses);
         self.mapped.remove(&(buffer.gpu, buffer.host_address));
         Some(buffer)
     }
@@ -117,10 +125,21 @@ impl Buffers {
         }
         let (gpu, unused_since, (is_exposed, was_read, waiting)) =
             (step.gpu, self.gpu(step.gpu).quiet_at(step.time.0), Default::default());
-        let allocated = step.time.1;
+        let (allocated, own_since) = (step.time.1, (host_address == 0).then_some(self.foreign_uses));
         self.buffers.insert(
             address,
-            Buffer { gpu, host_address, bytes, allocation, allocated, unused_since, is_exposed, was_read, waiting },
+            Buffer {
+                gpu,
+                host_address,
+                bytes,
+                allocation,
+                allocated,
+                unused_since,
+                is_exposed,
+                was_read,
+                own_since,
+                waiting,
+            },
         );
         self.mapped.insert((gpu, host_address), address);
     }
@@ -140,7 +159,7 @@ impl Buffers {
         let Some(copy) = copy else { return };
         let (start, quiet) = (step.operation.destination, self.gpu(step.gpu).quiet_at(step.time.0));
         let end = start.saturating_add(copy.sum.bytes);
-        // A global variable has no buffer, and neither has memory that the program allocated itself.
+        // A global variable has no buffer, and neither has memory from HIP.
         let Some((buffer, kernels)) = self.holder(start).filter(|buffer| !buffer.is_exposed).zip(quiet) else {
             return accounts.settle(copy);
         };
@@ -163,6 +182,11 @@ impl Buffers {
         if was_read { Source::Other } else { Source::NewBuffer }
     }
 
+    /// Returns whether the address is in a buffer.
+    pub fn expose_own(&mut self, address: u64) -> bool {
+        self.holder(address).map(|buffer| buffer.is_exposed = true).is_some()
+    }
+
     pub fn expose(&mut self, host_address: u64) {
         for &gpu in self.gpus.keys() {
             let mapped = self.mapped.range((gpu, 0)..=(gpu, host_address)).next_back();
@@ -174,7 +198,8 @@ impl Buffers {
 
     /// A process that was cut short may have been about to use what is left.
     pub fn finish(&mut self, is_complete: bool, accounts: &mut Accounts) {
-        for buffer in std::mem::take(&mut self.buffers).into_values() {
+        for mut buffer in std::mem::take(&mut self.buffers).into_values() {
+            buffer.note_foreign_uses(self.foreign_uses);
             let kernels = self.gpu(buffer.gpu).kernels;
             buffer.retire(is_complete.then_some(kernels), accounts);
         }

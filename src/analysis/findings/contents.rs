@@ -19,6 +19,8 @@ struct Range {
     returned: Option<u64>,
     /// The latest copy back, until it is known whether it is sent again.
     held: Option<Charge>,
+    /// The count of MPI's calls as it was sent last.
+    mpi_calls: u64,
 }
 
 #[derive(Default)]
@@ -26,6 +28,7 @@ pub struct Contents {
     ranges: Recent<Key, Range>,
     /// Whether a GPU was sent these contents from this range.
     received: Recent<(Key, u64), bool>,
+    pub mpi_calls: u64,
 }
 
 fn repeated(bytes: u64) -> Option<Fault> {
@@ -54,9 +57,11 @@ impl Contents {
             None if range.was_sent => (repeated(copy.bytes), true),
             _ => (charge.fault, false),
         };
+        let is_after_mpi = std::mem::replace(&mut range.mpi_calls, self.mpi_calls) != self.mpi_calls && range.was_sent;
         (charge.fault, range.was_sent, range.sent) = (fault, true, copy.contents);
         let account = accounts.of(&charge);
         account.sent += charge.sum;
+        account.after_mpi += u64::from(is_after_mpi);
         account.is_reset |= fault == Some(Fault::Duplicate) && was_changed;
         if let Some(held) = held {
             accounts.settle(if takes_return { held.beside(&charge) } else { held });

@@ -3,7 +3,7 @@
 use crate::{
     analysis::{
         Durations,
-        path::{Cost, KernelStep, SHORTEST_IDLE_NS},
+        path::{Cost, Fresh, KernelStep, SHORTEST_IDLE_NS},
         resources::{Resources, SIMDS, WAVE},
     },
     symbols::device_code::Mode,
@@ -82,6 +82,17 @@ pub struct KernelAccount {
     /// What launching took, where that is known, and what it cost in all.
     pub overheads: Durations,
     pub launching: Cost,
+    pub fresh: OnFreshPages,
+    /// The others, where nothing is copied.
+    pub warm: Durations,
+}
+
+#[derive(Default)]
+pub struct OnFreshPages {
+    pub count: u64,
+    pub ns: u64,
+    pub bytes: u64,
+    pub first: Option<Box<Fresh>>,
 }
 
 #[derive(Default)]
@@ -89,6 +100,7 @@ pub struct Kernels {
     pub accounts: FxHashMap<(Origin, KernelId), KernelAccount>,
     /// By GPU.
     pub launches: FxHashMap<u32, u64>,
+    pub fault_ns: FxHashMap<Origin, u64>,
 }
 
 impl Kernels {
@@ -111,6 +123,14 @@ impl Kernels {
         // Where no construct tells what a launch cost, the gap before it does.
         let gap = || step.gap_ns.filter(|ns| *ns < SHORTEST_IDLE_NS).map(|ns| (ns, Cost { ns, waited_ns: 0 }));
         account.durations.add(end - start);
+        if let Some(fresh) = &step.fresh {
+            let sum = &mut account.fresh;
+            (sum.count, sum.ns, sum.bytes) =
+                (sum.count + 1, sum.ns.saturating_add(end - start), sum.bytes.saturating_add(fresh.bytes));
+            sum.first.get_or_insert_with(|| fresh.clone());
+        } else if catalogue.process.setup.shares_memory() {
+            account.warm.add(end - start);
+        }
         if let Some((ns, cost)) = step.overhead.or_else(gap) {
             account.overheads.add(ns);
             account.launching += cost;

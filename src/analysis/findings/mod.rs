@@ -2,16 +2,18 @@
 //! judges and words one kind of finding. docs/findings.md has the thresholds.
 
 mod accounts;
+mod blame;
 mod blind;
 mod buffers;
 mod contents;
+mod descriptors;
 mod kernels;
 mod recent;
 mod rules;
 
 pub use {blind::blind_spot, rules::apply_to_job};
 
-use super::path::{Cost, Step};
+use super::path::{Cost, DataStep, Idle, KernelStep, Occupation, Step, Work};
 use crate::{trace::*, units};
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -27,6 +29,8 @@ named_enum! {
         UnusedTransfer = "unused-transfer",
         UnusedAllocation = "unused-allocation",
         SmallTransfers = "small-transfers",
+        DescriptorTransfer = "descriptor-transfer",
+        FirstTouch = "first-touch",
         LaunchBound = "launch-bound",
         LowParallelism = "low-parallelism",
         GenericMode = "generic-mode",
@@ -108,6 +112,9 @@ impl Finding {
 
     fn conclude(mut self, run_ns: u64) -> Self {
         let of_run = |ns: u64| format!("{} of {}", units::time(ns), units::time(run_ns));
+        if let Some(construct) = self.place.site().and_then(|site| site.through.as_ref()) {
+            self.message += &format!(" This goes through {construct}.");
+        }
         self.message += &match (self.saving_ns, self.affected_ns) {
             (Some(ns), _) => format!(" Saves {} {}.", if self.is_at_most { "up to" } else { "about" }, of_run(ns)),
             (None, Some(ns)) => format!(" This takes {}.", of_run(ns)),
@@ -151,7 +158,9 @@ impl Findings {
 /// Follows one process.
 #[derive(Default)]
 pub struct Advisor {
+    blame: blame::Blame,
     data: accounts::Accounts,
+    descriptors: descriptors::Descriptors,
     buffers: buffers::Buffers,
     contents: contents::Contents,
     kernels: kernels::Kernels,
@@ -168,36 +177,87 @@ const LEAST_SHARE: u64 = 20;
 const WIDESPREAD_SHARES: (u64, u64) = (100, 2);
 
 impl Advisor {
-    pub fn step(&mut self, catalogue: &Catalogue, step: Step) {
-        match step {
-            Step::Call(call) if call.phase == Phase::OnHost => *self.on_host.entry(call.site).or_default() += 1,
-            Step::Call(call) if call.lacks_kernel && call.was_ended => {
-                *self.without_kernel.entry(call.site).or_default() += 1
+    fn operate(&mut self, catalogue: &Catalogue, mut step: DataStep) {
+        let operation = &step.operation;
+        // Some runtimes tell of operations that zero-copy spares them.
+        if operation.source == operation.destination && catalogue.process.setup.shares_memory() {
+            return;
+        }
+        if let Origin::Site(site) = step.origin {
+            self.descriptors.add(self.blame.alone(site), &step);
+            step.origin = Origin::Site(self.blame.caller(site));
+        }
+        match step.operation.operation {
+            DataOperation::Alloc => self.buffers.allocate(&step, &mut self.data),
+            DataOperation::Delete => self.buffers.delete(&step, &mut self.data),
+            DataOperation::ToDevice => {
+                let copy = self.contents.send(&step, &mut self.data);
+                self.buffers.receive(&step, copy, &mut self.data);
             }
-            Step::Data(data) => match data.operation.operation {
-                DataOperation::Alloc => self.buffers.allocate(&data, &mut self.data),
-                DataOperation::Delete => self.buffers.delete(&data, &mut self.data),
-                DataOperation::ToDevice => {
-                    let copy = self.contents.send(&data, &mut self.data);
-                    self.buffers.receive(&data, copy, &mut self.data);
-                }
-                DataOperation::FromDevice => self.contents.bring_back(&data, self.buffers.read(&data), &mut self.data),
-                _ => {}
-            },
+            // LLVM tells of a copy between GPUs as one from a device.
+            DataOperation::FromDevice if self.buffers.expose_own(step.operation.destination) => {
+                _ = self.buffers.read(&step)
+            }
+            DataOperation::FromDevice => self.contents.bring_back(&step, self.buffers.read(&step), &mut self.data),
+            _ => {}
+        }
+    }
+
+    fn rest(&mut self, mut idle: Idle) {
+        for work in [&mut idle.before, &mut idle.after] {
+            if let Work::Site(site) = work {
+                *site = self.blame.caller(*site);
+            }
+        }
+        for (occupation, _) in &mut idle.host {
+            if let Occupation::Mpi(_, Origin::Site(site)) = occupation {
+                *site = self.blame.caller(*site);
+            }
+        }
+        self.idle.add(idle);
+    }
+
+    fn prepare(&mut self, catalogue: &Catalogue) {
+        if !self.blame.is_for(catalogue) {
+            self.blame = blame::Blame::new(&catalogue.sites);
+        }
+    }
+
+    pub fn step(&mut self, catalogue: &Catalogue, step: Step) {
+        self.prepare(catalogue);
+        match step {
+            Step::Call(call) if call.phase == Phase::OnHost => {
+                *self.on_host.entry(self.blame.alone(call.site)).or_default() += 1
+            }
+            Step::Call(call) if call.lacks_kernel && call.was_ended => {
+                *self.without_kernel.entry(self.blame.alone(call.site)).or_default() += 1
+            }
+            Step::Data(step) => self.operate(catalogue, step),
             Step::Kernel(kernel) => {
                 self.buffers.launch(&kernel);
-                self.kernels.launch(catalogue, &kernel);
+                self.kernels.launch(catalogue, &KernelStep { origin: self.blame.kernel(kernel.origin), ..kernel });
             }
             Step::AddressTaken(address) => self.buffers.expose(address),
-            Step::Idle(idle) => self.idle.add(idle),
+            Step::Idle(idle) => self.rest(idle),
+            Step::Foreign { is_mpi } => {
+                self.buffers.foreign_uses += 1;
+                self.contents.mpi_calls += u64::from(is_mpi);
+            }
+            Step::Fault(origin, ns) => {
+                let sum = self.kernels.fault_ns.entry(self.blame.kernel(origin)).or_default();
+                *sum = sum.saturating_add(ns);
+            }
             Step::Call(_) | Step::Other => {}
         }
     }
 
     /// `run_ns` is the process's own time, of which `startup_ns` was start-up.
     pub fn finish(mut self, catalogue: &Catalogue, run_ns: u64, startup_ns: u64) -> Vec<Finding> {
+        self.prepare(catalogue);
+        let catalogue = &Catalogue { sites: self.blame.sites.clone(), ..catalogue.clone() };
         self.buffers.finish(catalogue.process.complete, &mut self.data);
         self.contents.finish(&mut self.data);
+        self.data.join_callers(&self.blame.constructs);
         self.data.drop_results(catalogue);
         let working_ns = run_ns.saturating_sub(startup_ns);
         let mut findings = rules::apply(&rules::Evidence { catalogue, working_ns, advisor: &self });

@@ -1,5 +1,5 @@
 use crate::{
-    analysis::{Summarizer, Summary, script::Script},
+    analysis::{Summarizer, Summary, grouping::GroupBy, script::Script},
     formats::summary,
     render::{json, text},
     trace::*,
@@ -81,6 +81,15 @@ fn stored_summaries_merge_as_fresh_ones_do() {
     let ranks = || (0..3).map(|index| rank(index, 0, &[100 + 300 * u64::from(index), 7], |_| {}));
     let (fresh, stored) =
         (job(ranks()), job(ranks().map(|rank| summary::from_cache(&summary::encode(&rank)).unwrap())));
-    assert_eq!((json::render(&stored), text::render(&stored, 0)), (json::render(&fresh), text::render(&fresh, 0)));
+    assert_eq!(
+        (
+            json::render(&stored, GroupBy::Range),
+            text::render(&stored, text::Layout { top: 0, group_by: GroupBy::Caller })
+        ),
+        (
+            json::render(&fresh, GroupBy::Range),
+            text::render(&fresh, text::Layout { top: 0, group_by: GroupBy::Caller })
+        )
+    );
     assert_eq!(kinds(&stored), ["shared-gpu", "rank-imbalance"]);
 }

@@ -20,6 +20,7 @@ pub enum Occupation<Name = String> {
     Marker(Name),
     Parallel,
     Call(Name),
+    Mpi(Name, Origin),
     OtherGpu(u32),
 }
 
@@ -50,6 +51,7 @@ impl Occupation {
             Self::Marker(name) => Occupation::Marker(name),
             Self::Parallel => Occupation::Parallel,
             Self::Call(name) => Occupation::Call(name),
+            Self::Mpi(name, origin) => Occupation::Mpi(name, *origin),
             Self::OtherGpu(gpu) => Occupation::OtherGpu(*gpu),
         }
     }
@@ -61,7 +63,7 @@ impl Stretches {
         self.0.clear();
     }
 
-    pub fn host_range(&mut self, label: &Label, start: u64, end: u64) {
+    pub fn host_range(&mut self, label: &Label, origin: Origin, start: u64, end: u64) {
         if self.0.is_empty() {
             return;
         }
@@ -76,6 +78,9 @@ impl Stretches {
             (Domain::Marker, Some(name)) => {
                 self.occupy(None, Occupation::Marker(name), start..end, || Occupation::Marker(name.clone()))
             }
+            (Domain::Mpi, _) => self.occupy(None, Occupation::Mpi(&label.name, origin), start..end, || {
+                Occupation::Mpi(label.name.to_string(), origin)
+            }),
             (Domain::Ompt, _) if is_primary() => {
                 self.occupy(None, Occupation::Parallel, start..end, || Occupation::Parallel)
             }

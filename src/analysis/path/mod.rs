@@ -53,6 +53,9 @@ pub struct Path {
     queue: Queue,
     stretches: idle::Stretches,
     has_helpers: bool,
+    faults_end: u64,
+    /// By thread, for its next kernel.
+    fresh: FxHashMap<u32, Box<Fresh>>,
 }
 
 /// OpenMP's number for a GPU, or the nearest that another tool's file has.
@@ -69,14 +72,27 @@ impl Path {
                 Some(owner) => self.span(owner.visit, Doing::StartingUp, self.queue.next_index(), event, *end),
                 None => self.stretches.forget(),
             },
+            // The first construct's comes before the device has started.
+            Detail::Instant(label) if label.name == FIRST_TOUCH => {
+                let first = || {
+                    Box::new(Fresh {
+                        bytes: 0,
+                        variable: label.text("variable"),
+                        allocated_at: label.text("allocated_at"),
+                    })
+                };
+                let fresh = self.fresh.entry(event.thread).or_insert_with(first);
+                fresh.bytes = fresh.bytes.saturating_add(label.number("bytes").unwrap_or(0));
+            }
             _ if event.origin == Origin::Startup => {}
             Detail::Range(range) => self.range(catalogue, event, range, owner),
             Detail::Launch(launch) => self.launch(catalogue, event, launch, owner),
             Detail::Transfer(transfer) => self.transfer(catalogue, event, transfer, owner),
             Detail::Instant(label) if label.name == ADDRESS_TAKEN => {
-                if let Some((_, Argument::Number(address))) = label.arguments.first() {
-                    self.queue.push(None, Step::AddressTaken(*address as u64));
-                }
+                label
+                    .number("host_address")
+                    .into_iter()
+                    .for_each(|address| _ = self.queue.push(None, Step::AddressTaken(address)));
             }
             Detail::Instant(_) | Detail::Memory(_) => {}
         }
@@ -138,7 +154,19 @@ impl Path {
                 Some(owner) => self.span(owner.visit, Doing::Checking, self.queue.next_index(), event, range.end),
                 None => self.stretches.forget(),
             },
-            (RangeKind::Labelled(label), _) => self.stretches.host_range(label, event.time, range.end),
+            (RangeKind::Labelled(label), origin) if label.category == PAGING_CATEGORY => {
+                if label.name == PAGE_FAULT {
+                    self.queue
+                        .push(None, Step::Fault(origin, range.end.saturating_sub(event.time.max(self.faults_end))));
+                    self.faults_end = self.faults_end.max(range.end);
+                }
+            }
+            (RangeKind::Labelled(label), origin) => {
+                if event.domain() == Domain::Mpi {
+                    self.queue.push(None, Step::Foreign { is_mpi: true });
+                }
+                self.stretches.host_range(label, origin, event.time, range.end);
+            }
             (RangeKind::Construct(_) | RangeKind::Startup(_), _) => {}
         }
     }
@@ -146,7 +174,8 @@ impl Path {
     fn launch(&mut self, catalogue: &Catalogue, event: &Event, launch: &Launch, owner: Option<Owner>) {
         let gpu = gpu_number(&catalogue[launch.agent]);
         let visit = self.visit_of(owner, event, gpu, Work::Kernel(launch.kernel));
-        let step = KernelStep::new(event.origin, gpu, launch, self.visit(visit).trip_count);
+        let mut step = KernelStep::new(event.origin, gpu, launch, self.visit(visit).trip_count);
+        step.fresh = self.fresh.remove(&event.thread);
         let step = self.queue.push(Some(visit), Step::Kernel(step));
         self.visit(visit).steps.push(step);
         self.on_gpu(visit, Doing::Kernel { gpu }, step, event);
@@ -180,7 +209,9 @@ impl Path {
         };
         let step =
             owner.and_then(|owner| owner.operation).or_else(|| Some(self.add_data(visit, event, unannounced()?)));
-        let step = step.unwrap_or_else(|| self.queue.push(Some(visit), Step::Other));
+        let step = step.unwrap_or_else(|| {
+            self.queue.push(Some(visit), if owner.is_some() { Step::Other } else { Step::Foreign { is_mpi: false } })
+        });
         self.on_gpu(visit, Doing::Copying, step, event);
     }
 

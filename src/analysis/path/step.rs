@@ -14,6 +14,21 @@ pub enum Step {
     Idle(Idle),
     /// A copy that serves no variable.
     Other,
+    /// A call of MPI, or a copy that is not OpenMP's. Either may use any buffer whose address the program has.
+    Foreign {
+        is_mpi: bool,
+    },
+    /// The time that a page fault added to those of this origin's kernels.
+    Fault(Origin, u64),
+}
+
+/// Pages that a kernel is the first to be given.
+#[derive(Clone)]
+pub struct Fresh {
+    pub bytes: u64,
+    /// Of the first block.
+    pub variable: Option<String>,
+    pub allocated_at: Option<String>,
 }
 
 /// A share of the run's elapsed time.
@@ -94,6 +109,7 @@ pub struct KernelStep {
     pub gpu: u32,
     pub launch: Launch,
     pub trip_count: Option<u64>,
+    pub fresh: Option<Box<Fresh>>,
     /// Its share of the time in which kernels ran, and the part of that with no other kernel on its GPU.
     pub share_ns: u64,
     pub alone_ns: u64,
@@ -102,14 +118,14 @@ pub struct KernelStep {
     /// The rest of its construct, without copies and allocations: how long that took, and what it cost.
     pub overhead: Option<(u64, Cost)>,
     /// Those two clocks as it started.
-    pub(super) readings: (u64, u64),
+    pub readings: (u64, u64),
 }
 
 impl KernelStep {
     pub(super) fn new(origin: Origin, gpu: u32, launch: &Launch, trip_count: Option<u64>) -> Self {
-        let (alone_ns, gap_ns, overhead, readings) = Default::default();
+        let (fresh, alone_ns, gap_ns, overhead, readings) = Default::default();
         // This stands for a kernel that outlasts the queue of steps.
         let share_ns = launch.timing.interval().map_or(0, |(start, end)| end - start);
-        Self { origin, gpu, launch: launch.clone(), trip_count, share_ns, alone_ns, gap_ns, overhead, readings }
+        Self { origin, gpu, launch: launch.clone(), trip_count, fresh, share_ns, alone_ns, gap_ns, overhead, readings }
     }
 }

@@ -75,6 +75,7 @@ pub struct Visit {
     pub work: Work,
     pub began: u64,
     pub trip_count: Option<u64>,
+
     /// Whether it moved data or submitted.
     pub has_work: bool,
     pub lacks_times: bool,
@@ -104,6 +105,7 @@ impl Visit {
             work,
             began: last.time,
             trip_count,
+
             has_work,
             lacks_times,
             edges,

@@ -37,7 +37,10 @@ CREATE TABLE hsaprof_site (
     variables TEXT NOT NULL, -- a JSON list
     directive_hash INTEGER,
     body_hash INTEGER,
-    host_only INTEGER -- it was compiled for no device
+    host_only INTEGER, -- it was compiled for no device
+    callers TEXT, -- a JSON list, the nearest first; a construct has a row for each such path
+    library TEXT,
+    callee TEXT
 );
 
 CREATE TABLE hsaprof_kernel (

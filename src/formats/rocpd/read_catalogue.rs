@@ -178,5 +178,9 @@ fn site(row: &Row) -> Result<Site> {
         directive_hash: unsigned(row, "directive_hash")?,
         body_hash: unsigned(row, "body_hash")?,
         is_host_only: or_default(row, "host_only")?,
+        callers: json(row, "callers")?.unwrap_or_default(),
+        library: row.get("library")?,
+        callee: row.get("callee")?,
+        through: None,
     })
 }

@@ -48,6 +48,7 @@ struct Page {
 
 pub fn label(place: &Place) -> String {
     match place {
+        Place::Site(site @ Site { through: Some(construct), .. }) => format!("{} through {construct}", site.place()),
         Place::Site(site) => format!("{} {}", site.place(), site.directive()),
         Place::Kernel(symbol) => kernel_name::display_name(symbol),
         Place::Outside => place.name(),

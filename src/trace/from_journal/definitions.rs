@@ -18,7 +18,7 @@ use crate::{
     },
     trace::*,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::{collections::BTreeMap, io};
 
 /// From the journal's numbers to the catalogue's.
@@ -29,7 +29,10 @@ pub struct Lookups {
     pub clocks: FxHashMap<u32, GpuClock>,
     /// Each site, and what its calls do.
     pub sites: FxHashMap<u32, (SiteId, Phase)>,
-    pub variables: FxHashMap<TextId, VariableId>,
+    /// By site and name.
+    pub variables: FxHashMap<(u32, TextId), VariableId>,
+    /// Those that are named after who passed them.
+    pub passed_through: FxHashSet<VariableId>,
     /// By address, then by the time of loading.
     kernels: BTreeMap<(u64, u64), KernelId>,
 }
@@ -65,7 +68,11 @@ struct Reader {
 pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
     let mut reader = Reader::default();
     file.definitions(|raw| reader.define(raw))?;
-    let Reader { mut catalogue, mut lookups, texts, sites, modules } = reader;
+    let Reader { mut catalogue, mut lookups, texts, sites, mut modules } = reader;
+    // The executable is the first. Other files are only passed through, and may be huge.
+    for (_, module) in modules.iter_mut().filter(|(id, _)| **id == 1 || sites.has_construct_in(**id)) {
+        module.read_code();
+    }
     sites.resolve(&texts, &modules, &mut catalogue, &mut lookups);
     modules::describe_code(&modules, &mut catalogue);
     let (filter, shown) = (
@@ -188,7 +195,10 @@ impl Reader {
             wall_start: Some(process.wall_time),
             complete: false,
             lost: 0,
-            setup: Setup::default(),
+            setup: Setup {
+                arguments: text(process.command).split_terminator('\0').map(String::from).collect(),
+                ..Setup::default()
+            },
             ending: Ending::default(),
         };
     }
@@ -200,6 +210,7 @@ impl Reader {
         let variables = listed.split('\0').filter_map(|variable| variable.split_once('='));
         self.catalogue.process.setup = Setup {
             environment: variables.map(|(name, value)| (name.into(), value.into())).collect(),
+            arguments: std::mem::take(&mut self.catalogue.process.setup.arguments),
             ..Setup::of_plan(layers, switches)
         };
     }
@@ -212,6 +223,9 @@ impl Reader {
             fact::NEAR_CORES => setup.near_cores = text.lines().map(String::from).collect(),
             fact::USABLE_GPUS => setup.usable_gpus = text.parse().ok(),
             fact::DEVICES => setup.devices = Some(text),
+            fact::MEMORY_MODE => setup.memory_mode = MemoryMode::from_name(&text),
+            fact::XNACK => setup.has_xnack = Some(text == "on"),
+            fact::HUGE_PAGES => setup.huge_pages = Some(text),
             _ => {}
         }
     }

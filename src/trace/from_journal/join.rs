@@ -22,6 +22,8 @@ pub enum Opening {
     Ompt(record::Ompt),
     Marker(record::Marker),
     AddressTaken(record::AddressTaken),
+    HostItem(record::HostItem),
+    Paging(record::Paging),
 }
 
 impl Opening {
@@ -34,6 +36,8 @@ impl Opening {
             | Self::Memory(record::Memory { time, id, .. })
             | Self::Ompt(record::Ompt { time, id, .. })
             | Self::AddressTaken(record::AddressTaken { time, id, .. })
+            | Self::HostItem(record::HostItem { time, id, .. })
+            | Self::Paging(record::Paging { time, id, .. })
             | Self::Marker(record::Marker { time, id, .. }) => (time, id),
         }
     }
@@ -48,6 +52,8 @@ impl Opening {
             self,
             Self::Memory(_)
                 | Self::AddressTaken(_)
+                | Self::HostItem(_)
+                | Self::Paging(_)
                 | Self::Ompt(record::Ompt { is_range: 0, .. })
                 | Self::Marker(record::Marker {
                     kind: record::marker::MARK | record::marker::PAUSE | record::marker::RESUME,
@@ -107,6 +113,8 @@ fn step(raw: RawRecord) -> Option<Step> {
         record::Ompt::KIND => Step::Open(Opening::Ompt(raw.read())),
         record::Marker::KIND => Step::Open(Opening::Marker(raw.read())),
         record::AddressTaken::KIND => Step::Open(Opening::AddressTaken(raw.read())),
+        record::HostItem::KIND => Step::Open(Opening::HostItem(raw.read())),
+        record::Paging::KIND => Step::Open(Opening::Paging(raw.read())),
         record::Contents::KIND => Step::Close(Closer::Contents(raw.read())),
         record::End::KIND => Step::Close(Closer::End(raw.read())),
         record::Held::KIND => Step::Close(Closer::Held(raw.read())),

@@ -2,7 +2,7 @@
 
 use crate::{
     journal::record::{self, marker},
-    sys::{bindings::*, slots},
+    sys::{bindings::*, mpi, slots},
     trace::*,
 };
 
@@ -88,4 +88,8 @@ pub fn hsa_function(range_kind: u32) -> Option<Label> {
     let function = Some(range_kind.checked_sub(record::range::FIRST_HSA_FUNCTION)? as usize)
         .filter(|&number| number < slots::FUNCTION_COUNT)?;
     Some(Label::new(if slots::is_core(function) { "HSA_CORE_API" } else { "HSA_AMD_EXT_API" }, slots::name(function)))
+}
+
+pub fn mpi_function(range_kind: u32) -> Option<Label> {
+    Some(Label::new(Domain::Mpi.name(), mpi::name(range_kind.checked_sub(record::range::FIRST_MPI_FUNCTION)?)?))
 }

@@ -3,12 +3,15 @@
 mod buffers;
 mod clock;
 mod definitions;
+mod frames;
 mod join;
 mod labels;
 mod modules;
+mod pages;
 mod sites;
 mod skew;
 mod translate;
+mod variables;
 
 use super::{Catalogue, Process, Sink, Source};
 use crate::{

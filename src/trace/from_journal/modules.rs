@@ -7,6 +7,7 @@ use crate::{
     trace::*,
 };
 use std::{
+    cell::OnceCell,
     collections::BTreeMap,
     ffi::OsStr,
     fs,
@@ -18,8 +19,11 @@ use std::{
 pub struct Module {
     pub path: PathBuf,
     pub built: SystemTime,
-    /// These are nothing if the file is gone, or is no longer the one that ran.
-    pub debug_info: Option<DebugInfo>,
+    /// Whether the file is still the one that ran.
+    is_same: bool,
+    debug_info: OnceCell<Option<DebugInfo>>,
+    /// Whether its device code was looked for.
+    is_programs: bool,
     pub code: Option<OffloadCode>,
 }
 
@@ -31,17 +35,33 @@ impl Module {
         let path = PathBuf::from(OsStr::from_bytes(texts.bytes(module.path)));
         let built = SystemTime::UNIX_EPOCH + Duration::from_nanos(module.modified_ns);
         let is_same = |file: fs::Metadata| file.len() == module.file_bytes && file.modified().ok() == Some(built);
-        let same = fs::metadata(&path).is_ok_and(is_same).then_some(&path);
-        let (debug_info, code) =
-            (same.and_then(|path| DebugInfo::open(path)), same.and_then(|path| OffloadCode::read(path)));
-        Self { path, built, debug_info, code }
+        Self {
+            is_same: fs::metadata(&path).is_ok_and(is_same),
+            path,
+            built,
+            debug_info: OnceCell::new(),
+            is_programs: false,
+            code: None,
+        }
+    }
+
+    pub fn debug_info(&self) -> Option<&DebugInfo> {
+        self.debug_info.get_or_init(|| self.is_same.then(|| DebugInfo::open(&self.path))?).as_ref()
+    }
+
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().display().to_string()
+    }
+
+    pub fn read_code(&mut self) {
+        (self.is_programs, self.code) = (true, self.is_same.then(|| OffloadCode::read(&self.path)).flatten());
     }
 }
 
 /// Adds what the modules' device code tells of the process and of its kernels.
 pub fn describe_code(modules: &Modules, catalogue: &mut Catalogue) {
     let images: Vec<_> = modules.values().flat_map(|module| &module.code).flat_map(|code| &code.images).collect();
-    if modules.values().all(|module| module.code.is_some()) && !modules.is_empty() {
+    if modules.values().all(|module| module.code.is_some() || !module.is_programs) && !modules.is_empty() {
         catalogue.process.setup.targets = Some(images.iter().map(|image| image.target.clone()).collect());
     }
     let with_device_code = modules

@@ -3,28 +3,27 @@
 
 use super::{
     definitions::{Lookups, Texts},
+    frames::{self, Frames, tidy},
     modules::{Module, Modules},
+    variables::{self, Item},
 };
 use crate::{
     journal::{
         reader::RawRecord,
         record::{self, Record, TextId, construct},
     },
-    symbols::{
-        compiler_strings,
-        debug_info::Frame,
-        demangle, kernel_name,
-        source::{self, Sources},
-    },
+    symbols::{compiler_strings, debug_info, demangle, kernel_name, source},
     trace::*,
 };
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeMap, fs, path::Path, time::SystemTime};
+use std::{collections::BTreeMap, path::Path, time::SystemTime};
 
 #[derive(Default)]
 struct RawSite {
     site: record::Site,
-    items: Vec<TextId>,
+    items: Vec<record::SiteItem>,
+    callers: Vec<record::SiteCaller>,
+    callee: Option<record::SiteCallee>,
     kernels: Vec<record::SiteKernel>,
 }
 
@@ -43,7 +42,15 @@ impl RawSites {
             }
             record::SiteItem::KIND => {
                 let item: record::SiteItem = raw.read();
-                self.sites.entry(item.site).and_modify(|site| site.items.push(item.name));
+                self.sites.entry(item.site).and_modify(|site| site.items.push(item));
+            }
+            record::SiteCaller::KIND => {
+                let caller: record::SiteCaller = raw.read();
+                self.sites.entry(caller.site).and_modify(|site| site.callers.push(caller));
+            }
+            record::SiteCallee::KIND => {
+                let callee: record::SiteCallee = raw.read();
+                self.sites.entry(callee.site).and_modify(|site| site.callee = Some(callee));
             }
             record::SiteKernel::KIND => {
                 let kernel: record::SiteKernel = raw.read();
@@ -54,11 +61,15 @@ impl RawSites {
         }
     }
 
+    pub fn has_construct_in(&self, module: u32) -> bool {
+        self.sites.values().any(|raw| raw.site.module == module && kind(raw.site.construct).0 <= Construct::Update)
+    }
+
     pub fn resolve(self, texts: &Texts, modules: &Modules, catalogue: &mut Catalogue, lookups: &mut Lookups) {
-        let mut resolver = Resolver { texts, modules, sources: Sources::default(), names: FxHashMap::default() };
+        let mut resolver = Resolver { texts, frames: Frames::new(modules) };
         let mut sites: BTreeMap<_, _> =
             self.sites.iter().map(|(id, raw)| (*id, resolver.site(raw, catalogue, lookups))).collect();
-        for record::SitePair { enter, exit } in self.pairs {
+        for &record::SitePair { enter, exit } in &self.pairs {
             // Two functions may happen to have their arguments at one stack address. One region is in one function.
             let [Some(entering), Some(exiting)] = [enter, exit].map(|id| sites.get(&id)) else { continue };
             if entering.function == exiting.function {
@@ -66,7 +77,7 @@ impl RawSites {
                 sites.extend([(enter, region.clone()), (exit, region)]);
             }
         }
-        if sites.values().any(|site| site.file.is_none()) {
+        if sites.values().any(|site| site.file.is_none() && site.construct.is_openmp()) {
             catalogue
                 .note("Some constructs have no file or line. Build with -g to get those, and the names of variables.");
         }
@@ -75,6 +86,11 @@ impl RawSites {
             let merged = *known.entry(site).or_insert_with_key(|site| catalogue.add_site(site.clone()));
             lookups.sites.insert(id, (merged, kind(self.sites[&id].site.construct).1));
         }
+        let callers = true_callers_of(&catalogue.sites);
+        let sites = self.sites.iter().map(|(id, raw)| (raw, lookups.sites[id].0));
+        let items: Vec<_> =
+            sites.flat_map(|(raw, site)| resolver.items(raw, site, callers[site.0], catalogue)).collect();
+        variables::name(&items, catalogue, lookups);
         modules.values().for_each(|module| resolver.add_host_only(module, catalogue));
     }
 }
@@ -84,31 +100,27 @@ fn kind(bits: u32) -> (Construct, Phase) {
         construct::ENTER_DATA => (Construct::EnterData, Phase::Enter),
         construct::EXIT_DATA => (Construct::ExitData, Phase::Exit),
         construct::UPDATE => (Construct::Update, Phase::Update),
+        // The model lists them in the same order.
+        number @ construct::ALLOC..=construct::CALL => (Construct::ALL[number as usize], Phase::Routine),
         _ => (Construct::Target, Phase::Target),
     }
 }
 
 struct Resolver<'a> {
     texts: &'a Texts,
-    modules: &'a Modules,
-    sources: Sources,
-    names: FxHashMap<String, VariableId>,
-}
-
-/// Takes `.` and `..` out of a path, so that a file has one name.
-fn tidy(file: String) -> String {
-    let real = Path::new(&file).is_absolute().then(|| fs::canonicalize(&file).ok()).flatten();
-    real.filter(|_| file.contains("/./") || file.contains("/../")).map_or(file, |real| real.display().to_string())
+    frames: Frames<'a>,
 }
 
 impl Resolver<'_> {
     fn add_host_only(&mut self, module: &Module, catalogue: &mut Catalogue) {
         for (symbol, address) in module.code.iter().flat_map(|code| &code.host_only) {
             let Some(site) = Site::of_kernel(symbol) else { continue };
-            let frame = module.debug_info.as_ref().and_then(|info| info.frames(*address).pop());
+            let frame = module.debug_info().and_then(|info| info.frames(*address).pop());
             let file = frame.and_then(|frame| frame.file).map(tidy);
-            let lines =
-                file.as_ref().zip(site.line).and_then(|(file, line)| self.sources.lines_from(file, line, module.built));
+            let lines = file
+                .as_ref()
+                .zip(site.line)
+                .and_then(|(file, line)| self.frames.sources.lines_from(file, line, module.built));
             // A condition that is always false leaves no device code either.
             if !lines.and_then(source::directive).is_some_and(|directive| source::is_never_offloaded(&directive)) {
                 catalogue.add_site(Site { file, is_host_only: true, ..site });
@@ -116,9 +128,58 @@ impl Resolver<'_> {
         }
     }
 
-    fn site(&mut self, raw: &RawSite, catalogue: &mut Catalogue, lookups: &mut Lookups) -> Site {
-        let module = self.modules.get(&raw.site.module);
-        let debug_info = module.and_then(|module| module.debug_info.as_ref());
+    fn items(&mut self, raw: &RawSite, site: SiteId, caller: Option<&Frame>, catalogue: &Catalogue) -> Vec<Item> {
+        let item = |text, name, extent| Item { key: (raw.site.id, text), site, name, extent };
+        if catalogue[site].construct == Construct::Alloc {
+            let assigned = self.frames.assigned_at(raw.site.module, &catalogue[site], caller);
+            return vec![item(TextId(0), assigned.unwrap_or(variables::UNNAMED.into()), (0, 0))];
+        }
+        let named = |raw: &record::SiteItem| {
+            Some(item(
+                raw.name,
+                compiler_strings::item_name(&self.texts.get(raw.name))?.into(),
+                (raw.bytes, raw.address),
+            ))
+        };
+        raw.items.iter().filter_map(named).collect()
+    }
+
+    /// From the site's own function outwards, without `skipped` of those that were inlined at it.
+    fn path(&mut self, raw: &RawSite, return_address: u64, skipped: usize) -> Vec<Frame> {
+        let own = self.frames.at(raw.site.module, return_address).into_iter().skip(skipped);
+        let mut path: Vec<_> =
+            own.chain(raw.callers.iter().flat_map(|caller| self.frames.at(caller.module, caller.address))).collect();
+        path.retain(|frame| !frames::is_in_system_header(frame));
+        path
+    }
+
+    /// A call has only its return address.
+    fn call(&mut self, raw: &RawSite) -> Site {
+        let mut path = self.path(raw, raw.site.return_address, 0);
+        let Frame { file, line, function, address, text_hash } =
+            if path.is_empty() { Frame::default() } else { path.remove(0) };
+        let library = raw.callee.and_then(|callee| Some((self.frames.modules.get(&callee.module)?, callee.address)));
+        let callee =
+            library.and_then(|(module, address)| Some(demangle::function(module.debug_info()?.symbol(address)?.0)));
+        let site = Site {
+            file,
+            line,
+            function,
+            address,
+            construct: kind(raw.site.construct).0,
+            directive_hash: text_hash,
+            callee,
+            ..Site::default()
+        };
+        Site { library: library.map(|(module, _)| module.name()), ..with_callers(site, path) }
+    }
+
+    fn site(&mut self, raw: &RawSite, catalogue: &Catalogue, lookups: &Lookups) -> Site {
+        if kind(raw.site.construct).1 == Phase::Routine {
+            return self.call(raw);
+        }
+        let module = self.frames.modules.get(&raw.site.module);
+        let debug_info = module.and_then(Module::debug_info);
         let built = module.map_or(SystemTime::UNIX_EPOCH, |module| module.built);
         let call = raw.site.return_address.saturating_sub(1);
         let location = self.texts.get(raw.site.location);
@@ -133,7 +194,7 @@ impl Resolver<'_> {
         let region = kernel_symbol.as_deref().and_then(kernel_name::region);
 
         let frames = debug_info.map(|info| info.frames(call)).unwrap_or_default();
-        let function_of = |frame: &Frame| frame.function.as_deref().map(demangle::function);
+        let function_of = |frame: &debug_info::Frame| frame.function.as_deref().map(demangle::function);
         let named = told.function.map(demangle::function);
         // The compiler's string leaves out a template's arguments, which the debug information has.
         let is_instance = |function: &String| {
@@ -145,7 +206,15 @@ impl Resolver<'_> {
             .or_else(|| frames.iter().filter_map(function_of).find(is_instance))
             .or(named)
             .or_else(|| symbol.as_ref().map(|(name, _)| name.clone()));
-        let frame = frames.iter().find(|frame| function_of(frame) == function).or(frames.first());
+        let depth = frames.iter().position(|frame| function_of(frame) == function).unwrap_or(0);
+        let is_own = |frame: &debug_info::Frame| {
+            function_of(frame).as_deref().map(without_arguments) == function.as_deref().map(without_arguments)
+        };
+        let inside = debug_info.filter(|_| raw.site.region != 0).and_then(|info| {
+            info.in_host_version(call + 1, is_own).map(|at| (at, info.frames(at).iter().position(is_own).unwrap_or(0)))
+        });
+        let (at, inlined) = inside.unwrap_or((call, depth));
+        let (frame, path) = (frames.get(depth), self.path(raw, at + 1, inlined + 1));
 
         let resolved = |file: &str| {
             let whole = debug_info.filter(|_| Path::new(file).is_relative()).and_then(|info| info.resolve(file, call));
@@ -161,7 +230,7 @@ impl Resolver<'_> {
             format!("{owner}+{offset:#x}")
         });
 
-        let lines = file.as_ref().zip(line).and_then(|(file, line)| self.sources.lines_from(file, line, built));
+        let lines = file.as_ref().zip(line).and_then(|(file, line)| self.frames.sources.lines_from(file, line, built));
         let directive = lines.and_then(source::directive);
         let body = lines.filter(|_| directive.is_some()).map(source::body);
         let says = |start: &str| directive.as_ref().is_some_and(|directive| directive.starts_with(start));
@@ -170,15 +239,15 @@ impl Resolver<'_> {
             construct => construct,
         };
         let mut variables = Vec::new();
-        for &item in &raw.items {
-            let Some(name) = compiler_strings::item_name(&self.texts.get(item)).map(String::from) else { continue };
-            let id = *self.names.entry(name.clone()).or_insert_with(|| catalogue.add_variable(name.clone()));
-            lookups.variables.insert(item, id);
+        for item in &raw.items {
+            let Some(name) = compiler_strings::item_name(&self.texts.get(item.name)).map(String::from) else {
+                continue;
+            };
             if !variables.contains(&name) {
                 variables.push(name);
             }
         }
-        Site {
+        let site = Site {
             file,
             line,
             column: told.column,
@@ -191,9 +260,17 @@ impl Resolver<'_> {
             variables,
             directive_hash: directive.as_ref().map(|directive| xxhash_rust::xxh3::xxh3_64(directive.as_bytes())),
             body_hash: body.map(|body| xxhash_rust::xxh3::xxh3_64(body.as_bytes())),
-            is_host_only: false,
-        }
+            ..Site::default()
+        };
+        with_callers(site, path)
     }
+}
+
+/// Beside lines, a frame that has none is a language's start-up code.
+fn with_callers(site: Site, mut callers: Vec<Frame>) -> Site {
+    callers.retain(|frame| frame.line.is_some() || site.file.is_none());
+    callers.truncate(frames::MOST_CALLERS);
+    Site { callers, ..site }
 }
 
 /// `a<int>::f<b<c>>` becomes `a::f`.

@@ -68,7 +68,7 @@ impl Batch {
     pub fn correct(&mut self, catalogue: &Catalogue) -> impl Iterator<Item = Event> + use<'_> {
         let shifts = self.common_shifts(catalogue);
         for (event, seen) in &mut self.events {
-            let in_construct = matches!(event.origin, Origin::Site(_));
+            let in_construct = matches!(event.origin, Origin::Site(site) if catalogue[site].construct.is_openmp());
             let (mut earliest, mut is_input) = (event.time, false);
             match &event.detail {
                 Detail::Range(Range { kind: RangeKind::Construct(_), .. }) => _ = self.inputs.remove(&event.thread),
@@ -132,7 +132,10 @@ mod tests {
                 Some(seen),
             );
         }
-        batch.correct(&Catalogue { agents, ..Catalogue::default() }).filter_map(|event| event.timing()).collect()
+        batch
+            .correct(&Catalogue { agents, sites: vec![Site::default()], ..Catalogue::default() })
+            .filter_map(|event| event.timing())
+            .collect()
     }
 
     fn timed(start: u64, end: u64, shift_ns: i64) -> Timing {

@@ -5,6 +5,8 @@ use super::{
     definitions::Lookups,
     join::{Joined, Opening},
     labels,
+    pages::Pages,
+    variables::FROM,
 };
 use crate::{
     journal::record::{self, SITE_STARTUP, TextId, UNKNOWN, clock, end, memory, range, role},
@@ -12,11 +14,15 @@ use crate::{
     trace::*,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::OnceCell;
 
 pub struct Translator<'a> {
     pub catalogue: Catalogue,
     lookups: &'a Lookups,
     buffers: Buffers,
+    pages: Pages,
+    /// Of each site, as its true caller has it.
+    places: OnceCell<Vec<String>>,
     /// Ranges that were written with a construct's site, and then turned out to be start-up.
     startup_ranges: FxHashSet<u64>,
     unknown_kernels: FxHashMap<u64, KernelId>,
@@ -24,13 +30,20 @@ pub struct Translator<'a> {
 
 impl<'a> Translator<'a> {
     pub fn new(catalogue: Catalogue, lookups: &'a Lookups) -> Self {
-        let (buffers, startup_ranges, unknown_kernels) = Default::default();
-        Self { catalogue, lookups, buffers, startup_ranges, unknown_kernels }
+        let (buffers, pages, places, startup_ranges, unknown_kernels) = Default::default();
+        Self { catalogue, lookups, buffers, pages, places, startup_ranges, unknown_kernels }
     }
 
     /// An event that refers to something undefined, as after a cut, is counted as lost.
     pub fn event(&mut self, joined: &Joined) -> Option<Event> {
         let (time, id, parent, site, thread) = match joined.opening {
+            Opening::Paging(event) => return Some(self.paging(&event, joined.tid)),
+            Opening::HostItem(item) => {
+                if let Some(variable) = self.lookups.variables.get(&(item.site, item.variable)) {
+                    self.pages.name(item.address, item.bytes, *variable);
+                }
+                (item.allocation != 0).then_some((item.time, item.id, item.parent, item.site, joined.tid))?
+            }
             Opening::Begin(record::Begin { time, id, parent, site, .. })
             | Opening::DataOp(record::DataOp { time, id, parent, site, .. })
             | Opening::Transfer(record::Transfer { time, id, parent, site, .. })
@@ -51,8 +64,38 @@ impl<'a> Translator<'a> {
             _ => Origin::Outside,
         };
         let detail = self.detail(joined, origin);
+        if let (Some(Detail::Launch(launch)), true) = (&detail, self.catalogue.process.setup.traces_pages) {
+            self.pages.launch(time, origin, launch, joined.done.map(|done| done.time));
+        }
         self.catalogue.process.lost += u64::from(detail.is_none());
         Some(Event { time, thread, id, parent: Some(parent).filter(|&parent| parent != 0), origin, detail: detail? })
+    }
+
+    fn paging(&mut self, event: &record::Paging, thread: u32) -> Event {
+        let agents = [event.from, event.to].map(|node| self.lookups.agents.get(&node).copied());
+        let (origin, label) = self.pages.describe(&self.catalogue, event, agents);
+        let range = Range { end: event.end.max(event.time), was_ended: true, kind: RangeKind::Labelled(label) };
+        Event { time: event.time, thread, id: event.id, parent: None, origin, detail: Detail::Range(range) }
+    }
+
+    fn first_touch(&self, item: &record::HostItem) -> Label {
+        let sites = &self.catalogue.sites;
+        let places = self.places.get_or_init(|| {
+            sites.iter().zip(true_callers_of(sites)).map(|(site, caller)| site.at(caller).place()).collect()
+        });
+        let variable =
+            self.lookups.variables.get(&(item.site, item.variable)).map(|variable| &self.catalogue[*variable]);
+        let texts = [
+            ("variable", variable),
+            ("allocated_at", self.lookups.sites.get(&item.allocation).map(|(site, _)| &places[site.0])),
+        ];
+        let mut label = Label::new(CONSTRUCT_CATEGORY, FIRST_TOUCH)
+            .with_number("host_address", item.address)
+            .with_number("bytes", item.bytes);
+        label.arguments.extend(
+            texts.into_iter().filter_map(|(name, text)| Some((name.into(), Argument::Text(text?.clone().into())))),
+        );
+        label
     }
 
     fn detail(&mut self, joined: &Joined, origin: Origin) -> Option<Detail> {
@@ -87,13 +130,14 @@ impl<'a> Translator<'a> {
                 agent: self.lookups.agents.get(&block.node).copied(),
                 address: block.address,
                 bytes: block.bytes,
-                variable: self.lookups.variables.get(&block.variable).copied(),
+                variable: self.lookups.variables.get(&(block.site, block.variable)).copied(),
             }),
             Opening::Ompt(event) => labelled(labels::ompt(event, &joined.text)?),
-            Opening::AddressTaken(taken) => labelled(Label {
-                arguments: vec![("host_address".into(), Argument::Number(taken.address as i64))],
-                ..Label::new(CONSTRUCT_CATEGORY, ADDRESS_TAKEN)
-            }),
+            Opening::AddressTaken(taken) => {
+                labelled(Label::new(CONSTRUCT_CATEGORY, ADDRESS_TAKEN).with_number("host_address", taken.address))
+            }
+            Opening::HostItem(item) => labelled(self.first_touch(item)),
+            Opening::Paging(_) => return None,
             Opening::Marker(marker) => labelled(labels::marker(marker.kind, &joined.text)),
         })
     }
@@ -120,12 +164,12 @@ impl<'a> Translator<'a> {
             range::START_QUEUE => RangeKind::Startup(StartupStep::Queue),
             range::START_IMAGE => RangeKind::Startup(StartupStep::Image),
             range::CHECK => RangeKind::Labelled(Label::new(CONSTRUCT_CATEGORY, DATA_CHECK)),
-            other => RangeKind::Labelled(labels::hsa_function(other)?),
+            other => RangeKind::Labelled(labels::hsa_function(other).or_else(|| labels::mpi_function(other))?),
         })
     }
 
-    /// An operation without a name of its own takes that of the buffer that holds one of its addresses.
-    fn purpose(&self, role: u32, variable: TextId, addresses: [u64; 2], origin: Origin) -> Purpose {
+    /// An operation with no name of its own, or only a wrapper's, takes that of the buffer that holds one of its addresses.
+    fn purpose(&self, role: u32, name: (u32, TextId), addresses: [u64; 2], origin: Origin) -> Purpose {
         let role = match role {
             _ if origin == Origin::Startup => Some(Role::Runtime),
             role::VARIABLE => Some(Role::Variable),
@@ -135,17 +179,33 @@ impl<'a> Translator<'a> {
             _ => None,
         };
         let of_buffer = || addresses.iter().find_map(|&address| self.buffers.variable_at(address));
-        let variable = self.lookups.variables.get(&variable).copied().or_else(of_buffer);
+        let is_passed = |variable: &VariableId| self.lookups.passed_through.contains(variable);
+        let variable = match self.lookups.variables.get(&name).copied() {
+            Some(own) if self.lookups.passed_through.is_empty() => Some(own),
+            Some(own) if !is_passed(&own) => {
+                let is_namesake = |other: &VariableId| {
+                    is_passed(other) && self.catalogue[*other].split(FROM).next() == Some(&self.catalogue[own])
+                };
+                of_buffer().filter(is_namesake).or(Some(own))
+            }
+            own => of_buffer().or(own),
+        };
         Purpose { role, variable: variable.filter(|_| role != Some(Role::Runtime)) }
     }
 
     #[allow(non_upper_case_globals)]
     fn data_op(&mut self, record: &record::DataOp, ending: &record::End, origin: Origin) -> DataOp {
         let record::DataOp { source, mut destination, source_device, destination_device, bytes, .. } = *record;
-        let mut purpose = self.purpose(record.role, record.variable, [source, destination], origin);
+        let mut purpose = self.purpose(record.role, (record.site, record.variable), [source, destination], origin);
         let operation = match record.operation {
             ompt_target_data_alloc | ompt_target_data_alloc_async => {
                 destination = ending.value;
+                // A runtime that is too old for zero-copy maps as usual, whatever the settings.
+                let is_mapping = matches!(origin, Origin::Site(site) if [Construct::Data, Construct::EnterData].contains(&self.catalogue[site].construct));
+                let mode = &mut self.catalogue.process.setup.memory_mode;
+                if is_mapping && destination != source && *mode == Some(MemoryMode::ZeroCopy) {
+                    *mode = Some(MemoryMode::Copy);
+                }
                 if destination != 0 {
                     self.buffers.add(destination, bytes, purpose.variable, ending.time);
                 }
@@ -208,7 +268,12 @@ impl<'a> Translator<'a> {
             destination: buffer(transfer.destination_node, transfer.destination)?,
             bytes: transfer.bytes,
             stream: 0,
-            purpose: self.purpose(transfer.role, transfer.variable, [transfer.source, transfer.destination], origin),
+            purpose: self.purpose(
+                transfer.role,
+                (transfer.site, transfer.variable),
+                [transfer.source, transfer.destination],
+                origin,
+            ),
             timing,
         })
     }

@@ -24,13 +24,15 @@ pub enum Mpi {
 }
 
 impl Mpi {
-    /// For a shell. It stays on loopback, and runs more ranks than there are cores.
+    /// For a shell. It stays on loopback, and runs more ranks than there are cores. UCX's hooks would take `mmap` from the simulator.
     pub fn launcher(self) -> &'static str {
         match self {
             Self::Open => {
                 "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1"
             }
-            Self::Mpich => "env UCX_TLS=self,posix mpirun.mpich -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1",
+            Self::Mpich => {
+                "env UCX_TLS=self,posix UCX_MEM_EVENTS=no UCX_MEM_MMAP_HOOK_MODE=none mpirun.mpich -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1"
+            }
         }
     }
 
@@ -68,6 +70,10 @@ impl Program {
 
     /// A copy of the source with some texts replaced, in a folder of this name, built with `-g`.
     pub fn edited(source: &str, folder: &str, edits: &[(&str, &str)]) -> Self {
+        Self::edited_with(source, folder, edits, &[])
+    }
+
+    pub fn edited_with(source: &str, folder: &str, edits: &[(&str, &str)], flags: &[&str]) -> Self {
         static WRITING: Mutex<()> = Mutex::new(());
         let original = fs::read_to_string(crate::repository(source)).expect("the source is readable");
         let text = edits.iter().fold(original, |text, (old, new)| text.replacen(old, new, 1));
@@ -78,7 +84,8 @@ impl Program {
             fs::create_dir_all(folder).and_then(|()| fs::write(&copy, text)).expect("the cache is writable");
         }
         drop(guard);
-        Self::offload(copy.to_str().expect("the path is UTF-8"), &["-g"])
+        let headers = format!("-I{}", crate::repository("tests/programs").display());
+        Self::offload(copy.to_str().expect("the path is UTF-8"), &[&["-g", &headers], flags].concat())
     }
 
     /// An offload program for any node, with amdclang++ where the GPUs are real.

@@ -20,7 +20,7 @@ pub fn find(variable: &Variable) -> Option<Finding> {
     let advice = if account.is_reset {
         "That undoes what kernels wrote, so keep it mapped and reset it in a kernel"
     } else if variable.is_updated() {
-        "Update it only when the host has changed it. If this resets what a kernel wrote, do that in a kernel"
+        "Send it only when the host has changed it. If this resets what a kernel wrote, do that in a kernel"
     } else if account.sent.count == sum.count {
         "Keep it on the GPU, with one `target data` region around both"
     } else {

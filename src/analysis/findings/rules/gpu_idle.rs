@@ -45,7 +45,7 @@ fn place(catalogue: &Catalogue, work: Work) -> Place {
     }
 }
 
-fn host(group: &Group, is_openmp: bool) -> String {
+fn host(catalogue: &Catalogue, group: &Group, is_openmp: bool) -> String {
     let move_it = if is_openmp {
         "Offload that code, or overlap it with `nowait`"
     } else {
@@ -59,6 +59,16 @@ fn host(group: &Group, is_openmp: bool) -> String {
     };
     let (what, advice) = match occupation {
         Occupation::Marker(name) => (format!("the range `{name}`"), move_it),
+        Occupation::Mpi(name, origin) => {
+            let at = Place::of(catalogue, *origin, None)
+                .site()
+                .map(|site| format!(" at {}", site.place()))
+                .unwrap_or_default();
+            let share = units::percent(*ns, group.ns);
+            return format!(
+                "The host spent {share} of that waiting in `{name}`{at}. Give the GPU other work meanwhile, or even out the ranks' work."
+            );
+        }
         Occupation::Parallel => ("OpenMP parallel regions".into(), "Offload those, or overlap them with `nowait`"),
         Occupation::Call(name) => (format!("`{name}`"), "Call it less often, or overlap it with the GPU's work"),
         Occupation::OtherGpu(gpu) => {
@@ -93,8 +103,10 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             .iter()
             .any(|agent| agent.is_gpu && agent.visible_index.or(agent.type_index) == Some(gpu));
         let (device, place) = (if is_numbered { "GPU" } else { "Agent" }, place(evidence.catalogue, before));
-        let message =
-            format!("{device} {gpu} is idle between this and {next}, {often}. {}", host(group, place.site().is_some()));
+        let message = format!(
+            "{device} {gpu} is idle between this and {next}, {often}. {}",
+            host(evidence.catalogue, group, place.site().is_some())
+        );
         let finding = Finding::new(Kind::GpuIdle, place, group.count, message);
         Finding { detail: format!("{gpu} {next}"), ..finding.affecting(group.ns) }
     };

@@ -1,6 +1,8 @@
 //! One file for each kind of finding.
 
+mod descriptor_transfer;
 mod duplicate_transfer;
+mod first_touch;
 mod generic_mode;
 pub mod gpu_idle;
 mod host_fallback;
@@ -24,7 +26,7 @@ use super::{
     accounts::{Account, Subject, Sum},
     kernels::{KernelAccount, Launches},
 };
-use crate::{analysis::Summary, trace::*, units};
+use crate::{analysis::Summary, sys::libraries::Owner, trace::*, units};
 
 /// Fewer copies or allocations than this are no pattern.
 const MANY: u64 = 8;
@@ -52,12 +54,15 @@ struct Launched<'a> {
     account: &'a KernelAccount,
     /// It has a tenth of the time in kernels, so a fault in how it is built matters however short the run was.
     is_prominent: bool,
+    traces_pages: bool,
+    fault_ns: u64,
 }
 
 pub fn apply(evidence: &Evidence) -> Vec<Finding> {
-    let mut findings = [host_fallback::find, no_kernel::find, small_transfers::find, gpu_idle::find]
-        .map(|rule| rule(evidence))
-        .concat();
+    let mut findings =
+        [host_fallback::find, no_kernel::find, small_transfers::find, descriptor_transfer::find, gpu_idle::find]
+            .map(|rule| rule(evidence))
+            .concat();
     let of_variables = [
         duplicate_transfer::find,
         round_trip::sent_back,
@@ -72,8 +77,14 @@ pub fn apply(evidence: &Evidence) -> Vec<Finding> {
         .chain(of_absence.into_iter().filter(|_| evidence.advisor.without_kernel.is_empty()))
         .collect();
     findings.extend(evidence.variables().flat_map(|variable| rules.iter().filter_map(move |rule| rule(&variable))));
-    let of_kernels =
-        [launch_bound::find, low_parallelism::find, generic_mode::find, low_occupancy::find, register_spill::find];
+    let of_kernels = [
+        first_touch::find,
+        launch_bound::find,
+        low_parallelism::find,
+        generic_mode::find,
+        low_occupancy::find,
+        register_spill::find,
+    ];
     findings.extend(evidence.kernels().flat_map(|kernel| of_kernels.into_iter().filter_map(move |rule| rule(&kernel))));
     findings
 }
@@ -95,16 +106,24 @@ impl<'a> Evidence<'a> {
         let catalogue = self.catalogue;
         let total_ns =
             self.advisor.kernels.accounts.values().fold(0u64, |sum, account| sum.saturating_add(account.all.ns));
+        let faults = &self.advisor.kernels.fault_ns;
         let launched = self.advisor.kernels.accounts.iter().map(move |(&(origin, kernel), account)| Launched {
             catalogue,
             place: Place::of(catalogue, origin, Some(kernel)),
             account,
             is_prominent: account.all.ns >= total_ns / 10,
+            traces_pages: !faults.is_empty(),
+            fault_ns: faults.get(&origin).copied().unwrap_or(0),
         });
         let all: Vec<_> = launched.collect();
         let has_constructs = all.iter().any(|kernel| kernel.place.site().is_some());
+        let calls_vendor = catalogue
+            .sites
+            .iter()
+            .filter_map(|site| site.library.as_ref())
+            .any(|name| Owner::of_library(name.as_ref()) == Owner::Vendor);
         let is_a_librarys = move |symbol: &str| {
-            has_constructs || ["__amd_rocclr_", "Cijk_"].iter().any(|start| symbol.starts_with(start))
+            has_constructs || calls_vendor || ["__amd_rocclr_", "Cijk_"].iter().any(|start| symbol.starts_with(start))
         };
         all.into_iter().filter(move |kernel| !matches!(&kernel.place, Place::Kernel(symbol) if is_a_librarys(symbol)))
     }
@@ -130,7 +149,12 @@ impl Variable<'_> {
     }
 
     fn is_updated(&self) -> bool {
-        self.site().construct == Construct::Update
+        self.site().construct == Construct::Update || self.site().construct.is_routine()
+    }
+
+    /// What one of its copies is called, as a noun or a verb.
+    fn update(&self) -> &'static str {
+        if self.site().construct.is_routine() { "copy" } else { "update" }
     }
 
     /// The usual way to stop mapping it again and again.
@@ -141,6 +165,7 @@ impl Variable<'_> {
                 "Map it once, in a `target data` region around the loop and with no `always` here"
             }
             Construct::Target => "Map it once, in a `target data` region around the loop",
+            construct if construct.is_routine() => "Allocate it once, outside the loop",
             _ => "Map it once, outside the loop",
         }
     }

@@ -6,7 +6,7 @@ use crate::analysis::findings::accounts::Fault;
 pub fn sent_back(variable: &Variable) -> Option<Finding> {
     let sum = Some(variable.account.sum(&[Fault::SentBack])).filter(|sum| sum.count > 0)?;
     let advice = if variable.is_updated() {
-        "The GPU has these bytes already, so drop this update, and the one from the GPU unless the host reads it"
+        "The GPU has these bytes already, so drop this copy, and the one from the GPU unless the host reads it"
     } else {
         "Keep it on the GPU, in a `target data` region around these constructs, with a `target update from` where the host reads it"
     };
@@ -24,7 +24,7 @@ pub fn unchanged(variable: &Variable) -> Option<Finding> {
     let sum = Some(variable.account.sum(&[Fault::Unchanged]))
         .filter(|sum| sum.count > u64::from(!variable.kernels_write) && sum.count == variable.account.returned.count)?;
     let advice = if variable.is_updated() {
-        "drop this update"
+        "drop this copy"
     } else {
         "map it with `to` and not `tofrom`, or leave with `release` and not `from`"
     };

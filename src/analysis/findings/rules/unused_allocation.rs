@@ -9,10 +9,11 @@ const LARGE_BYTES: u64 = 1 << 20;
 pub fn find(variable: &Variable) -> Option<Finding> {
     let sum = Some(variable.account.sum(&[Fault::UnusedAllocation])).filter(|sum| sum.count > 0)?;
     let message = format!(
-        "{} is allocated on GPU {} {}, and no kernel runs before it is freed. Map it only where a kernel needs it.",
+        "{} is allocated on GPU {} {}, and no kernel runs before it is freed. {} it only where a kernel needs it.",
         variable.name(),
         variable.subject.gpu,
-        how_much(sum)
+        how_much(sum),
+        if variable.site().construct.is_routine() { "Allocate" } else { "Map" }
     );
     Some(Finding {
         is_certain: sum.bytes / sum.count >= LARGE_BYTES,

@@ -6,7 +6,7 @@ use crate::analysis::findings::accounts::Fault;
 fn find(variable: &Variable, fault: Fault, fate: &str) -> Option<Finding> {
     let sum = Some(variable.account.sum(&[fault])).filter(|sum| sum.count > 0)?;
     let advice = match fault {
-        _ if variable.is_updated() => "Drop this update",
+        _ if variable.is_updated() => &format!("Drop this {}", variable.update()),
         Fault::Overwritten => "Map it with `alloc` and not `to`",
         _ => "Leave it out of the clause",
     };

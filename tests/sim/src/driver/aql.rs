@@ -237,6 +237,22 @@ impl AqlQueue {
                 driver.memory.change(packet.argument(argument).wrapping_add(offset));
             }
         }
+        let mut stalled = 0;
+        for &(argument, bytes) in driver
+            .settings
+            .touches
+            .iter()
+            .filter(|(argument, _)| kind == Kind::KERNEL && *argument < packet.argument_count())
+        {
+            stalled += driver.paging.touch(
+                driver,
+                crate::FIRST_GPU_ID + self.ring.gpu,
+                packet.argument(argument),
+                bytes,
+                start_ns + stalled,
+            );
+        }
+        ns += stalled;
         self.kernels += u64::from(kind == Kind::KERNEL);
         if let Some([_, argument, offset]) =
             driver.settings.fault.filter(|[nth, ..]| kind == Kind::KERNEL && *nth == self.kernels)

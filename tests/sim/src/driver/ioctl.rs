@@ -193,7 +193,18 @@ pub unsafe fn handle(driver: &'static Driver, number: u8, args: *mut c_void) -> 
                 let args = &mut *args.cast::<MapMemory>();
                 args.succeeded = args.count;
             }
-            0x21 => *args.cast::<i32>() = i32::from(*args.cast::<i32>() > 0), // XNACK is off unless asked for
+            0x1f => {
+                let [gpu_id, descriptor] = &mut *args.cast::<[u32; 2]>();
+                *descriptor = driver.paging.open_log(*gpu_id).map_err(|_| libc::EMFILE)?;
+            }
+            // XNACK is off unless it is asked for. A negative number only asks how it is.
+            0x21 => {
+                let (asked, state) = (&mut *args.cast::<i32>(), &driver.paging.has_xnack);
+                if *asked >= 0 {
+                    state.store(*asked > 0, Ordering::Relaxed);
+                }
+                *asked = state.load(Ordering::Relaxed).into();
+            }
             0x23 => *args.cast::<u64>() = GPU_MEMORY,
             // Cache policies, queue updates, trap handlers and the like, which need no answer.
             0x04 | 0x07 | 0x11 | 0x12 | 0x13 | 0x15 | 0x1a | 0x1e | 0x25 => {}

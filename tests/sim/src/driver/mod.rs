@@ -8,6 +8,7 @@ mod events;
 mod files;
 mod ioctl;
 mod memory;
+mod paging;
 mod recorder;
 mod rough;
 mod sdma;
@@ -23,6 +24,7 @@ struct Driver {
     ledger: recorder::Recorder,
     events: events::Events,
     memory: memory::Memory,
+    paging: paging::Paging,
     engine: engine::Engine,
 }
 
@@ -40,6 +42,7 @@ impl Driver {
             ledger: recorder::Recorder::open(&settings),
             events: Default::default(),
             memory: Default::default(),
+            paging: Default::default(),
             engine: Default::default(),
             settings,
         };

@@ -10,6 +10,9 @@ pub struct Settings {
     byte_ps: u64,
     /// The arguments through which each kernel changes a word, and its offset.
     pub writes: Vec<(u64, u64)>,
+    /// The arguments behind which each kernel touches host memory, and how many bytes.
+    pub touches: Vec<(u64, u64)>,
+    pub page_fault_ns: u64,
     /// Which of a queue's kernels has a memory fault, through which argument and at what offset.
     pub fault: Option<[u64; 3]>,
     pub backlog: u64,
@@ -26,12 +29,12 @@ fn number<T: FromStr>(name: &str) -> Option<T> {
     Some(text.parse().unwrap_or_else(|_| panic!("kfdsim: {name} must be a whole number, not {text:?}")))
 }
 
-fn writes() -> Vec<(u64, u64)> {
-    let text = env::var("KFDSIM_WRITES").unwrap_or_default();
+fn pairs(name: &str) -> Vec<(u64, u64)> {
+    let text = env::var(name).unwrap_or_default();
     let parse = |entry: &str| {
         let (argument, offset) = entry.split_once('+').unwrap_or((entry, "0"));
         let parsed = argument.parse().ok().zip(offset.parse().ok());
-        parsed.unwrap_or_else(|| panic!("kfdsim: KFDSIM_WRITES must be a list such as 1,3+64, not {text:?}"))
+        parsed.unwrap_or_else(|| panic!("kfdsim: {name} must be a list such as 1,3+64, not {text:?}"))
     };
     text.split(',').filter(|entry| !entry.is_empty()).map(parse).collect()
 }
@@ -44,7 +47,9 @@ impl Settings {
             item_ps: number("KFDSIM_ITEM_PS").unwrap_or(100),
             copy_ns: number("KFDSIM_COPY_NS").unwrap_or(5_000),
             byte_ps: number("KFDSIM_BYTE_PS").unwrap_or(40),
-            writes: writes(),
+            writes: pairs("KFDSIM_WRITES"),
+            touches: pairs("KFDSIM_TOUCHES"),
+            page_fault_ns: number("KFDSIM_PAGE_FAULT_NS").unwrap_or(200_000),
             fault: env::var("KFDSIM_FAULT").ok().map(|text| {
                 let numbers: Option<Vec<u64>> = text.split([':', '+']).map(|number| number.parse().ok()).collect();
                 numbers

@@ -1,0 +1,35 @@
+//! What Fortran's array descriptors cost at each site: their buffers, their copies, and setting the pointers in them.
+
+use super::accounts::Sum;
+use crate::{analysis::path::DataStep, trace::*};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct Descriptors {
+    /// Only a descriptor's own copies are counted.
+    pub sums: BTreeMap<(SiteId, Option<VariableId>), Sum>,
+    /// Their device addresses.
+    live: FxHashSet<u64>,
+}
+
+impl Descriptors {
+    /// `site` is the construct alone, since the mend is there.
+    pub fn add(&mut self, site: SiteId, step: &DataStep) {
+        let DataOp { operation, source, destination, bytes, purpose, .. } = step.operation;
+        let key = (site, purpose.variable);
+        let is_its = match (operation, purpose.role) {
+            (DataOperation::Delete, _) => {
+                !self.live.is_empty() && (self.live.remove(&source) || self.live.remove(&destination))
+            }
+            (_, Some(Role::Attachment)) => self.sums.contains_key(&key),
+            (_, role) => role == Some(Role::Descriptor),
+        };
+        if is_its {
+            self.live.extend((operation == DataOperation::Alloc).then_some(destination));
+            let is_copy = operation == DataOperation::ToDevice && purpose.role == Some(Role::Descriptor);
+            *self.sums.entry(key).or_default() +=
+                Sum { count: is_copy.into(), bytes: if is_copy { bytes } else { 0 }, cost: step.cost };
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Whose code a loaded file is, by its name.
+
+use std::path::Path;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Owner {
+    /// The executable, or a library with target regions.
+    Program,
+    /// Any other library that is not known.
+    Library,
+    /// One of ROCm's, of MPI's or of the system's.
+    Vendor,
+    /// OpenMP, HSA, HIP, or the agent: where threads wait, and through which all GPU work passes.
+    Runtime,
+    /// libc and the like, which serve whoever calls them.
+    System,
+}
+
+const RUNTIMES: &str =
+    "libhsaprof libomp libiomp libgomp libhsa-runtime libhsakmt libamdhip libamd_comgr libLLVM libkfdsim";
+const SYSTEM: &str = "libc.so libc-2 libpthread libdl librt ld-linux ld-2 linux-vdso libstdc++ libc++ libgcc_s";
+const VENDORS: &str =
+    "libroc libhip librccl libMIOpen libmpi libopen-pal libopen-rte mca_ libucp libuct libucs libfabric";
+
+impl Owner {
+    /// Never `Program`, which no name tells.
+    pub fn of_library(path: &Path) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_among = |names: &str| names.split(' ').any(|start| name.starts_with(start));
+        let is_installed = ["/usr/lib", "/usr/lib64", "/lib", "/lib64"].iter().any(|folder| path.starts_with(folder));
+        match () {
+            () if is_among(RUNTIMES) => Self::Runtime,
+            () if is_among(SYSTEM) => Self::System,
+            () if is_among(VENDORS) || is_installed => Self::Vendor,
+            () => Self::Library,
+        }
+    }
+
+    pub fn is_plumbing(self) -> bool {
+        matches!(self, Self::Runtime | Self::System)
+    }
+}
