@@ -39,6 +39,24 @@ fn callers(node: &Node, program: &Program) {
     println!("With call paths, a profiled launch takes {ratio:.3}x (quartiles {low:.3} to {high:.3})");
 }
 
+/// What sampling adds to a program that computes on one core.
+fn sampling(_: &Node, _: &Program) {
+    let program = Program::build("clang-19", "tests/programs/hotspots.c", &["-O2", "-g", "-fopenmp"]);
+    let seconds = |options| {
+        Node::PLAIN
+            .job(&[program.name(), "fixed"])
+            .without_ledger(options)
+            .succeeded()
+            .stdout
+            .trim()
+            .parse::<f64>()
+            .expect("it prints a time")
+    };
+    let [low, ratio, high] =
+        quartiles((0..ROUNDS).map(|_| seconds(Some(&["--cpu-sampling"])) / seconds(None)).collect());
+    println!("Sampled at the default rate, a program takes {ratio:.4}x (quartiles {low:.4} to {high:.4})");
+}
+
 fn paused(node: &Node, program: &Program) {
     time(node, program, "paused", &["--paused"]);
 }
@@ -97,6 +115,7 @@ fn main() {
     let parts = [
         ("overhead", overhead as fn(&Node, &Program)),
         ("paused", paused),
+        ("sampling", sampling),
         ("callers", callers),
         ("memory", memory),
         ("conversion", conversion_memory),

@@ -6,6 +6,9 @@
 #define ompt_scope_end 2
 
 #define ompt_task_initial 1
+#define ompt_task_explicit 4
+#define ompt_task_target 8
+#define ompt_parallel_league 0x40000000
 
 #define ompt_callback_thread_begin 1
 #define ompt_callback_thread_end 2

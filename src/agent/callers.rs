@@ -52,13 +52,25 @@ impl Thread {
         if is_wanted { Path::of(self.frames(from).skip(1)) } else { Path::default() }
     }
 
-    /// The site of a call that is no construct, for which the agent stands in.
-    pub fn calling_site(&mut self, construct: u32) -> u32 {
+    /// Of the program's call that has led, through a runtime or not, to the agent.
+    pub fn place_of_call(&mut self, construct: u32) -> Option<Place> {
         let mut frames =
             self.frames(Registers::here()).take(LIBRARY_DEPTH).skip_while(|frame| frame.owner.is_plumbing());
-        let Some(caller) = frames.next() else { return 0 };
-        let place = Place { callers: Path::of(frames), ..Place::bare(caller.at + 1, construct) };
-        self.session.sites.id(self.session, &place, |_| {})
+        let bare = Place::bare(frames.next()?.at + 1, construct);
+        Some(Place { callers: Path::of(frames), name: self.kernel_name(), ..bare })
+    }
+
+    pub fn calling_site(&mut self, construct: u32) -> u32 {
+        self.place_of_call(construct).map_or(0, |place| self.session.sites.id(self.session, &place, |_| {}))
+    }
+
+    /// For runtimes whose data regions simply nest.
+    pub fn pair_regions(&mut self, kind: u32, site: u32) {
+        if kind == construct::ENTER_DATA {
+            self.regions.push(site);
+        } else if let Some(enter) = self.regions.pop() {
+            self.session.define_once(&record::SitePair { enter, exit: site });
+        }
     }
 
     /// The site of GPU work that is issued now: its construct's, else the program's call of the library that issues it.

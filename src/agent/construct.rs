@@ -26,6 +26,8 @@ pub enum Seen {
     /// Through OMPT alone.
     ByOmpt,
     AsRoutine,
+    /// By this event.
+    ByOpenAcc(u32),
 }
 
 pub struct Call {

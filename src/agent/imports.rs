@@ -82,6 +82,10 @@ pub struct Redirector {
 }
 
 impl Redirector {
+    /// Whether a replacement that forwards to `next` may stand for `real`. Two files may be bound to different functions.
+    pub fn claim(next: &AtomicU64, real: u64) -> bool {
+        next.compare_exchange(0, real, Ordering::AcqRel, Ordering::Acquire).map_or_else(|known| known == real, |_| true)
+    }
     /// Looks at the files that are new. `replace` gets a function's name and address, and gives what to call in its place.
     pub fn redirect(&self, is_wanted: impl Fn(&[u8]) -> bool, replace: impl Fn(&[u8], u64) -> Option<u64>) {
         let mut found = Vec::new();
@@ -90,10 +94,7 @@ impl Redirector {
                 return ControlFlow::Break(());
             }
             // What MPI's and the runtimes' own files call is no business of the program's.
-            let is_inner = Owner::of_library(file.path).is_plumbing()
-                || file.path.file_name().is_some_and(|name| {
-                    name.to_string_lossy().starts_with("libmpi") || name.to_string_lossy().starts_with("mca_")
-                });
+            let is_inner = matches!(Owner::of_library(file.path), Owner::Runtime | Owner::System | Owner::Mpi);
             found.extend((!is_inner).then(|| imports(file, &is_wanted)).flatten().unwrap_or_default());
             ControlFlow::Continue(())
         });

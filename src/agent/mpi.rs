@@ -4,13 +4,12 @@ use super::{
     enter,
     forward::{self, Call},
     imports::Redirector,
-    session::Session,
     sites::Place,
     thread::{Context, ScopeKind},
 };
 use crate::{
     journal::record::{self, construct},
-    sys::{control::Layers, mpi, os},
+    sys::{mpi, os},
 };
 use std::sync::{
     LazyLock,
@@ -65,18 +64,12 @@ unsafe fn timed(call: Call) -> u64 {
 }
 
 fn stub(function: u32, target: u64) -> Option<u64> {
-    let claims = |(known, _): &(AtomicU64, _)| {
-        known.compare_exchange(0, target, AcqRel, Acquire).map_or_else(|other| other == target, |_| true)
-    };
-    let index = TARGETS.iter().position(claims)?;
+    let index = TARGETS.iter().position(|(known, _)| Redirector::claim(known, target))?;
     TARGETS[index].1.store(function, Relaxed);
     Some(stubs as *const () as u64 + index as u64 * STUB_BYTES)
 }
 
-/// Call this whenever libraries may have been loaded.
-pub fn hook(session: &Session) {
+pub fn hook() {
     static REDIRECTOR: LazyLock<Redirector> = LazyLock::new(Redirector::default);
-    if session.gate.traces(Layers::MPI) {
-        REDIRECTOR.redirect(|name| mpi::function(name).is_some(), |name, target| stub(mpi::function(name)?, target));
-    }
+    REDIRECTOR.redirect(|name| mpi::function(name).is_some(), |name, target| stub(mpi::function(name)?, target));
 }

@@ -62,7 +62,7 @@ macro_rules! functions {
 }
 
 functions! {
-    roctxMarkA = c"roctxMarkA" => |thread, message, _| write(thread, marker::MARK, message);
+    roctxMarkA = c"roctxMarkA" => |thread, message, _| write(thread, marker::MARK, text(message));
     roctxRangePushA = c"roctxRangePushA" => push;
     roctxRangePop = c"roctxRangePop" => pop;
     roctxRangeStartA = c"roctxRangeStartA" => start;
@@ -72,37 +72,45 @@ functions! {
     roctxNameOsThread = c"roctxNameOsThread" => name_thread;
 }
 
-fn text<'a>(message: u64) -> &'a [u8] {
+pub fn text<'a>(message: u64) -> &'a [u8] {
     // SAFETY: the program passes null or a C string, which lasts through the call.
     if message == 0 { b"" } else { unsafe { CStr::from_ptr(message as *const c_char) }.to_bytes() }
 }
 
 /// Returns the marker's id, which is zero if it is not recorded.
-fn write(thread: &mut Thread, kind: u32, message: u64) -> u64 {
+fn write(thread: &mut Thread, kind: u32, message: &[u8]) -> u64 {
     if !thread.session.gate.admits(Layers::MARKERS) {
         return 0;
     }
     let (id, parent) = (thread.new_id(), thread.context.range);
-    thread.write_with_text(text(message), |length| record::Marker { time: os::now(), id, parent, kind, length });
+    thread.write_with_text(message, |length| record::Marker { time: os::now(), id, parent, kind, length });
     id
 }
 
-fn push(thread: &mut Thread, message: u64, _: Option<u64>) -> u64 {
-    let (depth, id) = (thread.depth_of(ScopeKind::Marker), write(thread, marker::THREAD_RANGE, message));
+pub fn begin_range(thread: &mut Thread, kind: u32, message: &[u8]) {
+    let id = write(thread, kind, message);
     thread.push_scope(ScopeKind::Marker, Context { range: id, ..thread.context });
-    depth as u64
+}
+
+pub fn end_range(thread: &mut Thread) {
+    thread.end(ScopeKind::Marker, record::End { time: os::now(), ..Default::default() });
+}
+
+fn push(thread: &mut Thread, message: u64, _: Option<u64>) -> u64 {
+    begin_range(thread, marker::THREAD_RANGE, text(message));
+    thread.depth_of(ScopeKind::Marker) as u64 - 1
 }
 
 fn pop(thread: &mut Thread, _: u64, _: Option<u64>) -> u64 {
     let depth = thread.depth_of(ScopeKind::Marker);
-    thread.end(ScopeKind::Marker, record::End { time: os::now(), ..Default::default() });
+    end_range(thread);
     (depth as u64).wrapping_sub(1)
 }
 
 fn start(thread: &mut Thread, message: u64, answer: Option<u64>) -> u64 {
     let markers = &thread.session.markers;
     let number = answer.unwrap_or_else(|| markers.numbers.fetch_add(1, Relaxed) + 1);
-    match write(thread, marker::PROCESS_RANGE, message) {
+    match write(thread, marker::PROCESS_RANGE, text(message)) {
         0 => {}
         id => _ = markers.started.lock().unwrap().insert(number, id),
     }
@@ -119,7 +127,7 @@ fn stop(thread: &mut Thread, number: u64, _: Option<u64>) -> u64 {
 
 /// As in rocprofv3, this is for every thread, whichever the program names.
 fn pause(thread: &mut Thread, _: u64, _: Option<u64>) -> u64 {
-    write(thread, marker::PAUSE, 0);
+    write(thread, marker::PAUSE, b"");
     thread.session.gate.turn(-1);
     thread.session.note_missing_work(PARTLY_RECORDED);
     0
@@ -127,7 +135,7 @@ fn pause(thread: &mut Thread, _: u64, _: Option<u64>) -> u64 {
 
 fn resume(thread: &mut Thread, _: u64, _: Option<u64>) -> u64 {
     thread.session.gate.turn(1);
-    write(thread, marker::RESUME, 0);
+    write(thread, marker::RESUME, b"");
     0
 }
 

@@ -53,6 +53,7 @@ fn run(session: &Session) {
                 watcher.poll(session, round % rounds_between_reads == 0);
             }
             hsa::sweep(thread);
+            session.sampler.maintain(thread);
             session.journal.beat(os::now());
             session.journal.maintain();
             if let Some(error) = session.journal.failure().filter(|_| !told) {

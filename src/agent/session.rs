@@ -6,7 +6,9 @@ use super::{
     construct::Constructs,
     enter,
     gate::Gate,
-    hsa, openmp, roctx, service, settings,
+    hsa, mpi, openmp, roctx,
+    sampler::{self, Sampler},
+    service, settings,
     sites::Sites,
     thread::{self, Pool},
     unwind::Unwinder,
@@ -19,7 +21,7 @@ use crate::{
         writer::{Journal, Mode},
     },
     sys::{
-        control::{self, Plan, Switches},
+        control::{self, Layers, Plan, Switches},
         job, os,
     },
 };
@@ -42,6 +44,7 @@ pub struct Session {
     pub sites: Sites,
     pub constructs: Constructs,
     pub unwinder: Unwinder,
+    pub sampler: Sampler,
     pub memory: openmp::unified::Memory,
     notes: AddressMap<()>,
     exiting: AtomicBool,
@@ -131,15 +134,33 @@ impl Session {
             sites: Sites::default(),
             constructs: Constructs::default(),
             unwinder: Unwinder::default(),
+            sampler: Sampler::default(),
             memory: Default::default(),
             notes: AddressMap::default(),
             exiting: AtomicBool::new(false),
         };
         settings::define(&session);
+        if session.gate.plan.sampling_ns > 0 {
+            session.define_fact(record::fact::SAMPLING_NS, &session.gate.plan.sampling_ns.to_string());
+            session.sampler.start(&session, 0);
+        }
         if is_partial {
             session.note_missing_work(control::PARTLY_RECORDED);
         }
         Some(session)
+    }
+
+    /// Call this on a thread of the program whenever libraries may have been loaded.
+    pub fn hook_imports(&self) {
+        if self.gate.traces(Layers::MPI) {
+            mpi::hook();
+        }
+        if self.gate.traces(Layers::PARALLEL) {
+            openmp::forks::hook();
+        }
+        if self.gate.plan.sampling_ns > 0 {
+            sampler::hook();
+        }
     }
 
     /// Tells the reader of the report something, once.
@@ -213,6 +234,7 @@ extern "C" fn at_unload() {
         let session = thread.session;
         no_ompt.inspect(|note| session.note(note));
         hsa::sweep_without_calls(thread);
+        session.sampler.sweep(thread);
         session.journal.define(&record::Exit { time: os::now() });
         session.exiting.store(true, Ordering::Relaxed);
         session.journal.flush();

@@ -3,7 +3,7 @@
 use super::{
     address_map::{AddressMap, combine},
     callers::Path,
-    loaded, mpi,
+    loaded,
     session::Session,
 };
 use crate::journal::{
@@ -32,6 +32,8 @@ pub struct Place {
     pub callers: Path,
     /// An address in the library that is called, or zero.
     pub callee: u64,
+    /// Of the Kokkos kernel that it serves.
+    pub name: TextId,
 }
 
 /// Recursion makes paths without end, so sites after this many have none.
@@ -40,7 +42,15 @@ const MOST_WITH_CALLERS: u32 = 50_000;
 impl Place {
     #[inline]
     pub fn bare(return_address: u64, construct: u32) -> Self {
-        Self { return_address, location: std::ptr::null(), region: 0, construct, callers: Path::default(), callee: 0 }
+        Self {
+            return_address,
+            location: std::ptr::null(),
+            region: 0,
+            construct,
+            callers: Path::default(),
+            callee: 0,
+            name: TextId(0),
+        }
     }
 }
 
@@ -54,6 +64,8 @@ pub struct Sites {
     pairs: AddressMap<()>,
     modules: Mutex<Vec<(PathBuf, u32)>>,
     count: AtomicU32,
+    paths: AtomicU32,
+    texts: AddressMap<TextId>,
     /// Part of every key, since another library may come to the addresses of one that was closed.
     unloads: AtomicU64,
 }
@@ -67,18 +79,29 @@ impl Sites {
     #[inline]
     pub fn id(&self, session: &Session, place: &Place, describe: impl FnOnce(u32)) -> u32 {
         let state = self.unloads.load(Relaxed) << 32 | u64::from(place.construct);
-        let key = |path: u64| {
-            combine(&[place.return_address, place.location as u64, place.region, state, path ^ place.callee])
+        let key = |place: &Place| {
+            combine(&[
+                place.return_address,
+                place.location as u64,
+                place.region,
+                state,
+                place.callers.hash() ^ place.callee ^ u64::from(place.name.0),
+            ])
         };
-        self.sites.get(key(place.callers.hash())).copied().unwrap_or_else(|| {
-            let has_room = self.count.load(Relaxed) < MOST_WITH_CALLERS;
-            let place = Place { callers: if has_room { place.callers } else { Path::default() }, ..*place };
-            if has_room {
-                mpi::hook(session);
-            } else {
+        self.sites.get(key(place)).copied().unwrap_or_else(|| {
+            let has_room = place.callers.0[0] == 0
+                || self
+                    .paths
+                    .fetch_update(Relaxed, Relaxed, |count| (count < MOST_WITH_CALLERS).then_some(count + 1))
+                    .is_ok();
+            let place = if has_room { *place } else { Place { callers: Path::default(), name: TextId(0), ..*place } };
+
+            if !has_room {
                 session.note("There were more than 50,000 call paths, so some calls have no caller.");
+            } else if place.construct != record::construct::CODE {
+                session.hook_imports();
             }
-            *self.sites.get_or_insert(key(place.callers.hash()), || self.define(&session.journal, &place, describe))
+            *self.sites.get_or_insert(key(&place), || self.define(&session.journal, &place, describe))
         })
     }
 
@@ -89,7 +112,8 @@ impl Sites {
 
     #[cold]
     fn define(&self, journal: &Journal, place: &Place, describe: impl FnOnce(u32)) -> u32 {
-        let (site, (module, bias)) = (self.count.fetch_add(1, Relaxed) + 1, self.locate(journal, place.return_address));
+        let (site, (module, bias)) =
+            (self.count.fetch_add(1, Relaxed) + 1, self.locate(journal, place.return_address.saturating_sub(1)));
         journal.define(&record::Site {
             return_address: place.return_address - bias,
             region: place.region.saturating_sub(bias),
@@ -105,6 +129,9 @@ impl Sites {
         if place.callee != 0 {
             let (module, bias) = self.locate(journal, place.callee);
             journal.define(&record::SiteCallee { address: place.callee - bias, site, module });
+        }
+        if place.name != TextId(0) {
+            journal.define(&record::SiteName { site, name: place.name });
         }
         describe(site);
         site
@@ -138,6 +165,11 @@ impl Sites {
         // SAFETY: compilers pass C strings that live as long as their library.
         let define = || journal.define_text(unsafe { CStr::from_ptr(name) }.to_bytes());
         *self.names.get_or_insert(name as u64 ^ self.unloads.load(Relaxed) << 48, define)
+    }
+
+    /// The id of any text.
+    pub fn text(&self, journal: &Journal, text: &[u8]) -> TextId {
+        *self.texts.get_or_insert(xxhash_rust::xxh3::xxh3_64(text), || journal.define_text(text))
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use crate::{
 use crossbeam_queue::SegQueue;
 use std::{
     cell::Cell,
-    ffi::{CStr, c_void},
+    ffi::{CStr, c_char, c_void},
     ops::Range,
     sync::atomic::{AtomicU64, Ordering},
 };
@@ -71,6 +71,11 @@ pub struct Thread {
     pub initial_task: Option<u64>,
     /// It is in a construct for a GPU that is not recorded.
     pub is_muted: bool,
+    /// Of the Kokkos kernels that it is in, and the sites of its data regions under libgomp.
+    pub kernel_names: Vec<TextId>,
+    pub regions: Vec<u32>,
+    /// The compiler's string for the parallel region that it is about to begin.
+    pub forked_at: Option<*const c_char>,
     /// Its addresses, once they have been needed.
     pub stack: Option<Range<u64>>,
     stream: Stream,
@@ -259,6 +264,9 @@ fn attach() -> Option<*mut Thread> {
         scratch_start,
         initial_task,
         is_muted: false,
+        kernel_names: Vec::new(),
+        regions: Vec::new(),
+        forked_at: None,
         stack: None,
         stream,
         ids,

@@ -127,6 +127,11 @@ impl Unwinder {
         found.unwrap_or((Frame { at, owner: Owner::System, file: 0 }, None))
     }
 
+    #[inline]
+    pub fn owner(&self, at: u64) -> Owner {
+        self.walk(Registers { at, stack: 0, frame: 0 }, |_| None).next().map_or(Owner::System, |frame| frame.owner)
+    }
+
     /// From the innermost frame outwards, as far as the tables and `read` reach.
     #[inline]
     pub fn walk(&self, start: Registers, read: impl Fn(u64) -> Option<u64>) -> impl Iterator<Item = Frame> {

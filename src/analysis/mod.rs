@@ -5,6 +5,7 @@ mod durations;
 mod enclosing;
 pub mod findings;
 pub mod grouping;
+pub mod host;
 pub mod job;
 pub mod last_state;
 pub mod measurement;

@@ -68,10 +68,13 @@ pub fn total(rows: &[Row]) -> Moments {
 pub struct Statistics(BTreeMap<Domain, FxHashMap<String, Moments>>);
 
 impl Statistics {
-    /// Events with no time are left out, and so is the domain that rocprofv3 lacks, which would change its shares.
+    /// Events with no time are left out, and so are samples and start-up, which would change rocprofv3's shares.
     pub fn add(&mut self, naming: &mut Naming, catalogue: &Catalogue, event: &Event) {
         let domain = event.domain();
-        let Some((start, end)) = event.interval().filter(|_| domain != Domain::Offload) else { return };
+        let Some((start, end)) = event.interval().filter(|_| ![Domain::Offload, Domain::Sample].contains(&domain))
+        else {
+            return;
+        };
         let (names, name, one) =
             (self.0.entry(domain).or_default(), naming.event(catalogue, event), Moments::one(end - start));
         match names.get_mut(name) {

@@ -2,7 +2,8 @@
 
 use super::{
     enclosing::Enclosing,
-    findings::Advisor,
+    findings::{self, Advisor},
+    host::HostFold,
     job::Spread,
     last_state::LastState,
     paging::Pages,
@@ -53,6 +54,7 @@ struct ProcessState {
     trip_counts: FxHashMap<u32, (Origin, u64)>,
     mpi_calls: FxHashMap<(Text, Origin), Moments>,
     pages: Pages,
+    host: HostFold,
 }
 
 /// Adds one operation to its activity, and returns it as a tally.
@@ -207,6 +209,7 @@ impl Sink for Summarizer {
         }
         self.process.last_state.event(catalogue, event);
         if self.advises {
+            self.process.host.event(catalogue, event);
             self.process.path.event(catalogue, event);
             self.process.take_steps(catalogue);
         }
@@ -228,6 +231,9 @@ impl Sink for Summarizer {
             process.path.finish();
             process.take_steps(catalogue);
             let run_ns = catalogue.process.run_ns().saturating_sub(process.checking.total());
+            let (host, serial) = process.host.finish(catalogue);
+            summary.findings.add(findings::apply_to_host(&catalogue.process, &host, &serial, run_ns));
+            summary.host = host;
             summary.findings.add(process.advisor.finish(catalogue, run_ns, process.startup.total()));
         }
         process.costs.entry(Origin::Startup).or_default().host_ns = process.startup.total();

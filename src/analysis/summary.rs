@@ -3,6 +3,7 @@
 use super::{
     Durations,
     findings::Findings,
+    host::Host,
     job::Spread,
     last_state::{Running, Whereabouts},
     paging::{self, Paging},
@@ -197,6 +198,7 @@ pub struct Summary {
     /// By function and place.
     pub mpi_calls: BTreeMap<(String, Option<Site>), Moments>,
     pub paging: BTreeMap<paging::Key, Paging>,
+    pub host: Host,
     pub statistics: Statistics,
     pub findings: Findings,
     pub running: Vec<Running>,
@@ -236,6 +238,7 @@ impl Summary {
         other.ranges.into_iter().for_each(|(name, costs)| self.ranges.entry(name).or_default().merge(costs));
         other.mpi_calls.into_iter().for_each(|(key, moments)| self.mpi_calls.entry(key).or_default().merge(moments));
         other.paging.into_iter().for_each(|(key, paging)| *self.paging.entry(key).or_default() += paging);
+        self.host.merge(other.host);
         self.statistics.merge(other.statistics);
         self.findings.merge(other.findings);
         self.untimed += other.untimed;
@@ -289,7 +292,9 @@ impl Summary {
 
     /// API calls, markers, OMPT's host side and operations on memory: what is neither GPU work nor a construct.
     pub fn host_events(&self) -> Vec<Row<'_>> {
-        let mut rows = self.statistics.rows(|domain| !matches!(domain, Domain::Kernel | Domain::Copy | Domain::Paging));
+        let mut rows = self
+            .statistics
+            .rows(|domain| !matches!(domain, Domain::Kernel | Domain::Copy | Domain::Paging | Domain::Sample));
         let is_offload = |row: &Row| {
             row.domain == Domain::Ompt && ["omp_target", "omp_device"].iter().any(|start| row.name.starts_with(start))
         };

@@ -30,6 +30,16 @@ impl Union {
         self.total += end - start;
     }
 
+    /// For a time from the last `now` on.
+    pub fn covers(&self, time: u64) -> bool {
+        self.open.range(..=time).next_back().is_some_and(|(_, end)| *end > time)
+    }
+
+    pub fn total_before(&self, time: u64) -> u64 {
+        let later = self.open.iter().rev().take_while(|(_, end)| **end > time);
+        self.total - later.map(|(start, end)| end - time.max(*start)).sum::<u64>()
+    }
+
     pub fn total(&self) -> u64 {
         self.total
     }

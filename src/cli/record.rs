@@ -14,7 +14,7 @@ use super::{
 use crate::{
     analysis::Summary,
     launch::{
-        child, environment, journals,
+        child, environment, journals, kokkos,
         nodes::{self, Outpost},
         output_name::OutputName,
     },
@@ -95,7 +95,10 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
         !args.check_data || plan.layers.contains(Layers::TARGET),
         "--check-data needs OMPT's target events, which the options leave out. Add --ompt-trace target"
     );
-    args.fail_on.check(&Process { setup: Setup::of_plan(plan.layers, plan.switches), ..Process::default() })?;
+    args.fail_on.check(&Process {
+        setup: Setup { samples_cpu: plan.sampling_ns > 0, ..Setup::of_plan(plan.layers, plan.switches) },
+        ..Process::default()
+    })?;
     args.fail_on.check_job(job::rank().is_none(), true)?;
     warnings.extend(args.tracing.warnings(!args.no_preload).map(|warning| -> &str { warning }));
     warnings
@@ -126,6 +129,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         journals: &path::absolute(&journals)?,
         plan: &plan,
         preloads: &args.preload,
+        tool_variables: if is_on(args.tracing.kokkos_trace) { kokkos::variables(&args.command) } else { &[] },
         outpost: outpost.as_ref(),
     };
     let status = environment::prepare(&mut command, &settings).and_then(|()| child::run(command));
@@ -194,7 +198,7 @@ fn finish(
     if results::has_the_word(ranks) {
         let program = args.command[0].display();
         say(format_args!(
-            "nothing was recorded: {program} used neither HSA nor an OpenMP runtime with OMPT (GCC's libgomp has none)."
+            "nothing was recorded: {program} used neither HSA nor an OpenMP runtime with OMPT (GCC's libgomp has none). --cpu-sampling shows any program's hotspots."
         ));
         say("if it does, check that it is linked dynamically, and that no script or container clears its environment.");
     }

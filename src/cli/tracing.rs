@@ -2,6 +2,7 @@
 
 use super::switch::{Switch, is_on, one_of};
 use crate::{
+    launch::kokkos,
     sys::{
         control::{Layers, Period, Plan, Switches},
         job,
@@ -68,7 +69,13 @@ pub struct TracingArgs {
     /// Do not record who called each construct
     #[arg(long)]
     no_callers: bool,
-    /// Only implies --marker-trace and --kernel-rename: Kokkos itself is not traced
+    /// Also sample every thread, so many times for each second of its CPU time
+    #[arg(long, num_args = 0..=1, default_missing_value = "250", value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    cpu_sampling: Option<u64>,
+    /// Also OpenMP's parallel regions, barriers and locks
+    #[arg(long, switch())]
+    thread_trace: Option<bool>,
+    /// Also Kokkos's kernels and regions. It implies --kernel-rename
     #[arg(long, switch())]
     pub kokkos_trace: Option<bool>,
     /// The HSA API, core and AMD
@@ -188,10 +195,7 @@ impl TracingArgs {
             (lacks_periods, "--collection-period-unit has no effect without --collection-period"),
             (has_bundle && !preload, "with --no-preload, ROCTx markers are not traced"),
             (lacks_switch, "ROCPROF_OMPT_TRACE_OPERATIONS has no effect without ROCPROF_OMPT_TRACE=1"),
-            (
-                is_on(self.kokkos_trace),
-                "--kokkos-trace only turns on --marker-trace and --kernel-rename: Kokkos itself is not traced",
-            ),
+            (is_on(self.kokkos_trace) && kokkos::users_tool().is_some(), "Kokkos takes one tool, and yours keeps its place. Unset KOKKOS_TOOLS_LIBS and KOKKOS_PROFILE_LIBRARY for hsaprof's"),
         ]
         .into_iter()
         .filter_map(|(applies, warning)| applies.then_some(warning))
@@ -203,7 +207,6 @@ impl TracingArgs {
             (self.sys_trace.filter(|on| *on), Layers::all()),
             (self.runtime_trace.filter(|on| *on), !HSA),
             (self.hsa_trace, HSA),
-            (self.kokkos_trace.filter(|on| *on), Layers::MARKERS),
             (self.kernel_trace, Layers::KERNELS),
             (self.memory_copy_trace, Layers::COPIES),
             (self.memory_allocation_trace, Layers::ALLOCATIONS),
@@ -225,9 +228,13 @@ impl TracingArgs {
             layers = layers.difference(Layers::OMPT) | categories;
         }
 
+        if is_on(self.thread_trace) {
+            layers |= Layers::PARALLEL | Layers::SYNC | Layers::MUTEX | Layers::TASK;
+        }
+
         let mut switches = Switches::empty();
         switches.set(Switches::PRELOADED, preload);
-        switches.set(Switches::WANTS_OMPT, wants_ompt || layers.contains(Layers::OMPT));
+        switches.set(Switches::WANTS_OMPT, wants_ompt || is_on(self.thread_trace) || layers.contains(Layers::OMPT));
         switches.set(Switches::STARTS_PAUSED, is_on(self.selected_regions));
         switches.set(Switches::AWAITS_ATTACH, self.paused);
         switches.set(Switches::NO_CALLERS, self.no_callers);
@@ -238,7 +245,13 @@ impl TracingArgs {
             .iter()
             .map(|text| period(text, self.collection_period_unit.unwrap_or(PeriodUnit::Seconds)))
             .collect::<Result<_>>()?;
-        Ok(Plan { layers, switches, periods, devices: self.devices.clone().unwrap_or_default() })
+        Ok(Plan {
+            layers,
+            switches,
+            sampling_ns: self.cpu_sampling.map_or(0, |rate| 1_000_000_000 / rate),
+            periods,
+            devices: self.devices.clone().unwrap_or_default(),
+        })
     }
 }
 

@@ -42,6 +42,7 @@ struct StoredRow {
     function: Option<String>,
     address: Option<String>,
     through: Option<String>,
+    name: Option<String>,
     teams: bool,
     nowait: bool,
     variables: Vec<String>,
@@ -110,6 +111,7 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
             directive_hash,
             body_hash,
             through,
+            name,
             ..
         }) => {
             let [directive_hash, body_hash] =
@@ -131,6 +133,7 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
                 directive_hash,
                 body_hash,
                 through,
+                name,
                 ..stored
             }
         }
@@ -173,6 +176,7 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
                 directive_hash,
                 body_hash,
                 through,
+                name: stored.name,
                 ..Site::default()
             })
         }

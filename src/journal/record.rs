@@ -135,6 +135,10 @@ records! {
     23 => SiteCaller { address: u64, site: u32, module: u32, }
     /// An address in the function of a library that a site calls.
     24 => SiteCallee { address: u64, site: u32, module: u32, }
+    /// The Kokkos kernel that a site serves.
+    25 => SiteName { site: u32, name: TextId, }
+    /// The kernel that a site launches, perhaps from another thread.
+    26 => SiteSymbol { site: u32, name: TextId, }
 }
 
 // Events. Each starts with its time. Ranges and GPU operations share one series of ids, and `parent` is a range.
@@ -243,7 +247,7 @@ records! {
         time: u64,
         id: u64,
         parent: u64,
-        /// These and the kind depend on the callback.
+        /// These and the kind depend on the callback. For a region, its tasks and a lock, a site is the second's upper half.
         values: [u64; 2],
         /// OMPT's number for it.
         callback: u32,
@@ -290,6 +294,14 @@ records! {
         kind: u32,
         unused: u32,
     }
+    /// A thread was found at this site, and had used `ns` of CPU time since its last sample. `kind` is one of [`sample`].
+    47 => Sample { time: u64, id: u64, ns: u64, site: u32, kind: u32, }
+}
+
+pub mod sample {
+    pub const WORKING: u32 = 1;
+    /// In a runtime or in MPI.
+    pub const WAITING: u32 = 2;
 }
 
 pub mod paging {
@@ -314,6 +326,10 @@ pub mod fact {
     pub const XNACK: u32 = 7;
     /// `always`, `madvise` or `never`.
     pub const HUGE_PAGES: u32 = 8;
+    /// The CPU time between a thread's samples.
+    pub const SAMPLING_NS: u32 = 9;
+    /// The program has explicit tasks, which are not recorded.
+    pub const UNTRACED_TASKS: u32 = 10;
 }
 
 pub mod marker {
@@ -322,6 +338,11 @@ pub mod marker {
     pub const PROCESS_RANGE: u32 = 3;
     pub const PAUSE: u32 = 4;
     pub const RESUME: u32 = 5;
+    pub const KOKKOS_FOR: u32 = 6;
+    pub const KOKKOS_REDUCE: u32 = 7;
+    pub const KOKKOS_SCAN: u32 = 8;
+    pub const KOKKOS_COPY: u32 = 9;
+    pub const KOKKOS_REGION: u32 = 10;
 }
 
 pub mod construct {
@@ -344,9 +365,18 @@ pub mod construct {
     pub const LIBRARY: u32 = 15;
     /// Any other call, as of MPI or an allocator.
     pub const CALL: u32 = 16;
+    /// Where a sample fell. Its return address is one past that.
+    pub const CODE: u32 = 17;
+    pub const PARALLEL: u32 = 18;
+    /// OpenACC's.
+    pub const WAIT: u32 = 19;
     pub const KIND_MASK: u32 = 0xff;
     pub const TEAMS: u32 = 1 << 8;
     pub const NOWAIT: u32 = 1 << 9;
+    /// It is OpenACC's counterpart.
+    pub const OPENACC: u32 = 1 << 10;
+    /// It is libgomp's, so its region is the address of its host version.
+    pub const GCC: u32 = 1 << 11;
 }
 
 pub mod range {

@@ -16,6 +16,8 @@ pub struct Settings<'a> {
     pub plan: &'a Plan,
     /// The user's, which go before the agent.
     pub preloads: &'a [OsString],
+    /// Further variables that name the agent.
+    pub tool_variables: &'a [&'a str],
     /// For a command that may start processes on other nodes.
     pub outpost: Option<&'a Outpost>,
 }
@@ -52,6 +54,8 @@ pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
     // Without this, ROCr skips its tools when anything in the process uses rocprofiler-sdk.
     command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
     add_to_list(command, "OMP_TOOL_LIBRARIES", ":", Put::Last, &agent);
+    add_to_list(command, "ACC_PROFLIB", ";", Put::Last, &agent);
+    command.envs(settings.tool_variables.iter().map(|name| (name, &agent)));
     if settings.plan.switches.contains(Switches::PRELOADED) {
         add_to_list(command, "LD_PRELOAD", ":", Put::First, &agent);
         // GCC's AddressSanitizer exits under any preload unless it is told this.

@@ -5,6 +5,7 @@ pub mod attach;
 pub mod child;
 pub mod environment;
 pub mod journals;
+pub mod kokkos;
 pub mod nodes;
 pub mod output_name;
 pub mod probe;

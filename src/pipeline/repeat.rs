@@ -101,6 +101,7 @@ impl Repeater {
                 journals: folder.path(),
                 plan: &self.plan,
                 preloads: &[],
+                tool_variables: &[],
                 outpost: outpost.as_ref(),
             },
         )?;

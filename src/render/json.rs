@@ -56,6 +56,10 @@ pub fn render(summary: &Summary, group_by: GroupBy) -> String {
         "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work(&summary.startup)),
         "outside": gpu_work(&summary.outside),
         "host_events": summary.host_events().iter().map(host_event).collect::<Value>(),
+        "hotspots": hotspots(&summary.host),
+        "cpu_waiting_ns": summary.host.waiting.ns,
+        "parallel_regions": summary.host.regions.iter().map(region).collect::<Value>(),
+        "locks": summary.host.locks.iter().map(|(site, lock)| join(source(Some(site)), json!(lock))).collect::<Value>(),
         "mpi_calls": summary.mpi_calls.iter().map(mpi_call).collect::<Value>(),
         "paging": summary.paging.iter().map(paged).collect::<Value>(),
         "variables": summary.ranked_variables().iter().map(variable).collect::<Value>(),
@@ -222,6 +226,32 @@ fn caller((Frame { file, line, function, address, .. }, costs): &(&Frame, Costs)
     join(json!({ "file": file, "line": line, "function": function, "address": address }), totals(costs))
 }
 
+/// A line is one, wherever it was inlined.
+fn hotspots(host: &host::Host) -> Value {
+    let mut lines = std::collections::BTreeMap::<_, (&Site, host::Heat)>::new();
+    for (site, heat) in &host.hotspots {
+        let (first, sum) = lines
+            .entry((&site.function, &site.file, site.line, &site.address))
+            .or_insert((site, host::Heat::default()));
+        *first = if heat.ns > sum.ns { site } else { first };
+        *sum += *heat;
+    }
+    let mut lines: Vec<_> = lines.into_values().collect();
+    lines.sort_by_key(|(_, heat)| std::cmp::Reverse(heat.ns));
+    let frame = |frame: &Frame| json!({ "function": frame.function, "file": frame.file, "line": frame.line });
+    let row = |(site, heat): (&Site, _)| {
+        join(
+            join(source(Some(site)), json!(heat)),
+            json!({ "library": site.library, "inlined_in": site.callers.iter().map(frame).collect::<Value>() }),
+        )
+    };
+    lines.into_iter().map(row).collect()
+}
+
+fn region((site, region): (&Site, &host::Region)) -> Value {
+    join(source(Some(site)), json!(region))
+}
+
 fn mpi_call(((name, site), moments): (&(String, Option<Site>), &statistics::Moments)) -> Value {
     join(
         json!({ "name": name, "count": moments.count, "ns": moments.total, "max_ns": moments.max }),
@@ -249,6 +279,7 @@ fn site(summary: &Summary, (site, costs): (&Site, &Costs), callers: Option<&Call
         "teams": site.teams,
         "nowait": site.nowait,
         "kernel_symbol": site.kernel_symbol,
+        "name": site.name,
         "library": site.library,
         "callee": site.callee,
         "callers": callers.iter().flat_map(|callers| &callers.rows).map(caller).collect::<Value>(),

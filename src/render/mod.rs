@@ -2,6 +2,7 @@
 
 pub mod comparison;
 mod findings;
+mod host;
 pub mod json;
 pub mod measurement;
 mod memory;

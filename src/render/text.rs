@@ -44,6 +44,9 @@ pub fn render(summary: &Summary, Layout { top, group_by }: Layout) -> String {
         page.paging(),
         page.devices(),
         page.variables(),
+        page.hotspots(),
+        page.regions(),
+        page.locks(),
         page.mpi_calls(),
         page.host_events(),
         page.whereabouts(),
@@ -327,6 +330,8 @@ impl Page<'_> {
 
     fn host_events(&self) -> String {
         let mut events = self.summary.host_events();
+        let has_regions = !self.summary.host.regions.is_empty() && self.top != usize::MAX;
+        events.retain(|row| !(has_regions && row.domain == Domain::Ompt));
         // Allocations are recorded by default, and are a part of the constructs' host time.
         events.retain(|row| {
             row.domain != Domain::Mpi && (row.domain != Domain::Allocation || self.summary.activities.is_empty())

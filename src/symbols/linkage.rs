@@ -23,6 +23,14 @@ fn code_of(path: &Path) -> Option<(OffloadCode, bool)> {
 }
 
 impl Linkage {
+    pub fn libraries(program: &Path) -> Result<Vec<(String, Option<PathBuf>)>> {
+        let listed = Command::new("ldd").arg(std::path::absolute(program)?).output().context("cannot run ldd")?.stdout;
+        let library = |line: &str| {
+            let (name, rest) = line.trim().split_once(" => ")?;
+            Some((name.into(), rest.rsplit_once(" (0x").map(|(path, _)| path.into())))
+        };
+        Ok(String::from_utf8_lossy(&listed).lines().filter_map(library).collect())
+    }
     /// The program is not run.
     pub fn read(program: &Path) -> Result<Self> {
         let bytes = os::map_file(program).with_context(|| format!("cannot read {}", program.display()))?;
@@ -32,13 +40,7 @@ impl Linkage {
                 program.display()
             )
         })?;
-        let listed = Command::new("ldd").arg(std::path::absolute(program)?).output().context("cannot run ldd")?.stdout;
-        let library = |line: &str| {
-            let (name, rest) = line.trim().split_once(" => ")?;
-            Some((name.into(), rest.rsplit_once(" (0x").map(|(path, _)| path.into())))
-        };
-        let libraries: Vec<(String, Option<PathBuf>)> =
-            String::from_utf8_lossy(&listed).lines().filter_map(library).collect();
+        let libraries = Self::libraries(program)?;
         let of_libraries =
             libraries.iter().filter_map(|(_, path)| code_of(path.as_ref()?)).filter(|(code, _)| code.has_regions());
         let code = code_of(program).into_iter().chain(of_libraries).collect();

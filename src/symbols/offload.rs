@@ -17,6 +17,8 @@ pub struct OffloadCode {
     pub compilers: Vec<String>,
     /// The target regions of files that were compiled for no device: each one's symbol, and an address in its code.
     pub host_only: Vec<(String, u64)>,
+    /// The addresses of the functions that GCC has outlined. Each file may have one of the same name.
+    pub outlined: BTreeMap<String, Vec<u64>>,
 }
 
 /// The host's version of a target region.
@@ -53,9 +55,12 @@ impl OffloadCode {
         let bytes = os::map_file(path).ok()?;
         let file = Elf::parse(&bytes).ok()?;
         let (mut regions, mut offloaded_files) = (BTreeMap::<String, HostRegion>::new(), BTreeSet::new());
+        let mut outlined = BTreeMap::<String, Vec<u64>>::new();
         for symbol in file.symbols() {
             let Ok(name) = symbol.name() else { continue };
-            if name.starts_with(".__omp_offloading_") {
+            if name.contains("._omp_fn.") {
+                outlined.entry(name.into()).or_default().push(symbol.address());
+            } else if name.starts_with(".__omp_offloading_") {
                 offloaded_files.insert(file_of(name));
             } else if name.starts_with("__omp_offloading_") {
                 let region = name.split('.').next().unwrap_or(name).trim_end_matches("_debug__");
@@ -77,6 +82,7 @@ impl OffloadCode {
             host_only: host_only.map(|(symbol, region)| (symbol, region.address)).collect(),
             compilers: compilers(&file),
             images,
+            outlined,
         })
     }
 }

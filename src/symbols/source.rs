@@ -22,12 +22,17 @@ impl Sources {
     }
 }
 
-/// The words of the `target` directive that starts these lines, without its sentinel and line breaks.
+/// The words of the `target` or OpenACC directive that starts these lines, without its sentinel and line breaks.
 pub fn directive(lines: &[String]) -> Option<String> {
     let mut text = String::new();
     for line in lines {
         let line = line.trim();
-        let is_fortran = line.get(..5).is_some_and(|sentinel| sentinel.eq_ignore_ascii_case("!$omp"));
+        let is_fortran = line
+            .get(..5)
+            .is_some_and(|sentinel| ["!$omp", "!$acc"].iter().any(|known| sentinel.eq_ignore_ascii_case(known)));
+        if text.is_empty() && is_fortran && line[2..].starts_with(['a', 'A']) {
+            text += "acc";
+        }
         let line = if is_fortran { line[5..].trim_start_matches('&').to_lowercase() } else { line.into() };
         let continued = line.strip_suffix(['\\', '&']);
         text = text + " " + continued.unwrap_or(&line);
@@ -37,7 +42,7 @@ pub fn directive(lines: &[String]) -> Option<String> {
     }
     let words: Vec<_> =
         text.split_whitespace().skip_while(|word| ["#", "pragma", "#pragma", "omp"].contains(word)).collect();
-    (words.first() == Some(&"target")).then(|| words.join(" "))
+    words.first().is_some_and(|first| ["target", "acc"].contains(first)).then(|| words.join(" "))
 }
 
 /// Up to three lines under the directive that starts these lines, without white space or comments.

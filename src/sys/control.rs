@@ -74,6 +74,8 @@ pub struct Period {
 pub struct Plan {
     pub layers: Layers,
     pub switches: Switches,
+    /// The CPU time between two samples of a thread, or zero for none.
+    pub sampling_ns: u64,
     /// One after the other. With none, the whole run is recorded.
     pub periods: Vec<Period>,
     /// By OpenMP's numbers. With none, every GPU is recorded.
@@ -82,7 +84,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn encode(&self) -> String {
-        let head = [self.layers.bits(), self.switches.bits(), self.periods.len() as u64];
+        let head = [self.layers.bits(), self.switches.bits(), self.sampling_ns, self.periods.len() as u64];
         let periods = self.periods.iter().flat_map(|period| [period.delay_ns, period.duration_ns, period.repeats]);
         let devices = self.devices.ranges().iter().flat_map(|range| [*range.start(), *range.end()].map(u64::from));
         head.into_iter().chain(periods).chain(devices).map(|number| number.to_string()).collect::<Vec<_>>().join(",")
@@ -94,12 +96,13 @@ impl Plan {
 
     fn decode(text: &str) -> Option<Self> {
         let numbers: Vec<u64> = text.split(',').map(|number| number.parse().ok()).collect::<Option<_>>()?;
-        let (&[layers, switches, periods], rest) = numbers.split_first_chunk()?;
+        let (&[layers, switches, sampling_ns, periods], rest) = numbers.split_first_chunk()?;
         let (periods, devices) = rest.split_at_checked((periods as usize).checked_mul(3)?)?;
         let period = |&[delay_ns, duration_ns, repeats]: &[u64; 3]| Period { delay_ns, duration_ns, repeats };
         Some(Self {
             layers: Layers::from_bits(layers)?,
             switches: Switches::from_bits(switches)?,
+            sampling_ns,
             periods: periods.as_chunks().0.iter().map(period).collect(),
             devices: Numbers::of_ranges(devices.as_chunks().0.iter().map(|&[first, last]| first as u32..=last as u32)),
         })
@@ -157,6 +160,7 @@ mod tests {
         let plan = Plan {
             layers: Layers::OMPT,
             switches: Switches::PRELOADED,
+            sampling_ns: 4,
             periods: periods.into(),
             devices: "0-3,8".parse().unwrap(),
         };

@@ -8,8 +8,9 @@ pub enum Owner {
     Program,
     /// Any other library that is not known.
     Library,
-    /// One of ROCm's, of MPI's or of the system's.
+    /// One of ROCm's or of the system's.
     Vendor,
+    Mpi,
     /// OpenMP, HSA, HIP, or the agent: where threads wait, and through which all GPU work passes.
     Runtime,
     /// libc and the like, which serve whoever calls them.
@@ -17,10 +18,10 @@ pub enum Owner {
 }
 
 const RUNTIMES: &str =
-    "libhsaprof libomp libiomp libgomp libhsa-runtime libhsakmt libamdhip libamd_comgr libLLVM libkfdsim";
+    "libhsaprof libomp libiomp libgomp libhsa-runtime libhsakmt libamdhip libamd_comgr libLLVM libkfdsim libdrm";
 const SYSTEM: &str = "libc.so libc-2 libpthread libdl librt ld-linux ld-2 linux-vdso libstdc++ libc++ libgcc_s";
-const VENDORS: &str =
-    "libroc libhip librccl libMIOpen libmpi libopen-pal libopen-rte mca_ libucp libuct libucs libfabric";
+const VENDORS: &str = "libroc libhip librccl libMIOpen libm.so libm-2 libmvec libgfortran";
+const MPI: &str = "libmpi libopen-pal libopen-rte mca_ libucp libuct libucs libfabric";
 
 impl Owner {
     /// Never `Program`, which no name tells.
@@ -31,6 +32,7 @@ impl Owner {
         match () {
             () if is_among(RUNTIMES) => Self::Runtime,
             () if is_among(SYSTEM) => Self::System,
+            () if is_among(MPI) => Self::Mpi,
             () if is_among(VENDORS) || is_installed => Self::Vendor,
             () => Self::Library,
         }

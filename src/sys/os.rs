@@ -5,9 +5,15 @@ use std::ffi::c_char;
 /// Nanoseconds of `CLOCK_BOOTTIME`, the clock of every trace.
 #[inline]
 pub fn now() -> u64 {
+    read_clock(libc::CLOCK_BOOTTIME)
+}
+
+/// Zero if there is no such clock.
+#[inline]
+pub fn read_clock(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for writing.
-    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 

@@ -46,6 +46,12 @@ pub fn true_callers<'a>(paths: &[(&Site, &'a [Frame])]) -> Vec<Option<&'a Frame>
             members.iter().for_each(|member| callers[*member] = paths[*member].1.get(depth));
         }
     }
+    // A line of Kokkos's own serves all, even where it has one caller.
+    callers
+        .iter_mut()
+        .zip(paths)
+        .filter(|(_, (site, _))| site.name.is_some())
+        .for_each(|(caller, (_, path))| *caller = caller.or(path.first()));
     callers
 }
 
@@ -72,6 +78,7 @@ impl Site {
             directive_hash,
             body_hash: text_hash,
             through: Some(self.place()),
+            name: None,
             ..self.alone()
         }
     }

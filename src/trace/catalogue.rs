@@ -161,6 +161,11 @@ pub struct Setup {
     /// The kernel's setting for transparent ones.
     pub huge_pages: Option<String>,
     pub traces_pages: bool,
+    pub samples_cpu: bool,
+    pub traces_regions: bool,
+    /// False too if its threads run tasks that were not traced, since they do that in barriers.
+    pub traces_barriers: bool,
+    pub traces_locks: bool,
     /// The command, word by word.
     pub arguments: Vec<String>,
 }
@@ -184,6 +189,9 @@ impl Setup {
             traces_copies: Some(layers.contains(Layers::COPIES)),
             traces_operations: Some(layers.contains(Layers::TARGET)),
             is_preloaded: Some(switches.contains(Switches::PRELOADED)),
+            traces_regions: layers.contains(Layers::PARALLEL),
+            traces_barriers: layers.contains(Layers::PARALLEL | Layers::SYNC),
+            traces_locks: layers.contains(Layers::MUTEX),
             traces_pages: switches.contains(Switches::TRACES_PAGES),
             checks_data: switches.contains(Switches::CHECKS_DATA),
             ..Self::default()

@@ -1,6 +1,6 @@
 //! What happened. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
-use super::{AgentId, Catalogue, Construct, KernelId, Label, Site, SiteId, VariableId, named_enum};
+use super::{AgentId, Catalogue, KernelId, Label, Site, SiteId, VariableId, named_enum};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -66,7 +66,7 @@ pub struct Call {
 impl Call {
     /// The end of a `target data` region belongs to the call that began it.
     pub fn begins(&self, site: &Site) -> bool {
-        site.construct != Construct::Data || self.phase != Phase::Exit
+        !site.construct.is_region() || self.phase != Phase::Exit
     }
 }
 

@@ -86,6 +86,7 @@ named_enum! {
         OtherApi = "OTHER_API",
         Mpi = "MPI_API",
         Paging = "PAGE_MIGRATION",
+        Sample = "CPU_SAMPLE",
         /// Start-up, and constructs that OMPT did not announce. rocprofv3 has neither.
         Offload = "OFFLOAD",
     }
@@ -106,6 +107,7 @@ pub const ADDRESS_TAKEN: &str = "omp_device_address";
 /// An instant at which a kernel is given pages that no kernel had before.
 pub const FIRST_TOUCH: &str = "omp_first_touch";
 pub const PAGING_CATEGORY: &str = "PAGE_MIGRATION";
+pub const SAMPLE_CATEGORY: &str = "CPU_SAMPLE";
 pub const PAGE_FAULT: &str = "page_fault";
 
 impl Domain {
@@ -118,6 +120,7 @@ impl Domain {
             "OMPT" => Self::Ompt,
             "MPI" => Self::Mpi,
             "PAGE" => Self::Paging,
+            "CPU" => Self::Sample,
             "STARTUP" | CONSTRUCT_CATEGORY => Self::Offload,
             _ => Self::OtherApi,
         }

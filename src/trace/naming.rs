@@ -61,12 +61,15 @@ impl Naming {
     }
 
     /// A kernel's name, a marker's message, a function, or the operation.
-    pub fn event<'a>(&'a mut self, catalogue: &Catalogue, event: &'a Event) -> &'a str {
+    pub fn event<'a>(&'a mut self, catalogue: &'a Catalogue, event: &'a Event) -> &'a str {
         match &event.detail {
             Detail::Launch(Launch { region: Some(region), .. }) => region,
             Detail::Launch(launch) => self.kernel(catalogue, launch.kernel),
             Detail::Transfer(transfer) => transfer.direction(catalogue).name(),
             Detail::Memory(memory) => memory.operation_name(),
+            Detail::Instant(label) if label.category == SAMPLE_CATEGORY => {
+                event.site(catalogue).and_then(|site| site.function.as_deref()).unwrap_or(&label.name)
+            }
             _ => event.label().and_then(|label| label.message.as_deref()).unwrap_or(event.category_and_name().1),
         }
     }

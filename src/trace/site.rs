@@ -26,6 +26,17 @@ named_enum! {
         Library = "library call",
         /// Any other call, as of MPI or an allocator.
         Call = "call",
+        /// Where a sample fell.
+        Code = "code",
+        Parallel = "parallel",
+        AccParallel = "acc parallel",
+        AccKernels = "acc kernels",
+        AccSerial = "acc serial",
+        AccData = "acc data",
+        AccEnterData = "acc enter data",
+        AccExitData = "acc exit data",
+        AccUpdate = "acc update",
+        AccWait = "acc wait",
     }
 }
 
@@ -34,9 +45,18 @@ impl Construct {
         (Self::Alloc..=Self::Disassociate).contains(&self)
     }
 
-    /// Whether it is OpenMP's, so that its operations are known and come in order.
-    pub fn is_openmp(self) -> bool {
-        self < Self::Library
+    pub fn is_openacc(self) -> bool {
+        self >= Self::AccParallel
+    }
+
+    /// Whether it is a directive or a routine for a device, so that its operations come in order.
+    pub fn is_offload(self) -> bool {
+        self < Self::Library || self.is_openacc()
+    }
+
+    /// It begins with one call and ends with another.
+    pub fn is_region(self) -> bool {
+        matches!(self, Self::Data | Self::AccData)
     }
 }
 
@@ -71,7 +91,9 @@ pub struct Site {
     pub is_host_only: bool,
     /// The nearest first, without those in system headers.
     pub callers: Vec<Frame>,
-    /// Of a library call: the file's name, and the function if it is known.
+    /// Of the Kokkos kernel that it serves.
+    pub name: Option<String>,
+    /// Of a library call, or of a sample that no line of the program's led to: the file's name, and the function if it is known.
     pub library: Option<String>,
     pub callee: Option<String>,
     /// Where the construct itself is, if this stands for it at a caller's line.
@@ -105,16 +127,31 @@ impl Site {
     }
 
     pub fn place(&self) -> String {
-        place_of(&self.file, self.line, &self.function, &self.address)
+        self.name.clone().unwrap_or_else(|| place_of(&self.file, self.line, &self.function, &self.address))
+    }
+
+    /// libgomp tells of no data operations, and may launch a kernel after its construct.
+    pub fn is_libgomps(&self) -> bool {
+        self.construct.is_openacc() || self.kernel_symbol.as_ref().is_some_and(|symbol| symbol.contains("._omp_fn."))
     }
 
     /// Such as `target teams nowait`.
     pub fn directive(&self) -> String {
-        if let Some(library) = &self.library {
+        if let Some(library) = self.library.as_ref().filter(|_| self.construct == Construct::Library) {
             return self.callee.as_ref().map_or(library.clone(), |callee| format!("{callee} in {library}"));
         }
-        [self.construct.name(), if self.teams { " teams" } else { "" }, if self.nowait { " nowait" } else { "" }]
-            .concat()
+        [
+            self.construct.name(),
+            if self.teams { " teams" } else { "" },
+            if !self.nowait {
+                ""
+            } else if self.construct.is_openacc() {
+                " async"
+            } else {
+                " nowait"
+            },
+        ]
+        .concat()
     }
 }
 

@@ -12,7 +12,8 @@ fn skew_either_way_is_found_removed_and_reported() {
         .chain([(Node::simulated(1, &Rocr::DEBIAN), -300_000)])
     {
         let run = job(&node).env("KFDSIM_SKEW_NS", &skew.to_string()).profile().says(&["had clock skew"]);
-        assert!((150_000..=300_000 + EXACT).contains(&int(&run.report()["skew"]["max_ns"])));
+        let found = int(&run.report()["skew"]["max_ns"]);
+        assert!((150_000..=300_000 + EXACT).contains(&found), "{found} for {skew}");
 
         // What is left of the skew is less than the host could see, and no duration has changed.
         let (rows, ledger) = (run.rows("SELECT * FROM hsaprof_kernels ORDER BY id"), run.ledger());

@@ -108,10 +108,10 @@ fn the_agent_needs_no_runtime_and_exports_only_its_entry_points() {
     assert_eq!(
         exported
             .lines()
-            .filter(|name| !name.starts_with("__tgt_")
-                && !name.starts_with("roctx")
-                && !name.starts_with("omp_target_"))
+            .filter(|name| !["__tgt_", "roctx", "omp_target_", "GOMP_target_", "kokkosp_"]
+                .iter()
+                .any(|start| name.starts_with(start)))
             .collect::<Vec<_>>(),
-        ["OnLoad", "OnUnload", "dlsym", "omp_get_mapped_ptr", "ompt_start_tool"]
+        ["OnLoad", "OnUnload", "acc_register_library", "dlsym", "omp_get_mapped_ptr", "ompt_start_tool"]
     );
 }

@@ -136,7 +136,9 @@ fn faults_in_kernels_and_between_them() {
             .map(|version| job(&program, case, version).env("KFDSIM_KERNEL_NS", kernel_ns).profile_with(options));
         let is_it = |finding: &Value| finding["kind"] == kind && finding["line"] == program.line(case);
         let mut found = findings(&faulty);
-        found.retain(|finding| is_it(finding) || finding["kind"] != "gpu-idle");
+        found.retain(|finding| {
+            is_it(finding) || !["gpu-idle", "offload-candidate"].iter().any(|kind| finding["kind"] == *kind)
+        });
         assert!(found.len() == 1 && is_it(&found[0]), "{case}:\n{}", faulty.stderr);
         assert_says(&found[0], &[words]);
         assert_blameless(&fixed);

@@ -65,7 +65,7 @@ fn what_cannot_be_done_gets_one_warning_or_stops_the_run() {
         ("--hip-trace", 1),
         ("-s --rccl-trace --hip-runtime-trace", 2),
         ("--kernel-include-regex a.*", 1),
-        ("--kokkos-trace", 1),
+        ("--kokkos-trace", 0),
         ("-M -T", 1),
         ("--collection-period-unit msec", 1),
         ("-s --no-preload", 1),

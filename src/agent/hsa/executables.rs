@@ -81,7 +81,7 @@ impl Executables {
             let object = answer(ask(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT));
             let length = answer(ask(HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH));
             let name = text_answer(length, ask(HSA_EXECUTABLE_SYMBOL_INFO_NAME));
-            if name.starts_with(b"amdgcn.device.init") {
+            if name.starts_with(b"amdgcn.device.init") || name.starts_with(b"_init_array") {
                 self.constructors.get_or_insert(object, || ());
             }
             let descriptor = self.descriptor(object);

@@ -111,7 +111,7 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
             paging::start(runtime, thread);
         }
         super::openmp::unified::settle(thread.session);
-        super::mpi::hook(thread.session);
+        thread.session.hook_imports();
         // Registered after ROCr was loaded, this runs before ROCr's destructors.
         static AT_EXIT: Once = Once::new();
         // SAFETY: the handler stays loaded.

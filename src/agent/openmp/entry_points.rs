@@ -1,6 +1,7 @@
 //! Stands in front of libomptarget's entry points, to which the compiler passes source lines and variable names.
 
 use super::{
+    gcc,
     items::{Arrays, Items},
     routines, unified,
 };
@@ -29,9 +30,9 @@ const OFFLOAD_FAILED: u64 = u64::MAX;
 
 /// `ident_t`
 #[repr(C)]
-struct Ident {
+pub struct Ident {
     _flags: [i32; 4],
-    location: *const c_char,
+    pub location: *const c_char,
 }
 
 /// The start of `__tgt_target_kernel`'s argument block.
@@ -80,6 +81,11 @@ entry_points! {
     __tgt_target_teams_nowait_mapper => Entry::older_kernel::<{ TARGET | TEAMS | NOWAIT }>;
     __tgt_register_requires => Entry::require;
     omp_get_mapped_ptr => Entry::mapped_pointer;
+    GOMP_target_ext => Entry::gcc::<TARGET>;
+    GOMP_target_data_ext => Entry::gcc::<{ gcc::BEGIN_DATA }>;
+    GOMP_target_end_data => Entry::gcc::<{ gcc::END_DATA }>;
+    GOMP_target_update_ext => Entry::gcc::<UPDATE>;
+    GOMP_target_enter_exit_data => Entry::gcc::<ENTER_DATA>;
     omp_target_alloc => Entry::routine::<ALLOC>;
     omp_target_free => Entry::routine::<FREE>;
     omp_target_memcpy => Entry::routine::<MEMCPY>;
@@ -130,7 +136,7 @@ impl Entry {
         let result = construct::startup(range::START_RUNTIME, || unsafe { self.forward() });
         enter(|thread| {
             unified::settle(thread.session);
-            crate::agent::mpi::hook(thread.session);
+            thread.session.hook_imports();
         });
         result
     }
@@ -154,6 +160,12 @@ impl Entry {
             thread.session.flush_if_exiting();
         });
         result
+    }
+
+    unsafe fn gcc<const ENTRY: u32>(self) -> u64 {
+        let device = if ENTRY == gcc::END_DATA { -1 } else { self.device(self.call.words[0] as i32) };
+        // SAFETY: see `Entry`.
+        unsafe { gcc::record(ENTRY, &self.call, device, self.next) }
     }
 
     unsafe fn routine<const ROUTINE: u32>(self) -> u64 {
@@ -233,7 +245,7 @@ impl Entry {
         // SAFETY: the first argument is null or an `ident_t`.
         let location =
             unsafe { (self.call.words[0] as *const Ident).as_ref() }.map_or(std::ptr::null(), |id| id.location);
-        let device = self.device();
+        let device = self.device(self.call.words[1] as i32);
         let began = enter_anew(|thread| self.begin(thread, &description, location, device));
         // SAFETY: see `Entry`.
         let result = unsafe { self.forward() };
@@ -270,6 +282,7 @@ impl Entry {
         let place = Place {
             location,
             region,
+            name: thread.kernel_name(),
             callers: thread.callers(self.call.from),
             ..Place::bare(self.call.return_address(), construct)
         };
@@ -290,11 +303,11 @@ impl Entry {
 
     /// The default device comes as -1. Only `--devices` must know which that is before the runtime tells.
     #[inline]
-    fn device(&self) -> i32 {
+    fn device(&self, given: i32) -> i32 {
         static DEFAULT: NextFunction = NextFunction::new(c"omp_get_default_device");
         static IS_NEEDED: LazyLock<bool> =
             LazyLock::new(|| Plan::from_environment().is_some_and(|plan| !plan.devices.is_empty()));
-        let given = self.call.words[1] as i32;
+
         let ask = (given == -1 && *IS_NEEDED).then(|| DEFAULT.get(self.call.return_address())).flatten();
         // SAFETY: this is its signature.
         ask.map_or(given, |ask| unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> i32>(ask)() })

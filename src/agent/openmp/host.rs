@@ -3,9 +3,10 @@
 use crate::{
     agent::{
         enter, enter_anew,
+        sites::Place,
         thread::{Context, ScopeKind, Thread},
     },
-    journal::record,
+    journal::record::{self, construct},
     sys::{bindings::*, control::Layers, os},
 };
 use std::ffi::{CStr, c_char, c_void};
@@ -21,7 +22,7 @@ pub fn callbacks() -> [(Layers, u32, *const c_void); 24] {
     }
     table! {
         THREAD: ompt_callback_thread_begin => on_kind, ompt_callback_thread_end => on_plain;
-        PARALLEL: ompt_callback_parallel_begin => on_parallel_begin, ompt_callback_parallel_end => on_plain,
+        PARALLEL: ompt_callback_parallel_begin => on_parallel_begin, ompt_callback_parallel_end => on_parallel_end,
             ompt_callback_implicit_task => on_implicit_task, ompt_callback_work => on_work,
             ompt_callback_dispatch => on_dispatch, ompt_callback_reduction => on_sync, ompt_callback_masked => on_masked;
         TASK: ompt_callback_task_create => on_task_create, ompt_callback_task_schedule => on_task_schedule,
@@ -87,19 +88,55 @@ extern "C" fn on_kind<const CALLBACK: u32>(kind: u32) {
     instant(CALLBACK, kind, [0, 0]);
 }
 
-extern "C" fn on_parallel_begin<const CALLBACK: u32>(_: Opaque, _: Opaque, _: Opaque, requested: u32, flags: u32) {
-    enter_anew(|thread| write(thread, CALLBACK, 0, [requested.into(), flags.into()], false, &[]));
+/// A site travels in the upper half of an event's second value.
+fn with_site(value: u32, site: u64) -> u64 {
+    u64::from(value) | site << 32
+}
+
+/// A league of `teams` on the host is no parallel region, and the runtime begins some regions of its own.
+extern "C" fn on_parallel_begin<const CALLBACK: u32>(
+    _: Opaque,
+    _: Opaque,
+    region: Option<&mut ompt_data_t>,
+    requested: u32,
+    flags: u32,
+    caller: u64,
+) {
+    enter_anew(|thread| {
+        let (session, location) = (thread.session, thread.forked_at.take().unwrap_or(std::ptr::null()));
+        let is_programs = flags & ompt_parallel_league == 0
+            && caller != 0
+            && (!location.is_null() || !session.unwinder.owner(caller - 1).is_plumbing());
+        let site = if is_programs {
+            session.sites.id(
+                session,
+                &Place { location, name: thread.kernel_name(), ..Place::bare(caller, construct::PARALLEL) },
+                |_| {},
+            )
+        } else {
+            0
+        };
+        region.into_iter().for_each(|region| region.value = site.into());
+        write(thread, CALLBACK, 0, [requested.into(), with_site(flags, site.into())], false, &[])
+    });
+}
+
+extern "C" fn on_parallel_end<const CALLBACK: u32>(region: Option<&ompt_data_t>) {
+    instant(CALLBACK, 0, [0, with_site(0, region.map_or(0, |region| region.value))]);
 }
 
 extern "C" fn on_implicit_task<const CALLBACK: u32>(
     endpoint: u32,
-    _: Opaque,
+    region: Option<&ompt_data_t>,
     _: Opaque,
     threads: u32,
     index: u32,
     flags: u32,
 ) {
-    let values = [threads.into(), index.into()];
+    let site = region
+        .filter(|_| endpoint == ompt_scope_begin && flags & ompt_task_initial == 0)
+        .map_or(0, |region| region.value);
+    let values = [threads.into(), with_site(index, site)];
     // The runtime begins its initial task when it is first called, which may be within start-up or a construct.
     let stands_apart = |thread: &mut Thread| {
         if thread.position_of(ScopeKind::Host(CALLBACK)).is_some() {
@@ -175,8 +212,25 @@ extern "C" fn on_cancel<const CALLBACK: u32>(_: Opaque, flags: u32) {
     instant(CALLBACK, 0, [flags.into(), 0]);
 }
 
-extern "C" fn on_lock<const CALLBACK: u32>(kind: u32, hint: u32, _implementation: u32, wait_id: u64) {
-    instant(CALLBACK, kind, [wait_id, hint.into()]);
+extern "C" fn on_lock<const CALLBACK: u32>(kind: u32, hint: u32, _implementation: u32, wait_id: u64, caller: u64) {
+    enter(|thread| {
+        let is_wait = CALLBACK == ompt_callback_mutex_acquire && caller != 0;
+        let site = if is_wait {
+            thread.session.sites.id(thread.session, &Place::bare(caller, construct::CALL), |_| {})
+        } else {
+            0
+        };
+        write(thread, CALLBACK, kind, [wait_id, with_site(hint, site.into())], false, &[])
+    });
+}
+
+/// A thread that runs tasks in a barrier would seem to wait.
+pub extern "C" fn on_untraced_task(_: Opaque, _: Opaque, _: Opaque, flags: u32) {
+    if flags & ompt_task_explicit != 0 && flags & ompt_task_target == 0 {
+        enter(|thread| {
+            thread.session.define_once(&record::Fact { kind: record::fact::UNTRACED_TASKS, text: record::TextId(0) })
+        });
+    }
 }
 
 /// For a nested lock, the kind is the endpoint. Its two ends need not nest with other ranges, so each is an instant.

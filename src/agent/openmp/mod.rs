@@ -2,6 +2,8 @@
 
 pub mod contents;
 mod entry_points;
+pub mod forks;
+mod gcc;
 mod host;
 mod items;
 pub mod routines;

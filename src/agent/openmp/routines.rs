@@ -68,7 +68,11 @@ unsafe fn begin(thread: &mut Thread, routine: u32, call: &Call) -> bool {
     let numbers = || devices(routine).iter().map(|place| call.words[*place] as u32);
     let device =
         numbers().filter(|device| session.gate.plan.records_device(*device)).min().or(numbers().min()).unwrap_or(0);
-    let place = Place { callers: thread.callers(call.from), ..Place::bare(call.return_address(), routine) };
+    let place = Place {
+        callers: thread.callers(call.from),
+        name: thread.kernel_name(),
+        ..Place::bare(call.return_address(), routine)
+    };
     let site = session.sites.id(session, &place, |_| {});
     construct::begin(
         thread,

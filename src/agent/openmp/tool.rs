@@ -52,6 +52,11 @@ unsafe extern "C" fn initialize(lookup: ompt_function_lookup_t, _host_device: c_
             unsafe { set_callback(event, callback) };
         }
     }
+    if session.gate.traces(Layers::SYNC) && !session.gate.traces(Layers::TASK) {
+        // SAFETY: as above.
+        unsafe { set_callback(ompt_callback_task_create, host::on_untraced_task as _) };
+    }
+    enter(|_| session.hook_imports());
     INITIALIZED.store(true, Relaxed);
     1
 }

@@ -99,8 +99,7 @@ pub fn settle(session: &Session) {
             |name| find(name).is_some(),
             |name, real| {
                 let index = find(name)?;
-                (NEXT[index].compare_exchange(0, real, Relaxed, Relaxed).unwrap_or_else(|known| known ^ real) == 0)
-                    .then_some(ALLOCATORS[index].1 as usize as u64)
+                Redirector::claim(&NEXT[index], real).then_some(ALLOCATORS[index].1 as usize as u64)
             },
         );
     }

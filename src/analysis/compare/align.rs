@@ -148,7 +148,7 @@ fn align(ours: &File, theirs: &File) -> Vec<(usize, usize)> {
                     let is_first = at == 0 || file[at - 1].0.function != site.function;
                     after = paired[side][at].or(after.filter(|_| !is_first));
                     let key = (
-                        site.construct,
+                        (site.construct, &site.name),
                         used.contains(Likeness::FUNCTION).then_some(&site.function),
                         used.contains(Likeness::DIRECTIVE).then_some(site.directive_hash),
                         used.contains(Likeness::VARIABLES).then(|| names(site)),

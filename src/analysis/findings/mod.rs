@@ -11,7 +11,10 @@ mod kernels;
 mod recent;
 mod rules;
 
-pub use {blind::blind_spot, rules::apply_to_job};
+pub use {
+    blind::blind_spot,
+    rules::{apply_to_host, apply_to_job},
+};
 
 use super::path::{Cost, DataStep, Idle, KernelStep, Occupation, Step, Work};
 use crate::{trace::*, units};
@@ -37,6 +40,9 @@ named_enum! {
         LowOccupancy = "low-occupancy",
         RegisterSpill = "register-spill",
         GpuIdle = "gpu-idle",
+        OffloadCandidate = "offload-candidate",
+        ThreadImbalance = "thread-imbalance",
+        LockContention = "lock-contention",
         RankImbalance = "rank-imbalance",
         SharedGpu = "shared-gpu",
         RemoteGpu = "remote-gpu",
@@ -112,6 +118,13 @@ impl Finding {
 
     fn conclude(mut self, run_ns: u64) -> Self {
         let of_run = |ns: u64| format!("{} of {}", units::time(ns), units::time(run_ns));
+        if self.place.site().is_some_and(|site| site.construct.is_openacc()) {
+            for (openmp, openacc) in
+                [("`target ", "`acc "), ("`nowait`", "`async`"), (" and with no `always` here", "")]
+            {
+                self.message = self.message.replace(openmp, openacc);
+            }
+        }
         if let Some(construct) = self.place.site().and_then(|site| site.through.as_ref()) {
             self.message += &format!(" This goes through {construct}.");
         }
@@ -214,6 +227,7 @@ impl Advisor {
                 *site = self.blame.caller(*site);
             }
         }
+        idle.code.iter_mut().for_each(|(site, _)| *site = self.blame.alone(*site));
         self.idle.add(idle);
     }
 
@@ -229,7 +243,7 @@ impl Advisor {
             Step::Call(call) if call.phase == Phase::OnHost => {
                 *self.on_host.entry(self.blame.alone(call.site)).or_default() += 1
             }
-            Step::Call(call) if call.lacks_kernel && call.was_ended => {
+            Step::Call(call) if call.lacks_kernel && call.was_ended && !catalogue[call.site].is_libgomps() => {
                 *self.without_kernel.entry(self.blame.alone(call.site)).or_default() += 1
             }
             Step::Data(step) => self.operate(catalogue, step),

@@ -30,6 +30,8 @@ pub struct Idle {
     pub after: Work,
     pub ns: u64,
     pub host: Vec<(Occupation, u64)>,
+    /// The CPU time that was sampled at each site.
+    pub code: Vec<(SiteId, u64)>,
 }
 
 struct Stretch {
@@ -39,6 +41,7 @@ struct Stretch {
     thread: u32,
     /// The ranges that began in it, and when the last of each kind ends.
     host: Vec<(Occupation, Union, u64)>,
+    code: BTreeMap<SiteId, u64>,
 }
 
 /// By GPU.
@@ -61,6 +64,12 @@ impl Stretches {
     /// The host is busy with start-up, or with hsaprof's own work.
     pub fn forget(&mut self) {
         self.0.clear();
+    }
+
+    pub fn sample(&mut self, site: SiteId, ns: u64) {
+        for sum in self.0.values_mut().map(|stretch| stretch.code.entry(site).or_default()) {
+            *sum = sum.saturating_add(ns);
+        }
     }
 
     pub fn host_range(&mut self, label: &Label, origin: Origin, start: u64, end: u64) {
@@ -117,16 +126,23 @@ impl Stretches {
         // Work for another GPU keeps this one idle only if one thread serves both.
         self.occupy(Some(thread), Occupation::OtherGpu(gpu), time, || Occupation::OtherGpu(gpu));
         if leaves_idle {
-            self.0.insert(gpu, Stretch { since, before: work, thread, host: Vec::new() });
+            self.0.insert(gpu, Stretch { since, before: work, thread, host: Vec::new(), code: BTreeMap::new() });
         }
     }
 
     pub fn end(&mut self, gpu: u32, time: u64, after: Work) -> Option<Idle> {
-        let Stretch { since, before, host, .. } = self.0.remove(&gpu)?;
+        let Stretch { since, before, host, code, .. } = self.0.remove(&gpu)?;
         let ns = Some(time.saturating_sub(since)).filter(|ns| *ns >= SHORTEST_NS)?;
         let within = |(what, union, last_end): (Occupation, Union, u64)| {
             (what, union.total().saturating_sub(last_end.saturating_sub(time)))
         };
-        Some(Idle { gpu, before, after, ns, host: host.into_iter().map(within).collect() })
+        Some(Idle {
+            gpu,
+            before,
+            after,
+            ns,
+            host: host.into_iter().map(within).collect(),
+            code: code.into_iter().collect(),
+        })
     }
 }

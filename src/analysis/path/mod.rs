@@ -25,6 +25,8 @@ use visit::{Doing, Queue, Visit};
 const LONGEST_QUEUE: usize = 1 << 15;
 /// What the runtime copies for itself is no larger than this. Without OMPT, only the size tells.
 const RUNTIME_COPY_BYTES: u64 = 16;
+/// libgomp copies each launch's arguments.
+const LIBGOMP_COPY_BYTES: u64 = 1024;
 
 /// Where a visit starts or stops doing something for one of its steps.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -93,6 +95,11 @@ impl Path {
                     .number("host_address")
                     .into_iter()
                     .for_each(|address| _ = self.queue.push(None, Step::AddressTaken(address)));
+            }
+            Detail::Instant(label) if label.category == SAMPLE_CATEGORY => {
+                if let Origin::Site(site) = event.origin {
+                    self.stretches.sample(site, label.number("ns").unwrap_or(0));
+                }
             }
             Detail::Instant(_) | Detail::Memory(_) => {}
         }
@@ -196,7 +203,12 @@ impl Path {
             let Transfer { bytes, purpose, .. } = *transfer;
             let (source_device, destination_device, contents) = Default::default();
             // HSA sees a staging buffer, so the device's address stands for the host's.
-            (owner.is_some() && purpose.role.is_none() && bytes > RUNTIME_COPY_BYTES).then_some(DataOp {
+            let least = if event.site(catalogue).is_some_and(Site::is_libgomps) {
+                LIBGOMP_COPY_BYTES
+            } else {
+                RUNTIME_COPY_BYTES
+            };
+            (owner.is_some() && purpose.role.is_none() && bytes > least).then_some(DataOp {
                 operation,
                 source: address,
                 destination: address,

@@ -41,7 +41,7 @@ fn columns(domain: Domain) -> &'static str {
         Domain::Scratch => {
             "Kind Operation Agent_Id Queue_Id Thread_Id Alloc_Flags Start_Timestamp End_Timestamp Allocation_Size"
         }
-        Domain::Ompt | Domain::Offload | Domain::Mpi | Domain::Paging => {
+        Domain::Ompt | Domain::Offload | Domain::Mpi | Domain::Paging | Domain::Sample => {
             "Domain Function Process_Id Thread_Id Correlation_Id Start_Timestamp End_Timestamp Arguments File Line Variable"
         }
         _ => "Domain Function Process_Id Thread_Id Correlation_Id Start_Timestamp End_Timestamp",
@@ -177,7 +177,7 @@ impl Sink for CsvWriter {
                     start,
                     end,
                 ];
-                if !matches!(domain, Domain::Ompt | Domain::Offload | Domain::Mpi | Domain::Paging) {
+                if !matches!(domain, Domain::Ompt | Domain::Offload | Domain::Mpi | Domain::Paging | Domain::Sample) {
                     return file.row(common);
                 }
                 let (site, arguments) = (event.site(catalogue), arguments_as_json(event));

@@ -40,7 +40,8 @@ CREATE TABLE hsaprof_site (
     host_only INTEGER, -- it was compiled for no device
     callers TEXT, -- a JSON list, the nearest first; a construct has a row for each such path
     library TEXT,
-    callee TEXT
+    callee TEXT,
+    name TEXT -- of its Kokkos kernel
 );
 
 CREATE TABLE hsaprof_kernel (

@@ -181,6 +181,7 @@ fn site(row: &Row) -> Result<Site> {
         callers: json(row, "callers")?.unwrap_or_default(),
         library: row.get("library")?,
         callee: row.get("callee")?,
+        name: row.get("name")?,
         through: None,
     })
 }

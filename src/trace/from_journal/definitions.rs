@@ -33,6 +33,8 @@ pub struct Lookups {
     pub variables: FxHashMap<(u32, TextId), VariableId>,
     /// Those that are named after who passed them.
     pub passed_through: FxHashSet<VariableId>,
+    /// For libgomp's kernels, which it may launch from a thread of its own.
+    pub kernel_sites: FxHashMap<KernelId, SiteId>,
     /// By address, then by the time of loading.
     kernels: BTreeMap<(u64, u64), KernelId>,
 }
@@ -224,6 +226,13 @@ impl Reader {
             fact::USABLE_GPUS => setup.usable_gpus = text.parse().ok(),
             fact::DEVICES => setup.devices = Some(text),
             fact::MEMORY_MODE => setup.memory_mode = MemoryMode::from_name(&text),
+            fact::SAMPLING_NS => setup.samples_cpu = true,
+            fact::UNTRACED_TASKS if setup.traces_regions => {
+                setup.traces_barriers = false;
+                self.catalogue.note(
+                    "Waits at barriers are not told from work, since tasks were not traced. --thread-trace has both.",
+                );
+            }
             fact::XNACK => setup.has_xnack = Some(text == "on"),
             fact::HUGE_PAGES => setup.huge_pages = Some(text),
             _ => {}

@@ -25,11 +25,11 @@ pub fn tidy(file: String) -> String {
     is_winding.then(|| fs::canonicalize(&file).ok()).flatten().map_or(file, |real| real.display().to_string())
 }
 
-/// Nobody is helped by a line of `std::vector`.
+/// Nobody is helped by a line of `std::vector`, or of Kokkos.
 pub fn is_in_system_header(frame: &Frame) -> bool {
     let is_system = |file: &String| {
         ["/usr/include/", "/usr/lib/", "/opt/rocm"].iter().any(|start| file.starts_with(start))
-            || file.contains("/include/c++/")
+            || ["/include/c++/", "/Kokkos_", "/KokkosExp_"].iter().any(|part| file.contains(part))
     };
     frame.file.as_ref().is_some_and(is_system)
 }

@@ -24,6 +24,7 @@ pub enum Opening {
     AddressTaken(record::AddressTaken),
     HostItem(record::HostItem),
     Paging(record::Paging),
+    Sample(record::Sample),
 }
 
 impl Opening {
@@ -38,6 +39,7 @@ impl Opening {
             | Self::AddressTaken(record::AddressTaken { time, id, .. })
             | Self::HostItem(record::HostItem { time, id, .. })
             | Self::Paging(record::Paging { time, id, .. })
+            | Self::Sample(record::Sample { time, id, .. })
             | Self::Marker(record::Marker { time, id, .. }) => (time, id),
         }
     }
@@ -54,6 +56,7 @@ impl Opening {
                 | Self::AddressTaken(_)
                 | Self::HostItem(_)
                 | Self::Paging(_)
+                | Self::Sample(_)
                 | Self::Ompt(record::Ompt { is_range: 0, .. })
                 | Self::Marker(record::Marker {
                     kind: record::marker::MARK | record::marker::PAUSE | record::marker::RESUME,
@@ -115,6 +118,7 @@ fn step(raw: RawRecord) -> Option<Step> {
         record::AddressTaken::KIND => Step::Open(Opening::AddressTaken(raw.read())),
         record::HostItem::KIND => Step::Open(Opening::HostItem(raw.read())),
         record::Paging::KIND => Step::Open(Opening::Paging(raw.read())),
+        record::Sample::KIND => Step::Open(Opening::Sample(raw.read())),
         record::Contents::KIND => Step::Close(Closer::Contents(raw.read())),
         record::End::KIND => Step::Close(Closer::End(raw.read())),
         record::Held::KIND => Step::Close(Closer::Held(raw.read())),

@@ -63,11 +63,25 @@ const CALLBACKS: &[(u32, &str, Kinds, &[&str])] = &[
     (ompt_callback_device_unload, "omp_device_unload", NO_KIND, &["device_num"]),
 ];
 
+/// Zero if it has none.
+pub fn site(event: &record::Ompt) -> u32 {
+    let has_one = [
+        ompt_callback_parallel_begin,
+        ompt_callback_parallel_end,
+        ompt_callback_implicit_task,
+        ompt_callback_mutex_acquire,
+    ];
+    if has_one.contains(&event.callback) { (event.values[1] >> 32) as u32 } else { 0 }
+}
+
 pub fn ompt(event: &record::Ompt, text: &str) -> Option<Label> {
     let &(_, name, (kind_name, kinds), values) = CALLBACKS.iter().find(|(callback, ..)| *callback == event.callback)?;
     let known = kinds.get((event.kind as usize).wrapping_sub(1)).map(|kind| Argument::Text((*kind).into()));
     let kind = (!kinds.is_empty()).then(|| (kind_name, known.unwrap_or(Argument::Number(event.kind.into()))));
-    let values = values.iter().zip(event.values).map(|(name, value)| (*name, Argument::Number(value as i64)));
+    let values = values
+        .iter()
+        .zip([event.values[0], event.values[1] - (u64::from(site(event)) << 32)])
+        .map(|(name, value)| (*name, Argument::Number(value as i64)));
     let message = (!text.is_empty()).then(|| ("message", Argument::Text(text.to_owned().into())));
     let arguments = kind.into_iter().chain(values).chain(message).map(|(name, value)| (name.into(), value)).collect();
     Some(Label { arguments, ..Label::new("OMPT", name) })
@@ -77,6 +91,11 @@ pub fn marker(kind: u32, message: &str) -> Label {
     let (category, name) = match kind {
         marker::THREAD_RANGE => (MARKER_RANGE_CATEGORY, THREAD_RANGE),
         marker::PROCESS_RANGE => (MARKER_RANGE_CATEGORY, PROCESS_RANGE),
+        marker::KOKKOS_FOR => (MARKER_RANGE_CATEGORY, "kokkos_parallel_for"),
+        marker::KOKKOS_REDUCE => (MARKER_RANGE_CATEGORY, "kokkos_parallel_reduce"),
+        marker::KOKKOS_SCAN => (MARKER_RANGE_CATEGORY, "kokkos_parallel_scan"),
+        marker::KOKKOS_COPY => (MARKER_RANGE_CATEGORY, "kokkos_deep_copy"),
+        marker::KOKKOS_REGION => (MARKER_RANGE_CATEGORY, "kokkos_region"),
         marker::PAUSE => return Label::new("MARKER_CONTROL_API", "roctxProfilerPause"),
         marker::RESUME => return Label::new("MARKER_CONTROL_API", "roctxProfilerResume"),
         _ => (MARK_CATEGORY, MARK),

@@ -13,6 +13,7 @@ use crate::{
         record::{self, Record, TextId, construct},
     },
     symbols::{compiler_strings, debug_info, demangle, kernel_name, source},
+    sys::libraries::Owner,
     trace::*,
 };
 use rustc_hash::FxHashMap;
@@ -24,6 +25,8 @@ struct RawSite {
     items: Vec<record::SiteItem>,
     callers: Vec<record::SiteCaller>,
     callee: Option<record::SiteCallee>,
+    name: Option<TextId>,
+    symbol: Option<TextId>,
     kernels: Vec<record::SiteKernel>,
 }
 
@@ -52,6 +55,12 @@ impl RawSites {
                 let callee: record::SiteCallee = raw.read();
                 self.sites.entry(callee.site).and_modify(|site| site.callee = Some(callee));
             }
+            record::SiteName::KIND | record::SiteSymbol::KIND => {
+                let record::SiteName { site, name } = raw.read();
+                self.sites.entry(site).and_modify(|site| {
+                    *if raw.kind == record::SiteName::KIND { &mut site.name } else { &mut site.symbol } = Some(name)
+                });
+            }
             record::SiteKernel::KIND => {
                 let kernel: record::SiteKernel = raw.read();
                 self.sites.entry(kernel.site).and_modify(|site| site.kernels.push(kernel));
@@ -67,17 +76,27 @@ impl RawSites {
 
     pub fn resolve(self, texts: &Texts, modules: &Modules, catalogue: &mut Catalogue, lookups: &mut Lookups) {
         let mut resolver = Resolver { texts, frames: Frames::new(modules) };
-        let mut sites: BTreeMap<_, _> =
-            self.sites.iter().map(|(id, raw)| (*id, resolver.site(raw, catalogue, lookups))).collect();
+        let mut sites: BTreeMap<_, _> = self
+            .sites
+            .iter()
+            .map(|(id, raw)| {
+                (*id, Site { name: raw.name.map(|name| texts.get(name)), ..resolver.site(raw, catalogue, lookups) })
+            })
+            .collect();
         for &record::SitePair { enter, exit } in &self.pairs {
             // Two functions may happen to have their arguments at one stack address. One region is in one function.
             let [Some(entering), Some(exiting)] = [enter, exit].map(|id| sites.get(&id)) else { continue };
-            if entering.function == exiting.function {
-                let region = Site { construct: Construct::Data, ..entering.clone() };
+            if entering.function == exiting.function
+                || self.sites[&enter].site.construct & (construct::GCC | construct::OPENACC) != 0
+            {
+                let region = Site {
+                    construct: if entering.construct.is_openacc() { Construct::AccData } else { Construct::Data },
+                    ..entering.clone()
+                };
                 sites.extend([(enter, region.clone()), (exit, region)]);
             }
         }
-        if sites.values().any(|site| site.file.is_none() && site.construct.is_openmp()) {
+        if sites.values().any(|site| site.file.is_none() && site.construct.is_offload()) {
             catalogue
                 .note("Some constructs have no file or line. Build with -g to get those, and the names of variables.");
         }
@@ -92,17 +111,20 @@ impl RawSites {
             sites.flat_map(|(raw, site)| resolver.items(raw, site, callers[site.0], catalogue)).collect();
         variables::name(&items, catalogue, lookups);
         modules.values().for_each(|module| resolver.add_host_only(module, catalogue));
+        resolver.place_gcc_kernels(catalogue, lookups);
     }
 }
 
 fn kind(bits: u32) -> (Construct, Phase) {
+    let either = |openmp, openacc| if bits & construct::OPENACC == 0 { openmp } else { openacc };
     match bits & construct::KIND_MASK {
-        construct::ENTER_DATA => (Construct::EnterData, Phase::Enter),
-        construct::EXIT_DATA => (Construct::ExitData, Phase::Exit),
-        construct::UPDATE => (Construct::Update, Phase::Update),
+        construct::ENTER_DATA => (either(Construct::EnterData, Construct::AccEnterData), Phase::Enter),
+        construct::EXIT_DATA => (either(Construct::ExitData, Construct::AccExitData), Phase::Exit),
+        construct::UPDATE => (either(Construct::Update, Construct::AccUpdate), Phase::Update),
+        construct::WAIT => (Construct::AccWait, Phase::Routine),
         // The model lists them in the same order.
-        number @ construct::ALLOC..=construct::CALL => (Construct::ALL[number as usize], Phase::Routine),
-        _ => (Construct::Target, Phase::Target),
+        number @ construct::ALLOC..=construct::PARALLEL => (Construct::ALL[number as usize], Phase::Routine),
+        _ => (either(Construct::Target, Construct::AccParallel), Phase::Target),
     }
 }
 
@@ -128,6 +150,26 @@ impl Resolver<'_> {
         }
     }
 
+    /// Each is at the construct that names it, else at its host version's first line.
+    fn place_gcc_kernels(&mut self, catalogue: &mut Catalogue, lookups: &mut Lookups) {
+        for kernel in (0..catalogue.kernels.len()).map(KernelId) {
+            let Some(bare) = Site::of_kernel(&catalogue[kernel].symbol).filter(Site::is_libgomps) else { continue };
+            let mut naming =
+                catalogue.sites.iter().filter(|site| site.kernel_symbol == bare.kernel_symbol).map(Site::alone);
+            let named = naming.next().filter(|first| naming.all(|other| other == *first));
+            let by_symbol = || {
+                let (id, addresses) = self.frames.modules.iter().find_map(|(id, module)| {
+                    Some((*id, module.code.as_ref()?.outlined.get(bare.kernel_symbol.as_ref()?)?))
+                })?;
+                let [address] = addresses[..] else { return None };
+                let Frame { file, line, .. } =
+                    self.frames.at(id, address + 1).pop().filter(|frame| frame.line.is_some())?;
+                Some(Site { file, line, ..bare.clone() })
+            };
+            lookups.kernel_sites.extend(named.or_else(by_symbol).map(|site| (kernel, catalogue.add_site(site))));
+        }
+    }
+
     fn items(&mut self, raw: &RawSite, site: SiteId, caller: Option<&Frame>, catalogue: &Catalogue) -> Vec<Item> {
         let item = |text, name, extent| Item { key: (raw.site.id, text), site, name, extent };
         if catalogue[site].construct == Construct::Alloc {
@@ -149,7 +191,10 @@ impl Resolver<'_> {
         let own = self.frames.at(raw.site.module, return_address).into_iter().skip(skipped);
         let mut path: Vec<_> =
             own.chain(raw.callers.iter().flat_map(|caller| self.frames.at(caller.module, caller.address))).collect();
+        // A sample in a function that was not inlined has no other frame.
+        let last = path.last().filter(|_| skipped == 0).cloned();
         path.retain(|frame| !frames::is_in_system_header(frame));
+        path.extend(last.filter(|_| path.is_empty()));
         path
     }
 
@@ -171,11 +216,28 @@ impl Resolver<'_> {
             callee,
             ..Site::default()
         };
-        Site { library: library.map(|(module, _)| module.name()), ..with_callers(site, path) }
+        let is_foreign = |module: &&Module| {
+            site.construct == Construct::Code
+                && raw.site.module != 1
+                && Owner::of_library(&module.path) != Owner::Library
+        };
+        let library = library
+            .map(|(module, _)| module)
+            .or(self.frames.modules.get(&raw.site.module).filter(is_foreign))
+            .map(Module::name);
+        // A function with no lines is one hotspot.
+        let address = site.address.clone().map(|address| {
+            if site.construct == Construct::Code {
+                address.rsplit_once('+').map_or(&*address, |(owner, _)| owner).into()
+            } else {
+                address
+            }
+        });
+        Site { library, address, ..with_callers(site, path) }
     }
 
     fn site(&mut self, raw: &RawSite, catalogue: &Catalogue, lookups: &Lookups) -> Site {
-        if kind(raw.site.construct).1 == Phase::Routine {
+        if kind(raw.site.construct).1 == Phase::Routine && raw.site.location == TextId(0) {
             return self.call(raw);
         }
         let module = self.frames.modules.get(&raw.site.module);
@@ -188,9 +250,19 @@ impl Resolver<'_> {
         let launched = raw.kernels.iter().filter_map(|kernel| lookups.kernel(kernel.object, kernel.time));
         let mut symbols = launched.map(|kernel| kernel_name::without_suffix(&catalogue[kernel].symbol));
         // A region that never reached a GPU is still named by the symbol that stands for it on the host.
-        let on_host = || debug_info?.symbol(raw.site.region)?.0.strip_prefix('.')?.strip_suffix(".region_id");
-        let kernel_symbol =
-            symbols.find(|symbol| kernel_name::region(symbol).is_some()).or_else(on_host).map(String::from);
+        let on_host = || {
+            let symbol = debug_info?.symbol(raw.site.region).filter(|_| raw.site.region != 0)?.0;
+            if raw.site.construct & construct::GCC != 0 {
+                Some(symbol)
+            } else {
+                symbol.strip_prefix('.')?.strip_suffix(".region_id")
+            }
+        };
+        let kernel_symbol = symbols
+            .find(|symbol| kernel_name::region(symbol).is_some())
+            .or_else(on_host)
+            .map(String::from)
+            .or(raw.symbol.map(|name| self.texts.get(name)));
         let region = kernel_symbol.as_deref().and_then(kernel_name::region);
 
         let frames = debug_info.map(|info| info.frames(call)).unwrap_or_default();
@@ -210,9 +282,11 @@ impl Resolver<'_> {
         let is_own = |frame: &debug_info::Frame| {
             function_of(frame).as_deref().map(without_arguments) == function.as_deref().map(without_arguments)
         };
-        let inside = debug_info.filter(|_| raw.site.region != 0).and_then(|info| {
-            info.in_host_version(call + 1, is_own).map(|at| (at, info.frames(at).iter().position(is_own).unwrap_or(0)))
-        });
+        let inside =
+            debug_info.filter(|_| raw.site.region != 0 && raw.site.construct & construct::GCC == 0).and_then(|info| {
+                info.in_host_version(call + 1, is_own)
+                    .map(|at| (at, info.frames(at).iter().position(is_own).unwrap_or(0)))
+            });
         let (at, inlined) = inside.unwrap_or((call, depth));
         let (frame, path) = (frames.get(depth), self.path(raw, at + 1, inlined + 1));
 
@@ -236,6 +310,8 @@ impl Resolver<'_> {
         let says = |start: &str| directive.as_ref().is_some_and(|directive| directive.starts_with(start));
         let construct = match kind(raw.site.construct).0 {
             Construct::EnterData | Construct::ExitData if says("target data") => Construct::Data,
+            Construct::AccParallel if says("acc kernels") => Construct::AccKernels,
+            Construct::AccParallel if says("acc serial") => Construct::AccSerial,
             construct => construct,
         };
         let mut variables = Vec::new();
@@ -255,7 +331,8 @@ impl Resolver<'_> {
             address,
             construct,
             teams: raw.site.construct & construct::TEAMS != 0 || says("target teams"),
-            nowait: raw.site.construct & construct::NOWAIT != 0,
+            nowait: raw.site.construct & construct::NOWAIT != 0
+                || (construct.is_openacc() && directive.as_ref().is_some_and(|words| words.contains(" async"))),
             kernel_symbol,
             variables,
             directive_hash: directive.as_ref().map(|directive| xxhash_rust::xxh3::xxh3_64(directive.as_bytes())),

@@ -68,7 +68,7 @@ impl Batch {
     pub fn correct(&mut self, catalogue: &Catalogue) -> impl Iterator<Item = Event> + use<'_> {
         let shifts = self.common_shifts(catalogue);
         for (event, seen) in &mut self.events {
-            let in_construct = matches!(event.origin, Origin::Site(site) if catalogue[site].construct.is_openmp());
+            let in_construct = matches!(event.origin, Origin::Site(site) if catalogue[site].construct.is_offload());
             let (mut earliest, mut is_input) = (event.time, false);
             match &event.detail {
                 Detail::Range(Range { kind: RangeKind::Construct(_), .. }) => _ = self.inputs.remove(&event.thread),

@@ -50,8 +50,9 @@ impl<'a> Translator<'a> {
             | Opening::AddressTaken(record::AddressTaken { time, id, parent, site, .. })
             | Opening::Memory(record::Memory { time, id, parent, site, .. }) => (time, id, parent, site, joined.tid),
             Opening::Dispatch(record::Dispatch { time, id, parent, site, tid, .. }) => (time, id, parent, site, tid),
-            Opening::Ompt(record::Ompt { time, id, parent, .. })
-            | Opening::Marker(record::Marker { time, id, parent, .. }) => (time, id, parent, 0, joined.tid),
+            Opening::Ompt(event) => (event.time, event.id, event.parent, labels::site(&event), joined.tid),
+            Opening::Sample(record::Sample { time, id, site, .. }) => (time, id, 0, site, joined.tid),
+            Opening::Marker(record::Marker { time, id, parent, .. }) => (time, id, parent, 0, joined.tid),
         };
         let was_startup = joined.end.is_some_and(|ending| ending.flags & end::WAS_STARTUP != 0);
         let in_startup = !self.startup_ranges.is_empty() && self.startup_ranges.contains(&parent);
@@ -64,6 +65,12 @@ impl<'a> Translator<'a> {
             _ => Origin::Outside,
         };
         let detail = self.detail(joined, origin);
+        let origin = match (&detail, origin) {
+            (Some(Detail::Launch(launch)), Origin::Outside) => {
+                self.lookups.kernel_sites.get(&launch.kernel).map_or(origin, |site| Origin::Site(*site))
+            }
+            _ => origin,
+        };
         if let (Some(Detail::Launch(launch)), true) = (&detail, self.catalogue.process.setup.traces_pages) {
             self.pages.launch(time, origin, launch, joined.done.map(|done| done.time));
         }
@@ -137,6 +144,10 @@ impl<'a> Translator<'a> {
                 labelled(Label::new(CONSTRUCT_CATEGORY, ADDRESS_TAKEN).with_number("host_address", taken.address))
             }
             Opening::HostItem(item) => labelled(self.first_touch(item)),
+            Opening::Sample(sample) => {
+                let name = if sample.kind == record::sample::WAITING { "cpu_waiting" } else { "cpu_working" };
+                labelled(Label::new(SAMPLE_CATEGORY, name).with_number("ns", sample.ns))
+            }
             Opening::Paging(_) => return None,
             Opening::Marker(marker) => labelled(labels::marker(marker.kind, &joined.text)),
         })

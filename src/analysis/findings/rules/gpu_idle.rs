@@ -2,7 +2,10 @@
 
 use super::{Evidence, Finding, Kind, Place};
 use crate::{
-    analysis::path::{Idle, Occupation, Work},
+    analysis::{
+        host::{self, Heat},
+        path::{Idle, Occupation, Work},
+    },
     trace::*,
     units,
 };
@@ -19,6 +22,7 @@ struct Group {
     ns: u64,
     longest_ns: u64,
     host: BTreeMap<Occupation, u64>,
+    code: BTreeMap<SiteId, u64>,
 }
 
 /// By GPU, and the work before and after.
@@ -26,9 +30,12 @@ struct Group {
 pub struct Gaps(BTreeMap<(u32, Work, Work), Group>);
 
 impl Gaps {
-    pub fn add(&mut self, Idle { gpu, before, after, ns, host }: Idle) {
+    pub fn add(&mut self, Idle { gpu, before, after, ns, host, code }: Idle) {
         let group = self.0.entry((gpu, before, after)).or_default();
         (group.count, group.ns, group.longest_ns) = (group.count + 1, group.ns + ns, group.longest_ns.max(ns));
+        code.into_iter().for_each(|(site, ns)| {
+            _ = group.code.entry(site).and_modify(|sum| *sum = sum.saturating_add(ns)).or_insert(ns)
+        });
         for (occupation, ns) in host {
             if group.host.len() < MOST_OCCUPATIONS || group.host.contains_key(&occupation) {
                 *group.host.entry(occupation).or_default() += ns;
@@ -45,6 +52,24 @@ fn place(catalogue: &Catalogue, work: Work) -> Place {
     }
 }
 
+/// The functions in which the samples of these gaps fell. Nothing if the threads hardly ran.
+fn code(catalogue: &Catalogue, group: &Group) -> Option<String> {
+    let functions =
+        host::by_function(group.code.iter().map(|(site, ns)| (&catalogue[*site], Heat { ns: *ns, ..Heat::default() })));
+    let total = Some(functions.iter().fold(0, |sum, function| function.heat.ns.saturating_add(sum)))
+        .filter(|total| *total > group.ns / 5)?;
+    let name = |function: &host::HotFunction| {
+        let site = function.hottest;
+        let share = units::percent(function.heat.ns, total.max(group.ns));
+        site.function
+            .as_ref()
+            .map_or(format!("{} ({share})", site.place()), |name| format!("`{name}` ({}, {share})", site.place()))
+    };
+    let names: Vec<_> =
+        functions.iter().take(2).filter(|function| function.heat.ns >= functions[0].heat.ns / 3).map(name).collect();
+    Some(units::listed(&names))
+}
+
 fn host(catalogue: &Catalogue, group: &Group, is_openmp: bool) -> String {
     let move_it = if is_openmp {
         "Offload that code, or overlap it with `nowait`"
@@ -54,8 +79,13 @@ fn host(catalogue: &Catalogue, group: &Group, is_openmp: bool) -> String {
     // Ranges nest, and the innermost that has most of the time says most.
     let most = group.host.iter().filter(|(_, ns)| **ns > group.ns / 2).min_by_key(|(_, ns)| **ns);
     let largest = || group.host.iter().filter(|(_, ns)| **ns > group.ns / 5).max_by_key(|(_, ns)| **ns);
+    let code = code(catalogue, group);
     let Some((occupation, ns)) = most.or_else(largest) else {
-        return format!("The host was in code that is not traced, which a ROCTx range would name. {move_it}.");
+        return match code {
+Some(code) => format!("The host was running {code}. {move_it}."),
+None if catalogue.process.setup.samples_cpu => "The host's threads were mostly asleep, in system calls or in a runtime, as with I/O. Overlap that with the GPU's work.".into(),
+None => format!("The host was in code that is not traced, which --cpu-sampling or a ROCTx range would name. {move_it}."),
+};
     };
     let (what, advice) = match occupation {
         Occupation::Marker(name) => (format!("the range `{name}`"), move_it),
@@ -75,7 +105,8 @@ fn host(catalogue: &Catalogue, group: &Group, is_openmp: bool) -> String {
             (format!("work for GPU {gpu}"), "Run the GPUs at once, asynchronously or with a thread for each")
         }
     };
-    format!("The host spent {} of that in {what}. {advice}.", units::percent(*ns, group.ns))
+    let running = code.map(|code| format!(", running {code}")).unwrap_or_default();
+    format!("The host spent {} of that in {what}{running}. {advice}.", units::percent(*ns, group.ns))
 }
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {

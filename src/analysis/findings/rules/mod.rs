@@ -7,9 +7,11 @@ mod generic_mode;
 pub mod gpu_idle;
 mod host_fallback;
 mod launch_bound;
+mod lock_contention;
 mod low_occupancy;
 mod low_parallelism;
 mod no_kernel;
+mod offload_candidate;
 mod rank_imbalance;
 mod register_spill;
 mod remote_gpu;
@@ -18,6 +20,7 @@ mod repeated_transfer;
 mod round_trip;
 mod shared_gpu;
 mod small_transfers;
+mod thread_imbalance;
 mod unused_allocation;
 mod unused_transfer;
 
@@ -26,7 +29,15 @@ use super::{
     accounts::{Account, Subject, Sum},
     kernels::{KernelAccount, Launches},
 };
-use crate::{analysis::Summary, sys::libraries::Owner, trace::*, units};
+use crate::{
+    analysis::{
+        Summary,
+        host::{Host, Serial},
+    },
+    sys::libraries::Owner,
+    trace::*,
+    units,
+};
 
 /// Fewer copies or allocations than this are no pattern.
 const MANY: u64 = 8;
@@ -89,6 +100,18 @@ pub fn apply(evidence: &Evidence) -> Vec<Finding> {
     findings
 }
 
+/// What one process's CPUs show.
+pub fn apply_to_host(process: &Process, host: &Host, serial: &[Serial], run_ns: u64) -> Vec<Finding> {
+    let candidates = serial.iter().filter_map(|serial| offload_candidate::find(serial, run_ns));
+    let regions = host.regions.iter().filter_map(|(site, region)| thread_imbalance::find(site, region));
+    let locks = host.locks.iter().filter_map(|(site, lock)| lock_contention::find(site, lock));
+    // Any thread may lose its core for some milliseconds.
+    let matters = |finding: &Finding| {
+        super::blind_spot(finding.kind, process).is_none() && finding.affected_ns >= Some((run_ns / 20).max(20_000_000))
+    };
+    candidates.chain(regions).chain(locks).filter(matters).map(|finding| finding.conclude(run_ns)).collect()
+}
+
 /// What only all processes together show.
 pub fn apply_to_job(summary: &Summary) -> Vec<Finding> {
     [rank_imbalance::find, shared_gpu::find, remote_gpu::find].map(|rule| rule(summary)).concat()
@@ -120,8 +143,9 @@ impl<'a> Evidence<'a> {
         let calls_vendor = catalogue
             .sites
             .iter()
+            .filter(|site| site.construct == Construct::Library)
             .filter_map(|site| site.library.as_ref())
-            .any(|name| Owner::of_library(name.as_ref()) == Owner::Vendor);
+            .any(|name| [Owner::Vendor, Owner::Mpi].contains(&Owner::of_library(name.as_ref())));
         let is_a_librarys = move |symbol: &str| {
             has_constructs || calls_vendor || ["__amd_rocclr_", "Cijk_"].iter().any(|start| symbol.starts_with(start))
         };
@@ -149,7 +173,7 @@ impl Variable<'_> {
     }
 
     fn is_updated(&self) -> bool {
-        self.site().construct == Construct::Update || self.site().construct.is_routine()
+        matches!(self.site().construct, Construct::Update | Construct::AccUpdate) || self.site().construct.is_routine()
     }
 
     /// What one of its copies is called, as a noun or a verb.
@@ -164,7 +188,9 @@ impl Variable<'_> {
             Construct::Target if self.account.allocations == 0 && self.written().is_some() => {
                 "Map it once, in a `target data` region around the loop and with no `always` here"
             }
-            Construct::Target => "Map it once, in a `target data` region around the loop",
+            Construct::Target | Construct::AccParallel | Construct::AccKernels | Construct::AccSerial => {
+                "Map it once, in a `target data` region around the loop"
+            }
             construct if construct.is_routine() => "Allocate it once, outside the loop",
             _ => "Map it once, outside the loop",
         }
@@ -179,7 +205,7 @@ impl Variable<'_> {
 
 impl Launched<'_> {
     fn is_openmp(&self) -> bool {
-        self.place.site().is_some()
+        self.place.site().is_some_and(|site| !site.construct.is_openacc())
     }
 
     fn finding(&self, kind: Kind, count: u64, message: String) -> Finding {
