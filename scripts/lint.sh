@@ -15,6 +15,8 @@ cargo clippy --quiet --workspace --all-targets -- -D warnings
 cargo clippy --quiet --package kfdsim --features driver -- -D warnings
 
 shellcheck .ci/run scripts/*.sh
+node_modules/.bin/eslint --max-warnings 0
+node_modules/.bin/tsc
 sqlfluff lint --nocolor src
 fortitude check --quiet tests
 ruff check --quiet --no-cache tests

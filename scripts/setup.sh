@@ -8,6 +8,8 @@ if [[ ${1:-} != demo ]]; then
   packages+=(otf2-tools libclang-rt-19-dev)
   packages+=(gcc-12-offload-amdgcn libgomp-plugin-amdgcn1 libtrilinos-kokkos-dev)
   packages+=(gfortran openmpi-bin libopenmpi-dev mpich libmpich-dev slurmd slurmctld slurm-client)
+  packages+=(chromium)
+  command -v npm >/dev/null || packages+=(npm)
 fi
 missing=()
 for package in "${packages[@]}"; do
@@ -31,6 +33,11 @@ if ! cmp -s "$requirements" "$cache/python/requirements.txt"; then
   python3 -m venv --clear "$cache/python"
   "$cache/python/bin/pip" install --quiet --disable-pip-version-check -r "$requirements"
   cp "$requirements" "$cache/python/"
+fi
+
+root=$(dirname "$0")/..
+if ! cmp -s "$root/package-lock.json" "$root/node_modules/.installed"; then
+  (cd "$root" && npm ci --silent && cp package-lock.json node_modules/.installed)
 fi
 
 if ! command -v micromamba >/dev/null; then

@@ -12,7 +12,7 @@ pub mod measurement;
 pub mod measurer;
 pub mod paging;
 pub mod path;
-mod peaks;
+pub mod peaks;
 pub mod resources;
 #[cfg(test)]
 mod script;

@@ -1,5 +1,6 @@
 //! The most memory that was in use on each GPU.
 
+use crate::trace::*;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
@@ -25,14 +26,34 @@ impl<Gpu: Copy + Eq + Hash> Peaks<Gpu> {
         *most = (*most).max(*now);
     }
 
-    pub fn free(&mut self, address: u64) {
-        if let Some((gpu, bytes)) = self.blocks.remove(&address) {
-            self.gpus.entry(gpu).and_modify(|(now, _)| *now = now.saturating_sub(bytes));
-        }
+    /// Gives the GPU that had it.
+    pub fn free(&mut self, address: u64) -> Option<Gpu> {
+        let (gpu, bytes) = self.blocks.remove(&address)?;
+        self.gpus.entry(gpu).and_modify(|(now, _)| *now = now.saturating_sub(bytes));
+        Some(gpu)
+    }
+
+    pub fn now(&self, gpu: Gpu) -> u64 {
+        self.gpus.get(&gpu).map_or(0, |(now, _)| *now)
     }
 
     /// Nothing if no allocation was seen.
     pub fn of(&self, gpu: Gpu) -> Option<u64> {
         self.gpus.get(&gpu).map(|(_, most)| *most)
+    }
+}
+
+impl Peaks<AgentId> {
+    /// Gives the GPU whose memory changed.
+    pub fn follow(&mut self, catalogue: &Catalogue, block: &Memory) -> Option<AgentId> {
+        match block.operation {
+            // Scratch has no address of its own.
+            _ if block.level == MemoryLevel::Scratch => None,
+            MemoryOperation::Alloc => block
+                .agent
+                .filter(|gpu| catalogue[*gpu].is_gpu)
+                .inspect(|gpu| self.allocate(*gpu, block.address, block.bytes)),
+            _ => self.free(block.address),
+        }
     }
 }

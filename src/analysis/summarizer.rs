@@ -132,23 +132,11 @@ impl ProcessState {
         occupy(&mut self.kernel_busy, launch.agent, event);
     }
 
-    fn memory(&mut self, catalogue: &Catalogue, block: &Memory) {
-        match (block.operation, block.agent) {
-            // Scratch has no address of its own.
-            _ if block.level == MemoryLevel::Scratch => {}
-            (MemoryOperation::Alloc, Some(gpu)) if catalogue[gpu].is_gpu => {
-                self.allocated.allocate(gpu, block.address, block.bytes)
-            }
-            (MemoryOperation::Alloc, _) => {}
-            _ => self.allocated.free(block.address),
-        }
-    }
-
     fn data_operation(&mut self, operation: &DataOp) {
         match operation.operation {
             DataOperation::Alloc => self.mapped.allocate(operation.device(), operation.destination, operation.bytes),
             DataOperation::Delete => {
-                [operation.source, operation.destination].into_iter().for_each(|address| self.mapped.free(address))
+                [operation.source, operation.destination].into_iter().for_each(|address| _ = self.mapped.free(address))
             }
             _ => {}
         }
@@ -203,7 +191,7 @@ impl Sink for Summarizer {
                 self.process.data_operation(operation)
             }
             (Detail::Range(Range { kind: RangeKind::Labelled(label), .. }), _) => self.process.labelled(event, label),
-            (Detail::Memory(block), _) => self.process.memory(catalogue, block),
+            (Detail::Memory(block), _) => _ = self.process.allocated.follow(catalogue, block),
             (Detail::Transfer(transfer), _) => self.process.transfer(event, transfer, transfer.direction(catalogue)),
             _ => {}
         }

@@ -62,6 +62,10 @@ fn wait(listeners: &[(Listener, u32)], duration: Duration) {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    ensure!(
+        !args.presentation.is_page(),
+        "attach prints text or JSON. Afterwards, `hsaprof report FOLDER --format html` shows its windows"
+    );
     let (journals, target) = (journals(&args.target)?, args.target.display());
     ensure!(!journals.is_empty(), "{target} has no running process that has used HSA or OpenMP yet. {HOW_TO_START}");
     let listeners: Vec<_> =
@@ -106,5 +110,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         summary.note(format!("Each of {silent} more processes {lacking}."));
     }
     summary.conclude();
-    args.presentation.write(&summary).map(|()| ExitCode::SUCCESS)
+    args.presentation.write(&[], &View::default(), &summary, None).map(|()| ExitCode::SUCCESS)
 }

@@ -129,6 +129,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let report = match args.judging.format {
         Format::Json => saved,
+        Format::Html => measurement::page(&new),
         Format::Text => measurement::text(&new, args.judging.top),
         Format::Markdown => format!(
             "There is no baseline yet.\n\n{}",

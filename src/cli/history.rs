@@ -1,6 +1,10 @@
 //! `hsaprof history`
 
-use super::{judging::threshold, report::Format, spare_inputs, write_report};
+use super::{
+    judging::threshold,
+    report::{Destination, Format},
+    spare_inputs, write_report,
+};
 use crate::{
     analysis::compare::trend,
     pipeline::sides::{self, History},
@@ -20,11 +24,8 @@ pub struct Args {
     /// How many of the latest results to show
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
     last: u32,
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write to this file instead of stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    to: Destination,
     /// The most constructs without a shift; 0 shows all
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
@@ -33,11 +34,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let History { measurement, results } = sides::history(&args.folder, args.last as usize)?
         .with_context(|| format!("{} holds no result. `hsaprof bench --history` adds them", args.folder.display()))?;
-    spare_inputs(args.output.as_deref(), results.iter().map(|(path, _)| path))?;
+    spare_inputs(args.to.output.as_deref(), results.iter().map(|(path, _)| path))?;
     let trends = trend::trends(&measurement, args.threshold);
-    let report = match args.format {
+    let report = match args.to.format {
         Format::Text => measurement::history_text(&trends, &results, args.top),
+        Format::Html => measurement::history_page(&trends, &results),
         Format::Json => measurement::history_json(&trends, &results),
     };
-    write_report(args.output.as_deref(), &report).map(|()| ExitCode::SUCCESS)
+    write_report(args.to.output.as_deref(), &report).map(|()| ExitCode::SUCCESS)
 }

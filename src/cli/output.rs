@@ -33,6 +33,10 @@ pub struct OutputArgs {
     #[arg(env = "ROCPROF_OUTPUT_FORMAT", default_value = "rocpd", value_name = "FORMAT")]
     output_format: Vec<Format>,
 
+    /// Leave the program's text out of an HTML page
+    #[arg(long)]
+    no_source: bool,
+
     /// Leave kernels' names mangled
     #[arg(short = 'M', long, switch())]
     mangled_kernels: Option<bool>,
@@ -85,7 +89,12 @@ impl OutputArgs {
             (true, _) => KernelStyle::Mangled,
             _ => KernelStyle::Demangled,
         };
-        View { naming: Naming::new(style, self.agent_index), renames: is_on(self.kernel_rename), ..View::default() }
+        View {
+            naming: Naming::new(style, self.agent_index),
+            renames: is_on(self.kernel_rename),
+            hides_source: self.no_source,
+            ..View::default()
+        }
     }
 
     fn tables(&self, statistics: &Statistics) -> String {

@@ -3,28 +3,42 @@
 use super::{fail_on::FailOn, spare_inputs, switch::one_of, write_report};
 use crate::{
     analysis::{Summary, grouping::GroupBy},
-    pipeline::{self, View, inputs},
+    pipeline::{
+        self, View,
+        inputs::{self, Input},
+        page,
+    },
     render::{json, text},
     sys::numbers::Numbers,
     trace::Excerpt,
 };
-use anyhow::Result;
-use std::{path::PathBuf, process::ExitCode};
+use anyhow::{Result, ensure};
+use std::{ops::RangeInclusive, path::PathBuf, process::ExitCode};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Text,
     Json,
+    Html,
+}
+
+#[derive(clap::Args)]
+pub struct Destination {
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
 }
 
 /// How a summary is shown.
 #[derive(clap::Args)]
 pub struct Presentation {
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write to this file instead of stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    to: Destination,
+    /// Leave the program's text out of an HTML page
+    #[arg(long)]
+    no_source: bool,
     #[command(flatten)]
     layout: LayoutArgs,
 }
@@ -46,13 +60,33 @@ impl LayoutArgs {
 }
 
 impl Presentation {
-    pub fn write(&self, summary: &Summary) -> Result<()> {
-        let report = match self.format {
+    pub fn is_page(&self) -> bool {
+        self.to.format == Format::Html
+    }
+
+    /// `window` is that of an HTML page's timeline.
+    pub fn write(
+        &self,
+        inputs: &[Input],
+        view: &View,
+        summary: &Summary,
+        window: Option<RangeInclusive<u64>>,
+    ) -> Result<()> {
+        let report = match self.to.format {
             Format::Text => text::render(summary, self.layout.layout()),
             Format::Json => json::render(summary, self.layout.group_by),
+            Format::Html => {
+                page::render(inputs, &View { hides_source: self.no_source, ..view.clone() }, summary, window)?
+            }
         };
-        write_report(self.output.as_deref(), &report)
+        write_report(self.to.output.as_deref(), &report)
     }
+}
+
+/// As nanoseconds.
+fn seconds(text: &str) -> Result<u64, &'static str> {
+    let seconds = text.parse::<f64>().ok().filter(|seconds| seconds.is_finite() && *seconds >= 0.0);
+    seconds.map(|seconds| (seconds * 1e9) as u64).ok_or("it must be a number of seconds, such as 12.5")
 }
 
 #[derive(clap::Args)]
@@ -63,6 +97,12 @@ pub struct Args {
     /// Only these ranks, such as 0-3,8
     #[arg(long, value_name = "RANKS")]
     ranks: Option<Numbers>,
+    /// Start an HTML page's timeline this many seconds into the run
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    from: Option<u64>,
+    /// End it there
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    to: Option<u64>,
     #[command(flatten)]
     presentation: Presentation,
     #[command(flatten)]
@@ -70,10 +110,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let window = args.from.or(args.to).map(|_| args.from.unwrap_or(0)..=args.to.unwrap_or(u64::MAX));
+    ensure!(window.is_none() || args.presentation.is_page(), "--from and --to need --format html");
+    ensure!(window.as_ref().is_none_or(|window| window.start() < window.end()), "--to must be later than --from");
     let inputs = inputs::find(&args.paths)?;
-    spare_inputs(args.presentation.output.as_deref(), inputs.iter().flat_map(|input| &input.0))?;
+    spare_inputs(args.presentation.to.output.as_deref(), inputs.iter().flat_map(|input| &input.0))?;
     let view = View { excerpt: Excerpt { ranks: args.ranks, ..Excerpt::default() }, ..View::default() };
     let summary = pipeline::summarize(&inputs, &view)?;
-    args.presentation.write(&summary)?;
+    args.presentation.write(&inputs, &view, &summary, window)?;
     Ok(ExitCode::from(u8::from(args.fail_on.fails(&summary)?)))
 }

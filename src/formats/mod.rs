@@ -27,6 +27,7 @@ named_enum! {
         Json = "json",
         Perfetto = "pftrace",
         Otf2 = "otf2",
+        Html = "html",
     }
 }
 

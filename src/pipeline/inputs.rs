@@ -15,6 +15,7 @@ use std::{
 };
 
 /// One file, or the CSV files of one run.
+#[derive(Clone)]
 pub struct Input(pub Vec<PathBuf>);
 
 /// The files under `folder`, in order of their names. Links to folders are not followed, nor hidden names taken.

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod fuzz;
 pub mod inputs;
+pub mod page;
 pub mod repeat;
 pub mod sides;
 
@@ -32,6 +33,8 @@ pub struct View {
     /// Kernels are named after the marker ranges around them.
     pub renames: bool,
     pub excerpt: Excerpt,
+    /// A page has no text of the program.
+    pub hides_source: bool,
 }
 
 /// Feeds several sinks. It shows a bar on a terminal, once the work has taken long enough to wonder.
@@ -117,7 +120,8 @@ pub fn summarize(inputs: &[Input], view: &View) -> Result<Summary> {
     Ok(total)
 }
 
-fn writer(format: Format, name: &str, naming: Naming) -> Result<Box<dyn Writer>> {
+fn writer(format: Format, name: &str, view: &View) -> Result<Box<dyn Writer>> {
+    let naming = view.naming.clone();
     let path = |extension: &str| PathBuf::from(format!("{name}_results.{extension}"));
     Ok(match format {
         Format::Rocpd => Box::new(DatabaseWriter::create(&path("db"), naming)?),
@@ -125,6 +129,7 @@ fn writer(format: Format, name: &str, naming: Naming) -> Result<Box<dyn Writer>>
         Format::Json => Box::new(JsonWriter::create(&path("json"), naming)?),
         Format::Perfetto => Box::new(PerfettoWriter::create(&path("pftrace"), naming)?),
         Format::Otf2 => Box::new(Otf2Writer::create(&path("otf2"), naming)?),
+        Format::Html => Box::new(page::PageWriter::create(&path("html"), view)?),
     })
 }
 
@@ -137,9 +142,9 @@ pub fn write(
     name: &str,
     known: Option<Summary>,
 ) -> Result<(Summary, Vec<PathBuf>)> {
-    let mut writers: Vec<_> =
-        formats.iter().map(|&format| writer(format, name, view.naming.clone())).collect::<Result<_>>()?;
-    let mut summarizer = Summarizer::new(view.naming.clone(), formats.contains(&Format::Rocpd));
+    let mut writers: Vec<_> = formats.iter().map(|&format| writer(format, name, view)).collect::<Result<_>>()?;
+    let mut summarizer =
+        Summarizer::new(view.naming.clone(), formats.contains(&Format::Rocpd) || formats.contains(&Format::Html));
     let sinks = writers
         .iter_mut()
         .map(|writer| writer.as_mut() as &mut dyn Sink)

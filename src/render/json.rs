@@ -15,6 +15,10 @@ use serde_json::{Value, json};
 const FORMAT: u32 = 1;
 
 pub fn render(summary: &Summary, group_by: GroupBy) -> String {
+    format!("{:#}\n", report(summary, group_by))
+}
+
+pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
     let callers = summary.callers();
     let activities = summary.ranked_activities();
     let kernels = activities.iter().filter_map(|(kind, activity)| match kind {
@@ -37,39 +41,37 @@ pub fn render(summary: &Summary, group_by: GroupBy) -> String {
         }
         ActivityKind::Kernel(_) => None,
     });
-    let report = json!({
-        "format": FORMAT,
-        "complete": summary.is_complete(),
-        "lost": summary.lost(),
-        "untimed": summary.untimed,
-        "unfinished": summary.unfinished,
-        "skew": { "shifted": summary.shifted, "max_ns": summary.largest_shift_ns },
-        "processes": summary.processes.iter().enumerate().map(process).collect::<Value>(),
-        "devices": summary.devices.iter().map(device).collect::<Value>(),
-        "gpus": summary.physical_gpus().iter().map(gpu).collect::<Value>(),
-        "missing_ranks": summary.missing_ranks().map(|ranks| ranks.to_string()),
-        "kernels": kernels.collect::<Value>(),
-        "copies": transfers.collect::<Value>(),
-        "sites": summary.ranked_sites().into_iter().map(|entry| site(summary, entry, callers.get(entry.0))).collect::<Value>(),
-        "group_by": group_by.name(),
-        "groups": (group_by != GroupBy::Site).then(|| summary.groups(group_by).iter().map(group).collect::<Value>()),
-        "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work(&summary.startup)),
-        "outside": gpu_work(&summary.outside),
-        "host_events": summary.host_events().iter().map(host_event).collect::<Value>(),
-        "hotspots": hotspots(&summary.host),
-        "cpu_waiting_ns": summary.host.waiting.ns,
-        "parallel_regions": summary.host.regions.iter().map(region).collect::<Value>(),
-        "locks": summary.host.locks.iter().map(|(site, lock)| join(source(Some(site)), json!(lock))).collect::<Value>(),
-        "mpi_calls": summary.mpi_calls.iter().map(mpi_call).collect::<Value>(),
-        "paging": summary.paging.iter().map(paged).collect::<Value>(),
-        "variables": summary.ranked_variables().iter().map(variable).collect::<Value>(),
-        "findings": summary.findings.ranked().into_iter().map(finding).collect::<Value>(),
-        "running": summary.running.iter().map(running).collect::<Value>(),
-        "whereabouts": summary.whereabouts.iter().map(whereabouts).collect::<Value>(),
-        "roofline_command": super::roofline::command(summary),
-        "notes": text::notes(summary),
-    });
-    format!("{report:#}\n")
+    json!({ "format": FORMAT,
+            "complete": summary.is_complete(),
+            "lost": summary.lost(),
+            "untimed": summary.untimed,
+            "unfinished": summary.unfinished,
+            "skew": { "shifted": summary.shifted, "max_ns": summary.largest_shift_ns },
+            "processes": summary.processes.iter().enumerate().map(process).collect::<Value>(),
+            "devices": summary.devices.iter().map(device).collect::<Value>(),
+            "gpus": summary.physical_gpus().iter().map(gpu).collect::<Value>(),
+            "missing_ranks": summary.missing_ranks().map(|ranks| ranks.to_string()),
+            "kernels": kernels.collect::<Value>(),
+            "copies": transfers.collect::<Value>(),
+            "sites": summary.ranked_sites().into_iter().map(|entry| site(summary, entry, callers.get(entry.0))).collect::<Value>(),
+            "group_by": group_by.name(),
+            "groups": (group_by != GroupBy::Site).then(|| summary.groups(group_by).iter().map(group).collect::<Value>()),
+            "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work(&summary.startup)),
+            "outside": gpu_work(&summary.outside),
+            "host_events": summary.host_events().iter().map(host_event).collect::<Value>(),
+            "hotspots": hotspots(&summary.host),
+            "cpu_waiting_ns": summary.host.waiting.ns,
+            "parallel_regions": summary.host.regions.iter().map(region).collect::<Value>(),
+            "locks": summary.host.locks.iter().map(|(site, lock)| join(source(Some(site)), json!(lock))).collect::<Value>(),
+            "mpi_calls": summary.mpi_calls.iter().map(mpi_call).collect::<Value>(),
+            "paging": summary.paging.iter().map(paged).collect::<Value>(),
+            "variables": summary.ranked_variables().iter().map(variable).collect::<Value>(),
+            "findings": summary.findings.ranked().into_iter().map(finding).collect::<Value>(),
+            "running": summary.running.iter().map(running).collect::<Value>(),
+            "whereabouts": summary.whereabouts.iter().map(whereabouts).collect::<Value>(),
+            "roofline_command": super::roofline::command(summary),
+            "notes": text::notes(summary),
+    })
 }
 
 /// The keys of both objects.

@@ -180,3 +180,22 @@ pub fn history_json(trends: &[Trend], results: &[(PathBuf, About)]) -> String {
     });
     format!("{report:#}\n")
 }
+
+pub fn history_page(trends: &[Trend], results: &[(PathBuf, About)]) -> String {
+    let result = |(path, about): &(PathBuf, About)| {
+        let date = about.created.as_deref().and_then(|created| created.get(..10));
+        let known = Vec::from_iter([date, about.label.as_deref()].into_iter().flatten());
+        if known.is_empty() { path.file_name().unwrap_or_default().display().to_string() } else { known.join(", ") }
+    };
+    let trend = |trend: &Trend| {
+        let shifts: Value = trend.shifts.iter().map(|(at, shift)| json!([at, described(trend, shift)])).collect();
+        json!({ "label": name(trend), "clock": trend.clock.map_or("wall", Named::name), "ns": trend.ns, "shifts": shifts })
+    };
+    let (results, trends): (Value, Value) = (results.iter().map(result).collect(), trends.iter().map(trend).collect());
+    super::html::document("History", &json!({ "page": "history", "results": results, "trends": trends }), &[])
+}
+
+pub fn page(measurement: &Measurement) -> String {
+    let text = format!("There is no baseline yet.\n\n{}", text(measurement, 0));
+    super::html::document("Benchmark", &json!({ "page": "text", "text": text }), &[])
+}

@@ -3,6 +3,7 @@
 pub mod comparison;
 mod findings;
 mod host;
+pub mod html;
 pub mod json;
 pub mod measurement;
 mod memory;

@@ -58,6 +58,12 @@ pub fn render(summary: &Summary, Layout { top, group_by }: Layout) -> String {
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
+/// Of the ranked sites, in full.
+pub fn labels(summary: &Summary) -> Vec<String> {
+    let page = Page { summary, top: usize::MAX, callers: summary.callers() };
+    summary.ranked_sites().iter().map(|(site, _)| page.label(site)).collect()
+}
+
 pub struct Page<'a> {
     pub summary: &'a Summary,
     pub top: usize,

@@ -8,7 +8,12 @@ const LARGEST_FILE: u64 = 64 << 20;
 #[derive(Default)]
 pub struct Sources(FxHashMap<String, Option<(SystemTime, Vec<String>)>>);
 
-fn read(path: &str) -> Option<(SystemTime, Vec<String>)> {
+/// White space does not count.
+pub fn line_hash(text: &str) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(text.split_whitespace().collect::<String>().as_bytes())
+}
+
+pub fn read(path: &str) -> Option<(SystemTime, Vec<String>)> {
     let file = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
     let text = fs::read(path).ok()?;
     Some((file.modified().ok()?, String::from_utf8_lossy(&text).lines().map(String::from).collect()))

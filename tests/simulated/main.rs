@@ -20,6 +20,7 @@ mod models;
 mod openmp;
 mod options;
 mod outputs;
+mod page;
 mod plain_hsa;
 mod real_codes;
 mod regressions;

@@ -73,6 +73,8 @@ pub struct Entry {
     pub counts: Vec<Recount>,
     /// Each name with its two values.
     pub resources: Vec<(String, [Value; 2])>,
+    /// Of the headline's clock, over all runs of each side.
+    pub histograms: [Vec<(u64, u64)>; 2],
 }
 
 impl Entry {
@@ -170,7 +172,8 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
         } else {
             Status::Matched
         };
-        Some(Entry {
+        let mut entry = Entry {
+            histograms: Default::default(),
             place: new.or(base)?.place.clone(),
             base_place: base.map(|row| row.place.clone()),
             status,
@@ -178,7 +181,17 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
             times: clocks,
             counts,
             resources,
-        })
+        };
+        let has_host = pair.times(Clock::Host, runs).iter().flatten().any(|time| time.ns > 0);
+        let clock = entry.headline().map_or(if has_host { Clock::Host } else { Clock::Kernel }, |(clock, ..)| *clock);
+        entry.histograms = pair.times(clock, runs).map(|times| {
+            let mut counts = std::collections::BTreeMap::<u64, u64>::new();
+            for (ns, count) in times.iter().flat_map(|time| &time.histogram) {
+                counts.entry(*ns).and_modify(|sum| *sum = sum.saturating_add(*count)).or_insert(*count);
+            }
+            counts.into_iter().collect()
+        });
+        Some(entry)
     };
     // What a history lost before its last night is no news.
     let is_news = |pair: &Pair| {

@@ -1,5 +1,6 @@
 //! A comparison, in each of its formats.
 
+mod html;
 mod json;
 mod junit;
 mod markdown;
@@ -20,6 +21,7 @@ named_enum! {
         Json = "json",
         Markdown = "markdown",
         Junit = "junit",
+        Html = "html",
     }
 }
 
@@ -31,6 +33,7 @@ pub fn render(comparison: &Comparison, format: Format, top: usize) -> String {
         Format::Text => text::render(&Page::of(comparison, top)),
         Format::Markdown => markdown::render(&Page::of(comparison, top)),
         Format::Json => json::render(comparison),
+        Format::Html => html::render(comparison),
         Format::Junit => junit::render(comparison),
     }
 }
@@ -143,6 +146,21 @@ fn notes(comparison: &Comparison) -> Vec<String> {
     lacks_verdicts.then(|| why.into()).into_iter().chain(comparison.warnings.iter().cloned()).collect()
 }
 
+/// The clock that tells most, and its cells.
+fn headline(entry: &Entry) -> (&'static str, [String; 5]) {
+    let [base, new] = entry.cost_ns.map(|ns| if ns > 0.0 { units::time(ns as u64) } else { "-".into() });
+    let status = if entry.status == Status::Matched { "-" } else { entry.status.name() };
+    let (time, mut cells) = match entry.headline() {
+        Some((clock, change, matters)) => (clock.name(), cells(change, *matters)),
+        None => ("", [base, new, String::new(), String::new(), status.into()]),
+    };
+    if let Some(count) = entry.counts.iter().find(|count| count.is_regression) {
+        cells[4] =
+            format!("{}; {}", if count.count == Count::HostCalls { "ON THE HOST" } else { "MORE WORK" }, cells[4]);
+    }
+    (time, cells)
+}
+
 impl Page {
     fn of(comparison: &Comparison, top: usize) -> Self {
         let row = |name: String, time: &str, cells: [String; 5]| [vec![name, time.into()], cells.into()].concat();
@@ -157,27 +175,7 @@ impl Page {
         let (mut details, label) = (Vec::new(), labeller(comparison));
         for entry in shown {
             let (name, exact) = (label(entry), self::details(entry));
-            let [base, new] = entry.cost_ns.map(|ns| if ns > 0.0 { units::time(ns as u64) } else { "-".into() });
-            let (time, mut cells) = match entry.headline() {
-                Some((clock, change, matters)) => (clock.name(), cells(change, *matters)),
-                None => (
-                    "",
-                    [
-                        base,
-                        new,
-                        String::new(),
-                        String::new(),
-                        if entry.status == Status::Matched { "-" } else { entry.status.name() }.into(),
-                    ],
-                ),
-            };
-            if let Some(count) = entry.counts.iter().find(|count| count.is_regression) {
-                cells[4] = format!(
-                    "{}; {}",
-                    if count.count == Count::HostCalls { "ON THE HOST" } else { "MORE WORK" },
-                    cells[4]
-                );
-            }
+            let (time, cells) = headline(entry);
             rows.push(row(name.clone(), time, cells));
             details.extend((!exact.is_empty()).then(|| (name, exact.join(", "))));
         }

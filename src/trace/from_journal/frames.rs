@@ -60,8 +60,7 @@ impl<'a> Frames<'a> {
                     .zip(line)
                     .zip(file)
                     .and_then(|((path, line), file)| sources.lines_from(path, line, file.built)?.first());
-                let text_hash =
-                    text.map(|text| xxhash_rust::xxh3::xxh3_64(text.split_whitespace().collect::<String>().as_bytes()));
+                let text_hash = text.map(|text| crate::symbols::source::line_hash(text));
                 let function = frame.function.as_deref().map(demangle::function).or(bare.function.clone());
                 Frame {
                     address: bare.address.clone().filter(|_| line.is_none()),

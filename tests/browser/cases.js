@@ -1,0 +1,137 @@
+// cases.js CASE PAGE [TEXT]. tests/simulated/page.rs makes the pages.
+
+import assert from 'node:assert/strict';
+import { tab, view, visit } from './open.js';
+
+const [name, file, given] = process.argv.slice(2);
+const near = (found, wanted) => assert(Math.abs(found / wanted - 1) < 0.01, `${found} is not ${wanted}`);
+const says = async (locator, ...texts) => {
+  const found = await locator.innerText();
+  texts.forEach((text) => assert(found.includes(text), `no ${text} in ${found}`));
+};
+
+async function zoomAndPan(page) {
+  await tab(page, 'Timeline');
+  const [whole, box] = [await view(page), await page.getByRole('application').boundingBox()];
+  await page.keyboard.press('w');
+  const half = await view(page);
+  near(half.width, whole.width / 2);
+  await page.keyboard.press('d');
+  near((await view(page)).from - half.from, half.width / 5);
+  await page.keyboard.press('0');
+  await page.mouse.move(box.x + box.width * 0.75, box.y + 60);
+  await page.mouse.wheel(0, -500);
+  await page.waitForFunction(() => Number(document.querySelector('[role=application]').dataset.from) > 0);
+  const close = await view(page);
+  assert(close.width < whole.width / 3);
+  near(close.from + close.width * 0.75, whole.width * 0.75);
+}
+
+async function searchAndSelect(page) {
+  const details = page.locator('.details');
+  await page.keyboard.press('/');
+  await page.keyboard.type('SWEEP:10');
+  await says(page.locator('output'), '20 found');
+  await page.keyboard.press('Enter');
+  await says(details, 'sweep:10', 'Waited', 'Issued by', 'jacobi_naive.c:10 target teams');
+  await page.keyboard.press('Escape');
+  await page.keyboard.press('Escape');
+  await view(page);
+  const [box, row] = [await page.getByRole('application').boundingBox(), await page.getByText('GPU 0 kernels').boundingBox()];
+  // The view is centred on the kernel and its wait, which are a third of it.
+  await page.mouse.move(box.x + box.width * 0.665, row.y + 10);
+  await says(page.getByRole('tooltip'), 'sweep:10', 'Duration');
+  await page.mouse.down();
+  await page.mouse.up();
+  await says(details, 'Issued by');
+}
+
+async function sumUp(page) {
+  await page.keyboard.press('0');
+  await view(page);
+  const box = await page.getByRole('application').boundingBox();
+  await page.mouse.move(box.x + 1, box.y + 60);
+  await page.mouse.down();
+  await page.mouse.move(box.x + box.width - 1, box.y + 60, { steps: 3 });
+  await page.mouse.up();
+  await says(page.locator('.details'), 'GPU 0 busy');
+  assert.equal(await page.locator('.details tr', { hasText: 'sweep:10' }).locator('td').nth(2).innerText(), '20');
+}
+
+const cases = {
+  async report(page) {
+    await says(page.locator('.findings'), 'repeated-transfer', 'is copied to GPU 0 20 times');
+    await zoomAndPan(page);
+    await searchAndSelect(page);
+    await sumUp(page);
+
+    await tab(page, 'Overview');
+    await page.locator('.findings li', { hasText: 'repeated-transfer' }).getByRole('button').click();
+    await says(page.locator('.details'), 'jacobi_naive.c:10');
+    assert(await page.getByRole('application').isVisible());
+
+    await tab(page, 'Tables');
+    const constructs = page.getByRole('tabpanel').locator('table').first();
+    // The same figure as the text report's.
+    await says(constructs.locator('tr', { hasText: 'jacobi_naive.c:10' }), given);
+    const firsts = [];
+    for (let turn = 0; turn < 2; turn++) {
+      await constructs.getByRole('button', { name: /^Calls/ }).click();
+      firsts.push(await constructs.locator('tbody td').first().innerText());
+    }
+    assert.deepEqual(firsts, ['jacobi_naive.c:10 target teams', 'jacobi_naive.c:35 target data']);
+    await page.getByRole('button', { name: 'rhs[0:n]' }).click();
+    await says(page.locator('output'), '20 found');
+
+    await tab(page, 'Source');
+    await says(page.locator('.source tr', { hasText: '#pragma omp target teams' }), given, 'repeated-transfer');
+    const colour = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    const light = await colour();
+    await page.getByRole('button', { name: 'Light or dark' }).click();
+    assert.notEqual(await colour(), light);
+  },
+  async hostile(page) {
+    assert((await page.title()).includes(given));
+    for (const name of ['Overview', 'Tables', 'Source']) {
+      await tab(page, name);
+      await says(page.getByRole('tabpanel'), given);
+    }
+    await tab(page, 'Timeline');
+    await page.keyboard.press('r');
+    await says(page.locator('.details'), given);
+    assert.equal(await page.locator('img').count(), 0);
+  },
+  async window(page) {
+    await says(page.getByRole('tabpanel'), 'The tables are of the whole run');
+    await tab(page, 'Timeline');
+    const { from, width } = await view(page);
+    assert.deepEqual([from, width], JSON.parse(given));
+  },
+  async ranks(page) {
+    await tab(page, 'Timeline');
+    const threads = () => page.locator('.labels div', { hasText: 'Copies to GPU' }).count();
+    assert.equal(await threads(), 1);
+    await page.getByRole('button', { name: 'rank 2' }).click();
+    assert.equal(await threads(), 2);
+  },
+  async host(page) {
+    await tab(page, 'Tables');
+    await page.getByRole('button', { name: 'between' }).first().click();
+    await says(page.locator('.details'), 'between');
+    await says(page.locator('.labels'), 'samples');
+    await page.getByRole('searchbox').fill('parallel');
+    await says(page.locator('output'), '4 found');
+  },
+  async comparison(page) {
+    await says(page.locator('.banner'), 'Regression in');
+    const row = page.locator('tr', { hasText: 'jacobi_naive.c:10' });
+    await says(row, 'MORE WORK', 'calls 4 -> 8');
+    const fills = await row.locator('svg *').evaluateAll((shapes) => shapes.map((shape) => getComputedStyle(shape).fill));
+    assert(new Set(fills).size >= 2, String(fills));
+  },
+  async history(page) {
+    assert.equal(await page.getByRole('img', { name: /jacobi_naive.c:10.*over 2 results/ }).count(), 1);
+  },
+};
+
+await visit(file, cases[name]);
