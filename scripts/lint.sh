@@ -22,6 +22,7 @@ fortitude check --quiet tests
 ruff check --quiet --no-cache tests
 clang-tidy-19 --quiet hsa-headers/*.h -- -x c
 clang-tidy-19 --quiet examples/*.c tests/programs/*.{c,cpp} gpu-tests/programs/*.cpp -- -fopenmp -isystem /usr/include/trilinos
+clang-tidy-19 --quiet benches/overhead/*.cpp -- -DAMD_INTERNAL_BUILD
 clang-tidy-19 --quiet tests/programs/mpi/*.c -- -fopenmp -isystem /usr/include/x86_64-linux-gnu/mpich
 clang-tidy-19 --quiet tests/programs/*.cl -- --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib
 hipcc -fsyntax-only -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/*.hip

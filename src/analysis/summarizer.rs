@@ -226,7 +226,8 @@ impl Sink for Summarizer {
         }
         process.costs.entry(Origin::Startup).or_default().host_ns = process.startup.total();
         for ((origin, variable), copies) in process.variables {
-            process.costs.entry(origin).or_default().variables.insert(catalogue[variable].clone(), copies);
+            *process.costs.entry(origin).or_default().variables.entry(catalogue[variable].clone()).or_default() +=
+                copies;
         }
         for (origin, costs) in process.costs {
             match origin {

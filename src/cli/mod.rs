@@ -8,6 +8,7 @@ mod doctor;
 mod fail_on;
 mod history;
 mod judging;
+mod manual;
 mod output;
 mod record;
 mod report;
@@ -18,7 +19,7 @@ mod unsupported;
 
 use crate::{formats::draft, render::table::printable};
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::{
     fmt::Display,
     io::Write,
@@ -30,6 +31,7 @@ const EXAMPLES: &str = "Examples:
   hsaprof -- ./app                     profile a program, print a summary and write a database
   hsaprof -d out -o run -- ./app       the same, into out/run_results.db
   hsaprof report out --format json     the summary again, from the files
+  hsaprof report out --format html -o run.html   a timeline and the report, in one file
   hsaprof -s -f csv -- ./app           as rocprofv3 would: trace everything, and write CSV
   hsaprof convert -i out -f pftrace    a timeline for Perfetto
   srun hsaprof -d out -- ./app         one trace for each rank, which `hsaprof report out` merges
@@ -52,21 +54,41 @@ struct Cli {
 #[derive(Subcommand)]
 enum Subcommands {
     /// Run a command, print its summary and write its trace (the default)
+    #[command(after_help = EXAMPLES)]
     Record(record::Args),
     /// Print the summary of recorded traces
+    #[command(after_help = "Examples:\n  hsaprof report out --top 0\n  hsaprof report out --format html -o run.html")]
     Report(report::Args),
     /// Write recorded traces in other formats
+    #[command(
+        after_help = "Examples:\n  hsaprof convert -i out -f pftrace\n  hsaprof convert -i out --ranks 0-3 -f csv -o first"
+    )]
     Convert(convert::Args),
     /// Time a command over several runs, and compare it with a baseline
+    #[command(
+        after_help = "Examples:\n  hsaprof bench --save b.json -- ./app\n  hsaprof bench --baseline b.json -- ./app\n  hsaprof bench --against ./old -- ./new"
+    )]
     Bench(bench::Args),
     /// Compare two results or traces, and exit with 1 on a regression
+    #[command(after_help = "Examples:\n  hsaprof compare base.json new.json --format markdown")]
     Compare(compare::Args),
     /// Show each construct's trend over a history of results
+    #[command(after_help = "Examples:\n  hsaprof history nights --format html -o trend.html")]
     History(history::Args),
     /// Record a window of a job that was started with --paused, and print its summary
+    #[command(after_help = "Examples:\n  hsaprof attach out --duration 10")]
     Attach(attach::Args),
     /// Check this node, and a program, and say what to change
+    #[command(after_help = "Examples:\n  hsaprof doctor ./app")]
     Doctor(doctor::Args),
+    /// Print completions for a shell
+    #[command(
+        after_help = "Examples:\n  hsaprof completions bash > ~/.local/share/bash-completion/completions/hsaprof"
+    )]
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    #[command(after_help = "Examples:\n  hsaprof man > ~/.local/share/man/man1/hsaprof.1")]
+    Man,
 }
 
 /// Runs the command line of this process.
@@ -78,6 +100,8 @@ pub fn main() -> ExitCode {
         Subcommands::Convert(args) => convert::run(args),
         Subcommands::Attach(args) => attach::run(args),
         Subcommands::Doctor(args) => doctor::run(args),
+        Subcommands::Completions { shell } => manual::completions(Cli::command(), shell),
+        Subcommands::Man => manual::page(Cli::command()),
         Subcommands::Bench(args) => bench::run(args),
         Subcommands::Compare(args) => compare::run(args),
         Subcommands::History(args) => history::run(args),

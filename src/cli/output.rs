@@ -120,15 +120,8 @@ impl OutputArgs {
         tables
     }
 
-    /// Writes all that was asked for, and gives the paths. `name` is the path without the ending that each file adds.
-    pub fn write(
-        &self,
-        inputs: &[Input],
-        name: &str,
-        view: &View,
-        known: Option<Summary>,
-    ) -> Result<(Summary, Vec<PathBuf>)> {
-        let (summary, mut written) = pipeline::write(inputs, view, &self.formats(), name, known)?;
+    pub fn write_statistics(&self, summary: &Summary, name: &str) -> Result<Vec<PathBuf>> {
+        let mut written = Vec::new();
         if is_on(self.stats) {
             written.extend(csv::write_statistics(&summary.statistics, name)?);
         }
@@ -139,7 +132,19 @@ impl OutputArgs {
             file => written
                 .push(draft::write(Path::new(&format!("{name}_{}.txt", file.trim_end_matches(".txt"))), &tables)?),
         }
+        Ok(written)
+    }
 
+    /// Writes all that was asked for, and gives the paths. `name` is the path without the ending that each file adds.
+    pub fn write(
+        &self,
+        inputs: &[Input],
+        name: &str,
+        view: &View,
+        known: Option<Summary>,
+    ) -> Result<(Summary, Vec<PathBuf>)> {
+        let (summary, mut written) = pipeline::write(inputs, view, &self.formats(), name, known)?;
+        written.extend(self.write_statistics(&summary, name)?);
         let timeless = summary.untimed + summary.unfinished;
         if timeless > 0 && self.formats() != [Format::Rocpd] {
             say(format_args!(

@@ -18,7 +18,7 @@ use crate::{
         nodes::{self, Outpost},
         output_name::OutputName,
     },
-    pipeline::inputs,
+    pipeline::{inputs, live::Folds},
     sys::{
         control::{self, Layers, Plan, Switches},
         job,
@@ -45,6 +45,10 @@ pub struct Args {
     /// Hash what OpenMP copies, to find data that is sent again unchanged
     #[arg(long, conflicts_with = "no_preload")]
     check_data: bool,
+
+    /// Keep the summary and no events. Disk and memory then stay flat, however long the command runs
+    #[arg(long, conflicts_with_all = ["output_format", "paused", "max_size"])]
+    summary_only: bool,
 
     /// Keep the journals in this folder while the command runs, as on a local disk [default: with the results]
     #[arg(long, value_name = "DIR")]
@@ -91,6 +95,7 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
         plan.layers |= Layers::MARKERS;
     }
     plan.switches.set(Switches::CHECKS_DATA, args.check_data);
+    plan.switches.set(Switches::SUMMARY_ONLY, args.summary_only);
     ensure!(
         !args.check_data || plan.layers.contains(Layers::TARGET),
         "--check-data needs OMPT's target events, which the options leave out. Add --ompt-trace target"
@@ -132,8 +137,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         tool_variables: if is_on(args.tracing.kokkos_trace) { kokkos::variables(&args.command) } else { &[] },
         outpost: outpost.as_ref(),
     };
-    let status = environment::prepare(&mut command, &settings).and_then(|()| child::run(command));
-    let finished = status.as_ref().map_or(Ok(None), |ending| finish(&args, &ranks, &name, &journals, *ending));
+    let mut folds = Folds::new(&journals, args.output.view());
+    let status = environment::prepare(&mut command, &settings)
+        .and_then(|()| child::run(command, args.summary_only.then_some(&mut || folds.advance())));
+    let finished = status.as_ref().map_or(Ok(None), |ending| finish(&args, &ranks, &name, &journals, folds, *ending));
     // This fails, as it should, while a journal is left.
     _ = fs::remove_dir(&journals);
 
@@ -150,8 +157,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Ok(None) => Ok(false),
         Err(error) => {
             let code = fail(&error);
+            let kept = if args.summary_only { "the end of the run is kept" } else { "nothing is lost" };
             say(format_args!(
-                "nothing is lost: `hsaprof report` and `hsaprof convert` read the journal in {}",
+                "{kept}: `hsaprof report` and `hsaprof convert` read the journal in {}",
                 journals.display()
             ));
             return Ok(if status.success() { code } else { child::end_like(status) });
@@ -188,12 +196,21 @@ fn finish(
     ranks: &Numbers,
     name: &OutputName,
     folder: &Path,
+    folds: Folds,
     (pid, status): (u32, ExitStatus),
 ) -> Result<Option<Summary>> {
     let journals = inputs::files_under(folder)?;
     journals::note_ending(&journals, pid, status);
     if !journals.is_empty() {
-        return Results { output: &args.output, name, layout: args.layout.layout(), ranks }.write(journals).map(Some);
+        return Results {
+            output: &args.output,
+            name,
+            layout: args.layout.layout(),
+            ranks,
+            summary_only: args.summary_only,
+        }
+        .write(journals, folds)
+        .map(Some);
     }
     if results::has_the_word(ranks) {
         let program = args.command[0].display();

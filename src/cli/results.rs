@@ -5,7 +5,7 @@ use crate::{
     analysis::Summary,
     formats::summary,
     launch::output_name::OutputName,
-    pipeline::{self, inputs::Input},
+    pipeline::{self, inputs::Input, live::Folds},
     render::text,
     sys::{control::Request, job, numbers::Numbers},
     trace::{Process, from_journal::JournalTrace},
@@ -19,6 +19,7 @@ pub struct Results<'a> {
     pub layout: text::Layout,
     /// The ranks that keep their events. With none, all do.
     pub ranks: &'a Numbers,
+    pub summary_only: bool,
 }
 
 /// With one hsaprof for each rank, only the first that keeps its events writes to the job's log.
@@ -49,13 +50,14 @@ impl Results<'_> {
         }
     }
 
-    pub fn write(&self, journals: Vec<PathBuf>) -> Result<Summary> {
+    pub fn write(&self, journals: Vec<PathBuf>, mut folds: Folds) -> Result<Summary> {
         // Processes whose names come out the same share their files.
         let (mut total, mut groups) = (Summary::default(), BTreeMap::<(String, bool), (Vec<Input>, Summary)>::new());
         let mut live = Vec::new();
         for journal in journals {
             let (is_live, input) = (JournalTrace::is_written_to(&journal), Input(vec![journal]));
-            let summary = pipeline::summarize_one(&input, &self.output.view())?;
+            let summary =
+                folds.finish(&input.0[0]).unwrap_or_else(|| pipeline::summarize_one(&input, &self.output.view()))?;
             total.merge(summary.clone());
             let process = &summary.processes[0];
             if is_live {
@@ -66,7 +68,8 @@ impl Results<'_> {
                 ));
                 continue;
             }
-            let keeps_events = self.ranks.is_empty() || process.rank.is_none_or(|rank| self.ranks.contains(rank));
+            let keeps_events = !self.summary_only
+                && (self.ranks.is_empty() || process.rank.is_none_or(|rank| self.ranks.contains(rank)));
             let (inputs, merged) = groups.entry((self.name.for_process(process), keeps_events)).or_default();
             inputs.push(input);
             merged.merge(summary);
@@ -90,6 +93,9 @@ impl Results<'_> {
                 );
             } else {
                 written.push(summary::write(&summary, &name)?);
+                if self.summary_only {
+                    written.extend(self.output.write_statistics(&summary, &name)?);
+                }
             }
             for journal in journals.iter().flat_map(|journal| &journal.0) {
                 fs::remove_file(journal).with_context(|| format!("cannot remove {}", journal.display()))?;

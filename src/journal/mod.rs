@@ -12,6 +12,7 @@
 //! The chunks of one stream, in sequence, hold what one writer appended. Stream 1 has the definitions. Each other
 //! has the events of one thread at a time, in order of time.
 
+pub mod follower;
 pub mod reader;
 pub mod record;
 mod storage;
@@ -43,6 +44,12 @@ fn failure(errno: i32) -> std::io::Error {
 /// A journal's name goes on with the time, since `exec` keeps the pid.
 pub fn name_start(host: &str, pid: u32) -> String {
     format!("{}-{pid}-", host.replace('/', "_"))
+}
+
+pub fn is_of_host(journal: &std::path::Path, host: &str) -> bool {
+    let name = journal.file_stem().unwrap_or_default().to_string_lossy();
+    journal.extension().is_some_and(|extension| extension == EXTENSION)
+        && name.rsplitn(3, '-').nth(2) == Some(&host.replace('/', "_"))
 }
 
 #[repr(C)]

@@ -19,6 +19,18 @@ pub struct RawRecord<'a> {
 }
 
 impl<'a> RawRecord<'a> {
+    /// Nothing at the end of a chunk's records, or if the length is impossible.
+    #[inline]
+    pub(super) fn at(chunk: &'a [u8], position: usize) -> Option<Self> {
+        let word = u64::from_le_bytes(*chunk.get(position..)?.first_chunk()?);
+        let length = Some((word >> 32) as usize).filter(|length| length.is_multiple_of(WORD))?;
+        Some(Self { kind: word as u32, body: chunk.get(position + WORD..position + length)? })
+    }
+
+    pub(super) fn length(&self) -> usize {
+        WORD + self.body.len()
+    }
+
     /// Fields that the writer's version did not have yet read as zero.
     #[inline]
     pub fn read<R: Record>(&self) -> R {
@@ -70,7 +82,7 @@ pub struct JournalFile {
 }
 
 /// Reads up to the end of the file, and says how far it came.
-fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+pub(super) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
     let mut filled = 0;
     while filled < buffer.len() {
         match file.read_at(&mut buffer[filled..], offset + filled as u64)? {
@@ -82,30 +94,44 @@ fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
 }
 
 impl JournalFile {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
-        let mut header = FileHeader::zeroed();
-        let known = read_at(&file, bytemuck::bytes_of_mut(&mut header), 0)?;
-        if !MAGIC.starts_with(&header.magic[..known.min(MAGIC.len())]) {
+    /// Its chunks are not listed.
+    pub(super) fn head(path: &Path) -> io::Result<Self> {
+        let (file, header) = (File::open(path)?, FileHeader::zeroed());
+        let mut journal = Self { file, header, length: 0, streams: BTreeMap::new(), damaged: Cell::new(false) };
+        journal.read_head().map(|_| journal)
+    }
+
+    /// Gives the file's length.
+    pub(super) fn read_head(&mut self) -> io::Result<u64> {
+        let known = read_at(&self.file, bytemuck::bytes_of_mut(&mut self.header), 0)?;
+        if !MAGIC.starts_with(&self.header.magic[..known.min(MAGIC.len())]) {
             return Err(io::Error::other("it is not an hsaprof journal"));
         }
-        if header.version > VERSION {
-            let newer = format!("it is a journal of version {}, which needs a newer hsaprof", header.version);
+        if self.header.version > VERSION {
+            let newer = format!("it is a journal of version {}, which needs a newer hsaprof", self.header.version);
             return Err(io::Error::other(newer));
         }
+        self.length = self.file.metadata()?.len();
+        Ok(self.length)
+    }
 
-        let length = file.metadata()?.len();
-        let mut chunks = BTreeMap::<u32, Vec<(u32, u64)>>::new();
-        for offset in (HEADER_BYTES as u64..length).step_by(CHUNK_BYTES) {
-            let mut chunk = ChunkHeader::zeroed();
-            if read_at(&file, bytemuck::bytes_of_mut(&mut chunk), offset)? == WORD && chunk.stream != 0 {
+    pub(super) fn chunk_at(&self, offset: u64) -> io::Result<Option<ChunkHeader>> {
+        let mut chunk = ChunkHeader::zeroed();
+        Ok((read_at(&self.file, bytemuck::bytes_of_mut(&mut chunk), offset)? == WORD && chunk.stream != 0)
+            .then_some(chunk))
+    }
+
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let (head, mut chunks) = (Self::head(path)?, BTreeMap::<u32, Vec<(u32, u64)>>::new());
+        for offset in (HEADER_BYTES as u64..head.length).step_by(CHUNK_BYTES) {
+            if let Some(chunk) = head.chunk_at(offset)? {
                 chunks.entry(chunk.stream).or_default().push((chunk.sequence, offset));
             }
         }
         chunks.values_mut().for_each(|list| list.sort_unstable());
         let has_gap = chunks.values().any(|list| (0..).zip(list).any(|(expected, &(found, _))| found != expected));
         let streams = chunks.into_iter().map(|(id, list)| (id, list.into_iter().map(|(_, at)| at).collect())).collect();
-        Ok(Self { file, header, length, streams, damaged: Cell::new(has_gap) })
+        Ok(Self { streams, damaged: Cell::new(has_gap), ..head })
     }
 
     /// Whether the file is shorter than its writer made it.
@@ -185,8 +211,7 @@ impl<'a> Cursor<'a> {
     fn advance(&mut self) -> io::Result<bool> {
         loop {
             let (start, word) = (self.record.end, self.word(self.record.end));
-            let length = (word >> 32) as usize;
-            if length >= WORD && length.is_multiple_of(WORD) && start + length <= self.chunk.len() {
+            if let Some(length) = RawRecord::at(&self.chunk, start).map(|raw| raw.length()) {
                 self.record = start..start + length;
                 return Ok(true);
             }
@@ -218,10 +243,6 @@ pub struct Events<'a> {
 }
 
 impl Events<'_> {
-    pub fn stream_count(&self) -> usize {
-        self.cursors.len()
-    }
-
     /// The share of the events that has been read.
     pub fn progress(&self) -> f64 {
         1.0 - self.cursors.iter().map(|cursor| cursor.unread.len()).sum::<usize>() as f64 / self.chunks.max(1) as f64

@@ -173,6 +173,10 @@ impl Storage {
 
 /// Takes a chunk's page faults now, so that its writer need not.
 pub fn prefault(chunk: &Region) {
+    // SAFETY: the chunk is mapped, and no byte of it changes. Linux has had this since 5.14.
+    if unsafe { libc::madvise(chunk.address as *mut _, CHUNK_BYTES, libc::MADV_POPULATE_WRITE) } == 0 {
+        return;
+    }
     for page in (0..CHUNK_BYTES).step_by(4096) {
         chunk.word(page).store(0, Ordering::Relaxed);
     }

@@ -47,7 +47,9 @@ fn set_of(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
 /// Gives its pid and status. Waits for the command, and passes on the signals that other processes send meanwhile.
 ///
 /// Afterwards only an interrupt can stop hsaprof, so that a job's time limit lets it finish its files.
-pub fn run(mut command: Command) -> Result<(u32, ExitStatus)> {
+///
+/// `meanwhile` is called ten times a second, or at once if it returns that it has more to do.
+pub fn run(mut command: Command, mut meanwhile: Option<&mut dyn FnMut() -> bool>) -> Result<(u32, ExitStatus)> {
     let awaited = set_of(PASSED_ON.into_iter().chain([libc::SIGCHLD]));
     let pipe = if PIPE_WAS_IGNORED.load(Ordering::Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL };
     // Every command gets the signals as hsaprof got them.
@@ -74,10 +76,13 @@ pub fn run(mut command: Command) -> Result<(u32, ExitStatus)> {
         if let Some(status) = child.try_wait()? {
             break status;
         }
+        let pause =
+            meanwhile.as_mut().map(|work| libc::timespec { tv_sec: 0, tv_nsec: if work() { 0 } else { 100_000_000 } });
         // SAFETY: all zeros is a valid `siginfo_t`, and the child has not been waited for, so its pid is still its own.
         unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
-            let signal = libc::sigwaitinfo(&awaited, &mut info);
+            let signal =
+                libc::sigtimedwait(&awaited, &mut info, pause.as_ref().map_or(std::ptr::null(), std::ptr::from_ref));
             INTERRUPTED.fetch_or(
                 [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].contains(&signal),
                 Ordering::Relaxed,

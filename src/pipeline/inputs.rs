@@ -119,7 +119,7 @@ impl Input {
             Box::new(JournalTrace::open(path)?)
         } else if start.starts_with(summary::MAGIC) {
             bail!(
-                "cannot read events from {}: it is the summary of a rank that --profile-mpi-ranks left out. Use `hsaprof report`",
+                "cannot read events from {}: it is only a summary, as --summary-only and --profile-mpi-ranks keep. Use `hsaprof report`",
                 path.display()
             )
         } else if start.is_empty() {

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod fuzz;
 pub mod inputs;
+pub mod live;
 pub mod page;
 pub mod repeat;
 pub mod sides;
@@ -69,7 +70,8 @@ impl Sink for Feeder<'_> {
 /// One input is open at a time, since a job may have thousands.
 fn replay(inputs: &[Input], view: &View, task: &'static str, sinks: Vec<&mut dyn Sink>) -> Result<()> {
     let mut feeder = Feeder { sinks, task, began: Instant::now(), bar: None };
-    let sink: &mut dyn Sink = if view.renames { &mut Renamer::new(&mut feeder) } else { &mut feeder };
+    let mut ranges = Default::default();
+    let sink: &mut dyn Sink = if view.renames { &mut Renamer::new(&mut feeder, &mut ranges) } else { &mut feeder };
     let sink: &mut dyn Sink = if task == WRITING { &mut Aligner::new(sink) } else { sink };
     let sink: &mut dyn Sink = if view.excerpt.is_all() { sink } else { &mut Excerpter(&view.excerpt, sink) };
     let is_wanted = |input: &&Input| {

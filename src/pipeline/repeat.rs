@@ -105,7 +105,7 @@ impl Repeater {
                 outpost: outpost.as_ref(),
             },
         )?;
-        let (start, (_, status)) = (Instant::now(), child::run(command)?);
+        let (start, (_, status)) = (Instant::now(), child::run(command, None)?);
         let wall_ns = start.elapsed().as_nanos() as u64;
 
         let measured = || {

@@ -59,6 +59,8 @@ bitflags::bitflags! {
         const NO_CALLERS = 1 << 6;
         /// Page faults and migrations are recorded.
         const TRACES_PAGES = 1 << 7;
+        /// hsaprof frees the journal's chunks as it reads them.
+        const SUMMARY_ONLY = 1 << 8;
     }
 }
 

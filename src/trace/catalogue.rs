@@ -163,6 +163,9 @@ pub struct Setup {
     pub traces_pages: bool,
     pub samples_cpu: bool,
     pub traces_regions: bool,
+    /// Its journal was freed as it was read.
+    #[serde(skip)]
+    pub is_folded: bool,
     /// False too if its threads run tasks that were not traced, since they do that in barriers.
     pub traces_barriers: bool,
     pub traces_locks: bool,
@@ -190,6 +193,7 @@ impl Setup {
             traces_operations: Some(layers.contains(Layers::TARGET)),
             is_preloaded: Some(switches.contains(Switches::PRELOADED)),
             traces_regions: layers.contains(Layers::PARALLEL),
+            is_folded: switches.contains(Switches::SUMMARY_ONLY),
             traces_barriers: layers.contains(Layers::PARALLEL | Layers::SYNC),
             traces_locks: layers.contains(Layers::MUTEX),
             traces_pages: switches.contains(Switches::TRACES_PAGES),

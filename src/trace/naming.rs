@@ -78,13 +78,15 @@ impl Naming {
 /// Passes a trace on, with each kernel named after the innermost marker range that its thread was in.
 pub struct Renamer<'a> {
     sink: &'a mut dyn Sink,
-    /// By thread, the end and the message of each range that may still be open.
-    ranges: FxHashMap<u32, Vec<(u64, String)>>,
+    ranges: &'a mut OpenRanges,
 }
 
+/// By thread, the end and the message of each range that may still be open.
+pub type OpenRanges = FxHashMap<u32, Vec<(u64, String)>>;
+
 impl<'a> Renamer<'a> {
-    pub fn new(sink: &'a mut dyn Sink) -> Self {
-        Self { sink, ranges: FxHashMap::default() }
+    pub fn new(sink: &'a mut dyn Sink, ranges: &'a mut OpenRanges) -> Self {
+        Self { sink, ranges }
     }
 
     fn open_ranges(&mut self, event: &Event) -> &mut Vec<(u64, String)> {

@@ -115,3 +115,19 @@ fn the_agent_needs_no_runtime_and_exports_only_its_entry_points() {
         ["OnLoad", "OnUnload", "acc_register_library", "dlsym", "omp_get_mapped_ptr", "ompt_start_tool"]
     );
 }
+
+#[test]
+fn completions_and_the_man_page_have_each_subcommands_options() {
+    let printed = |words: &[&str]| hsaprof_in(&repository(""), words).succeeded().stdout;
+    let ask =
+        "\nCOMP_WORDS=(hsaprof report --fail); COMP_CWORD=2; _hsaprof hsaprof --fail report; echo ${COMPREPLY[@]}";
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("ask"), printed(&["completions", "bash"]) + ask).unwrap();
+    let mut bash = std::process::Command::new("bash");
+    bash.arg(folder.path().join("ask"));
+    assert_eq!(Run::of(bash).succeeded().stdout, "--fail-on\n");
+    let page = printed(&["man"]).replace("\\-", "-");
+    for text in [".TH hsaprof 1", ".SH \"hsaprof bench\"", "--summary-only", "--baseline", "hsaprof doctor ./app"] {
+        assert!(page.contains(text), "{text}");
+    }
+}

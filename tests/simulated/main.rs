@@ -25,5 +25,6 @@ mod plain_hsa;
 mod real_codes;
 mod regressions;
 mod sources;
+mod summary_only;
 mod truth;
 mod unified;

@@ -14,8 +14,10 @@ pub struct Blame {
 }
 
 impl Blame {
-    pub fn new(sites: &[Site]) -> Self {
-        let (mut blame, mut known) = (Self::default(), FxHashMap::default());
+    /// A catalogue may grow while it is read, and the ids that are in use then stay.
+    pub fn renewed(self, sites: &[Site]) -> Self {
+        let mut known: FxHashMap<_, _> = self.sites.iter().cloned().zip((0..).map(SiteId)).collect();
+        let mut blame = self;
         let mut add = |site: Site, construct: Option<SiteId>| {
             *known.entry(site).or_insert_with_key(|site| {
                 blame.constructs.push(construct.unwrap_or(SiteId(blame.sites.len())));

@@ -233,7 +233,7 @@ impl Advisor {
 
     fn prepare(&mut self, catalogue: &Catalogue) {
         if !self.blame.is_for(catalogue) {
-            self.blame = blame::Blame::new(&catalogue.sites);
+            self.blame = std::mem::take(&mut self.blame).renewed(&catalogue.sites);
         }
     }
 

@@ -107,6 +107,7 @@ impl HostFold {
         if !*self.is_wanted.get_or_insert_with(|| {
             catalogue.sites.iter().any(|site| matches!(site.construct, Construct::Code | Construct::Parallel))
                 || catalogue.process.setup.samples_cpu
+                || catalogue.process.setup.traces_regions
         }) {
             return;
         }

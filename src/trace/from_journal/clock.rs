@@ -5,7 +5,7 @@ use crate::journal::record::Clock;
 /// Pairs are kept at most this far apart while the GPU works, and closer at the start of a run.
 const SPACING_NS: u64 = 100_000_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct GpuClock {
     /// In order of ticks.
     pairs: Vec<Clock>,
@@ -24,6 +24,14 @@ impl GpuClock {
             self.pairs.pop();
         }
         self.pairs.push(pair);
+    }
+
+    /// Bounds the pairs, for a reader that needs old ones only for the start of a long kernel.
+    pub fn thin_out(&mut self) {
+        if self.pairs.len() > 4096 {
+            let mut keeps = (0..).map(|index| index >= 3072 || index % 2 == 0);
+            self.pairs.retain(|_| keeps.next() == Some(true));
+        }
     }
 
     /// The time of `tick`, and the runtime's long-run rate near it.

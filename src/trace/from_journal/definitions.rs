@@ -22,7 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::{collections::BTreeMap, io};
 
 /// From the journal's numbers to the catalogue's.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Lookups {
     pub agents: FxHashMap<u32, AgentId>,
     pub queues: FxHashMap<u32, AgentId>,
@@ -36,7 +36,7 @@ pub struct Lookups {
     /// For libgomp's kernels, which it may launch from a thread of its own.
     pub kernel_sites: FxHashMap<KernelId, SiteId>,
     /// By address, then by the time of loading.
-    kernels: BTreeMap<(u64, u64), KernelId>,
+    pub kernels: BTreeMap<(u64, u64), KernelId>,
 }
 
 impl Lookups {
@@ -59,9 +59,9 @@ impl Texts {
 }
 
 #[derive(Default)]
-struct Reader {
+pub struct Reader {
     catalogue: Catalogue,
-    lookups: Lookups,
+    pub lookups: Lookups,
     texts: Texts,
     sites: RawSites,
     modules: Modules,
@@ -70,30 +70,38 @@ struct Reader {
 pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
     let mut reader = Reader::default();
     file.definitions(|raw| reader.define(raw))?;
-    let Reader { mut catalogue, mut lookups, texts, sites, mut modules } = reader;
-    // The executable is the first. Other files are only passed through, and may be huge.
-    for (_, module) in modules.iter_mut().filter(|(id, _)| **id == 1 || sites.has_construct_in(**id)) {
-        module.read_code();
+    Ok(reader.resolve())
+}
+
+impl Reader {
+    /// From the definitions so far.
+    pub fn resolve(&mut self) -> (Catalogue, Lookups) {
+        let (mut catalogue, mut lookups, Self { texts, sites, modules, .. }) =
+            (self.catalogue.clone(), self.lookups.clone(), self);
+        // The executable is the first. Other files are only passed through, and may be huge.
+        for (_, module) in modules.iter_mut().filter(|(id, _)| **id == 1 || sites.has_construct_in(**id)) {
+            module.read_code();
+        }
+        sites.resolve(texts, modules, &mut catalogue, &mut lookups);
+        modules::describe_code(modules, &mut catalogue);
+        let (filter, shown) = (
+            catalogue.process.setup.environment.get(visible::VARIABLE),
+            catalogue.agents.iter().filter(|agent| agent.is_gpu).count(),
+        );
+        if let Some(warning) =
+            filter.filter(|_| !catalogue.agents.is_empty()).and_then(|filter| visible::ignored(filter, shown))
+        {
+            catalogue.note(warning);
+        }
+        let chosen = catalogue.process.setup.devices.as_ref().and_then(|list| list.parse::<Numbers>().ok()?.last());
+        if let Some(missing) = chosen.filter(|last| *last as usize >= shown && !catalogue.agents.is_empty()) {
+            catalogue.note(format!(
+                "--devices names GPU {missing}, but the process saw {}.",
+                crate::units::counted(shown as u64, "GPU")
+            ));
+        }
+        (catalogue, lookups)
     }
-    sites.resolve(&texts, &modules, &mut catalogue, &mut lookups);
-    modules::describe_code(&modules, &mut catalogue);
-    let (filter, shown) = (
-        catalogue.process.setup.environment.get(visible::VARIABLE),
-        catalogue.agents.iter().filter(|agent| agent.is_gpu).count(),
-    );
-    if let Some(warning) =
-        filter.filter(|_| !catalogue.agents.is_empty()).and_then(|filter| visible::ignored(filter, shown))
-    {
-        catalogue.note(warning);
-    }
-    let chosen = catalogue.process.setup.devices.as_ref().and_then(|list| list.parse::<Numbers>().ok()?.last());
-    if let Some(missing) = chosen.filter(|last| *last as usize >= shown && !catalogue.agents.is_empty()) {
-        catalogue.note(format!(
-            "--devices names GPU {missing}, but the process saw {}.",
-            crate::units::counted(shown as u64, "GPU")
-        ));
-    }
-    Ok((catalogue, lookups))
 }
 
 pub fn process(file: &JournalFile) -> io::Result<Process> {
@@ -129,7 +137,7 @@ fn properties(agent: &record::Agent, listed: &str) -> BTreeMap<String, u64> {
 }
 
 impl Reader {
-    fn define(&mut self, raw: RawRecord) {
+    pub fn define(&mut self, raw: RawRecord) {
         let Self { catalogue, lookups, texts, sites, modules } = self;
         match raw.kind {
             record::Text::KIND => {

@@ -141,6 +141,11 @@ pub struct Joined {
 }
 
 impl Joined {
+    fn force_end(&mut self, time: u64) {
+        let id = self.opening.time_and_id().1;
+        self.end.get_or_insert(record::End { time, id, value: 0, device: -1, flags: end::FORCED });
+    }
+
     fn apply(&mut self, closer: Closer) {
         match closer {
             Closer::End(ending) => self.end = Some(ending),
@@ -158,29 +163,116 @@ struct Late {
     last_time: u64,
 }
 
+/// The events that have begun, in order.
+#[derive(Default)]
+pub struct Queue {
+    /// Each stream's thread.
+    tids: Vec<u32>,
+    waiting: VecDeque<Joined>,
+    /// How many events have left.
+    passed: usize,
+    /// Each open event's place in the order of all.
+    open: FxHashMap<u64, usize>,
+    last_time: u64,
+    /// A journal that is still written has no second pass. Its long events wait here, and leave when they end.
+    aside: FxHashMap<u64, Joined>,
+    set_aside: usize,
+}
+
+impl Queue {
+    #[inline]
+    pub fn take(&mut self, stream: usize, raw: RawRecord) {
+        let Some(step) = step(raw) else { return };
+        self.last_time = self.last_time.max(raw.time());
+        match step {
+            Step::Thread(tid) => {
+                self.tids.resize(self.tids.len().max(stream + 1), 0);
+                self.tids[stream] = tid;
+            }
+            Step::Open(opening) => {
+                let (id, tid) = (opening.awaits(), self.tids.get(stream).copied().unwrap_or(0));
+                if let Some(id) = id {
+                    self.open.insert(id, self.passed + self.waiting.len());
+                }
+                let (text, is_open) = (opening.text(raw), id.is_some());
+                self.waiting.push_back(Joined {
+                    tid,
+                    opening,
+                    text,
+                    end: None,
+                    held_ns: 0,
+                    done: None,
+                    contents: None,
+                    is_open,
+                });
+            }
+            Step::Close(closer) => {
+                let id = closer.id();
+                let place = if closer.is_last() { self.open.remove(&id) } else { self.open.get(&id).copied() };
+                if let Some(joined) = place.and_then(|place| self.waiting.get_mut(place.wrapping_sub(self.passed))) {
+                    joined.apply(closer);
+                } else if let Some(mut joined) = self.aside.remove(&id) {
+                    joined.apply(closer);
+                    if joined.is_open { _ = self.aside.insert(id, joined) } else { self.waiting.push_back(joined) }
+                }
+            }
+        }
+    }
+
+    fn is_ready(&self, window: usize) -> bool {
+        self.waiting.front().is_some_and(|front| !front.is_open) || self.waiting.len() > window
+    }
+
+    /// With its id, if it is still open.
+    #[inline]
+    fn pop(&mut self) -> Option<(Joined, Option<u64>)> {
+        let joined = self.waiting.pop_front()?;
+        self.passed += 1;
+        let id = joined.is_open.then(|| joined.opening.awaits()).flatten().inspect(|id| _ = self.open.remove(id));
+        Some((joined, id))
+    }
+
+    pub fn next_or_set_aside(&mut self, window: usize) -> Option<Joined> {
+        while self.is_ready(window) {
+            match self.pop()? {
+                (joined, None) => return Some(joined),
+                (joined, Some(id)) => self.aside.insert(id, joined),
+            };
+            self.set_aside += 1;
+        }
+        None
+    }
+
+    /// How many events were ever set aside, and all that are left. Those that are open end at `exit` or later.
+    pub fn finish(self, exit: u64) -> (usize, Vec<Joined>) {
+        let mut rest: Vec<_> = self.aside.into_values().chain(self.waiting).collect();
+        rest.sort_by_key(|joined| joined.opening.time());
+        rest.iter_mut().filter(|joined| joined.is_open).for_each(|joined| joined.force_end(exit.max(self.last_time)));
+        (self.set_aside, rest)
+    }
+}
+
 pub struct Joiner<'a> {
     file: &'a JournalFile,
     events: Events<'a>,
     window: usize,
-    /// Each stream's thread.
-    tids: Vec<u32>,
-    queue: VecDeque<Joined>,
-    /// How many events have left the queue.
-    passed: usize,
-    /// Each open event's place in the order of all.
-    open: FxHashMap<u64, usize>,
+    queue: Queue,
     late: Option<Late>,
-    last_time: u64,
     until: u64,
     exhausted: bool,
 }
 
 impl<'a> Joiner<'a> {
     pub fn new(file: &'a JournalFile, window: usize) -> io::Result<Self> {
-        let events = file.events()?;
-        let (tids, (queue, passed, open, late, last_time, exhausted)) =
-            (vec![0; events.stream_count()], Default::default());
-        Ok(Self { file, events, window, tids, queue, passed, open, late, last_time, until: u64::MAX, exhausted })
+        Ok(Self {
+            file,
+            events: file.events()?,
+            window,
+            queue: Queue::default(),
+            late: None,
+            until: u64::MAX,
+            exhausted: false,
+        })
     }
 
     /// Leaves out the records after this time.
@@ -190,7 +282,7 @@ impl<'a> Joiner<'a> {
 
     /// Ranges that never end last at least until then.
     pub fn exiting_at(self, last_time: u64) -> Self {
-        Self { last_time, ..self }
+        Self { queue: Queue { last_time, ..self.queue }, ..self }
     }
 
     pub fn progress(&self) -> f64 {
@@ -198,60 +290,22 @@ impl<'a> Joiner<'a> {
     }
 
     pub fn next(&mut self) -> io::Result<Option<Joined>> {
-        while !self.exhausted && self.queue.front().is_none_or(|front| front.is_open) && self.queue.len() <= self.window
-        {
-            self.read_one()?;
+        while !self.exhausted && !self.queue.is_ready(self.window) {
+            match self.events.next()?.filter(|(_, raw)| raw.time() <= self.until) {
+                Some((stream, raw)) => self.queue.take(stream, raw),
+                None => self.exhausted = true,
+            }
         }
-        let Some(mut joined) = self.queue.pop_front() else { return Ok(None) };
-        self.passed += 1;
-        if let Some(id) = joined.opening.awaits().filter(|_| joined.is_open) {
-            self.open.remove(&id);
+        let Some((mut joined, open)) = self.queue.pop() else { return Ok(None) };
+        if let Some(id) = open {
             if !self.exhausted && self.late.is_none() {
                 self.late = Some(self.find_late()?);
             }
             let late = self.late.get_or_insert_default();
             late.closers.remove(&id).into_iter().flatten().for_each(|closer| joined.apply(closer));
-            let time = late.last_time.max(self.last_time);
-            joined.end.get_or_insert(record::End { time, id, value: 0, device: -1, flags: end::FORCED });
+            joined.force_end(late.last_time.max(self.queue.last_time));
         }
         Ok(Some(joined))
-    }
-
-    fn read_one(&mut self) -> io::Result<()> {
-        let Some((stream, raw)) = self.events.next()?.filter(|(_, raw)| raw.time() <= self.until) else {
-            self.exhausted = true;
-            return Ok(());
-        };
-        let Some(step) = step(raw) else { return Ok(()) };
-        self.last_time = self.last_time.max(raw.time());
-        match step {
-            Step::Thread(tid) => self.tids[stream] = tid,
-            Step::Open(opening) => {
-                self.open.extend(opening.awaits().map(|id| (id, self.passed + self.queue.len())));
-                let is_open = opening.awaits().is_some();
-                self.queue.push_back(Joined {
-                    tid: self.tids[stream],
-                    opening,
-                    text: opening.text(raw),
-                    end: None,
-                    held_ns: 0,
-                    done: None,
-                    contents: None,
-                    is_open,
-                });
-            }
-            Step::Close(closer) => {
-                let place = if closer.is_last() {
-                    self.open.remove(&closer.id())
-                } else {
-                    self.open.get(&closer.id()).copied()
-                };
-                if let Some(joined) = place.and_then(|place| self.queue.get_mut(place.wrapping_sub(self.passed))) {
-                    joined.apply(closer);
-                }
-            }
-        }
-        Ok(())
     }
 
     /// The closers that come when more than a window of events has begun since their own.
@@ -310,7 +364,7 @@ mod tests {
             for id in ids() {
                 let joined = joiner.next().unwrap().unwrap();
                 prop_assert_eq!((joined.opening, joined.done), (Opening::Dispatch(dispatch(id)), done(id)));
-                prop_assert!(joiner.queue.len() <= window);
+                prop_assert!(joiner.queue.waiting.len() <= window);
             }
             prop_assert!(joiner.next().unwrap().is_none());
         }

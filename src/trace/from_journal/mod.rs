@@ -6,12 +6,16 @@ mod definitions;
 mod frames;
 mod join;
 mod labels;
+mod live;
 mod modules;
 mod pages;
+mod renumber;
 mod sites;
 mod skew;
 mod translate;
 mod variables;
+
+pub use live::LiveTrace;
 
 use super::{Catalogue, Process, Sink, Source};
 use crate::{
@@ -70,44 +74,43 @@ impl JournalTrace {
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }
+}
 
-    /// Adds what is known only once every record has been read.
-    fn conclude(&self, catalogue: &mut Catalogue) {
-        let name = self.path.file_name().unwrap_or_default().display();
-        let (failure, ending) = (self.file.failure(), &mut catalogue.process.ending);
-        let how = match self.file.ending() {
-            Some(Ending::Status(status)) => {
-                let status = ExitStatus::from_raw(status);
-                (ending.exit_code, ending.signal) = (status.code(), status.signal());
-                status.code().map_or_else(
-                    || format!(" It ended by {status}."),
-                    |code| format!(" It ended with status {code}, by `_exit` or after `exec`."),
-                )
-            }
-            Some(Ending::Exec) => {
-                ending.is_exec = true;
-                " It replaced itself with another program.".into()
-            }
-            None => String::new(),
-        };
-        if let Some((error, lost)) = &failure {
-            catalogue.process.lost += lost;
-            catalogue.note(format!("Recording stopped early, since the journal could not be written: {error}."));
-        } else if self.file.is_cut() {
-            catalogue.note(format!("The journal {name} is cut off. Its whole records were read."));
-        } else if !catalogue.process.complete {
-            let state =
-                if catalogue.process.ending.is_running { "is still running" } else { "did not shut down normally" };
-            catalogue.note(format!(
-                "Process {} {state}, so its last operations may lack times.{how}",
-                catalogue.process.pid
-            ));
+/// Adds what is known only once every record has been read.
+fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
+    let name = path.file_name().unwrap_or_default().display();
+    let (failure, ending) = (file.failure(), &mut catalogue.process.ending);
+    let how = match file.ending() {
+        Some(Ending::Status(status)) => {
+            let status = ExitStatus::from_raw(status);
+            (ending.exit_code, ending.signal) = (status.code(), status.signal());
+            status.code().map_or_else(
+                || format!(" It ended by {status}."),
+                |code| format!(" It ended with status {code}, by `_exit` or after `exec`."),
+            )
         }
-        if self.file.is_damaged() {
-            catalogue.note(format!("The journal {name} is damaged. Records after the damage in a chunk are missing."));
+        Some(Ending::Exec) => {
+            ending.is_exec = true;
+            " It replaced itself with another program.".into()
         }
-        catalogue.process.complete &= !(failure.is_some() || self.file.is_cut() || self.file.is_damaged());
+        None => String::new(),
+    };
+    if let Some((error, lost)) = &failure {
+        catalogue.process.lost += lost;
+        catalogue.note(format!("Recording stopped early, since the journal could not be written: {error}."));
+    } else if file.is_cut() {
+        catalogue.note(format!("The journal {name} is cut off. Its whole records were read."));
+    } else if !catalogue.process.complete {
+        let state = if catalogue.process.ending.is_running { "is still running" } else { "did not shut down normally" };
+        catalogue
+            .note(format!("Process {} {state}, so its last operations may lack times.{how}", catalogue.process.pid));
     }
+    if file.is_damaged() && catalogue.process.setup.is_folded {
+        catalogue.note(format!("The journal {name} has only the end of its run, since --summary-only freed the rest."));
+    } else if file.is_damaged() {
+        catalogue.note(format!("The journal {name} is damaged. Records after the damage in a chunk are missing."));
+    }
+    catalogue.process.complete &= !(failure.is_some() || file.is_cut() || file.is_damaged());
 }
 
 impl Source for JournalTrace {
@@ -118,24 +121,15 @@ impl Source for JournalTrace {
         let until = Some(self.file.heartbeat())
             .filter(|beat| *beat != 0 && !self.catalogue.process.complete && self.file.is_live());
         let mut joiner = joiner.exiting_at(self.catalogue.process.end).until(until.unwrap_or(u64::MAX));
-        let mut translator = translate::Translator::new(self.catalogue.clone(), &self.lookups);
+        let mut translator = translate::Translator::new(self.catalogue.clone(), self.lookups.clone());
         let mut batch = skew::Batch::default();
-        loop {
-            let joined = joiner.next().with_context(unreadable)?;
-            let next = joined.as_ref().and_then(|joined| translator.event(joined));
-            if joined.is_none() || next.as_ref().is_some_and(|next| batch.is_full_before(next)) {
-                for event in batch.correct(&translator.catalogue) {
-                    translator.catalogue.process.end = translator.catalogue.process.end.max(event.end());
-                    sink.event(&translator.catalogue, &event)?;
-                }
+        while let Some(joined) = joiner.next().with_context(unreadable)? {
+            if translator.pass(Some(&joined), &mut batch, sink)? {
                 sink.progress(joiner.progress());
             }
-            let Some(joined) = joined else { break };
-            if let Some(event) = next {
-                batch.push(event, joined.done.map(|done| done.time));
-            }
         }
-        self.conclude(&mut translator.catalogue);
+        translator.pass(None, &mut batch, sink)?;
+        conclude(&self.path, &self.file, &mut translator.catalogue);
         sink.end(&translator.catalogue)
     }
 }

@@ -54,7 +54,9 @@ impl Module {
     }
 
     pub fn read_code(&mut self) {
-        (self.is_programs, self.code) = (true, self.is_same.then(|| OffloadCode::read(&self.path)).flatten());
+        if !std::mem::replace(&mut self.is_programs, true) {
+            self.code = self.is_same.then(|| OffloadCode::read(&self.path)).flatten();
+        }
     }
 }
 

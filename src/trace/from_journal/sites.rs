@@ -74,7 +74,7 @@ impl RawSites {
         self.sites.values().any(|raw| raw.site.module == module && kind(raw.site.construct).0 <= Construct::Update)
     }
 
-    pub fn resolve(self, texts: &Texts, modules: &Modules, catalogue: &mut Catalogue, lookups: &mut Lookups) {
+    pub fn resolve(&self, texts: &Texts, modules: &Modules, catalogue: &mut Catalogue, lookups: &mut Lookups) {
         let mut resolver = Resolver { texts, frames: Frames::new(modules) };
         let mut sites: BTreeMap<_, _> = self
             .sites

@@ -64,8 +64,15 @@ impl Batch {
         limits.into_iter().map(|(least, most)| if least <= most { 0.clamp(least, most) } else { 0 }).collect()
     }
 
-    /// Empties the batch.
-    pub fn correct(&mut self, catalogue: &Catalogue) -> impl Iterator<Item = Event> + use<'_> {
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.events.iter().map(|(event, _)| event)
+    }
+
+    pub fn clear(&mut self) {
+        self.events.clear();
+    }
+
+    pub fn correct(&mut self, catalogue: &Catalogue) {
         let shifts = self.common_shifts(catalogue);
         for (event, seen) in &mut self.events {
             let in_construct = matches!(event.origin, Origin::Site(site) if catalogue[site].construct.is_offload());
@@ -92,7 +99,6 @@ impl Batch {
                 *input = (*input).max(*end);
             }
         }
-        self.events.drain(..).map(|(event, _)| event)
     }
 }
 
@@ -132,10 +138,8 @@ mod tests {
                 Some(seen),
             );
         }
-        batch
-            .correct(&Catalogue { agents, sites: vec![Site::default()], ..Catalogue::default() })
-            .filter_map(|event| event.timing())
-            .collect()
+        batch.correct(&Catalogue { agents, sites: vec![Site::default()], ..Catalogue::default() });
+        batch.events().filter_map(|event| event.timing()).collect()
     }
 
     fn timed(start: u64, end: u64, shift_ns: i64) -> Timing {

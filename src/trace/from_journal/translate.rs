@@ -6,6 +6,7 @@ use super::{
     join::{Joined, Opening},
     labels,
     pages::Pages,
+    skew::Batch,
     variables::FROM,
 };
 use crate::{
@@ -16,9 +17,9 @@ use crate::{
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 
-pub struct Translator<'a> {
+pub struct Translator {
     pub catalogue: Catalogue,
-    lookups: &'a Lookups,
+    pub lookups: Lookups,
     buffers: Buffers,
     pages: Pages,
     /// Of each site, as its true caller has it.
@@ -28,14 +29,37 @@ pub struct Translator<'a> {
     unknown_kernels: FxHashMap<u64, KernelId>,
 }
 
-impl<'a> Translator<'a> {
-    pub fn new(catalogue: Catalogue, lookups: &'a Lookups) -> Self {
+impl Translator {
+    pub fn new(catalogue: Catalogue, lookups: Lookups) -> Self {
         let (buffers, pages, places, startup_ranges, unknown_kernels) = Default::default();
         Self { catalogue, lookups, buffers, pages, places, startup_ranges, unknown_kernels }
     }
 
+    pub fn look_up_in(&mut self, lookups: Lookups) {
+        (self.lookups, self.places) = (lookups, OnceCell::new());
+    }
+
+    /// Events reach the sink a batch at a time, and the last of them when there is no further one. Returns whether any did.
+    #[inline]
+    pub fn pass(&mut self, joined: Option<&Joined>, batch: &mut Batch, sink: &mut dyn Sink) -> anyhow::Result<bool> {
+        let next = joined.and_then(|joined| self.event(joined));
+        let is_due = joined.is_none() || next.as_ref().is_some_and(|next| batch.is_full_before(next));
+        if is_due {
+            batch.correct(&self.catalogue);
+            for event in batch.events() {
+                self.catalogue.process.end = self.catalogue.process.end.max(event.end());
+                sink.event(&self.catalogue, event)?;
+            }
+            batch.clear();
+        }
+        if let Some((event, joined)) = next.zip(joined) {
+            batch.push(event, joined.done.map(|done| done.time));
+        }
+        Ok(is_due)
+    }
+
     /// An event that refers to something undefined, as after a cut, is counted as lost.
-    pub fn event(&mut self, joined: &Joined) -> Option<Event> {
+    fn event(&mut self, joined: &Joined) -> Option<Event> {
         let (time, id, parent, site, thread) = match joined.opening {
             Opening::Paging(event) => return Some(self.paging(&event, joined.tid)),
             Opening::HostItem(item) => {

@@ -1,0 +1,90 @@
+//! Times that are taken inside the program.
+
+use super::{Bench, has, spread};
+use testbed::*;
+
+const ROUNDS: usize = 31;
+const KERNELS: &str = "kernel 20000";
+
+fn printed(job: Job, options: Option<&[&str]>) -> f64 {
+    job.without_ledger(options).succeeded().stdout.trim().parse().expect("the program prints a time")
+}
+
+/// Which of the two runs first changes with each round.
+fn ratio(rounds: usize, base: impl Fn() -> f64, new: impl Fn() -> f64) -> String {
+    spread(rounds, |round| if round % 2 == 0 { new() / base() } else { 1.0 / (base() / new()) })
+}
+
+fn against_none(job: impl Fn() -> Job, options: &[&str]) -> String {
+    ratio(ROUNDS, || printed(job(), None), || printed(job(), Some(options)))
+}
+
+pub fn launches(bench: &Bench) {
+    let short = || bench.job(&[], KERNELS);
+    println!("An unprofiled launch, in us: {}", spread(5, |_| printed(short(), None) / 1000.0));
+    println!("Short kernels, target 1.10: {}", against_none(short, &[]));
+    println!(
+        "  of which kernel times alone: {}",
+        against_none(short, &["--kernel-trace", "--no-preload", "--no-callers"])
+    );
+    if bench.node.simulator.is_some() {
+        let long = || bench.job(&[], "kernel 2000").env("KFDSIM_KERNEL_NS", "100000");
+        println!("100 us kernels, target 1.01: {}", against_none(long, &[]));
+    } else {
+        skipped("100 us kernels", "only the simulator sets a kernel's length");
+    }
+    println!("A copy in, a kernel and a copy out, target 1.10: {}", against_none(|| bench.job(&[], "copies 500"), &[]));
+}
+
+pub fn other_tools(bench: &Bench) {
+    let system = if bench.node.simulator.is_some() {
+        "/usr".into()
+    } else {
+        std::env::var("ROCM_PATH").unwrap_or("/opt/rocm".into())
+    };
+    let headers = bench.node.rocr.prefix.as_ref().map_or(system, |prefix| prefix.display().to_string()) + "/include";
+    let flags = ["-O2", "-shared", "-fPIC", "-DAMD_INTERNAL_BUILD", "-I", &headers];
+    let tool = Program::build("c++", "benches/overhead/usual_tool.cpp", &flags);
+    let job = |before: &[&str]| bench.job(before, "kernel 3000");
+    let usual = || {
+        let run =
+            job(&["env", &format!("HSA_TOOLS_LIB={}", tool.name())]).without_ledger(None).succeeded().says(&["timed "]);
+        run.stdout.trim().parse().expect("the program prints a time")
+    };
+    println!("Short kernels, timed the usual way: {}", ratio(9, || printed(job(&[]), None), usual));
+    if bench.node.simulator.is_none() && has("rocprofv3") {
+        let theirs = || printed(job(&["rocprofv3", "--kernel-trace", "--memory-copy-trace", "--"]), None);
+        println!("Short kernels, under rocprofv3: {}", ratio(9, || printed(job(&[]), None), theirs));
+    }
+}
+
+pub fn paused(bench: &Bench) {
+    println!("--paused, target 1.02: {}", against_none(|| bench.job(&[], KERNELS), &["--paused"]));
+}
+
+pub fn callers(bench: &Bench) {
+    let with = |options| printed(bench.job(&[], KERNELS), Some(options));
+    println!(
+        "Call paths, against --no-callers, target 1.03: {}",
+        ratio(2 * ROUNDS, || with(&["--no-callers"]), || with(&[]))
+    );
+}
+
+pub fn events(bench: &Bench) {
+    let ns = |what: &str, options| printed(bench.job(&[], &format!("{what} 100000")), options);
+    for (name, what, options) in
+        [("A traced HSA call", "call", &["--hsa-trace"][..]), ("An OMPT host range", "masked", &["--ompt-trace"])]
+    {
+        let added = spread(9, |_| (ns(what, Some(options)) - ns(what, None)) / ns("clocks", None));
+        println!("{name}, against two clock reads, target 2: {added}");
+    }
+}
+
+pub fn sampling(_: &Bench) {
+    let program = Program::build("clang-19", "tests/programs/hotspots.c", &["-O2", "-g", "-fopenmp"]);
+    let job = || Node::PLAIN.job(&[program.name(), "fixed"]);
+    println!(
+        "--cpu-sampling, target 1.02: {}",
+        ratio(15, || printed(job(), None), || printed(job(), Some(&["--cpu-sampling"])))
+    );
+}

@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Builds target/dist/hsaprof-VERSION-x86_64.tar.gz, for any Linux with glibc 2.28 or later, and checks that.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+glibc=2.28
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests/glibc-$glibc
+compiler=$tools/bin/x86_64-conda-linux-gnu-gcc
+[[ -x $compiler ]] || micromamba create --quiet --yes --prefix "$tools" -c conda-forge gcc_impl_linux-64=13 "sysroot_linux-64=$glibc"
+
+export CC=$compiler CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$compiler
+cargo build --locked --release --target-dir target/dist/build
+built=target/dist/build/release
+
+mapfile -t agents < <(find $built/build -name 'libhsaprof*.so')
+((${#agents[@]})) || { echo "The agent was not found under $built/build." >&2; exit 1; }
+for file in $built/hsaprof "${agents[@]}"; do
+  newest=$(readelf --version-info "$file" | grep -o 'GLIBC_[0-9.]*' | cut -c7- | sort -V | tail -1)
+  if [[ $(printf '%s\n' "$newest" $glibc | sort -V | tail -1) != "$glibc" ]]; then
+    echo "$file needs glibc $newest." >&2
+    exit 1
+  fi
+  if readelf --dynamic "$file" | grep -E 'RPATH|RUNPATH' >&2; then
+    echo "$file looks for libraries on the machine that built it." >&2
+    exit 1
+  fi
+done
+# The old loader and libc themselves must accept it.
+old=$tools/x86_64-conda-linux-gnu/sysroot/lib64
+version=$(LD_BIND_NOW=1 LD_PRELOAD=$PWD/${agents[0]} "$old/ld-linux-x86-64.so.2" --library-path "$old:$tools/lib" $built/hsaprof --version)
+
+name=hsaprof-${version#hsaprof }-x86_64
+root=target/dist/$name
+rm -rf "$root"
+mkdir -p "$root"/{bin,share/{man/man1,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d,doc/hsaprof}}
+install -s $built/hsaprof "$root/bin/"
+cp -r README.md LICENSE docs "$root/share/doc/hsaprof/"
+$built/hsaprof man >"$root/share/man/man1/hsaprof.1"
+$built/hsaprof completions bash >"$root/share/bash-completion/completions/hsaprof"
+$built/hsaprof completions zsh >"$root/share/zsh/site-functions/_hsaprof"
+$built/hsaprof completions fish >"$root/share/fish/vendor_completions.d/hsaprof.fish"
+tar -C target/dist -czf "$root.tar.gz" "$name"
+echo "Wrote $root.tar.gz, which needs glibc $glibc."
