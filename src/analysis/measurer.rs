@@ -35,6 +35,9 @@ pub struct Part {
     rows: BTreeMap<Place, (Figures, Option<Resources>)>,
 }
 
+/// What `--skip` counts calls in.
+type Series = (Option<usize>, Option<Phase>, Option<KernelId>);
+
 #[derive(Default)]
 struct Current {
     tallies: FxHashMap<(Origin, Option<KernelId>), Tally>,
@@ -44,7 +47,7 @@ struct Current {
     /// For each site, the first of its construct.
     constructs: Vec<usize>,
     /// Calls so far, of each end of a construct and of each kernel that is in none.
-    seen: FxHashMap<(Option<usize>, Option<Phase>, Option<KernelId>), u64>,
+    seen: FxHashMap<Series, u64>,
     /// The calls that are skipped, and the ranges in them.
     skipped: FxHashSet<u64>,
 }

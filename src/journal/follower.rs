@@ -78,9 +78,9 @@ impl Follower {
             if stream.is_final {
                 let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
                 // SAFETY: the descriptor is open.
-                if !stream.is_needed
-                    && unsafe { libc::fallocate(self.file.as_raw_fd(), mode, offset as i64, CHUNK_BYTES as i64) } != 0
-                {
+                let free =
+                    || unsafe { libc::fallocate(self.file.as_raw_fd(), mode, offset as i64, CHUNK_BYTES as i64) };
+                if !stream.is_needed && free() != 0 {
                     self.refusal = Some(io::Error::last_os_error());
                 }
                 stream.chunks.remove(&stream.sequence);

@@ -16,7 +16,13 @@ pub fn shortened(text: &str, width: usize) -> String {
     if characters.len() <= width {
         return text.into();
     }
-    let (head, tail) = (width * 2 / 3 - 2, width - width * 2 / 3 - 1);
+    // A qualified name says less in its namespaces than at its end.
+    let head = if text.split(['(', ' ']).next().is_some_and(|name| name.matches("::").count() > 1) {
+        width / 4
+    } else {
+        width * 2 / 3 - 2
+    };
+    let tail = width - head - 3;
     characters[..head].iter().chain(&['.'; 3]).chain(&characters[characters.len() - tail..]).collect()
 }
 
@@ -51,5 +57,6 @@ mod tests {
         let rows = [["<Name", "Unused", "Calls"], ["a\n\x1b[2Jb", "", "7"]].map(|row| row.map(String::from).to_vec());
         assert_eq!(table(&rows), "Name           Calls\na\\n\\u{1b}[2Jb      7\n");
         assert_eq!(shortened("solver::very_long_name<double>:42", 15), "solver::...>:42");
+        assert_eq!(shortened("physics::spline<double>::evaluate:31", 20), "physi...:evaluate:31");
     }
 }

@@ -24,8 +24,12 @@ impl Frame {
     }
 
     /// The instances of a template are in one place.
-    fn position(&self) -> impl PartialEq {
+    fn position(&self) -> impl Ord {
         (&self.file, self.line, &self.address)
+    }
+
+    fn is_in_header(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| [".h", ".hh", ".hpp", ".hxx"].iter().any(|ending| file.ends_with(ending)))
     }
 }
 
@@ -37,14 +41,25 @@ pub fn true_callers<'a>(paths: &[(&Site, &'a [Frame])]) -> Vec<Option<&'a Frame>
         lines.entry((&site.file, site.line, &site.address, function, site.construct)).or_default().push(index);
     }
     let mut callers = vec![None; paths.len()];
-    for members in lines.values() {
+    let mut groups = Vec::from_iter(lines.into_values());
+    while let Some(members) = groups.pop() {
         let at = |depth: usize| members.iter().filter_map(move |member| paths[*member].1.get(depth));
         let mut depths = (0..).map_while(|depth| Some((depth, at(depth).next()?)));
-        if let Some((depth, _)) =
+        let Some((depth, _)) =
             depths.find(|(depth, first)| at(*depth).any(|other| other.position() != first.position()))
-        {
-            members.iter().for_each(|member| callers[*member] = paths[*member].1.get(depth));
+        else {
+            continue;
+        };
+        // A line of a header, such as a container's `resize`, may be one more wrapper.
+        let mut inner = BTreeMap::<_, Vec<usize>>::new();
+        for &member in &members {
+            let caller = paths[member].1.get(depth);
+            callers[member] = caller.or(callers[member]);
+            if let Some(caller) = caller.filter(|caller| caller.is_in_header()) {
+                inner.entry(caller.position()).or_default().push(member);
+            }
         }
+        groups.extend(inner.into_values());
     }
     // A line of Kokkos's own serves all, even where it has one caller.
     callers
@@ -109,5 +124,19 @@ mod tests {
         let sites: Vec<_> = sites.iter().map(site).collect();
         let lines: Vec<_> = true_callers_of(&sites).into_iter().map(|caller| caller?.line).collect();
         assert_eq!(lines, [Some(20), Some(21), Some(21), None, None, None]);
+    }
+
+    #[test]
+    fn a_container_between_the_allocator_and_its_users_is_passed_through() {
+        let frame = |(file, line): (&str, u32)| Frame { file: Some(file.into()), line: Some(line), ..Frame::default() };
+        let sites = [
+            [("vector.h", 9), ("a.cpp", 1), ("main.cpp", 1)],
+            [("vector.h", 9), ("a.cpp", 1), ("main.cpp", 2)],
+            [("vector.h", 9), ("b.cpp", 2), ("main.cpp", 3)],
+            [("matrix.h", 7), ("c.cpp", 3), ("main.cpp", 4)],
+        ]
+        .map(|path| Site { callers: path.map(frame).into(), ..Site::default() });
+        let found: Vec<_> = true_callers_of(&sites).into_iter().map(|caller| caller.unwrap().place()).collect();
+        assert_eq!(found, ["a.cpp:1", "a.cpp:1", "b.cpp:2", "matrix.h:7"]);
     }
 }

@@ -157,6 +157,7 @@ impl Site {
 
 /// Where work is, in terms that need no catalogue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "nearly every place is a site")]
 pub enum Place {
     Site(Site),
     /// By its symbol.

@@ -23,7 +23,7 @@ template <class T> struct Mapped : std::allocator<T> {
 using Array = std::vector<double, Mapped<double>>;
 
 __attribute__((noinline)) inline void send(Array &array) {
-  double *data = array.data();
+  double *data = array.data(); // NOLINT(clang-analyzer-deadcode.DeadStores): the clause reads it
   // site: send
 #pragma omp target update to(data[0 : array.size()])
 }

@@ -61,7 +61,7 @@ fn one_hsaprof_for_each_rank_prints_one_summary_and_the_report_merges_them() {
         run.hsaprof(&["convert", "-i", ".", "--ranks", "2", "-o", "one"]).succeeded();
         assert_eq!(query(&run.path("one_results.db"), "SELECT rank FROM hsaprof_process"), [json!({ "rank": 2 })]);
         run.hsaprof(&["convert", "-i", ".", "--ranks", "7", "-o", "none"]).refused(&["none of the ranks 7"]);
-        run.hsaprof(&["convert", "-i", "run_rank0_results.hsas"]).refused(&["summary of a rank"]);
+        run.hsaprof(&["convert", "-i", "run_rank0_results.hsas"]).refused(&["only a summary"]);
         assert_eq!(site_at(&run.report(), line)["kernels"], site["kernels"], "a rank that is in two files counts once");
     }
 }

@@ -22,7 +22,8 @@ contains
     integer :: sent(1), got(1), status(mpi_status_size), error
     sent = 42
     ! site: exchange
-    call mpi_sendrecv(sent, 1, mpi_integer, 0, 0, got, 1, mpi_integer, 0, 0, mpi_comm_self, status, error)
+    call mpi_sendrecv(sent, 1, mpi_integer, 0, 0, &
+                      got, 1, mpi_integer, 0, 0, mpi_comm_self, status, error)
     print "(i0)", got(1) + error
   end subroutine older
 end program waits
