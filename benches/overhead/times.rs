@@ -24,7 +24,7 @@ pub fn launches(bench: &Bench) {
     println!("An unprofiled launch, in us: {}", spread(5, |_| printed(short(), None) / 1000.0));
     println!("Short kernels, target 1.10: {}", against_none(short, &[]));
     println!(
-        "  of which kernel times alone: {}",
+        "Short kernels, with no constructs: {}",
         against_none(short, &["--kernel-trace", "--no-preload", "--no-callers"])
     );
     if bench.node.simulator.is_some() {
@@ -33,7 +33,10 @@ pub fn launches(bench: &Bench) {
     } else {
         skipped("100 us kernels", "only the simulator sets a kernel's length");
     }
-    println!("A copy in, a kernel and a copy out, target 1.10: {}", against_none(|| bench.job(&[], "copies 500"), &[]));
+    println!(
+        "A copy in, a kernel and a copy out, target 1.10: {}",
+        against_none(|| bench.job(&[], "copies 2000"), &[])
+    );
 }
 
 pub fn other_tools(bench: &Bench) {
@@ -52,6 +55,12 @@ pub fn other_tools(bench: &Bench) {
         run.stdout.trim().parse().expect("the program prints a time")
     };
     println!("Short kernels, timed the usual way: {}", ratio(9, || printed(job(&[]), None), usual));
+    let idle = Program::build("c++", "benches/overhead/usual_tool.cpp", &[&flags[..], &["-DTIMES=0"]].concat());
+    let intercepted = || printed(bench.job(&["env", &format!("HSA_TOOLS_LIB={}", idle.name())], KERNELS), None);
+    println!(
+        "Short kernels, intercepted and not timed: {}",
+        ratio(ROUNDS, || printed(bench.job(&[], KERNELS), None), intercepted)
+    );
     if bench.node.simulator.is_none() && has("rocprofv3") {
         let theirs = || printed(job(&["rocprofv3", "--kernel-trace", "--memory-copy-trace", "--"]), None);
         println!("Short kernels, under rocprofv3: {}", ratio(9, || printed(job(&[]), None), theirs));

@@ -1,7 +1,12 @@
 // The benchmark's baseline. It times each kernel the usual way: a fresh signal, a trailing barrier and an async handler.
+// With -DTIMES=0 it only passes packets on, which shows what ROCr's interception costs by itself.
 #include <atomic>
 #include <cstdio>
 #include <hsa/hsa_api_trace.h>
+
+#ifndef TIMES
+#define TIMES 1
+#endif
 
 namespace {
 CoreApiTable *core;
@@ -30,7 +35,7 @@ void submit(const void *packets, uint64_t count, uint64_t, void *agent, hsa_amd_
       hsa_kernel_dispatch_packet_t kernel;
       hsa_barrier_and_packet_t barrier;
     } out{static_cast<const hsa_kernel_dispatch_packet_t *>(packets)[i], {}};
-    const bool is_kernel = (out.kernel.header & 0xff) == HSA_PACKET_TYPE_KERNEL_DISPATCH;
+    const bool is_kernel = TIMES != 0 && (out.kernel.header & 0xff) == HSA_PACKET_TYPE_KERNEL_DISPATCH;
     if (is_kernel) {
       auto *launch = new Launch{*static_cast<hsa_agent_t *>(agent), {}};
       core->hsa_signal_create_fn(1, 0, nullptr, &launch->signal);

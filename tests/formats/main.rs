@@ -1,7 +1,8 @@
 //! Files of each version of each format, which must open whole for ever. They are never made again.
 //!
 //! Version 1 is one run on the simulator, with constructs, markers, OMPT's host side and HSA calls. Version 2 of the
-//! database is a run with `--check-data`, and its journal has the kinds of record that came with it.
+//! database is a run with `--check-data`, and its journal has the kinds of record that came with it. Version 3 has
+//! callers, routines, threads and samples, and version 1 of the summary is the same program with `--summary-only`.
 
 use serde_json::{Value, json};
 use std::{fs, path::Path, process::Command};
@@ -96,4 +97,25 @@ fn a_result_of_version_1_opens_whole_however_it_was_saved() {
     ] {
         compare(text.replacen(old, new, 1).as_bytes()).refused(&["base.json", cause]);
     }
+}
+
+#[test]
+fn version_3_and_a_summary_of_version_1_open_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let expected = |name: &str| -> Value {
+        serde_json::from_str(&fs::read_to_string(repository(&format!("tests/formats/{name}.report.json"))).unwrap())
+            .unwrap()
+    };
+    let report = |name: &str| hsaprof_in(folder.path(), &["report", name, "--format", "json"]).succeeded().json();
+    ["v3.db", "v3.hsaj", "v1.hsas"].into_iter().for_each(|name| unpack(name, folder.path()));
+    assert_holds(&report("v1.hsas"), &expected("v1.summary"), "v1.hsas");
+    assert_holds(&report("v3.db"), &expected("v3"), "the stored summary");
+    hsaprof_in(folder.path(), &["convert", "-i", "v3.db", "-o", "new"]).succeeded();
+    assert_holds(&report("new_results.db"), &expected("v3"), "the events");
+
+    // A journal finds its lines in the program, which is gone.
+    hsaprof_in(folder.path(), &["convert", "-i", "v3.hsaj", "-o", "journal"]).succeeded();
+    let [events, from_journal] = ["v3.db", "journal_results.db"]
+        .map(|name| query(&folder.path().join(name), "SELECT id FROM rocpd_event").len());
+    assert!(events > 50 && events == from_journal, "{events} and {from_journal}");
 }
