@@ -189,7 +189,7 @@ pub fn history_page(trends: &[Trend], results: &[(PathBuf, About)]) -> String {
     };
     let trend = |trend: &Trend| {
         let shifts: Value = trend.shifts.iter().map(|(at, shift)| json!([at, described(trend, shift)])).collect();
-        json!({ "label": name(trend), "clock": trend.clock.map_or("wall", Named::name), "ns": trend.ns, "shifts": shifts })
+        json!({ "label": trend.place.as_ref().map_or("The whole run".into(), label), "clock": trend.clock.map_or("wall", Named::name), "ns": trend.ns, "shifts": shifts })
     };
     let (results, trends): (Value, Value) = (results.iter().map(result).collect(), trends.iter().map(trend).collect());
     super::html::document("History", &json!({ "page": "history", "results": results, "trends": trends }), &[])
