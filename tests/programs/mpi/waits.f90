@@ -19,10 +19,10 @@ contains
     use mpi, only: mpi_comm_self, mpi_integer, mpi_status_size
     ! allow(external-procedure)
     external :: mpi_sendrecv
-    integer :: sent(1), got(1), stat(mpi_status_size), rc
+    integer :: sent(1), got(1), st(mpi_status_size), rc
     sent = 42
     ! site: exchange
-    call mpi_sendrecv(sent, 1, mpi_integer, 0, 0, got, 1, mpi_integer, 0, 0, mpi_comm_self, stat, rc)
+    call mpi_sendrecv(sent, 1, mpi_integer, 0, 0, got, 1, mpi_integer, 0, 0, mpi_comm_self, st, rc)
     print "(i0)", got(1) + rc
   end subroutine older
 end program waits
