@@ -114,3 +114,10 @@ impl Script {
         (self.catalogue, self.events)
     }
 }
+
+pub fn summarize(catalogue: &Catalogue, events: &[Event]) -> super::Summary {
+    let mut summarizer = super::Summarizer::new(Naming::default(), true);
+    events.iter().for_each(|event| summarizer.event(catalogue, event).unwrap());
+    summarizer.end(catalogue).unwrap();
+    summarizer.total
+}

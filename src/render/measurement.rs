@@ -105,6 +105,10 @@ fn described(trend: &Trend, shift: &Shift) -> String {
     }
 }
 
+fn day(about: &About) -> Option<&str> {
+    about.created.as_deref()?.get(..10)
+}
+
 pub fn history_text(trends: &[Trend], results: &[(PathBuf, About)], top: usize) -> String {
     let shown: Vec<_> = trends
         .iter()
@@ -125,8 +129,7 @@ pub fn history_text(trends: &[Trend], results: &[(PathBuf, About)], top: usize) 
             first_shift,
         ]
     }));
-    let date =
-        |at: usize| results[at].1.created.as_deref().and_then(|created| created.get(..10)).unwrap_or("an unknown date");
+    let date = |at: usize| day(&results[at].1).unwrap_or("an unknown date");
     let mut text = printable(&format!(
         "{}, from {} to {}",
         units::counted(results.len() as u64, "result"),
@@ -183,8 +186,7 @@ pub fn history_json(trends: &[Trend], results: &[(PathBuf, About)]) -> String {
 
 pub fn history_page(trends: &[Trend], results: &[(PathBuf, About)]) -> String {
     let result = |(path, about): &(PathBuf, About)| {
-        let date = about.created.as_deref().and_then(|created| created.get(..10));
-        let known = Vec::from_iter([date, about.label.as_deref()].into_iter().flatten());
+        let known = Vec::from_iter([day(about), about.label.as_deref()].into_iter().flatten());
         if known.is_empty() { path.file_name().unwrap_or_default().display().to_string() } else { known.join(", ") }
     };
     let trend = |trend: &Trend| {

@@ -8,6 +8,11 @@ const LARGEST_FILE: u64 = 64 << 20;
 #[derive(Default)]
 pub struct Sources(FxHashMap<String, Option<(SystemTime, Vec<String>)>>);
 
+/// Of what [`directive`] gives.
+pub fn directive_hash(words: &str) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(words.as_bytes())
+}
+
 /// White space does not count.
 pub fn line_hash(text: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(text.split_whitespace().collect::<String>().as_bytes())

@@ -1,5 +1,8 @@
 use crate::{
-    analysis::{Summarizer, Summary, script::Script},
+    analysis::{
+        Summary,
+        script::{Script, summarize},
+    },
     trace::*,
 };
 
@@ -55,13 +58,8 @@ impl Program {
     }
 
     fn summary(self) -> Summary {
-        let ((catalogue, events), mut summarizer) = (self.0.finish(), Summarizer::new(Naming::default(), true));
-        events
-            .iter()
-            .try_for_each(|event| summarizer.event(&catalogue, event))
-            .and_then(|()| summarizer.end(&catalogue))
-            .unwrap();
-        summarizer.total
+        let (catalogue, events) = self.0.finish();
+        summarize(&catalogue, &events)
     }
 }
 

@@ -1,5 +1,9 @@
 use crate::{
-    analysis::{Summarizer, Summary, grouping::GroupBy, script::Script},
+    analysis::{
+        Summary,
+        grouping::GroupBy,
+        script::{Script, summarize},
+    },
     formats::summary,
     render::{json, text},
     trace::*,
@@ -21,13 +25,7 @@ fn rank(rank: u32, gpu: u32, kernels: &[u64], change: impl Fn(&mut Catalogue)) -
     }
     (catalogue.process.rank, catalogue.process.host) = (Some(rank), "n1".into());
     change(&mut catalogue);
-    let mut summarizer = Summarizer::new(Naming::default(), true);
-    events
-        .iter()
-        .try_for_each(|event| summarizer.event(&catalogue, event))
-        .and_then(|()| summarizer.end(&catalogue))
-        .unwrap();
-    summarizer.total
+    summarize(&catalogue, &events)
 }
 
 fn job(ranks: impl IntoIterator<Item = Summary>) -> Summary {

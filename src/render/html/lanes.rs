@@ -6,7 +6,7 @@ use crate::{
     trace::*,
 };
 use anyhow::Result;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
 /// docs/html.md states this.
@@ -82,7 +82,8 @@ pub struct Lanes {
     pub grain: u64,
     pub window: Option<RangeInclusive<u64>>,
     count: usize,
-    seen: FxHashSet<(u32, u64)>,
+    /// Leaves out the processes that have been laid out already.
+    unseen: Excerpt,
     /// These are of the current trace.
     known: FxHashMap<u64, u32>,
     callers: Vec<Option<Frame>>,
@@ -279,10 +280,6 @@ impl Lanes {
         self.place(id, Slice { start, end: time.max(start), wait: 0, bytes, empty: 0, others: 0, kind });
     }
 
-    fn is_repeat(&self, process: &Process) -> bool {
-        process.wall_start.is_some_and(|start| self.seen.contains(&(process.pid, start)))
-    }
-
     /// Each row's columns in turn, as numbers of seven bits a byte. A start counts from the end before it, or from `origin`.
     pub fn pack(&self, origin: u64) -> Vec<u8> {
         let mut packed = Vec::new();
@@ -321,7 +318,7 @@ impl Track {
 impl Sink for Lanes {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
         let Some((style, (mut start, end))) =
-            style(catalogue, event).zip(event.interval()).filter(|_| !self.is_repeat(&catalogue.process))
+            style(catalogue, event).zip(event.interval()).filter(|_| self.unseen.has(&catalogue.process))
         else {
             return Ok(());
         };
@@ -349,7 +346,7 @@ impl Sink for Lanes {
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         let process = &catalogue.process;
-        if self.is_repeat(process) {
+        if !self.unseen.has(process) {
             return Ok(());
         }
         Vec::from_iter(self.levels.keys().copied()).into_iter().for_each(|gpu| self.level(catalogue, gpu, process.end));
@@ -370,7 +367,7 @@ impl Sink for Lanes {
                 _ => owner,
             };
         }
-        self.seen.extend(process.wall_start.map(|start| (process.pid, start)));
+        self.unseen.leave_out(process);
         self.processes.push(process.clone());
         (self.known, self.callers, self.memory, self.levels) = Default::default();
         self.naming.reset();

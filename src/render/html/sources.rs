@@ -30,7 +30,7 @@ fn excerpt(
         .ok_or("This file was not found as source when the page was made.")?;
     let agrees = |(line, hash): (u32, u64)| {
         let rest = lines.get((line as usize).saturating_sub(1)..).unwrap_or_default();
-        let directive = source::directive(rest).map(|directive| xxhash_rust::xxh3::xxh3_64(directive.as_bytes()));
+        let directive = source::directive(rest).as_deref().map(source::directive_hash);
         [directive, rest.first().map(|text| source::line_hash(text))].contains(&Some(hash))
     };
     // A fresh checkout is newer than the run, and the same.

@@ -335,7 +335,7 @@ impl Resolver<'_> {
                 || (construct.is_openacc() && directive.as_ref().is_some_and(|words| words.contains(" async"))),
             kernel_symbol,
             variables,
-            directive_hash: directive.as_ref().map(|directive| xxhash_rust::xxh3::xxh3_64(directive.as_bytes())),
+            directive_hash: directive.as_deref().map(source::directive_hash),
             body_hash: body.map(|body| xxhash_rust::xxh3::xxh3_64(body.as_bytes())),
             ..Site::default()
         };
