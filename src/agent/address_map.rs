@@ -6,6 +6,8 @@ const FIRST_LEVEL: usize = 256;
 /// Each level is four times the one before, so the last could not be allocated.
 const LEVELS: usize = 14;
 const PROBES: usize = 4;
+/// 2^64 over the golden ratio.
+const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 type Cell<T> = OnceLock<(u64, Box<T>)>;
 
@@ -20,23 +22,34 @@ impl<T> Default for AddressMap<T> {
     }
 }
 
-/// One key for several words.
+/// One key for several words. Each step is one-to-one, so lists that differ in one word never collide.
 #[inline]
 pub fn combine(words: &[u64]) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(words))
+    words.iter().fold(SPREAD, |key, word| {
+        let mixed = (key ^ word).wrapping_mul(SPREAD);
+        (mixed ^ mixed >> 32).wrapping_mul(SPREAD).rotate_left(32)
+    })
 }
 
-#[inline]
-fn probes<T>(level: &[Cell<T>], key: u64) -> impl Iterator<Item = &Cell<T>> {
-    let first = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - level.len().trailing_zeros())) as usize;
-    (0..PROBES).map(move |step| &level[(first + step) & (level.len() - 1)])
+#[inline(always)]
+fn probes<T>(level: &[Cell<T>], depth: usize, key: u64) -> impl Iterator<Item = &Cell<T>> {
+    let length = FIRST_LEVEL << (2 * depth);
+    let first = (key.wrapping_mul(SPREAD) >> (64 - length.trailing_zeros())) as usize;
+    (0..PROBES).map(move |step| &level[(first + step) & (length - 1)])
 }
 
 impl<T> AddressMap<T> {
-    #[inline]
+    /// Nearly every search ends at its first cell.
+    #[inline(always)]
     pub fn get(&self, key: u64) -> Option<&T> {
-        for level in &self.levels {
-            for cell in probes(level.get()?, key) {
+        let (found, value) = probes(self.levels[0].get()?, 0, key).next()?.get()?;
+        if *found == key { Some(value) } else { self.search(key) }
+    }
+
+    #[inline(never)]
+    fn search(&self, key: u64) -> Option<&T> {
+        for (depth, level) in self.levels.iter().enumerate() {
+            for cell in probes(level.get()?, depth, key) {
                 let (found, value) = cell.get()?;
                 if *found == key {
                     return Some(value);
@@ -57,7 +70,7 @@ impl<T> AddressMap<T> {
         let mut create = Some(create);
         for (depth, level) in self.levels.iter().enumerate() {
             let level = level.get_or_init(|| (0..FIRST_LEVEL << (2 * depth)).map(|_| OnceLock::new()).collect());
-            for cell in probes(level, key) {
+            for cell in probes(level, depth, key) {
                 let (found, value) = cell.get_or_init(|| (key, Box::new(create.take().expect("one cell is filled")())));
                 if *found == key {
                     return value;
@@ -92,5 +105,12 @@ mod tests {
         });
         assert_eq!((created.into_inner(), map.values().count()), (50_000, 50_000));
         assert_eq!(map.get(0x7f00_0000_0040), None);
+    }
+
+    #[test]
+    fn nearby_addresses_and_small_numbers_combine_to_different_keys() {
+        let lists = (0..1 << 18).map(|index: u64| [0x40_1000 + (index & 63), (index >> 6 & 63) << 32, index >> 12]);
+        let keys: rustc_hash::FxHashSet<_> = lists.map(|words| combine(&words) >> 16).collect();
+        assert_eq!(keys.len(), 1 << 18);
     }
 }

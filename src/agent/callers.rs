@@ -1,6 +1,7 @@
 //! Who called: the path to a construct, and the line behind a library's GPU work.
 
 use super::{
+    address_map::combine,
     sites::Place,
     thread::Thread,
     unwind::{self, Frame, Registers},
@@ -16,7 +17,7 @@ const LIBRARY_DEPTH: usize = 96;
 
 /// Return addresses, from the nearest outwards, and then zeros.
 #[derive(Clone, Copy, Default)]
-pub struct Path(pub [u64; DEPTH]);
+pub struct Path([u64; DEPTH]);
 
 impl Path {
     /// It ends at the runtime, so that a parallel region's threads all have the same.
@@ -31,8 +32,13 @@ impl Path {
     }
 
     #[inline]
+    pub fn addresses(&self) -> &[u64] {
+        &self.0[..self.0.iter().position(|address| *address == 0).unwrap_or(DEPTH)]
+    }
+
+    #[inline]
     pub fn hash(&self) -> u64 {
-        self.0.iter().fold(0, |hash: u64, address| (hash.rotate_left(23) ^ address).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+        combine(self.addresses())
     }
 }
 
@@ -49,7 +55,12 @@ impl Thread {
     pub fn callers(&mut self, from: Registers) -> Path {
         let session = self.session;
         let is_wanted = !session.gate.plan.switches.contains(Switches::NO_CALLERS) && session.gate.is_open();
-        if is_wanted { Path::of(self.frames(from).skip(1)) } else { Path::default() }
+        if !is_wanted {
+            return Path::default();
+        }
+        let mut frames = self.frames(from);
+        frames.next();
+        Path::of(frames)
     }
 
     /// Of the program's call that has led, through a runtime or not, to the agent.

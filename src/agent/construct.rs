@@ -89,7 +89,7 @@ pub struct Description {
 pub fn begin(thread: &mut Thread, seen: Seen, site: u32, device: i32, description: &Description) {
     let Description { construct, items, trip_count, .. } = *description;
     thread.is_muted = u32::try_from(device).is_ok_and(|device| !thread.session.gate.plan.records_device(device));
-    thread.begin_loop(ScopeKind::Construct, range::CONSTRUCT, site, os::now(), trip_count);
+    thread.begin_loop(ScopeKind::Construct, range::CONSTRUCT, site, os::now, trip_count);
     let loads_before = Some(thread.session.constructs.loads.load(Relaxed));
     let first_ticket = thread.tickets.len();
     let (announced, returning, startup_ns) = Default::default();
@@ -113,20 +113,21 @@ pub fn begin(thread: &mut Thread, seen: Seen, site: u32, device: i32, descriptio
 pub fn end(thread: &mut Thread, mut flags: u32, handle: Option<u64>) {
     own_work_begins(thread);
     let Some(call) = thread.calls.pop() else { return };
-    if call.construct & construct::NOWAIT == 0 {
-        hsa::collect_tickets(thread, call.first_ticket);
-    }
+    let is_over = call.construct & construct::NOWAIT == 0;
+    let mut seen = is_over.then(|| hsa::collect_tickets(thread, call.first_ticket)).flatten();
     thread.tickets.truncate(call.first_ticket);
     if handle.is_some() {
         flags |= end::CONTINUES;
     } else if !call.returning.is_empty() {
         contents::hash_returned(thread, &call.returning);
+        seen = None;
     }
     thread.is_muted = false;
     if call.announced {
         flags |= end::ANNOUNCED;
     }
-    let ending = record::End { time: os::now(), id: 0, value: call.startup_ns, device: call.device, flags };
+    let time = seen.unwrap_or_else(|| thread.ending_time());
+    let ending = record::End { time, id: 0, value: call.startup_ns, device: call.device, flags };
     if let (Some(id), Some(handle)) = (thread.end(ScopeKind::Construct, ending), handle) {
         let polled = Polled { id, site: call.site, held_ns: 0, returning: call.returning };
         thread.session.constructs.polled(handle).insert(handle, polled);
@@ -143,7 +144,7 @@ pub fn own_work_begins(thread: &mut Thread) {
         let (site, trip_count, time) = (call.site, call.trip_count, os::now());
         call.startup_ns = 0;
         thread.end(ScopeKind::Construct, record::End { time, flags: end::WAS_STARTUP, ..Default::default() });
-        thread.begin_loop(ScopeKind::Construct, range::CONSTRUCT, site, time, trip_count);
+        thread.begin_loop(ScopeKind::Construct, range::CONSTRUCT, site, || time, trip_count);
     }
 }
 
@@ -174,8 +175,7 @@ impl Call {
 pub fn startup<R>(step: u32, work: impl FnOnce() -> R) -> R {
     let began = enter(|thread| {
         let (time, is_nested) = (os::now(), thread.context.site == SITE_STARTUP);
-        thread.begin(ScopeKind::Startup, step, thread.context.site, time);
-
+        thread.begin(ScopeKind::Startup, step, thread.context.site, || time);
         (time, is_nested)
     });
     let result = work();

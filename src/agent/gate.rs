@@ -6,6 +6,18 @@ use crate::sys::{
 };
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
+static IS_DORMANT: AtomicBool = AtomicBool::new(false);
+
+/// Under `--paused`, no window is open or about to be, so a target region need not even be followed.
+#[inline]
+pub fn is_dormant() -> bool {
+    IS_DORMANT.load(Relaxed)
+}
+
+pub fn set_dormant(is_dormant: bool) {
+    IS_DORMANT.store(is_dormant, Relaxed);
+}
+
 pub struct Gate {
     pub plan: Plan,
     start: u64,

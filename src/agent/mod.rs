@@ -23,10 +23,7 @@ mod thread;
 mod unwind;
 mod window;
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::sync::atomic::{AtomicBool, Ordering};
 use thread::Thread;
 
 static OFF: AtomicBool = AtomicBool::new(false);
@@ -35,21 +32,16 @@ static OFF: AtomicBool = AtomicBool::new(false);
 ///
 /// Gives nothing when the agent is off, or when a signal handler has interrupted it on this thread. A panic turns the
 /// agent off, and the program's `errno` is kept.
-#[inline]
+#[inline(always)]
 fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     if OFF.load(Ordering::Acquire) {
         return None;
     }
-    // SAFETY: this is the calling thread's own `errno`.
-    let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
-    let result = catch_unwind(AssertUnwindSafe(|| thread::with_current(work)));
-    // SAFETY: as above.
-    unsafe { *errno = before };
-    result.ok().flatten()
+    thread::with_current(work)
 }
 
 /// The same where the program does something that is worth a journal, which a forked child has none of until then.
-#[inline]
+#[inline(always)]
 fn enter_anew<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     if OFF.load(Ordering::Relaxed) {
         session::resume_if_forked();

@@ -41,7 +41,7 @@ unsafe extern "C-unwind" fn stubs() {
 
 forward::stand_in!(entry, timed);
 
-unsafe fn timed(call: Call) -> u64 {
+unsafe fn timed(call: &Call) -> u64 {
     let (target, function) = &TARGETS[call.extra as usize % STUBS];
     let began = enter(|thread| {
         // A PMPI tool's own call is inside the program's.

@@ -64,6 +64,6 @@ fn run(session: &Session) {
         if OFF.load(Ordering::Relaxed) || (round % 16 == 0 && is_last_thread()) {
             break;
         }
-        std::thread::sleep(PERIOD);
+        enter(|_| session.journal.supply_for(PERIOD));
     }
 }

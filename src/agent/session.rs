@@ -5,7 +5,7 @@ use super::{
     address_map::AddressMap,
     construct::Constructs,
     enter,
-    gate::Gate,
+    gate::{self, Gate},
     hsa, mpi, openmp, roctx,
     sampler::{self, Sampler},
     service, settings,
@@ -200,6 +200,7 @@ impl Session {
 extern "C" fn in_forked_child() {
     FORKED.fetch_or(!OFF.swap(true, Ordering::Relaxed), Ordering::Relaxed);
     thread::forget_current();
+    gate::set_dormant(false);
     if let Some(Some(session)) = cell().get() {
         session.journal.abandon();
     }

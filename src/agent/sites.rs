@@ -89,7 +89,7 @@ impl Sites {
             ])
         };
         self.sites.get(key(place)).copied().unwrap_or_else(|| {
-            let has_room = place.callers.0[0] == 0
+            let has_room = place.callers.addresses().is_empty()
                 || self
                     .paths
                     .fetch_update(Relaxed, Relaxed, |count| (count < MOST_WITH_CALLERS).then_some(count + 1))
@@ -122,7 +122,7 @@ impl Sites {
             location: self.name(journal, place.location),
             construct: place.construct,
         });
-        for &address in place.callers.0.iter().take_while(|address| **address != 0) {
+        for &address in place.callers.addresses() {
             let (module, bias) = self.locate(journal, address - 1);
             journal.define(&record::SiteCaller { address: address - bias, site, module });
         }

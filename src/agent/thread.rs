@@ -1,6 +1,12 @@
 //! What the agent keeps for each thread: its stream of the journal, and the ranges that it is in.
 
-use super::{OFF, construct::Call, hsa::Ticket, openmp::contents::Copied, session::Session};
+use super::{
+    OFF,
+    construct::Call,
+    hsa::{RecentBlocks, Ticket},
+    openmp::contents::Copied,
+    session::Session,
+};
 use crate::{
     journal::{
         record::{self, Record, TextId, end},
@@ -11,8 +17,9 @@ use crate::{
 use crossbeam_queue::SegQueue;
 use std::{
     cell::Cell,
-    ffi::{CStr, c_char, c_void},
+    ffi::{CStr, c_char, c_int, c_void},
     ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::atomic::{AtomicU64, Ordering},
 };
 
@@ -78,6 +85,8 @@ pub struct Thread {
     pub forked_at: Option<*const c_char>,
     /// Its addresses, once they have been needed.
     pub stack: Option<Range<u64>>,
+    pub recent_blocks: RecentBlocks,
+    errno: *mut c_int,
     stream: Stream,
     ids: Range<u64>,
     scopes: Vec<Scope>,
@@ -136,16 +145,18 @@ impl Thread {
         self.scopes.push(Scope { kind, id, context: self.context });
     }
 
-    /// Begins a range of one of [`record::range`]'s kinds, that belongs to `site`.
+    /// Begins a range of one of [`record::range`]'s kinds, that belongs to `site`. `time` is asked only if it is recorded.
     #[inline]
-    pub fn begin(&mut self, scope: ScopeKind, kind: u32, site: u32, time: u64) {
+    pub fn begin(&mut self, scope: ScopeKind, kind: u32, site: u32, time: impl FnOnce() -> u64) {
         self.begin_loop(scope, kind, site, time, 0);
     }
 
-    #[inline]
-    pub fn begin_loop(&mut self, scope: ScopeKind, kind: u32, site: u32, time: u64, trip_count: u64) {
+    #[inline(always)]
+    pub fn begin_loop(&mut self, scope: ScopeKind, kind: u32, site: u32, time: impl FnOnce() -> u64, trip_count: u64) {
         let id = self.id_if_recording();
-        self.write_if(id != 0, &record::Begin { time, id, parent: self.context.range, site, kind, trip_count });
+        if id != 0 {
+            self.write(&record::Begin { time: time(), id, parent: self.context.range, site, kind, trip_count });
+        }
         let site = if scope == ScopeKind::Startup { record::SITE_STARTUP } else { site };
         self.push_scope(scope, Context { range: id, site, variable: TextId(0), role: record::role::RUNTIME });
     }
@@ -166,26 +177,44 @@ impl Thread {
         self.scopes.iter().filter(|scope| scope.kind == kind).count()
     }
 
+    /// The time at which to end a range. The clock is not read while none is recorded.
+    #[inline]
+    pub fn ending_time(&self) -> u64 {
+        if self.scopes.iter().rev().any(|scope| scope.id != 0) { os::now() } else { 0 }
+    }
+
     /// Ends the innermost range of this kind, and by force those inside it, unless either is a marker. Returns its id
     /// if it was recorded.
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, kind: ScopeKind, ending: record::End) -> Option<u64> {
+        if self.scopes.last()?.kind != kind {
+            self.uncover(kind, ending.time)?;
+        }
+        Some(self.close(ending)).filter(|&id| id != 0)
+    }
+
+    /// Makes the innermost range of this kind the last in the list.
+    #[cold]
+    fn uncover(&mut self, kind: ScopeKind, time: u64) -> Option<()> {
         let position = self.position_of(kind)?;
         for inner in (position + 1..self.scopes.len()).rev() {
             if ![kind, self.scopes[inner].kind].contains(&ScopeKind::Marker) {
-                self.close(inner, forced(ending.time));
+                self.scopes[inner..].rotate_left(1);
+                self.close(forced(time));
             }
         }
-        Some(self.close(position, ending)).filter(|&id| id != 0)
+        self.scopes[position..].rotate_left(1);
+        Some(())
     }
 
     pub fn force_end(&mut self, kind: ScopeKind) {
         self.end(kind, forced(os::now()));
     }
 
-    #[inline]
-    fn close(&mut self, position: usize, ending: record::End) -> u64 {
-        let id = self.scopes.remove(position).id;
+    /// Ends the last range in the list.
+    #[inline(always)]
+    fn close(&mut self, ending: record::End) -> u64 {
+        let id = self.scopes.pop().map_or(0, |scope| scope.id);
         self.write_if(id != 0, &record::End { id, ..ending });
         self.context = self.scopes.last().map_or(Context::default(), |scope| scope.context);
         id
@@ -222,19 +251,28 @@ thread_local! {
 /// Stands in `CURRENT` while the state is lent out.
 const BUSY: *mut Thread = std::ptr::dangling_mut();
 
-#[inline]
+/// Gives nothing after a panic, which leaves the thread busy for good. The program's `errno` is kept.
+#[inline(always)]
 pub fn with_current<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
-    CURRENT.with(|current| {
-        let thread = match current.replace(BUSY) {
-            BUSY => return None,
-            thread if thread.is_null() => attach()?,
-            thread => thread,
-        };
-        // SAFETY: the state is this thread's, and BUSY keeps it from being borrowed twice.
-        let result = work(unsafe { &mut *thread });
-        current.set(thread);
-        Some(result)
-    })
+    // Left to itself, the compiler asks the loader for this address at each use.
+    let current = std::hint::black_box(CURRENT.with(std::ptr::from_ref));
+    // SAFETY: all three are this thread's own, and BUSY keeps its state from being borrowed twice.
+    unsafe {
+        let known = (*current).replace(BUSY);
+        if known == BUSY {
+            return None;
+        }
+        let errno = known.as_ref().map_or_else(|| libc::__errno_location(), |thread| thread.errno);
+        let before = *errno;
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            let thread = if known.is_null() { attach()? } else { known };
+            let result = work(&mut *thread);
+            (*current).set(thread);
+            Some(result)
+        }));
+        *errno = before;
+        result.ok().flatten()
+    }
 }
 
 /// In a forked child, the state is the parent's.
@@ -248,9 +286,9 @@ fn attach() -> Option<*mut Thread> {
     let Spare(stream, ids) = session.threads.spare.pop().unwrap_or_else(|| Spare(session.journal.new_stream(), 0..0));
     let mut name = [0u8; 16];
     // SAFETY: the buffer has the 16 bytes that the call may write.
-    let tid = unsafe {
+    let (tid, errno) = unsafe {
         libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
-        libc::syscall(libc::SYS_gettid) as u32
+        (libc::syscall(libc::SYS_gettid) as u32, libc::__errno_location())
     };
     let (context, calls, tickets, sending, api_call, scratch_start, initial_task, scopes) = Default::default();
     let thread = Box::leak(Box::new(Thread {
@@ -268,6 +306,8 @@ fn attach() -> Option<*mut Thread> {
         regions: Vec::new(),
         forked_at: None,
         stack: None,
+        recent_blocks: RecentBlocks::default(),
+        errno,
         stream,
         ids,
         scopes,
@@ -289,8 +329,7 @@ extern "C" fn detach(_: *mut c_void) {
     if OFF.load(Ordering::Relaxed) || CURRENT.get().is_null() {
         return;
     }
-    let close_all =
-        |thread: &mut Thread| (0..thread.scopes.len()).rev().for_each(|at| _ = thread.close(at, forced(os::now())));
+    let close_all = |thread: &mut Thread| (0..thread.scopes.len()).for_each(|_| _ = thread.close(forced(os::now())));
     if super::enter(close_all).is_some() {
         // SAFETY: `attach` leaked this box, and nothing else refers to it.
         let thread = unsafe { Box::from_raw(CURRENT.replace(std::ptr::null_mut())) };

@@ -114,7 +114,7 @@ impl Unwinder {
     }
 
     #[cold]
-    fn learn(&self, at: u64) -> (Frame, Option<Rule>) {
+    fn learn(&self, at: u64, key: u64) -> &(Frame, Option<Rule>) {
         let offloading = self.offloading.lock().unwrap().clone();
         let found = loaded::at(at, |file| {
             let owner = if file.is_executable() || offloading.contains(&file.bias) {
@@ -124,7 +124,8 @@ impl Unwinder {
             };
             (Frame { at, owner, file: file.bias }, rule(file, at))
         });
-        found.unwrap_or((Frame { at, owner: Owner::System, file: 0 }, None))
+        // The loader's lock is not taken while a cell of the map is being filled, which another thread may wait for.
+        self.known.get_or_insert(key, || found.unwrap_or((Frame { at, owner: Owner::System, file: 0 }, None)))
     }
 
     #[inline]
@@ -135,28 +136,41 @@ impl Unwinder {
     /// From the innermost frame outwards, as far as the tables and `read` reach.
     #[inline]
     pub fn walk(&self, start: Registers, read: impl Fn(u64) -> Option<u64>) -> impl Iterator<Item = Frame> {
-        let (mut next, generation) = (Some(start), self.generation.load(Relaxed) << 48);
-        std::iter::from_fn(move || {
-            let Registers { at, stack, frame } = next?;
-            // The loader's lock is not taken while a cell of the map is being filled, which another thread may wait for.
-            let (found, rule) = self.known.get(at ^ generation).unwrap_or_else(|| {
-                let learnt = self.learn(at);
-                self.known.get_or_insert(at ^ generation, || learnt)
-            });
-            next = rule.and_then(|rule| {
-                let above = Some(if rule.uses_frame { frame } else { stack }.wrapping_add_signed(rule.offset))
-                    .filter(|above| *above > stack)?;
-                // An epilogue has popped it already.
-                let saved =
-                    rule.saved_frame.map(|offset| above.wrapping_add_signed(offset)).filter(|saved| *saved >= stack);
-                Some(Registers {
-                    at: read(above - 8)?.checked_sub(1)?,
-                    stack: above,
-                    frame: saved.map_or(Some(frame), &read)?,
-                })
-            });
-            Some(*found)
-        })
+        Walk { unwinder: self, generation: self.generation.load(Relaxed) << 48, next: Some(start), read }
+    }
+}
+
+struct Walk<'a, Read> {
+    unwinder: &'a Unwinder,
+    generation: u64,
+    next: Option<Registers>,
+    read: Read,
+}
+
+impl<Read: Fn(u64) -> Option<u64>> Iterator for Walk<'_, Read> {
+    type Item = Frame;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Frame> {
+        let registers = self.next?;
+        let key = registers.at ^ self.generation;
+        let (frame, rule) = match self.unwinder.known.get(key) {
+            Some(known) => known,
+            None => self.unwinder.learn(registers.at, key),
+        };
+        self.next = rule.as_ref().and_then(|rule| rule.apply(registers, &self.read));
+        Some(*frame)
+    }
+}
+
+impl Rule {
+    #[inline(always)]
+    fn apply(&self, Registers { stack, frame, .. }: Registers, read: impl Fn(u64) -> Option<u64>) -> Option<Registers> {
+        let above = Some(if self.uses_frame { frame } else { stack }.wrapping_add_signed(self.offset))
+            .filter(|above| *above > stack)?;
+        // An epilogue has popped it already.
+        let saved = self.saved_frame.map(|offset| above.wrapping_add_signed(offset)).filter(|saved| *saved >= stack);
+        Some(Registers { at: read(above - 8)?.checked_sub(1)?, stack: above, frame: saved.map_or(Some(frame), read)? })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Under `--paused`: opens the gate for as long as `hsaprof attach` asks.
 
-use super::session::Session;
+use super::{gate, session::Session};
 use crate::{
     journal::record,
     sys::{control::Request, os},
@@ -17,6 +17,8 @@ pub struct Watcher {
     /// The request that was seen last, and when its window closes if that is open.
     current: Request,
     closes: Option<u64>,
+    /// Its window opens at the next poll. By then, the constructs that were not followed have issued their work.
+    is_waking: bool,
 }
 
 impl Watcher {
@@ -26,7 +28,7 @@ impl Watcher {
     }
 
     pub fn new(journal: &Path) -> Self {
-        Self { path: Request::path(journal), current: Request::default(), closes: None }
+        Self { path: Request::path(journal), current: Request::default(), closes: None, is_waking: false }
     }
 
     fn close(&mut self, session: &Session) {
@@ -38,16 +40,22 @@ impl Watcher {
 
     /// A window closes by itself, so that recording ends even if whoever asked for it is killed.
     pub fn poll(&mut self, session: &Session, reads_file: bool) {
+        // A poll late, so that the last constructs of a window are followed to their end.
+        gate::set_dormant(self.closes.is_none() && !self.is_waking);
+        if std::mem::take(&mut self.is_waking) {
+            let time = os::now();
+            session.journal.define(&record::Window { time, id: self.current.id, is_open: 1 });
+            session.gate.attach(true);
+            self.closes = Some(time.saturating_add(self.current.duration_ns));
+        }
         let request = reads_file.then(|| Request::decode(&fs::read_to_string(&self.path).ok()?)).flatten();
         if let Some(request) = request.filter(|request| *request != self.current) {
-            let is_new = request.id != self.current.id;
+            self.is_waking = request.id != self.current.id && request.duration_ns > 0;
             self.close(session);
             self.current = request;
-            if is_new && request.duration_ns > 0 {
-                let time = os::now();
-                session.journal.define(&record::Window { time, id: request.id, is_open: 1 });
-                session.gate.attach(true);
-                self.closes = Some(time.saturating_add(request.duration_ns));
+            if self.is_waking {
+                gate::set_dormant(false);
+                session.memory.forget_fresh();
             }
         }
         if self.closes.is_some_and(|closes| os::now() >= closes) {

@@ -11,7 +11,7 @@ use std::{
     },
     path::{Path, PathBuf},
     sync::{
-        Mutex,
+        Mutex, OnceLock,
         atomic::{AtomicI32, AtomicU64, Ordering},
     },
 };
@@ -49,6 +49,8 @@ impl Region {
         position
     }
 }
+
+static ZEROS: OnceLock<Vec<u8>> = OnceLock::new();
 
 pub struct Storage {
     path: PathBuf,
@@ -140,6 +142,12 @@ impl Storage {
                         return Err(error);
                     }
                 }
+                // Linux gives a write large blocks of its page cache, and a fault mostly single pages at thrice the cost.
+                // Untouched, this memory is the kernel's one page of zeros.
+                let zeros = ZEROS.get_or_init(|| vec![0; 2 << 20]);
+                for start in (0..bytes).step_by(zeros.len()) {
+                    self.write_at(&zeros[..zeros.len().min(bytes - start)], offset + start as u64)?;
+                }
                 (libc::MAP_SHARED, fd, offset as i64)
             }
         };
@@ -171,14 +179,14 @@ impl Storage {
     }
 }
 
-/// Takes a chunk's page faults now, so that its writer need not.
-pub fn prefault(chunk: &Region) {
-    // SAFETY: the chunk is mapped, and no byte of it changes. Linux has had this since 5.14.
-    if unsafe { libc::madvise(chunk.address as *mut _, CHUNK_BYTES, libc::MADV_POPULATE_WRITE) } == 0 {
+/// Takes a new region's page faults now, so that its writers need not.
+pub fn prefault(region: &Region, bytes: usize) {
+    // SAFETY: the region is mapped, and no byte of it changes. Linux has had this since 5.14.
+    if unsafe { libc::madvise(region.address as *mut _, bytes, libc::MADV_POPULATE_WRITE) } == 0 {
         return;
     }
-    for page in (0..CHUNK_BYTES).step_by(4096) {
-        chunk.word(page).store(0, Ordering::Relaxed);
+    for page in (0..bytes).step_by(4096) {
+        region.word(page).store(0, Ordering::Relaxed);
     }
 }
 

@@ -9,13 +9,15 @@ use super::{
 use bytemuck::Zeroable;
 use crossbeam_queue::SegQueue;
 use std::{
+    arch::x86_64::{_MM_HINT_T0, _mm_prefetch},
     io,
     mem::offset_of,
     path::Path,
     sync::{
-        Mutex,
+        Condvar, Mutex,
         atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::*},
     },
+    time::{Duration, Instant},
 };
 
 const FEWEST_READY: usize = 4;
@@ -23,6 +25,8 @@ const MOST_READY: usize = 128;
 /// How many chunks may wait for a slow file system before recording stops: 1 GiB.
 const MOST_UNWRITTEN: usize = 16384;
 const TEXT_PIECE: usize = 4096;
+const PREFETCH_BYTES: usize = 256;
+const HURRIED_PAUSE: Duration = Duration::from_millis(2);
 
 /// One writer's place in its chunk.
 pub struct Stream {
@@ -49,6 +53,9 @@ pub struct Journal {
     /// In buffered mode, the chunks that were taken since the last sweep.
     taken: SegQueue<Region>,
     taken_count: AtomicUsize,
+    /// How many chunks should be ready.
+    wanted: Mutex<usize>,
+    ran_dry: Condvar,
     /// In buffered mode, the chunks in use, and how much of each is in the file.
     in_use: Mutex<Vec<(Region, usize)>>,
     definitions: Mutex<Stream>,
@@ -78,6 +85,8 @@ impl Journal {
             full: SegQueue::new(),
             taken: SegQueue::new(),
             taken_count: AtomicUsize::new(0),
+            wanted: Mutex::new(0),
+            ran_dry: Condvar::new(),
             in_use: Mutex::default(),
             definitions: Mutex::new(Stream::new(DEFINITIONS)),
             streams: AtomicU32::new(DEFINITIONS + 1),
@@ -113,10 +122,10 @@ impl Journal {
     }
 
     /// The tail must leave the record smaller than a chunk.
-    #[inline]
+    #[inline(always)]
     pub fn append_with_tail<R: Record>(&self, stream: &mut Stream, record: &R, tail: &[u8]) {
         const { assert!(size_of::<R>().is_multiple_of(WORD)) };
-        let length = WORD + size_of::<R>() + tail.len().next_multiple_of(WORD);
+        let mut length = WORD + size_of::<R>() + tail.len().next_multiple_of(WORD);
         if stream.position + length > CHUNK_BYTES {
             self.next_chunk(stream);
         }
@@ -130,6 +139,19 @@ impl Journal {
             let body = (chunk.address + stream.position + WORD) as *mut R;
             body.write(*record);
             body.add(1).cast::<u8>().copy_from_nonoverlapping(tail.as_ptr(), tail.len());
+            // The next atomic instruction waits for these stores, so their lines must not be in another core's cache.
+            _mm_prefetch(body.cast::<i8>().wrapping_add(PREFETCH_BYTES), _MM_HINT_T0);
+        }
+        if tail.is_empty() {
+            length -= WORD
+                * bytemuck::bytes_of(record)
+                    .as_chunks::<WORD>()
+                    .0
+                    .iter()
+                    .rev()
+                    .take(2)
+                    .take_while(|word| **word == [0; WORD])
+                    .count();
         }
         chunk.word(stream.position).store(u64::from(R::KIND) | (length as u64) << 32, Release);
         stream.position += length;
@@ -150,7 +172,10 @@ impl Journal {
                 None if self.most_bytes.saturating_sub(*self.length.lock().unwrap()) < CHUNK_BYTES as u64 => {
                     self.fail(&io::Error::from_raw_os_error(super::CAPPED));
                 }
-                None => self.grow(FEWEST_READY),
+                None => {
+                    self.ran_dry.notify_one();
+                    self.grow(self.taken_count.load(Relaxed).clamp(FEWEST_READY, MOST_READY / 4));
+                }
             }
         };
         chunk.word(0).store(u64::from(stream.id) | u64::from(stream.next_sequence) << 32, Release);
@@ -178,10 +203,9 @@ impl Journal {
         *length += bytes as u64;
         self.header.word(offset_of!(FileHeader, file_bytes)).store(*length, Release);
         drop(length);
+        storage::prefault(&extent, bytes);
         for start in (0..bytes).step_by(CHUNK_BYTES) {
-            let chunk = Region { address: extent.address + start, offset: extent.offset + start as u64 };
-            storage::prefault(&chunk);
-            self.ready.push(chunk);
+            self.ready.push(Region { address: extent.address + start, offset: extent.offset + start as u64 });
         }
     }
 
@@ -210,8 +234,28 @@ impl Journal {
     /// Flushes, and readies more chunks than were used since the last call.
     pub fn maintain(&self) {
         self.flush();
-        let wanted = (3 * self.taken_count.swap(0, Relaxed)).clamp(FEWEST_READY, MOST_READY);
-        let missing = wanted.saturating_sub(self.ready.len());
+        let mut wanted = self.wanted.lock().unwrap();
+        *wanted = 3 * self.taken_count.swap(0, Relaxed);
+        self.top_up(*wanted);
+    }
+
+    /// Waits between two calls of `maintain`. Meanwhile it keeps up with writers that its chunks would not last for.
+    pub fn supply_for(&self, period: Duration) {
+        let (end, mut wanted) = (Instant::now() + period, self.wanted.lock().unwrap());
+        let mut is_hurried = *wanted > MOST_READY;
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            let waited;
+            (wanted, waited) =
+                self.ran_dry.wait_timeout(wanted, if is_hurried { left.min(HURRIED_PAUSE) } else { left }).unwrap();
+            is_hurried |= !waited.timed_out();
+            if is_hurried {
+                self.top_up((*wanted).max(3 * self.taken_count.load(Relaxed)).min(MOST_READY / 2));
+            }
+        }
+    }
+
+    fn top_up(&self, wanted: usize) {
+        let missing = wanted.clamp(FEWEST_READY, MOST_READY).saturating_sub(self.ready.len());
         if missing > 0 && !self.failed.load(Relaxed) {
             self.grow(missing.max(FEWEST_READY));
         }

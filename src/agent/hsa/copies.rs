@@ -49,8 +49,8 @@ fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::T
     if !thread.session.gate.admits(Layers::COPIES) {
         return record::Transfer::default();
     }
-    let destination = runtime.owners.owner(runtime, extent.to);
-    let source = extent.from.map(|from| runtime.owners.owner(runtime, from));
+    let destination = runtime.owners.owner(runtime, thread, extent.to);
+    let source = extent.from.map(|from| runtime.owners.owner(runtime, thread, from));
     if !runtime.devices.record_any(&[destination.node, source.map_or(UNKNOWN, |source| source.node)]) {
         return record::Transfer::default();
     }
@@ -91,11 +91,14 @@ fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, 
         let device = first.filter(|device| device.is_gpu).or(second);
         // An empty copy never touches its signal.
         let is_timed = device.is_some() && signal.handle != 0 && extent.bytes != 0;
-        let reservation = is_timed.then(|| runtime.signals.slot(signal).reserve(runtime, thread)).flatten();
-        (record::Transfer { time: os::now(), ..transfer }, reservation.zip(device))
+        let is_watched = transfer.id != 0 || thread.session.gate.is_open();
+        let reservation =
+            is_timed.then(|| runtime.signals.slot_to_guard(signal, is_watched)?.reserve(runtime, thread)).flatten();
+        (is_watched || reservation.is_some())
+            .then(|| (record::Transfer { time: os::now(), ..transfer }, reservation.zip(device)))
     });
     let status = submit();
-    let Some((transfer, timing)) = prepared else { return status };
+    let Some((transfer, timing)) = prepared.flatten() else { return status };
     with_runtime(|_, thread| {
         if status != HSA_STATUS_SUCCESS {
             return timing.map_or((), |(reservation, _): (Reservation, _)| reservation.cancel());

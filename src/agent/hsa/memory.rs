@@ -10,15 +10,25 @@ use crate::{
     journal::record::{self, memory::*},
     sys::{bindings::*, control::Layers, os},
 };
-use std::{collections::BTreeMap, ffi::c_void, ptr::null_mut, sync::RwLock};
+use std::{
+    collections::BTreeMap,
+    ffi::c_void,
+    ptr::null_mut,
+    sync::{
+        RwLock,
+        atomic::{
+            AtomicU64,
+            Ordering::{Acquire, Release},
+        },
+    },
+};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Block {
     bytes: u64,
     node: u32,
 }
 
-#[derive(Default)]
 pub struct Owners {
     by_address: RwLock<BTreeMap<u64, Block>>,
     /// Virtual memory is allocated as a handle, and gets its addresses later.
@@ -32,11 +42,50 @@ pub struct Owner {
     pub is_allocated: bool,
 }
 
+/// The blocks that a thread has found last, so that its copies mostly take no lock.
+#[derive(Default)]
+pub struct RecentBlocks {
+    /// [`REMOVALS`] when they were found.
+    removals: u64,
+    blocks: [(u64, Block); 8],
+    next: usize,
+}
+
+/// How often an address has stopped meaning what it did, in any life of the runtime.
+static REMOVALS: AtomicU64 = AtomicU64::new(0);
+
 impl Owners {
-    pub fn owner(&self, runtime: &Runtime, address: u64) -> Owner {
-        if let Some((start, block)) = self.by_address.read().unwrap().range(..=address).next_back()
-            && address - start < block.bytes
-        {
+    pub fn new() -> Self {
+        REMOVALS.fetch_add(1, Release);
+        Self { by_address: RwLock::default(), by_handle: RwLock::default() }
+    }
+
+    #[inline]
+    fn block_at(&self, recent: &mut RecentBlocks, address: u64) -> Option<Block> {
+        let removals = REMOVALS.load(Acquire);
+        if recent.removals != removals {
+            *recent = RecentBlocks { removals, ..RecentBlocks::default() };
+        }
+        let holds = |(start, block): &(u64, Block)| address.wrapping_sub(*start) < block.bytes;
+        let found = recent.blocks.iter().copied().find(holds).or_else(|| {
+            let blocks = self.by_address.read().unwrap();
+            let found = blocks.range(..=address).next_back().map(|(start, block)| (*start, *block)).filter(holds)?;
+            recent.next = (recent.next + 1) % recent.blocks.len();
+            recent.blocks[recent.next] = found;
+            Some(found)
+        });
+        found.map(|(_, block)| block)
+    }
+
+    /// Makes every thread look its addresses up again.
+    fn remove<R>(&self, flags: u32, change: impl FnOnce(&mut BTreeMap<u64, Block>) -> R) -> R {
+        let result = change(&mut self.blocks(flags).write().unwrap());
+        REMOVALS.fetch_add(1, Release);
+        result
+    }
+
+    pub fn owner(&self, runtime: &Runtime, thread: &mut Thread, address: u64) -> Owner {
+        if let Some(block) = self.block_at(&mut thread.recent_blocks, address) {
             return Owner { node: block.node, is_allocated: true };
         }
         let mut info =
@@ -107,7 +156,7 @@ unsafe fn allocation(pool: u64, bytes: usize, flags: u32, result: *const u64, al
 fn release(address: u64, flags: u32, free: impl FnOnce() -> u32) -> u32 {
     // The block is forgotten first, since another thread may be given its address as soon as it is free.
     let forgotten =
-        with_runtime(|runtime, _| (runtime.owners.blocks(flags).write().unwrap().remove(&address), os::now()));
+        with_runtime(|runtime, _| (runtime.owners.remove(flags, |blocks| blocks.remove(&address)), os::now()));
     let status = free();
     let Some((block, start)) = forgotten.filter(|_| address != 0) else { return status };
     with_runtime(|runtime, thread| match block {
@@ -186,7 +235,7 @@ unsafe extern "C" fn unmap_handle(at: *mut c_void, bytes: usize) -> u32 {
     let status = unsafe { next!(hsa_amd_vmem_unmap_fn)(at, bytes) };
     if status == HSA_STATUS_SUCCESS {
         let is_unmapped = |start: &u64| start.wrapping_sub(at as u64) < bytes as u64;
-        with_runtime(|runtime, _| runtime.owners.by_address.write().unwrap().retain(|start, _| !is_unmapped(start)));
+        with_runtime(|runtime, _| runtime.owners.remove(0, |blocks| blocks.retain(|start, _| !is_unmapped(start))));
     }
     status
 }

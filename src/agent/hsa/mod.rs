@@ -16,7 +16,7 @@ mod table;
 mod throttle;
 mod untraced;
 
-pub use slot::Ticket;
+pub use {memory::RecentBlocks, slot::Ticket};
 
 use super::{enter, enter_anew, thread::Thread};
 use crate::sys::{
@@ -66,7 +66,7 @@ pub fn forget_runtime() -> bool {
 }
 
 /// [`enter`], for a hook.
-#[inline]
+#[inline(always)]
 fn with_runtime<R>(work: impl FnOnce(&'static Runtime, &mut Thread) -> R) -> Option<R> {
     let runtime = runtime()?;
     enter(|thread| work(runtime, thread))
@@ -90,7 +90,7 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
             devices: devices::Devices::discover(thread.session),
             signals: signals::Signals::new(tables.is_newer_than_known()),
             queues: queues::Queues::default(),
-            owners: memory::Owners::default(),
+            owners: memory::Owners::new(),
             executables: executables::Executables::new(),
             paging: paging::Logs::default(),
             life: Mutex::new(Life::Running),
@@ -154,9 +154,9 @@ pub fn sharing() -> Option<(bool, bool)> {
 }
 
 /// Whether an address is in a GPU's memory, which the CPU may not be able to read.
-pub fn is_on_gpu(address: u64) -> bool {
+pub fn is_on_gpu(thread: &mut Thread, address: u64) -> bool {
     runtime().is_some_and(|runtime| {
-        let node = runtime.owners.owner(runtime, address).node;
+        let node = runtime.owners.owner(runtime, thread, address).node;
         runtime.devices.0.iter().any(|device| device.node == node && device.is_gpu)
     })
 }
@@ -184,11 +184,12 @@ pub fn sweep_without_calls(thread: &mut Thread) {
     sweep(thread);
 }
 
-/// The same for the thread's tickets from `first` on.
+/// The same for the thread's tickets from `first` on. Gives the time of the last record, if it wrote any.
 #[inline]
-pub fn collect_tickets(thread: &mut Thread, first: usize) {
-    let Some(runtime) = runtime() else { return };
+pub fn collect_tickets(thread: &mut Thread, first: usize) -> Option<u64> {
+    let (runtime, mut seen) = (runtime()?, None);
     for index in first..thread.tickets.len() {
-        thread.tickets[index].clone().progress(runtime, thread);
+        seen = thread.tickets[index].clone().collect(runtime, thread).or(seen);
     }
+    seen
 }

@@ -4,13 +4,18 @@ use super::{
     Runtime,
     devices::Device,
     runtime,
-    slot::{Operation, Reservation, Times, journal_done},
+    slot::{Operation, Times, journal_done},
     table::{Tables, hooks, next},
     throttle::{self, Throttle},
     with_runtime,
 };
 use crate::{
-    agent::{address_map::AddressMap, construct, thread::Thread},
+    agent::{
+        address_map::AddressMap,
+        construct,
+        gate::{self, Gate},
+        thread::Thread,
+    },
     journal::record::{self, SITE_STARTUP, range},
     sys::{bindings::*, control::Layers, os},
 };
@@ -43,23 +48,41 @@ struct Author {
 struct Queue {
     id: u32,
     device: &'static Device,
+    gate: &'static Gate,
     /// One for each place in the ring.
     authors: Box<[Author]>,
     /// Only the handler uses this, under the runtime's lock of the queue.
     throttle: UnsafeCell<Throttle>,
 }
 
-/// What goes to the GPU for one packet of the program's: itself, a barrier that carries its signal, and a witness.
-struct Output {
-    packets: [Packet; 3],
-    count: usize,
+/// How what goes to the GPU differs from the program's packet.
+#[derive(Default)]
+struct Changes {
+    /// It takes the place of the packet's signal, which a barrier then carries.
+    lent: Option<hsa_signal_t>,
+    /// The signal of a last barrier, which tells how far the GPU has come.
+    witness: Option<hsa_signal_t>,
 }
 
-impl Output {
-    fn push_barrier(&mut self, flags: u16, completion_signal: hsa_signal_t) {
-        let header = HSA_PACKET_TYPE_BARRIER_AND as u16 | flags;
-        self.packets[self.count] = Packet { header, completion_signal, ..Packet::default() };
-        self.count += 1;
+impl Changes {
+    fn apply(&self, packet: &Packet, write: impl FnOnce(&[Packet])) {
+        let (mut packets, mut count) = ([*packet; 3], 1);
+        packets[0].completion_signal = self.lent.unwrap_or(packet.completion_signal);
+        let mut push_barrier = |flags: u16, completion_signal| {
+            let header = HSA_PACKET_TYPE_BARRIER_AND as u16 | flags;
+            packets[count] = Packet { header, completion_signal, ..Packet::default() };
+            count += 1;
+        };
+        if self.has_carrier(packet) {
+            let release_scope = packet.header & 3 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
+            push_barrier(1 << HSA_PACKET_HEADER_BARRIER | release_scope, packet.completion_signal);
+        }
+        self.witness.into_iter().for_each(|signal| push_barrier(0, signal));
+        write(&packets[..count]);
+    }
+
+    fn has_carrier(&self, packet: &Packet) -> bool {
+        self.lent.is_some() && packet.completion_signal.handle != 0
     }
 }
 
@@ -68,23 +91,35 @@ impl Queue {
         &self.authors[index as usize & (self.authors.len() - 1)]
     }
 
+    /// Whether a packet needs nothing of the agent, as nearly all do while recording is off.
     #[inline]
-    fn translate(&self, runtime: &'static Runtime, thread: &mut Thread, index: u64, output: &mut Output) {
+    fn lets_pass(&self, packet: &Packet) -> bool {
+        let is_guarded = |runtime: &Runtime| runtime.signals.slot_to_guard(packet.completion_signal, false).is_some();
+        // SAFETY: see the field.
+        !self.gate.is_open() && !runtime().is_some_and(is_guarded) && unsafe { &mut *self.throttle.get() }.lets_pass()
+    }
+
+    #[inline(never)]
+    fn translate(&self, runtime: &'static Runtime, thread: &mut Thread, index: u64, packet: &Packet) -> Changes {
         // SAFETY: see the field.
         let throttle = unsafe { &mut *self.throttle.get() };
         throttle.wait_for_room(runtime, thread);
-        let packet = output.packets[0];
-        let signal = packet.completion_signal;
+        let (signal, mut changes) = (packet.completion_signal, Changes::default());
         let unjournalled = Operation { id: 0, is_copy: false, device: self.device, submitted: 0 };
         match (u32::from(packet.header & 0xff), u32::from(packet.setup & 0xff)) {
             (HSA_PACKET_TYPE_KERNEL_DISPATCH, _) if thread.session.gate.admits(Layers::KERNELS) => {
-                let reservation = self.find_signal(runtime, thread, output);
-                let operation = self.journal_dispatch(runtime, thread, index, &packet);
+                let slot = (signal.handle != 0).then(|| runtime.signals.slot(signal));
+                let reservation = slot
+                    .and_then(|slot| slot.reserve(runtime, thread))
+                    .or_else(|| runtime.signals.lend(slot).inspect(|lent| changes.lent = Some(lent.signal())));
+                let operation = self.journal_dispatch(runtime, thread, index, packet);
                 if reservation.is_none() {
                     journal_done(thread, operation.id, Times::Untimed, 0);
                 }
                 throttle.count(reservation.and_then(|reservation| reservation.arm(thread, operation)));
-                (1..output.count).for_each(|_| throttle.count(None));
+                if changes.has_carrier(packet) {
+                    throttle.count(None);
+                }
             }
             (HSA_PACKET_TYPE_VENDOR_SPECIFIC, format)
                 if ![COMMAND_BUFFER_FORMAT, HSA_AMD_PACKET_TYPE_BARRIER_VALUE].contains(&format) =>
@@ -98,31 +133,16 @@ impl Queue {
             }
             // Barriers, and kernels that are not recorded, stamp their signals too.
             _ => {
-                let reserved = (signal.handle != 0).then(|| runtime.signals.slot(signal).reserve(runtime, thread));
-                throttle.count(reserved.flatten().and_then(|reservation| reservation.arm(thread, unjournalled)));
+                let is_watched = thread.session.gate.is_open() || throttle.wants_witness();
+                let slot = (signal.handle != 0).then(|| runtime.signals.slot_to_guard(signal, is_watched)).flatten();
+                throttle.count(slot.and_then(|slot| slot.reserve(runtime, thread)?.arm(thread, unjournalled)));
             }
         }
         if let Some(lent) = throttle.needs_witness().then(|| runtime.signals.lend(None)).flatten() {
-            output.push_barrier(0, lent.signal());
+            changes.witness = Some(lent.signal());
             throttle.count(lent.arm(thread, unjournalled));
         }
-    }
-
-    /// Sees to it that the dispatch has a signal to itself.
-    #[inline]
-    fn find_signal(&self, runtime: &'static Runtime, thread: &mut Thread, output: &mut Output) -> Option<Reservation> {
-        let Packet { header, completion_signal: signal, .. } = output.packets[0];
-        let slot = (signal.handle != 0).then(|| runtime.signals.slot(signal));
-        if let Some(own) = slot.and_then(|slot| slot.reserve(runtime, thread)) {
-            return Some(own);
-        }
-        let lent = runtime.signals.lend(slot)?;
-        output.packets[0].completion_signal = lent.signal();
-        if slot.is_some() {
-            let release_scope = header & 3 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
-            output.push_barrier(1 << HSA_PACKET_HEADER_BARRIER | release_scope, signal);
-        }
-        Some(lent)
+        changes
     }
 
     #[inline]
@@ -174,15 +194,14 @@ unsafe extern "C" fn handle_packets(
     for offset in 0..count {
         // SAFETY: the runtime passes `count` packets, its writer, and the queue that `create` registered.
         unsafe {
-            let packet = packets.cast::<Packet>().add(offset as usize).read();
-            let mut output = Output { packets: [packet; 3], count: 1 };
-            let queue = &*queue.cast::<Queue>();
-            if with_runtime(|runtime, thread| queue.translate(runtime, thread, first_index + offset, &mut output))
-                .is_none()
-            {
-                output = Output { packets: [packet; 3], count: 1 };
+            let (packet, queue) = (&*packets.cast::<Packet>().add(offset as usize), &*queue.cast::<Queue>());
+            let write = |packets: &[Packet]| write.unwrap_unchecked()(packets.as_ptr().cast(), packets.len() as u64);
+            let translate =
+                |runtime, thread: &mut Thread| queue.translate(runtime, thread, first_index + offset, packet);
+            match if queue.lets_pass(packet) { None } else { with_runtime(translate) } {
+                None | Some(Changes { lent: None, witness: None }) => write(std::slice::from_ref(packet)),
+                Some(changes) => changes.apply(packet, write),
             }
-            write.unwrap_unchecked()(output.packets.as_ptr().cast(), output.count as u64);
         }
     }
 }
@@ -274,7 +293,13 @@ unsafe fn register(
     let id = COUNT.fetch_add(1, Relaxed) + 1;
     thread.session.journal.define(&record::Queue { id, node: device.node });
     let authors = (0..ring).map(|_| Author::default()).collect();
-    let queue = Box::into_raw(Box::new(Queue { id, device, authors, throttle: UnsafeCell::new(throttle) }));
+    let queue = Box::into_raw(Box::new(Queue {
+        id,
+        device,
+        gate: &thread.session.gate,
+        authors,
+        throttle: UnsafeCell::new(throttle),
+    }));
     runtime.queues.0.get_or_insert(handle as u64, AtomicPtr::default).store(queue, Release);
     // SAFETY: `handle` is an intercepted queue, and `queue` lives until that is destroyed.
     unsafe {
@@ -311,6 +336,9 @@ unsafe extern "C" fn set_profiling(handle: *mut c_void, on: i32) -> hsa_status_t
 
 #[inline]
 fn note_author(handle: *const c_void, first: u64, count: u64) {
+    if gate::is_dormant() {
+        return;
+    }
     let Some(queue) = find(handle) else { return };
     with_runtime(|_, thread| {
         for index in first..first.saturating_add(count.min(queue.authors.len() as u64)) {

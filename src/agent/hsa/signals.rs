@@ -31,6 +31,13 @@ impl Signals {
         self.slots.get_or_insert(signal.handle, || Slot::new(signal.handle))
     }
 
+    /// For an operation that is not journalled, and must only be kept from spoiling the stamps of those that are.
+    /// While `is_watched` is false, that can only be one from before.
+    #[inline]
+    pub fn slot_to_guard(&self, signal: hsa_signal_t, is_watched: bool) -> Option<&Slot> {
+        if is_watched { Some(self.slot(signal)) } else { self.slots.get(signal.handle).filter(|slot| !slot.is_idle()) }
+    }
+
     /// A signal that raises no interrupt.
     pub fn lend(&'static self, stands_in_for: Option<&'static Slot>) -> Option<Reservation> {
         let create = || {
@@ -128,9 +135,11 @@ fn known_slot(signal: hsa_signal_t) -> Option<&'static Slot> {
 
 /// A reset hides that the value had dropped, which is all that tells of an operation whose stamps are spoiled.
 unsafe extern "C" fn store<const FUNCTION: usize>(signal: hsa_signal_t, value: i64) {
-    if let Some(slot) = known_slot(signal).filter(|slot| !slot.is_idle()) {
+    #[inline(never)]
+    fn before(slot: &'static Slot) {
         with_runtime(|runtime, thread| slot.before_store(runtime, thread));
     }
+    known_slot(signal).filter(|slot| !slot.is_idle()).into_iter().for_each(before);
     // SAFETY: the program's own call.
     unsafe { next!(hsa_signal_store_relaxed_fn, FUNCTION)(signal, value) }
 }

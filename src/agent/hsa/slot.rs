@@ -100,7 +100,9 @@ pub enum Progress {
 pub struct Reservation(Ticket);
 
 pub fn journal_done(thread: &mut Thread, id: u64, times: Times, node: u32) {
-    journal_seen(thread, id, times, node, os::now());
+    if id != 0 {
+        journal_seen(thread, id, times, node, os::now());
+    }
 }
 
 fn journal_seen(thread: &mut Thread, id: u64, times: Times, node: u32, seen: u64) {
@@ -109,9 +111,7 @@ fn journal_seen(thread: &mut Thread, id: u64, times: Times, node: u32, seen: u64
         Times::Ticks(ticks) => (ticks, node),
         Times::Host(times) => (times, clock::HOST),
     };
-    if id != 0 {
-        thread.write(&record::Done { time: seen, id, start, end, clock, unused: 0 });
-    }
+    thread.write(&record::Done { time: seen, id, start, end, clock, unused: 0 });
 }
 
 /// Stamps that did not both change are an earlier operation's. Hardware also writes zeros and reversed pairs.
@@ -214,25 +214,26 @@ impl Slot {
         }
     }
 
-    fn collect_armed(&'static self, runtime: &Runtime, thread: &mut Thread, look: Look, state: u64) {
+    /// Gives the time of its record, if it wrote one.
+    fn collect_armed(&'static self, runtime: &Runtime, thread: &mut Thread, look: Look, state: u64) -> Option<u64> {
         let operation = self.operation();
         self.readers.fetch_add(1, SeqCst);
         let times = (self.armed() == Some(state)).then(|| self.observe(runtime, &operation, look)).flatten();
         self.readers.fetch_sub(1, Release);
-        let Some(times) = times else { return };
+        let times = times?;
         self.relay(state, times);
         // Before the claim, after which the construct that waits for the operation may end.
-        let seen = os::now();
+        let seen = (operation.id != 0).then(os::now);
         if !self.claim(state) {
-            return;
+            return None;
         }
         if let (Times::Ticks([_, end]), false) = (times, look == Look::WithoutCalls) {
             clocks::saw_tick(operation.device, thread, end);
         }
-        journal_seen(thread, operation.id, times, operation.device.node, seen);
         if self.is_lent.load(Relaxed) {
             runtime.signals.give_back(self);
         }
+        seen.inspect(|seen| journal_seen(thread, operation.id, times, operation.device.node, *seen))
     }
 
     /// The operation's times, once it has finished: its signal's value dropped, or its stamps changed. The value
@@ -352,14 +353,23 @@ impl Reservation {
 }
 
 impl Ticket {
-    /// Collects the operation if it has finished.
+    /// Collects the operation if it has finished. Gives the time of its record, if this wrote it.
+    #[inline]
+    pub(super) fn collect(&self, runtime: &Runtime, thread: &mut Thread) -> Option<u64> {
+        self.is_armed().then(|| self.slot.collect_armed(runtime, thread, Look::Passing, self.state))?
+    }
+
+    #[inline]
+    fn is_armed(&self) -> bool {
+        self.slot.armed() == Some(self.state)
+    }
+
+    /// The same, and tells how far it is.
     #[inline]
     pub(super) fn progress(&self, runtime: &Runtime, thread: &mut Thread) -> Progress {
-        if self.slot.armed() == Some(self.state) {
-            self.slot.collect_armed(runtime, thread, Look::Passing, self.state);
-            if self.slot.armed() == Some(self.state) {
-                return Progress::Running;
-            }
+        self.collect(runtime, thread);
+        if self.is_armed() {
+            return Progress::Running;
         }
         if self.slot.abandoned.load(Acquire) >= self.state { Progress::Unknown } else { Progress::Finished }
     }

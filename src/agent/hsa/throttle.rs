@@ -44,10 +44,29 @@ impl Throttle {
         self.witnesses.extend(witness.map(|ticket| (self.written, ticket)));
     }
 
+    /// Counts a packet that goes unwatched, unless the ring has to be looked after first.
+    #[inline]
+    pub fn lets_pass(&mut self) -> bool {
+        let has_room = self.written - self.left < self.limit / 4;
+        self.written += u64::from(has_room);
+        has_room
+    }
+
+    #[inline]
+    fn unwitnessed(&self) -> u64 {
+        self.written - self.witnesses.back().map_or(self.left, |(position, _)| *position)
+    }
+
+    /// Whether a packet's own signal should be watched although nothing is recorded, which spares the queue a barrier.
+    #[inline]
+    pub fn wants_witness(&self) -> bool {
+        self.unwitnessed() >= self.limit / 4
+    }
+
     /// Whether so many packets have had no signal that a wait for room could last for ever.
     #[inline]
     pub fn needs_witness(&self) -> bool {
-        self.written - self.witnesses.back().map_or(self.left, |(position, _)| *position) >= self.limit / 2
+        self.unwitnessed() >= self.limit / 2
     }
 
     /// Drops the oldest witnesses that have ended. This also returns lent signals promptly.

@@ -22,7 +22,7 @@ pub struct Copied {
 #[inline]
 pub fn expect(thread: &mut Thread, copied: Copied, to_device: bool) {
     let is_wanted = thread.session.gate.plan.switches.contains(Switches::CHECKS_DATA);
-    if !is_wanted || copied.id == 0 || copied.address == 0 || hsa::is_on_gpu(copied.address) {
+    if !is_wanted || copied.id == 0 || copied.address == 0 || hsa::is_on_gpu(thread, copied.address) {
         return;
     }
     if to_device {
@@ -54,7 +54,7 @@ pub fn end_operation(thread: &mut Thread, value: u64) {
     hash_sent(thread);
     let is_returning = |call: &Call| call.returning.last().is_some_and(|copied| copied.id == thread.context.range);
     let continues = thread.sending.is_some() || thread.calls.last().is_some_and(is_returning);
-    let (time, flags) = (os::now(), if continues { end::CONTINUES } else { 0 });
+    let (time, flags) = (thread.ending_time(), if continues { end::CONTINUES } else { 0 });
     thread.end(ScopeKind::DataOp, record::End { time, value, flags, ..Default::default() });
     if let Some((Copied { id, .. }, Some(hash))) = thread.sending.take() {
         thread.write(&record::Contents { time, id, hash });
@@ -73,7 +73,7 @@ pub fn hash_returned(thread: &mut Thread, copies: &[Copied]) {
 
 /// Hashing has a range, so that its time is not taken for the program's.
 fn checking<R>(thread: &mut Thread, work: impl FnOnce(&mut Thread) -> R) -> R {
-    thread.begin(ScopeKind::Check, range::CHECK, thread.context.site, os::now());
+    thread.begin(ScopeKind::Check, range::CHECK, thread.context.site, os::now);
     let result = work(thread);
     thread.end(ScopeKind::Check, record::End { time: os::now(), ..Default::default() });
     result

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     agent::{
         construct::{self, Description, Seen},
-        enter, enter_anew, forward,
+        enter, enter_anew, forward, gate,
         next_library::NextFunction,
         sites::Place,
         thread::{Context, Thread},
@@ -112,12 +112,12 @@ fn journal_address_taken(thread: &mut Thread, address: u64) {
 }
 
 /// One call of an entry point. The methods are safe for the entry points that the list above gives them.
-struct Entry {
-    call: forward::Call,
+struct Entry<'a> {
+    call: &'a forward::Call,
     next: u64,
 }
 
-impl Entry {
+impl Entry<'_> {
     #[inline]
     unsafe fn forward(&self) -> u64 {
         // SAFETY: see `Entry`.
@@ -165,12 +165,12 @@ impl Entry {
     unsafe fn gcc<const ENTRY: u32>(self) -> u64 {
         let device = if ENTRY == gcc::END_DATA { -1 } else { self.device(self.call.words[0] as i32) };
         // SAFETY: see `Entry`.
-        unsafe { gcc::record(ENTRY, &self.call, device, self.next) }
+        unsafe { gcc::record(ENTRY, self.call, device, self.next) }
     }
 
     unsafe fn routine<const ROUTINE: u32>(self) -> u64 {
         // SAFETY: see `Entry`.
-        unsafe { routines::record(ROUTINE, &self.call, self.next) }
+        unsafe { routines::record(ROUTINE, self.call, self.next) }
     }
 
     /// `(host address, device)`
@@ -196,6 +196,10 @@ impl Entry {
 
     /// `(ident, device, teams, threads, region, arguments, ...)`
     unsafe fn kernel<const FLAGS: u32>(self) -> u64 {
+        if gate::is_dormant() {
+            // SAFETY: see `Entry`.
+            return unsafe { self.forward() };
+        }
         // A region without `teams` asks for -1, and `target parallel` for 1.
         let teams = if matches!(self.call.words[2] as i32, -1 | 1) { 0 } else { TEAMS };
         let mut description =
@@ -255,7 +259,7 @@ impl Entry {
             let handle = if description.construct & NOWAIT != 0 { self.pending_handle() } else { None };
             enter(|thread| {
                 let was_launched = description.construct & KIND_MASK == TARGET && !on_host;
-                if was_launched && thread.calls.last().is_some_and(|call| !call.announced) {
+                if was_launched && !gate::is_dormant() && thread.calls.last().is_some_and(|call| !call.announced) {
                     super::tool::explain_silence(thread.session);
                 }
                 if let Some(count) = devices {

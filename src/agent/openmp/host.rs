@@ -37,7 +37,7 @@ pub fn callbacks() -> [(Layers, u32, *const c_void); 24] {
 }
 
 /// Returns the event's id, which is zero if it is not recorded.
-#[inline]
+#[inline(always)]
 fn write(thread: &mut Thread, callback: u32, kind: u32, values: [u64; 2], is_range: bool, text: &[u8]) -> u64 {
     if !thread.session.gate.is_open() {
         return 0;
@@ -74,8 +74,11 @@ fn scope(callback: u32, endpoint: u32, kind: u32, values: [u64; 2], ends_work: b
         }
         // An end that has no begin in this implicit task must not close a range of the task around it.
         let (own, task) = (ScopeKind::Host(callback), ScopeKind::Host(ompt_callback_implicit_task));
-        if endpoint & ompt_scope_end != 0 && thread.position_of(own) >= thread.position_of(task) {
-            thread.end(own, record::End { time: os::now(), ..Default::default() });
+        let is_open = |thread: &Thread| {
+            thread.innermost_scope() == Some(own) || thread.position_of(own) >= thread.position_of(task)
+        };
+        if endpoint & ompt_scope_end != 0 && is_open(thread) {
+            thread.end(own, record::End { time: thread.ending_time(), ..Default::default() });
         }
     });
 }

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     agent::{
         construct::{self, Description, Seen},
-        enter,
+        enter, gate,
         sites::Place,
         thread::{Context, ScopeKind, Thread},
     },
@@ -60,12 +60,20 @@ fn is_begin(endpoint: u32) -> bool {
     endpoint & ompt_scope_begin != 0
 }
 
+/// An end is never skipped, since its begin may not have been.
+fn is_skipped(endpoint: u32) -> bool {
+    !is_end(endpoint) && gate::is_dormant()
+}
+
 fn is_end(endpoint: u32) -> bool {
     endpoint & ompt_scope_end != 0
 }
 
 extern "C" fn on_target(kind: u32, endpoint: u32, device: c_int, _: Opaque, _: Opaque, _: Opaque, caller: u64) {
     let is_ours = |thread: &Thread| thread.calls.last().is_some_and(|call| call.seen == Seen::ByOmpt);
+    if is_skipped(endpoint) {
+        return;
+    }
     enter(|thread| {
         if is_begin(endpoint) {
             // Constructs do not nest on a thread, so one that is still open has lost its end.
@@ -116,6 +124,9 @@ extern "C" fn on_data_op(
     destination_device: c_int,
     bytes: u64,
 ) {
+    if is_skipped(endpoint) {
+        return;
+    }
     enter(|thread| {
         if is_begin(endpoint) {
             if thread.calls.last().is_some_and(|call| call.seen == Seen::AsRoutine) {
@@ -144,9 +155,8 @@ extern "C" fn on_data_op(
                 .flatten();
             let (id, Context { range: parent, site, .. }) =
                 (if is_chosen { thread.id_if_recording() } else { 0 }, asked.unwrap_or(thread.context));
-            thread.write_if(
-                id != 0,
-                &record::DataOp {
+            if id != 0 {
+                thread.write(&record::DataOp {
                     time: os::now(),
                     id,
                     parent,
@@ -159,8 +169,8 @@ extern "C" fn on_data_op(
                     destination_device,
                     operation,
                     role,
-                },
-            );
+                });
+            }
             thread.push_scope(ScopeKind::DataOp, Context { range: id, site, variable, role });
             thread.sending = None;
             let is_copy = ![ompt_target_data_alloc, ompt_target_data_alloc_async].contains(&operation);
@@ -176,12 +186,18 @@ extern "C" fn on_data_op(
 }
 
 extern "C" fn on_submit(endpoint: u32, _target: Opaque, _id: Opaque, teams: u32) {
+    if is_skipped(endpoint) {
+        return;
+    }
     enter(|thread| {
         if is_begin(endpoint) {
-            thread.begin(ScopeKind::Submit, range::SUBMIT, thread.context.site, os::now());
+            thread.begin(ScopeKind::Submit, range::SUBMIT, thread.context.site, os::now);
         }
         if is_end(endpoint) && thread.innermost_scope() == Some(ScopeKind::Submit) {
-            thread.end(ScopeKind::Submit, record::End { time: os::now(), value: teams.into(), ..Default::default() });
+            thread.end(
+                ScopeKind::Submit,
+                record::End { time: thread.ending_time(), value: teams.into(), ..Default::default() },
+            );
         }
     });
 }

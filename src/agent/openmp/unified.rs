@@ -72,6 +72,13 @@ impl Memory {
         self.require(if description == 0 { 0 } else { unsafe { requirements(description) } });
     }
 
+    /// After a time in which kernels were not followed, and may have been given any block.
+    pub fn forget_fresh(&self) {
+        let mut blocks = self.blocks.lock().unwrap();
+        blocks.values_mut().for_each(|block| block.is_fresh = false);
+        self.fresh.store(0, Relaxed);
+    }
+
     pub fn require(&self, flags: u64) {
         self.is_required.fetch_or(flags & UNIFIED_SHARED_MEMORY != 0, Relaxed);
     }
