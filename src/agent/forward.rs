@@ -39,13 +39,16 @@ macro_rules! stand_in {
         unsafe extern "C-unwind" fn $name() {
             #[rustfmt::skip]
             unsafe extern "C-unwind" fn run(
-                a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64, i: u64, j: u64, k: u64, l: u64, m: u64, n: u64, o: u64, p: u64,
+                a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64,
+                i: u64, j: u64, k: u64, l: u64, m: u64, n: u64, o: u64, p: u64,
                 caller: f64, stack: f64, frame: f64, extra: f64,
             ) -> u64 {
-                let from = $crate::agent::unwind::Registers { at: caller.to_bits() - 1, stack: stack.to_bits() + 8, frame: frame.to_bits() };
-                let body: unsafe fn(&$crate::agent::forward::Call) -> u64 = $body;
+                use $crate::agent::{forward::Call, unwind::Registers};
+                let from = Registers { at: caller.to_bits() - 1, stack: stack.to_bits() + 8, frame: frame.to_bits() };
+                let words = [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p];
+                let body: unsafe fn(&Call) -> u64 = $body;
                 // SAFETY: each body is written for the arguments of its function.
-                unsafe { body(&$crate::agent::forward::Call { words: [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p], from, extra: extra.to_bits() }) }
+                unsafe { body(&Call { words, from, extra: extra.to_bits() }) }
             }
             // Rust cannot read its caller's registers, so they travel in ones that the arguments leave free.
             std::arch::naked_asm!("movq xmm0, [rsp]", "movq xmm1, rsp", "movq xmm2, rbp", "jmp {run}", run = sym run)

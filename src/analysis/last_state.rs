@@ -50,7 +50,7 @@ pub struct LastState {
     /// By GPU and queue, with the number behind it.
     oldest: BTreeMap<(AgentId, Option<u32>), (Event, u64)>,
     /// By device address. These are kept only for a process that had a fault.
-    mapped: BTreeMap<u64, Mapping>,
+    mapped: Blocks<Mapping>,
     freed: VecDeque<Mapping>,
     /// The latest construct: its site, whether it never ended, and its start if so or else its end.
     construct: Option<(SiteId, bool, u64)>,
@@ -69,7 +69,7 @@ impl LastState {
             Detail::Range(Range { kind: RangeKind::DataOp(operation), .. })
                 if catalogue.process.ending.fault.is_some() =>
             {
-                return self.data_operation(operation, event.origin);
+                return self.data_operation(event, operation);
             }
             _ => return,
         };
@@ -107,21 +107,16 @@ impl LastState {
         })
     }
 
-    fn data_operation(&mut self, operation: &DataOp, origin: Origin) {
+    fn data_operation(&mut self, event: &Event, operation: &DataOp) {
         let DataOp { source, destination, bytes, purpose, .. } = *operation;
-        match operation.operation {
-            DataOperation::Alloc => {
-                _ = self.mapped.insert(
-                    destination,
-                    Mapping { addresses: [destination, source], bytes, variable: purpose.variable, origin },
-                )
-            }
-            DataOperation::Delete => {
-                self.freed.extend(self.mapped.remove(&source).or_else(|| self.mapped.remove(&destination)));
-                self.freed.drain(..self.freed.len().saturating_sub(REMEMBERED_FREES));
-            }
-            _ => {}
-        }
+        let mapping =
+            Mapping { addresses: [destination, source], bytes, variable: purpose.variable, origin: event.origin };
+        self.freed.extend(match operation.operation {
+            DataOperation::Alloc => self.mapped.add(destination, bytes, event.end(), mapping),
+            DataOperation::Delete => self.mapped.free(&operation.addresses(), event.time),
+            _ => None,
+        });
+        self.freed.drain(..self.freed.len().saturating_sub(REMEMBERED_FREES));
     }
 
     pub fn running(&self, catalogue: &Catalogue) -> impl Iterator<Item = Running> {

@@ -132,23 +132,13 @@ impl ProcessState {
         occupy(&mut self.kernel_busy, launch.agent, event);
     }
 
-    fn data_operation(&mut self, operation: &DataOp) {
-        match operation.operation {
-            DataOperation::Alloc => self.mapped.allocate(operation.device(), operation.destination, operation.bytes),
-            DataOperation::Delete => {
-                [operation.source, operation.destination].into_iter().for_each(|address| _ = self.mapped.free(address))
-            }
-            _ => {}
-        }
-    }
-
     fn take_steps(&mut self, catalogue: &Catalogue) {
-        while let Some(step) = self.path.next_step() {
-            if let Step::Call(call) = &step {
+        self.path.take_steps(|step| {
+            if let Step::Call(call) = step {
                 self.costs.entry(Origin::Site(call.site)).or_default().breakdown += call.breakdown;
             }
             self.advisor.step(catalogue, step);
-        }
+        });
     }
 
     fn transfer(&mut self, event: &Event, transfer: &Transfer, direction: Direction) {
@@ -188,10 +178,10 @@ impl Sink for Summarizer {
             }
             (Detail::Launch(launch), _) => self.process.launch(catalogue, event, launch),
             (Detail::Range(Range { kind: RangeKind::DataOp(operation), .. }), _) => {
-                self.process.data_operation(operation)
+                self.process.mapped.follow(event, operation)
             }
             (Detail::Range(Range { kind: RangeKind::Labelled(label), .. }), _) => self.process.labelled(event, label),
-            (Detail::Memory(block), _) => _ = self.process.allocated.follow(catalogue, block),
+            (Detail::Memory(block), _) => _ = self.process.allocated.follow(catalogue, event.time, block),
             (Detail::Transfer(transfer), _) => self.process.transfer(event, transfer, transfer.direction(catalogue)),
             _ => {}
         }

@@ -7,13 +7,36 @@ pub struct Union {
     total: u64,
     /// Ends by start, for the disjoint intervals that a later one may still touch.
     open: BTreeMap<u64, u64>,
+    /// The last of those, which is kept apart.
+    last: Option<(u64, u64)>,
     /// All before this is settled.
     horizon: u64,
 }
 
 impl Union {
     /// No later interval starts before `now`, so those that ended before it are forgotten.
-    pub fn add(&mut self, start: u64, mut end: u64, now: u64) {
+    #[inline]
+    pub fn add(&mut self, start: u64, end: u64, now: u64) {
+        match self.last {
+            // Most intervals come after the one before has ended, and need no map.
+            Some((_, last_end)) if last_end < now.min(start) && start < end && self.open.is_empty() => {
+                (self.horizon, self.last) = (last_end, Some((start, end)));
+                self.total += end - start;
+            }
+            last => {
+                self.open.extend(last);
+                self.add_to_map(start, end, now);
+                self.last = self.open.pop_last();
+            }
+        }
+    }
+
+    /// The latest first.
+    fn intervals(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.last.into_iter().chain(self.open.iter().rev().map(|(start, end)| (*start, *end)))
+    }
+
+    fn add_to_map(&mut self, start: u64, mut end: u64, now: u64) {
         while let Some(first) = self.open.first_entry().filter(|first| *first.get() < now.min(start)) {
             self.horizon = first.remove();
         }
@@ -32,12 +55,13 @@ impl Union {
 
     /// For a time from the last `now` on.
     pub fn covers(&self, time: u64) -> bool {
-        self.open.range(..=time).next_back().is_some_and(|(_, end)| *end > time)
+        let earlier = || self.open.range(..=time).next_back().map(|(start, end)| (*start, *end));
+        self.last.filter(|(start, _)| *start <= time).or_else(earlier).is_some_and(|(_, end)| end > time)
     }
 
     pub fn total_before(&self, time: u64) -> u64 {
-        let later = self.open.iter().rev().take_while(|(_, end)| **end > time);
-        self.total - later.map(|(start, end)| end - time.max(*start)).sum::<u64>()
+        let later = self.intervals().take_while(|(_, end)| *end > time);
+        self.total - later.map(|(start, end)| end - time.max(start)).sum::<u64>()
     }
 
     pub fn total(&self) -> u64 {
@@ -69,6 +93,6 @@ mod tests {
     fn it_forgets_what_is_past() {
         let mut union = Union::default();
         (0..100_000).for_each(|index| union.add(index * 10 + 2, index * 10 + 7, index * 10));
-        assert_eq!((union.total(), union.open.len()), (500_000, 1));
+        assert_eq!((union.total(), union.intervals().count()), (500_000, 1));
     }
 }

@@ -1,6 +1,6 @@
 //! `hsaprof attach`
 
-use super::{report::Presentation, say};
+use super::{report::LayoutArgs, say, write_report};
 use crate::{
     analysis::Summary,
     journal,
@@ -31,8 +31,17 @@ pub struct Args {
     /// How long to record. Ctrl-C ends the window early
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     duration: Duration,
+    /// Afterwards, `hsaprof report FOLDER --format html` shows the job's windows on a page
+    #[arg(long, value_parser = ["text", "json"], default_value = "text")]
+    format: String,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
     #[command(flatten)]
-    presentation: Presentation,
+    layout: LayoutArgs,
+    /// It has no effect without a page.
+    #[arg(long = "no-source", hide = true)]
+    _no_source: bool,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -62,10 +71,6 @@ fn wait(listeners: &[(Listener, u32)], duration: Duration) {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    ensure!(
-        !args.presentation.is_page(),
-        "attach prints text or JSON. Afterwards, `hsaprof report FOLDER --format html` shows its windows"
-    );
     let (journals, target) = (journals(&args.target)?, args.target.display());
     ensure!(!journals.is_empty(), "{target} has no running process that has used HSA or OpenMP yet. {HOW_TO_START}");
     let listeners: Vec<_> =
@@ -110,5 +115,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         summary.note(format!("Each of {silent} more processes {lacking}."));
     }
     summary.conclude();
-    args.presentation.write(&[], &View::default(), &summary, None).map(|()| ExitCode::SUCCESS)
+    write_report(args.output.as_deref(), &args.layout.render(&summary, args.format == "json"))
+        .map(|()| ExitCode::SUCCESS)
 }

@@ -3,17 +3,13 @@
 use super::{fail_on::FailOn, spare_inputs, switch::one_of, write_report};
 use crate::{
     analysis::{Summary, grouping::GroupBy},
-    pipeline::{
-        self, View,
-        inputs::{self, Input},
-        page,
-    },
+    pipeline::{self, View, inputs, page},
     render::{json, text},
     sys::numbers::Numbers,
     trace::Excerpt,
 };
 use anyhow::{Result, ensure};
-use std::{ops::RangeInclusive, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -31,18 +27,6 @@ pub struct Destination {
     pub output: Option<PathBuf>,
 }
 
-/// How a summary is shown.
-#[derive(clap::Args)]
-pub struct Presentation {
-    #[command(flatten)]
-    to: Destination,
-    /// Leave the program's text out of an HTML page
-    #[arg(long)]
-    no_source: bool,
-    #[command(flatten)]
-    layout: LayoutArgs,
-}
-
 #[derive(clap::Args)]
 pub struct LayoutArgs {
     /// The most rows in each table of the summary; 0 shows all, and every finding
@@ -57,29 +41,9 @@ impl LayoutArgs {
     pub fn layout(&self) -> text::Layout {
         text::Layout { top: self.top, group_by: self.group_by }
     }
-}
 
-impl Presentation {
-    pub fn is_page(&self) -> bool {
-        self.to.format == Format::Html
-    }
-
-    /// `window` is that of an HTML page's timeline.
-    pub fn write(
-        &self,
-        inputs: &[Input],
-        view: &View,
-        summary: &Summary,
-        window: Option<RangeInclusive<u64>>,
-    ) -> Result<()> {
-        let report = match self.to.format {
-            Format::Text => text::render(summary, self.layout.layout()),
-            Format::Json => json::render(summary, self.layout.group_by),
-            Format::Html => {
-                page::render(inputs, &View { hides_source: self.no_source, ..view.clone() }, summary, window)?
-            }
-        };
-        write_report(self.to.output.as_deref(), &report)
+    pub fn render(&self, summary: &Summary, as_json: bool) -> String {
+        if as_json { json::render(summary, self.group_by) } else { text::render(summary, self.layout()) }
     }
 }
 
@@ -104,19 +68,32 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     to: Option<u64>,
     #[command(flatten)]
-    presentation: Presentation,
+    destination: Destination,
+    /// Leave the program's text out of an HTML page
+    #[arg(long)]
+    no_source: bool,
+    #[command(flatten)]
+    layout: LayoutArgs,
     #[command(flatten)]
     fail_on: FailOn,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let window = args.from.or(args.to).map(|_| args.from.unwrap_or(0)..=args.to.unwrap_or(u64::MAX));
-    ensure!(window.is_none() || args.presentation.is_page(), "--from and --to need --format html");
+    ensure!(window.is_none() || args.destination.format == Format::Html, "--from and --to need --format html");
     ensure!(window.as_ref().is_none_or(|window| window.start() < window.end()), "--to must be later than --from");
     let inputs = inputs::find(&args.paths)?;
-    spare_inputs(args.presentation.to.output.as_deref(), inputs.iter().flat_map(|input| &input.0))?;
-    let view = View { excerpt: Excerpt { ranks: args.ranks, ..Excerpt::default() }, ..View::default() };
+    spare_inputs(args.destination.output.as_deref(), inputs.iter().flat_map(|input| &input.0))?;
+    let view = View {
+        excerpt: Excerpt { ranks: args.ranks, ..Excerpt::default() },
+        hides_source: args.no_source,
+        ..View::default()
+    };
     let summary = pipeline::summarize(&inputs, &view)?;
-    args.presentation.write(&inputs, &view, &summary, window)?;
+    let report = match args.destination.format {
+        Format::Html => page::render(&inputs, &view, &summary, window)?,
+        format => args.layout.render(&summary, format == Format::Json),
+    };
+    write_report(args.destination.output.as_deref(), &report)?;
     Ok(ExitCode::from(u8::from(args.fail_on.fails(&summary)?)))
 }

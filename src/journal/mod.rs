@@ -7,7 +7,8 @@
 //!
 //! A record is a word with its kind in the low half and its length in the high half, then one of the structures in
 //! [`record`]. That word is stored last, so a record is whole or absent, and a zero word ends the chunk. Readers skip
-//! kinds that they do not know, and the tail of a record that is longer than they expect. All is little-endian.
+//! kinds that they do not know, and the tail of a record that is longer than they expect. A writer may leave off last
+//! words that are zero. All is little-endian.
 //!
 //! The chunks of one stream, in sequence, hold what one writer appended. Stream 1 has the definitions. Each other
 //! has the events of one thread at a time, in order of time.

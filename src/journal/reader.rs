@@ -3,13 +3,13 @@
 use super::{CHUNK_BYTES, ChunkHeader, DEFINITIONS, FileHeader, HEADER_BYTES, MAGIC, VERSION, WORD, record::Record};
 use bytemuck::Zeroable;
 use std::{
-    cell::Cell,
     cmp::Reverse,
     collections::{BTreeMap, BinaryHeap},
     fs::File,
     io,
     os::{fd::AsRawFd, unix::fs::FileExt},
     path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 #[derive(Clone, Copy)]
@@ -31,14 +31,17 @@ impl<'a> RawRecord<'a> {
         WORD + self.body.len()
     }
 
-    /// Fields that the writer's version did not have yet read as zero.
+    /// Fields that are missing read as zero: the writer's version did not have them yet, or it left zeros off.
     #[inline]
     pub fn read<R: Record>(&self) -> R {
         if let Some(whole) = self.body.get(..size_of::<R>()) {
             return bytemuck::pod_read_unaligned(whole);
         }
         let mut record = R::zeroed();
-        bytemuck::bytes_of_mut(&mut record)[..self.body.len()].copy_from_slice(self.body);
+        let words = bytemuck::bytes_of_mut(&mut record).as_chunks_mut::<WORD>().0;
+        for (index, word) in words.iter_mut().enumerate() {
+            *word = self.body.as_chunks().0.get(index).copied().unwrap_or_default();
+        }
         record
     }
 
@@ -49,6 +52,7 @@ impl<'a> RawRecord<'a> {
     }
 
     /// An event's time.
+    #[inline]
     pub fn time(&self) -> u64 {
         self.body.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes))
     }
@@ -78,7 +82,7 @@ pub struct JournalFile {
     length: u64,
     /// The offsets of each stream's chunks, in sequence.
     streams: BTreeMap<u32, Vec<u64>>,
-    damaged: Cell<bool>,
+    damaged: AtomicBool,
 }
 
 /// Reads up to the end of the file, and says how far it came.
@@ -95,9 +99,9 @@ pub(super) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result
 
 impl JournalFile {
     /// Its chunks are not listed.
-    pub(super) fn head(path: &Path) -> io::Result<Self> {
+    pub fn head(path: &Path) -> io::Result<Self> {
         let (file, header) = (File::open(path)?, FileHeader::zeroed());
-        let mut journal = Self { file, header, length: 0, streams: BTreeMap::new(), damaged: Cell::new(false) };
+        let mut journal = Self { file, header, length: 0, streams: BTreeMap::new(), damaged: false.into() };
         journal.read_head().map(|_| journal)
     }
 
@@ -131,7 +135,7 @@ impl JournalFile {
         chunks.values_mut().for_each(|list| list.sort_unstable());
         let has_gap = chunks.values().any(|list| (0..).zip(list).any(|(expected, &(found, _))| found != expected));
         let streams = chunks.into_iter().map(|(id, list)| (id, list.into_iter().map(|(_, at)| at).collect())).collect();
-        Ok(Self { streams, damaged: Cell::new(has_gap), ..head })
+        Ok(Self { streams, damaged: has_gap.into(), ..head })
     }
 
     /// Whether the file is shorter than its writer made it.
@@ -141,7 +145,7 @@ impl JournalFile {
 
     /// Whether a chunk is missing, or a record read so far had an impossible length.
     pub fn is_damaged(&self) -> bool {
-        self.damaged.get()
+        self.damaged.load(Relaxed)
     }
 
     /// Why the writer stopped, and how many records it lost.
@@ -204,11 +208,22 @@ impl<'a> Cursor<'a> {
         Self { journal, unread, chunk: Vec::new(), record: 0..0 }
     }
 
+    #[inline]
     fn word(&self, position: usize) -> u64 {
         self.chunk.get(position..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u64::from_le_bytes(*bytes))
     }
 
+    #[inline]
     fn advance(&mut self) -> io::Result<bool> {
+        match RawRecord::at(&self.chunk, self.record.end) {
+            Some(raw) => self.record = self.record.end..self.record.end + raw.length(),
+            None => return self.advance_to_next_chunk(),
+        }
+        Ok(true)
+    }
+
+    #[cold]
+    fn advance_to_next_chunk(&mut self) -> io::Result<bool> {
         loop {
             let (start, word) = (self.record.end, self.word(self.record.end));
             if let Some(length) = RawRecord::at(&self.chunk, start).map(|raw| raw.length()) {
@@ -216,7 +231,7 @@ impl<'a> Cursor<'a> {
                 return Ok(true);
             }
             if word != 0 && self.chunk.len() == CHUNK_BYTES {
-                self.journal.damaged.set(true);
+                self.journal.damaged.store(true, Relaxed);
             }
             let Some((&offset, rest)) = self.unread.split_first() else { return Ok(false) };
             self.chunk.resize(CHUNK_BYTES, 0);
@@ -226,6 +241,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    #[inline]
     fn record(&self) -> RawRecord<'_> {
         RawRecord {
             kind: self.word(self.record.start) as u32,
@@ -249,6 +265,7 @@ impl Events<'_> {
     }
 
     /// The next event, and the index of its stream.
+    #[inline]
     pub fn next(&mut self) -> io::Result<Option<(usize, RawRecord<'_>)>> {
         if let Some(index) = self.current.take()
             && self.cursors[index].advance()?

@@ -10,8 +10,9 @@ use std::{fs, path::Path};
 const MODES: [Mode; 2] = [Mode::Mapped, Mode::Buffered];
 const HELD_BYTES: usize = WORD + size_of::<Held>();
 
+/// Its last word is not zero, so each takes the same room.
 fn held(time: u64) -> Held {
-    Held { time, id: !time, ns: time * 3 }
+    Held { time, id: !time, ns: time * 3 + 1 }
 }
 
 fn read_events(journal: &JournalFile) -> Vec<Held> {
@@ -41,6 +42,7 @@ fn threads_that_race_with_maintenance_lose_nothing_and_are_read_in_order_of_time
             let writers: Vec<_> = (0..4).map(|first| scope.spawn(move || write(first))).collect();
             while !writers.iter().all(|writer| writer.is_finished()) {
                 journal.maintain();
+                journal.supply_for(std::time::Duration::from_millis(1));
             }
         });
         journal.flush();
@@ -49,6 +51,21 @@ fn threads_that_race_with_maintenance_lose_nothing_and_are_read_in_order_of_time
         assert!(read_events(&file).into_iter().eq((0..200_000).map(held)), "{mode:?}");
         assert!(!file.is_cut() && !file.is_damaged() && file.failure().is_none(), "{mode:?}");
     }
+}
+
+#[test]
+fn last_words_that_are_zero_take_no_room_and_come_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    let journal = Journal::create(&path, Some(Mode::Mapped)).unwrap();
+    let (mut stream, records) =
+        (journal.new_stream(), [(0, 0), (7, 0), (0, 7)].map(|(id, ns)| Held { time: 1, id, ns }));
+    records.iter().for_each(|record| journal.append(&mut stream, record));
+
+    let file = JournalFile::open(&path).unwrap();
+    assert_eq!(read_events(&file), records);
+    let mut events = file.events().unwrap();
+    assert!(std::iter::from_fn(|| events.next().unwrap().map(|(_, raw)| raw.length())).eq([16, 24, 32]));
 }
 
 #[test]

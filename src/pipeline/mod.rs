@@ -24,8 +24,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The task in which nodes are moved to one clock.
-const WRITING: &str = "writing";
+#[derive(Clone, Copy, PartialEq)]
+enum Task {
+    Reading,
+    /// Nodes are moved to one clock.
+    Writing,
+}
 
 /// How traces are presented.
 #[derive(Clone, Default)]
@@ -41,7 +45,7 @@ pub struct View {
 /// Feeds several sinks. It shows a bar on a terminal, once the work has taken long enough to wonder.
 struct Feeder<'a> {
     sinks: Vec<&'a mut dyn Sink>,
-    task: &'static str,
+    task: Task,
     began: Instant,
     bar: Option<ProgressBar>,
 }
@@ -59,20 +63,20 @@ impl Sink for Feeder<'_> {
         if self.began.elapsed() > Duration::from_millis(500) {
             let style =
                 || ProgressStyle::with_template("hsaprof: {msg} {wide_bar} {percent}%").expect("the template is valid");
-            let new = || {
-                ProgressBar::new(1000).with_style(style()).with_message(self.task).with_finish(ProgressFinish::AndClear)
-            };
+            let task = if self.task == Task::Writing { "writing" } else { "reading" };
+            let new =
+                || ProgressBar::new(1000).with_style(style()).with_message(task).with_finish(ProgressFinish::AndClear);
             self.bar.get_or_insert_with(new).set_position((share * 1000.0) as u64);
         }
     }
 }
 
 /// One input is open at a time, since a job may have thousands.
-fn replay(inputs: &[Input], view: &View, task: &'static str, sinks: Vec<&mut dyn Sink>) -> Result<()> {
+fn replay(inputs: &[Input], view: &View, task: Task, sinks: Vec<&mut dyn Sink>) -> Result<()> {
     let mut feeder = Feeder { sinks, task, began: Instant::now(), bar: None };
     let mut ranges = Default::default();
     let sink: &mut dyn Sink = if view.renames { &mut Renamer::new(&mut feeder, &mut ranges) } else { &mut feeder };
-    let sink: &mut dyn Sink = if task == WRITING { &mut Aligner::new(sink) } else { sink };
+    let sink: &mut dyn Sink = if task == Task::Writing { &mut Aligner::new(sink) } else { sink };
     let sink: &mut dyn Sink = if view.excerpt.is_all() { sink } else { &mut Excerpter(&view.excerpt, sink) };
     let is_wanted = |input: &&Input| {
         let stored = view.excerpt.ranks.as_ref().and_then(|_| input.stored_summary().ok()?);
@@ -90,7 +94,7 @@ pub fn summarize_one(input: &Input, view: &View) -> Result<Summary> {
         return Ok(stored);
     }
     let mut summarizer = Summarizer::new(view.naming.clone(), true);
-    replay(std::slice::from_ref(input), view, "reading", vec![&mut summarizer])?;
+    replay(std::slice::from_ref(input), view, Task::Reading, vec![&mut summarizer])?;
     Ok(summarizer.total)
 }
 
@@ -151,7 +155,7 @@ pub fn write(
         .iter_mut()
         .map(|writer| writer.as_mut() as &mut dyn Sink)
         .chain(known.is_none().then_some(&mut summarizer as &mut dyn Sink));
-    replay(inputs, view, WRITING, sinks.collect())?;
+    replay(inputs, view, Task::Writing, sinks.collect())?;
     let summary = known.unwrap_or(summarizer.total);
     check_found(&summary, view)?;
     writers.iter_mut().try_for_each(|writer| writer.keep_summary(&summary))?;

@@ -1,11 +1,11 @@
 //! Feeds the HTML page, which needs both the events and their summary.
 
-use super::{View, WRITING, inputs::Input, replay};
+use super::{Task, View, inputs::Input, replay};
 use crate::{
     analysis::Summary,
     formats::{Writer, draft::Draft},
     render::html::{self, lanes::Lanes},
-    trace::{Aligner, Catalogue, Event, Sink},
+    trace::{Aligner, Catalogue, Event, Excerpt, Sink},
     units,
 };
 use anyhow::{Context, Result, ensure};
@@ -56,12 +56,17 @@ pub fn render(inputs: &[Input], view: &View, summary: &Summary, window: Option<R
         (Vec::from_iter(inputs.iter().filter(|input| !input.is_summary()).cloned()), summary.clone(), Lanes::default());
     if let Some(window) = window {
         // Their times on the axis that the events will have.
-        let mut bare = Lanes::default();
+        let (mut bare, mut with_events) = (Lanes::default(), Excerpt::default());
+        for input in inputs.iter().filter(|input| input.is_summary()) {
+            input
+                .stored_summary()?
+                .iter()
+                .flat_map(|kept| &kept.processes)
+                .for_each(|process| with_events.leave_out(process));
+        }
         let mut aligner = Aligner::new(&mut bare);
-        for input in &traces {
-            for process in super::summarize_one(input, view)?.processes {
-                aligner.end(&Catalogue { process, ..Catalogue::default() })?;
-            }
+        for process in summary.processes.iter().filter(|process| with_events.has(process)) {
+            aligner.end(&Catalogue { process: process.clone(), ..Catalogue::default() })?;
         }
         let [start, end] = bare.run();
         let length = end.saturating_sub(start);
@@ -72,6 +77,6 @@ pub fn render(inputs: &[Input], view: &View, summary: &Summary, window: Option<R
     if traces.len() < inputs.len() {
         summary.note("Processes that kept only a summary are in the tables, and not in the timeline.".into());
     }
-    replay(&traces, view, WRITING, vec![&mut lanes])?;
+    replay(&traces, view, Task::Writing, vec![&mut lanes])?;
     Ok(html::report(&summary, &lanes, !view.hides_source))
 }

@@ -1,7 +1,7 @@
 //! Opens one side of a comparison: a saved result, a history of them, or traces.
 
 use super::{
-    View,
+    Task, View,
     inputs::{self, Input},
     replay,
 };
@@ -13,7 +13,10 @@ use crate::{
     formats::baseline,
 };
 use anyhow::{Context, Result, ensure};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 pub struct History {
     /// With one run for each result, the oldest first.
@@ -29,7 +32,7 @@ pub enum Side {
 pub fn parts(inputs: &[Input], filter: &Filter) -> Result<Vec<Part>> {
     let mut measurer = Measurer::new(filter.clone());
     for input in inputs {
-        replay(std::slice::from_ref(input), &View::default(), "reading", vec![&mut measurer])?;
+        replay(std::slice::from_ref(input), &View::default(), Task::Reading, vec![&mut measurer])?;
         measurer.input += 1;
     }
     Ok(measurer.parts)
@@ -46,14 +49,18 @@ pub fn history(folder: &Path, most: usize) -> Result<Option<History>> {
     };
     files.retain(|file| is_dated(file) || baseline::is_baseline(file));
     // A file's own date is lost in a checkout, and its name may have been changed.
-    let mut results =
-        files.into_iter().map(|file| Ok((baseline::read(&file)?.about, file))).collect::<Result<Vec<_>>>()?;
-    results.sort_by(|a, b| (&a.0.created, &a.1).cmp(&(&b.0.created, &b.1)));
-    let results: Vec<_> =
-        results.split_off(results.len().saturating_sub(most)).into_iter().map(|(about, file)| (file, about)).collect();
-    let mut measurement = Measurement::default();
-    for (file, _) in &results {
-        measurement.append(baseline::read(file)?.into_median());
+    let mut latest = BTreeMap::new();
+    for file in files {
+        let result = baseline::read(&file)?.into_median();
+        latest.insert((result.about.created.clone(), file), result);
+        if latest.len() > most {
+            latest.pop_first();
+        }
+    }
+    let (mut measurement, mut results) = (Measurement::default(), Vec::new());
+    for ((_, file), result) in latest {
+        results.push((file, result.about.clone()));
+        measurement.append(result);
     }
     Ok((!results.is_empty()).then_some(History { measurement, results }))
 }

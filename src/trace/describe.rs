@@ -42,7 +42,14 @@ impl Event {
             Detail::Transfer(_) => Domain::Copy,
             Detail::Memory(Memory { level: MemoryLevel::Scratch, .. }) => Domain::Scratch,
             Detail::Memory(_) => Domain::Allocation,
-            Detail::Range(_) | Detail::Instant(_) => Domain::of_category(self.category_and_name().0),
+            Detail::Instant(label) | Detail::Range(Range { kind: RangeKind::Labelled(label), .. }) => {
+                Domain::of_category(&label.category)
+            }
+            Detail::Range(Range {
+                kind: RangeKind::Startup(_) | RangeKind::Construct(Call { is_announced: false, .. }),
+                ..
+            }) => Domain::Offload,
+            Detail::Range(_) => Domain::Ompt,
         }
     }
 

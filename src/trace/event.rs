@@ -97,6 +97,11 @@ pub struct DataOp {
 }
 
 impl DataOp {
+    /// Runtimes differ in which of these a deletion gives.
+    pub fn addresses(&self) -> [u64; 2] {
+        [self.source, self.destination]
+    }
+
     /// OpenMP's number for the device that it is on.
     pub fn device(&self) -> u32 {
         let is_source = matches!(self.operation, DataOperation::FromDevice | DataOperation::Delete);
@@ -209,6 +214,7 @@ impl Transfer {
     pub fn copier(&self, catalogue: &Catalogue) -> AgentId {
         self.source.filter(|source| catalogue[source.agent].is_gpu).unwrap_or(self.destination).agent
     }
+
     pub fn direction(&self, catalogue: &Catalogue) -> Direction {
         let on_gpu = |buffer: Buffer| catalogue[buffer.agent].is_gpu;
         match (self.source.map(on_gpu), on_gpu(self.destination)) {

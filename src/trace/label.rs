@@ -112,7 +112,7 @@ pub const PAGE_FAULT: &str = "page_fault";
 
 impl Domain {
     pub fn of_category(category: &str) -> Self {
-        match category.split('_').next().unwrap_or_default() {
+        match &category[..category.bytes().position(|byte| byte == b'_').unwrap_or(category.len())] {
             "HSA" => Self::HsaApi,
             "HIP" => Self::HipApi,
             "MARKER" => Self::Marker,

@@ -1,6 +1,7 @@
 //! The model in the middle. A trace is one process: a catalogue, and a stream of events on one clock.
 
 mod axis;
+mod blocks;
 mod callers;
 mod catalogue;
 mod describe;
@@ -10,7 +11,7 @@ mod label;
 mod naming;
 mod site;
 
-pub use {axis::*, callers::*, catalogue::*, event::*, label::*, naming::*, site::*};
+pub use {axis::*, blocks::*, callers::*, catalogue::*, event::*, label::*, naming::*, site::*};
 
 use anyhow::Result;
 

@@ -38,6 +38,13 @@ fn each_window_has_its_own_kernels_and_the_trace_has_those_alone() {
 
         let windows = [running.pid(), before["processes"][0]["pid"].to_string()].map(|pid| window(&job, &pid));
         assert!(running.is_running() && windows.iter().all(|window| launches(window) > 0));
+        for window in &windows {
+            let step = site_at(window, program().line("step"));
+            assert_eq!(
+                (int(&step["kernels"]["count"]), window["sites"].as_array().unwrap().len()),
+                (launches(window), 1)
+            );
+        }
         running.signal("TERM");
         let run = job.ended(running.wait());
         assert_eq!(run.files(), ["run_results.db"]);

@@ -46,7 +46,21 @@ fn no_use_of_signals_gives_a_kernel_anothers_times() {
 }
 
 #[test]
-fn nor_does_any_in_rough_mode_through_many_lives_of_the_runtime() {
+fn a_paused_process_keeps_its_rings_from_filling_and_adds_no_packet_where_each_has_its_own_signal() {
+    for node in Node::each_runtime(1) {
+        let run = job(&node, &SCENARIOS.map(|(name, ..)| name)).profile_with(&["--paused"]);
+        assert_eq!(run.report()["kernels"], json!([]));
+        let packets = |run: Run| run.ledger().counters.aql_packets;
+        let added =
+            |names| packets(job(&node, names).profile_with(&["--paused"])) - packets(job(&node, names).unprofiled());
+        assert_eq!(added(&["own_signal", "hidden_reset"]), 0);
+        // A shared signal does not tell which of its 1,000 packets have left, so a barrier follows now and then.
+        assert!(added(&["one_signal_for_many"]) < 100);
+    }
+}
+
+#[test]
+fn no_kernel_has_anothers_times_in_rough_mode_through_many_lives_of_the_runtime() {
     for (seed, node) in (1..).zip(Node::each_runtime(1)) {
         let run = job(&node.rough(seed), &SCENARIOS.map(|(name, ..)| name)).profile();
         let timed = truth::kernels(&run, ROUGH).len() as u64;

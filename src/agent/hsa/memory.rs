@@ -239,3 +239,19 @@ unsafe extern "C" fn unmap_handle(at: *mut c_void, bytes: usize) -> u32 {
     }
     status
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_is_freed_and_given_to_another_node_is_not_remembered() {
+        let (owners, mut recent) = (Owners::new(), RecentBlocks::default());
+        for node in [1, 2] {
+            owners.by_address.write().unwrap().insert(0x1000, Block { bytes: 64, node });
+            let nodes = [0xfff, 0x1000, 0x103f, 0x1040].map(|at| Some(owners.block_at(&mut recent, at)?.node));
+            assert_eq!(nodes, [None, Some(node), Some(node), None]);
+            owners.remove(0, |blocks| blocks.remove(&0x1000));
+        }
+    }
+}

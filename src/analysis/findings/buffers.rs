@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     analysis::path::{DataStep, KernelStep},
-    trace::Timing,
+    trace::{Blocks, Timing},
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -24,7 +24,6 @@ struct Buffer {
     host_address: u64,
     bytes: u64,
     allocation: Charge,
-    allocated: u64,
     /// The GPU's count of kernels as it was allocated, unless one was running.
     unused_since: Option<u64>,
     /// The program has its address, so MPI or a library may read it.
@@ -47,7 +46,7 @@ pub enum Source {
 pub struct Buffers {
     gpus: FxHashMap<u32, Gpu>,
     /// By device address.
-    buffers: BTreeMap<u64, Buffer>,
+    buffers: Blocks<Buffer>,
     /// Their device addresses, by GPU and host address.
     mapped: BTreeMap<(u32, u64), u64>,
     pub foreign_uses: u64,
@@ -64,6 +63,7 @@ impl Buffer {
     fn note_foreign_uses(&mut self, count: u64) {
         self.is_exposed |= self.own_since.is_some_and(|before| before != count || self.was_read);
     }
+
     fn settle_waiting(&mut self, fault: Option<Fault>, accounts: &mut Accounts) {
         for copy in std::mem::take(&mut self.waiting.1).into_values() {
             accounts.settle(Charge { fault: fault.or(copy.fault), ..copy });
@@ -89,13 +89,13 @@ impl Buffers {
     }
 
     fn holder(&mut self, address: u64) -> Option<&mut Buffer> {
-        let (start, buffer) = self.buffers.range_mut(..=address).next_back()?;
+        let buffer = self.buffers.holder_mut(address)?;
         buffer.note_foreign_uses(self.foreign_uses);
-        (address - start < buffer.bytes).then_some(buffer)
+        Some(buffer)
     }
 
-    fn remove(&mut self, address: u64) -> Option<Buffer> {
-        let mut buffer = self.buffers.remove(&address)?;
+    fn remove(&mut self, addresses: &[u64], time: u64) -> Option<Buffer> {
+        let mut buffer = self.buffers.free(addresses, time)?;
         buffer.note_foreign_uses(self.foreign_uses);
         self.mapped.remove(&(buffer.gpu, buffer.host_address));
         Some(buffer)
@@ -113,8 +113,7 @@ impl Buffers {
 
     pub fn allocate(&mut self, step: &DataStep, accounts: &mut Accounts) {
         let (address, host_address, bytes) = (step.operation.destination, step.operation.source, step.operation.bytes);
-        // One thread's allocation can begin before another's deletion, and still be given that address.
-        if let Some(earlier) = self.remove(address) {
+        if let Some(earlier) = self.remove(&[address], u64::MAX) {
             earlier.retire(None, accounts);
         }
         let Some(mut allocation) = Charge::of(step).filter(|_| address != 0) else { return };
@@ -125,30 +124,18 @@ impl Buffers {
         }
         let (gpu, unused_since, (is_exposed, was_read, waiting)) =
             (step.gpu, self.gpu(step.gpu).quiet_at(step.time.0), Default::default());
-        let (allocated, own_since) = (step.time.1, (host_address == 0).then_some(self.foreign_uses));
-        self.buffers.insert(
+        let own_since = (host_address == 0).then_some(self.foreign_uses);
+        self.buffers.add(
             address,
-            Buffer {
-                gpu,
-                host_address,
-                bytes,
-                allocation,
-                allocated,
-                unused_since,
-                is_exposed,
-                was_read,
-                own_since,
-                waiting,
-            },
+            bytes,
+            step.time.1,
+            Buffer { gpu, host_address, bytes, allocation, unused_since, is_exposed, was_read, own_since, waiting },
         );
         self.mapped.insert((gpu, host_address), address);
     }
 
     pub fn delete(&mut self, step: &DataStep, accounts: &mut Accounts) {
-        // Runtimes differ in which of the two addresses they give.
-        let is_it = |address: &u64| self.buffers.get(address).is_some_and(|buffer| buffer.allocated <= step.time.0);
-        let address = [step.operation.source, step.operation.destination].into_iter().find(is_it);
-        if let Some(mut buffer) = address.and_then(|address| self.remove(address)) {
+        if let Some(mut buffer) = self.remove(&step.operation.addresses(), step.time.0) {
             buffer.allocation.sum.cost += step.cost;
             let kernels = self.gpu(buffer.gpu).kernels;
             buffer.retire(Some(kernels), accounts);
@@ -190,7 +177,7 @@ impl Buffers {
     pub fn expose(&mut self, host_address: u64) {
         for &gpu in self.gpus.keys() {
             let mapped = self.mapped.range((gpu, 0)..=(gpu, host_address)).next_back();
-            if let Some(buffer) = mapped.and_then(|(_, address)| self.buffers.get_mut(address)) {
+            if let Some(buffer) = mapped.and_then(|(_, address)| self.buffers.holder_mut(*address)) {
                 buffer.is_exposed |= host_address - buffer.host_address < buffer.bytes;
             }
         }

@@ -72,6 +72,8 @@ impl Launches {
     }
 }
 
+type Size = (AgentId, [u32; 3], [u32; 3], u32, u32);
+
 #[derive(Default)]
 pub struct KernelAccount {
     pub all: Launches,
@@ -85,6 +87,8 @@ pub struct KernelAccount {
     pub fresh: OnFreshPages,
     /// The others, where nothing is copied.
     pub warm: Durations,
+    /// The next launch mostly has the same size.
+    latest: Option<(Size, Shape)>,
 }
 
 #[derive(Default)]
@@ -107,17 +111,22 @@ impl Kernels {
     pub fn launch(&mut self, catalogue: &Catalogue, step: &KernelStep) {
         *self.launches.entry(step.gpu).or_default() += 1;
         let Some((start, end)) = step.launch.timing.interval() else { return };
-        let (agent, resources) = (step.launch.agent, Resources::of(catalogue, &step.launch));
-        let compute_units = catalogue[agent].properties.get("cu_count").copied().filter(|count| *count > 0);
-        let shape = Shape { agent, resources, trip_count: step.trip_count, compute_units };
         let account = self.accounts.entry((step.origin, step.launch.kernel)).or_default();
-        account.all.add(step.share_ns, &shape);
+        let Launch { agent, grid, workgroup, lds_bytes, scratch_bytes, .. } = step.launch;
+        let size = (agent, grid, workgroup, lds_bytes, scratch_bytes);
+        account.latest.take_if(|(known, _)| *known != size);
+        let (_, shape) = account.latest.get_or_insert_with(|| {
+            let compute_units = catalogue[agent].properties.get("cu_count").copied().filter(|count| *count > 0);
+            (size, Shape { agent, resources: Resources::of(catalogue, &step.launch), trip_count: None, compute_units })
+        });
+        shape.trip_count = step.trip_count;
+        account.all.add(step.share_ns, shape);
         // A file may not tell the grid.
         if step.launch.grid[0] > 0 && step.launch.workgroup[0] > 0 {
             if shape.is_too_small() {
-                account.too_small.add(step.alone_ns, &shape);
+                account.too_small.add(step.alone_ns, shape);
             } else if shape.is_held_back() {
-                account.held_back.add(step.share_ns, &shape);
+                account.held_back.add(step.share_ns, shape);
             }
         }
         // Where no construct tells what a launch cost, the gap before it does.

@@ -16,7 +16,7 @@ pub use {
     rules::{apply_to_host, apply_to_job},
 };
 
-use super::path::{Cost, DataStep, Idle, KernelStep, Occupation, Step, Work};
+use super::path::{Cost, DataStep, Idle, Occupation, Step, Work};
 use crate::{trace::*, units};
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -190,33 +190,33 @@ const LEAST_SHARE: u64 = 20;
 const WIDESPREAD_SHARES: (u64, u64) = (100, 2);
 
 impl Advisor {
-    fn operate(&mut self, catalogue: &Catalogue, mut step: DataStep) {
+    fn operate(&mut self, catalogue: &Catalogue, step: &mut DataStep) {
         let operation = &step.operation;
         // Some runtimes tell of operations that zero-copy spares them.
         if operation.source == operation.destination && catalogue.process.setup.shares_memory() {
             return;
         }
         if let Origin::Site(site) = step.origin {
-            self.descriptors.add(self.blame.alone(site), &step);
+            self.descriptors.add(self.blame.alone(site), step);
             step.origin = Origin::Site(self.blame.caller(site));
         }
         match step.operation.operation {
-            DataOperation::Alloc => self.buffers.allocate(&step, &mut self.data),
-            DataOperation::Delete => self.buffers.delete(&step, &mut self.data),
+            DataOperation::Alloc => self.buffers.allocate(step, &mut self.data),
+            DataOperation::Delete => self.buffers.delete(step, &mut self.data),
             DataOperation::ToDevice => {
-                let copy = self.contents.send(&step, &mut self.data);
-                self.buffers.receive(&step, copy, &mut self.data);
+                let copy = self.contents.send(step, &mut self.data);
+                self.buffers.receive(step, copy, &mut self.data);
             }
             // LLVM tells of a copy between GPUs as one from a device.
             DataOperation::FromDevice if self.buffers.expose_own(step.operation.destination) => {
-                _ = self.buffers.read(&step)
+                _ = self.buffers.read(step)
             }
-            DataOperation::FromDevice => self.contents.bring_back(&step, self.buffers.read(&step), &mut self.data),
+            DataOperation::FromDevice => self.contents.bring_back(step, self.buffers.read(step), &mut self.data),
             _ => {}
         }
     }
 
-    fn rest(&mut self, mut idle: Idle) {
+    fn rest(&mut self, idle: &mut Idle) {
         for work in [&mut idle.before, &mut idle.after] {
             if let Work::Site(site) = work {
                 *site = self.blame.caller(*site);
@@ -237,7 +237,7 @@ impl Advisor {
         }
     }
 
-    pub fn step(&mut self, catalogue: &Catalogue, step: Step) {
+    pub fn step(&mut self, catalogue: &Catalogue, step: &mut Step) {
         self.prepare(catalogue);
         match step {
             Step::Call(call) if call.phase == Phase::OnHost => {
@@ -248,18 +248,19 @@ impl Advisor {
             }
             Step::Data(step) => self.operate(catalogue, step),
             Step::Kernel(kernel) => {
-                self.buffers.launch(&kernel);
-                self.kernels.launch(catalogue, &KernelStep { origin: self.blame.kernel(kernel.origin), ..kernel });
+                kernel.origin = self.blame.kernel(kernel.origin);
+                self.buffers.launch(kernel);
+                self.kernels.launch(catalogue, kernel);
             }
-            Step::AddressTaken(address) => self.buffers.expose(address),
+            Step::AddressTaken(address) => self.buffers.expose(*address),
             Step::Idle(idle) => self.rest(idle),
             Step::Foreign { is_mpi } => {
                 self.buffers.foreign_uses += 1;
-                self.contents.mpi_calls += u64::from(is_mpi);
+                self.contents.mpi_calls += u64::from(*is_mpi);
             }
             Step::Fault(origin, ns) => {
-                let sum = self.kernels.fault_ns.entry(self.blame.kernel(origin)).or_default();
-                *sum = sum.saturating_add(ns);
+                let sum = self.kernels.fault_ns.entry(self.blame.kernel(*origin)).or_default();
+                *sum = sum.saturating_add(*ns);
             }
             Step::Call(_) | Step::Other => {}
         }

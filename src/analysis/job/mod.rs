@@ -60,11 +60,11 @@ impl Summary {
     /// Once every process of the job has been added.
     pub fn conclude(&mut self) {
         if let Some(missing) = self.missing_ranks().filter(|missing| !missing.is_empty()) {
+            let (names, size) = (name_ranks(&missing), units::count(missing.count() + self.ranks().count()));
             self.note(format!(
-"There is no trace of {}, of {} in the job. A rank leaves none if it uses no GPU, does not get hsaprof's environment, or cannot write to the output folder.",
-name_ranks(&missing),
-units::count(missing.count() + self.ranks().count())
-));
+                "There is no trace of {names}, of {size} in the job. A rank leaves none if it uses no GPU, does not get \
+                 hsaprof's environment, or cannot write to the output folder."
+            ));
         }
         self.conclude_alone();
     }

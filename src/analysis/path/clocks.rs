@@ -32,23 +32,26 @@ pub struct Reading {
 }
 
 impl Clocks {
+    #[inline]
     pub fn advance(&mut self, time: u64) {
-        let passed = time.saturating_sub(self.now) as f64;
+        let passed = time.saturating_sub(self.now);
         self.now = self.now.max(time);
-        if self.visits == 0 {
+        if self.visits == 0 || passed == 0 {
             return;
         }
-        let kernel_share = if self.kernels == 0 { 0.0 } else { passed / self.kernels as f64 };
+        let share = |among: u64| if among > 1 { passed as f64 / among as f64 } else { (passed * among) as f64 };
+        let kernel_share = share(self.kernels);
         self.in_kernels += kernel_share;
         for gpu in &mut self.gpus {
             match gpu.kernels {
-                0 => gpu.exposed += passed / self.visits as f64,
+                0 => gpu.exposed += share(self.visits),
                 1 => gpu.alone += kernel_share,
                 _ => {}
             }
         }
     }
 
+    #[inline]
     fn gpu(&mut self, number: u32) -> &mut Gpu {
         let index = self.gpus.iter().position(|gpu| gpu.number == number).unwrap_or_else(|| {
             self.gpus.push(Gpu { number, ..Gpu::default() });
@@ -57,6 +60,7 @@ impl Clocks {
         &mut self.gpus[index]
     }
 
+    #[inline]
     pub fn read(&mut self, gpu: u32) -> Reading {
         Reading { time: self.now, exposed: self.gpu(gpu).exposed as u64 }
     }

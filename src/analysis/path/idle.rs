@@ -1,6 +1,7 @@
 //! The stretches in which a GPU has no visit, and what the host does in them.
 
 use crate::{analysis::union::Union, trace::*};
+use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::Range};
 
 /// A shorter gap is the cost of launching.
@@ -46,7 +47,7 @@ struct Stretch {
 
 /// By GPU.
 #[derive(Default)]
-pub struct Stretches(BTreeMap<u32, Stretch>);
+pub struct Stretches(FxHashMap<u32, Stretch>);
 
 impl Occupation {
     fn borrowed(&self) -> Occupation<&str> {
@@ -124,7 +125,9 @@ impl Stretches {
     pub fn visit_ended(&mut self, gpu: u32, thread: u32, time: Range<u64>, work: Work, leaves_idle: bool) {
         let since = time.end;
         // Work for another GPU keeps this one idle only if one thread serves both.
-        self.occupy(Some(thread), Occupation::OtherGpu(gpu), time, || Occupation::OtherGpu(gpu));
+        if !self.0.is_empty() {
+            self.occupy(Some(thread), Occupation::OtherGpu(gpu), time, || Occupation::OtherGpu(gpu));
+        }
         if leaves_idle {
             self.0.insert(gpu, Stretch { since, before: work, thread, host: Vec::new(), code: BTreeMap::new() });
         }

@@ -6,6 +6,7 @@
 //! never add up to more than the run.
 
 mod clocks;
+mod edges;
 mod idle;
 mod step;
 mod visit;
@@ -17,8 +18,8 @@ pub use {
 
 use crate::trace::*;
 use clocks::Clocks;
+use edges::Edges;
 use rustc_hash::FxHashMap;
-use std::{cmp::Reverse, collections::BinaryHeap};
 use visit::{Doing, Queue, Visit};
 
 /// Steps wait for their visit's end. Behind a very long one, they go on with the costs that they have so far.
@@ -29,8 +30,8 @@ const RUNTIME_COPY_BYTES: u64 = 16;
 const LIBGOMP_COPY_BYTES: u64 = 1024;
 
 /// Where a visit starts or stops doing something for one of its steps.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Edge {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Edge {
     time: u64,
     is_end: bool,
     visit: usize,
@@ -49,8 +50,10 @@ struct Owner {
 #[derive(Default)]
 pub struct Path {
     clocks: Clocks,
-    edges: BinaryHeap<Reverse<Edge>>,
-    visits: FxHashMap<usize, Visit>,
+    edges: Edges,
+    visits: FxHashMap<usize, Box<Visit>>,
+    /// One that has ended, for its memory.
+    spare: Option<Box<Visit>>,
     owners: FxHashMap<u64, Owner>,
     queue: Queue,
     stretches: idle::Stretches,
@@ -107,15 +110,20 @@ impl Path {
 
     /// After the last event.
     pub fn finish(&mut self) {
-        while let Some(Reverse(edge)) = self.edges.pop() {
+        while let Some(edge) = self.edges.pop_if(|_| true) {
             self.cross(edge);
         }
     }
 
     /// Steps come in the order in which they were issued, once their costs are known.
-    pub fn next_step(&mut self) -> Option<Step> {
-        let is_open = self.queue.first_visit().is_some_and(|visit| self.visits.contains_key(&visit));
-        if is_open && self.queue.len() <= LONGEST_QUEUE { None } else { self.queue.pop() }
+    #[inline]
+    pub fn take_steps(&mut self, mut take: impl FnMut(&mut Step)) {
+        let is_due = |queue: &Queue| {
+            queue.len() > LONGEST_QUEUE || queue.first_visit().is_none_or(|visit| !self.visits.contains_key(&visit))
+        };
+        while self.queue.len() > 0 && is_due(&self.queue) {
+            self.queue.pass_first(&mut take);
+        }
     }
 
     fn range(&mut self, catalogue: &Catalogue, event: &Event, range: &Range, owner: Option<Owner>) {
@@ -247,7 +255,8 @@ impl Path {
             self.queue.push(None, Step::Idle(idle));
         }
         let visit = self.queue.next_index();
-        self.visits.insert(visit, Visit::new(gpu, event.thread, work, is_blocking, self.clocks.read(gpu)));
+        self.visits
+            .insert(visit, Visit::new(gpu, event.thread, work, is_blocking, self.clocks.read(gpu), self.spare.take()));
         visit
     }
 
@@ -285,13 +294,12 @@ impl Path {
 
     fn schedule(&mut self, edge: Edge) {
         self.visit(edge.visit).edges += 1;
-        self.edges.push(Reverse(edge));
+        self.edges.push(edge);
     }
 
     /// No later event adds an edge before its own time.
     fn advance(&mut self, time: u64) {
-        while self.edges.peek().is_some_and(|Reverse(edge)| edge.time < time) {
-            let Some(Reverse(edge)) = self.edges.pop() else { break };
+        while let Some(edge) = self.edges.pop_if(|edge| edge.time < time) {
             self.cross(edge);
         }
         self.clocks.advance(time);
@@ -305,11 +313,12 @@ impl Path {
         if let Doing::Kernel { gpu } = doing {
             self.clocks.kernel(gpu, is_end, self.queue.get(step));
         }
-        if is_over && let Some(state) = self.visits.remove(&visit) {
+        if is_over && let Some(mut state) = self.visits.remove(&visit) {
             state.ranges.iter().for_each(|range| _ = self.owners.remove(range));
             let is_idle = self.clocks.leave(state.gpu);
             self.stretches.visit_ended(state.gpu, state.thread, state.began..time, state.work, is_idle);
             state.close(visit, &mut self.queue);
+            self.spare = Some(state);
         }
     }
 }

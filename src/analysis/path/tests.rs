@@ -7,10 +7,10 @@ fn steps(script: Script) -> Vec<Step> {
     let (mut path, mut steps) = (Path::default(), Vec::new());
     for event in &events {
         path.event(&catalogue, event);
-        steps.extend(std::iter::from_fn(|| path.next_step()));
+        path.take_steps(|step| steps.push(std::mem::replace(step, Step::Other)));
     }
     path.finish();
-    steps.extend(std::iter::from_fn(|| path.next_step()));
+    path.take_steps(|step| steps.push(std::mem::replace(step, Step::Other)));
     assert!(path.visits.is_empty() && path.owners.is_empty());
     steps
 }
@@ -71,7 +71,9 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn costs_never_add_up_to_more_than_the_time_that_passed(calls in vec((0..3000u64, 0..3u32, [0..500u64, 0..500, 0..500, 0..500]), 1..30)) {
+    fn costs_never_add_up_to_more_than_the_time_that_passed(
+        calls in vec((0..3000u64, 0..3u32, [0..500u64, 0..500, 0..500, 0..500]), 1..30)
+    ) {
         let (mut script, mut covered) = (Script::default(), std::collections::BTreeSet::new());
         for (start, gpu, [a, b, c, d]) in calls {
             script.construct(0, Phase::Target, gpu, start..start + a + b + c + d);

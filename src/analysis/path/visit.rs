@@ -1,7 +1,7 @@
 //! Charges each instant of one visit to one of its steps.
 
 use super::{clocks::Reading, *};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 /// Of those that hold at an instant, the first has it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +38,7 @@ impl Queue {
         self.passed + self.steps.len()
     }
 
+    #[inline(always)]
     pub fn push(&mut self, visit: Option<usize>, step: Step) -> usize {
         self.steps.push_back((visit, step));
         self.next_index() - 1
@@ -47,12 +48,14 @@ impl Queue {
         self.steps.front()?.0
     }
 
-    pub fn pop(&mut self) -> Option<Step> {
-        let (_, step) = self.steps.pop_front()?;
+    #[inline]
+    pub fn pass_first(&mut self, take: impl FnOnce(&mut Step)) {
+        take(&mut self.steps[0].1);
+        self.steps.pop_front();
         self.passed += 1;
-        Some(step)
     }
 
+    #[inline]
     pub fn get(&mut self, index: usize) -> Option<&mut Step> {
         self.steps.get_mut(index.checked_sub(self.passed)?).map(|(_, step)| step)
     }
@@ -75,7 +78,6 @@ pub struct Visit {
     pub work: Work,
     pub began: u64,
     pub trip_count: Option<u64>,
-
     /// Whether it moved data or submitted.
     pub has_work: bool,
     pub lacks_times: bool,
@@ -85,7 +87,8 @@ pub struct Visit {
     pub steps: Vec<usize>,
     pub ranges: Vec<u64>,
     is_blocking: bool,
-    doing: BTreeSet<(Doing, usize)>,
+    /// In order. Operations begin and end in nearly the order of their steps, so changes are near the ends.
+    doing: VecDeque<(Doing, usize)>,
     last: Reading,
     breakdown: Breakdown,
     /// In the runtime, before and since the end of its latest GPU work.
@@ -96,16 +99,24 @@ pub struct Visit {
 }
 
 impl Visit {
-    pub fn new(gpu: u32, thread: u32, work: Work, is_blocking: bool, last: Reading) -> Self {
+    /// It takes over the memory of `spare`.
+    #[inline]
+    pub fn new(
+        gpu: u32,
+        thread: u32,
+        work: Work,
+        is_blocking: bool,
+        last: Reading,
+        spare: Option<Box<Self>>,
+    ) -> Box<Self> {
         let (trip_count, has_work, lacks_times, edges, steps, ranges, doing) = Default::default();
-        let (breakdown, runtime, tail, launching) = Default::default();
-        Self {
+        let ((breakdown, runtime, tail, launching), began) = (Default::default(), last.time);
+        let new = Self {
             gpu,
             thread,
             work,
-            began: last.time,
+            began,
             trip_count,
-
             has_work,
             lacks_times,
             edges,
@@ -118,9 +129,17 @@ impl Visit {
             runtime,
             tail,
             launching,
-        }
+        };
+        let Some(mut visit) = spare else { return Box::new(new) };
+        let Self { steps, ranges, doing, .. } = *visit;
+        *visit = Self { steps, ranges, doing, ..new };
+        visit.steps.clear();
+        visit.ranges.clear();
+        visit.doing.clear();
+        visit
     }
 
+    #[inline]
     pub fn change(&mut self, now: Reading, doing: Doing, step: usize, is_end: bool, queue: &mut Queue) {
         let before = std::mem::replace(&mut self.last, now);
         let ns = now.exposed - before.exposed;
@@ -129,18 +148,20 @@ impl Visit {
             queue,
         );
         self.edges -= 1;
-        if !is_end {
-            self.doing.insert((doing, step));
-            return;
+        match (self.doing.binary_search(&(doing, step)), is_end) {
+            (Err(0), false) => self.doing.push_front((doing, step)),
+            (Err(at), false) => self.doing.insert(at, (doing, step)),
+            (Ok(0), true) => _ = self.doing.pop_front(),
+            (Ok(at), true) => _ = self.doing.remove(at),
+            _ => {}
         }
-        self.doing.remove(&(doing, step));
-        if matches!(doing, Doing::Kernel { .. } | Doing::Copying) {
+        if is_end && matches!(doing, Doing::Kernel { .. } | Doing::Copying) {
             self.runtime.add(std::mem::take(&mut self.tail));
         }
     }
 
     fn charge(&mut self, spent: Spent, queue: &mut Queue) {
-        let Some(&(doing, step)) = self.doing.first() else { return };
+        let Some(&(doing, step)) = self.doing.front() else { return };
         let breakdown = &mut self.breakdown;
         *match doing {
             Doing::Kernel { .. } => return breakdown.kernel += spent.0,
@@ -171,7 +192,7 @@ impl Visit {
     }
 
     /// `first` is its first step.
-    pub fn close(mut self, first: usize, queue: &mut Queue) {
+    pub fn close(&mut self, first: usize, queue: &mut Queue) {
         let Some(Step::Call(CallStep { phase, .. })) = queue.get(first) else { return };
         let is_target = *phase == Phase::Target;
         let kernel = self.steps.iter().copied().find(|step| matches!(queue.get(*step), Some(Step::Kernel(_))));

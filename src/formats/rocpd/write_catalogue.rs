@@ -258,7 +258,11 @@ impl Rows {
                 "hsaprof_site",
                 "id, pid, file, line, \"column\", function, address, construct, teams, nowait, kernel_symbol, variables, \
                  directive_hash, body_hash, host_only, callers, library, callee, name",
-                params![id, pid, file, line, column, function, address, construct.name(), teams, nowait, kernel_symbol, variables, hash, site.body_hash.map(signed), site.is_host_only, json!(site.callers).to_string(), site.library, site.callee, site.name],
+                params![
+                    id, pid, file, line, column, function, address, construct.name(), teams, nowait, kernel_symbol,
+                    variables, hash, site.body_hash.map(signed), site.is_host_only, json!(site.callers).to_string(),
+                    site.library, site.callee, site.name
+                ],
             )?;
         }
         for (index, name) in catalogue.variables.iter().enumerate() {

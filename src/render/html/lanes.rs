@@ -332,9 +332,11 @@ impl Sink for Lanes {
             Detail::Instant(label) if style == Style::Sample => {
                 start = end.saturating_sub(label.number("ns").unwrap_or(0)).max(catalogue.process.start).min(end)
             }
-            Detail::Memory(block) => {
-                self.memory.follow(catalogue, block).into_iter().for_each(|gpu| self.level(catalogue, gpu, event.time))
-            }
+            Detail::Memory(block) => self
+                .memory
+                .follow(catalogue, event.time, block)
+                .into_iter()
+                .for_each(|gpu| self.level(catalogue, gpu, event.time)),
             _ => {}
         }
         let kind = self.kind(catalogue, event, style);

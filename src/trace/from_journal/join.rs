@@ -105,6 +105,7 @@ enum Step {
     Close(Closer),
 }
 
+#[inline(always)]
 fn step(raw: RawRecord) -> Option<Step> {
     Some(match raw.kind {
         record::Thread::KIND => Step::Thread(raw.read::<record::Thread>().tid),
@@ -176,7 +177,7 @@ pub struct Queue {
     last_time: u64,
     /// A journal that is still written has no second pass. Its long events wait here, and leave when they end.
     aside: FxHashMap<u64, Joined>,
-    set_aside: usize,
+    has_set_aside: bool,
 }
 
 impl Queue {
@@ -223,32 +224,29 @@ impl Queue {
         self.waiting.front().is_some_and(|front| !front.is_open) || self.waiting.len() > window
     }
 
-    /// With its id, if it is still open.
+    /// Gives the first event's id if that is still open, and stops looking for its closers.
     #[inline]
-    fn pop(&mut self) -> Option<(Joined, Option<u64>)> {
-        let joined = self.waiting.pop_front()?;
-        self.passed += 1;
-        let id = joined.is_open.then(|| joined.opening.awaits()).flatten().inspect(|id| _ = self.open.remove(id));
-        Some((joined, id))
+    fn give_up_on_first(&mut self) -> Option<u64> {
+        self.waiting.front().filter(|joined| joined.is_open)?.opening.awaits().inspect(|id| _ = self.open.remove(id))
     }
 
     pub fn next_or_set_aside(&mut self, window: usize) -> Option<Joined> {
         while self.is_ready(window) {
-            match self.pop()? {
-                (joined, None) => return Some(joined),
-                (joined, Some(id)) => self.aside.insert(id, joined),
-            };
-            self.set_aside += 1;
+            let (open, joined) = (self.give_up_on_first(), self.waiting.pop_front()?);
+            self.passed += 1;
+            let Some(id) = open else { return Some(joined) };
+            self.aside.insert(id, joined);
+            self.has_set_aside = true;
         }
         None
     }
 
-    /// How many events were ever set aside, and all that are left. Those that are open end at `exit` or later.
-    pub fn finish(self, exit: u64) -> (usize, Vec<Joined>) {
+    /// Whether any event was set aside, and all that are left. Those that are open end at `exit` or later.
+    pub fn finish(self, exit: u64) -> (bool, Vec<Joined>) {
         let mut rest: Vec<_> = self.aside.into_values().chain(self.waiting).collect();
         rest.sort_by_key(|joined| joined.opening.time());
         rest.iter_mut().filter(|joined| joined.is_open).for_each(|joined| joined.force_end(exit.max(self.last_time)));
-        (self.set_aside, rest)
+        (self.has_set_aside, rest)
     }
 }
 
@@ -260,6 +258,7 @@ pub struct Joiner<'a> {
     late: Option<Late>,
     until: u64,
     exhausted: bool,
+    has_lent: bool,
 }
 
 impl<'a> Joiner<'a> {
@@ -272,6 +271,7 @@ impl<'a> Joiner<'a> {
             late: None,
             until: u64::MAX,
             exhausted: false,
+            has_lent: false,
         })
     }
 
@@ -289,23 +289,29 @@ impl<'a> Joiner<'a> {
         self.events.progress()
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Joined>> {
+    /// An event stays in its place until the next call, since moving it is much of the cost of reading.
+    #[inline]
+    pub fn next(&mut self) -> io::Result<Option<&Joined>> {
+        if std::mem::take(&mut self.has_lent) {
+            self.queue.waiting.pop_front();
+            self.queue.passed += 1;
+        }
         while !self.exhausted && !self.queue.is_ready(self.window) {
             match self.events.next()?.filter(|(_, raw)| raw.time() <= self.until) {
                 Some((stream, raw)) => self.queue.take(stream, raw),
                 None => self.exhausted = true,
             }
         }
-        let Some((mut joined, open)) = self.queue.pop() else { return Ok(None) };
-        if let Some(id) = open {
+        if let Some(id) = self.queue.give_up_on_first() {
             if !self.exhausted && self.late.is_none() {
                 self.late = Some(self.find_late()?);
             }
-            let late = self.late.get_or_insert_default();
+            let (late, joined) = (self.late.get_or_insert_default(), &mut self.queue.waiting[0]);
             late.closers.remove(&id).into_iter().flatten().for_each(|closer| joined.apply(closer));
             joined.force_end(late.last_time.max(self.queue.last_time));
         }
-        Ok(Some(joined))
+        self.has_lent = !self.queue.waiting.is_empty();
+        Ok(self.queue.waiting.front())
     }
 
     /// The closers that come when more than a window of events has begun since their own.
@@ -364,7 +370,7 @@ mod tests {
             for id in ids() {
                 let joined = joiner.next().unwrap().unwrap();
                 prop_assert_eq!((joined.opening, joined.done), (Opening::Dispatch(dispatch(id)), done(id)));
-                prop_assert!(joiner.queue.waiting.len() <= window);
+                prop_assert!(joiner.queue.waiting.len() <= window + 1);
             }
             prop_assert!(joiner.next().unwrap().is_none());
         }

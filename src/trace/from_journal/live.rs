@@ -1,6 +1,8 @@
 //! Builds a trace from a journal while that is written, in memory and on a disk that do not grow.
 
-use super::{add_signs_of_life, conclude, definitions, join, renumber::Numbering, skew::Batch, translate::Translator};
+use super::{
+    add_signs_of_life, ahead, conclude, definitions, join, renumber::Numbering, skew::Events, translate::Translator,
+};
 use crate::{
     journal::{
         follower::Follower,
@@ -25,7 +27,7 @@ pub struct LiveTrace {
     numbering: Numbering,
     queue: join::Queue,
     translator: Translator,
-    batch: Batch,
+    batch: Events,
 }
 
 impl LiveTrace {
@@ -67,11 +69,18 @@ impl LiveTrace {
         Ok(())
     }
 
+    fn pass(&mut self, joined: Option<&join::Joined>, sink: &mut dyn Sink) -> Result<()> {
+        if self.translator.pass(joined, &mut self.batch) {
+            ahead::feed(&mut self.translator.catalogue, &self.batch, sink)?;
+        }
+        Ok(())
+    }
+
     /// Returns whether more is waiting.
     fn step(&mut self, until: u64, sink: &mut dyn Sink) -> Result<bool> {
         let has_more = self.follower.events(until, STEP_RECORDS, |stream, raw| self.queue.take(stream, raw))?;
         while let Some(joined) = self.queue.next_or_set_aside(join::WINDOW) {
-            self.translator.pass(Some(&joined), &mut self.batch, sink)?;
+            self.pass(Some(&joined), sink)?;
         }
         Ok(has_more)
     }
@@ -91,13 +100,13 @@ impl LiveTrace {
         self.catch_up()?;
         while self.step(u64::MAX, sink)? {}
         add_signs_of_life(&self.follower.journal, &mut self.translator.catalogue.process);
-        let (late, rest) = self.queue.finish(self.translator.catalogue.process.end);
+        let (has_late, rest) = std::mem::take(&mut self.queue).finish(self.translator.catalogue.process.end);
         for joined in rest {
-            self.translator.pass(Some(&joined), &mut self.batch, sink)?;
+            self.pass(Some(&joined), sink)?;
         }
-        self.translator.pass(None, &mut self.batch, sink)?;
+        self.pass(None, sink)?;
         let catalogue = &mut self.translator.catalogue;
-        if late > 0 {
+        if has_late {
             catalogue.note(format!(
                 "With --summary-only, a range or an operation that outlasts {} other events is counted, but what it encloses or overlaps is not known. This run had such.",
                 units::count(join::WINDOW as u64),

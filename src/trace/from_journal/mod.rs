@@ -1,6 +1,6 @@
 //! Builds a trace from a journal.
 
-mod buffers;
+mod ahead;
 mod clock;
 mod definitions;
 mod frames;
@@ -63,8 +63,9 @@ impl JournalTrace {
     }
 
     pub fn is_written_to(path: &Path) -> bool {
-        JournalFile::open(path).is_ok_and(|file| file.is_live())
+        JournalFile::head(path).is_ok_and(|file| file.is_live())
     }
+
     pub fn open(path: &Path) -> Result<Self> {
         let read = || {
             let file = JournalFile::open(path)?;
@@ -113,8 +114,8 @@ fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
     catalogue.process.complete &= !(failure.is_some() || file.is_cut() || file.is_damaged());
 }
 
-impl Source for JournalTrace {
-    fn replay(&self, sink: &mut dyn Sink) -> Result<()> {
+impl JournalTrace {
+    fn read(&self, deliver: ahead::Deliver) -> Result<Catalogue> {
         let unreadable = || format!("cannot read {}", self.path.display());
         let joiner = join::Joiner::new(&self.file, join::WINDOW).with_context(unreadable)?;
         // A live journal grows as it is read, and its later records may need definitions that came since.
@@ -122,14 +123,28 @@ impl Source for JournalTrace {
             .filter(|beat| *beat != 0 && !self.catalogue.process.complete && self.file.is_live());
         let mut joiner = joiner.exiting_at(self.catalogue.process.end).until(until.unwrap_or(u64::MAX));
         let mut translator = translate::Translator::new(self.catalogue.clone(), self.lookups.clone());
-        let mut batch = skew::Batch::default();
-        while let Some(joined) = joiner.next().with_context(unreadable)? {
-            if translator.pass(Some(&joined), &mut batch, sink)? {
-                sink.progress(joiner.progress());
+        let (mut delivery, mut kernels) = (ahead::Delivery::default(), self.catalogue.kernels.len());
+        loop {
+            let joined = joiner.next().with_context(unreadable)?;
+            let is_last = joined.is_none();
+            if translator.pass(joined, &mut delivery.events) {
+                let catalogue = &translator.catalogue;
+                delivery.new_kernels =
+                    catalogue.kernels[std::mem::replace(&mut kernels, catalogue.kernels.len())..].into();
+                (delivery.memory_mode, delivery.progress) = (catalogue.process.setup.memory_mode, joiner.progress());
+                deliver(&mut delivery)?;
+            }
+            if is_last {
+                return Ok(translator.catalogue);
             }
         }
-        translator.pass(None, &mut batch, sink)?;
-        conclude(&self.path, &self.file, &mut translator.catalogue);
-        sink.end(&translator.catalogue)
+    }
+}
+
+impl Source for JournalTrace {
+    fn replay(&self, sink: &mut dyn Sink) -> Result<()> {
+        let mut catalogue = ahead::run(self.catalogue.clone(), |deliver| self.read(deliver), sink)?;
+        conclude(&self.path, &self.file, &mut catalogue);
+        sink.end(&catalogue)
     }
 }

@@ -12,10 +12,12 @@ const BATCH_NS: u64 = 20_000_000;
 /// Converting two ticks of one clock can put them this far out of order.
 const ROUNDING_NS: u64 = 250;
 
+/// Each event, and for GPU work when it was seen to have ended.
+pub type Events = Vec<(Event, Option<u64>)>;
+
 #[derive(Default)]
 pub struct Batch {
-    /// Each event, and for GPU work when it was seen to have ended.
-    events: Vec<(Event, Option<u64>)>,
+    pub events: Events,
     /// By thread: when the copies to a device that its current construct has made so far end.
     inputs: FxHashMap<u32, u64>,
 }
@@ -35,6 +37,7 @@ fn difference(a: u64, b: u64) -> i64 {
 
 impl Batch {
     /// Age does not part a construct's operations, since the last of them bounds the skew of all.
+    #[inline]
     pub fn is_full_before(&self, next: &Event) -> bool {
         let is_old = |(first, _): &(Event, _)| next.time.saturating_sub(first.time) > BATCH_NS;
         let is_construct = matches!(next.detail, Detail::Range(Range { kind: RangeKind::Construct(_), .. }));
@@ -42,6 +45,7 @@ impl Batch {
         self.events.len() >= BATCH_EVENTS || (may_part && self.events.first().is_some_and(is_old))
     }
 
+    #[inline]
     pub fn push(&mut self, event: Event, seen: Option<u64>) {
         self.events.push((event, seen));
     }
@@ -62,14 +66,6 @@ impl Batch {
             (*least, *most) = (difference(event.time, start).max(*least), difference(seen, end).min(*most));
         }
         limits.into_iter().map(|(least, most)| if least <= most { 0.clamp(least, most) } else { 0 }).collect()
-    }
-
-    pub fn events(&self) -> impl Iterator<Item = &Event> {
-        self.events.iter().map(|(event, _)| event)
-    }
-
-    pub fn clear(&mut self) {
-        self.events.clear();
     }
 
     pub fn correct(&mut self, catalogue: &Catalogue) {
@@ -139,7 +135,7 @@ mod tests {
             );
         }
         batch.correct(&Catalogue { agents, sites: vec![Site::default()], ..Catalogue::default() });
-        batch.events().filter_map(|event| event.timing()).collect()
+        batch.events.iter().filter_map(|(event, _)| event.timing()).collect()
     }
 
     fn timed(start: u64, end: u64, shift_ns: i64) -> Timing {

@@ -1,12 +1,11 @@
 //! Turns joined records into the model's events.
 
 use super::{
-    buffers::Buffers,
     definitions::Lookups,
     join::{Joined, Opening},
     labels,
     pages::Pages,
-    skew::Batch,
+    skew::{Batch, Events},
     variables::FROM,
 };
 use crate::{
@@ -20,7 +19,9 @@ use std::cell::OnceCell;
 pub struct Translator {
     pub catalogue: Catalogue,
     pub lookups: Lookups,
-    buffers: Buffers,
+    batch: Batch,
+    /// They lend their variable to operations that have none. The second is that of a block whose deletion is still to come.
+    buffers: Blocks<[Option<VariableId>; 2]>,
     pages: Pages,
     /// Of each site, as its true caller has it.
     places: OnceCell<Vec<String>>,
@@ -31,34 +32,33 @@ pub struct Translator {
 
 impl Translator {
     pub fn new(catalogue: Catalogue, lookups: Lookups) -> Self {
-        let (buffers, pages, places, startup_ranges, unknown_kernels) = Default::default();
-        Self { catalogue, lookups, buffers, pages, places, startup_ranges, unknown_kernels }
+        let (batch, buffers, pages, places, startup_ranges, unknown_kernels) = Default::default();
+        Self { catalogue, lookups, batch, buffers, pages, places, startup_ranges, unknown_kernels }
     }
 
     pub fn look_up_in(&mut self, lookups: Lookups) {
         (self.lookups, self.places) = (lookups, OnceCell::new());
     }
 
-    /// Events reach the sink a batch at a time, and the last of them when there is no further one. Returns whether any did.
+    /// Events leave a batch at a time, and the last of them when there is no further one. Returns whether `done` has
+    /// been given a batch, in place of what it had.
     #[inline]
-    pub fn pass(&mut self, joined: Option<&Joined>, batch: &mut Batch, sink: &mut dyn Sink) -> anyhow::Result<bool> {
+    pub fn pass(&mut self, joined: Option<&Joined>, done: &mut Events) -> bool {
         let next = joined.and_then(|joined| self.event(joined));
-        let is_due = joined.is_none() || next.as_ref().is_some_and(|next| batch.is_full_before(next));
+        let is_due = joined.is_none() || next.as_ref().is_some_and(|next| self.batch.is_full_before(next));
         if is_due {
-            batch.correct(&self.catalogue);
-            for event in batch.events() {
-                self.catalogue.process.end = self.catalogue.process.end.max(event.end());
-                sink.event(&self.catalogue, event)?;
-            }
-            batch.clear();
+            self.batch.correct(&self.catalogue);
+            done.clear();
+            std::mem::swap(done, &mut self.batch.events);
         }
-        if let Some((event, joined)) = next.zip(joined) {
-            batch.push(event, joined.done.map(|done| done.time));
+        if let (Some(event), Some(joined)) = (next, joined) {
+            self.batch.push(event, joined.done.map(|done| done.time));
         }
-        Ok(is_due)
+        is_due
     }
 
     /// An event that refers to something undefined, as after a cut, is counted as lost.
+    #[inline]
     fn event(&mut self, joined: &Joined) -> Option<Event> {
         let (time, id, parent, site, thread) = match joined.opening {
             Opening::Paging(event) => return Some(self.paging(&event, joined.tid)),
@@ -129,6 +129,7 @@ impl Translator {
         label
     }
 
+    #[inline]
     fn detail(&mut self, joined: &Joined, origin: Origin) -> Option<Detail> {
         let ending = joined.end.unwrap_or_default();
         let end = ending.time.max(joined.opening.time());
@@ -213,7 +214,7 @@ impl Translator {
             role::RUNTIME => Some(Role::Runtime),
             _ => None,
         };
-        let of_buffer = || addresses.iter().find_map(|&address| self.buffers.variable_at(address));
+        let of_buffer = || addresses.iter().find_map(|&address| self.buffers.holder(address)?[0]);
         let is_passed = |variable: &VariableId| self.lookups.passed_through.contains(variable);
         let variable = match self.lookups.variables.get(&name).copied() {
             Some(own) if self.lookups.passed_through.is_empty() => Some(own),
@@ -236,20 +237,25 @@ impl Translator {
             ompt_target_data_alloc | ompt_target_data_alloc_async => {
                 destination = ending.value;
                 // A runtime that is too old for zero-copy maps as usual, whatever the settings.
-                let is_mapping = matches!(origin, Origin::Site(site) if [Construct::Data, Construct::EnterData].contains(&self.catalogue[site].construct));
+                let maps =
+                    |site: SiteId| matches!(self.catalogue[site].construct, Construct::Data | Construct::EnterData);
+                let is_mapping = matches!(origin, Origin::Site(site) if maps(site));
                 let mode = &mut self.catalogue.process.setup.memory_mode;
                 if is_mapping && destination != source && *mode == Some(MemoryMode::ZeroCopy) {
                     *mode = Some(MemoryMode::Copy);
                 }
                 if destination != 0 {
-                    self.buffers.add(destination, bytes, purpose.variable, ending.time);
+                    let earlier = self.buffers.free(&[destination], u64::MAX).and_then(|[variable, _]| variable);
+                    self.buffers.add(destination, bytes, ending.time, [purpose.variable, earlier]);
                 }
                 DataOperation::Alloc
             }
             ompt_target_data_delete | ompt_target_data_delete_async => {
-                // Runtimes differ in which of the two addresses they give.
-                let mut addresses = [source, destination].into_iter();
-                purpose.variable = addresses.find_map(|address| self.buffers.delete(address, record.time));
+                let addresses = [source, destination];
+                purpose.variable = match self.buffers.free(&addresses, record.time) {
+                    Some([variable, _]) => variable,
+                    None => addresses.iter().find_map(|address| self.buffers.holder_mut(*address)?[1].take()),
+                };
                 DataOperation::Delete
             }
             ompt_target_data_transfer_to_device | ompt_target_data_transfer_to_device_async => DataOperation::ToDevice,

@@ -30,13 +30,14 @@ struct Group {
 pub struct Gaps(BTreeMap<(u32, Work, Work), Group>);
 
 impl Gaps {
-    pub fn add(&mut self, Idle { gpu, before, after, ns, host, code }: Idle) {
+    pub fn add(&mut self, idle: &mut Idle) {
+        let Idle { gpu, before, after, ns, .. } = *idle;
         let group = self.0.entry((gpu, before, after)).or_default();
         (group.count, group.ns, group.longest_ns) = (group.count + 1, group.ns + ns, group.longest_ns.max(ns));
-        code.into_iter().for_each(|(site, ns)| {
+        idle.code.drain(..).for_each(|(site, ns)| {
             _ = group.code.entry(site).and_modify(|sum| *sum = sum.saturating_add(ns)).or_insert(ns)
         });
-        for (occupation, ns) in host {
+        for (occupation, ns) in idle.host.drain(..) {
             if group.host.len() < MOST_OCCUPATIONS || group.host.contains_key(&occupation) {
                 *group.host.entry(occupation).or_default() += ns;
             }
