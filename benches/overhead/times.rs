@@ -3,7 +3,7 @@
 use super::{Bench, has, spread};
 use testbed::*;
 
-const ROUNDS: usize = 31;
+const ROUNDS: usize = 61;
 const KERNELS: &str = "kernel 20000";
 
 fn printed(job: Job, options: Option<&[&str]>) -> f64 {
@@ -23,6 +23,8 @@ pub fn launches(bench: &Bench) {
     let short = || bench.job(&[], KERNELS);
     println!("An unprofiled launch, in us: {}", spread(5, |_| printed(short(), None) / 1000.0));
     println!("Short kernels, target 1.10: {}", against_none(short, &[]));
+    let typical = || bench.job(&[], "kernel 20").env("BATCHES", "1000");
+    println!("Short kernels, in the median batch of 20: {}", against_none(typical, &[]));
     println!(
         "Short kernels, with no constructs: {}",
         against_none(short, &["--kernel-trace", "--no-preload", "--no-callers"])
@@ -75,16 +77,16 @@ pub fn callers(bench: &Bench) {
     let with = |options| printed(bench.job(&[], KERNELS), Some(options));
     println!(
         "Call paths, against --no-callers, target 1.03: {}",
-        ratio(2 * ROUNDS, || with(&["--no-callers"]), || with(&[]))
+        ratio(ROUNDS, || with(&["--no-callers"]), || with(&[]))
     );
 }
 
 pub fn events(bench: &Bench) {
-    let ns = |what: &str, options| printed(bench.job(&[], &format!("{what} 100000")), options);
+    let ns = |what: &str, options| printed(bench.job(&[], &format!("{what} 1000000")), options);
     for (name, what, options) in
         [("A traced HSA call", "call", &["--hsa-trace"][..]), ("An OMPT host range", "masked", &["--ompt-trace"])]
     {
-        let added = spread(9, |_| (ns(what, Some(options)) - ns(what, None)) / ns("clocks", None));
+        let added = spread(21, |_| (ns(what, Some(options)) - ns(what, None)) / ns("clocks", None));
         println!("{name}, against two clock reads, target 2: {added}");
     }
 }

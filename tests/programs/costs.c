@@ -1,4 +1,5 @@
-/* costs WHAT COUNT [THREADS]: does one thing COUNT times on each thread, and prints the nanoseconds of one. */
+/* costs WHAT COUNT [THREADS]: does one thing COUNT times on each thread, and prints the nanoseconds of one.
+   With $BATCHES it does so that often and prints the median, which leaves out when another thread had its core. */
 #include <dlfcn.h>
 #include <omp.h>
 #include <pthread.h>
@@ -52,6 +53,18 @@ static int open_hsa(void) {
   return !hsa || init() || create(1, 0, NULL, &hsa_signal);
 }
 
+static double timed(long others) {
+  pthread_t threads[63];
+  const double start = omp_get_wtime();
+  for (long i = 0; i < others; i++)
+    if (pthread_create(&threads[i], NULL, measured, NULL)) exit(1);
+  measured(NULL);
+  for (long i = 0; i < others; i++) pthread_join(threads[i], NULL);
+  return count ? (omp_get_wtime() - start) * 1e9 / (double)count : 0;
+}
+
+static int ascending(const void *a, const void *b) { return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b); }
+
 int main(int argc, char **argv) {
   static const struct {
     const char *name;
@@ -59,15 +72,14 @@ int main(int argc, char **argv) {
   } steps[] = {{"kernel", kernel}, {"copies", copies}, {"clocks", clocks}, {"call", call}, {"masked", masked}};
   for (int i = 0; i < 5 && argc > 2; i++) step = strcmp(argv[1], steps[i].name) ? step : steps[i].step;
   const long others = argc > 3 ? strtol(argv[3], NULL, 10) - 1 : 0;
-  if (!step || others > 63 || (step == call && open_hsa())) return 2;
+  const char *const asked = getenv("BATCHES");
+  const long batches = asked ? strtol(asked, NULL, 10) : 1;
+  if (!step || others > 63 || batches < 1 || batches > 1000 || (step == call && open_hsa())) return 2;
   count = strtol(argv[2], NULL, 10);
   step();
-  pthread_t threads[63];
-  const double start = omp_get_wtime();
-  for (long i = 0; i < others; i++)
-    if (pthread_create(&threads[i], NULL, measured, NULL)) return 1;
-  measured(NULL);
-  for (long i = 0; i < others; i++) pthread_join(threads[i], NULL);
-  printf("%.2f\n", count ? (omp_get_wtime() - start) * 1e9 / (double)count : 0);
+  static double times[1000];
+  for (long i = 0; i < batches; i++) times[i] = timed(others);
+  qsort(times, batches, sizeof *times, ascending);
+  printf("%.2f\n", times[batches / 2]);
   return 0;
 }
