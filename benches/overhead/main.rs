@@ -42,6 +42,7 @@ fn main() {
     println!("On {place}, with ROCr {}. Medians of interleaved rounds, with their quartiles.", bench.node.rocr.version);
     let parts = [
         ("overhead", times::launches as fn(&Bench)),
+        ("noise", times::noise),
         ("others", times::other_tools),
         ("paused", times::paused),
         ("callers", times::callers),

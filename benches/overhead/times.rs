@@ -35,10 +35,16 @@ pub fn launches(bench: &Bench) {
     } else {
         skipped("100 us kernels", "only the simulator sets a kernel's length");
     }
-    println!(
-        "A copy in, a kernel and a copy out, target 1.10: {}",
-        against_none(|| bench.job(&[], "copies 2000"), &[])
-    );
+    let copies = || bench.job(&[], "copies 2000");
+    println!("A copy in, a kernel and a copy out, target 1.10: {}", against_none(copies, &[]));
+}
+
+/// What a ratio of 1 looks like on this machine.
+pub fn noise(bench: &Bench) {
+    for (name, what) in [("Short kernels", KERNELS), ("A copy in, a kernel and a copy out", "copies 2000")] {
+        let unprofiled = || printed(bench.job(&[], what), None);
+        println!("{name}, unprofiled against unprofiled: {}", ratio(ROUNDS, unprofiled, unprofiled));
+    }
 }
 
 pub fn other_tools(bench: &Bench) {

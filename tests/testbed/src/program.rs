@@ -111,8 +111,9 @@ impl Program {
             let draft = tempfile::tempdir_in(&cache).expect("the cache is writable");
             let mut command = Command::new(compiler);
             command.current_dir(folder).args(source.file_name()).args(flags).arg("-o").arg(draft.path().join("out"));
-            if compiler.contains("flang") {
-                command.arg("-module-dir").arg(draft.path());
+            // Modules would otherwise be written beside the source.
+            if source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("f90")) {
+                command.arg("-J").arg(draft.path());
             }
             let output =
                 command.output().unwrap_or_else(|error| panic!("cannot run {compiler}: {error}. Run scripts/setup.sh"));
