@@ -3,27 +3,31 @@
 use super::{Bench, has};
 use std::fs;
 
-/// What one more launch adds to each count, so that start-up cancels out.
-fn slope<const N: usize>(launches: u32, count: impl Fn(&str) -> [u64; N]) -> [f64; N] {
-    let [few, many] = [launches, 2 * launches].map(|launches| count(&format!("kernel {launches}")));
-    std::array::from_fn(|index| (many[index] as f64 - few[index] as f64) / f64::from(launches))
+const STEPS: u32 = 10_000;
+
+/// What one more step adds to each count, so that start-up cancels out.
+fn slope<const N: usize>(what: &str, count: impl Fn(&str) -> [u64; N]) -> [f64; N] {
+    let [few, many] = [STEPS, 2 * STEPS].map(|steps| count(&format!("{what} {steps}")));
+    std::array::from_fn(|index| (many[index] as f64 - few[index] as f64) / f64::from(STEPS))
 }
 
 pub fn gained(bench: &Bench) {
-    for (name, options) in [("unprofiled", None), ("profiled", Some(&[][..]))] {
-        if bench.node.simulator.is_some() {
-            let [packets, interrupts] = slope(10_000, |arguments| {
-                let counters = bench.job(&[], arguments).attempt(options).succeeded().ledger().counters;
-                [counters.aql_packets, counters.interrupts]
-            });
-            println!("For each launch, {name}: {packets:.3} packets and {interrupts:.3} interrupts");
-        }
-        if has("strace") {
-            let [calls] = slope(10_000, |arguments| {
-                let run = bench.job(&["strace", "-o", "calls"], arguments).without_ledger(options).succeeded();
-                [fs::read_to_string(run.path("calls")).expect("strace wrote it").lines().count() as u64]
-            });
-            println!("For each launch, {name}: {calls:.3} system calls on the program's thread");
+    for (step, what) in [("launch", "kernel"), ("launch between copies", "copies")] {
+        for (name, options) in [("unprofiled", None), ("profiled", Some(&[][..]))] {
+            if bench.node.simulator.is_some() {
+                let [packets, interrupts] = slope(what, |arguments| {
+                    let counters = bench.job(&[], arguments).attempt(options).succeeded().ledger().counters;
+                    [counters.aql_packets, counters.interrupts]
+                });
+                println!("For each {step}, {name}: {packets:.3} packets and {interrupts:.3} interrupts");
+            }
+            if has("strace") {
+                let [calls] = slope(what, |arguments| {
+                    let run = bench.job(&["strace", "-o", "calls"], arguments).without_ledger(options).succeeded();
+                    [fs::read_to_string(run.path("calls")).expect("strace wrote it").lines().count() as u64]
+                });
+                println!("For each {step}, {name}: {calls:.3} system calls on the program's thread");
+            }
         }
     }
 }
@@ -49,9 +53,12 @@ pub fn instructions(bench: &Bench) {
     if !has("valgrind") {
         return;
     }
-    for (name, what, count, options) in
-        [("launch", "kernel", 160, &[][..]), ("HSA call", "call", 16_000, &["--hsa-trace"])]
-    {
+    for (name, what, count, options) in [
+        ("launch", "kernel", 160, &[][..]),
+        ("launch between copies", "copies", 160, &[]),
+        ("paused launch", "kernel", 1600, &["--paused"]),
+        ("HSA call", "call", 16_000, &["--hsa-trace"]),
+    ] {
         let [one, many] = [1, 16].map(|threads| {
             let total =
                 |count| agents_instructions(bench, &format!("{what} {} {threads}", count / threads), options) as f64;
