@@ -51,6 +51,12 @@ fn main() {
             sleep(Duration::from_millis(2));
         }
         let run = job.ended(child.wait_with_output().expect("it has ended"));
+        // A dying process holds its journal's lock for a moment more, and would be read like a running job.
+        for folder in run.files().iter().filter(|name| name.starts_with("hsaprof-journal-")) {
+            for journal in fs::read_dir(run.path(folder)).expect("it is a folder").flatten() {
+                fs::File::open(journal.path()).and_then(|file| file.lock()).expect("the journal can be locked");
+            }
+        }
         let timed = int(&run.report()["kernels"][0]["timed"]) as usize;
         let ledger = run.ledger();
         let finished: Vec<_> = ledger.kernels().collect();
@@ -64,6 +70,6 @@ fn main() {
     }
     let [mapped, buffered] = oldest_ns.map(|ns| ns as f64 / BOUND_NS as f64);
     println!(
-        "{KILLS} kills among {kernels} kernels, and no hang. The oldest loss, as a part of 100 ms: {mapped:.2} mapped, {buffered:.2} buffered."
+        "{KILLS} kills among {kernels} kernels, and no hang. The oldest loss, as a part of 100 ms: {mapped:.3} mapped, {buffered:.3} buffered."
     );
 }
