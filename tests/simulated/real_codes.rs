@@ -50,14 +50,18 @@ fn routines_are_sites_and_their_buffers_get_findings() {
 #[test]
 fn a_routines_buffer_that_is_allocated_at_each_step_or_never_used_is_found() {
     let edits = [
-        ("STEPS = 12", "STEPS = 300"),
+        // So many that they outweigh the waits for kernels, which a busy machine stretches to milliseconds.
+        ("/* site: scratch */", "double *parts[256], *scratch;\nfor (int k = 0; k < 256; k++) {\n/* site: scratch */"),
+        (
+            "double *scratch = omp_target_alloc(BYTES, 0);",
+            "scratch = omp_target_alloc(BYTES, 0);\nparts[k] = scratch;\n}",
+        ),
+        ("omp_target_free(scratch, 0);", "for (int k = 0; k < 256; k++) omp_target_free(parts[k], 0);"),
         ("if (omp_target_memcpy(d_table", "if (0 && omp_target_memcpy(d_table"),
         (
             "  const size_t volume",
             "double *spare = omp_target_alloc(BYTES, 0);\nomp_target_free(spare, 0);\nconst size_t volume",
         ),
-        ("BYTES = N *", "BYTES = 64 * N *"),
-        ("omp_target_associate_ptr(twin, d_table, BYTES", "omp_target_associate_ptr(twin, d_table, N"),
     ];
     let program = Program::edited("tests/programs/routines.c", "scratch", &edits);
     let run = Node::simulated(1, Rocr::newest())
