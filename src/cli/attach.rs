@@ -31,7 +31,7 @@ pub struct Args {
     /// How long to record. Ctrl-C ends the window early
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     duration: Duration,
-    /// Afterwards, `hsaprof report FOLDER --format html` shows the job's windows on a page
+    /// How the summary is printed. For a page, run `hsaprof report DIR --format html` afterwards
     #[arg(long, value_parser = ["text", "json"], default_value = "text")]
     format: String,
     /// Write to this file instead of stdout
