@@ -1,6 +1,7 @@
 //! Builds a trace from a journal.
 
 mod ahead;
+mod buffers;
 mod clock;
 mod definitions;
 mod frames;

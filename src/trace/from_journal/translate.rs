@@ -1,6 +1,7 @@
 //! Turns joined records into the model's events.
 
 use super::{
+    buffers::Buffers,
     definitions::Lookups,
     join::{Joined, Opening},
     labels,
@@ -20,8 +21,7 @@ pub struct Translator {
     pub catalogue: Catalogue,
     pub lookups: Lookups,
     batch: Batch,
-    /// They lend their variable to operations that have none. The second is that of a block whose deletion is still to come.
-    buffers: Blocks<[Option<VariableId>; 2]>,
+    buffers: Buffers,
     pages: Pages,
     /// Of each site, as its true caller has it.
     places: OnceCell<Vec<String>>,
@@ -214,7 +214,7 @@ impl Translator {
             role::RUNTIME => Some(Role::Runtime),
             _ => None,
         };
-        let of_buffer = || addresses.iter().find_map(|&address| self.buffers.holder(address)?[0]);
+        let of_buffer = || addresses.iter().find_map(|&address| self.buffers.variable_at(address));
         let is_passed = |variable: &VariableId| self.lookups.passed_through.contains(variable);
         let variable = match self.lookups.variables.get(&name).copied() {
             Some(own) if self.lookups.passed_through.is_empty() => Some(own),
@@ -245,17 +245,13 @@ impl Translator {
                     *mode = Some(MemoryMode::Copy);
                 }
                 if destination != 0 {
-                    let earlier = self.buffers.free(&[destination], u64::MAX).and_then(|[variable, _]| variable);
-                    self.buffers.add(destination, bytes, ending.time, [purpose.variable, earlier]);
+                    self.buffers.add(destination, bytes, purpose.variable, ending.time);
                 }
                 DataOperation::Alloc
             }
             ompt_target_data_delete | ompt_target_data_delete_async => {
-                let addresses = [source, destination];
-                purpose.variable = match self.buffers.free(&addresses, record.time) {
-                    Some([variable, _]) => variable,
-                    None => addresses.iter().find_map(|address| self.buffers.holder_mut(*address)?[1].take()),
-                };
+                // Runtimes differ in which of the two addresses they give.
+                purpose.variable = self.buffers.delete(&[source, destination], record.time);
                 DataOperation::Delete
             }
             ompt_target_data_transfer_to_device | ompt_target_data_transfer_to_device_async => DataOperation::ToDevice,
