@@ -19,8 +19,9 @@ impl<Gpu> Default for Peaks<Gpu> {
 
 impl<Gpu: Copy + Eq + Hash> Peaks<Gpu> {
     fn allocate(&mut self, gpu: Gpu, address: u64, bytes: u64, end: u64) {
-        self.free(&[address], u64::MAX);
-        self.blocks.add(address, bytes, end, (gpu, bytes));
+        if let Some(earlier) = self.blocks.add(address, bytes, end, (gpu, bytes)) {
+            self.release(earlier);
+        }
         let (now, most) = self.gpus.entry(gpu).or_default();
         *now = now.saturating_add(bytes);
         *most = (*most).max(*now);
@@ -28,9 +29,12 @@ impl<Gpu: Copy + Eq + Hash> Peaks<Gpu> {
 
     /// Gives the GPU that had it.
     fn free(&mut self, addresses: &[u64], time: u64) -> Option<Gpu> {
-        let (gpu, bytes) = self.blocks.free(addresses, time)?;
+        self.blocks.free(addresses, time).map(|block| self.release(block))
+    }
+
+    fn release(&mut self, (gpu, bytes): (Gpu, u64)) -> Gpu {
         self.gpus.entry(gpu).and_modify(|(now, _)| *now = now.saturating_sub(bytes));
-        Some(gpu)
+        gpu
     }
 
     pub fn now(&self, gpu: Gpu) -> u64 {

@@ -215,30 +215,29 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     fn advance(&mut self) -> io::Result<bool> {
-        match RawRecord::at(&self.chunk, self.record.end) {
-            Some(raw) => self.record = self.record.end..self.record.end + raw.length(),
-            None => return self.advance_to_next_chunk(),
-        }
-        Ok(true)
-    }
-
-    #[cold]
-    fn advance_to_next_chunk(&mut self) -> io::Result<bool> {
         loop {
-            let (start, word) = (self.record.end, self.word(self.record.end));
-            if let Some(length) = RawRecord::at(&self.chunk, start).map(|raw| raw.length()) {
-                self.record = start..start + length;
+            if let Some(raw) = RawRecord::at(&self.chunk, self.record.end) {
+                self.record = self.record.end..self.record.end + raw.length();
                 return Ok(true);
             }
-            if word != 0 && self.chunk.len() == CHUNK_BYTES {
-                self.journal.damaged.store(true, Relaxed);
+            if !self.next_chunk()? {
+                return Ok(false);
             }
-            let Some((&offset, rest)) = self.unread.split_first() else { return Ok(false) };
-            self.chunk.resize(CHUNK_BYTES, 0);
-            let filled = read_at(&self.journal.file, &mut self.chunk, offset)?;
-            self.chunk.truncate(filled);
-            (self.unread, self.record) = (rest, 0..WORD);
         }
+    }
+
+    /// Returns whether there was one.
+    #[cold]
+    fn next_chunk(&mut self) -> io::Result<bool> {
+        if self.word(self.record.end) != 0 && self.chunk.len() == CHUNK_BYTES {
+            self.journal.damaged.store(true, Relaxed);
+        }
+        let Some((&offset, rest)) = self.unread.split_first() else { return Ok(false) };
+        self.chunk.resize(CHUNK_BYTES, 0);
+        let filled = read_at(&self.journal.file, &mut self.chunk, offset)?;
+        self.chunk.truncate(filled);
+        (self.unread, self.record) = (rest, 0..WORD);
+        Ok(true)
     }
 
     #[inline]

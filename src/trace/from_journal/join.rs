@@ -230,10 +230,16 @@ impl Queue {
         self.waiting.front().filter(|joined| joined.is_open)?.opening.awaits().inspect(|id| _ = self.open.remove(id))
     }
 
+    /// There must be a first event.
+    #[inline(always)]
+    fn pop(&mut self) -> Option<Joined> {
+        self.passed += 1;
+        self.waiting.pop_front()
+    }
+
     pub fn next_or_set_aside(&mut self, window: usize) -> Option<Joined> {
         while self.is_ready(window) {
-            let (open, joined) = (self.give_up_on_first(), self.waiting.pop_front()?);
-            self.passed += 1;
+            let (open, joined) = (self.give_up_on_first(), self.pop()?);
             let Some(id) = open else { return Some(joined) };
             self.aside.insert(id, joined);
             self.has_set_aside = true;
@@ -293,8 +299,7 @@ impl<'a> Joiner<'a> {
     #[inline]
     pub fn next(&mut self) -> io::Result<Option<&Joined>> {
         if std::mem::take(&mut self.has_lent) {
-            self.queue.waiting.pop_front();
-            self.queue.passed += 1;
+            self.queue.pop();
         }
         while !self.exhausted && !self.queue.is_ready(self.window) {
             match self.events.next()?.filter(|(_, raw)| raw.time() <= self.until) {
