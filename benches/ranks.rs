@@ -14,7 +14,7 @@ fn main() {
         &[("/* more */", &format!("\n{}", kernel.repeat(CONSTRUCTS)))],
     );
     let (node, results) =
-        (Node::simulated(8, Rocr::newest()), tempfile::tempdir().expect("there is a temporary folder"));
+        (Node::simulated(8, Rocr::usual()), tempfile::tempdir().expect("there is a temporary folder"));
     let folder = results.path().to_str().expect("the path is UTF-8");
     for rank in 0..RANKS {
         let job = node

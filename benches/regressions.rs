@@ -8,7 +8,7 @@ const SOURCE: &str = "tests/programs/steps.c";
 fn main() {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let bench = |options: &[&str], program: &Program| {
-        let mut command = Node::simulated(1, Rocr::newest()).command(hsaprof(), None);
+        let mut command = Node::simulated(1, Rocr::usual()).command(hsaprof(), None);
         command
             .arg("bench")
             .args(options)

@@ -29,7 +29,7 @@ fn run_probe(includes: &str, body: &str, folder: &Path) -> String {
     let scratch = tempfile::tempdir().unwrap();
     let (source, program) = (scratch.path().join("probe.cpp"), scratch.path().join("probe"));
     fs::write(&source, format!("#define AMD_INTERNAL_BUILD\n{includes}{PRELUDE}int main() {{\n{body}}}\n")).unwrap();
-    let built = Command::new("clang++-19")
+    let built = Command::new(llvm().clangxx())
         .args(["-std=c++17", "-w", "-I"])
         .args([folder, &source])
         .arg("-o")

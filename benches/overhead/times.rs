@@ -98,7 +98,7 @@ pub fn events(bench: &Bench) {
 }
 
 pub fn sampling(_: &Bench) {
-    let program = Program::build("clang-19", "tests/programs/hotspots.c", &["-O2", "-g", "-fopenmp"]);
+    let program = Program::with_clang("tests/programs/hotspots.c", &["-O2", "-g", "-fopenmp"]);
     let job = || Node::PLAIN.job(&[program.name(), "fixed"]);
     println!(
         "--cpu-sampling, target 1.02: {}",

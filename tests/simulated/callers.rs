@@ -8,7 +8,7 @@ fn program(flags: &[&str]) -> Program {
 }
 
 fn job(program: &Program) -> Job {
-    Node::simulated(1, Rocr::newest()).job(&[program.name()]).env("KFDSIM_BYTE_PS", "1000")
+    Node::simulated(1, Rocr::usual()).job(&[program.name()]).env("KFDSIM_BYTE_PS", "1000")
 }
 
 /// Of every site on a line of the header, in order: each caller's line, its calls, and one more of its figures.
@@ -68,7 +68,7 @@ fn each_cost_is_at_its_true_caller_inlined_or_not_and_with_no_frame_pointers() {
 
 #[test]
 fn every_grouping_has_all_the_work() {
-    let roctx = Program::build("clang-19", "tests/programs/roctx.c", &["-shared", "-fPIC"]);
+    let roctx = Program::with_clang("tests/programs/roctx.c", &["-shared", "-fPIC"]);
     let marked = [
         ("int main() {", "extern \"C\" int roctxRangePushA(const char *), roctxRangePop();\nint main() {"),
         ("// site: light", "roctxRangePushA(\"step\"); roctxRangePushA(\"light\");"),

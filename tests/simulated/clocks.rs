@@ -9,7 +9,7 @@ fn job(node: &Node) -> Job {
 fn skew_either_way_is_found_removed_and_reported() {
     for (node, skew) in Node::each_runtime(1)
         .zip([300_000i64, -300_000].into_iter().cycle())
-        .chain([(Node::simulated(1, &Rocr::DEBIAN), -300_000)])
+        .chain([(Node::simulated(1, Rocr::oldest()), -300_000)])
     {
         let run = job(&node).env("KFDSIM_SKEW_NS", &skew.to_string()).profile().says(&["had clock skew"]);
         let found = int(&run.report()["skew"]["max_ns"]);
@@ -32,14 +32,14 @@ fn skew_either_way_is_found_removed_and_reported() {
 /// Only ROCr 5.2 takes its system clock from the driver.
 #[test]
 fn a_system_clock_that_is_not_boottime_is_measured_against_it() {
-    let run = job(&Node::simulated(1, &Rocr::DEBIAN)).env("KFDSIM_SYSTEM_OFFSET_NS", "5000000000").profile();
+    let run = job(&Node::simulated(1, Rocr::oldest())).env("KFDSIM_SYSTEM_OFFSET_NS", "5000000000").profile();
     assert_eq!(truth::kernels(&run, EXACT).len(), 300);
 }
 
 #[test]
 fn a_long_kernel_on_a_drifting_clock_keeps_its_times() {
     let program = Program::offload("gpu-tests/programs/launches.cpp", &["-g"]);
-    let job = Node::simulated(1, Rocr::newest()).job(&[program.name(), "2", "0"]);
+    let job = Node::simulated(1, Rocr::usual()).job(&[program.name(), "2", "0"]);
     let run = job.env("KFDSIM_KERNEL_NS", "400000000").env("KFDSIM_DRIFT_PPM", "500").profile();
     assert_eq!(truth::kernels(&run, 2 * EXACT).len(), 2);
 }

@@ -31,7 +31,7 @@ fn a_program_with_neither_hsa_nor_openmp_is_told_so_and_leaves_nothing() {
 #[test]
 fn report_repeats_the_summary_without_the_program_or_a_gpu() {
     let program = Program::offload("gpu-tests/programs/node.cpp", &["-g"]);
-    let job = Node::simulated(4, Rocr::newest()).rough(7).job(&["./app"]);
+    let job = Node::simulated(4, Rocr::usual()).rough(7).job(&["./app"]);
     fs::copy(&program.path, job.folder().join("app")).unwrap();
     let run = job.profile();
     fs::remove_file(run.path("app")).unwrap();
@@ -53,7 +53,7 @@ fn report_repeats_the_summary_without_the_program_or_a_gpu() {
 #[test]
 fn each_process_gets_a_database_unless_they_share_a_name() {
     let twice = format!("{0}; {0} fork", manners::program().name());
-    let job = || Node::simulated(1, Rocr::newest()).job(&["sh", "-c", &twice]);
+    let job = || Node::simulated(1, Rocr::usual()).job(&["sh", "-c", &twice]);
     let separate = job().attempt(Some(&["-d", "with space"])).succeeded();
     let report = separate.report();
     for process in report["processes"].as_array().unwrap() {

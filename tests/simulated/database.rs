@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, fs, process::Command};
 use testbed::*;
 
 fn jacobi() -> Run {
-    Node::simulated(1, Rocr::newest())
+    Node::simulated(1, Rocr::usual())
         .job(&[Program::offload("examples/jacobi_naive.c", &["-g"]).name(), "64", "10"])
         .profile()
 }

@@ -10,7 +10,7 @@ fn on_mount(kind: &str, command: &str) -> Option<Job> {
         return None;
     }
     let script = format!("mkdir disk && mount -t {kind} none disk && {command}");
-    let job = Node::simulated(1, Rocr::newest()).job(&["unshare", "-rm", "sh", "-c", &script]);
+    let job = Node::simulated(1, Rocr::usual()).job(&["unshare", "-rm", "sh", "-c", &script]);
     Some(job.env("HSAPROF", hsaprof().to_str().unwrap()).env("APP", program().name()))
 }
 

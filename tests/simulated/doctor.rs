@@ -20,7 +20,7 @@ fn check(job: Job, status: i32, facts: &[&str]) {
 fn it_names_what_to_change() {
     let (good, bare) = (Program::offload(SOURCE, &["-g"]), Program::offload(SOURCE, &[]));
     let of = |node: &Node, program: &str| node.job(&[hsaprof().to_str().unwrap(), "doctor", program]);
-    let node = Node::simulated(2, &Rocr::DEBIAN);
+    let node = Node::simulated(2, Rocr::oldest());
     check(
         of(&node, good.name()),
         0,
@@ -36,7 +36,7 @@ fn it_names_what_to_change() {
     check(of(&node, good.name()).env("ROCR_VISIBLE_DEVICES", ""), 1, &["Unset ROCR_VISIBLE_DEVICES"]);
     check(of(&node, good.name()).env("KFDSIM_SYSTEM_OFFSET_NS", "5000000000"), 0, &["5.00 s from CLOCK_BOOTTIME"]);
     check(
-        of(&node, Program::build("clang-19", SOURCE, &["-fopenmp"]).name()),
+        of(&node, Program::with_clang(SOURCE, &["-fopenmp"]).name()),
         1,
         &["1 target region can run only on the host"],
     );

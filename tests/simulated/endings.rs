@@ -13,7 +13,7 @@ fn job(node: &Node, how: &str) -> Job {
 }
 
 fn newest(how: &str) -> Job {
-    job(&Node::simulated(1, Rocr::newest()), how)
+    job(&Node::simulated(1, Rocr::usual()), how)
 }
 
 fn endings(run: &Run) -> Vec<Value> {
@@ -81,7 +81,7 @@ fn a_capped_journal_elsewhere_still_gives_its_results() {
         (Program::offload("gpu-tests/programs/launches.cpp", &["-g"]), tempfile::tempdir().unwrap());
     let folder = elsewhere.path().join("with a space");
     let script = format!("{} 10000 0 && du -sb --apparent-size '{}'", program.name(), folder.display());
-    let job = Node::simulated(1, Rocr::newest()).job(&["sh", "-c", &script]).env("KFDSIM_KERNEL_NS", "0");
+    let job = Node::simulated(1, Rocr::usual()).job(&["sh", "-c", &script]).env("KFDSIM_KERNEL_NS", "0");
     let run = job
         .profile_with(&["--max-size", "1MiB", "--journal-dir", folder.to_str().unwrap()])
         .says(&["reached --max-size"]);

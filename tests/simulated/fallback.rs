@@ -8,15 +8,11 @@ const SOURCE: &str = "tests/programs/fallback.c";
 const GATE: &[&str] = &["-o", "run", "--fail-on", "no-kernel,host-fallback"];
 
 fn node() -> Node {
-    Node::simulated(1, Rocr::newest())
+    Node::simulated(1, Rocr::usual())
 }
 
 fn built_with(flags: &[&str]) -> Program {
-    Program::build(
-        "clang-19",
-        SOURCE,
-        &[&["-O2", "-g", "-L/usr/lib/llvm-19/lib", "-Wl,-rpath,/usr/lib/llvm-19/lib"], flags].concat(),
-    )
+    Program::with_clang(SOURCE, &[&["-O2", "-g"], flags].concat())
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn kernel_faults() -> Program {
 
 /// Each kernel changes the array that is its first argument, and is long enough to be worth its launch.
 fn job(program: &Program, case: &str, version: &str) -> Job {
-    let job = Node::simulated(2, Rocr::newest()).job(&[program.name(), case, version]);
+    let job = Node::simulated(2, Rocr::usual()).job(&[program.name(), case, version]);
     job.env("KFDSIM_WRITES", "1").env("KFDSIM_KERNEL_NS", "100000")
 }
 
@@ -172,7 +172,7 @@ fn rules_for_kernels_work_on_rocprofv3s_csv() {
 #[test]
 fn occupancy_is_what_clang_says() {
     for arch in ["gfx908", "gfx90a", "gfx942"] {
-        if arch == "gfx942" && Rocr::newest().prefix.is_none() {
+        if arch == "gfx942" && Rocr::usual().prefix.is_none() {
             skipped("occupancy on gfx942", "ROCr 5.2.3 does not know it");
             continue;
         }
@@ -180,7 +180,7 @@ fn occupancy_is_what_clang_says() {
             Program::offload_to(arch, "tests/programs/occupancy.c", &["-Rpass-analysis=kernel-resource-usage"]);
         let (remarks, report) = (
             program.remarks(),
-            Node::simulated(1, Rocr::newest()).with_arch(arch).job(&[program.name()]).profile().report(),
+            Node::simulated(1, Rocr::usual()).with_arch(arch).job(&[program.name()]).profile().report(),
         );
         let kernels = report["kernels"].as_array().unwrap();
         assert_eq!(kernels.len(), 16);
@@ -208,7 +208,7 @@ fn occupancy_is_what_clang_says() {
 fn the_naive_solver_has_its_fault_and_the_tuned_one_has_none() {
     let run = |name: &str| {
         let program = Program::offload(&format!("examples/jacobi_{name}.c"), &["-g"]);
-        Node::simulated(1, Rocr::newest())
+        Node::simulated(1, Rocr::usual())
             .job(&[program.name(), "512", "100"])
             .env("KFDSIM_WRITES", "3,4")
             .profile_with(CHECK)

@@ -4,10 +4,8 @@ use crate::manners;
 use serde_json::{Value, json};
 use testbed::*;
 
-const LIBOMP: [&str; 3] = ["-L/usr/lib/llvm-19/lib", "-lomp", "-Wl,-rpath,/usr/lib/llvm-19/lib"];
-
 fn program() -> Program {
-    Program::build("clang-19", "tests/programs/host.c", &[&["-fopenmp"], &LIBOMP[..]].concat())
+    Program::with_clang("tests/programs/host.c", &["-fopenmp"])
 }
 
 fn events(run: &Run) -> Value {
@@ -73,7 +71,12 @@ fn the_environment_chooses_categories_too() {
 fn missing_ends_and_an_early_end_of_ompt_give_a_sound_trace() {
     // For GCC's code, libomp reports no end of a `single`.
     let object = Program::build("gcc", "tests/programs/host.c", &["-fopenmp", "-c"]);
-    let by_gcc = Program::build("gcc", "tests/programs/roctx.c", &[&[object.name()], &LIBOMP[..]].concat());
+    let library_flags = llvm().library_flags();
+    let by_gcc = Program::build(
+        "gcc",
+        "tests/programs/roctx.c",
+        &[object.name(), "-lomp", &library_flags[0], &library_flags[1]],
+    );
     let by_clang = program();
     for (program, scenario, regions) in [(&by_gcc, "", 1), (&by_clang, "leave", 2), (&by_clang, "finalize", 1)] {
         let run = Node::PLAIN.job(&[program.name(), scenario]).profile_with(&["--ompt-trace"]);
@@ -95,7 +98,7 @@ fn libgomp_and_another_tool_are_named() {
     let with_libgomp = Program::build("gcc", "tests/programs/host.c", &["-fopenmp"]);
     let run = Node::PLAIN.job(&[with_libgomp.name()]).profile_with(&["--ompt-trace"]).says(&["uses GCC's libgomp"]);
     assert_eq!(run.stdout, "4959\n");
-    let tool = Program::build("clang-19", "tests/programs/own_tool.c", &["-shared", "-fPIC"]);
+    let tool = Program::with_clang("tests/programs/own_tool.c", &["-shared", "-fPIC"]);
     let job = Node::PLAIN.job(&[program().name()]).env("OMP_TOOL_LIBRARIES", tool.name());
     assert_eq!(events(&job.profile_with(&["--ompt-trace"]).says(&["OMPT tool of its own"])), json!({}));
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::*;
 
 fn for_host(flags: &[&str]) -> Program {
-    Program::build("clang-19", "tests/programs/hotspots.c", &[&["-O2", "-g", "-fopenmp"], flags].concat())
+    Program::with_clang("tests/programs/hotspots.c", &[&["-O2", "-g", "-fopenmp"], flags].concat())
 }
 
 fn heat(report: &Value, function: &str, key: &str) -> f64 {
@@ -24,7 +24,7 @@ fn finding<'a>(report: &'a Value, kind: &str) -> Vec<&'a Value> {
 #[test]
 fn hotspots_have_their_shares_and_the_one_between_kernels_gets_the_blame() {
     let program = Program::offload("tests/programs/hotspots.c", &["-g"]);
-    let job = Node::simulated(1, Rocr::newest())
+    let job = Node::simulated(1, Rocr::usual())
         .job(&["./app"])
         .env("KFDSIM_KERNEL_NS", "400000000")
         .env("HSA_ENABLE_INTERRUPT", "0");

@@ -11,7 +11,7 @@ fn program(mpi: Mpi) -> Program {
 /// A command line for a shell, in which `hsaprof` is the one under test. The small kernel takes 20 ms.
 pub fn shell(gpus: u32, line: &str) -> Job {
     let line = format!("exec {}", line.replace("hsaprof", hsaprof().to_str().unwrap()));
-    Node::simulated(gpus, &Rocr::DEBIAN).job(&["sh", "-c", &line]).env("KFDSIM_ITEM_PS", "400000")
+    Node::simulated(gpus, Rocr::oldest()).job(&["sh", "-c", &line]).env("KFDSIM_ITEM_PS", "400000")
 }
 
 fn launch(gpus: u32, line: &str, mpi: Mpi) -> Job {
@@ -144,7 +144,7 @@ fn a_process_that_is_bound_far_from_its_gpu_is_told_so() {
 fn only_the_chosen_devices_are_recorded() {
     let program = Program::offload("tests/programs/two_gpus.c", &["-g"]);
     for (device, site, physical) in [("0", "default", 2), ("1", "second", 0)] {
-        let job = Node::simulated(3, Rocr::newest()).job(&[program.name()]).env("ROCR_VISIBLE_DEVICES", "2,0");
+        let job = Node::simulated(3, Rocr::usual()).job(&[program.name()]).env("ROCR_VISIBLE_DEVICES", "2,0");
         let run = job.profile_with(&["--devices", device]).says(&["Physical", &format!("0000:c{}:00.0", physical + 1)]);
         let report = run.report();
         assert_eq!(
@@ -157,8 +157,5 @@ fn only_the_chosen_devices_are_recorded() {
         let gpus = "SELECT count(DISTINCT agent_id) FROM rocpd_kernel_dispatch";
         assert_eq!((run.count(gpus), int(&report["outside"]["kernels"]["count"])), (1, 0));
     }
-    Node::simulated(2, Rocr::newest())
-        .job(&[program.name()])
-        .profile_with(&["--devices", "1,5"])
-        .says(&["names GPU 5"]);
+    Node::simulated(2, Rocr::usual()).job(&[program.name()]).profile_with(&["--devices", "1,5"]).says(&["names GPU 5"]);
 }

@@ -13,7 +13,7 @@ pub fn program() -> Program {
 }
 
 pub fn job(what: &str) -> Job {
-    Node::simulated(1, Rocr::newest()).job(&[program().name(), what])
+    Node::simulated(1, Rocr::usual()).job(&[program().name(), what])
 }
 
 fn kernels(run: &Run) -> u64 {
@@ -37,9 +37,9 @@ fn output_errno_and_exit_status_are_the_programs_own() {
 /// The program is built for the host alone, since ROCr's own threads would spoil both.
 #[test]
 fn the_agents_thread_takes_no_signal_and_keeps_no_process_alive() {
-    let program = Program::build("clang-19", "tests/programs/manners.c", &["-fopenmp"]);
+    let program = Program::with_clang("tests/programs/manners.c", &["-fopenmp"]);
     for what in ["signal", "leave"] {
-        let run = Node::simulated(1, &Rocr::DEBIAN).job(&[program.name(), what]).profile();
+        let run = Node::simulated(1, Rocr::oldest()).job(&[program.name(), what]).profile();
         assert_eq!(run.report()["complete"], true);
     }
 }
@@ -50,7 +50,7 @@ fn the_command_inherits_signal_settings_and_preloads_as_they_were() {
     for traps in ["", "trap '' PIPE INT XFSZ;"] {
         let run = |prefix: &str| {
             let script = format!("{traps} LD_PRELOAD=libm.so.6 exec {prefix} sh -c \"{probe}\"");
-            Node::simulated(1, &Rocr::DEBIAN).job(&["sh", "-c", &script]).unprofiled().stdout
+            Node::simulated(1, Rocr::oldest()).job(&["sh", "-c", &script]).unprofiled().stdout
         };
         assert_eq!(run(&format!("{} --", hsaprof().display())), run(""));
     }
@@ -79,7 +79,7 @@ fn a_descriptor_that_the_program_takes_over_is_left_alone() {
 fn a_journal_that_cannot_grow_stops_the_recording_and_not_the_program() {
     for mode in ["mapped", "buffered"] {
         let limited = format!("ulimit -f 2000; unset KFDSIM_LEDGER; exec {} many", program().name());
-        let job = Node::simulated(1, Rocr::newest()).job(&["sh", "-c", &limited]).env("HSAPROF_JOURNAL_MODE", mode);
+        let job = Node::simulated(1, Rocr::usual()).job(&["sh", "-c", &limited]).env("HSAPROF_JOURNAL_MODE", mode);
         let run = job.profile().says(&["Recording stopped early", "File too large"]);
         let report = run.report();
         assert!(report["complete"] == false && int(&report["lost"]) > 20_000, "{report}");
@@ -90,7 +90,7 @@ fn a_journal_that_cannot_grow_stops_the_recording_and_not_the_program() {
 #[test]
 fn an_agent_with_no_place_for_its_journal_says_so_once() {
     let script = format!("HSAPROF_AGENT_JOURNALS=/no/such/folder exec {}", program().name());
-    let run = Node::simulated(1, Rocr::newest()).job(&["sh", "-c", &script]).profile();
+    let run = Node::simulated(1, Rocr::usual()).job(&["sh", "-c", &script]).profile();
     assert_eq!((run.stderr.matches("cannot create the journal").count(), run.ledger().kernels().count()), (1, 2));
 }
 
@@ -100,10 +100,10 @@ fn library() -> Program {
 
 #[test]
 fn a_child_that_forks_without_exec_gets_a_trace_if_it_has_something_to_record() {
-    let roctx = Program::build("clang-19", "tests/programs/roctx.c", &["-shared", "-fPIC"]);
-    let program = Program::build("clang-19", "tests/programs/forks.c", &[roctx.name()]);
+    let roctx = Program::with_clang("tests/programs/roctx.c", &["-shared", "-fPIC"]);
+    let program = Program::with_clang("tests/programs/forks.c", &[roctx.name()]);
     for mode in ["mapped", "buffered"] {
-        let run = Node::simulated(1, Rocr::newest())
+        let run = Node::simulated(1, Rocr::usual())
             .job(&[program.name(), library().name()])
             .env("HSAPROF_JOURNAL_MODE", mode)
             .profile();
@@ -115,9 +115,9 @@ fn a_child_that_forks_without_exec_gets_a_trace_if_it_has_something_to_record() 
 
 #[test]
 fn python_in_a_folder_with_spaces_keeps_its_own_hsa_tool_and_its_secrets() {
-    let tool = Program::build("clang-19", "tests/programs/own_hsa_tool.c", &["-shared", "-fPIC"]);
+    let tool = Program::with_clang("tests/programs/own_hsa_tool.c", &["-shared", "-fPIC"]);
     let script = format!("import ctypes; ctypes.CDLL({:?}).launch(4)", library().name());
-    let job = Node::simulated(1, Rocr::newest()).job(&["python3", "-c", &script]).env("HSA_TOOLS_LIB", tool.name());
+    let job = Node::simulated(1, Rocr::usual()).job(&["python3", "-c", &script]).env("HSA_TOOLS_LIB", tool.name());
     let job = job.env("API_TOKEN", "hunter2").env("OMPX_LICENCE", "hunter2").env("SLURM_JWT", "hunter2");
     let run = job.profile_with(&["-d", "my results", "-f", "rocpd", "json", "csv", "pftrace"]);
     assert_eq!(

@@ -4,11 +4,11 @@ use serde_json::json;
 use testbed::*;
 
 fn library() -> Program {
-    Program::build("clang-19", "tests/programs/roctx.c", &["-shared", "-fPIC"])
+    Program::with_clang("tests/programs/roctx.c", &["-shared", "-fPIC"])
 }
 
 fn job(is_linked: bool) -> Job {
-    let (library, node) = (library(), Node::simulated(1, Rocr::newest()));
+    let (library, node) = (library(), Node::simulated(1, Rocr::usual()));
     if is_linked {
         node.job(&[Program::offload("tests/programs/markers.c", &["-g", "-DLINKED", library.name()]).name()])
     } else {
@@ -39,7 +39,7 @@ fn a_linked_or_opened_library_is_traced_and_still_answers() {
 fn markers_need_neither_hsa_nor_openmp_and_sanitizers_still_start() {
     let library = library();
     for flags in [&[][..], &["-fsanitize=address"]] {
-        let program = Program::build("clang-19", "tests/programs/markers.c", flags);
+        let program = Program::with_clang("tests/programs/markers.c", flags);
         let run = Node::PLAIN.job(&[program.name(), library.name()]).env("ASAN_OPTIONS", "detect_leaks=0");
         let run = run.profile_with(&["--marker-trace", "-f", "csv"]);
         let rows = csv_rows(&run.path("run_marker_api_trace.csv"));

@@ -8,7 +8,7 @@ use testbed::*;
 fn gcc(compiler: &str, source: &str, model: &str) -> (Program, Job) {
     let program =
         Program::build(compiler, source, &["-O2", "-g", "-no-pie", model, "-foffload=amdgcn-amdhsa=-march=gfx906"]);
-    let job = Node::simulated(1, &Rocr::DEBIAN).with_arch("gfx906").job(&[program.name()]);
+    let job = Node::simulated(1, Rocr::system()).with_arch("gfx906").job(&[program.name()]);
     (program, job)
 }
 
@@ -70,7 +70,7 @@ fn kokkos_kernels_go_by_their_names() {
         "tests/programs/kokkos.cpp",
         &["-g", "-std=c++14", "-isystem/usr/include/trilinos", "-ltrilinos_kokkoscore"],
     );
-    let job = || Node::simulated(1, Rocr::newest()).job(&[program.name()]);
+    let job = || Node::simulated(1, Rocr::usual()).job(&[program.name()]);
     let run = job()
         .profile_with(&["--kokkos-trace"])
         .says(&[&format!("axpy target teams from kokkos.cpp:{}", program.line("axpy"))]);

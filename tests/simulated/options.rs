@@ -6,9 +6,9 @@ use std::fs;
 use testbed::*;
 
 fn vector_add(line: &str) -> Run {
-    let job = Node::simulated(1, &Rocr::DEBIAN).job(&[]);
+    let job = Node::simulated(1, Rocr::oldest()).job(&[]);
     fs::copy(Program::offload("tests/programs/vector_add.cpp", &["-g"]).path, job.folder().join("vector_add")).unwrap();
-    let mut command = Node::simulated(1, &Rocr::DEBIAN).command(hsaprof(), None);
+    let mut command = Node::simulated(1, Rocr::oldest()).command(hsaprof(), None);
     let output = command.args(line.split(' ')).current_dir(job.folder()).output().unwrap();
     job.ended(output).succeeded()
 }
@@ -104,7 +104,7 @@ fn periods_and_ranks_choose_what_is_recorded() {
 
 #[test]
 fn names_of_kernels_and_agents_follow_the_options() {
-    let run = plain_hsa::job(&Node::simulated(1, Rocr::newest()), &["profiling_off"]).profile();
+    let run = plain_hsa::job(&Node::simulated(1, Rocr::usual()), &["profiling_off"]).profile();
     let database = rusqlite::Connection::open(run.path("run_results.db")).unwrap();
     let suffix = run.table_suffix();
     database

@@ -9,7 +9,7 @@ const FORMATS: [&str; 6] = ["-f", "rocpd", "csv", "json", "pftrace", "otf2"];
 
 fn node_run() -> Run {
     let program = Program::offload("gpu-tests/programs/node.cpp", &["-g"]);
-    Node::simulated(2, Rocr::newest()).job(&[program.name()]).profile_with(&[&["-r"], &FORMATS[..]].concat())
+    Node::simulated(2, Rocr::usual()).job(&[program.name()]).profile_with(&[&["-r"], &FORMATS[..]].concat())
 }
 
 type Slice = (u64, u64, String);

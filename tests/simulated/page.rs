@@ -12,7 +12,7 @@ fn browse(case: &str, page: &Path, given: &str) {
 }
 
 fn jacobi(program: &Program, words: &[&str]) -> Job {
-    Node::simulated(1, Rocr::newest())
+    Node::simulated(1, Rocr::usual())
         .job(&[&[program.name(), "512"], words].concat())
         .env("KFDSIM_KERNEL_NS", "1000000")
 }
@@ -74,7 +74,7 @@ fn ranks_fold() {
 
 #[test]
 fn samples_and_parallel_regions_have_rows() {
-    let program = Program::build("clang-19", "tests/programs/hotspots.c", &["-O2", "-g", "-fopenmp"]);
+    let program = Program::with_clang("tests/programs/hotspots.c", &["-O2", "-g", "-fopenmp"]);
     let run =
         Node::PLAIN.job(&[program.name(), "threads"]).profile_with(&["--cpu-sampling", "--thread-trace", "-f", "html"]);
     browse("host", &run.path("run_results.html"), "");
@@ -84,7 +84,7 @@ fn samples_and_parallel_regions_have_rows() {
 fn a_comparison_has_both_distributions_and_a_history_its_trend() {
     let (program, folder) = (Program::offload(JACOBI, &["-g", "-lm"]), tempfile::tempdir().unwrap());
     let bench = |options: &[&str], sweeps| {
-        let mut command = Node::simulated(1, Rocr::newest()).command(hsaprof(), None);
+        let mut command = Node::simulated(1, Rocr::usual()).command(hsaprof(), None);
         command
             .args(["bench", "--runs", "2", "--history", "nights", "--format", "html", "-o", "bench.html"])
             .args(options);

@@ -4,12 +4,12 @@ use std::os::unix::process::ExitStatusExt;
 use testbed::*;
 
 pub fn program() -> Program {
-    Program::build("clang++-19", "tests/programs/plain_hsa.cpp", &["-O1", "-lhsa-runtime64"])
+    Program::build(&llvm().clangxx(), "tests/programs/plain_hsa.cpp", &["-O1", "-lhsa-runtime64"])
 }
 
 pub fn job(node: &Node, scenarios: &[&str]) -> Job {
     let flags = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib", "-O2", "-mcode-object-version=4"];
-    let kernels = Program::build("clang-19", "tests/programs/kernels.cl", &flags);
+    let kernels = Program::with_clang("tests/programs/kernels.cl", &flags);
     node.job(&[&[program().name(), kernels.name()], scenarios].concat())
 }
 
@@ -160,7 +160,7 @@ fn every_kind_of_copy_and_allocation_is_recorded() {
 #[test]
 fn a_killed_program_keeps_what_finished_and_invents_nothing_for_the_rest() {
     for mode in ["mapped", "buffered"] {
-        let job = job(&Node::simulated(1, Rocr::newest()), &["killed"]).env("HSAPROF_JOURNAL_MODE", mode);
+        let job = job(&Node::simulated(1, Rocr::usual()), &["killed"]).env("HSAPROF_JOURNAL_MODE", mode);
         let run = job
             .attempt(Some(&["-o", "run"]))
             .says(&["did not shut down normally", "1 GPU operation had not been seen to finish"]);

@@ -64,7 +64,7 @@ fn a_routines_buffer_that_is_allocated_at_each_step_or_never_used_is_found() {
         ),
     ];
     let program = Program::edited("tests/programs/routines.c", "scratch", &edits);
-    let run = Node::simulated(1, Rocr::newest())
+    let run = Node::simulated(1, Rocr::usual())
         .job(&[program.name()])
         .env("KFDSIM_KERNEL_NS", "0")
         .env("KFDSIM_ITEM_PS", "0")
@@ -78,7 +78,7 @@ fn a_routines_buffer_that_is_allocated_at_each_step_or_never_used_is_found() {
 #[test]
 fn a_fortran_solver_reads_like_its_c_twin_but_for_its_descriptors() {
     let profile = |program: &Program| {
-        Node::simulated(1, Rocr::newest())
+        Node::simulated(1, Rocr::usual())
             .job(&[program.name()])
             .env("KFDSIM_COPY_NS", "500000")
             .env("KFDSIM_BYTE_PS", "1000")
@@ -119,7 +119,7 @@ fn a_librarys_work_is_at_the_line_that_called_it_and_gets_no_advice() {
     let library =
         Program::build("hipcc", "tests/programs/blas.hip", &["-O2", "--offload-arch=gfx90a", "-shared", "-fPIC"]);
     let program = Program::offload("tests/programs/calls_blas.c", &["-g", library.name()]);
-    let run = Node::simulated(1, &Rocr::DEBIAN)
+    let run = Node::simulated(1, Rocr::system())
         .job(&[program.name()])
         .env("KFDSIM_KERNEL_NS", "1000000")
         .profile()
@@ -171,7 +171,7 @@ fn a_halo_exchange_gets_no_false_finding_and_its_wait_is_named() {
 #[test]
 fn a_pmpi_tool_keeps_working_whether_it_is_linked_or_preloaded() {
     let (mpi, source) = (Mpi::Open, repository("tests/programs/mpi/tool.c").display().to_string());
-    let tool = Program::build("clang-19", "tests/programs/mpi/tool.c", &[&["-shared", "-fPIC"], mpi.flags()].concat());
+    let tool = Program::with_clang("tests/programs/mpi/tool.c", &[&["-shared", "-fPIC"], mpi.flags()].concat());
     let [plain, linked] =
         [&["-g"][..], &["-g", &source]].map(|flags| Program::with_mpi(mpi, "tests/programs/mpi/halo.c", flags));
     for (program, options) in [(plain, format!("--preload {}", tool.name())), (linked, String::new())] {
@@ -195,5 +195,5 @@ fn fortrans_bindings_are_timed_and_a_program_that_probes_for_mpi_finds_none() {
             ("42", ["barrier", "exchange"].map(|site| vec![json!([program.line(site), 1])]))
         );
     }
-    Node::simulated(1, Rocr::newest()).job(&[Program::offload("tests/programs/probes_mpi.c", &[]).name()]).profile();
+    Node::simulated(1, Rocr::usual()).job(&[Program::offload("tests/programs/probes_mpi.c", &[]).name()]).profile();
 }

@@ -19,7 +19,7 @@ fn moved() -> Program {
 
 /// A kernel takes about 10 ms.
 fn hsaprof(folder: &Path, words: &[&str]) -> Run {
-    let mut command = Node::simulated(1, Rocr::newest()).command(testbed::hsaprof(), None);
+    let mut command = Node::simulated(1, Rocr::usual()).command(testbed::hsaprof(), None);
     command
         .args(words)
         .current_dir(folder)
@@ -139,7 +139,7 @@ fn traces_and_rocprofv3s_files_are_compared_too() {
     assert!(run.stdout.contains("With one run a side"), "{}", run.stdout);
 
     // The same binary on another GPU runs on the host.
-    let job = Node::simulated(1, Rocr::newest()).with_arch("gfx908").job(&[original.name()]);
+    let job = Node::simulated(1, Rocr::usual()).with_arch("gfx908").job(&[original.name()]);
     let run =
         job.env("OMP_NUM_THREADS", "1").profile().hsaprof(&["compare", folder.join("runs").to_str().unwrap(), "."]);
     assert_eq!(run.status.code(), Some(1));
@@ -167,7 +167,7 @@ fn ranks_ranges_and_skipped_calls() {
         (&json!(2), vec![json!([[10], [10]]); 3])
     );
 
-    let library = Program::build("clang-19", "tests/programs/roctx.c", &["-shared", "-fPIC"]);
+    let library = Program::with_clang("tests/programs/roctx.c", &["-shared", "-fPIC"]);
     let marked = Program::offload("tests/programs/markers.c", &["-g", "-DLINKED", library.name()]);
     let in_range = |name: &str| hsaprof(folder, &[&once[..], &["--range", name, "--", marked.name()]].concat());
     assert_eq!(rows(&in_range("outer").succeeded().json(), &["/counts/launches"]), [json!([[2]])]);

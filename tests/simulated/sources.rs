@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::*;
 
 fn node() -> Node {
-    Node::simulated(1, Rocr::newest())
+    Node::simulated(1, Rocr::usual())
 }
 
 fn shapes(flags: &[&str]) -> Program {
@@ -149,7 +149,7 @@ fn an_older_compilers_entry_point_counts_once() {
 #[test]
 fn a_library_that_is_opened_privately_has_its_lines() {
     let library = Program::offload("tests/programs/manners.c", &["-g", "-shared", "-fPIC"]);
-    let opener = Program::build("clang-19", "tests/programs/open_library.c", &[]);
+    let opener = Program::with_clang("tests/programs/open_library.c", &[]);
     let report = node().job(&[opener.name(), library.name()]).profile().report();
     assert_eq!(sites(&report, &["file", "line", "calls"]), [json!([library.source, library.line("kernel"), 3])]);
     assert_eq!(report["sites"][0]["kernels"]["count"], 3);
@@ -157,7 +157,7 @@ fn a_library_that_is_opened_privately_has_its_lines() {
 
 #[test]
 fn the_programs_own_ompt_tool_keeps_its_place() {
-    let tool = Program::build("clang-19", "tests/programs/own_tool.c", &["-shared", "-fPIC"]);
+    let tool = Program::with_clang("tests/programs/own_tool.c", &["-shared", "-fPIC"]);
     let manners = |flags: &[&str]| Program::offload("tests/programs/manners.c", &[&["-g"], flags].concat());
     let (plain, linked, built_in) =
         (manners(&[]), manners(&["-Wl,--no-as-needed", tool.name()]), manners(&["own_tool.c"]));

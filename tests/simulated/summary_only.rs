@@ -8,7 +8,7 @@ use testbed::*;
 fn every_operation_counts_and_the_journal_shrinks_while_the_program_runs() {
     let program = Program::offload("tests/programs/phases.c", &["-g"]);
     for mode in ["mapped", "buffered"] {
-        let job = Node::simulated(1, Rocr::newest()).job(&[program.name()]).env("HSAPROF_JOURNAL_MODE", mode);
+        let job = Node::simulated(1, Rocr::usual()).job(&[program.name()]).env("HSAPROF_JOURNAL_MODE", mode);
         let job = job.env("KFDSIM_KERNEL_NS", "1000").env("KFDSIM_ITEM_PS", "0");
         let (options, folder) = (["--summary-only", "--stats", "-o", "run"], job.folder().to_owned());
         let run = std::thread::scope(|scope| {
@@ -66,7 +66,7 @@ fn every_operation_counts_and_the_journal_shrinks_while_the_program_runs() {
 #[test]
 fn a_range_that_outlasts_the_window_is_counted_and_said_to() {
     let program = Program::offload("tests/programs/phases.c", &["-g"]);
-    let job = Node::simulated(1, Rocr::newest())
+    let job = Node::simulated(1, Rocr::usual())
         .job(&[program.name()])
         .env("KFDSIM_KERNEL_NS", "1000")
         .env("KFDSIM_ITEM_PS", "0");

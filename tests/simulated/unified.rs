@@ -10,7 +10,7 @@ fn program(flags: &[&str]) -> Program {
 
 /// Its kernel takes 1 ms, and 20 faults of 2 ms on new pages.
 fn job(program: &Program, how: &str) -> Job {
-    let job = Node::simulated(1, Rocr::newest())
+    let job = Node::simulated(1, Rocr::usual())
         .job(&[program.name(), how])
         .env("HSA_XNACK", "1")
         .env("KFDSIM_KERNEL_NS", "1000000");
@@ -23,7 +23,7 @@ fn zero_copy(how: &str) -> Job {
 
 #[test]
 fn the_mode_is_told_and_agrees_with_what_was_copied() {
-    let plain = Node::simulated(1, &Rocr::DEBIAN).job(&[program(&[]).name(), "keep"]);
+    let plain = Node::simulated(1, Rocr::oldest()).job(&[program(&[]).name(), "keep"]);
     for (job, mode, head) in [
         (plain, "copy", "Memory: copied, XNACK off"),
         (job(&program(&[]), "keep").env("KFDSIM_TOUCHES", ""), "copy", "Memory: copied, XNACK on"),
@@ -84,6 +84,6 @@ fn page_faults_are_tied_to_kernel_and_variable_and_agree_with_rocrs_own_log() {
     assert_eq!(csv_rows(&run.path("run_page_migration_trace.csv")).len(), 800);
     assert!(json!(perfetto_packets(&run.path("run_results.pftrace"))).to_string().contains("page_fault"));
 
-    let without = Node::simulated(1, Rocr::newest()).job(&[program(&[]).name(), "keep"]);
+    let without = Node::simulated(1, Rocr::usual()).job(&[program(&[]).name(), "keep"]);
     without.profile_with(&["--page-migration-trace"]).says(&["XNACK is off"]);
 }

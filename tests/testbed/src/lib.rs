@@ -2,13 +2,14 @@
 
 mod bench;
 mod files;
+mod llvm;
 mod node;
 mod program;
 mod run;
 mod running;
 mod slurm;
 
-pub use {bench::*, files::*, node::*, program::*, run::*, running::*, slurm::*};
+pub use {bench::*, files::*, llvm::*, node::*, program::*, run::*, running::*, slurm::*};
 
 use std::{
     io::Write,

@@ -3,6 +3,9 @@
 use kfdsim::Simulator;
 use std::{ffi::OsStr, fs::File, path::PathBuf, process::Command, sync::LazyLock};
 
+/// The versions that scripts/setup.sh installs beside the system's.
+const CONDA_VERSIONS: [&str; 3] = ["6.0.2", "6.1.0", "6.3.3"];
+
 #[derive(Clone, Debug)]
 pub struct Rocr {
     pub version: &'static str,
@@ -11,29 +14,49 @@ pub struct Rocr {
 }
 
 impl Rocr {
-    pub const DEBIAN: Self = Self { version: "5.2.3", prefix: None };
+    /// Debian's package.
+    pub fn system() -> &'static Self {
+        static SYSTEM: LazyLock<Rocr> = LazyLock::new(|| {
+            let query = Command::new("dpkg-query").args(["-W", "-f", "${Version}", "libhsa-runtime-dev"]).output();
+            let package_version = String::from_utf8(query.expect("this is Debian").stdout).expect("it is UTF-8").leak();
+            let version = package_version.split(['-', '+', '~']).next().unwrap_or_default();
+            Rocr { version, prefix: None }
+        });
+        &SYSTEM
+    }
 
-    /// Debian's, and those that scripts/setup.sh has installed.
+    /// Every installed version that can load the chosen LLVM's code, oldest first.
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Rocr>> = LazyLock::new(|| {
-            let installed = |version| {
-                let prefix = Some(crate::installed(&format!("rocr-{version}")));
-                let prefix = prefix.filter(|prefix| prefix.join("lib/libhsa-runtime64.so").exists());
-                if prefix.is_none() {
-                    crate::skipped(
-                        &format!("ROCr {version}"),
-                        "scripts/setup.sh installs it only where micromamba is present",
-                    );
-                }
-                Some(Rocr { version, prefix: Some(prefix?) })
-            };
-            [Rocr::DEBIAN].into_iter().chain(["6.0.2", "6.1.0", "6.3.3"].into_iter().filter_map(installed)).collect()
+            // Code object version 6 is the default after LLVM 19.
+            let oldest_usable = if crate::llvm().version > 19 { "6.3" } else { "" };
+            let from_conda = CONDA_VERSIONS.into_iter().filter(|version| *version >= oldest_usable);
+            let mut all: Vec<_> = from_conda.filter_map(Rocr::from_conda).collect();
+            all.extend(Some(Rocr::system().clone()).filter(|system| system.version >= oldest_usable));
+            all.sort_by_key(|rocr| rocr.version);
+            assert!(!all.is_empty(), "this LLVM needs ROCr {oldest_usable}, which scripts/setup.sh installs");
+            all
         });
         &ALL
     }
 
-    pub fn newest() -> &'static Self {
-        Self::all().last().expect("Debian's is always there")
+    fn from_conda(version: &'static str) -> Option<Self> {
+        let prefix = crate::installed(&format!("rocr-{version}"));
+        if !prefix.join("lib/libhsa-runtime64.so").exists() {
+            crate::skipped(&format!("ROCr {version}"), "scripts/setup.sh installs it only where micromamba is present");
+            return None;
+        }
+        Some(Self { version, prefix: Some(prefix) })
+    }
+
+    pub fn oldest() -> &'static Self {
+        &Self::all()[0]
+    }
+
+    /// The version for tests that need only one. ROCr 7 polls so hard that on the simulator it takes the cores from
+    /// the program, so this is the newest before it.
+    pub fn usual() -> &'static Self {
+        Self::all().iter().rfind(|rocr| rocr.version < "7").unwrap_or(Self::oldest())
     }
 }
 
@@ -46,7 +69,7 @@ pub struct Node {
 
 impl Node {
     /// This machine as it is, for programs that use no GPU.
-    pub const PLAIN: Self = Self { simulator: None, rocr: Rocr::DEBIAN };
+    pub const PLAIN: Self = Self { simulator: None, rocr: Rocr { version: "of this node", prefix: None } };
 
     pub fn simulated(gpus: u32, rocr: &Rocr) -> Self {
         Self { simulator: Some(Simulator { gpus, ..Simulator::default() }), rocr: rocr.clone() }
@@ -72,9 +95,9 @@ impl Node {
     /// The real GPUs if there are any, and else simulated ones.
     pub fn any(simulated_gpus: u32) -> Self {
         if File::options().read(true).write(true).open("/dev/kfd").is_ok() {
-            Self { simulator: None, rocr: Rocr { version: "of this node", prefix: None } }
+            Self::PLAIN
         } else {
-            Self::simulated(simulated_gpus, Rocr::newest())
+            Self::simulated(simulated_gpus, Rocr::usual())
         }
     }
 

@@ -1,7 +1,8 @@
 //! Compiles the programs, and keeps them for later runs.
 
-use crate::Node;
+use crate::{Node, llvm};
 use std::{
+    ffi::OsStr,
     fs,
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
@@ -13,9 +14,6 @@ pub struct Program {
     pub source: PathBuf,
     pub path: PathBuf,
 }
-
-const SIMULATED_OFFLOAD: [&str; 5] =
-    ["-fopenmp", "-nogpulib", "-L/usr/lib/llvm-19/lib", "-lomptarget.devicertl", "-Wl,-rpath,/usr/lib/llvm-19/lib"];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Mpi {
@@ -56,16 +54,24 @@ impl Program {
     }
 
     pub fn offload_to(arch: &str, source: &str, flags: &[&str]) -> Self {
-        let compiler: &[&str] = match Path::new(source).extension().and_then(|extension| extension.to_str()) {
-            Some("f90") => &["flang-new-19", "-lomptarget"],
-            Some("cpp") => &["clang++-19"],
-            _ => &["clang-19", "-lm"],
+        let (compiler, language_flags): (_, &[&str]) = match Path::new(source).extension().and_then(OsStr::to_str) {
+            Some("f90") => (llvm().flang(), &["-fopenmp-version=52"]),
+            Some("cpp") => (llvm().clangxx(), &[]),
+            _ => (llvm().clang(), &["-lm"]),
         };
-        Self::build(
-            compiler[0],
-            source,
-            &[&["-O2", &format!("--offload-arch={arch}")], flags, &SIMULATED_OFFLOAD, &compiler[1..]].concat(),
-        )
+        let arch_flag = format!("--offload-arch={arch}");
+        let offload_flags = llvm().offload_flags();
+        let mut all_flags = [&["-O2", &arch_flag], flags, language_flags].concat();
+        all_flags.extend(offload_flags.iter().map(String::as_str));
+        Self::build(&compiler, source, &all_flags)
+    }
+
+    /// A C program or library that has no offload target unless `flags` give one.
+    pub fn with_clang(source: &str, flags: &[&str]) -> Self {
+        let library_flags = llvm().library_flags();
+        let mut all_flags = flags.to_vec();
+        all_flags.extend(library_flags.iter().map(String::as_str));
+        Self::build(&llvm().clang(), source, &all_flags)
     }
 
     /// A copy of the source with some texts replaced, in a folder of this name, built with `-g`.
