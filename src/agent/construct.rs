@@ -3,7 +3,7 @@
 use super::{
     enter, hsa,
     openmp::{
-        Items,
+        Item, Items,
         contents::{self, Copied},
         routines::Pending,
     },
@@ -33,12 +33,15 @@ pub enum Seen {
 pub struct Call {
     pub seen: Seen,
     pub items: Items,
+    pub are_items_journalled: bool,
+    /// What `declare mapper` functions have added to its items, and is not journalled yet.
+    pub mapper_parts: Vec<Item>,
     pub device: i32,
     /// Whether OMPT has announced it.
     pub announced: bool,
     /// Its copies to the host, which are hashed once it is over.
     pub returning: Vec<Copied>,
-    site: u32,
+    pub site: u32,
     construct: u32,
     trip_count: u64,
     /// The count of loads as the call began, until it is known whether it had to wait for one.
@@ -96,6 +99,8 @@ pub fn begin(thread: &mut Thread, seen: Seen, site: u32, device: i32, descriptio
     thread.calls.push(Call {
         seen,
         items,
+        are_items_journalled: false,
+        mapper_parts: Vec::new(),
         device,
         announced,
         returning,

@@ -15,6 +15,7 @@ use crate::{
     sys::os,
 };
 use crossbeam_queue::SegQueue;
+use rustc_hash::FxHashMap;
 use std::{
     cell::Cell,
     ffi::{CStr, c_char, c_int, c_void},
@@ -33,7 +34,6 @@ const LONGEST_TEXT: usize = 32 << 10;
 pub struct Context {
     pub range: u64,
     pub site: u32,
-    pub variable: TextId,
     pub role: u32,
 }
 
@@ -67,6 +67,8 @@ pub struct Thread {
     pub context: Context,
     /// The constructs that the thread is in.
     pub calls: Vec<Call>,
+    /// By site, a hash of the map items that the thread has last journalled.
+    pub journalled_items: FxHashMap<u32, u64>,
     /// What those constructs have submitted.
     pub tickets: Vec<Ticket>,
     /// The copy to a device that it is making, if that is to be hashed, and then its hash.
@@ -158,7 +160,7 @@ impl Thread {
             self.write(&record::Begin { time: time(), id, parent: self.context.range, site, kind, trip_count });
         }
         let site = if scope == ScopeKind::Startup { record::SITE_STARTUP } else { site };
-        self.push_scope(scope, Context { range: id, site, variable: TextId(0), role: record::role::RUNTIME });
+        self.push_scope(scope, Context { range: id, site, role: record::role::RUNTIME });
     }
 
     /// Markers do not count.
@@ -296,6 +298,7 @@ fn attach() -> Option<*mut Thread> {
         tid,
         context,
         calls,
+        journalled_items: FxHashMap::default(),
         tickets,
         sending,
         api_call,

@@ -51,6 +51,10 @@ pub const WAVE: u32 = 64;
 pub const SIMDS: u32 = 4;
 /// A compute unit has one for each workgroup of several waves.
 const BARRIERS: u32 = 16;
+/// A SIMD's scalar registers. Each wave gets whole granules of them, and some more for its trap handler.
+const SGPRS: u32 = 800;
+const SGPR_GRANULE: u32 = 16;
+const TRAP_HANDLER_SGPRS: u32 = 16;
 
 fn product(sizes: [u32; 3]) -> u64 {
     sizes.into_iter().fold(1, |product: u64, size| product.saturating_mul(size.max(1).into()))
@@ -103,28 +107,24 @@ impl Resources {
     /// For the Instinct architectures, by the rules that LLVM has for them.
     fn occupancy(&self, arch: &str) -> Option<Occupancy> {
         let (most, file, granule) = if has_one_register_file(arch) { (8, 512, 8) } else { (10, 256, 4) };
-        let lds = if arch.starts_with("gfx95") { 160 << 10 } else { 64 << 10 };
+        let (lds, lds_granule) = if arch.starts_with("gfx95") { (160 << 10, 1280) } else { (64 << 10, 512) };
         let registers =
             self.vector_registers(arch).filter(|count| (1..=file).contains(count) && arch.starts_with("gfx9"))?;
         let group_waves = self.workgroup.div_ceil(WAVE).min(most * SIMDS);
         let groups = (most * SIMDS / group_waves).min(if group_waves > 1 { BARRIERS } else { u32::MAX });
         let waves_of = |groups: u32| (groups * group_waves).div_ceil(SIMDS).max(1);
-        let by_sgprs = match self.compiled.map_or(0, |compiled| compiled.sgprs) {
-            ..=80 => 10,
-            81..=88 => 9,
-            89..=100 => 8,
-            _ => 7,
-        };
+        let sgprs = self.compiled.map_or(0, |compiled| compiled.sgprs.min(SGPRS / 2));
+        let by_sgprs = SGPRS / (sgprs.next_multiple_of(SGPR_GRANULE) + TRAP_HANDLER_SGPRS);
         let limits = [
             (most, Limit::None),
             (waves_of(groups), Limit::Workgroup),
             (file / registers.next_multiple_of(granule), Limit::VectorRegisters),
-            (waves_of(groups.min(lds / self.lds_bytes.max(1))), Limit::Lds),
+            (waves_of(groups.min(lds / self.lds_bytes.clamp(1, lds).next_multiple_of(lds_granule))), Limit::Lds),
             (by_sgprs, Limit::ScalarRegisters),
         ];
         let (waves, limit) = limits.into_iter().min_by_key(|(waves, _)| *waves)?;
-        let (registers_for_more, lds_for_more) =
-            (file / (waves + 1) / granule * granule, lds / (waves * SIMDS / group_waves + 1));
+        let registers_for_more = file / (waves + 1) / granule * granule;
+        let lds_for_more = lds / (waves * SIMDS / group_waves + 1) / lds_granule * lds_granule;
         Some(Occupancy { waves, most, limit, registers_for_more, lds_for_more })
     }
 }

@@ -106,11 +106,16 @@ fn device_code(program: &Linkage, gpus: &BTreeSet<&str>) -> Check {
         format!("Build with --offload-arch={}", lacking.first().or(gpus.first()).unwrap_or(&"native")),
     );
     let host_only: usize = program.code.iter().map(|(code, _)| code.host_only.len()).sum();
+    let has_unread_images = program.code.iter().any(|(code, _)| code.has_unread_images);
     let other_xnack = if env::var("HSA_XNACK").is_ok_and(|on| on == "1") { "xnack-" } else { "xnack+" };
     match () {
         _ if host_only > 0 => {
             Bad(format!("{} can run only on the host. {build}", units::counted(host_only as u64, "target region")))
         }
+        _ if has_unread_images && (targets.is_empty() || !lacking.is_empty()) => Weak(
+            "some cannot be read, as when it is in kpack files or is compiled at run time. It may suit these GPUs"
+                .into(),
+        ),
         _ if targets.is_empty() => Bad(format!("none for an AMD GPU was found, in it or its libraries. {build}")),
         _ if targets.iter().any(|target| target.contains("generic")) => Good(format!("for {built}")),
         _ if !lacking.is_empty() => {

@@ -14,6 +14,7 @@
 //! has the events of one thread at a time, in order of time.
 
 pub mod follower;
+pub mod map_type;
 pub mod reader;
 pub mod record;
 mod storage;

@@ -97,13 +97,22 @@ records! {
         /// One of [`construct`], with its flags.
         construct: u32,
     }
-    /// An item that a site maps. `name` is as the compiler passed it.
+    /// An item that a site maps, with its name as the compiler passed it. For a routine, only the bytes of its first call.
     12 => SiteItem {
         site: u32,
         name: TextId,
         /// In the first call.
         address: u64,
         bytes: u64,
+        base: u64,
+        /// From [`map_type`](super::map_type).
+        map_type: u64,
+        /// Its place in the construct's list, from 1. Zero in journals that lack the two fields above, and that list
+        /// only the items that have names.
+        position: u32,
+        /// If the base is a static variable, the module that holds it and that module's load bias.
+        module: u32,
+        bias: u64,
     }
     /// A kernel that was launched from a site.
     13 => SiteKernel { time: u64, object: u64, site: u32, unused: u32, }
@@ -267,7 +276,16 @@ records! {
     /// The hash of what the data operation `id` copied. It follows an end that continues.
     43 => Contents { time: u64, id: u64, hash: u64, }
     /// The program was given the device address of what is mapped from this host address.
-    44 => AddressTaken { time: u64, id: u64, parent: u64, address: u64, site: u32, unused: u32, }
+    44 => AddressTaken {
+        time: u64,
+        id: u64,
+        parent: u64,
+        address: u64,
+        site: u32,
+        /// A construct that returns any address has this record for each of its items, with the item's position. The
+        /// reader keeps those that are a part of what was returned. Zero for a routine.
+        position: u32,
+    }
     /// A construct names this host memory, which is not copied.
     45 => HostItem {
         time: u64,
@@ -279,7 +297,8 @@ records! {
         variable: TextId,
         /// If no kernel was given these pages before, the site that allocated them.
         allocation: u32,
-        unused: u32,
+        /// The item's place in the construct's list, or zero.
+        position: u32,
     }
     /// The driver served a GPU's page fault, or moved pages between two nodes.
     46 => Paging {
@@ -296,6 +315,22 @@ records! {
     }
     /// A thread was found at this site, and had used `ns` of CPU time since its last sample. `kind` is one of [`sample`].
     47 => Sample { time: u64, id: u64, ns: u64, site: u32, kind: u32, }
+    /// The [`MapItem`]s that follow are those of the thread's calls at this site, until its next list for the site.
+    48 => MapList { time: u64, site: u32, unused: u32, }
+    /// An item of a construct, as the compiler passed it. Scalars that are passed by value are left out.
+    49 => MapItem {
+        time: u64,
+        base: u64,
+        address: u64,
+        bytes: u64,
+        /// From [`map_type`](super::map_type).
+        map_type: u64,
+        site: u32,
+        /// Its place in the construct's list, from 1. Zero for a part that a `declare mapper` function added.
+        position: u32,
+        name: TextId,
+        has_mapper: u32,
+    }
 }
 
 pub mod sample {
@@ -412,6 +447,10 @@ pub mod role {
     pub const ATTACHMENT: u32 = 2;
     pub const DESCRIPTOR: u32 = 3;
     pub const RUNTIME: u32 = 4;
+    /// The reader works out the role and the variable, from the construct's [`MapList`](super::MapList).
+    pub const BY_ITEMS: u32 = 5;
+    /// The construct's items could not be read.
+    pub const UNRECOGNIZED: u32 = 6;
 }
 
 pub mod clock {

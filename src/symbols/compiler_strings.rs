@@ -30,12 +30,27 @@ pub fn construct(text: &str) -> Described<'_> {
     described.unwrap_or_default()
 }
 
-pub fn item_name(text: &str) -> Option<&str> {
-    let (fields, ..) = split(text)?;
-    // Flang has the file first. No Fortran name holds a dot or a slash, as a file's does.
-    let is_path = |field: &str| field.contains(['.', '/']);
-    let swapped = fields.rsplit_once(';').filter(|(first, last)| is_path(first) && !is_path(last));
-    known(swapped.map(|(_, name)| name).or(Some(fields.split_once(';')?.0))?)
+#[derive(Debug, Default, PartialEq)]
+pub struct DescribedItem<'a> {
+    pub name: Option<&'a str>,
+    /// Where it is declared. For an implicit map of flang's, where the construct is.
+    pub file: Option<&'a str>,
+}
+
+pub fn item(text: &str) -> DescribedItem<'_> {
+    let described = split(text).and_then(|(fields, ..)| {
+        // Flang has the file first until version 22. No Fortran name holds a dot or a slash, as a file's does.
+        let is_path = |field: &str| field.contains(['.', '/']);
+        let swapped = fields.rsplit_once(';').filter(|(first, last)| is_path(first) && !is_path(last));
+        let (name, file) = swapped.map(|(file, name)| (name, file)).or(fields.split_once(';'))?;
+        Some(DescribedItem { name: known(name), file: known(file) })
+    });
+    described.unwrap_or_default()
+}
+
+pub fn is_fortran_file(path: &str) -> bool {
+    let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension).to_ascii_lowercase();
+    ["f", "for", "ftn", "fpp", "f77", "f90", "f95", "f03", "f08", "f18", "fypp", "mod"].contains(&&*extension)
 }
 
 #[cfg(test)]
@@ -57,9 +72,9 @@ mod tests {
 
     #[test]
     fn items_of_clang_and_of_flang() {
-        assert_eq!(item_name(";s.f[0:n / 2];c.cpp;8;44;;"), Some("s.f[0:n / 2]"));
-        assert_eq!(item_name(";/src/f.f90;x;16;26;;"), Some("x"));
-        assert_eq!(item_name(";f.f90;unknown;21;22;;"), None);
-        assert_eq!(item_name(";unknown;unknown;0;0;;"), None);
+        assert_eq!(item(";s.f[0:n / 2];c.cpp;8;44;;").name, Some("s.f[0:n / 2]"));
+        assert_eq!(item(";/src/f.f90;x;16;26;;").name, Some("x"));
+        assert_eq!(item(";f.f90;unknown;21;22;;").name, None);
+        assert_eq!(item(";unknown;unknown;0;0;;").name, None);
     }
 }

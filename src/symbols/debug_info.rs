@@ -1,12 +1,20 @@
 //! An executable's or a library's symbol table and DWARF.
 
-use super::device_code::Elf;
+use super::{
+    device_code::Elf,
+    kernel_parameters::{self, Parameter},
+};
 use crate::sys::os;
 use addr2line::Loader;
 use object::{Object, ObjectSegment};
-use std::path::Path;
+use rustc_hash::FxHashMap;
+use std::{cell::OnceCell, path::Path};
 
-pub struct DebugInfo(Loader, memmap2::Mmap);
+pub struct DebugInfo {
+    loader: Loader,
+    bytes: memmap2::Mmap,
+    kernel_parameters: OnceCell<FxHashMap<String, Vec<Parameter>>>,
+}
 
 /// One function of those that were inlined at an address.
 pub struct Frame {
@@ -40,17 +48,27 @@ fn failure_branch(code: &[u8]) -> Option<i64> {
 
 impl DebugInfo {
     pub fn open(path: &Path) -> Option<Self> {
-        Some(Self(Loader::new(path).ok()?, os::map_file(path).ok()?))
+        Some(Self {
+            loader: Loader::new(path).ok()?,
+            bytes: os::map_file(path).ok()?,
+            kernel_parameters: OnceCell::new(),
+        })
+    }
+
+    /// The parameters of the Fortran target region with this symbol.
+    pub fn kernel_parameters(&self, symbol: &str) -> &[Parameter] {
+        let read = || Elf::parse(&self.bytes).map(|file| kernel_parameters::read(&file)).unwrap_or_default();
+        self.kernel_parameters.get_or_init(read).get(symbol).map_or(&[], Vec::as_slice)
     }
 
     /// The symbol at or before `address`, and the distance from it.
     pub fn symbol(&self, address: u64) -> Option<(&str, u64)> {
-        self.0.find_symbol_info(address).map(|symbol| (symbol.name(), address - symbol.address()))
+        self.loader.find_symbol_info(address).map(|symbol| (symbol.name(), address - symbol.address()))
     }
 
     /// Innermost first. Empty without `-g`.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
-        let Ok(mut frames) = self.0.find_frames(address) else { return Vec::new() };
+        let Ok(mut frames) = self.loader.find_frames(address) else { return Vec::new() };
         let convert = |frame: addr2line::Frame<_>| Frame {
             function: frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned())),
             file: frame.location.as_ref().and_then(|location| location.file).map(String::from),
@@ -62,10 +80,10 @@ impl DebugInfo {
     /// An address in such a function, in the host's version of the target region that is launched before `return_address`.
     /// Clang gives the launch itself no line and no function, so only that code tells where it was inlined.
     pub fn in_host_version(&self, return_address: u64, is_it: impl Fn(&Frame) -> bool) -> Option<u64> {
-        let file = Elf::parse(&self.1).ok()?;
+        let file = Elf::parse(&self.bytes).ok()?;
         let code = file.segments().find_map(|segment| segment.data_range(return_address, BRANCH_WITHIN).ok()?)?;
         let start = return_address.wrapping_add_signed(failure_branch(code)?);
-        let rows = self.0.find_location_range(start, start.saturating_add(HOST_VERSION_WITHIN)).ok()?;
+        let rows = self.loader.find_location_range(start, start.saturating_add(HOST_VERSION_WITHIN)).ok()?;
         rows.map(|(at, ..)| at.max(start)).find(|at| self.frames(*at).iter().any(&is_it))
     }
 
@@ -75,7 +93,7 @@ impl DebugInfo {
         let is_it = |file: &String| Path::new(file).is_absolute() && Path::new(file).ends_with(tail);
         let here = self.frames(address).into_iter().filter_map(|frame| frame.file).find(is_it);
         here.or_else(|| {
-            let lines = self.0.find_location_range(address.saturating_sub(NEARBY), address + NEARBY).ok()?;
+            let lines = self.loader.find_location_range(address.saturating_sub(NEARBY), address + NEARBY).ok()?;
             let files = lines.filter_map(|(at, _, location)| Some((at.abs_diff(address), location.file?.to_owned())));
             files.filter(|(_, file)| is_it(file)).min().map(|(_, file)| file)
         })

@@ -19,6 +19,14 @@ fn flang(symbol: &str) -> Option<String> {
     is_procedure.then(|| parts.join("::"))
 }
 
+/// The name of a module variable or a saved variable, such as the `cells` of `_QMgridEcells`.
+pub fn fortran_variable(symbol: &str) -> Option<&str> {
+    let (_, name) = symbol.strip_prefix("_Q")?.rsplit_once('E')?;
+    let is_name = name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+    is_name.then_some(name)
+}
+
 fn gfortran(symbol: &str) -> Option<String> {
     if symbol == "MAIN__" {
         return Some("main".into());

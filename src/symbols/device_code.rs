@@ -2,8 +2,8 @@
 //! AMDGPUUsage documents the metadata.
 
 use object::{
-    Endianness, Object, ObjectSection, ObjectSymbol, elf,
-    read::elf::{ElfFile64, FileHeader, ProgramHeader},
+    Endianness, Object, ObjectSection, ObjectSymbol,
+    read::elf::{ElfFile64, ProgramHeader},
 };
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,49 @@ pub enum Mode {
     GenericSpmd,
     /// The same with no `parallel` in it, so that one thread works and the others leave.
     OneThread,
+    /// `ompx_bare`: all run the region, with no runtime.
+    Bare,
+    /// AMD's SPMD with one iteration for each thread.
+    NoLoop,
+    /// AMD's SPMD whose threads stride by the whole grid.
+    BigJumpLoop,
+    /// AMD's SPMD with its own reduction over teams.
+    TeamReduction,
+}
+
+impl Mode {
+    fn from_number(number: u8) -> Option<Self> {
+        match number {
+            0 => Some(Self::Bare),
+            1 => Some(Self::Generic),
+            2 => Some(Self::Spmd),
+            3 => Some(Self::GenericSpmd),
+            6 => Some(Self::NoLoop),
+            7 => Some(Self::BigJumpLoop),
+            8 => Some(Self::TeamReduction),
+            _ => None,
+        }
+    }
+}
+
+/// Something about an OpenMP kernel that hsaprof does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Unrecognized {
+    Mode(u8),
+    EnvironmentBytes(u64),
+}
+
+impl Unrecognized {
+    pub fn note(self) -> String {
+        let what = match self {
+            Self::Mode(number) => format!("execution mode {number}"),
+            Self::EnvironmentBytes(bytes) => format!("an environment of {bytes} bytes"),
+        };
+        format!(
+            "A kernel has {what}, which this hsaprof does not know. So there are no findings about how it uses its \
+             threads or its stack, or about the copies of its target region."
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +77,7 @@ pub struct Compiled {
     pub workgroup: u32,
     /// Of all the variables that are reduced over teams.
     pub reduction_bytes: u32,
+    pub unrecognized: Option<Unrecognized>,
 }
 
 pub struct Image {
@@ -70,29 +114,6 @@ pub type Elf<'a> = ElfFile64<'a, Endianness>;
 const METADATA_NOTE: u32 = 32;
 const GFX9_BARRIER: [u8; 4] = 0xbf8a_0000u32.to_le_bytes();
 
-/// `has_parallel` says whether a kernel's source has a `parallel` inside its `teams`, where that is known.
-pub fn images(host: &Elf, has_parallel: impl Fn(&str) -> Option<bool>) -> Vec<Image> {
-    let section = |name: &str| host.section_by_name(name)?.data().ok();
-    let mut sections: Vec<_> = [".llvm.offloading", ".hip_fatbin"].into_iter().filter_map(section).collect();
-    // Older compilers leave the images among the constants.
-    if host.section_by_name(".llvm.offloading").is_none() && host.section_by_name("omp_offloading_entries").is_some() {
-        sections.extend(section(".rodata"));
-    }
-    let mut images = Vec::new();
-    for mut rest in sections {
-        while let Some(start) = memchr::memmem::find(rest, &elf::ELFMAG) {
-            let code = Elf::parse(&rest[start..])
-                .ok()
-                .filter(|code| code.elf_header().e_machine(code.endian()) == elf::EM_AMDGPU);
-            // The table of sections comes last.
-            let length = code.as_ref().map_or(0, |code| code.elf_header().e_shoff(code.endian()) as usize);
-            images.extend(code.and_then(|code| image(&code, &has_parallel)));
-            rest = rest[start..].get(length.max(1)..).unwrap_or_default();
-        }
-    }
-    images
-}
-
 fn metadata<'a>(code: &Elf<'a>) -> Option<Metadata<'a>> {
     let segments = code.elf_program_headers().iter();
     let mut notes = segments.filter_map(|segment| segment.notes(code.endian(), code.data()).ok()?).flatten().flatten();
@@ -100,9 +121,15 @@ fn metadata<'a>(code: &Elf<'a>) -> Option<Metadata<'a>> {
     rmp_serde::from_slice(note.desc()).ok()
 }
 
-fn image(code: &Elf, has_parallel: &impl Fn(&str) -> Option<bool>) -> Option<Image> {
+/// The processor and its features, as in `gfx942:xnack+`. What comes before them differs between compilers.
+fn processor(target: &str) -> &str {
+    target.find("-gfx").map_or("", |dash| &target[dash + 1..])
+}
+
+/// `has_parallel` says whether a kernel's source has a `parallel` inside its `teams`, where that is known.
+pub fn image(code: &Elf, has_parallel: impl Fn(&str) -> Option<bool>) -> Option<Image> {
     let metadata = metadata(code)?;
-    let target = metadata.target.split_once("--").map_or("", |(_, target)| target);
+    let target = processor(metadata.target);
     let symbols: FxHashMap<_, _> =
         code.dynamic_symbols().filter_map(|symbol| Some((symbol.name().ok()?, symbol))).collect();
     let compiled = |&KernelMetadata { name, workgroup, sgprs, vgpr_spills, sgpr_spills }: &KernelMetadata| {
@@ -110,25 +137,72 @@ fn image(code: &Elf, has_parallel: &impl Fn(&str) -> Option<bool>) -> Option<Ima
             let symbol = symbols.get(&*format!("{name}{suffix}"))?;
             code.section_by_index(symbol.section_index()?).ok()?.data_range(symbol.address(), symbol.size()).ok()?
         };
-        let environment = bytes("_kernel_environment").unwrap_or_default();
-        let reduction_bytes = environment.get(20..).and_then(<[u8]>::first_chunk).filter(|_| environment.len() >= 48);
-        let reduction_bytes = reduction_bytes.map_or(0, |bytes| u32::from_le_bytes(*bytes));
-        // A `parallel` needs barriers, even in a function that the region calls. So does a reduction.
-        let lacks_barriers =
-            || target.starts_with("gfx9") && bytes("").is_some_and(|text| !text.as_chunks().0.contains(&GFX9_BARRIER));
+        let mut compiled = Compiled { sgprs, vgpr_spills, sgpr_spills, workgroup, ..Compiled::default() };
+        let mode_number = bytes("_exec_mode").and_then(<[u8]>::first).copied();
+        compiled.read_environment(bytes("_kernel_environment"), mode_number);
+        let lacks_parallel_code = || target.starts_with("gfx9") && bytes("").is_some_and(is_without_parallel);
         let is_serial = || match has_parallel(name) {
             Some(true) => false,
-            Some(false) => reduction_bytes > 0 || lacks_barriers(),
-            None => lacks_barriers(),
+            // A reduction needs barriers too, so only the source can tell.
+            Some(false) => compiled.reduction_bytes > 0 || lacks_parallel_code(),
+            None => lacks_parallel_code(),
         };
-        // AMD's compiler has further modes, which are all kinds of SPMD.
-        let mode = bytes("_exec_mode").and_then(<[u8]>::first).or(environment.get(2)).map(|mode| match mode {
-            1 => Mode::Generic,
-            3 if is_serial() => Mode::OneThread,
-            3 => Mode::GenericSpmd,
-            _ => Mode::Spmd,
-        });
-        (name.into(), Compiled { mode, sgprs, vgpr_spills, sgpr_spills, workgroup, reduction_bytes })
+        if compiled.mode == Some(Mode::GenericSpmd) && is_serial() {
+            compiled.mode = Some(Mode::OneThread);
+        }
+        (name.into(), compiled)
     };
     Some(Image { target: target.into(), kernels: metadata.kernels.iter().map(compiled).collect() })
+}
+
+/// Whether gfx9 code shows that it has no `parallel`, which needs barriers even in a function that the region calls.
+fn is_without_parallel(code: &[u8]) -> bool {
+    /// From LLVM 21, the start of every kernel has these.
+    const STARTING_BARRIERS: usize = 2;
+    code.as_chunks().0.iter().filter(|word| **word == GFX9_BARRIER).count() <= STARTING_BARRIERS
+}
+
+impl Compiled {
+    pub fn is_reduction(&self) -> bool {
+        self.reduction_bytes > 0 || self.mode == Some(Mode::TeamReduction)
+    }
+
+    /// The kernel environment has the mode in byte 2 and, from LLVM 18, the reduction's size at 20. Older compilers and
+    /// AMD's give the mode as a symbol of its own.
+    fn read_environment(&mut self, environment: Option<&[u8]>, mut mode_number: Option<u8>) {
+        if let Some(environment) = environment {
+            match environment.len() {
+                24 => {}
+                40 | 48 => self.reduction_bytes = bytemuck::pod_read_unaligned(&environment[20..24]),
+                bytes => return self.unrecognized = Some(Unrecognized::EnvironmentBytes(bytes as u64)),
+            }
+            mode_number = mode_number.or(Some(environment[2]));
+        }
+        if let Some(number) = mode_number {
+            self.mode = Mode::from_number(number);
+            self.unrecognized = self.mode.is_none().then_some(Unrecognized::Mode(number));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_processor_is_found_in_each_form_of_target() {
+        for start in ["amdgcn-amd-amdhsa-", "amdgcn-amd-amdhsa-unknown", "amdgpu9.0a-amd-amdhsa-unknown"] {
+            assert_eq!(processor(&format!("{start}-gfx90a:xnack-")), "gfx90a:xnack-");
+        }
+    }
+
+    #[test]
+    fn an_environment_of_a_new_size_gives_no_mode() {
+        let mut compiled = Compiled::default();
+        compiled.read_environment(Some(&[1; 56]), None);
+        assert_eq!(
+            compiled,
+            Compiled { unrecognized: Some(Unrecognized::EnvironmentBytes(56)), ..Compiled::default() }
+        );
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     device_code::{self, Elf, Image},
-    kernel_name,
+    embedded, kernel_name,
 };
 use crate::sys::os;
 use object::{Object, ObjectSection, ObjectSymbol};
@@ -14,6 +14,8 @@ use std::{
 #[derive(Default)]
 pub struct OffloadCode {
     pub images: Vec<Image>,
+    /// It has further device code that cannot be read, as with kpack.
+    pub has_unread_images: bool,
     pub compilers: Vec<String>,
     /// The target regions of files that were compiled for no device: each one's symbol, and an address in its code.
     pub host_only: Vec<(String, u64)>,
@@ -47,7 +49,7 @@ fn compilers(file: &Elf) -> Vec<String> {
 impl OffloadCode {
     pub fn has_regions(&self) -> bool {
         let mut kernels = self.images.iter().flat_map(|image| image.kernels.values());
-        !self.host_only.is_empty() || kernels.any(|kernel| kernel.mode.is_some())
+        !self.host_only.is_empty() || kernels.any(|kernel| kernel.mode.is_some() || kernel.unrecognized.is_some())
     }
 
     /// Nothing if the file cannot be read.
@@ -71,17 +73,21 @@ impl OffloadCode {
         }
         let has_parallel =
             |kernel: &str| regions.get(kernel).filter(|region| region.outlines > 0).map(|region| region.outlines > 1);
-        let images = device_code::images(&file, has_parallel);
+        let mut images = Vec::new();
+        let has_unread_images =
+            !embedded::each_code_object(&file, &mut |code| images.extend(device_code::image(code, has_parallel)));
         // A linker may have dropped the symbols that stand for kernels on the host.
         let kernels: Vec<String> = images.iter().flat_map(|image| image.kernels.keys().cloned()).collect();
         offloaded_files.extend(kernels.iter().map(|kernel| file_of(kernel)));
-        let is_host_only =
-            |symbol: &str| !offloaded_files.contains(&file_of(symbol)) && kernel_name::region(symbol).is_some();
+        let is_host_only = |symbol: &str| {
+            !has_unread_images && !offloaded_files.contains(&file_of(symbol)) && kernel_name::region(symbol).is_some()
+        };
         let host_only = regions.into_iter().filter(|(symbol, _)| is_host_only(symbol));
         Some(Self {
             host_only: host_only.map(|(symbol, region)| (symbol, region.address)).collect(),
             compilers: compilers(&file),
             images,
+            has_unread_images,
             outlined,
         })
     }

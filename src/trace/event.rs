@@ -1,6 +1,6 @@
 //! What happened. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
-use super::{AgentId, Catalogue, KernelId, Label, Site, SiteId, VariableId, named_enum};
+use super::{AgentId, Catalogue, Construct, KernelId, Label, Site, SiteId, VariableId, named_enum};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -64,9 +64,14 @@ pub struct Call {
 }
 
 impl Call {
-    /// The end of a `target data` region belongs to the call that began it.
+    /// The end of a `target data` region belongs to the call that began it. The routines that a compiler calls for a
+    /// target region belong to that region's launch.
     pub fn begins(&self, site: &Site) -> bool {
-        !site.construct.is_region() || self.phase != Phase::Exit
+        match self.phase {
+            Phase::Exit => !site.construct.is_region(),
+            Phase::Routine => site.construct != Construct::Target,
+            _ => true,
+        }
     }
 }
 
@@ -145,6 +150,8 @@ named_enum! {
         /// A Fortran array's bounds and address.
         Descriptor = "descriptor",
         Runtime = "runtime",
+        /// Its construct has something that hsaprof does not know, so it may be any of the others.
+        Unrecognized = "unrecognized",
     }
 }
 

@@ -65,7 +65,7 @@ fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::T
         destination: extent.to,
         bytes: extent.bytes,
         site,
-        variable: context.variable,
+        variable: record::TextId(0),
         source_node: source.map_or(UNKNOWN, |source| source.node),
         destination_node: destination.node,
         // In a construct, a copy with no data operation is the runtime's own only if OMPT would have told of one.

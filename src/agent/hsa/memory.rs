@@ -120,18 +120,16 @@ fn journal(thread: &mut Thread, time: u64, address: u64, Block { bytes, node }: 
         return;
     }
     let (end, id, context) = (os::now(), thread.new_id(), thread.context);
-    let (parent, site, variable) = (thread.issuer(), context.site, context.variable);
     thread.write(&record::Memory {
         time,
         end,
         id,
-        parent,
+        parent: thread.issuer(),
         address,
         bytes,
-        site,
+        site: context.site,
         node,
         flags,
-        variable,
         ..Default::default()
     });
 }

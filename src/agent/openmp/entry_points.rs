@@ -2,7 +2,7 @@
 
 use super::{
     gcc,
-    items::{Arrays, Items},
+    items::{self, Arrays, Item, Items},
     routines, unified,
 };
 use crate::{
@@ -79,6 +79,7 @@ entry_points! {
     __tgt_target_nowait_mapper => Entry::older_kernel::<{ TARGET | NOWAIT }>;
     __tgt_target_teams_mapper => Entry::older_kernel::<{ TARGET | TEAMS }>;
     __tgt_target_teams_nowait_mapper => Entry::older_kernel::<{ TARGET | TEAMS | NOWAIT }>;
+    __tgt_push_mapper_component => Entry::mapper_part;
     __tgt_register_requires => Entry::require;
     omp_get_mapped_ptr => Entry::mapped_pointer;
     GOMP_target_ext => Entry::gcc::<TARGET>;
@@ -106,9 +107,26 @@ fn missing(name: &str) -> u64 {
     if gives_pointer { 0 } else { OFFLOAD_FAILED }
 }
 
-fn journal_address_taken(thread: &mut Thread, address: u64) {
+#[cold]
+fn note_unknown_block(version: u32) {
+    enter(|thread| {
+        thread.session.note(&format!(
+            "The compiler passes kernel arguments in a block of version {version}, which this hsaprof does not know. \
+             So the copies of target regions have no names, and there are no findings about them."
+        ));
+    });
+}
+
+fn journal_address_taken(thread: &mut Thread, address: u64, position: u32) {
     let (id, Context { range: parent, site, .. }) = (thread.id_if_recording(), thread.context);
-    thread.write_if(id != 0, &record::AddressTaken { time: os::now(), id, parent, address, site, unused: 0 });
+    thread.write_if(id != 0, &record::AddressTaken { time: os::now(), id, parent, address, site, position });
+}
+
+/// As a construct with `use_device_ptr` or `use_device_addr` begins. The runtime is about to overwrite its bases.
+fn journal_items_before_return(thread: &mut Thread) {
+    if thread.session.gate.is_open() && !thread.is_muted {
+        items::journal_once(thread);
+    }
 }
 
 /// One call of an entry point. The methods are safe for the entry points that the list above gives them.
@@ -178,9 +196,20 @@ impl Entry<'_> {
         // SAFETY: see `Entry`.
         let mapped = unsafe { self.forward() };
         if ![0, self.call.words[0]].contains(&mapped) {
-            enter(|thread| journal_address_taken(thread, self.call.words[0]));
+            enter(|thread| journal_address_taken(thread, self.call.words[0], 0));
         }
         mapped
+    }
+
+    /// `(handle, base, address, bytes, map type, name)`, from a `declare mapper` function.
+    unsafe fn mapper_part(self) -> u64 {
+        if !gate::is_dormant() {
+            let [_, base, address, bytes, map_type, ..] = self.call.words;
+            let part = Item { position: 0, base, address, bytes, map_type, name: std::ptr::null(), has_mapper: false };
+            enter(|thread| thread.calls.last_mut().map(|call| call.mapper_parts.push(part)));
+        }
+        // SAFETY: see `Entry`.
+        unsafe { self.forward() }
     }
 
     /// `(handle)`, which the runtime clears once the construct is over.
@@ -213,6 +242,9 @@ impl Entry<'_> {
                 if (*arguments).version > 1 && (*arguments).flags & 1 != 0 {
                     description.construct |= NOWAIT;
                 }
+            } else if let Some(arguments) = arguments.as_ref() {
+                description.items = Items::Unreadable;
+                note_unknown_block(arguments.version);
             }
             self.record(description)
         }
@@ -265,8 +297,10 @@ impl Entry<'_> {
                 if let Some(count) = devices {
                     thread.session.define_once(&record::OpenMpDevices { count, unused: 0 });
                 }
-                if description.construct & KIND_MASK == ENTER_DATA {
-                    description.items.addresses_taken().for_each(|address| journal_address_taken(thread, address));
+                if description.construct & KIND_MASK == ENTER_DATA && description.items.returns_addresses() {
+                    for item in description.items.in_memory() {
+                        journal_address_taken(thread, item.address, item.position);
+                    }
                 }
                 construct::end(thread, if on_host { end::ON_HOST } else { 0 }, handle);
             });
@@ -291,8 +325,20 @@ impl Entry<'_> {
             ..Place::bare(self.call.return_address(), construct)
         };
         let site = sites.id(thread.session, &place, |site| {
-            for (address, bytes, name) in items.extents().filter(|(.., name)| !name.is_null()) {
-                journal.define(&record::SiteItem { site, name: sites.name(journal, name), address, bytes });
+            for Item { position, base, address, bytes, map_type, name, .. } in items.all() {
+                let name = sites.name(journal, name);
+                let (module, bias) = sites.locate(journal, base);
+                journal.define(&record::SiteItem {
+                    site,
+                    name,
+                    address,
+                    bytes,
+                    base,
+                    map_type,
+                    position,
+                    module,
+                    bias,
+                });
             }
         });
         match construct {
@@ -301,6 +347,9 @@ impl Entry<'_> {
             _ => {}
         }
         construct::begin(thread, seen, site, device, description);
+        if construct & KIND_MASK == ENTER_DATA && items.returns_addresses() {
+            journal_items_before_return(thread);
+        }
         unified::look_at(thread, &items, construct & KIND_MASK == TARGET);
         true
     }

@@ -1,13 +1,17 @@
-//! The items that a construct maps, and which of them a data operation serves.
+//! The items that a construct maps, as the compiler passed them.
+//!
+//! The agent journals them raw, and the reader works out what each is. Only three flags are looked at here, to decide
+//! what is worth writing. They have kept their meaning in every LLVM.
 
-use crate::{agent::address_map::combine, journal::record::role};
+use crate::{
+    agent::{address_map::combine, thread::Thread},
+    journal::{
+        map_type::{LITERAL, PRESENT, RETURN_PARAM},
+        record::{self, role},
+    },
+    sys::os,
+};
 use std::ffi::c_char;
-
-// Bits of a map type.
-const POINTER_AND_OBJECT: u64 = 0x10;
-const RETURNS_ADDRESS: u64 = 0x40;
-const LITERAL: u64 = 0x100;
-const PRESENT: u64 = 0x1000;
 
 /// The arrays that the compiler passes, in the order in which every entry point takes them. They belong to the
 /// caller's frame, so they are read only while the construct's call lasts.
@@ -23,16 +27,34 @@ pub struct Arrays {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Items(Option<(Arrays, usize)>);
+pub enum Items {
+    #[default]
+    None,
+    Listed {
+        arrays: Arrays,
+        count: u32,
+    },
+    /// They are in an argument block whose layout is not known.
+    Unreadable,
+}
 
 #[derive(Clone, Copy)]
-struct Item {
-    base: u64,
-    address: u64,
-    size: u64,
-    map_type: u64,
-    name: *const c_char,
-    has_mapper: bool,
+pub struct Item {
+    /// Its place in the construct's list, from 1. Zero for a part that a `declare mapper` function adds.
+    pub position: u32,
+    pub base: u64,
+    pub address: u64,
+    pub bytes: u64,
+    pub map_type: u64,
+    /// The compiler's C string, or null.
+    pub name: *const c_char,
+    pub has_mapper: bool,
+}
+
+impl Item {
+    fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.bytes
+    }
 }
 
 impl Items {
@@ -40,69 +62,108 @@ impl Items {
     /// Each array is null or has `count` elements, for as long as the result is used.
     pub unsafe fn new(arrays: Arrays, count: i32) -> Self {
         let required = [arrays.bases, arrays.addresses, arrays.sizes, arrays.types];
-        Self((count > 0 && required.iter().all(|array| !array.is_null())).then_some((arrays, count as usize)))
+        if count > 0 && required.iter().all(|array| !array.is_null()) {
+            Self::Listed { arrays, count: count as u32 }
+        } else {
+            Self::None
+        }
     }
 
-    /// Scalars that are passed by value are left out.
-    fn iter(&self) -> impl Iterator<Item = Item> {
-        let items = self.0.into_iter().flat_map(|(arrays, count)| {
-            // SAFETY: promised to `new`.
-            (0..count).map(move |index| unsafe {
-                Item {
-                    base: *arrays.bases.add(index),
-                    address: *arrays.addresses.add(index),
-                    size: *arrays.sizes.add(index),
-                    map_type: *arrays.types.add(index),
-                    name: if arrays.names.is_null() { std::ptr::null() } else { *arrays.names.add(index) },
-                    has_mapper: !arrays.mappers.is_null() && *arrays.mappers.add(index) != 0,
-                }
+    /// With the scalars that are passed by value. Their values are the program's data, and are given as zero.
+    pub fn all(self) -> impl Iterator<Item = Item> {
+        let count = if let Self::Listed { count, .. } = self { count } else { 0 };
+        (1..=count).filter_map(move |position| self.get(position))
+    }
+
+    fn get(self, position: u32) -> Option<Item> {
+        let Self::Listed { arrays, count } = self else { return None };
+        let index = position.checked_sub(1).filter(|index| *index < count)? as usize;
+        // SAFETY: the caller of `new` promised that each array that is not null has `count` elements.
+        unsafe {
+            let map_type = *arrays.types.add(index);
+            let is_literal = map_type & LITERAL != 0;
+            Some(Item {
+                position,
+                base: if is_literal { 0 } else { *arrays.bases.add(index) },
+                address: if is_literal { 0 } else { *arrays.addresses.add(index) },
+                bytes: *arrays.sizes.add(index),
+                map_type,
+                name: if arrays.names.is_null() { std::ptr::null() } else { *arrays.names.add(index) },
+                has_mapper: !arrays.mappers.is_null() && *arrays.mappers.add(index) != 0,
             })
-        });
-        items.filter(|item| item.map_type & LITERAL == 0)
+        }
     }
 
-    /// Each item's address, size and name, which may be null.
-    pub fn extents(&self) -> impl Iterator<Item = (u64, u64, *const c_char)> {
-        self.iter().map(|item| (item.address, item.size, item.name))
+    /// Those that stand for host memory.
+    pub fn in_memory(self) -> impl Iterator<Item = Item> {
+        self.all().filter(|item| item.map_type & LITERAL == 0)
     }
 
-    /// The host addresses of what is in `use_device_ptr` or `use_device_addr`. A Fortran array is several items.
-    pub fn addresses_taken(&self) -> impl Iterator<Item = u64> {
-        let taken = self.iter().filter(|item| item.map_type & RETURNS_ADDRESS != 0);
-        taken.flat_map(|taken| {
-            let is_part =
-                move |item: &Item| item.address == taken.address || (!item.name.is_null() && item.name == taken.name);
-            self.iter().filter(is_part).map(|item| item.address)
-        })
+    /// Whether the construct has `use_device_ptr` or `use_device_addr`.
+    pub fn returns_addresses(self) -> bool {
+        self.all().any(|item| item.map_type & RETURN_PARAM != 0)
     }
 
-    pub fn has_size(&self, bytes: u64) -> bool {
-        self.iter().any(|item| item.size == bytes)
+    pub fn has_size(self, bytes: u64) -> bool {
+        self.in_memory().any(|item| item.bytes == bytes)
     }
 
     /// Equal for the two ends of a `target data` region, whose map types differ only in `present`.
-    pub fn identity(&self, location: *const c_char) -> u64 {
-        let start = combine(&[location as u64, self.0.map_or(0, |(arrays, _)| arrays.bases as u64)]);
-        self.iter().fold(start, |hash, item| combine(&[hash, item.map_type & !PRESENT]))
+    pub fn identity(self, location: *const c_char) -> u64 {
+        let bases = if let Self::Listed { arrays, .. } = self { arrays.bases as u64 } else { 0 };
+        let start = combine(&[location as u64, bases]);
+        self.in_memory().fold(start, |hash, item| combine(&[hash, item.map_type & !PRESENT]))
     }
 
-    /// The name, which may be null, and the role of what an operation on these host bytes serves.
-    pub fn serving(&self, address: u64, bytes: u64, to_device: bool) -> (*const c_char, u32) {
-        let pointees = || self.iter().filter(|item| item.map_type & POINTER_AND_OBJECT != 0);
-        // An allocation may be padded, and a structure holds its members: take the closest size.
-        let holders = self.iter().filter(|item| address.wrapping_sub(item.address) < item.size);
-        if let Some(item) = holders.min_by_key(|item| item.size.abs_diff(bytes)) {
-            // Flang maps an array's descriptor under the array's own name.
-            let describes = |array: Item| array.base == item.address && array.name == item.name && !item.name.is_null();
-            let is_descriptor = item.map_type & POINTER_AND_OBJECT == 0 && pointees().any(describes);
-            return (item.name, if is_descriptor { role::DESCRIPTOR } else { role::VARIABLE });
+    /// The [`role`] to journal for a data operation of this construct.
+    pub fn role(self) -> u32 {
+        match self {
+            Self::None => role::VARIABLE,
+            Self::Listed { .. } => role::BY_ITEMS,
+            Self::Unreadable => role::UNRECOGNIZED,
         }
-        // A mapper adds items that only the runtime sees.
-        let mut mapped = self.iter().filter(|item| item.has_mapper);
-        let (first, second) = (mapped.next(), mapped.next());
-        if to_device && bytes == 8 && (first.is_some() || pointees().next().is_some()) {
-            return (std::ptr::null(), role::ATTACHMENT);
-        }
-        (first.filter(|_| second.is_none()).map_or(std::ptr::null(), |item| item.name), role::VARIABLE)
+    }
+
+    fn hash(self) -> u64 {
+        self.in_memory().fold(0, |hash, item| {
+            combine(&[hash, item.base, item.address, item.bytes, item.map_type, item.name as u64])
+        })
+    }
+}
+
+/// Journals the items of the thread's innermost construct, unless they are those that the thread last wrote for its
+/// site. A construct that moves no data never gets here, and so costs nothing for its items.
+pub fn journal_once(thread: &mut Thread) {
+    let Some(call) = thread.calls.last_mut().filter(|call| !call.are_items_journalled) else { return };
+    call.are_items_journalled = true;
+    let items = call.items;
+    let site = call.site;
+    let hash = items.hash();
+    if thread.journalled_items.insert(site, hash) != Some(hash) {
+        thread.write(&record::MapList { time: os::now(), site, unused: 0 });
+        journal(thread, site, items.in_memory());
+    }
+}
+
+/// Journals what mappers have added to the innermost construct, if an operation on this host memory may be for that.
+/// An array of structures has many parts, which mostly need no operation.
+pub fn journal_mapper_parts(thread: &mut Thread, host_address: u64) {
+    let Some(call) = thread.calls.last_mut().filter(|call| !call.mapper_parts.is_empty()) else { return };
+    if call.items.in_memory().any(|item| !item.has_mapper && item.holds(host_address)) {
+        return;
+    }
+    let parts = std::mem::take(&mut call.mapper_parts);
+    let site = call.site;
+    // The next call must begin a list without these.
+    thread.journalled_items.remove(&site);
+    journal(thread, site, parts.into_iter());
+}
+
+fn journal(thread: &mut Thread, site: u32, items: impl Iterator<Item = Item>) {
+    let time = os::now();
+    for Item { position, base, address, bytes, map_type, name, has_mapper } in items {
+        let name = thread.session.sites.name(&thread.session.journal, name);
+        let has_mapper = has_mapper.into();
+        thread.write(&record::MapItem { time, base, address, bytes, map_type, site, position, name, has_mapper });
     }
 }

@@ -11,4 +11,7 @@ mod target;
 mod tool;
 pub mod unified;
 
-pub use {items::Items, tool::absence};
+pub use {
+    items::{Item, Items},
+    tool::absence,
+};

@@ -8,7 +8,7 @@ use crate::{
         sites::Place,
         thread::{Context, Thread},
     },
-    journal::record::construct::*,
+    journal::record::{self, construct::*},
 };
 use std::{collections::VecDeque, ops::Range, sync::Mutex};
 
@@ -73,7 +73,14 @@ unsafe fn begin(thread: &mut Thread, routine: u32, call: &Call) -> bool {
         name: thread.kernel_name(),
         ..Place::bare(call.return_address(), routine)
     };
-    let site = session.sites.id(session, &place, |_| {});
+    let site = session.sites.id(session, &place, |site| {
+        let bytes = match routine {
+            ALLOC => call.words[0],
+            MEMCPY => call.words[2],
+            _ => return,
+        };
+        session.journal.define(&record::SiteItem { site, bytes, ..Default::default() });
+    });
     construct::begin(
         thread,
         Seen::AsRoutine,

@@ -3,7 +3,7 @@
 
 use super::{
     contents::{self, Copied},
-    host,
+    host, items,
 };
 use crate::{
     agent::{
@@ -140,13 +140,8 @@ extern "C" fn on_data_op(
                 }
                 _ => None,
             };
-            let (variable, role) = match (thread.calls.last(), host_side) {
-                (Some(call), Some((address, to_device))) => {
-                    let (name, role) = call.items.serving(address, bytes, to_device);
-                    (thread.session.sites.name(&thread.session.journal, name), role)
-                }
-                _ => (TextId(0), role::VARIABLE),
-            };
+            let call = thread.calls.last().filter(|_| host_side.is_some());
+            let role = call.map_or(role::VARIABLE, |call| call.items.role());
             let is_chosen = [source_device, destination_device]
                 .iter()
                 .any(|device| thread.session.gate.plan.records_device(*device as u32));
@@ -156,6 +151,10 @@ extern "C" fn on_data_op(
             let (id, Context { range: parent, site, .. }) =
                 (if is_chosen { thread.id_if_recording() } else { 0 }, asked.unwrap_or(thread.context));
             if id != 0 {
+                if let Some((host_address, _)) = host_side.filter(|_| role == role::BY_ITEMS) {
+                    items::journal_once(thread);
+                    items::journal_mapper_parts(thread, host_address);
+                }
                 thread.write(&record::DataOp {
                     time: os::now(),
                     id,
@@ -164,17 +163,17 @@ extern "C" fn on_data_op(
                     destination,
                     bytes,
                     site,
-                    variable,
+                    variable: TextId(0),
                     source_device,
                     destination_device,
                     operation,
                     role,
                 });
             }
-            thread.push_scope(ScopeKind::DataOp, Context { range: id, site, variable, role });
+            thread.push_scope(ScopeKind::DataOp, Context { range: id, site, role });
             thread.sending = None;
             let is_copy = ![ompt_target_data_alloc, ompt_target_data_alloc_async].contains(&operation);
-            if let Some((address, to_device)) = host_side.filter(|_| is_copy && role != role::ATTACHMENT) {
+            if let Some((address, to_device)) = host_side.filter(|_| is_copy) {
                 contents::expect(thread, Copied { id, address, bytes }, to_device);
             }
         }

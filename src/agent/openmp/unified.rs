@@ -1,6 +1,6 @@
 //! Where nothing is copied: how memory is mapped, and which kernels are given pages that the program has just got.
 
-use super::Items;
+use super::items::{Item, Items};
 use crate::{
     agent::{enter, hsa, imports::Redirector, session::Session, thread::Thread},
     journal::record::{self, construct, fact},
@@ -186,7 +186,7 @@ pub fn look_at(thread: &mut Thread, items: &Items, is_kernel: bool) {
 
 fn journal_items(thread: &mut Thread, items: &Items, is_kernel: bool, names_pages: bool) {
     let session = thread.session;
-    for (mut address, mut bytes, name) in items.extents() {
+    for Item { mut address, mut bytes, name, position, .. } in items.in_memory() {
         let mut blocks = session.memory.blocks.lock().unwrap();
         let block = blocks.range_mut(..=address).next_back().filter(|(start, block)| address - **start < block.bytes);
         let mut allocation = 0;
@@ -205,7 +205,7 @@ fn journal_items(thread: &mut Thread, items: &Items, is_kernel: bool, names_page
             let (time, parent, site) = (os::now(), context.range, context.site);
             thread.write_if(
                 id != 0,
-                &record::HostItem { time, id, parent, address, bytes, site, variable, allocation, unused: 0 },
+                &record::HostItem { time, id, parent, address, bytes, site, variable, allocation, position },
             );
         }
     }

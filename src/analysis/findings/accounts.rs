@@ -174,18 +174,18 @@ impl Accounts {
         let reduced = catalogue
             .kernels
             .iter()
-            .filter_map(|kernel| Some((kernel_name::without_suffix(&kernel.symbol), kernel.compiled?.reduction_bytes)));
+            .filter_map(|kernel| Some((kernel_name::without_suffix(&kernel.symbol), kernel.compiled?)));
         let reduced: FxHashMap<_, _> = reduced.collect();
         let is_returned =
             |(_, account): &(&Subject, &Account)| account.returned.count > 0 && account.largest <= SCALAR_BYTES;
         let returned: BTreeSet<_> = self.0.iter().filter(is_returned).map(|(subject, _)| subject.variable).collect();
         self.0.retain(|subject, account| {
             let site = &catalogue[subject.site];
-            let reduction_bytes = site
-                .kernel_symbol
-                .as_deref()
-                .and_then(|symbol| reduced.get(symbol))
-                .map_or(0, |bytes| u64::from(*bytes));
+            let compiled = site.kernel_symbol.as_deref().and_then(|symbol| reduced.get(symbol));
+            if compiled.is_some_and(|compiled| compiled.unrecognized.is_some()) {
+                return false;
+            }
+            let reduction_bytes = compiled.map_or(0, |compiled| u64::from(compiled.reduction_bytes));
             let is_reduced = account.largest <= reduction_bytes && account.returned.count > 0;
             let is_one_scalar = account.largest <= SCALAR_BYTES && account.ranges <= (account.copies() / 4).max(8);
             let is_packed = subject.variable.is_none() && !site.variables.is_empty() && account.largest <= PACKED_BYTES;

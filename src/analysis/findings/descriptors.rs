@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Descriptors {
-    /// Only a descriptor's own copies are counted.
+    /// The count is of descriptors that got a new buffer. Flang sends one in up to three copies, and sends that of an
+    /// array on the GPU again at each launch, which the user cannot prevent.
     pub sums: BTreeMap<(SiteId, Option<VariableId>), Sum>,
     /// Their device addresses.
     live: FxHashSet<u64>,
@@ -26,10 +27,10 @@ impl Descriptors {
             (_, role) => role == Some(Role::Descriptor),
         };
         if is_its {
-            self.live.extend((operation == DataOperation::Alloc).then_some(destination));
-            let is_copy = operation == DataOperation::ToDevice && purpose.role == Some(Role::Descriptor);
+            let is_new = operation == DataOperation::Alloc;
+            self.live.extend(is_new.then_some(destination));
             *self.sums.entry(key).or_default() +=
-                Sum { count: is_copy.into(), bytes: if is_copy { bytes } else { 0 }, cost: step.cost };
+                Sum { count: is_new.into(), bytes: if is_new { bytes } else { 0 }, cost: step.cost };
         }
     }
 }

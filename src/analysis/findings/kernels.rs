@@ -28,11 +28,18 @@ impl Shape {
         self.resources.compiled?.mode
     }
 
+    /// Whether findings about how it uses its threads or its stack would rest on something that is not known.
+    pub fn is_unrecognized(&self) -> bool {
+        self.resources.compiled.is_some_and(|compiled| compiled.unrecognized.is_some())
+    }
+
     /// The teams and the threads that have an iteration to run.
     pub fn working(&self) -> (u64, u64) {
         let (teams, trips) = (self.resources.teams(), self.trip_count.unwrap_or(u64::MAX));
         match self.mode() {
-            Some(Mode::Spmd) => (teams.min(trips), self.resources.grid.min(trips)),
+            Some(Mode::Spmd | Mode::NoLoop | Mode::BigJumpLoop | Mode::TeamReduction) => {
+                (teams.min(trips), self.resources.grid.min(trips))
+            }
             Some(Mode::OneThread) => (teams.min(trips), teams.min(trips)),
             _ => (teams.min(trips), teams.min(trips).saturating_mul(self.resources.workgroup.into())),
         }
@@ -122,7 +129,7 @@ impl Kernels {
         shape.trip_count = step.trip_count;
         account.all.add(step.share_ns, shape);
         // A file may not tell the grid.
-        if step.launch.grid[0] > 0 && step.launch.workgroup[0] > 0 {
+        if step.launch.grid[0] > 0 && step.launch.workgroup[0] > 0 && !shape.is_unrecognized() {
             if shape.is_too_small() {
                 account.too_small.add(step.alone_ns, shape);
             } else if shape.is_held_back() {

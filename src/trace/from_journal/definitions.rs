@@ -4,6 +4,7 @@ use super::{
     clock::GpuClock,
     modules::{self, Module, Modules},
     sites::RawSites,
+    variables::ItemKey,
 };
 use crate::{
     journal::{
@@ -29,8 +30,11 @@ pub struct Lookups {
     pub clocks: FxHashMap<u32, GpuClock>,
     /// Each site, and what its calls do.
     pub sites: FxHashMap<u32, (SiteId, Phase)>,
-    /// By site and name.
-    pub variables: FxHashMap<(u32, TextId), VariableId>,
+    pub fortran_sites: FxHashSet<u32>,
+    /// The calls of OpenMP's routines that the compiler has added.
+    pub runtime_sites: FxHashSet<u32>,
+    /// By site and item.
+    pub variables: FxHashMap<(u32, ItemKey), VariableId>,
     /// Those that are named after who passed them.
     pub passed_through: FxHashSet<VariableId>,
     /// For libgomp's kernels, which it may launch from a thread of its own.
@@ -82,8 +86,8 @@ impl Reader {
         for (_, module) in modules.iter_mut().filter(|(id, _)| **id == 1 || sites.has_construct_in(**id)) {
             module.read_code();
         }
-        sites.resolve(texts, modules, &mut catalogue, &mut lookups);
         modules::describe_code(modules, &mut catalogue);
+        sites.resolve(texts, modules, &mut catalogue, &mut lookups);
         let (filter, shown) = (
             catalogue.process.setup.environment.get(visible::VARIABLE),
             catalogue.agents.iter().filter(|agent| agent.is_gpu).count(),

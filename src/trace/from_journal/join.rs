@@ -25,6 +25,8 @@ pub enum Opening {
     HostItem(record::HostItem),
     Paging(record::Paging),
     Sample(record::Sample),
+    MapList(record::MapList),
+    MapItem(record::MapItem),
 }
 
 impl Opening {
@@ -41,6 +43,7 @@ impl Opening {
             | Self::Paging(record::Paging { time, id, .. })
             | Self::Sample(record::Sample { time, id, .. })
             | Self::Marker(record::Marker { time, id, .. }) => (time, id),
+            Self::MapList(record::MapList { time, .. }) | Self::MapItem(record::MapItem { time, .. }) => (time, 0),
         }
     }
 
@@ -57,6 +60,8 @@ impl Opening {
                 | Self::HostItem(_)
                 | Self::Paging(_)
                 | Self::Sample(_)
+                | Self::MapList(_)
+                | Self::MapItem(_)
                 | Self::Ompt(record::Ompt { is_range: 0, .. })
                 | Self::Marker(record::Marker {
                     kind: record::marker::MARK | record::marker::PAUSE | record::marker::RESUME,
@@ -120,6 +125,8 @@ fn step(raw: RawRecord) -> Option<Step> {
         record::HostItem::KIND => Step::Open(Opening::HostItem(raw.read())),
         record::Paging::KIND => Step::Open(Opening::Paging(raw.read())),
         record::Sample::KIND => Step::Open(Opening::Sample(raw.read())),
+        record::MapList::KIND => Step::Open(Opening::MapList(raw.read())),
+        record::MapItem::KIND => Step::Open(Opening::MapItem(raw.read())),
         record::Contents::KIND => Step::Close(Closer::Contents(raw.read())),
         record::End::KIND => Step::Close(Closer::End(raw.read())),
         record::Held::KIND => Step::Close(Closer::Held(raw.read())),

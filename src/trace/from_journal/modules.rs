@@ -63,13 +63,14 @@ impl Module {
 /// Adds what the modules' device code tells of the process and of its kernels.
 pub fn describe_code(modules: &Modules, catalogue: &mut Catalogue) {
     let images: Vec<_> = modules.values().flat_map(|module| &module.code).flat_map(|code| &code.images).collect();
-    if modules.values().all(|module| module.code.is_some() || !module.is_programs) && !modules.is_empty() {
+    let is_read = |module: &Module| module.code.as_ref().is_some_and(|code| !code.has_unread_images);
+    if modules.values().all(|module| is_read(module) || !module.is_programs) && !modules.is_empty() {
         catalogue.process.setup.targets = Some(images.iter().map(|image| image.target.clone()).collect());
     }
     let with_device_code = modules
         .values()
         .flat_map(|module| &module.code)
-        .filter(|code| !(code.images.is_empty() && code.host_only.is_empty()));
+        .filter(|code| code.has_unread_images || !(code.images.is_empty() && code.host_only.is_empty()));
     catalogue.process.setup.compilers = with_device_code.flat_map(|code| code.compilers.clone()).collect();
     for id in (0..catalogue.kernels.len()).map(KernelId) {
         let kernel = &catalogue[id];
@@ -79,6 +80,10 @@ pub fn describe_code(modules: &Modules, catalogue: &mut Catalogue) {
             .filter_map(|image| Some((image, image.kernels.get(kernel_name::without_suffix(&kernel.symbol))?)));
         // An image for a family of GPUs has none's name.
         let best = holders.min_by_key(|(image, _)| image.target.split(':').next() != arch);
-        catalogue.kernels[id.0].compiled = best.map(|(_, compiled)| *compiled);
+        let compiled = best.map(|(_, compiled)| *compiled);
+        catalogue.kernels[id.0].compiled = compiled;
+        if let Some(unrecognized) = compiled.and_then(|compiled| compiled.unrecognized) {
+            catalogue.note(unrecognized.note());
+        }
     }
 }

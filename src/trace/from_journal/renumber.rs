@@ -1,7 +1,7 @@
 //! Brings a catalogue up to date, and leaves each site, variable and kernel the id under which it has been counted.
 
-use super::definitions::Lookups;
-use crate::{journal::record::TextId, trace::*};
+use super::{definitions::Lookups, variables::ItemKey};
+use crate::trace::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::hash::Hash;
 
@@ -9,7 +9,7 @@ use std::hash::Hash;
 pub struct Numbering {
     /// By the journal's keys.
     sites: FxHashMap<u32, usize>,
-    variables: FxHashMap<(u32, TextId), usize>,
+    variables: FxHashMap<(u32, ItemKey), usize>,
     /// In the order of their definitions.
     kernels: Vec<KernelId>,
 }

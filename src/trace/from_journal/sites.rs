@@ -5,6 +5,8 @@ use super::{
     definitions::{Lookups, Texts},
     frames::{self, Frames, tidy},
     modules::{Module, Modules},
+    reduction_calls::{self, Neighbour},
+    site_items::{NamedItem, SiteItems},
     variables::{self, Item},
 };
 use crate::{
@@ -12,7 +14,7 @@ use crate::{
         reader::RawRecord,
         record::{self, Record, TextId, construct},
     },
-    symbols::{compiler_strings, debug_info, demangle, kernel_name, source},
+    symbols::{compiler_strings, debug_info, demangle, device_code::Mode, kernel_name, source},
     sys::libraries::Owner,
     trace::*,
 };
@@ -96,6 +98,12 @@ impl RawSites {
                 sites.extend([(enter, region.clone()), (exit, region)]);
             }
         }
+        for (call, target) in self.reduction_calls(&sites, catalogue) {
+            sites.insert(call, sites[&target].clone());
+            lookups.runtime_sites.insert(call);
+        }
+        let fortran_sites = self.sites.iter().filter(|(_, raw)| resolver.site_items(raw).is_fortran());
+        lookups.fortran_sites = fortran_sites.map(|(id, _)| *id).collect();
         if sites.values().any(|site| site.file.is_none() && site.construct.is_offload()) {
             catalogue
                 .note("Some constructs have no file or line. Build with -g to get those, and the names of variables.");
@@ -112,6 +120,41 @@ impl RawSites {
         variables::name(&items, catalogue, lookups);
         modules.values().for_each(|module| resolver.add_host_only(module, catalogue));
         resolver.place_gcc_kernels(catalogue, lookups);
+    }
+
+    /// The sites of the routines that a compiler calls for a team reduction, each with the site of that reduction.
+    fn reduction_calls(&self, sites: &BTreeMap<u32, Site>, catalogue: &Catalogue) -> Vec<(u32, u32)> {
+        /// How many sites of other threads may be first called between those of one reduction.
+        const NEARBY_SITES: usize = 256;
+
+        let compiled = catalogue
+            .kernels
+            .iter()
+            .filter_map(|kernel| Some((kernel_name::without_suffix(&kernel.symbol), kernel.compiled?)));
+        let reductions: FxHashMap<_, _> = compiled.filter(|(_, compiled)| compiled.is_reduction()).collect();
+        let mut calls = Vec::new();
+        for (&target, site) in sites {
+            let Some(compiled) = site.kernel_symbol.as_deref().and_then(|symbol| reductions.get(symbol)) else {
+                continue;
+            };
+            let launch = &self.sites[&target];
+            let path = |raw: &'_ RawSite| raw.callers.iter().map(|caller| caller.address).collect::<Vec<_>>();
+            let neighbour = |(&id, raw): (&u32, &RawSite)| {
+                let is_at_directive = sites[&id].line.is_none_or(|line| Some(line) == site.line);
+                (raw.site.module == launch.site.module && path(raw) == path(launch)).then(|| Neighbour {
+                    id,
+                    construct: raw.site.construct,
+                    bytes: raw.items.first().map(|item| item.bytes),
+                    may_be_compilers: is_at_directive || compiled.mode == Some(Mode::TeamReduction),
+                })
+            };
+            let mut before: Vec<_> =
+                self.sites.range(..target).rev().take(NEARBY_SITES).filter_map(neighbour).collect();
+            before.reverse();
+            let after: Vec<_> = self.sites.range(target..).skip(1).take(NEARBY_SITES).filter_map(neighbour).collect();
+            calls.extend(reduction_calls::find(&before, &after).into_iter().map(|call| (call, target)));
+        }
+        calls
     }
 }
 
@@ -171,19 +214,43 @@ impl Resolver<'_> {
     }
 
     fn items(&mut self, raw: &RawSite, site: SiteId, caller: Option<&Frame>, catalogue: &Catalogue) -> Vec<Item> {
-        let item = |text, name, extent| Item { key: (raw.site.id, text), site, name, extent };
         if catalogue[site].construct == Construct::Alloc {
             let assigned = self.frames.assigned_at(raw.site.module, &catalogue[site], caller);
-            return vec![item(TextId(0), assigned.unwrap_or(variables::UNNAMED.into()), (0, 0))];
+            return vec![Item {
+                key: (raw.site.id, variables::ROUTINES_BUFFER),
+                site,
+                is_unnamed: assigned.is_none(),
+                name: assigned.unwrap_or(variables::UNNAMED.into()),
+                extent: (0, 0),
+            }];
         }
-        let named = |raw: &record::SiteItem| {
-            Some(item(
-                raw.name,
-                compiler_strings::item_name(&self.texts.get(raw.name))?.into(),
-                (raw.bytes, raw.address),
-            ))
+        let item = |NamedItem { key, name, is_unnamed, extent }| Item {
+            key: (raw.site.id, key),
+            site,
+            name,
+            is_unnamed,
+            extent,
         };
-        raw.items.iter().filter_map(named).collect()
+        self.site_items(raw).named(catalogue[site].kernel_symbol.as_deref()).into_iter().map(item).collect()
+    }
+
+    fn site_items<'a>(&'a self, raw: &'a RawSite) -> SiteItems<'a> {
+        SiteItems { site: &raw.site, items: &raw.items, texts: self.texts, modules: self.frames.modules }
+    }
+
+    /// Flang's string about a construct has no file, but those about its items do.
+    fn file_of_items(&mut self, raw: &RawSite, line: Option<u32>, built: SystemTime) -> Option<String> {
+        let items = self.site_items(raw);
+        if let Some(file) = items.file_of_implicit() {
+            return Some(file);
+        }
+        let files = items.files();
+        let has_directive = |file: &String| {
+            line.and_then(|line| self.frames.sources.lines_from(file, line, built))
+                .and_then(source::directive)
+                .is_some()
+        };
+        files.into_iter().find(has_directive)
     }
 
     /// From the site's own function outwards, without `skipped` of those that were inlined at it.
@@ -294,8 +361,10 @@ impl Resolver<'_> {
             let whole = debug_info.filter(|_| Path::new(file).is_relative()).and_then(|info| info.resolve(file, call));
             tidy(whole.unwrap_or_else(|| file.into()))
         };
-        let file = told.file.map(resolved).or_else(|| frame?.file.clone().map(tidy));
         let line = told.line.or(region.and_then(|region| region.line)).or(frame.and_then(|frame| frame.line));
+        let file = (told.file.map(resolved))
+            .or_else(|| frame?.file.clone().map(tidy))
+            .or_else(|| self.file_of_items(raw, line, built).as_deref().map(resolved));
         let address = line.is_none().then(|| {
             let in_module = || {
                 (module.and_then(|module| module.path.file_name()).unwrap_or_default().display().to_string(), call + 1)
@@ -315,12 +384,9 @@ impl Resolver<'_> {
             construct => construct,
         };
         let mut variables = Vec::new();
-        for item in &raw.items {
-            let Some(name) = compiler_strings::item_name(&self.texts.get(item.name)).map(String::from) else {
-                continue;
-            };
-            if !variables.contains(&name) {
-                variables.push(name);
+        for item in self.site_items(raw).named(kernel_symbol.as_deref()) {
+            if !item.is_unnamed && !variables.contains(&item.name) {
+                variables.push(item.name);
             }
         }
         let site = Site {

@@ -1,16 +1,15 @@
 //! Turns joined records into the model's events.
 
 use super::{
-    buffers::Buffers,
     definitions::Lookups,
     join::{Joined, Opening},
     labels,
     pages::Pages,
+    purposes::{Purposes, Setting},
     skew::{Batch, Events},
-    variables::FROM,
 };
 use crate::{
-    journal::record::{self, SITE_STARTUP, TextId, UNKNOWN, clock, end, memory, range, role},
+    journal::record::{self, SITE_STARTUP, UNKNOWN, clock, end, memory, range},
     sys::bindings::*,
     trace::*,
 };
@@ -21,7 +20,7 @@ pub struct Translator {
     pub catalogue: Catalogue,
     pub lookups: Lookups,
     batch: Batch,
-    buffers: Buffers,
+    purposes: Purposes,
     pages: Pages,
     /// Of each site, as its true caller has it.
     places: OnceCell<Vec<String>>,
@@ -32,8 +31,8 @@ pub struct Translator {
 
 impl Translator {
     pub fn new(catalogue: Catalogue, lookups: Lookups) -> Self {
-        let (batch, buffers, pages, places, startup_ranges, unknown_kernels) = Default::default();
-        Self { catalogue, lookups, batch, buffers, pages, places, startup_ranges, unknown_kernels }
+        let (batch, purposes, pages, places, startup_ranges, unknown_kernels) = Default::default();
+        Self { catalogue, lookups, batch, purposes, pages, places, startup_ranges, unknown_kernels }
     }
 
     pub fn look_up_in(&mut self, lookups: Lookups) {
@@ -46,6 +45,9 @@ impl Translator {
     pub fn pass(&mut self, joined: Option<&Joined>, done: &mut Events) -> bool {
         let next = joined.and_then(|joined| self.event(joined));
         let is_due = joined.is_none() || next.as_ref().is_some_and(|next| self.batch.is_full_before(next));
+        if joined.is_none() {
+            self.purposes.oddities.iter().for_each(|oddity| self.catalogue.note(oddity.note()));
+        }
         if is_due {
             self.batch.correct(&self.catalogue);
             done.clear();
@@ -62,16 +64,27 @@ impl Translator {
     fn event(&mut self, joined: &Joined) -> Option<Event> {
         let (time, id, parent, site, thread) = match joined.opening {
             Opening::Paging(event) => return Some(self.paging(&event, joined.tid)),
+            Opening::MapList(list) => {
+                self.purposes.begin_list(joined.tid, list.site);
+                return None;
+            }
+            Opening::MapItem(item) => {
+                self.purposes.add_item(joined.tid, &item);
+                return None;
+            }
+            Opening::AddressTaken(taken) => {
+                let is_taken = self.purposes.is_taken(&self.lookups, joined.tid, &taken);
+                is_taken.then_some((taken.time, taken.id, taken.parent, taken.site, joined.tid))?
+            }
             Opening::HostItem(item) => {
-                if let Some(variable) = self.lookups.variables.get(&(item.site, item.variable)) {
-                    self.pages.name(item.address, item.bytes, *variable);
+                if let Some(variable) = self.lookups.variable(item.site, item.position, item.variable) {
+                    self.pages.name(item.address, item.bytes, variable);
                 }
                 (item.allocation != 0).then_some((item.time, item.id, item.parent, item.site, joined.tid))?
             }
             Opening::Begin(record::Begin { time, id, parent, site, .. })
             | Opening::DataOp(record::DataOp { time, id, parent, site, .. })
             | Opening::Transfer(record::Transfer { time, id, parent, site, .. })
-            | Opening::AddressTaken(record::AddressTaken { time, id, parent, site, .. })
             | Opening::Memory(record::Memory { time, id, parent, site, .. }) => (time, id, parent, site, joined.tid),
             Opening::Dispatch(record::Dispatch { time, id, parent, site, tid, .. }) => (time, id, parent, site, tid),
             Opening::Ompt(event) => (event.time, event.id, event.parent, labels::site(&event), joined.tid),
@@ -115,7 +128,7 @@ impl Translator {
             sites.iter().zip(true_callers_of(sites)).map(|(site, caller)| site.at(caller).place()).collect()
         });
         let variable =
-            self.lookups.variables.get(&(item.site, item.variable)).map(|variable| &self.catalogue[*variable]);
+            self.lookups.variable(item.site, item.position, item.variable).map(|variable| &self.catalogue[variable]);
         let texts = [
             ("variable", variable),
             ("allocated_at", self.lookups.sites.get(&item.allocation).map(|(site, _)| &places[site.0])),
@@ -141,10 +154,12 @@ impl Translator {
             Opening::Begin(begin) => range(self.range_kind(begin, &ending, joined.held_ns)?),
             Opening::DataOp(operation) => range(RangeKind::DataOp(DataOp {
                 contents: joined.contents,
-                ..self.data_op(operation, &ending, origin)
+                ..self.data_op(operation, &ending, joined.tid, origin)
             })),
             Opening::Dispatch(dispatch) => Detail::Launch(self.launch(dispatch, self.timing(joined))?),
-            Opening::Transfer(transfer) => Detail::Transfer(self.transfer(transfer, self.timing(joined), origin)?),
+            Opening::Transfer(transfer) => {
+                Detail::Transfer(self.transfer(transfer, self.timing(joined), self.setting(joined.tid, origin))?)
+            }
             Opening::Memory(block) => Detail::Memory(Memory {
                 end: block.end.max(block.time),
                 operation: match block.flags & (memory::FREE | memory::RECLAIM) {
@@ -162,7 +177,7 @@ impl Translator {
                 agent: self.lookups.agents.get(&block.node).copied(),
                 address: block.address,
                 bytes: block.bytes,
-                variable: self.lookups.variables.get(&(block.site, block.variable)).copied(),
+                variable: self.purposes.variable_of_block(self.setting(joined.tid, origin), block),
             }),
             Opening::Ompt(event) => labelled(labels::ompt(event, &joined.text)?),
             Opening::AddressTaken(taken) => {
@@ -173,7 +188,7 @@ impl Translator {
                 let name = if sample.kind == record::sample::WAITING { "cpu_waiting" } else { "cpu_working" };
                 labelled(Label::new(SAMPLE_CATEGORY, name).with_number("ns", sample.ns))
             }
-            Opening::Paging(_) => return None,
+            Opening::Paging(_) | Opening::MapList(_) | Opening::MapItem(_) => return None,
             Opening::Marker(marker) => labelled(labels::marker(marker.kind, &joined.text)),
         })
     }
@@ -204,56 +219,12 @@ impl Translator {
         })
     }
 
-    /// An operation with no name of its own, or only a wrapper's, takes that of the buffer that holds one of its addresses.
-    fn purpose(&self, role: u32, name: (u32, TextId), addresses: [u64; 2], origin: Origin) -> Purpose {
-        let role = match role {
-            _ if origin == Origin::Startup => Some(Role::Runtime),
-            role::VARIABLE => Some(Role::Variable),
-            role::ATTACHMENT => Some(Role::Attachment),
-            role::DESCRIPTOR => Some(Role::Descriptor),
-            role::RUNTIME => Some(Role::Runtime),
-            _ => None,
-        };
-        let of_buffer = || addresses.iter().find_map(|&address| self.buffers.variable_at(address));
-        let is_passed = |variable: &VariableId| self.lookups.passed_through.contains(variable);
-        let variable = match self.lookups.variables.get(&name).copied() {
-            Some(own) if self.lookups.passed_through.is_empty() => Some(own),
-            Some(own) if !is_passed(&own) => {
-                let is_namesake = |other: &VariableId| {
-                    is_passed(other) && self.catalogue[*other].split(FROM).next() == Some(&self.catalogue[own])
-                };
-                of_buffer().filter(is_namesake).or(Some(own))
-            }
-            own => of_buffer().or(own),
-        };
-        Purpose { role, variable: variable.filter(|_| role != Some(Role::Runtime)) }
-    }
-
     #[allow(non_upper_case_globals)]
-    fn data_op(&mut self, record: &record::DataOp, ending: &record::End, origin: Origin) -> DataOp {
+    fn data_op(&mut self, record: &record::DataOp, ending: &record::End, thread: u32, origin: Origin) -> DataOp {
         let record::DataOp { source, mut destination, source_device, destination_device, bytes, .. } = *record;
-        let mut purpose = self.purpose(record.role, (record.site, record.variable), [source, destination], origin);
         let operation = match record.operation {
-            ompt_target_data_alloc | ompt_target_data_alloc_async => {
-                destination = ending.value;
-                // A runtime that is too old for zero-copy maps as usual, whatever the settings.
-                let maps =
-                    |site: SiteId| matches!(self.catalogue[site].construct, Construct::Data | Construct::EnterData);
-                let is_mapping = matches!(origin, Origin::Site(site) if maps(site));
-                let mode = &mut self.catalogue.process.setup.memory_mode;
-                if is_mapping && destination != source && *mode == Some(MemoryMode::ZeroCopy) {
-                    *mode = Some(MemoryMode::Copy);
-                }
-                if destination != 0 {
-                    self.buffers.add(destination, bytes, purpose.variable, ending.time);
-                }
-                DataOperation::Alloc
-            }
-            ompt_target_data_delete | ompt_target_data_delete_async => {
-                // Runtimes differ in which of the two addresses they give.
-                purpose.variable = self.buffers.delete(&[source, destination], record.time);
-                DataOperation::Delete
-            }
+            ompt_target_data_alloc | ompt_target_data_alloc_async => DataOperation::Alloc,
+            ompt_target_data_delete | ompt_target_data_delete_async => DataOperation::Delete,
             ompt_target_data_transfer_to_device | ompt_target_data_transfer_to_device_async => DataOperation::ToDevice,
             ompt_target_data_transfer_from_device | ompt_target_data_transfer_from_device_async => {
                 DataOperation::FromDevice
@@ -262,7 +233,29 @@ impl Translator {
             ompt_target_data_disassociate => DataOperation::Disassociate,
             _ => DataOperation::Other,
         };
+        let setting = Setting { catalogue: &self.catalogue, lookups: &self.lookups, thread, origin };
+        let mut purpose = self.purposes.of_operation(setting, record, operation);
+        if operation == DataOperation::Alloc {
+            destination = ending.value;
+            // A runtime that is too old for zero-copy maps as usual, whatever the settings.
+            let maps = |site: SiteId| matches!(self.catalogue[site].construct, Construct::Data | Construct::EnterData);
+            let is_mapping = matches!(origin, Origin::Site(site) if maps(site));
+            let mode = &mut self.catalogue.process.setup.memory_mode;
+            if is_mapping && destination != source && *mode == Some(MemoryMode::ZeroCopy) {
+                *mode = Some(MemoryMode::Copy);
+            }
+            if destination != 0 {
+                self.purposes.buffers.add(destination, bytes, purpose.variable, ending.time);
+            }
+        } else if operation == DataOperation::Delete {
+            // Runtimes differ in which of the two addresses they give.
+            purpose.variable = self.purposes.buffers.delete(&[source, destination], record.time);
+        }
         DataOp { operation, source, destination, source_device, destination_device, bytes, purpose, contents: None }
+    }
+
+    fn setting(&self, thread: u32, origin: Origin) -> Setting<'_> {
+        Setting { catalogue: &self.catalogue, lookups: &self.lookups, thread, origin }
     }
 
     fn timing(&self, joined: &Joined) -> Timing {
@@ -297,7 +290,7 @@ impl Translator {
         })
     }
 
-    fn transfer(&self, transfer: &record::Transfer, timing: Timing, origin: Origin) -> Option<Transfer> {
+    fn transfer(&self, transfer: &record::Transfer, timing: Timing, setting: Setting) -> Option<Transfer> {
         let buffer = |node: u32, address: u64| Some(Buffer { agent: *self.lookups.agents.get(&node)?, address });
         let is_fill = transfer.source_node == UNKNOWN;
         Some(Transfer {
@@ -305,12 +298,7 @@ impl Translator {
             destination: buffer(transfer.destination_node, transfer.destination)?,
             bytes: transfer.bytes,
             stream: 0,
-            purpose: self.purpose(
-                transfer.role,
-                (transfer.site, transfer.variable),
-                [transfer.source, transfer.destination],
-                origin,
-            ),
+            purpose: self.purposes.of_transfer(setting, transfer),
             timing,
         })
     }

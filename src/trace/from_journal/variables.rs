@@ -5,12 +5,25 @@ use crate::{journal::record::TextId, trace::*};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
+/// What tells an item from the others of its site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ItemKey {
+    /// The compiler's string, which is zero for a routine's buffer.
+    Name(TextId),
+    /// Its place in a Fortran construct's list, where several variables may have one string.
+    Position(u32),
+}
+
+pub const ROUTINES_BUFFER: ItemKey = ItemKey::Name(TextId(0));
+
 /// Something that a site names.
 pub struct Item {
-    /// The journal's id of the site, and of the compiler's string. That is zero for a routine's buffer.
-    pub key: (u32, TextId),
+    /// With the journal's id of the site.
+    pub key: (u32, ItemKey),
     pub site: SiteId,
     pub name: String,
+    /// The name is hsaprof's own, so it needs a place to tell it from others.
+    pub is_unnamed: bool,
     /// The size and the address, in the site's first call.
     pub extent: (u64, u64),
 }
@@ -35,12 +48,10 @@ pub fn name(items: &[Item], catalogue: &mut Catalogue, lookups: &mut Lookups) {
         .for_each(|((_, site, name), extent)| _ = extents.entry((wrapper(site), name)).or_default().insert(extent));
 
     let mut ids = FxHashMap::default();
-    for Item { key, site, name, .. } in items {
-        let is_many = key.1 == TextId(0) || extents[&(wrapper(*site), name)].len() > 1;
-        let origin = callers[site.0]
-            .filter(|_| is_many)
-            .map(Frame::place)
-            .or_else(|| (name == UNNAMED && key.1 == TextId(0)).then(|| sites[site.0].place()));
+    for Item { key, site, name, is_unnamed, .. } in items {
+        let is_many = key.1 == ROUTINES_BUFFER || extents[&(wrapper(*site), name)].len() > 1;
+        let origin =
+            callers[site.0].filter(|_| is_many).map(Frame::place).or_else(|| is_unnamed.then(|| sites[site.0].place()));
         let full = origin.as_ref().map_or(name.clone(), |origin| format!("{name}{FROM}{origin}"));
         let id = *ids.entry(full).or_insert_with_key(|full| catalogue.add_variable(full.clone()));
         lookups.variables.insert(*key, id);

@@ -11,7 +11,9 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let mapped: BTreeSet<_> =
         mapped.map(|(subject, _)| (advisor.blame.constructs[subject.site.0], subject.variable)).collect();
     let mut sites = BTreeMap::<SiteId, (Sum, BTreeSet<&str>)>::new();
-    for ((site, variable), sum) in advisor.descriptors.sums.iter().filter(|(key, _)| !mapped.contains(key)) {
+    for ((site, variable), sum) in
+        advisor.descriptors.sums.iter().filter(|(key, sum)| sum.count > 0 && !mapped.contains(key))
+    {
         let (total, names) = sites.entry(*site).or_default();
         *total += *sum;
         names.extend(variable.and_then(|variable| catalogue[variable].split(' ').next()));

@@ -31,6 +31,7 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     // Scalar registers spill into vector registers, which costs little.
     let message = match resources.compiled.map(|compiled| compiled.vgpr_spills) {
         _ if resources.scratch_bytes == 0 => return None,
+        Some(0) if shape.is_unrecognized() => return None,
         Some(0) if resources.scratch_bytes < LARGE_STACK_BYTES.saturating_add(reduced) => return None,
         Some(0) => format!(
             "This kernel needs {scratch}, for private arrays or calls. Make the arrays smaller, or index them with constants."
