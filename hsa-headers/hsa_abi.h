@@ -97,12 +97,19 @@ typedef hsa_status_t (*hsa_amd_profiling_convert_tick_to_system_domain_fn)(hsa_a
 /* ---- Queues and packets ---- */
 
 #define HSA_QUEUE_TYPE_COOPERATIVE 2
+#define HSA_QUEUE_FEATURE_KERNEL_DISPATCH 1
 #define HSA_PACKET_TYPE_VENDOR_SPECIFIC 0
 #define HSA_PACKET_TYPE_KERNEL_DISPATCH 2
 #define HSA_PACKET_TYPE_BARRIER_AND 3
 #define HSA_PACKET_HEADER_BARRIER 8
 #define HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE 11
 #define HSA_AMD_PACKET_TYPE_BARRIER_VALUE 2
+
+typedef struct {
+  uint32_t unused_type;
+  uint32_t features;
+  uint64_t unused_rest[4];
+} hsa_queue_t;
 
 /* Every standard packet has its header and its completion signal where a dispatch has them. */
 typedef struct {
@@ -123,6 +130,8 @@ typedef hsa_status_t (*hsa_queue_create_fn)(hsa_agent_t, uint32_t size, uint32_t
 typedef hsa_queue_create_fn hsa_amd_queue_intercept_create_fn;
 typedef hsa_status_t (*hsa_amd_queue_intercept_register_fn)(void *queue, hsa_amd_queue_intercept_handler, void *state);
 typedef hsa_status_t (*hsa_queue_destroy_fn)(void *queue);
+typedef hsa_status_t (*hsa_amd_queue_set_priority_fn)(void *queue, uint32_t priority);
+typedef hsa_status_t (*hsa_amd_queue_cu_set_mask_fn)(const void *queue, uint32_t bits, const uint32_t *mask);
 typedef uint64_t (*hsa_queue_add_write_index_relaxed_fn)(const void *queue, uint64_t count);
 typedef uint64_t (*hsa_queue_cas_write_index_relaxed_fn)(const void *queue, uint64_t expected, uint64_t next);
 

@@ -16,6 +16,7 @@ pub mod peaks;
 pub mod resources;
 #[cfg(test)]
 mod script;
+mod silence;
 pub mod statistics;
 mod summarizer;
 mod summary;

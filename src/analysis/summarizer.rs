@@ -31,6 +31,8 @@ pub struct Summarizer {
 /// The current trace's share, by the ids of its catalogue.
 #[derive(Default)]
 struct ProcessState {
+    /// The calls of target regions that the runtime did not hand back to the host.
+    target_launches: u64,
     costs: FxHashMap<Origin, Costs>,
     variables: FxHashMap<(Origin, VariableId), Copies>,
     kernels: FxHashMap<KernelId, Activity>,
@@ -91,6 +93,7 @@ impl ProcessState {
         };
         add(self.costs.entry(event.origin).or_default());
         self.in_range(event, add);
+        self.target_launches += u64::from(call.phase == Phase::Target);
         self.trip_counts.insert(event.thread, (event.origin, call.trip_count.unwrap_or(0)));
     }
 
@@ -213,6 +216,10 @@ impl Sink for Summarizer {
             summary.findings.add(findings::apply_to_host(&catalogue.process, &host, &serial, run_ns));
             summary.host = host;
             summary.findings.add(process.advisor.finish(catalogue, run_ns, process.startup.total()));
+        }
+        if process.kernels.is_empty() && process.renamed.is_empty() {
+            let silence = super::silence::explain(&catalogue.process.setup, process.target_launches);
+            summary.silences.extend(silence.map(|silence| (silence, vec![0])));
         }
         process.costs.entry(Origin::Startup).or_default().host_ns = process.startup.total();
         for ((origin, variable), copies) in process.variables {

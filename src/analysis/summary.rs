@@ -210,6 +210,8 @@ pub struct Summary {
     pub shifted: u64,
     pub largest_shift_ns: u64,
     pub notes: Vec<String>,
+    /// Why a trace has no kernels, and the processes of which that is said. A report starts with these.
+    pub silences: BTreeMap<String, Vec<usize>>,
     /// What is to be said of single processes, without its subject, and of which.
     pub remarks: BTreeMap<String, Vec<usize>>,
 }
@@ -246,6 +248,9 @@ impl Summary {
         self.shifted += other.shifted;
         self.largest_shift_ns = self.largest_shift_ns.max(other.largest_shift_ns);
         other.notes.into_iter().for_each(|note| self.note(note));
+        for (silence, processes) in other.silences {
+            self.silences.entry(silence).or_default().extend(processes.into_iter().map(|process| first + process));
+        }
         for (remark, processes) in other.remarks {
             self.remarks.entry(remark).or_default().extend(processes.into_iter().map(|process| first + process));
         }

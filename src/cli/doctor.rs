@@ -2,189 +2,55 @@
 
 use super::to_stdout;
 use crate::{
-    launch::{
-        agent_file,
-        probe::{self, Runtime},
+    doctor::{
+        self, Check,
+        self_test::{self, Compilers},
     },
-    render::table::printable,
+    launch::probe,
     symbols::linkage::Linkage,
-    sys::visible,
-    units,
 };
-use anyhow::Result;
-use std::{
-    collections::BTreeSet,
-    env,
-    fs::{self, File},
-    io::ErrorKind,
-    path::PathBuf,
-    process::ExitCode,
-};
-
-/// NTP may slew the host's clock by 500 ppm.
-const MOST_DRIFT_PPM: f64 = 1000.0;
+use anyhow::{Context, Result};
+use std::{fs, io::Write, path::PathBuf, process::ExitCode};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// An executable or a library to check too. It is not run
     program: Option<PathBuf>,
-}
-
-enum Check {
-    Good(String),
-    /// Profiling works, and tells less.
-    Weak(String),
-    Bad(String),
-}
-use Check::*;
-
-fn node(runtime: &Result<Runtime>) -> Vec<(&'static str, Check)> {
-    let driver = match File::options().read(true).write(true).open("/dev/kfd").map_err(|error| (error.kind(), error)) {
-        Ok(_) => Good("/dev/kfd is open to you".into()),
-        Err((ErrorKind::NotFound, _)) => {
-            Bad("there is no /dev/kfd. Run this on a GPU node, or give the container /dev/kfd and /dev/dri".into())
-        }
-        Err((_, error)) => {
-            Bad(format!("cannot open /dev/kfd: {error}. Ask for a GPU in your job, or to join the group that owns it"))
-        }
-    };
-    let agent = agent_file::unpack()
-        .map_or_else(|error| Bad(error.to_string()), |path| Good(format!("unpacked as {}", path.display())));
-    let mut checks = vec![("driver", driver), ("agent", agent)];
-    let Runtime { path, gpus, offset_ns, drift_ppm } = match runtime {
-        Ok(runtime) => runtime,
-        Err(error) => return checks.into_iter().chain([("runtime", Bad(error.to_string()))]).collect(),
-    };
-    checks.push(("runtime", Good(path.display().to_string())));
-    checks.extend(
-        gpus.iter()
-            .enumerate()
-            .map(|(number, gpu)| ("GPU", Good(format!("device {number} is {} {}, {}", gpu.arch, gpu.model, gpu.uuid)))),
-    );
-    let filter = env::var(visible::VARIABLE).ok();
-    checks.extend(
-        filter
-            .as_ref()
-            .and_then(|value| visible::ignored(value, gpus.len()))
-            .map(|warning| ("visibility", Bad(warning))),
-    );
-    if gpus.is_empty() {
-        let cause = filter.map_or("Under Slurm, ask for one with --gpus".into(), |value| {
-            format!("Unset {}={value}", visible::VARIABLE)
-        });
-        checks.push(("GPU", Bad(format!("the runtime shows none. {cause}"))));
-    }
-    if env::var("OMP_TARGET_OFFLOAD").is_ok_and(|policy| policy.eq_ignore_ascii_case("disabled")) {
-        checks.push(("offload", Bad("OMP_TARGET_OFFLOAD disables it. Unset that".into())));
-    }
-    let clock = format!(
-        "the runtime's is {} from CLOCK_BOOTTIME, and its rate differs by {:.0} ppm",
-        units::time(offset_ns.unsigned_abs()),
-        drift_ppm.abs()
-    );
-    checks.push((
-        "clock",
-        if drift_ppm.abs() > MOST_DRIFT_PPM {
-            Weak(clock + ". Long operations may have wrong times")
-        } else {
-            Good(clock)
-        },
-    ));
-    checks
-}
-
-fn device_code(program: &Linkage, gpus: &BTreeSet<&str>) -> Check {
-    let targets: BTreeSet<_> =
-        program.code.iter().flat_map(|(code, _)| &code.images).map(|image| &*image.target).collect();
-    let lacking: Vec<_> = gpus
-        .iter()
-        .copied()
-        .filter(|gpu| !targets.iter().any(|target| target.split(':').next() == Some(gpu)))
-        .collect();
-    let (built, build) = (
-        units::listed(&Vec::from_iter(targets.iter().copied())),
-        format!("Build with --offload-arch={}", lacking.first().or(gpus.first()).unwrap_or(&"native")),
-    );
-    let host_only: usize = program.code.iter().map(|(code, _)| code.host_only.len()).sum();
-    let has_unread_images = program.code.iter().any(|(code, _)| code.has_unread_images);
-    let other_xnack = if env::var("HSA_XNACK").is_ok_and(|on| on == "1") { "xnack-" } else { "xnack+" };
-    match () {
-        _ if host_only > 0 => {
-            Bad(format!("{} can run only on the host. {build}", units::counted(host_only as u64, "target region")))
-        }
-        _ if has_unread_images && (targets.is_empty() || !lacking.is_empty()) => Weak(
-            "some cannot be read, as when it is in kpack files or is compiled at run time. It may suit these GPUs"
-                .into(),
-        ),
-        _ if targets.is_empty() => Bad(format!("none for an AMD GPU was found, in it or its libraries. {build}")),
-        _ if targets.iter().any(|target| target.contains("generic")) => Good(format!("for {built}")),
-        _ if !lacking.is_empty() => {
-            Bad(format!("it is for {built}, and there is a {}. {build}", units::listed(&lacking)))
-        }
-        _ if targets.iter().all(|target| target.contains(other_xnack)) => {
-            Weak(format!("it is for {built}, which HSA_XNACK may not match. Set that, or build for plain gfx names"))
-        }
-        _ => Good(format!("for {built}")),
-    }
-}
-
-fn ompt(program: &Linkage) -> Check {
-    // It looks up a function of libomp whose name ends so.
-    let connects = |path| fs::read(path).is_ok_and(|library| memchr::memmem::find(&library, b"_connect\0").is_some());
-    match program.library("libomptarget") {
-        _ if env::var("OMP_TOOL").is_ok_and(|tool| tool.eq_ignore_ascii_case("disabled")) => {
-            Weak("OMP_TOOL disables it, so copies have no variables. Unset that".into())
-        }
-        None if program.library("libgomp").is_some() => {
-            Weak("GCC's libgomp has none, so kernels and copies have no lines or variables".into())
-        }
-        None => Weak("it is not linked with libomptarget, so only a library that it opens can have constructs".into()),
-        Some(path) if !connects(path) => {
-            Weak(format!("{} lacks it, so copies have no variables. Use a newer compiler", path.display()))
-        }
-        Some(path) => Good(format!("{} has it", path.display())),
-    }
-}
-
-fn program(program: &Linkage, gpus: &BTreeSet<&str>) -> Vec<(&'static str, Check)> {
-    let missing: Vec<_> =
-        program.libraries.iter().filter(|(_, path)| path.is_none()).map(|(name, _)| &**name).collect();
-    let linking = match () {
-        _ if !program.is_dynamic => {
-            Bad("it is linked statically, so hsaprof cannot enter it. Link it dynamically".into())
-        }
-        _ if !missing.is_empty() => {
-            Bad(format!("the loader does not find {}. Add the folder to LD_LIBRARY_PATH", units::listed(&missing)))
-        }
-        _ => Good("all its libraries are found".into()),
-    };
-    let has_regions = program.code.iter().any(|(code, _)| code.has_regions());
-    let lines = if program.code.iter().all(|(code, has_lines)| *has_lines || (has_regions && !code.has_regions())) {
-        Good("it has debug information".into())
-    } else {
-        Weak("it has no debug information. Build with -g or -gline-tables-only to get files and variables".into())
-    };
-    vec![("linking", linking), ("device code", device_code(program, gpus)), ("OMPT", ompt(program)), ("lines", lines)]
+    /// Also build small programs, run them plain and profiled on each visible GPU, and check their traces
+    #[arg(long)]
+    self_test: bool,
+    /// The self-test's C++ compiler, with any flags that it needs [default: amdclang++, else clang++]
+    #[arg(long, value_name = "COMMAND", requires = "self_test", allow_hyphen_values = true)]
+    cxx: Option<String>,
+    /// The self-test's Fortran compiler, with any flags that it needs [default: amdflang, else flang]
+    #[arg(long, value_name = "COMMAND", requires = "self_test", allow_hyphen_values = true)]
+    fc: Option<String>,
+    /// Where the self-test writes what a bug report needs
+    #[arg(short, long, value_name = "FILE", requires = "self_test", default_value = "hsaprof-self-test.txt")]
+    output: PathBuf,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let in_path = |name: &PathBuf| {
-        env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
-    };
-    let path = args.program.map(|path| if path.exists() { path } else { in_path(&path).unwrap_or(path) });
-    let linkage = path.map(|path| Linkage::read(&path)).transpose()?;
+    let program = args.program.map(|path| if path.exists() { path } else { doctor::in_path(&path).unwrap_or(path) });
+    let linkage = program.map(|path| Linkage::read(&path)).transpose()?;
+    let unwritable = || format!("cannot write {}. Choose another place with --output", args.output.display());
+    let compilers = args.self_test.then(|| Compilers::choose(args.cxx.as_deref(), args.fc.as_deref())).transpose()?;
+    let file = args.self_test.then(|| fs::File::create(&args.output).with_context(unwritable)).transpose()?;
+
     let runtime = probe::probe(linkage.as_ref().and_then(|linkage| linkage.library("libhsa-runtime64")));
-    let gpus = runtime.iter().flat_map(|runtime| &runtime.gpus).map(|gpu| &*gpu.arch).collect();
-    let checks: Vec<_> =
-        node(&runtime).into_iter().chain(linkage.iter().flat_map(|linkage| program(linkage, &gpus))).collect();
-    let line = |(subject, check): &(&str, Check)| {
-        let (state, text) = match check {
-            Good(text) => ("ok", text),
-            Weak(text) => ("warning", text),
-            Bad(text) => ("PROBLEM", text),
-        };
-        format!("{state:9}{subject:13}{}\n", printable(text))
-    };
-    to_stdout(&checks.iter().map(line).collect::<String>())?;
-    Ok(ExitCode::from(u8::from(checks.iter().any(|(_, check)| matches!(check, Bad(_))))))
+    let gpus = runtime.as_ref().map_or(&[][..], |runtime| &runtime.gpus);
+    let mut checks = doctor::node(&runtime);
+    checks.extend(linkage.iter().flat_map(|linkage| doctor::program(linkage, gpus)));
+    to_stdout(&checks.iter().map(Check::line).collect::<String>())?;
+
+    if let Some((compilers, mut file)) = compilers.zip(file) {
+        let details = self_test::run(&compilers, gpus, &mut |check| {
+            to_stdout(&check.line())?;
+            checks.push(check);
+            Ok(())
+        })?;
+        file.write_all(self_test::bug_report(&checks, &details).as_bytes()).with_context(unwritable)?;
+        to_stdout(&format!("\nAttach {} to a bug report.\n", args.output.display()))?;
+    }
+    Ok(ExitCode::from(u8::from(checks.iter().any(Check::is_problem))))
 }

@@ -79,7 +79,7 @@ enum Subcommands {
     #[command(after_help = "Examples:\n  hsaprof attach out --duration 10")]
     Attach(attach::Args),
     /// Check this node, and a program, and say what to change
-    #[command(after_help = "Examples:\n  hsaprof doctor ./app")]
+    #[command(after_help = "Examples:\n  hsaprof doctor ./app\n  hsaprof doctor --self-test")]
     Doctor(doctor::Args),
     /// Print completions for a shell
     #[command(

@@ -365,6 +365,12 @@ pub mod fact {
     pub const SAMPLING_NS: u32 = 9;
     /// The program has explicit tasks, which are not recorded.
     pub const UNTRACED_TASKS: u32 = 10;
+    /// The program wrote packets to a GPU queue that was not intercepted.
+    pub const UNSEEN_PACKETS: u32 = 11;
+    /// How many functions ROCr's tables have beyond those that the agent knows.
+    pub const UNKNOWN_HSA_FUNCTIONS: u32 = 12;
+    /// ROCr's tables have a layout that the agent does not know, so nothing was hooked.
+    pub const UNKNOWN_HSA_LAYOUT: u32 = 13;
 }
 
 pub mod marker {

@@ -42,6 +42,7 @@ pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
         ActivityKind::Kernel(_) => None,
     });
     json!({ "format": FORMAT,
+            "warnings": text::warnings(summary),
             "complete": summary.is_complete(),
             "lost": summary.lost(),
             "untimed": summary.untimed,
@@ -70,7 +71,7 @@ pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
             "running": summary.running.iter().map(running).collect::<Value>(),
             "whereabouts": summary.whereabouts.iter().map(whereabouts).collect::<Value>(),
             "roofline_command": super::roofline::command(summary),
-            "notes": text::notes(summary),
+            "notes": ([text::warnings(summary), text::notes(summary)].concat()),
     })
 }
 

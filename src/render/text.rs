@@ -35,6 +35,7 @@ pub fn render(summary: &Summary, Layout { top, group_by }: Layout) -> String {
     let roofline = super::roofline::command(summary)
         .map(|command| format!("For the costliest kernel's roofline: {}\n", printable(&command)));
     let sections = [
+        warnings(summary).iter().map(|warning| format!("Warning: {}\n", printable(warning))).collect(),
         page.heading() + &page.memory_mode(),
         if group_by == GroupBy::Site { page.constructs() } else { page.groups(group_by) },
         page.spreads(),
@@ -357,6 +358,15 @@ impl Page<'_> {
         let lines: String = notes.iter().take(shown).map(|note| format!("Note: {}\n", printable(note))).collect();
         lines + &more(notes.len(), shown)
     }
+}
+
+/// What a report must say before any figure.
+pub fn warnings(summary: &Summary) -> Vec<String> {
+    let about = |(silence, processes): (&String, &Vec<usize>)| match summary.processes.len() {
+        1 => silence.clone(),
+        _ => format!("{silence} This is about {}.", summary.name_processes(processes)),
+    };
+    summary.silences.iter().map(about).collect()
 }
 
 /// All that a reader must know to trust the figures.

@@ -26,6 +26,7 @@ pub const HSA_AMD_AGENT_INFO_DOMAIN: u32 = 40975;
 pub const HSA_AMD_AGENT_INFO_UUID: u32 = 40977;
 pub const HSA_AMD_SIGNAL_AMD_GPU_ONLY: u32 = 1;
 pub const HSA_QUEUE_TYPE_COOPERATIVE: u32 = 2;
+pub const HSA_QUEUE_FEATURE_KERNEL_DISPATCH: u32 = 1;
 pub const HSA_PACKET_TYPE_VENDOR_SPECIFIC: u32 = 0;
 pub const HSA_PACKET_TYPE_KERNEL_DISPATCH: u32 = 2;
 pub const HSA_PACKET_TYPE_BARRIER_AND: u32 = 3;
@@ -261,6 +262,13 @@ pub type hsa_amd_profiling_convert_tick_to_system_domain_fn =
     ::core::option::Option<unsafe extern "C" fn(arg1: hsa_agent_t, tick: u64, system: *mut u64) -> hsa_status_t>;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct hsa_queue_t {
+    pub unused_type: u32,
+    pub features: u32,
+    pub unused_rest: [u64; 4usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct hsa_kernel_dispatch_packet_t {
     pub header: u16,
     pub setup: u16,
@@ -310,6 +318,11 @@ pub type hsa_amd_queue_intercept_register_fn = ::core::option::Option<
 >;
 pub type hsa_queue_destroy_fn =
     ::core::option::Option<unsafe extern "C" fn(queue: *mut ::core::ffi::c_void) -> hsa_status_t>;
+pub type hsa_amd_queue_set_priority_fn =
+    ::core::option::Option<unsafe extern "C" fn(queue: *mut ::core::ffi::c_void, priority: u32) -> hsa_status_t>;
+pub type hsa_amd_queue_cu_set_mask_fn = ::core::option::Option<
+    unsafe extern "C" fn(queue: *const ::core::ffi::c_void, bits: u32, mask: *const u32) -> hsa_status_t,
+>;
 pub type hsa_queue_add_write_index_relaxed_fn =
     ::core::option::Option<unsafe extern "C" fn(queue: *const ::core::ffi::c_void, count: u64) -> u64>;
 pub type hsa_queue_cas_write_index_relaxed_fn =

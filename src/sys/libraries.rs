@@ -2,6 +2,9 @@
 
 use std::path::Path;
 
+/// The kernel with which AMD's OpenMP runtime prepares the heap for `malloc` on a device.
+pub const HEAP_KERNEL: &str = "__omp_dm_init_kernel";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {
     /// The executable, or a library with target regions.

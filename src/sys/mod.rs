@@ -5,11 +5,13 @@
 pub mod bindings;
 pub mod control;
 pub mod job;
+pub mod late_abi;
 pub mod libraries;
 pub mod mpi;
 pub mod numbers;
 pub mod os;
 #[cfg(feature = "cli")]
 pub mod otf2;
+pub mod settings;
 pub mod slots;
 pub mod visible;

@@ -43,3 +43,9 @@ pub fn map_file(path: &std::path::Path) -> std::io::Result<memmap2::Mmap> {
     // SAFETY: this is for executables and libraries, which linkers replace and do not rewrite.
     unsafe { memmap2::Mmap::map(&std::fs::File::open(path)?) }
 }
+
+/// Asks a child to end.
+pub fn terminate(child: &std::process::Child) {
+    // SAFETY: `kill` has no preconditions.
+    unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
+}

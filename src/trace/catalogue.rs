@@ -147,6 +147,12 @@ pub struct Setup {
     pub checks_data: bool,
     /// Recording was paused, or some GPU work went a way that is not traced.
     pub is_partial: bool,
+    /// It wrote packets to a GPU queue that was not traced.
+    pub has_unseen_packets: bool,
+    /// How many functions its ROCr has beyond those that hsaprof knew.
+    pub unknown_hsa_functions: u32,
+    /// Its ROCr could not be hooked at all.
+    pub has_unknown_hsa_layout: bool,
     /// The only GPUs that were recorded. This and the cores are lists such as `0-3,8`.
     pub devices: Option<String>,
     /// The number of ranks.

@@ -16,6 +16,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 /// The rate is measured over this many ticks: 10 ms on a 100 MHz clock.
 const RATE_TICKS: u64 = 1 << 20;
 
+const ATTEMPTS: u32 = 8;
+/// Two measurements of the clocks that differ by this much bend the rate by a thousandth.
+const JITTER_NS: u64 = 10_000;
+
 #[derive(Default)]
 pub struct Clock {
     calibrated: AtomicBool,
@@ -55,12 +59,24 @@ pub fn to_system(agent: hsa_agent_t, tick: u64) -> Option<u64> {
     (status == HSA_STATUS_SUCCESS).then_some(system)
 }
 
+/// The system times of a tick and of one `RATE_TICKS` later, from one measurement of the clocks if that can be had. Any
+/// thread's conversion may make the runtime measure them again, after which a tick has another time.
+fn convert_both(agent: hsa_agent_t, tick: u64) -> Option<[u64; 2]> {
+    let mut before = to_system(agent, tick)?;
+    for attempt in 1.. {
+        let later = to_system(agent, tick + RATE_TICKS)?;
+        let after = to_system(agent, tick)?;
+        if before.abs_diff(after) <= JITTER_NS || attempt == ATTEMPTS {
+            return Some([after, later]);
+        }
+        before = after;
+    }
+    None
+}
+
 #[cold]
 fn calibrate(device: &Device, thread: &Thread, tick: u64) {
-    // The later tick goes first: if it makes the runtime measure its clocks again, both answers use that.
-    let Some((later, at_tick)) = to_system(device.agent, tick + RATE_TICKS).zip(to_system(device.agent, tick)) else {
-        return;
-    };
+    let Some([at_tick, later]) = convert_both(device.agent, tick) else { return };
     let system = SystemClock::measure();
     let time = system.host_time(at_tick);
     let ns_per_tick = system.host_time(later).wrapping_sub(time) as i64 as f64 / RATE_TICKS as f64;

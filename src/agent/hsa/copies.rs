@@ -3,6 +3,7 @@
 
 use super::{
     Runtime,
+    devices::Device,
     slot::{Operation, Reservation, Times, journal_done},
     table::{Tables, hooks, next},
     with_runtime,
@@ -37,11 +38,11 @@ unsafe extern "C" fn set_profiling(_on: bool) -> hsa_status_t {
 }
 
 #[derive(Clone, Copy)]
-struct Extent {
-    to: u64,
+pub struct Extent {
+    pub to: u64,
     /// Nothing for a fill.
-    from: Option<u64>,
-    bytes: u64,
+    pub from: Option<u64>,
+    pub bytes: u64,
 }
 
 /// Describes a transfer as it is about to be submitted. It is journalled only if the runtime accepts it, and has an id.
@@ -82,10 +83,24 @@ fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::T
 /// What libomptarget writes to an image's globals as it loads it is smaller than this.
 const LOADER_COPIES_BELOW: u64 = 4096;
 
-/// `agents` are those that the runtime chooses its copier from: the first if that is a GPU, else the second.
-#[inline]
-fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, submit: impl FnOnce() -> u32) -> u32 {
-    let prepared = with_runtime(|runtime, thread| {
+/// An asynchronous copy that is about to be submitted.
+pub struct Submission {
+    transfer: record::Transfer,
+    /// Its signal, if it has that to itself, and the device whose clock stamps it.
+    timing: Option<(Reservation, &'static Device)>,
+}
+
+impl Submission {
+    /// `agents` are those that the runtime chooses its copier from: the first if that is a GPU, else the second.
+    /// Nothing if the copy needs no attention.
+    #[inline]
+    pub fn prepare(
+        runtime: &'static Runtime,
+        thread: &mut Thread,
+        extent: Extent,
+        agents: [hsa_agent_t; 2],
+        signal: hsa_signal_t,
+    ) -> Option<Self> {
         let transfer = describe(runtime, thread, extent);
         let [first, second] = agents.map(|agent| runtime.devices.get(agent));
         let device = first.filter(|device| device.is_gpu).or(second);
@@ -94,14 +109,18 @@ fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, 
         let is_watched = transfer.id != 0 || thread.session.gate.is_open();
         let reservation =
             is_timed.then(|| runtime.signals.slot_to_guard(signal, is_watched)?.reserve(runtime, thread)).flatten();
-        (is_watched || reservation.is_some())
-            .then(|| (record::Transfer { time: os::now(), ..transfer }, reservation.zip(device)))
-    });
-    let status = submit();
-    let Some((transfer, timing)) = prepared.flatten() else { return status };
-    with_runtime(|_, thread| {
+        (is_watched || reservation.is_some()).then(|| Self {
+            transfer: record::Transfer { time: os::now(), ..transfer },
+            timing: reservation.zip(device),
+        })
+    }
+
+    /// Journals the copy, if the runtime has accepted it.
+    #[inline]
+    pub fn conclude(self, thread: &mut Thread, status: hsa_status_t) {
+        let Self { transfer, timing } = self;
         if status != HSA_STATUS_SUCCESS {
-            return timing.map_or((), |(reservation, _): (Reservation, _)| reservation.cancel());
+            return timing.map_or((), |(reservation, _)| reservation.cancel());
         }
         thread.write_if(transfer.id != 0, &transfer);
         match timing {
@@ -111,7 +130,16 @@ fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, 
             None => journal_done(thread, transfer.id, Times::Untimed, 0),
         }
         contents::hash_sent(thread);
-    });
+    }
+}
+
+#[inline]
+fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, submit: impl FnOnce() -> u32) -> u32 {
+    let submission = with_runtime(|runtime, thread| Submission::prepare(runtime, thread, extent, agents, signal));
+    let status = submit();
+    if let Some(submission) = submission.flatten() {
+        with_runtime(|_, thread| submission.conclude(thread, status));
+    }
     status
 }
 
@@ -128,7 +156,7 @@ fn blocking(extent: Extent, run: impl FnOnce() -> u32) -> u32 {
     status
 }
 
-fn copiers(from: hsa_agent_t, to: hsa_agent_t) -> [hsa_agent_t; 2] {
+pub fn copiers(from: hsa_agent_t, to: hsa_agent_t) -> [hsa_agent_t; 2] {
     static REVERSED: LazyLock<bool> =
         LazyLock::new(|| std::env::var_os("HSA_REV_COPY_DIR").is_some_and(|on| on == "1"));
     if *REVERSED { [to, from] } else { [from, to] }

@@ -66,6 +66,20 @@ fn driver_properties(node: u32, wanted: &[(&str, u32)]) -> Option<String> {
     })
 }
 
+/// Whether the GPU shares its memory with the CPU.
+fn is_apu(agent: hsa_agent_t, chip_id: u32) -> bool {
+    /// `HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES`, from ROCr 6.1.
+    const MEMORY_PROPERTIES: u32 = 0xA114;
+    /// The runtime's constant for this is 1, which it uses as the bit's position.
+    const AGENT_IS_APU: u8 = 1 << 1;
+    const MI300A_CHIP_IDS: [u32; 2] = [0x74A0, 0x74B4];
+
+    let mut properties = [0u8; 8];
+    // SAFETY: the attribute has 8 bytes.
+    let status = unsafe { next!(hsa_agent_get_info_fn)(agent, MEMORY_PROPERTIES, properties.as_mut_ptr().cast()) };
+    (status == HSA_STATUS_SUCCESS && properties[0] & AGENT_IS_APU != 0) || MI300A_CHIP_IDS.contains(&chip_id)
+}
+
 impl Device {
     fn describe(agent: hsa_agent_t, journal: &Journal) -> Self {
         // SAFETY: each attribute is asked for with room for its type: 64 characters, three sizes, or a `u32`.
@@ -117,8 +131,7 @@ impl Device {
                 .map(|isa| text_answer(answer(ask(*isa, HSA_ISA_INFO_NAME_LENGTH)), ask(*isa, HSA_ISA_INFO_NAME)))
         };
         let isa = String::from_utf8_lossy(isa.as_deref().unwrap_or_default());
-        // The MI300A has an even chip id, and the MI300X an odd one.
-        let is_apu = isa.contains("gfx940") || (isa.contains("gfx942") && number(HSA_AMD_AGENT_INFO_CHIP_ID) % 2 == 0);
+        let is_apu = is_gpu && is_apu(agent, number(HSA_AMD_AGENT_INFO_CHIP_ID));
         let driver_id = properties.lines().find_map(|line| line.strip_prefix("gpu_id ")?.parse().ok()).unwrap_or(0);
         Self {
             agent,

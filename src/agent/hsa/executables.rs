@@ -11,7 +11,7 @@ use crate::{
         record::{self, range},
         writer::Journal,
     },
-    sys::{bindings::*, os},
+    sys::{bindings::*, libraries::HEAP_KERNEL, os},
 };
 use std::ffi::c_char;
 
@@ -30,7 +30,7 @@ impl Executables {
         Self { loader, constructors: AddressMap::default() }
     }
 
-    /// Whether this kernel runs an image's global constructors.
+    /// Whether this kernel runs an image's global constructors, or prepares its heap.
     pub fn is_constructor(&self, object: u64) -> bool {
         self.constructors.get(object).is_some()
     }
@@ -81,7 +81,10 @@ impl Executables {
             let object = answer(ask(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT));
             let length = answer(ask(HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH));
             let name = text_answer(length, ask(HSA_EXECUTABLE_SYMBOL_INFO_NAME));
-            if name.starts_with(b"amdgcn.device.init") || name.starts_with(b"_init_array") {
+            if [b"amdgcn.device.init", &b"_init_array"[..], HEAP_KERNEL.as_bytes()]
+                .iter()
+                .any(|start| name.starts_with(start))
+            {
                 self.constructors.get_or_insert(object, || ());
             }
             let descriptor = self.descriptor(object);

@@ -1,6 +1,7 @@
 //! The HSA tool: hooks in ROCr's tables, from `hsa_init` to the last `hsa_shut_down`.
 
 mod api_trace;
+mod batch_copies;
 mod clocks;
 mod copies;
 mod devices;
@@ -8,6 +9,7 @@ mod executables;
 mod faults;
 mod memory;
 mod paging;
+mod queue_creation;
 mod queues;
 mod scratch;
 mod signals;
@@ -19,9 +21,12 @@ mod untraced;
 pub use {memory::RecentBlocks, slot::Ticket};
 
 use super::{enter, enter_anew, thread::Thread};
-use crate::sys::{
-    bindings::HsaApiTable,
-    control::{Layers, Switches},
+use crate::{
+    journal::record::fact,
+    sys::{
+        bindings::HsaApiTable,
+        control::{Layers, Switches},
+    },
 };
 use slot::Look;
 use std::sync::{
@@ -82,10 +87,14 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
                 let message = format!("This HSA runtime is not traced: {unknown}. A newer hsaprof may know it.");
                 super::say(format_args!("{message}"));
                 thread.session.note_missing_work(&message);
+                thread.session.define_fact(fact::UNKNOWN_HSA_LAYOUT, "");
                 return false;
             }
         };
         super::settings::define_runtime(thread.session, root as u64);
+        if tables.unknown_functions > 0 {
+            thread.session.define_fact(fact::UNKNOWN_HSA_FUNCTIONS, &tables.unknown_functions.to_string());
+        }
         let runtime = Runtime {
             devices: devices::Devices::discover(thread.session),
             signals: signals::Signals::new(tables.is_newer_than_known()),
@@ -97,9 +106,17 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
         };
         let runtime: &Runtime = Box::leak(Box::new(runtime));
         RUNTIME.store(std::ptr::from_ref(runtime).cast_mut(), Ordering::Release);
-        for install in
-            [signals::hook, queues::hook, copies::hook, memory::hook, executables::hook, faults::hook, untraced::hook]
-        {
+        for install in [
+            signals::hook,
+            queues::hook,
+            queue_creation::hook,
+            copies::hook,
+            batch_copies::hook,
+            memory::hook,
+            executables::hook,
+            faults::hook,
+            untraced::hook,
+        ] {
             install(&tables);
         }
         if thread.session.gate.traces(Layers::COPIES) {

@@ -6,7 +6,7 @@ use super::{
     runtime,
     slot::{Operation, Times, journal_done},
     table::{Tables, hooks, next},
-    throttle::{self, Throttle},
+    throttle::Throttle,
     with_runtime,
 };
 use crate::{
@@ -16,21 +16,24 @@ use crate::{
         gate::{self, Gate},
         thread::Thread,
     },
-    journal::record::{self, SITE_STARTUP, range},
-    sys::{bindings::*, control::Layers, os},
+    journal::record::{self, SITE_STARTUP, fact},
+    sys::{
+        bindings::*,
+        control::Layers,
+        late_abi::{self, EXTENDED_DISPATCH_FORMAT},
+        os,
+    },
 };
 use std::{
     cell::UnsafeCell,
     ffi::c_void,
-    sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*},
+    sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*},
 };
 
 type Packet = hsa_kernel_dispatch_packet_t;
 
 /// A vendor's packet with this format runs a command buffer, and has a completion signal in the usual place.
 const COMMAND_BUFFER_FORMAT: u32 = 1;
-/// A vendor's packet with this format is a dispatch, on gfx1250.
-const EXTENDED_DISPATCH_FORMAT: u32 = 3;
 
 #[derive(Default)]
 pub struct Queues(AddressMap<AtomicPtr<Queue>>);
@@ -107,7 +110,9 @@ impl Queue {
         let (signal, mut changes) = (packet.completion_signal, Changes::default());
         let unjournalled = Operation { id: 0, is_copy: false, device: self.device, submitted: 0 };
         match (u32::from(packet.header & 0xff), u32::from(packet.setup & 0xff)) {
-            (HSA_PACKET_TYPE_KERNEL_DISPATCH, _) if thread.session.gate.admits(Layers::KERNELS) => {
+            (HSA_PACKET_TYPE_KERNEL_DISPATCH, _) | (HSA_PACKET_TYPE_VENDOR_SPECIFIC, EXTENDED_DISPATCH_FORMAT)
+                if thread.session.gate.admits(Layers::KERNELS) =>
+            {
                 let slot = (signal.handle != 0).then(|| runtime.signals.slot(signal));
                 let reservation = slot
                     .and_then(|slot| slot.reserve(runtime, thread))
@@ -122,13 +127,9 @@ impl Queue {
                 }
             }
             (HSA_PACKET_TYPE_VENDOR_SPECIFIC, format)
-                if ![COMMAND_BUFFER_FORMAT, HSA_AMD_PACKET_TYPE_BARRIER_VALUE].contains(&format) =>
+                if ![COMMAND_BUFFER_FORMAT, HSA_AMD_PACKET_TYPE_BARRIER_VALUE, EXTENDED_DISPATCH_FORMAT]
+                    .contains(&format) =>
             {
-                if format == EXTENDED_DISPATCH_FORMAT {
-                    thread.session.note_missing_work(
-                        "Kernels that were launched with AMD's extended dispatch packet are missing.",
-                    );
-                }
                 throttle.count(None);
             }
             // Barriers, and kernels that are not recorded, stamp their signals too.
@@ -175,11 +176,20 @@ impl Queue {
             queue: self.id,
             lds_bytes: packet.group_segment_size,
             scratch_bytes: packet.private_segment_size,
-            grid: [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z],
+            grid: grid(packet),
             workgroup: [packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z],
             unused: 0,
         });
         Operation { id, is_copy: false, device: self.device, submitted: time }
+    }
+}
+
+#[inline]
+fn grid(packet: &Packet) -> [u32; 3] {
+    if u32::from(packet.header & 0xff) == HSA_PACKET_TYPE_VENDOR_SPECIFIC {
+        late_abi::extended_grid(packet)
+    } else {
+        [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z]
     }
 }
 
@@ -208,7 +218,6 @@ unsafe extern "C" fn handle_packets(
 
 pub fn hook(tables: &Tables) {
     hooks!(tables,
-        create => hsa_queue_create,
         destroy => hsa_queue_destroy,
         set_profiling => hsa_amd_profiling_set_profiler_enabled,
     );
@@ -229,59 +238,9 @@ fn find<'a>(handle: *const c_void) -> Option<&'a Queue> {
     unsafe { runtime()?.queues.0.get(handle as u64)?.load(Acquire).as_ref() }
 }
 
-unsafe extern "C" fn create(
-    agent: hsa_agent_t,
-    size: u32,
-    kind: u32,
-    on_error: *mut c_void,
-    state: *mut c_void,
-    private_bytes: u32,
-    group_bytes: u32,
-    created: *mut *mut c_void,
-) -> hsa_status_t {
-    let plan = |runtime: &'static Runtime, thread: &mut Thread| {
-        let is_left_out = runtime.devices.get(agent).is_some_and(|device| !device.is_recorded);
-        if is_left_out || !thread.session.gate.traces(Layers::KERNELS | Layers::SCRATCH) {
-            return None;
-        }
-        if kind == HSA_QUEUE_TYPE_COOPERATIVE {
-            thread.session.note_missing_work(
-                "Kernels on a cooperative queue are missing, since ROCr shares that queue internally.",
-            );
-            return None;
-        }
-        // A request that the runtime would refuse, or round up, goes to it as it is.
-        let device = runtime.devices.get(agent).filter(|device| device.is_gpu && size.is_power_of_two())?;
-        let asked = size.max(*device.queue_sizes.start());
-        device
-            .queue_sizes
-            .contains(&asked)
-            .then(|| (device, asked, throttle::ring_size(asked, *device.queue_sizes.end())))
-    };
-    let plan = with_runtime(plan).flatten();
-    // SAFETY: the program's own arguments. A queue that was just created is not yet known to any other thread.
-    construct::startup(range::START_QUEUE, || unsafe {
-        let plain =
-            || next!(hsa_queue_create_fn)(agent, size, kind, on_error, state, private_bytes, group_bytes, created);
-        let Some((device, asked, ring)) = plan else { return plain() };
-        let intercepted = next!(hsa_amd_queue_intercept_create_fn);
-        if intercepted(agent, ring, kind, on_error, state, private_bytes, group_bytes, created) == HSA_STATUS_SUCCESS {
-            with_runtime(|runtime, thread| {
-                register(runtime, thread, *created, device, Throttle::new(asked, ring), ring)
-            });
-            return HSA_STATUS_SUCCESS;
-        }
-        let status = plain();
-        if status == HSA_STATUS_SUCCESS {
-            with_runtime(|_, thread| {
-                thread.session.note_missing_work("A queue could not be intercepted, so its kernels are missing.")
-            });
-        }
-        status
-    })
-}
-
-unsafe fn register(
+/// # Safety
+/// `handle` is an intercept queue with `ring` places, that no other thread knows yet.
+pub unsafe fn register(
     runtime: &Runtime,
     thread: &Thread,
     handle: *mut c_void,
@@ -334,12 +293,37 @@ unsafe extern "C" fn set_profiling(handle: *mut c_void, on: i32) -> hsa_status_t
     unsafe { next!(hsa_amd_profiling_set_profiler_enabled_fn)(handle, if find(handle).is_some() { 1 } else { on }) }
 }
 
+/// The program is writing packets to a queue that is not intercepted.
+///
+/// # Safety
+/// `handle` is a live queue.
+#[cold]
+unsafe fn note_unseen_packets(handle: *const c_void) {
+    static IS_NOTED: AtomicBool = AtomicBool::new(false);
+    // SAFETY: promised by the caller.
+    let takes_kernels = unsafe { (*handle.cast::<hsa_queue_t>()).features } & HSA_QUEUE_FEATURE_KERNEL_DISPATCH != 0;
+    if !takes_kernels || IS_NOTED.load(Relaxed) {
+        return;
+    }
+    IS_NOTED.store(true, Relaxed);
+    with_runtime(|_, thread| {
+        let session = thread.session;
+        if session.gate.traces(Layers::KERNELS) && session.gate.plan.devices.is_empty() {
+            session.define_fact(fact::UNSEEN_PACKETS, "");
+            session.note_missing_work("The program used a GPU queue that was not traced, so its kernels are missing.");
+        }
+    });
+}
+
+/// # Safety
+/// `handle` is a live queue.
 #[inline]
-fn note_author(handle: *const c_void, first: u64, count: u64) {
+unsafe fn note_author(handle: *const c_void, first: u64, count: u64) {
     if gate::is_dormant() {
         return;
     }
-    let Some(queue) = find(handle) else { return };
+    // SAFETY: promised by the caller.
+    let Some(queue) = find(handle) else { return unsafe { note_unseen_packets(handle) } };
     with_runtime(|_, thread| {
         for index in first..first.saturating_add(count.min(queue.authors.len() as u64)) {
             let author = queue.author(index);
@@ -354,7 +338,8 @@ fn note_author(handle: *const c_void, first: u64, count: u64) {
 unsafe extern "C" fn add_write_index<const FUNCTION: usize>(handle: *const c_void, count: u64) -> u64 {
     // SAFETY: the program's own call.
     let first = unsafe { next!(hsa_queue_add_write_index_relaxed_fn, FUNCTION)(handle, count) };
-    note_author(handle, first, count);
+    // SAFETY: the runtime has just used the queue.
+    unsafe { note_author(handle, first, count) };
     first
 }
 
@@ -362,7 +347,8 @@ unsafe extern "C" fn swap_write_index<const FUNCTION: usize>(handle: *const c_vo
     // SAFETY: the program's own call.
     let found = unsafe { next!(hsa_queue_cas_write_index_relaxed_fn, FUNCTION)(handle, expected, next) };
     if found == expected {
-        note_author(handle, expected, next.saturating_sub(expected));
+        // SAFETY: the runtime has just used the queue.
+        unsafe { note_author(handle, expected, next.saturating_sub(expected)) };
     }
     found
 }

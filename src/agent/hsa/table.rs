@@ -17,9 +17,15 @@ pub fn next_address(function: usize) -> usize {
     NEXT[function].load(Ordering::Relaxed)
 }
 
-/// The function that the table held, named by its type in the bindings. A number picks another function of that type.
+/// The function that the table held, named by its type in the bindings, or after `late` in `late_abi`.
+/// A number picks another function of that type.
 /// The caller must be in an `unsafe` block, and know that this runtime has the function.
 macro_rules! next {
+    (late $type:ident) => {{
+        const FUNCTION: usize = $crate::sys::slots::function(stringify!($type).split_at(stringify!($type).len() - 3).0);
+        std::mem::transmute::<usize, $crate::sys::late_abi::$type>($crate::agent::hsa::table::next_address(FUNCTION))
+            .unwrap_unchecked()
+    }};
     ($type:ident) => {
         next!($type, const { $crate::sys::slots::function(stringify!($type).split_at(stringify!($type).len() - 3).0) })
     };

@@ -4,9 +4,7 @@ use super::table::{Tables, hooks, next_address};
 use crate::{agent::enter, sys::slots};
 
 pub fn hook(tables: &Tables) {
-    hooks!(tables, note_use::<_> =>
-        hsa_amd_counted_queue_acquire, hsa_amd_memory_async_batch_copy, hsa_amd_queue_create,
-    );
+    hooks!(tables, note_use::<_> => hsa_amd_counted_queue_acquire);
 }
 
 /// None of these takes more than eight arguments, and each is an integer or a pointer.

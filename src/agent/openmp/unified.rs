@@ -92,6 +92,7 @@ pub fn settle(session: &Session) {
     let mode = match () {
         () if !memory.is_offloading.load(Relaxed) => return,
         () if memory.is_required.load(Relaxed) => "unified",
+        () if is_set("OMPX_DGPU_MAPS") => "copy",
         () if (has_xnack && (is_apu || is_set("OMPX_APU_MAPS"))) || (is_apu && is_set("OMPX_EAGER_ZERO_COPY_MAPS")) => {
             "zero-copy"
         }

@@ -245,6 +245,9 @@ impl Reader {
                     "Waits at barriers are not told from work, since tasks were not traced. --thread-trace has both.",
                 );
             }
+            fact::UNSEEN_PACKETS => setup.has_unseen_packets = true,
+            fact::UNKNOWN_HSA_FUNCTIONS => setup.unknown_hsa_functions = text.parse().unwrap_or(0),
+            fact::UNKNOWN_HSA_LAYOUT => setup.has_unknown_hsa_layout = true,
             fact::XNACK => setup.has_xnack = Some(text == "on"),
             fact::HUGE_PAGES => setup.huge_pages = Some(text),
             _ => {}

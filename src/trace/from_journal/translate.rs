@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     journal::record::{self, SITE_STARTUP, UNKNOWN, clock, end, memory, range},
-    sys::bindings::*,
+    sys::{bindings::*, libraries::HEAP_KERNEL},
     trace::*,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -103,6 +103,9 @@ impl Translator {
         };
         let detail = self.detail(joined, origin);
         let origin = match (&detail, origin) {
+            (Some(Detail::Launch(launch)), _) if self.catalogue[launch.kernel].symbol.starts_with(HEAP_KERNEL) => {
+                Origin::Startup
+            }
             (Some(Detail::Launch(launch)), Origin::Outside) => {
                 self.lookups.kernel_sites.get(&launch.kernel).map_or(origin, |site| Origin::Site(*site))
             }

@@ -9,7 +9,7 @@ use std::{ffi::OsString, io, io::Write, os::unix::process::CommandExt, path::Pat
 struct Args {
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=16))]
     gpus: u32,
-    /// gfx906, gfx908, gfx90a or gfx942
+    /// gfx906, gfx908, gfx90a, gfx942, mi308x or gfx950
     #[arg(long, default_value = "gfx90a")]
     arch: Arch,
     /// Write a ledger for each process into this folder

@@ -48,6 +48,9 @@ pub struct Entry {
     pub size: u64,
     pub workgroup: u64,
     pub kernel_object: u64,
+    /// Of a kernel's queue: the driver's priority, and the first 64 bits of its CU mask, or zero if none was set.
+    pub priority: u64,
+    pub cu_mask: u64,
 }
 
 pub struct Ledger {

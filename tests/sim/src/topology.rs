@@ -18,11 +18,14 @@ pub struct Arch {
 
 impl Arch {
     pub const GFX90A: Self = Self::new("gfx90a", 90010, 0x740f, 104, 1);
-    const ALL: [Self; 4] = [
+    const ALL: [Self; 6] = [
         Self::new("gfx906", 90006, 0x66a1, 60, 1),
         Self::new("gfx908", 90008, 0x738c, 120, 1),
         Self::GFX90A,
         Self::new("gfx942", 90402, 0x74a1, 304, 8),
+        // A discrete gfx942 whose device id is even, like an MI300A's.
+        Self::new("mi308x", 90402, 0x74a2, 80, 4),
+        Self::new("gfx950", 90500, 0x75a0, 256, 8),
     ];
 
     const fn new(name: &'static str, target_version: u64, device_id: u64, compute_units: u64, xccs: u64) -> Self {
@@ -134,7 +137,7 @@ fn gpu_properties(node: u64, gpus: u64, arch: Arch) -> Vec<(&'static str, u64)> 
         ("simd_count", arch.compute_units * 4),
         ("simd_id_base", first_simd(node)),
         ("max_waves_per_simd", 8),
-        ("lds_size_in_kb", 64),
+        ("lds_size_in_kb", if arch.name == "gfx950" { 160 } else { 64 }),
         ("wave_front_size", 64),
         ("array_count", 4 * arch.xccs),
         ("simd_arrays_per_engine", 1),

@@ -111,5 +111,7 @@ export function overview(trace, jump) {
     return element('li', {}, element('div', {}, ...head), element('p', {}, ...prose(finding.message)));
   });
   const advice = findings.length ? element('ol', { class: 'findings' }, ...findings) : element('p', { class: 'muted' }, 'Nothing was found.');
-  return element('div', {}, wallTime(report), ...gpuUse(trace, jump), card('What to fix', advice), ...notesCard(report.notes));
+  const warnings = report.warnings.map((warning) => card('Warning', element('p', {}, ...prose(warning))));
+  const notes = report.notes.filter((note) => !report.warnings.includes(note));
+  return element('div', {}, ...warnings, wallTime(report), ...gpuUse(trace, jump), card('What to fix', advice), ...notesCard(notes));
 }

@@ -13,7 +13,7 @@
  * @typedef {{ command: string, host: string, start_ns: number, end_ns: number, memory_mode: string | null }} Process
  * @typedef {{ processes: Process[], devices: { busy_ns: number, kernel_busy_ns: number }[], sites: Site[],
  *   kernels: Kernel[], variables: (Copies & { name: string })[], hotspots: Hotspot[], findings: Finding[],
- *   mpi_calls: { ns: number }[], startup: { host_ns: number }, notes: string[] }} Report
+ *   mpi_calls: { ns: number }[], startup: { host_ns: number }, notes: string[], warnings: string[] }} Report
  *
  * Durations, each with how often it was seen, in ascending order.
  * @typedef {[number, number][]} Histogram

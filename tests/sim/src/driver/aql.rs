@@ -16,6 +16,7 @@ const DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 const BARRIER_OR: u8 = 5;
 const VENDOR_BARRIER_VALUE: u8 = 2;
+const VENDOR_EXTENDED_DISPATCH: u8 = 3;
 
 // Fields of `amd_queue_t`, as offsets from its read index.
 const SCRATCH_LANE_BYTES: u64 = 48;
@@ -41,7 +42,16 @@ impl Packet {
     fn workgroup_x(&self) -> u64 {
         self.0[0] >> 32 & 0xffff
     }
+    fn is_extended_dispatch(&self) -> bool {
+        self.kind() == VENDOR && (self.0[0] >> 16) as u8 == VENDOR_EXTENDED_DISPATCH
+    }
     fn grid(&self) -> [u64; 3] {
+        if self.is_extended_dispatch() {
+            let bytes: [u8; 64] = bytemuck::cast(self.0);
+            let half = |at: usize| u64::from(u16::from_le_bytes([bytes[at], bytes[at + 1]]));
+            let clusters = [self.0[1] >> 32, half(16), half(18)];
+            return std::array::from_fn(|axis| clusters[axis] * u64::from(bytes[20 + axis]) * half(4 + 2 * axis));
+        }
         [self.0[1] >> 32, self.0[2] & 0xffff_ffff, self.0[2] >> 32]
     }
     fn private_size(&self) -> u32 {
@@ -71,6 +81,7 @@ impl Packet {
                 let (have, want) = (signal.value() & self.0[3] as i64, self.0[2] as i64);
                 [have == want, have != want, have < want, have >= want][(self.0[4] as u32).min(3) as usize]
             }),
+            _ if self.is_extended_dispatch() => Signal::new(self.0[6]).is_none_or(|signal| signal.value() == 0),
             _ => true,
         }
     }
@@ -172,11 +183,14 @@ impl AqlQueue {
 
     fn complete(&self, driver: &Driver, packet: &Packet, (start, end): (u64, u64), spoil: Option<Spoil>) {
         let Some(signal) = packet.completion() else { return };
-        if self.has_property(PROFILING) {
+        if self.has_property(PROFILING) && !driver.settings.omits_stamps {
             let mut ticks = (driver.clocks.ticks(self.ring.gpu, start), driver.clocks.ticks(self.ring.gpu, end));
             if let Some(spoil) = spoil {
                 count!(driver, spoiled_stamps);
                 ticks = spoil.apply(ticks.0, ticks.1);
+            }
+            if packet.kind() == DISPATCH {
+                ticks.1 = ticks.1.wrapping_add(driver.settings.late_stamp_ns / 10);
             }
             signal.stamp(Signal::START, ticks.0);
             signal.stamp(Signal::END, ticks.1);
@@ -271,7 +285,10 @@ impl AqlQueue {
         }
         let (gpu, queue) = (self.ring.gpu.into(), self.ring.id.into());
         let (workgroup, kernel_object) = (packet.workgroup_x(), packet.kernel_object());
-        let entry = Entry { kind, gpu, queue, start_ns, end_ns: 0, size, workgroup, kernel_object };
+        let tuning = &driver.engine.tunings[self.ring.id as usize];
+        let priority = tuning.priority.load(Relaxed);
+        let cu_mask = tuning.cu_mask.load(Relaxed);
+        let entry = Entry { kind, gpu, queue, start_ns, end_ns: 0, size, workgroup, kernel_object, priority, cu_mask };
         self.running.push(Running { packet, entry, until: start_ns + ns, spoil });
     }
 }
@@ -288,7 +305,7 @@ impl Queue for AqlQueue {
             return true;
         }
         let Some((packet, slot)) = self.peek(driver) else { return !self.running.is_empty() };
-        let is_dispatch = packet.kind() == DISPATCH;
+        let is_dispatch = packet.kind() == DISPATCH || packet.is_extended_dispatch();
         // Scratch changes hands only while the queue is empty.
         let runs_alone = packet.waits_for_earlier() || (is_dispatch && packet.private_size() != 0);
         if (runs_alone && !self.running.is_empty()) || !packet.is_open() {

@@ -37,8 +37,11 @@ extern "C" fn amdgpu_get_marketing_name(_handle: usize) -> *const c_char {
 #[unsafe(no_mangle)]
 extern "C" fn amdgpu_query_gpu_info(_handle: usize, info: &mut [u32; 20]) -> c_int {
     const FAMILY: usize = 3;
+    const FLAGS: usize = 4;
     const COUNTER_KHZ: usize = 18;
     *info = [0; 20];
     (info[FAMILY], info[COUNTER_KHZ]) = (141, 100_000);
+    // The lowest flag says that the GPU is fused with the CPU.
+    info[FLAGS] = super::Driver::current().is_some_and(|driver| driver.settings.is_apu).into();
     0
 }

@@ -44,7 +44,16 @@ pub struct Doorbells {
     pub handle: AtomicU64,
 }
 
+/// What a program can change about a live queue.
+#[derive(Default)]
+pub struct Tuning {
+    pub priority: AtomicU64,
+    pub cu_mask: AtomicU64,
+}
+
 pub struct Engine {
+    /// By the queue's id.
+    pub tunings: [Tuning; MAX_QUEUES as usize],
     pub doorbells: [Doorbells; MAX_GPUS],
     live: Mutex<Vec<Ring>>,
     changes: Mutex<Vec<Change>>,
@@ -56,6 +65,7 @@ impl Default for Engine {
     fn default() -> Self {
         Self {
             doorbells: std::array::from_fn(|_| Doorbells::default()),
+            tunings: std::array::from_fn(|_| Tuning::default()),
             live: Mutex::default(),
             changes: Mutex::default(),
             changed: AtomicBool::new(false),

@@ -27,8 +27,31 @@ struct CreateQueue {
     gpu_id: u32,
     queue_type: u32,
     _percentage: u32,
-    _priority: u32,
+    priority: u32,
     queue_id: u32,
+}
+
+#[repr(C)]
+struct UpdateQueue {
+    _ring_base: u64,
+    queue_id: u32,
+    _ring_size: u32,
+    _percentage: u32,
+    priority: u32,
+}
+
+#[repr(C)]
+struct SetCuMask {
+    queue_id: u32,
+    bits: u32,
+    mask: u64,
+}
+
+fn set_cu_mask(driver: &Driver, args: &SetCuMask) {
+    let word =
+        |index: u32| u64::from(super::word32(args.mask + u64::from(index) * 4).load(Ordering::Relaxed)) << (32 * index);
+    let mask = (0..args.bits.div_ceil(32).min(2)).map(word).sum();
+    driver.engine.tunings[args.queue_id as usize].cu_mask.store(mask, Ordering::Relaxed);
 }
 
 fn create_queue(driver: &'static Driver, args: &mut CreateQueue) -> Outcome {
@@ -42,6 +65,9 @@ fn create_queue(driver: &'static Driver, args: &mut CreateQueue) -> Outcome {
         write_index: args.write_pointer,
     };
     args.queue_id = driver.engine.create_queue(driver, ring, args.queue_type == COMPUTE_AQL).ok_or(libc::ENOMEM)?;
+    let tuning = &driver.engine.tunings[args.queue_id as usize];
+    tuning.priority.store(args.priority.into(), Ordering::Relaxed);
+    tuning.cu_mask.store(0, Ordering::Relaxed);
     args.doorbell_offset = DOORBELL_OFFSET | u64::from(ring.gpu) << GPU_SHIFT | (u64::from(args.queue_id) * 8);
     Ok(())
 }
@@ -175,6 +201,10 @@ pub unsafe fn handle(driver: &'static Driver, number: u8, args: *mut c_void) -> 
             0x02 => create_queue(driver, &mut *args.cast())?,
             0x03 => driver.engine.destroy_queues(|ring| ring.id == *args.cast::<u32>()),
             0x05 => clock_counters(driver, &mut *args.cast()),
+            0x07 => {
+                let args = &*args.cast::<UpdateQueue>();
+                driver.engine.tunings[args.queue_id as usize].priority.store(args.priority.into(), Ordering::Relaxed);
+            }
             0x08 => create_event(driver, &mut *args.cast())?,
             0x09 => driver.events.destroy(*args.cast()),
             0x0a => {
@@ -193,6 +223,7 @@ pub unsafe fn handle(driver: &'static Driver, number: u8, args: *mut c_void) -> 
                 let args = &mut *args.cast::<MapMemory>();
                 args.succeeded = args.count;
             }
+            0x1a => set_cu_mask(driver, &*args.cast()),
             0x1f => {
                 let [gpu_id, descriptor] = &mut *args.cast::<[u32; 2]>();
                 *descriptor = driver.paging.open_log(*gpu_id).map_err(|_| libc::EMFILE)?;
@@ -206,8 +237,8 @@ pub unsafe fn handle(driver: &'static Driver, number: u8, args: *mut c_void) -> 
                 *asked = state.load(Ordering::Relaxed).into();
             }
             0x23 => *args.cast::<u64>() = GPU_MEMORY,
-            // Cache policies, queue updates, trap handlers and the like, which need no answer.
-            0x04 | 0x07 | 0x11 | 0x12 | 0x13 | 0x15 | 0x1a | 0x1e | 0x25 => {}
+            // Cache policies, trap handlers and the like, which need no answer.
+            0x04 | 0x11 | 0x12 | 0x13 | 0x15 | 0x1e | 0x25 => {}
             _ => return Err(libc::EINVAL),
         }
     }
