@@ -4,3 +4,7 @@ kernel void plain(global int *out) {
   shared[*out] = 1;
   __asm__ volatile("" ::: "v37", "a5", "s40");
 }
+
+/* AMD's OpenMP runtime launches a kernel of this name to prepare its heap. */
+kernel void heap(void) __asm__("__omp_dm_init_kernel");
+kernel void heap(void) {}

@@ -26,10 +26,16 @@ pub fn findings(run: &Run) -> Vec<Value> {
 
 /// The one finding of this kind.
 #[track_caller]
-pub fn only(run: &Run, kind: &str) -> Value {
-    let found: Vec<_> = findings(run).into_iter().filter(|finding| finding["kind"] == kind).collect();
-    assert_eq!(found.len(), 1, "{kind} in:\n{}", run.stderr);
+pub fn of_kind(report: &Value, kind: &str) -> Value {
+    let all = &report["findings"];
+    let found: Vec<_> = all.as_array().unwrap().iter().filter(|finding| finding["kind"] == kind).collect();
+    assert_eq!(found.len(), 1, "{kind} in {all:#}");
     found[0].clone()
+}
+
+#[track_caller]
+pub fn only(run: &Run, kind: &str) -> Value {
+    of_kind(&run.report(), kind)
 }
 
 #[track_caller]

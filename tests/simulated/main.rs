@@ -1,5 +1,6 @@
 //! Real programs on the real ROCr over the simulated driver, held against its ledger.
 
+mod amd_compiler;
 mod attach;
 mod callers;
 mod clocks;
@@ -15,8 +16,10 @@ mod hotspots;
 mod jobs;
 mod layers;
 mod manners;
+mod map_items;
 mod markers;
 mod models;
+mod newer_rocr;
 mod openmp;
 mod options;
 mod outputs;
@@ -24,6 +27,7 @@ mod page;
 mod plain_hsa;
 mod real_codes;
 mod regressions;
+mod self_test;
 mod sources;
 mod summary_only;
 mod truth;

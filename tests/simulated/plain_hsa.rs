@@ -7,10 +7,13 @@ pub fn program() -> Program {
     Program::build(&llvm().clangxx(), "tests/programs/plain_hsa.cpp", &["-O1", "-lhsa-runtime64"])
 }
 
-pub fn job(node: &Node, scenarios: &[&str]) -> Job {
+pub fn kernels() -> Program {
     let flags = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib", "-O2", "-mcode-object-version=4"];
-    let kernels = Program::with_clang("tests/programs/kernels.cl", &flags);
-    node.job(&[&[program().name(), kernels.name()], scenarios].concat())
+    Program::with_clang("tests/programs/kernels.cl", &flags)
+}
+
+pub fn job(node: &Node, scenarios: &[&str]) -> Job {
+    node.job(&[&[program().name(), kernels().name()], scenarios].concat())
 }
 
 /// Each scenario, its kernels, and how many of those can have no time.

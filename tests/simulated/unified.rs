@@ -87,3 +87,19 @@ fn page_faults_are_tied_to_kernel_and_variable_and_agree_with_rocrs_own_log() {
     let without = Node::simulated(1, Rocr::usual()).job(&[program(&[]).name(), "keep"]);
     without.profile_with(&["--page-migration-trace"]).says(&["XNACK is off"]);
 }
+
+#[test]
+fn an_apu_is_known_by_its_memory_properties_and_can_be_told_to_copy() {
+    if Rocr::usual().version < "6.1" {
+        return skipped("APUs", "ROCr tells of them from 6.1");
+    }
+    let mode = |arch: &str, settings: &[&str]| {
+        let program = Program::offload_to("gfx942", "tests/programs/one_kernel.c", &[]);
+        let job = Node::simulated(1, Rocr::usual()).with_arch(arch).job(&[program.name()]).env("HSA_XNACK", "1");
+        let job = settings.iter().fold(job, |job, name| job.env(name, "1"));
+        job.profile().report()["processes"][0]["memory_mode"].clone()
+    };
+    assert_eq!(mode("gfx942", &["KFDSIM_APU"]), "zero-copy");
+    assert_eq!(mode("gfx942", &["KFDSIM_APU", "OMPX_DGPU_MAPS"]), "copy");
+    assert_eq!([mode("gfx942", &[]), mode("mi308x", &[])], ["copy"; 2]);
+}

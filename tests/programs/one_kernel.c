@@ -1,0 +1,7 @@
+/* A target region that maps nothing. */
+int main(void) {
+#pragma omp target
+  {
+  }
+  return 0;
+}
