@@ -24,6 +24,7 @@ unpack_packages() {
   local names=(
     "clang-$version" "clang-tools-$version" "flang-$version" "lld-$version" "llvm-$version"
     "llvm-$version-linker-tools" "libllvm$version" "libclang-cpp$version" "libclang-common-$version-dev"
+    "libclang-rt-$version-dev"
     "libflang-$version-dev" "libmlir-$version" "libomp-$version-dev" "liboffload-$version" "liboffload-$version-dev"
   )
   apt-get download -qq -o APT::Sandbox::User=root "${names[@]}"

@@ -14,6 +14,10 @@ tool_packages=(
   g++ gfortran python3 git sqlite3 xz-utils procps otf2-tools
   openmpi-bin libopenmpi-dev mpich libmpich-dev
 )
+# The tests that stay out of the root, and what it lacks for them.
+declare -A left_out=(
+  [page::]="Chromium and Node"
+)
 
 if ((EUID != 0)); then
   echo "$0 needs root, to make a Debian root and to enter it." >&2
@@ -66,4 +70,28 @@ make_root() {
 
 mkdir -p "${CARGO_TARGET_DIR:-target}"
 build_folder=$(realpath "${CARGO_TARGET_DIR:-target}")
+scripts/setup.sh
 [[ -e $root/llvm-versions ]] || make_root
+in_root dpkg-query --show "${rocm_packages[@]}"
+
+# The tests are built here, and only the programs that they profile are built in the root.
+mapfile -t executables < <(
+  cargo test --locked --no-run --test simulated --test gpu --test abi 2>&1 | sed -n 's/^ *Executable .* (\(.*\))$/\1/p'
+)
+if ((${#executables[@]} == 0)); then
+  echo "The tests did not build. \`cargo test --no-run\` says why." >&2
+  exit 1
+fi
+skips=()
+for test in "${!left_out[@]}"; do
+  echo "SKIPPED $test: it needs ${left_out[$test]}" >&2
+  skips+=(--skip "$test")
+done
+status=0
+for version in $(<"$root/llvm-versions"); do
+  in_root "$cache_in_root/llvm-$version/usr/lib/llvm-$version/bin/clang" --version | sed -n 1p
+  for executable in "${executables[@]}"; do
+    in_root env "HSAPROF_TEST_LLVM=$version" "$executable" "${skips[@]}" "$@" || status=1
+  done
+done
+exit $status

@@ -6,4 +6,9 @@ cd "$(dirname "$0")/.."
 scripts/setup.sh
 scripts/lint.sh
 cargo test --locked --no-fail-fast
+if command -v micromamba >/dev/null; then
+  HSAPROF_TEST_LLVM=22 cargo test --locked --no-fail-fast --test simulated --test gpu
+else
+  echo "SKIPPED the tests with LLVM 22: its code needs ROCr 6, which comes from micromamba" >&2
+fi
 scripts/check-install.sh

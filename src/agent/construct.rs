@@ -139,13 +139,21 @@ pub fn end(thread: &mut Thread, mut flags: u32, handle: Option<u64>) {
     }
 }
 
+/// Whether a device has started or an image has been loaded since the innermost construct began, and before its own work.
+#[inline]
+pub fn has_waited_for_load(thread: &Thread) -> bool {
+    let before = thread.calls.last().and_then(|call| call.loads_before);
+    before.is_some_and(|before| before != thread.session.constructs.loads.load(Relaxed))
+}
+
 /// The runtime has done whatever it had to start or load for the innermost construct. If there was any, the time so
 /// far was start-up, and the construct begins anew.
 #[inline]
 pub fn own_work_begins(thread: &mut Thread) {
-    let loads = &thread.session.constructs.loads;
+    let was_startup = has_waited_for_load(thread);
     let Some(call) = thread.calls.last_mut() else { return };
-    if call.loads_before.take().is_some_and(|before| before != loads.load(Relaxed)) {
+    call.loads_before = None;
+    if was_startup {
         let (site, trip_count, time) = (call.site, call.trip_count, os::now());
         call.startup_ns = 0;
         thread.end(ScopeKind::Construct, record::End { time, flags: end::WAS_STARTUP, ..Default::default() });

@@ -157,9 +157,14 @@ pub fn image(code: &Elf, has_parallel: impl Fn(&str) -> Option<bool>) -> Option<
 
 /// Whether gfx9 code shows that it has no `parallel`, which needs barriers even in a function that the region calls.
 fn is_without_parallel(code: &[u8]) -> bool {
-    /// From LLVM 21, the start of every kernel has these.
-    const STARTING_BARRIERS: usize = 2;
-    code.as_chunks().0.iter().filter(|word| **word == GFX9_BARRIER).count() <= STARTING_BARRIERS
+    let words = code.as_chunks().0.iter().enumerate();
+    let barriers: Vec<_> = words.filter(|(_, word)| **word == GFX9_BARRIER).map(|(index, _)| index).take(3).collect();
+    match barriers[..] {
+        [] => true,
+        // From LLVM 21, every kernel starts with two in a row.
+        [first, second] => second == first + 1,
+        _ => false,
+    }
 }
 
 impl Compiled {

@@ -24,16 +24,24 @@ fn the_calls_around_a_reduction_are_the_runtimes_and_the_same_calls_by_hand_are_
     let report = run.report();
     let site = site_at(&report, program.line("sum"));
     assert_eq!(json!([site["construct"], site["calls"], site["kernels"]["count"]]), json!(["target", 300, 300]));
-    assert_eq!(run.counts("SELECT role, count(*) FROM hsaprof_copies WHERE size = 4 AND line > 0 GROUP BY 1"), json!({ "runtime": 300 }));
+    assert_eq!(
+        run.counts("SELECT role, count(*) FROM hsaprof_copies WHERE size = 4 AND line > 0 GROUP BY 1"),
+        json!({ "runtime": 300 })
+    );
     assert_eq!(findings(&report), [] as [Value; 0]);
 
     let by_hand = profile(&Program::offload(SOURCE, &["-g", "-DBY_HAND"]));
-    assert_eq!(by_hand.counts("SELECT role, count(*) FROM hsaprof_copies WHERE size = 4 AND line > 0 GROUP BY 1"), json!({ "variable": 300 }));
+    assert_eq!(
+        by_hand.counts("SELECT role, count(*) FROM hsaprof_copies WHERE size = 4 AND line > 0 GROUP BY 1"),
+        json!({ "variable": 300 })
+    );
 }
 
 #[test]
 fn each_execution_mode_is_named_and_one_that_is_not_known_gets_a_note() {
-    for (number, name) in [(6, json!("no-loop")), (7, json!("big-jump-loop")), (8, json!("team-reduction")), (9, json!(null))] {
+    for (number, name) in
+        [(6, json!("no-loop")), (7, json!("big-jump-loop")), (8, json!("team-reduction")), (9, json!(null))]
+    {
         let report = profile(&with_mode(number)).report();
         assert_eq!(report["kernels"][0]["resources"]["mode"], name);
         assert_eq!(report["notes"].to_string().contains("execution mode 9"), name.is_null());

@@ -34,7 +34,9 @@ fn it_names_what_to_change() {
         &["device 0 is gfx90a Simulated AMD Instinct, GPU-abcd000000000002", "from \"1\" on"],
     );
     check(of(&node, good.name()).env("ROCR_VISIBLE_DEVICES", ""), 1, &["Unset ROCR_VISIBLE_DEVICES"]);
-    check(of(&node, good.name()).env("KFDSIM_SYSTEM_OFFSET_NS", "5000000000"), 0, &["5.00 s from CLOCK_BOOTTIME"]);
+    if node.rocr.has_the_drivers_clock() {
+        check(of(&node, good.name()).env("KFDSIM_SYSTEM_OFFSET_NS", "5000000000"), 0, &["5.00 s from CLOCK_BOOTTIME"]);
+    }
     check(
         of(&node, Program::with_clang(SOURCE, &["-fopenmp"]).name()),
         1,

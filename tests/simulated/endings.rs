@@ -65,7 +65,7 @@ fn a_memory_fault_is_traced_to_its_variable_and_its_kernel() {
         let nearest =
             format!("8.00 KiB past the end of `a[0:N]` (2.00 MiB, mapped at endings.c:{})", program.line("map"));
         let run =
-            job().attempt(Some(&["-o", "run"])).says(&["Memory access fault", "GPU 0 had a memory fault", &nearest]);
+            job().attempt(Some(&["-o", "run"])).says(&["access fault by GPU", "GPU 0 had a memory fault", &nearest]);
         assert_eq!(run.status, job().attempt(None).status);
         let report = run.report();
         assert_eq!(

@@ -134,7 +134,7 @@ fn faults_in_kernels_and_between_them() {
         ("generic", "5000000", "generic-mode", "generic mode"),
         ("spills", "5000000", "register-spill", "limit of 128 VGPRs. It was compiled for teams of 1024"),
         ("registers", "5000000", "low-occupancy", "1 wave of this kernel, of a possible 8"),
-        ("lds", "5000000", "low-occupancy", "23.4 KiB of LDS for 256 threads. With 21.3 KiB or less"),
+        ("lds", "5000000", "low-occupancy", "23.4 KiB of LDS for 256 threads. With 21.0 KiB or less"),
         ("idle", "5000000", "gpu-idle", "in OpenMP parallel regions"),
         ("second_gpu", "50000000", "gpu-idle", "work for GPU 0"),
     ] {
@@ -177,20 +177,27 @@ fn rules_for_kernels_work_on_rocprofv3s_csv() {
 
 #[test]
 fn occupancy_is_what_clang_says() {
-    for arch in ["gfx908", "gfx90a", "gfx942"] {
-        if arch == "gfx942" && Rocr::usual().prefix.is_none() {
-            skipped("occupancy on gfx942", "ROCr 5.2.3 does not know it");
+    for arch in ["gfx908", "gfx90a", "gfx942", "gfx950"] {
+        let rocr = if arch == "gfx950" { Rocr::all().last().unwrap() } else { Rocr::usual() };
+        if (arch == "gfx942" && rocr.version < "6") || (arch == "gfx950" && rocr.version < "7") {
+            skipped(&format!("occupancy on {arch}"), &format!("ROCr {} does not know it", rocr.version));
             continue;
         }
         let program =
             Program::offload_to(arch, "tests/programs/occupancy.c", &["-Rpass-analysis=kernel-resource-usage"]);
-        let (remarks, report) = (
-            program.remarks(),
-            Node::simulated(1, Rocr::usual()).with_arch(arch).job(&[program.name()]).profile().report(),
-        );
+        let (remarks, report) =
+            (program.remarks(), Node::simulated(1, rocr).with_arch(arch).job(&[program.name()]).profile().report());
         let kernels = report["kernels"].as_array().unwrap();
         assert_eq!(kernels.len(), 16);
         for kernel in kernels {
+            let name = kernel["name"].as_str().unwrap();
+            // Clang has the present limits for scalar registers from version 23. From 20, it tells the best of all
+            // workgroup sizes up to the bound, and one wave needs no barrier.
+            if (name.starts_with("sgpr") && llvm().version < 23)
+                || (name.starts_with("two_waves") && llvm().version > 19)
+            {
+                continue;
+            }
             let (_, about) =
                 remarks.split_once(&format!("Function Name: {}", kernel["symbol"].as_str().unwrap())).unwrap();
             let said = |what: &str| {
@@ -206,6 +213,10 @@ fn occupancy_is_what_clang_says() {
         let limit = |name: &str| {
             &kernels.iter().find(|kernel| kernel["name"].as_str().unwrap().starts_with(name)).unwrap()["resources"]["occupancy_limit"]
         };
+        let waves = |name: &str| {
+            &kernels.iter().find(|kernel| kernel["name"].as_str().unwrap().starts_with(name)).unwrap()["resources"]["occupancy"]
+        };
+        assert_eq!(["sgpr_80", "sgpr_100", "two_waves"].map(waves), [7, 6, 8]);
         assert_eq!(["plain", "vgpr_100", "sgpr_100", "lds_24k"].map(limit), ["none", "vgpr", "sgpr", "lds"]);
     }
 }

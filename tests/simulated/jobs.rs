@@ -69,7 +69,7 @@ fn one_hsaprof_for_each_rank_prints_one_summary_and_the_report_merges_them() {
 /// The other node is this machine as ssh would show it: with none of the environment, and with a TMPDIR of its own.
 #[test]
 fn one_hsaprof_around_mpirun_reaches_another_node_and_names_a_rank_that_it_did_not() {
-    let remote = "-H nodeb:3 --mca plm_rsh_agent $PWD/login -x KFDSIM_GPUS -x KFDSIM_SYSFS";
+    let remote = "-H nodeb:3 --mca plm_rsh_agent $PWD/login -x KFDSIM_GPUS -x KFDSIM_SYSFS -x LD_LIBRARY_PATH";
     let job = launch(2, &format!("hsaprof -d out -o run -- $RUN {remote} -n 3 $PWD/rank $APP"), Mpi::Open);
     let rank = "echo $LD_PRELOAD; export ROCR_VISIBLE_DEVICES=$((OMPI_COMM_WORLD_RANK % 2))
         [ $OMPI_COMM_WORLD_RANK = 2 ] && unset HSAPROF_AGENT_JOURNALS; exec $1";

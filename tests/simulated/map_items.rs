@@ -23,7 +23,9 @@ fn bytes_by_variable(run: &Run, role: &str) -> Value {
         FROM hsaprof_copies WHERE role = '{role}' GROUP BY 1"
     ));
     let bytes = |sum: &Value| sum.as_f64().unwrap() as u64;
-    rows.iter().map(|row| (row["variable"].as_str().unwrap(), json!([bytes(&row["sent"]), bytes(&row["returned"])]))).collect()
+    rows.iter()
+        .map(|row| (row["variable"].as_str().unwrap(), json!([bytes(&row["sent"]), bytes(&row["returned"])])))
+        .collect()
 }
 
 fn variable<'a>(report: &'a Value, name: &str) -> &'a Value {
@@ -50,7 +52,8 @@ fn an_allocatable_that_is_sent_at_each_step_is_a_finding_and_its_twin_has_none()
 #[test]
 fn assumed_shape_arguments_cost_one_descriptor_each_at_each_call() {
     let Some(program) = arrays() else { return };
-    let run = profile(&program, "assumed_shape").says(&["descriptors of `left` and `right` are copied to the GPU 400 times"]);
+    let run =
+        profile(&program, "assumed_shape").says(&["descriptors of `left` and `right` are copied to the GPU 400 times"]);
     assert_eq!(findings(&run.report()), [json!(["descriptor-transfer", program.line("blend"), null])]);
     assert_eq!(bytes_by_variable(&run, "variable"), json!({ "first": [MIB, 0], "second": [MIB, 0] }));
 }
@@ -118,7 +121,8 @@ fn do_concurrent_has_its_line_and_its_array() {
     if !llvm().is_at_least(22, "flang offloads `do concurrent` from version 22") {
         return;
     }
-    let program = Program::offload("tests/programs/fortran/concurrent.f90", &["-g", "-fdo-concurrent-to-openmp=device"]);
+    let program =
+        Program::offload("tests/programs/fortran/concurrent.f90", &["-g", "-fdo-concurrent-to-openmp=device"]);
     let run = profile(&program, "");
     assert_eq!(bytes_by_variable(&run, "variable"), json!({ "doubled": [MIB, MIB] }));
     assert_eq!(site_at(&run.report(), program.line("loop"))["file"], json!(program.source));
@@ -142,7 +146,8 @@ fn what_a_mapper_adds_is_under_its_own_structure() {
 #[test]
 fn an_array_reduction_is_no_fault() {
     // Clang 21 crashes on it under `-g`.
-    let program = Program::offload("tests/programs/histogram.c", &["-gline-tables-only"]);
+    let flag = if llvm().version == 21 { "-gline-tables-only" } else { "-g" };
+    let program = Program::offload("tests/programs/histogram.c", &[flag]);
     assert_eq!(findings(&profile(&program, "").report()), [] as [Value; 0]);
 }
 

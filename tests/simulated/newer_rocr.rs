@@ -36,7 +36,9 @@ fn described_queues_are_traced_and_keep_their_priority_and_their_mask() {
     let tunings = |run: &Run| -> BTreeSet<_> {
         run.ledger().kernels().map(|kernel| (kernel.size, kernel.priority, kernel.cu_mask)).collect()
     };
-    let [(_, normal, _), (_, high, mask)] = Vec::from_iter(tunings(&plain))[..] else { panic!("{:?}", tunings(&plain)) };
+    let [(_, normal, _), (_, high, mask)] = Vec::from_iter(tunings(&plain))[..] else {
+        panic!("{:?}", tunings(&plain))
+    };
     assert!(high > normal && mask == 0x3_00ff_00ff);
     assert_eq!(tunings(&profiled), tunings(&plain));
     assert_eq!([&*plain.stdout, &*profiled.stdout], ["0x1001 1\n"; 2]);
@@ -77,11 +79,15 @@ fn a_trace_without_the_kernels_that_ran_says_so_first() {
         let run = job.profile().says(&[cause]);
         let again = run.hsaprof(&["report", "."]).succeeded().stdout;
         assert!(again.starts_with(&format!("Warning: No kernel was recorded, {start}")), "{again}");
-        assert!(run.stderr.starts_with("Warning: No kernel"), "{}", run.stderr);
+        assert!(run.stderr.trim_start().starts_with("Warning: No kernel"), "{}", run.stderr);
         assert_eq!(run.report()["warnings"][0], run.report()["notes"][0]);
     };
     let longer = |scenario| Some(job(scenario)?.env("LAYER_SLOTS", "95"));
-    starts_with(longer("future_queues"), "although the program used a GPU queue", "2 functions that this hsaprof does not know");
+    starts_with(
+        longer("future_queues"),
+        "although the program used a GPU queue",
+        "2 functions that this hsaprof does not know",
+    );
     starts_with(longer("nothing"), "and hsaprof cannot tell", "Try a newer hsaprof");
     let direct = job("queues").map(|job| job.env("DEBUG_CLR_DIRECT_DOORBELL", "1"));
     starts_with(direct, "although the program used a GPU queue", "DEBUG_CLR_DIRECT_DOORBELL is set");

@@ -56,7 +56,7 @@ fn four_threads_on_four_gpus_match_the_ledger() {
             WHERE s.name = 'omp_target_submit_emi' AND c.line = k.line AND c.device = k.agent_type_index";
         assert_eq!(run.count(chained), 96);
         let chained = "SELECT count(*) FROM hsaprof_copies k JOIN hsaprof_regions o ON o.stack_id = k.stack_id
-            WHERE o.name = 'omp_target_data_op_emi' AND o.bytes = k.size AND o.tid = k.tid";
+            WHERE o.name = 'omp_target_data_op_emi' AND o.bytes = k.size AND o.tid = k.tid AND o.line IS NOT NULL";
         assert_eq!(run.count(chained), 7 * 32);
         let loaded = "SELECT count(DISTINCT arg_value) FROM samples JOIN events_args USING (event_id)
             WHERE name = 'omp_device_load' AND arg_name = 'device_num'";

@@ -8,7 +8,7 @@ use testbed::*;
 fn vector_add(line: &str) -> Run {
     let job = Node::simulated(1, Rocr::oldest()).job(&[]);
     fs::copy(Program::offload("tests/programs/vector_add.cpp", &["-g"]).path, job.folder().join("vector_add")).unwrap();
-    let mut command = Node::simulated(1, Rocr::oldest()).command(hsaprof(), None);
+    let mut command = Node::simulated(1, Rocr::oldest()).command_with_rocr(hsaprof());
     let output = command.args(line.split(' ')).current_dir(job.folder()).output().unwrap();
     job.ended(output).succeeded()
 }

@@ -84,7 +84,7 @@ fn samples_and_parallel_regions_have_rows() {
 fn a_comparison_has_both_distributions_and_a_history_its_trend() {
     let (program, folder) = (Program::offload(JACOBI, &["-g", "-lm"]), tempfile::tempdir().unwrap());
     let bench = |options: &[&str], sweeps| {
-        let mut command = Node::simulated(1, Rocr::usual()).command(hsaprof(), None);
+        let mut command = Node::simulated(1, Rocr::usual()).command_with_rocr(hsaprof());
         command
             .args(["bench", "--runs", "2", "--history", "nights", "--format", "html", "-o", "bench.html"])
             .args(options);

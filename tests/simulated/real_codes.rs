@@ -116,6 +116,12 @@ fn a_fortran_solver_reads_like_its_c_twin_but_for_its_descriptors() {
 
 #[test]
 fn a_librarys_work_is_at_the_line_that_called_it_and_gets_no_advice() {
+    if Rocr::all().iter().all(|rocr| rocr.prefix.is_some()) {
+        return skipped(
+            "a HIP library beside OpenMP",
+            "the system's ROCr, which HIP needs, cannot load this LLVM's code",
+        );
+    }
     let library =
         Program::build("hipcc", "tests/programs/blas.hip", &["-O2", "--offload-arch=gfx90a", "-shared", "-fPIC"]);
     let program = Program::offload("tests/programs/calls_blas.c", &["-g", library.name()]);

@@ -19,7 +19,7 @@ fn moved() -> Program {
 
 /// A kernel takes about 10 ms.
 fn hsaprof(folder: &Path, words: &[&str]) -> Run {
-    let mut command = Node::simulated(1, Rocr::usual()).command(testbed::hsaprof(), None);
+    let mut command = Node::simulated(1, Rocr::usual()).command_with_rocr(testbed::hsaprof());
     command
         .args(words)
         .current_dir(folder)

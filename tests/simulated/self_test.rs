@@ -26,7 +26,12 @@ fn it_passes_on_each_gpu_and_leaves_one_file_without_secrets() {
     let has_fortran = llvm().version >= 21;
     let passed = |subject: &str| subjects(&run, "ok").into_iter().filter(|found| *found == subject).count();
     let programs = if has_fortran { 5 } else { 3 };
-    assert_eq!(["output", "kernels", "copies", "times"].map(passed), [programs, programs, programs, 2], "{}", run.stdout);
+    assert_eq!(
+        ["output", "kernels", "copies", "times"].map(passed),
+        [programs, programs, programs, 2],
+        "{}",
+        run.stdout
+    );
     assert_eq!(subjects(&run, "measured"), ["overhead"; 2]);
     assert_eq!(subjects(&run, "skipped"), if has_fortran { &[][..] } else { &["Fortran"] });
 
@@ -44,7 +49,11 @@ fn it_fails_on_a_node_that_misbehaves() {
         ("KFDSIM_FAULT", "3:1+0", "run"),
     ] {
         let run = job(1, "false").env(variable, value).attempt(None);
-        assert!(run.status.code() == Some(1) && subjects(&run, "PROBLEM").contains(&problem), "{variable}:\n{}", run.stdout);
+        assert!(
+            run.status.code() == Some(1) && subjects(&run, "PROBLEM").contains(&problem),
+            "{variable}:\n{}",
+            run.stdout
+        );
         assert_eq!(subjects(&run, "skipped"), ["Fortran"]);
     }
 }
@@ -53,7 +62,8 @@ fn it_fails_on_a_node_that_misbehaves() {
 fn it_finds_the_nodes_compiler_and_the_flags_that_it_needs() {
     let folder = llvm().tool("");
     let path = format!("{folder}:/usr/bin:/bin");
-    let job = Node::simulated(1, Rocr::usual()).job(&[hsaprof().to_str().unwrap(), "doctor", "--self-test", "--fc", "false"]);
+    let job =
+        Node::simulated(1, Rocr::usual()).job(&[hsaprof().to_str().unwrap(), "doctor", "--self-test", "--fc", "false"]);
     let run = job.env("PATH", &path).env("ROCM_PATH", "/nowhere").attempt(None).succeeded();
     assert!(run.stdout.contains(&format!("built with {folder}clang++")), "{}", run.stdout);
 }

@@ -136,6 +136,9 @@ fn a_region_that_falls_back_to_the_host_is_told() {
 
 #[test]
 fn an_older_compilers_entry_point_counts_once() {
+    if llvm().version > 19 {
+        return skipped("an older compiler's entry point", "its program reads the table of entries that LLVM 19 makes");
+    }
     let program = Program::offload("tests/programs/older_compiler.c", &[]);
     let report = node().job(&[program.name()]).profile().report();
     assert_eq!(sites(&report, &["file", "line", "calls", "teams"]), [json!(["legacy.c", 77, 1, true])]);

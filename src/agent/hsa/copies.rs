@@ -81,7 +81,7 @@ fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::T
 }
 
 /// What libomptarget writes to an image's globals as it loads it is smaller than this.
-const LOADER_COPIES_BELOW: u64 = 4096;
+pub const LOADER_COPIES_BELOW: u64 = 4096;
 
 /// An asynchronous copy that is about to be submitted.
 pub struct Submission {

@@ -178,6 +178,12 @@ pub fn is_on_gpu(thread: &mut Thread, address: u64) -> bool {
     })
 }
 
+/// Whether a copy is small, and goes to an image's global variable.
+pub fn may_be_loaders_copy(thread: &mut Thread, destination: u64, bytes: u64) -> bool {
+    bytes < copies::LOADER_COPIES_BELOW
+        && runtime().is_some_and(|runtime| !runtime.owners.owner(runtime, thread, destination).is_allocated)
+}
+
 /// Journals the times of what has finished.
 pub fn sweep(thread: &mut Thread) {
     let Some(runtime) = runtime() else { return };

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     agent::{
         construct::{self, Description, Seen},
-        enter, gate,
+        enter, gate, hsa,
         sites::Place,
         thread::{Context, ScopeKind, Thread},
     },
@@ -129,7 +129,13 @@ extern "C" fn on_data_op(
     }
     enter(|thread| {
         if is_begin(endpoint) {
-            if thread.calls.last().is_some_and(|call| call.seen == Seen::AsRoutine) {
+            // From LLVM 22, a routine may load the images, and OMPT tells of what the loader then writes.
+            let is_loaders = |thread: &mut Thread| {
+                construct::has_waited_for_load(thread)
+                    && operation == ompt_target_data_transfer_to_device
+                    && hsa::may_be_loaders_copy(thread, destination, bytes)
+            };
+            if thread.calls.last().is_some_and(|call| call.seen == Seen::AsRoutine) && !is_loaders(thread) {
                 construct::own_work_begins(thread);
             }
             let host_side = match operation {

@@ -31,6 +31,8 @@ pub struct Lookups {
     /// Each site, and what its calls do.
     pub sites: FxHashMap<u32, (SiteId, Phase)>,
     pub fortran_sites: FxHashSet<u32>,
+    /// The items that only attach a pointer, by site and position.
+    pub attachments: FxHashSet<(u32, u32)>,
     /// The calls of OpenMP's routines that the compiler has added.
     pub runtime_sites: FxHashSet<u32>,
     /// By site and item.

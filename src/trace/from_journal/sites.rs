@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     journal::{
+        map_type::ATTACH,
         reader::RawRecord,
         record::{self, Record, TextId, construct},
     },
@@ -104,6 +105,8 @@ impl RawSites {
         }
         let fortran_sites = self.sites.iter().filter(|(_, raw)| resolver.site_items(raw).is_fortran());
         lookups.fortran_sites = fortran_sites.map(|(id, _)| *id).collect();
+        let attachments = self.sites.values().flat_map(|raw| &raw.items).filter(|item| item.map_type & ATTACH != 0);
+        lookups.attachments = attachments.map(|item| (item.site, item.position)).collect();
         if sites.values().any(|site| site.file.is_none() && site.construct.is_offload()) {
             catalogue
                 .note("Some constructs have no file or line. Build with -g to get those, and the names of variables.");
@@ -334,10 +337,18 @@ impl Resolver<'_> {
 
         let frames = debug_info.map(|info| info.frames(call)).unwrap_or_default();
         let function_of = |frame: &debug_info::Frame| frame.function.as_deref().map(demangle::function);
-        let named = told.function.map(demangle::function);
-        // The compiler's string leaves out a template's arguments, which the debug information has.
+        let is_fortran = self.site_items(raw).is_fortran();
+        // From version 22, flang's string has a main program's name in capitals.
+        let is_main_program = |name: &str| is_fortran && !name.contains(char::is_lowercase);
+        let named =
+            told.function.map(|name| if is_main_program(name) { "main".into() } else { demangle::function(name) });
+        // The compiler's string leaves out a template's arguments and a procedure's module, which the debug
+        // information has.
         let is_instance = |function: &String| {
-            named.as_ref().is_none_or(|name| without_arguments(function) == without_arguments(name))
+            let is_in_module = |name: &String| is_fortran && function.rsplit("::").next() == Some(name);
+            named
+                .as_ref()
+                .is_none_or(|name| without_arguments(function) == without_arguments(name) || is_in_module(name))
         };
         let symbol =
             debug_info.and_then(|info| info.symbol(call)).map(|(name, offset)| (demangle::function(name), offset + 1));

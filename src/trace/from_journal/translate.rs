@@ -77,7 +77,10 @@ impl Translator {
                 is_taken.then_some((taken.time, taken.id, taken.parent, taken.site, joined.tid))?
             }
             Opening::HostItem(item) => {
-                if let Some(variable) = self.lookups.variable(item.site, item.position, item.variable) {
+                let is_storage = !self.lookups.attachments.contains(&(item.site, item.position));
+                if let Some(variable) =
+                    self.lookups.variable(item.site, item.position, item.variable).filter(|_| is_storage)
+                {
                     self.pages.name(item.address, item.bytes, variable);
                 }
                 (item.allocation != 0).then_some((item.time, item.id, item.parent, item.site, joined.tid))?

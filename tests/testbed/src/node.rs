@@ -49,6 +49,18 @@ impl Rocr {
         Some(Self { version, prefix: Some(prefix) })
     }
 
+    /// Whether it takes its system clock from the driver. If not, says that a check which needs that is skipped.
+    pub fn has_the_drivers_clock(&self) -> bool {
+        let has_it = self.version.starts_with("5.2");
+        if !has_it {
+            crate::skipped(
+                &format!("an offset of the system clock on ROCr {}", self.version),
+                "only 5.2 asks the driver",
+            );
+        }
+        has_it
+    }
+
     pub fn oldest() -> &'static Self {
         &Self::all()[0]
     }
@@ -99,6 +111,13 @@ impl Node {
         } else {
             Self::simulated(simulated_gpus, Rocr::usual())
         }
+    }
+
+    /// A command whose programs get this node's ROCr.
+    pub fn command_with_rocr(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.command(program, None);
+        command.envs(self.rocr.prefix.iter().map(|prefix| ("LD_LIBRARY_PATH", prefix.join("lib"))));
+        command
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>, ledger: Option<PathBuf>) -> Command {
