@@ -38,6 +38,8 @@ typedef struct {
 
 /* ---- The system and its agents ---- */
 
+typedef hsa_status_t (*hsa_shut_down_fn)(void);
+
 #define HSA_SYSTEM_INFO_TIMESTAMP 2
 #define HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY 3
 #define HSA_DEVICE_TYPE_CPU 0

@@ -11,12 +11,15 @@ root=$cache/unstable
 cache_in_root=/root/.cache/hsaprof-tests
 rocm_packages=(hipcc libamdhip64-dev libhsa-runtime-dev libroctx-dev librocblas-dev librccl-dev)
 tool_packages=(
-  g++ gfortran python3 git sqlite3 xz-utils procps otf2-tools
+  g++ gfortran python3-venv git sqlite3 xz-utils procps otf2-tools
   openmpi-bin libopenmpi-dev mpich libmpich-dev
 )
 # The tests that stay out of the root, and what it lacks for them.
 declare -A left_out=(
   [page::]="Chromium and Node"
+  [models::]="GCC's offload compiler and Kokkos"
+  [slurm]="Slurm"
+  [reaches_another_node]="Open MPI 4, whose way to other nodes it imitates"
 )
 
 if ((EUID != 0)); then
@@ -64,6 +67,10 @@ make_root() {
     echo "$cache_in_root/llvm-$version/usr/lib/x86_64-linux-gnu" >>"$root/etc/ld.so.conf.d/llvm.conf"
   done
   in_root ldconfig
+  # The root reaches the network as this machine does, so it trusts the same authorities.
+  cp /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs/"
+  in_root python3 -m venv "$cache_in_root/python"
+  in_root "$cache_in_root/python/bin/pip" install --quiet --disable-pip-version-check -r scripts/requirements.txt
   cp -a "$cache/rocr-6.3.3" "$root$cache_in_root/"
   echo "21 $newest" >"$root/llvm-versions"
 }
@@ -91,7 +98,8 @@ status=0
 for version in $(<"$root/llvm-versions"); do
   in_root "$cache_in_root/llvm-$version/usr/lib/llvm-$version/bin/clang" --version | sed -n 1p
   for executable in "${executables[@]}"; do
-    in_root env "HSAPROF_TEST_LLVM=$version" "$executable" "${skips[@]}" "$@" || status=1
+    # Open MPI 5's memory hooks would take `mmap` from the simulator.
+    in_root env "HSAPROF_TEST_LLVM=$version" OMPI_MCA_memory=^patcher "$executable" "${skips[@]}" "$@" || status=1
   done
 done
 exit $status

@@ -115,12 +115,15 @@ impl Resources {
         let waves_of = |groups: u32| (groups * group_waves).div_ceil(SIMDS).max(1);
         let sgprs = self.compiled.map_or(0, |compiled| compiled.sgprs.min(SGPRS / 2));
         let by_sgprs = SGPRS / (sgprs.next_multiple_of(SGPR_GRANULE) + TRAP_HANDLER_SGPRS);
+        // LLVM 23 gives a kernel as many vector registers as its other limits allow, whether it uses them or not.
+        let in_use = self.compiled.map(|compiled| compiled.vgprs).filter(|count| (1..registers).contains(count));
         let limits = [
             (most, Limit::None),
             (waves_of(groups), Limit::Workgroup),
-            (file / registers.next_multiple_of(granule), Limit::VectorRegisters),
+            (file / in_use.unwrap_or(registers).next_multiple_of(granule), Limit::VectorRegisters),
             (waves_of(groups.min(lds / self.lds_bytes.clamp(1, lds).next_multiple_of(lds_granule))), Limit::Lds),
             (by_sgprs, Limit::ScalarRegisters),
+            (file / registers.next_multiple_of(granule), Limit::VectorRegisters),
         ];
         let (waves, limit) = limits.into_iter().min_by_key(|(waves, _)| *waves)?;
         let registers_for_more = file / (waves + 1) / granule * granule;

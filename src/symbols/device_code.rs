@@ -71,6 +71,8 @@ pub struct Compiled {
     pub mode: Option<Mode>,
     /// In use. The descriptor has only a rounded count.
     pub sgprs: u32,
+    /// In use, with the accumulators where one file holds both. Zero if not known.
+    pub vgprs: u32,
     pub vgpr_spills: u32,
     pub sgpr_spills: u32,
     /// The largest that it was compiled for, which bounds its registers.
@@ -103,6 +105,8 @@ struct KernelMetadata<'a> {
     workgroup: u32,
     #[serde(rename = ".sgpr_count", default)]
     sgprs: u32,
+    #[serde(rename = ".vgpr_count", default)]
+    vgprs: u32,
     #[serde(rename = ".vgpr_spill_count", default)]
     vgpr_spills: u32,
     #[serde(rename = ".sgpr_spill_count", default)]
@@ -132,12 +136,12 @@ pub fn image(code: &Elf, has_parallel: impl Fn(&str) -> Option<bool>) -> Option<
     let target = processor(metadata.target);
     let symbols: FxHashMap<_, _> =
         code.dynamic_symbols().filter_map(|symbol| Some((symbol.name().ok()?, symbol))).collect();
-    let compiled = |&KernelMetadata { name, workgroup, sgprs, vgpr_spills, sgpr_spills }: &KernelMetadata| {
+    let compiled = |&KernelMetadata { name, workgroup, sgprs, vgprs, vgpr_spills, sgpr_spills }: &KernelMetadata| {
         let bytes = |suffix: &str| {
             let symbol = symbols.get(&*format!("{name}{suffix}"))?;
             code.section_by_index(symbol.section_index()?).ok()?.data_range(symbol.address(), symbol.size()).ok()?
         };
-        let mut compiled = Compiled { sgprs, vgpr_spills, sgpr_spills, workgroup, ..Compiled::default() };
+        let mut compiled = Compiled { sgprs, vgprs, vgpr_spills, sgpr_spills, workgroup, ..Compiled::default() };
         let mode_number = bytes("_exec_mode").and_then(<[u8]>::first).copied();
         compiled.read_environment(bytes("_kernel_environment"), mode_number);
         let lacks_parallel_code = || target.starts_with("gfx9") && bytes("").is_some_and(is_without_parallel);

@@ -182,6 +182,7 @@ impl Default for HsaApiTable {
         }
     }
 }
+pub type hsa_shut_down_fn = ::core::option::Option<unsafe extern "C" fn() -> hsa_status_t>;
 pub type hsa_system_get_info_fn =
     ::core::option::Option<unsafe extern "C" fn(what: u32, answer: *mut ::core::ffi::c_void) -> hsa_status_t>;
 pub type hsa_system_get_major_extension_table_fn = ::core::option::Option<

@@ -13,8 +13,14 @@ use std::{
 
 /// For users: the library to load, in place of those below.
 const LIBRARY_VARIABLE: &str = "HSAPROF_OTF2_LIBRARY";
-const LIBRARY_NAMES: [&str; 5] =
-    ["libotf2.so", "libotf2.so.10", "libopen-trace-format2.so.10", "libotf2.so.7", "libopen-trace-format2.so"];
+const LIBRARY_NAMES: [&str; 6] = [
+    "libotf2.so",
+    "libotf2.so.10",
+    "libopen-trace-format2.so.10",
+    "libopen_trace_format2.so.10",
+    "libotf2.so.7",
+    "libopen-trace-format2.so",
+];
 
 const EVENT_CHUNK: u64 = 256 << 10;
 const DEFINITION_CHUNK: u64 = 4 << 20;

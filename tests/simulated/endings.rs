@@ -61,7 +61,11 @@ fn the_kernel_that_hung_is_told_from_those_behind_it() {
 fn a_memory_fault_is_traced_to_its_variable_and_its_kernel() {
     let program = program();
     for (node, mode) in Node::each_runtime(1).zip(["mapped", "buffered"].into_iter().cycle()) {
-        let job = || job(&node, "").env("KFDSIM_FAULT", "3:1+2105344").env("HSAPROF_JOURNAL_MODE", mode);
+        let job = || {
+            job(&node, "")
+                .env("KFDSIM_FAULT", &format!("3:{}+2105344", llvm().argument(1)))
+                .env("HSAPROF_JOURNAL_MODE", mode)
+        };
         let nearest =
             format!("8.00 KiB past the end of `a[0:N]` (2.00 MiB, mapped at endings.c:{})", program.line("map"));
         let run =

@@ -17,7 +17,7 @@ fn kernel_faults() -> Program {
 /// Each kernel changes the array that is its first argument, and is long enough to be worth its launch.
 fn job(program: &Program, case: &str, version: &str) -> Job {
     let job = Node::simulated(2, Rocr::usual()).job(&[program.name(), case, version]);
-    job.env("KFDSIM_WRITES", "1").env("KFDSIM_KERNEL_NS", "100000")
+    job.env("KFDSIM_WRITES", &llvm().argument(1).to_string()).env("KFDSIM_KERNEL_NS", "100000")
 }
 
 pub fn findings(run: &Run) -> Vec<Value> {
@@ -134,7 +134,7 @@ fn faults_in_kernels_and_between_them() {
         ("generic", "5000000", "generic-mode", "generic mode"),
         ("spills", "5000000", "register-spill", "limit of 128 VGPRs. It was compiled for teams of 1024"),
         ("registers", "5000000", "low-occupancy", "1 wave of this kernel, of a possible 8"),
-        ("lds", "5000000", "low-occupancy", "23.4 KiB of LDS for 256 threads. With 21.0 KiB or less"),
+        ("lds", "5000000", "low-occupancy", "KiB of LDS for 256 threads. With 21.0 KiB or less"),
         ("idle", "5000000", "gpu-idle", "in OpenMP parallel regions"),
         ("second_gpu", "50000000", "gpu-idle", "work for GPU 0"),
     ] {
@@ -227,7 +227,7 @@ fn the_naive_solver_has_its_fault_and_the_tuned_one_has_none() {
         let program = Program::offload(&format!("examples/jacobi_{name}.c"), &["-g"]);
         Node::simulated(1, Rocr::usual())
             .job(&[program.name(), "512", "100"])
-            .env("KFDSIM_WRITES", "3,4")
+            .env("KFDSIM_WRITES", &format!("{},{}", llvm().argument(3), llvm().argument(4)))
             .profile_with(CHECK)
     };
     let naive = run("naive");

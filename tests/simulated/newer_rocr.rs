@@ -94,7 +94,7 @@ fn a_trace_without_the_kernels_that_ran_says_so_first() {
 
     let program = Program::offload("gpu-tests/programs/launches.cpp", &["-g"]);
     let unhooked = Node::simulated(1, Rocr::usual()).job(&["env", "-u", "HSA_TOOLS_LIB", program.name(), "5", "0"]);
-    starts_with(Some(unhooked), "although the program launched 5 target regions", "HSA_TOOLS_LIB");
+    starts_with(Some(unhooked), "although the program ran 5 target regions", "HSA_TOOLS_LIB");
 
     for job in [job("nothing"), longer("queues")].into_iter().flatten() {
         assert_eq!(job.profile().report()["warnings"], json!([]));

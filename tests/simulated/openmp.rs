@@ -174,7 +174,7 @@ fn a_flang_program_matches_the_ledger_and_reads_like_its_source() {
         };
         let of_region = [
             "edge variable HOST 800",
-            "field attachment HOST 8",
+            if llvm().version < 23 { "field attachment HOST 8" } else { "field attachment HOST 48" },
             "field descriptor HOST 48",
             "field variable DEVI 8000",
             "field variable HOST 8000",

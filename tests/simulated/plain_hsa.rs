@@ -16,6 +16,17 @@ pub fn job(node: &Node, scenarios: &[&str]) -> Job {
     node.job(&[&[program().name(), kernels().name()], scenarios].concat())
 }
 
+/// Those whose runtime can start again after a shutdown.
+fn restartable_nodes() -> impl Iterator<Item = Node> {
+    Node::each_runtime(1).filter(|node| {
+        let restarts = job(node, &["own_signal", "own_signal"]).attempt(None).status.success();
+        if !restarts {
+            skipped(&format!("a second start of ROCr {}", node.rocr.version), "it aborts, with no profiler too");
+        }
+        restarts
+    })
+}
+
 /// Each scenario, its kernels, and how many of those can have no time.
 const SCENARIOS: [(&str, usize, usize); 11] = [
     ("own_signal", 200, 0),
@@ -50,7 +61,7 @@ fn no_use_of_signals_gives_a_kernel_anothers_times() {
 
 #[test]
 fn a_paused_process_keeps_its_rings_from_filling_and_adds_no_packet_where_each_has_its_own_signal() {
-    for node in Node::each_runtime(1) {
+    for node in restartable_nodes() {
         let run = job(&node, &SCENARIOS.map(|(name, ..)| name)).profile_with(&["--paused"]);
         assert_eq!(run.report()["kernels"], json!([]));
         let packets = |run: Run| run.ledger().counters.aql_packets;
@@ -64,7 +75,7 @@ fn a_paused_process_keeps_its_rings_from_filling_and_adds_no_packet_where_each_h
 
 #[test]
 fn no_kernel_has_anothers_times_in_rough_mode_through_many_lives_of_the_runtime() {
-    for (seed, node) in (1..).zip(Node::each_runtime(1)) {
+    for (seed, node) in (1..).zip(restartable_nodes()) {
         let run = job(&node.rough(seed), &SCENARIOS.map(|(name, ..)| name)).profile();
         let timed = truth::kernels(&run, ROUGH).len() as u64;
         let all: usize = SCENARIOS.iter().map(|(_, kernels, _)| kernels).sum();
@@ -81,7 +92,10 @@ fn only_a_shared_signal_costs_a_packet_and_the_program_still_reads_its_kernels_t
             let (plain, profiled) = (job(&node, &[scenario]).unprofiled(), job(&node, &[scenario]).profile());
             // A runtime with assertions would warn here about leaked signals.
             assert!(
-                profiled.stderr.trim_start().starts_with(&format!("{}hsaprof:", plain.stderr)),
+                profiled
+                    .stderr
+                    .strip_prefix(&plain.stderr)
+                    .is_some_and(|rest| rest.trim_start().starts_with("hsaprof:")),
                 "{}",
                 profiled.stderr
             );

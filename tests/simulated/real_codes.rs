@@ -203,3 +203,18 @@ fn fortrans_bindings_are_timed_and_a_program_that_probes_for_mpi_finds_none() {
     }
     Node::simulated(1, Rocr::usual()).job(&[Program::offload("tests/programs/probes_mpi.c", &[]).name()]).profile();
 }
+
+#[test]
+fn rocblas_rccl_and_roctx_work_as_they_do_unprofiled() {
+    if !std::path::Path::new("/usr/include/rccl/rccl.h").exists() {
+        return skipped("rocBLAS, RCCL and ROCTx", "scripts/test-unstable.sh has them");
+    }
+    let flags = ["-g", "--offload-arch=gfx90a", "-lrocblas", "-lrccl", "-lroctx64"];
+    let program = Program::build("hipcc", "tests/programs/unstable/libraries.hip", &flags);
+    let job = || Node::simulated(1, Rocr::system()).job(&[program.name()]).env("NCCL_SOCKET_IFNAME", "lo");
+    let run = job().profile_with(&["--kernel-trace", "--memory-copy-trace", "--marker-trace"]);
+    assert_eq!(run.stdout, job().unprofiled().stdout);
+    crate::truth::kernels(&run, crate::truth::EXACT);
+    assert_eq!(run.count("SELECT count(*) FROM kernels WHERE name LIKE '%axpy%'"), 10);
+    assert!(run.report()["host_events"].to_string().contains("solve"));
+}

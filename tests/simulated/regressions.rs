@@ -51,7 +51,7 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
         json!([1, "gfx90a", { "OMP_NUM_THREADS": "2" }, original.name()])
     );
     assert!(
-        ["clang version 19", "libhsa-runtime64.so.1", "libomptarget.so", "GPU-abcd"]
+        [&*format!("clang version {}", llvm().version), "libhsa-runtime64.so.1", "libomptarget.so", "GPU-abcd"]
             .iter()
             .all(|fact| text.contains(fact)),
         "{text}"

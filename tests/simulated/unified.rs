@@ -14,7 +14,7 @@ fn job(program: &Program, how: &str) -> Job {
         .job(&[program.name(), how])
         .env("HSA_XNACK", "1")
         .env("KFDSIM_KERNEL_NS", "1000000");
-    job.env("KFDSIM_TOUCHES", &format!("1+{}", 40 << 20)).env("KFDSIM_PAGE_FAULT_NS", "2000000")
+    job.env("KFDSIM_TOUCHES", &format!("{}+{}", llvm().argument(1), 40 << 20)).env("KFDSIM_PAGE_FAULT_NS", "2000000")
 }
 
 fn zero_copy(how: &str) -> Job {

@@ -24,7 +24,7 @@ use super::{enter, enter_anew, thread::Thread};
 use crate::{
     journal::record::fact,
     sys::{
-        bindings::HsaApiTable,
+        bindings::{HsaApiTable, hsa_status_t},
         control::{Layers, Switches},
     },
 };
@@ -33,7 +33,7 @@ use std::sync::{
     Mutex, Once,
     atomic::{AtomicPtr, Ordering},
 };
-use table::Tables;
+use table::{Tables, hooks, next};
 
 /// What the agent keeps for one life of the runtime. It is never freed, since other threads may still refer to it.
 struct Runtime {
@@ -122,6 +122,7 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
         if thread.session.gate.traces(Layers::COPIES) {
             copies::keep_profiling_on(&tables);
         }
+        hooks!(tables, shut_down => hsa_shut_down);
         scratch::hook(&tables, thread.session);
         api_trace::hook(&tables, thread.session);
         if thread.session.gate.plan.switches.contains(Switches::TRACES_PAGES) {
@@ -136,6 +137,21 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
         true
     });
     loaded == Some(true)
+}
+
+/// ROCr 7.2 refuses every call while it unloads its tools, so what needs a call is done before. This may not be the
+/// last shutdown, so nothing is given up.
+unsafe extern "C" fn shut_down() -> hsa_status_t {
+    with_runtime(|runtime, thread| {
+        let life = runtime.life.lock().unwrap();
+        if *life != Life::ShutDown {
+            runtime.signals.collect_all(runtime, thread, Look::Passing);
+            clocks::calibrate_active(runtime, thread);
+            runtime.signals.destroy_spare(runtime, thread);
+        }
+    });
+    // SAFETY: the program's own call.
+    unsafe { next!(hsa_shut_down_fn)() }
 }
 
 #[unsafe(export_name = "OnUnload")]

@@ -53,7 +53,17 @@ impl Signals {
         self.spare.push(slot);
     }
 
-    /// A runtime with assertions complains about signals that outlive it.
+    /// Destroys the lent signals that are not in use. A runtime with assertions complains about signals that outlive it.
+    pub fn destroy_spare(&self, runtime: &Runtime, thread: &mut Thread) {
+        while let Some(slot) = self.spare.pop() {
+            slot.before_destruction(runtime, thread);
+            slot.disown();
+            // SAFETY: the agent created this signal, and nothing else has it now.
+            unsafe { next!(hsa_signal_destroy_fn)(hsa_signal_t { handle: slot.signal }) };
+        }
+    }
+
+    /// Destroys the rest, as the runtime goes away.
     pub fn destroy_lent(&self) {
         for slot in self.slots.values().filter(|slot| slot.is_lent.load(Relaxed)) {
             // SAFETY: the agent created this signal, and the runtime is shutting down.

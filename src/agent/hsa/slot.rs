@@ -313,6 +313,12 @@ impl Slot {
         }
     }
 
+    /// The lent signal is about to be destroyed, and one of the program's may then get its address.
+    pub fn disown(&self) {
+        self.is_lent.store(false, Relaxed);
+        self.stands_in_for.store(std::ptr::null_mut(), Relaxed);
+    }
+
     pub fn before_destruction(&'static self, runtime: &Runtime, thread: &mut Thread) {
         self.give_up(runtime, thread);
         self.state.fetch_and(!SHARED, AcqRel);

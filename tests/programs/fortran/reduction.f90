@@ -11,7 +11,7 @@ program reduction
   do step = 1, 200
     total = 0
     ! site: sum
-    !$omp target teams distribute parallel do reduction(+: total) map(tofrom: total)
+    !$omp target teams distribute parallel do reduction(+: total)
     do i = 1, n
       total = total + values(i)
     end do

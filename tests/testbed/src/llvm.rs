@@ -63,6 +63,12 @@ impl Llvm {
         flags
     }
 
+    /// The place of a kernel's nth variable among its arguments, where the first is 1. The runtime's own argument comes
+    /// before them until version 22.
+    pub fn argument(&self, variable: u32) -> u32 {
+        if self.version < 23 { variable } else { variable - 1 }
+    }
+
     /// Whether it is at least `version`. If not, says that the running test is skipped, and why.
     pub fn is_at_least(&self, version: u32, reason: &str) -> bool {
         if self.version < version {

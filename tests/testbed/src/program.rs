@@ -1,6 +1,6 @@
 //! Compiles the programs, and keeps them for later runs.
 
-use crate::{Node, llvm};
+use crate::{Node, Rocr, llvm};
 use std::{
     ffi::OsStr,
     fs,
@@ -36,9 +36,12 @@ impl Mpi {
 
     pub fn flags(self) -> &'static [&'static str] {
         match self {
-            Self::Open => {
-                &["-I/usr/lib/x86_64-linux-gnu/openmpi/include", "-L/usr/lib/x86_64-linux-gnu/openmpi/lib", "-lmpi"]
-            }
+            Self::Open => &[
+                "-I/usr/lib/x86_64-linux-gnu/openmpi/include",
+                "-L/usr/lib/x86_64-linux-gnu/openmpi/lib",
+                "-Wl,--copy-dt-needed-entries",
+                "-lmpi",
+            ],
             Self::Mpich => &["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"],
         }
     }
@@ -109,7 +112,8 @@ impl Program {
         let modified = |entry: fs::DirEntry| entry.metadata().and_then(|file| file.modified()).ok();
         let newest = fs::read_dir(folder).expect("the folder exists").flatten().filter_map(modified).max();
         let mut key = DefaultHasher::new();
-        (compiler, &source, flags, newest).hash(&mut key);
+        // The unstable root shares this cache, and has other compilers under the same names.
+        (compiler, &source, flags, newest, Rocr::system().version).hash(&mut key);
         let cache = crate::target_folder().join(format!("programs/{:016x}", key.finish()));
         let path = cache.join(source.file_stem().expect("the source has a name"));
         if !path.exists() {
@@ -124,7 +128,8 @@ impl Program {
             let output =
                 command.output().unwrap_or_else(|error| panic!("cannot run {compiler}: {error}. Run scripts/setup.sh"));
             assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
-            fs::write(draft.path().join("log"), output.stderr).expect("the cache is writable");
+            fs::write(draft.path().join("log"), [output.stdout, output.stderr].concat())
+                .expect("the cache is writable");
             _ = fs::hard_link(draft.path().join("log"), path.with_extension("log"));
             // Unlike a rename, this leaves alone a copy that another test has built and may be running.
             _ = fs::hard_link(draft.path().join("out"), &path);
