@@ -84,3 +84,15 @@ fn thousands_of_launches_and_copies_are_all_there() {
         |way: &str| report["sites"].as_array().unwrap().iter().map(|site| int(&site[way]["bytes"])).sum::<u64>();
     assert_eq!((copied("to_device"), copied("from_device")), (501 * 512, 500 * 512));
 }
+
+#[test]
+fn the_self_test_passes() {
+    let hsaprof = hsaprof();
+    let mut command = vec![hsaprof.to_str().unwrap(), "doctor", "--self-test"];
+    let clangxx = llvm().clangxx();
+    if NODE.simulator.is_some() {
+        // The simulator's own tests have the Fortran part.
+        command.extend(["--cxx", &clangxx, "--fc", "false"]);
+    }
+    assert!(NODE.job(&command).unprofiled().stdout.contains("ok       times"));
+}

@@ -26,4 +26,7 @@ clang-tidy-19 --quiet benches/overhead/*.cpp -- -DAMD_INTERNAL_BUILD
 clang-tidy-19 --quiet tests/programs/mpi/*.c -- -fopenmp -isystem /usr/include/x86_64-linux-gnu/mpich
 clang-tidy-19 --quiet tests/programs/*.cl -- --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib
 hipcc -fsyntax-only -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/*.hip
+if [[ -e /usr/include/rccl/rccl.h ]]; then
+  hipcc -fsyntax-only -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/unstable/*.hip
+fi
 echo "The linters found nothing."

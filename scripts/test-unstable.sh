@@ -42,6 +42,7 @@ in_root() {
 
 # The newest version for which unstable has the offload runtime.
 newest_llvm() {
+  # shellcheck disable=SC2016 # The field's name is for apt.
   in_root apt-get indextargets --format '$(FILENAME)' 'Release: sid' 'Created-By: Packages' |
     while read -r list; do in_root /usr/lib/apt/apt-helper cat-file "$list"; done |
     sed -n 's/^Package: liboffload-\([0-9]*\)-dev$/\1/p' | sort -n | tail -1
@@ -91,7 +92,7 @@ if ((${#executables[@]} == 0)); then
 fi
 skips=()
 for test in "${!left_out[@]}"; do
-  echo "SKIPPED $test: it needs ${left_out[$test]}" >&2
+  echo "SKIPPED ${test%::}: it needs ${left_out[$test]}" >&2
   skips+=(--skip "$test")
 done
 status=0

@@ -1,6 +1,6 @@
 ! steps GPU: an allocatable array stays on one GPU, and another is sent to it at each step.
 program steps
-  implicit none
+  implicit none (type, external)
   integer, parameter :: dp = kind(1.0d0), cells = 131072
   real(dp), allocatable :: field(:), source(:)
   character(16) :: argument

@@ -21,8 +21,8 @@ pub struct Parameter {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    /// An array with a descriptor of its own, made at each call.
-    AssumedShape {
+    /// An assumed-shape array, which gets a descriptor of its own at each call.
+    Assumed {
         rank: u64,
     },
     /// An allocatable or a pointer.
@@ -124,7 +124,7 @@ fn shape(unit: Unit, parameter: &Entry) -> Option<Shape> {
                 return Some(Shape::Deferred { rank });
             }
             if has(gimli::DW_AT_data_location) {
-                return Some(Shape::AssumedShape { rank });
+                return Some(Shape::Assumed { rank });
             }
             let element = unit.entry(type_offset(&of_type)?).ok()?;
             let element_bytes =

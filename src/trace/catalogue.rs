@@ -11,6 +11,9 @@ use std::{
     ops::Index,
 };
 
+/// A Fortran array whose name is not known has this and a number.
+pub const UNNAMED_ARRAY: &str = "unnamed#";
+
 #[derive(Clone, Debug, Default)]
 pub struct Catalogue {
     pub process: Process,

@@ -39,7 +39,7 @@ impl Argument<'_> {
             self.is_descriptor && self.bytes.saturating_sub(DESCRIPTOR_HEADER_BYTES) / DIMENSION_BYTES == rank
         };
         match parameter.shape {
-            Shape::AssumedShape { rank } => has_rank(rank) && !self.is_static,
+            Shape::Assumed { rank } => has_rank(rank) && !self.is_static,
             Shape::Deferred { rank } => has_rank(rank),
             // An array with lower bounds may be given a descriptor.
             Shape::Explicit { .. } if self.is_descriptor => !self.is_static,

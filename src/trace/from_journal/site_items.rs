@@ -13,6 +13,7 @@ use crate::{
         record,
     },
     symbols::{compiler_strings, demangle},
+    trace::UNNAMED_ARRAY,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -97,7 +98,7 @@ impl SiteItems<'_> {
             let known = names.get(&meaning.variable).cloned();
             let numbered = || {
                 let next = numbers.len() + 1;
-                format!("unnamed#{}", numbers.entry(meaning.variable).or_insert(next))
+                format!("{UNNAMED_ARRAY}{}", numbers.entry(meaning.variable).or_insert(next))
             };
             named.push(NamedItem {
                 key: ItemKey::Position(item.position),

@@ -1,6 +1,9 @@
 ! Ways to map arrays that flang compiles for a GPU from version 21 on. The argument chooses one.
 module fields
-  implicit none
+  implicit none (type, external)
+  private
+  public :: address_taken, assumed_shape, components, deferred, explicit_and_implicit
+  public :: module_variables, pointer_section, sent_at_each_step
   integer, parameter :: dp = kind(1.0d0), n = 131072
   type :: mesh
     integer :: cells
@@ -123,9 +126,9 @@ contains
 end module fields
 
 program arrays
-  use fields, only: address_taken, assumed_shape, components, deferred, explicit_and_implicit, module_variables, &
-    pointer_section, sent_at_each_step
-  implicit none
+  use fields, only: address_taken, assumed_shape, components, deferred, explicit_and_implicit, &
+    module_variables, pointer_section, sent_at_each_step
+  implicit none (type, external)
   character(16) :: part
 
   call get_command_argument(1, part)

@@ -1,6 +1,6 @@
 ! A loop with no directive, for -fdo-concurrent-to-openmp=device.
 program concurrent
-  implicit none
+  implicit none (type, external)
   integer, parameter :: dp = kind(1.0d0), n = 131072
   real(dp), allocatable :: doubled(:)
   integer :: i

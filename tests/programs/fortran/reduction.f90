@@ -1,6 +1,6 @@
 ! A sum over an array that stays on the GPU. Its result has to go there and back at each step.
 program reduction
-  implicit none
+  implicit none (type, external)
   integer, parameter :: dp = kind(1.0d0), n = 131072
   real(dp), allocatable :: values(:)
   real(dp) :: total

@@ -15,7 +15,7 @@ struct QueueRequest {
 };
 static_assert(sizeof(QueueRequest) == 96);
 
-enum BatchKind : uint16_t { COPY, BROADCAST, SWAP, INDIRECT_SOURCE };
+enum BatchKind : uint8_t { COPY, BROADCAST, SWAP, INDIRECT_SOURCE };
 
 // With entries, the last three words are addresses of arrays. So is `source`, and `bytes` not, in a broadcast.
 struct BatchOperation {

@@ -21,8 +21,16 @@ struct Root {
 };
 
 constexpr size_t KNOWN_SLOTS = 93, MOST_REAL_SLOTS = 80;
-enum CoreSlot { QUEUE_CREATE = 7 };
-enum AmdSlot { CONVERT_TICK = 6, SET_MASK = 10, ASYNC_COPY = 15, SET_PRIORITY = 39, BATCH = 78, DESCRIBED = 86, FUTURE = 93 };
+enum CoreSlot : uint8_t { QUEUE_CREATE = 7 };
+enum AmdSlot : uint8_t {
+  CONVERT_TICK = 6,
+  SET_MASK = 10,
+  ASYNC_COPY = 15,
+  SET_PRIORITY = 39,
+  BATCH = 78,
+  DESCRIBED = 86,
+  FUTURE = 93
+};
 
 Table real_core, real_amd, longer;
 

@@ -28,7 +28,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             if names.len() > 1 { "are" } else { "is" },
             times(sum.count),
             if names.len() > 1 { "them" } else { "it" },
-            names.first().unwrap_or(&"a"),
+            names.iter().find(|name| !name.starts_with(UNNAMED_ARRAY)).unwrap_or(&"a"),
         );
         let variable = names.first().filter(|_| names.len() == 1).map(|name| name.to_string());
         Finding {
