@@ -54,7 +54,7 @@ pub const NODE: Program = Program {
     ],
 };
 
-/// It takes a GPU's number.
+/// It uses the default device, since flang 21 has no `device` clause.
 pub const STEPS: Program = Program {
     file: "steps.f90",
     text: include_str!("../../gpu-tests/programs/steps.f90"),

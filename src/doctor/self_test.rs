@@ -121,6 +121,7 @@ impl SelfTest<'_> {
         let [plain_times, profiled_times] = ["plain", "profiled"].map(|how| self.folder.join(format!("{name}.{how}")));
         let start = |mut command: Command, times: &Path| {
             command.args(gpu.map(|gpu| gpu.to_string())).arg(times).env("OMP_TARGET_OFFLOAD", "mandatory");
+            command.env("OMP_DEFAULT_DEVICE", gpu.unwrap_or(0).to_string());
             process::run(&mut command, self.folder)
         };
         let executable = self.folder.join(program.executable());

@@ -120,6 +120,10 @@ fn without_names_or_ompt_the_line_is_still_found() {
 fn faults_in_kernels_and_between_them() {
     let program = kernel_faults();
     let options = &["--kernel-trace", "--memory-copy-trace", "--ompt-trace", "target", "parallel"];
+    let few_waves = match llvm().version {
+        21 => "2 waves of this kernel, of a possible 8",
+        _ => "1 wave of this kernel, of a possible 8",
+    };
     for (case, kernel_ns, kind, words) in [
         ("launches", "100", "launch-bound", "2,000 launches"),
         (
@@ -133,7 +137,7 @@ fn faults_in_kernels_and_between_them() {
         ("serial_sum", "5000000", "generic-mode", "no `parallel`"),
         ("generic", "5000000", "generic-mode", "generic mode"),
         ("spills", "5000000", "register-spill", "limit of 128 VGPRs. It was compiled for teams of 1024"),
-        ("registers", "5000000", "low-occupancy", "1 wave of this kernel, of a possible 8"),
+        ("registers", "5000000", "low-occupancy", few_waves),
         ("lds", "5000000", "low-occupancy", "KiB of LDS for 256 threads. With 21.0 KiB or less"),
         ("idle", "5000000", "gpu-idle", "in OpenMP parallel regions"),
         ("second_gpu", "50000000", "gpu-idle", "work for GPU 0"),

@@ -145,9 +145,7 @@ fn what_a_mapper_adds_is_under_its_own_structure() {
 
 #[test]
 fn an_array_reduction_is_no_fault() {
-    // Clang 21 crashes on it under `-g`.
-    let flag = if llvm().version == 21 { "-gline-tables-only" } else { "-g" };
-    let program = Program::offload("tests/programs/histogram.c", &[flag]);
+    let program = Program::offload("tests/programs/histogram.c", &["-g"]);
     assert_eq!(findings(&profile(&program, "").report()), [] as [Value; 0]);
 }
 

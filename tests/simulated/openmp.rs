@@ -172,13 +172,17 @@ fn a_flang_program_matches_the_ledger_and_reads_like_its_source() {
             ));
             rows.iter().map(|row| row["copy"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
         };
-        let of_region = [
-            "edge variable HOST 800",
-            if llvm().version < 23 { "field attachment HOST 8" } else { "field attachment HOST 48" },
-            "field descriptor HOST 48",
-            "field variable DEVI 8000",
-            "field variable HOST 8000",
-        ];
+        let with_the_data: &[&str] = match llvm().version {
+            19 => &["attachment HOST 8", "descriptor HOST 48"],
+            21 => &["attachment HOST 8", "descriptor DEVI 8", "descriptor HOST 48", "descriptor HOST 8"],
+            22 => &["attachment HOST 8", "descriptor DEVI 8", "descriptor HOST 40", "descriptor HOST 8"],
+            _ => &["attachment HOST 48", "descriptor HOST 48"],
+        };
+        let of_field = with_the_data
+            .iter()
+            .chain(&["variable DEVI 8000", "variable HOST 8000"])
+            .map(|copy| format!("field {copy}"));
+        let of_region: Vec<_> = ["edge variable HOST 800".into()].into_iter().chain(of_field).collect();
         assert_eq!(copies("region"), of_region);
         // Flang gives this item no name, so it has its buffer's.
         assert_eq!(copies("update"), ["edge variable DEVI 800"]);

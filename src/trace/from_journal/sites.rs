@@ -354,6 +354,8 @@ impl Resolver<'_> {
             debug_info.and_then(|info| info.symbol(call)).map(|(name, offset)| (demangle::function(name), offset + 1));
         let function = (region.as_ref().map(|region| region.function.clone()))
             .or_else(|| frames.iter().filter_map(function_of).find(is_instance))
+            // Flang 21's string has a main program's name as that of any procedure.
+            .or_else(|| frames.first().filter(|_| is_fortran).and_then(function_of))
             .or(named)
             .or_else(|| symbol.as_ref().map(|(name, _)| name.clone()));
         let depth = frames.iter().position(|frame| function_of(frame) == function).unwrap_or(0);

@@ -65,6 +65,10 @@ impl Program {
         let arch_flag = format!("--offload-arch={arch}");
         let offload_flags = llvm().offload_flags();
         let mut all_flags = [&["-O2", &arch_flag], flags, language_flags].concat();
+        // Clang 21 makes invalid debug information for a reduction on the device. The host's has all that hsaprof reads.
+        if llvm().version == 21 && !source.ends_with(".f90") {
+            all_flags.extend(["-Xarch_device", "-g0"]);
+        }
         all_flags.extend(offload_flags.iter().map(String::as_str));
         Self::build(&compiler, source, &all_flags)
     }
