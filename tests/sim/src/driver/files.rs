@@ -130,14 +130,15 @@ pub extern "C" fn close(fd: c_int) -> c_int {
 unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, args: *mut c_void) -> c_int {
     // SAFETY: the arguments are those of ioctl(2).
     unsafe {
+        let errno_before = *libc::__errno_location();
         let outcome = match (kind_of(fd), Driver::current()) {
             (KFD, Some(driver)) => ioctl::handle(driver, request as u8, args),
             (RENDER, _) => Err(libc::EINVAL),
             _ => return libc::syscall(libc::SYS_ioctl, fd, request, args) as c_int,
         };
-        let Err(error) = outcome else { return 0 };
-        *libc::__errno_location() = error;
-        -1
+        // A real call that succeeds leaves errno alone, but the locks in here may set it.
+        *libc::__errno_location() = outcome.err().unwrap_or(errno_before);
+        if outcome.is_ok() { 0 } else { -1 }
     }
 }
 
