@@ -67,7 +67,7 @@ fn each_shape_of_construct_is_one_site() {
             roles("enter"),
             json!([["mesh", "variable", 16], ["mesh.nodes[0:50]", "variable", 400], ["mesh", "attachment", 8]])
         );
-        let launch_environment_bytes = if llvm().version < 22 { 16 } else { 32 };
+        let launch_environment_bytes = if llvm().version < 23 { 16 } else { 32 };
         assert_eq!(
             roles("reduction"),
             json!([["sum", "variable", 8], [null, "runtime", launch_environment_bytes], ["sum", "variable", 8]])
