@@ -4,6 +4,8 @@
 //! database is a run with `--check-data`, and its journal has the kinds of record that came with it. Version 3 has
 //! callers, routines, threads and samples, and version 1 of the summary is the same program with `--summary-only`.
 
+mod snapshots;
+
 use serde_json::{Value, json};
 use std::{fs, path::Path, process::Command};
 use testbed::*;
