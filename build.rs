@@ -3,7 +3,14 @@
 use std::{env, fs, path::PathBuf, process::Command};
 
 fn main() {
-    for input in ["hsa-headers", "src/lib.rs", "src/sys", "src/journal", "src/agent", "Cargo.toml"] {
+    for input in [
+        "hsa-headers",
+        "src/lib.rs",
+        "src/sys",
+        "src/journal",
+        "src/agent",
+        "Cargo.toml",
+    ] {
         println!("cargo::rerun-if-changed={input}");
     }
     #[cfg(feature = "regenerate-bindings")]
@@ -15,19 +22,34 @@ fn main() {
 
 fn build_agent() {
     let variable = |name: &str| env::var(name).expect("cargo sets this variable");
-    let (target_dir, target) = (PathBuf::from(variable("OUT_DIR")).join("agent"), variable("TARGET"));
+    let (target_dir, target) = (
+        PathBuf::from(variable("OUT_DIR")).join("agent"),
+        variable("TARGET"),
+    );
     let mut cargo = Command::new(variable("CARGO"));
     cargo
-        .args(["rustc", "--quiet", "--lib", "--crate-type=cdylib", "--no-default-features", "--features=agent"])
+        .args([
+            "rustc",
+            "--quiet",
+            "--lib",
+            "--crate-type=cdylib",
+            "--no-default-features",
+            "--features=agent",
+        ])
         .args(["--profile=agent", "--target", &target, "--target-dir"])
         .arg(&target_dir)
         // ROCr closes its tools at each shutdown, while the agent's thread and callbacks live on.
         .args(["--", "-Clink-arg=-Wl,-z,nodelete"])
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
-    for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CARGO_FEATURE_")) {
+    for (name, _) in
+        env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CARGO_FEATURE_"))
+    {
         cargo.env_remove(name);
     }
-    assert!(cargo.status().expect("cargo can be started").success(), "the agent did not build");
+    assert!(
+        cargo.status().expect("cargo can be started").success(),
+        "the agent did not build"
+    );
 
     let library = target_dir.join(target).join("agent/libhsaprof.so");
     let hash = xxhash_rust::xxh3::xxh3_64(&fs::read(&library).expect("cargo wrote the agent"));

@@ -14,16 +14,26 @@ const BOUND_NS: u64 = 100_000_000;
 
 fn uptime_ns() -> u64 {
     let text = fs::read_to_string("/proc/uptime").expect("Linux has it");
-    (text.split(' ').next().and_then(|seconds| seconds.parse::<f64>().ok()).expect("it starts with seconds") * 1e9)
-        as u64
+    (text
+        .split(' ')
+        .next()
+        .and_then(|seconds| seconds.parse::<f64>().ok())
+        .expect("it starts with seconds")
+        * 1e9) as u64
 }
 
 fn main() {
-    let (program, mut random) = (Program::offload("tests/programs/endings.c", &["-g"]), SmallRng::seed_from_u64(1));
+    let (program, mut random) = (
+        Program::offload("tests/programs/endings.c", &["-g"]),
+        SmallRng::seed_from_u64(1),
+    );
     let (mut oldest_ns, mut kernels) = ([0; 2], 0);
     for kill in 0..KILLS {
-        let (mode, signal, kills_hsaprof) =
-            (kill % 2, ["-KILL", "-TERM", "-SEGV", "-ABRT"][kill / 2 % 4], kill / 8 % 2 == 1);
+        let (mode, signal, kills_hsaprof) = (
+            kill % 2,
+            ["-KILL", "-TERM", "-SEGV", "-ABRT"][kill / 2 % 4],
+            kill / 8 % 2 == 1,
+        );
         let job = Node::simulated(1, &Rocr::all()[kill / 16 % Rocr::all().len()]).job(&[
             "sh",
             "-c",
@@ -38,23 +48,40 @@ fn main() {
             .spawn()
             .expect("it starts");
         sleep(Duration::from_micros(random.random_range(150_000..400_000)));
-        let inner = fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id())).expect("it runs");
+        let inner = fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id()))
+            .expect("it runs");
         if kills_hsaprof {
             child.kill().expect("it is our child");
         }
         let (killed_ns, sent) = (uptime_ns(), Instant::now());
-        Command::new("sh").arg("-c").arg(format!("kill {signal} {inner}")).status().expect("there is a shell");
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill {signal} {inner}"))
+            .status()
+            .expect("there is a shell");
         while child.try_wait().expect("it is our child").is_none()
             || fs::read_link(format!("/proc/{}/exe", inner.trim())).is_ok()
         {
-            assert!(sent.elapsed() < Duration::from_secs(20), "kill {kill} hangs");
+            assert!(
+                sent.elapsed() < Duration::from_secs(20),
+                "kill {kill} hangs"
+            );
             sleep(Duration::from_millis(2));
         }
         let run = job.ended(child.wait_with_output().expect("it has ended"));
         // A dying process holds its journal's lock for a moment more, and would be read like a running job.
-        for folder in run.files().iter().filter(|name| name.starts_with("hsaprof-journal-")) {
-            for journal in fs::read_dir(run.path(folder)).expect("it is a folder").flatten() {
-                fs::File::open(journal.path()).and_then(|file| file.lock()).expect("the journal can be locked");
+        for folder in run
+            .files()
+            .iter()
+            .filter(|name| name.starts_with("hsaprof-journal-"))
+        {
+            for journal in fs::read_dir(run.path(folder))
+                .expect("it is a folder")
+                .flatten()
+            {
+                fs::File::open(journal.path())
+                    .and_then(|file| file.lock())
+                    .expect("the journal can be locked");
             }
         }
         let timed = int(&run.report()["kernels"][0]["timed"]) as usize;
@@ -62,10 +89,15 @@ fn main() {
         let finished: Vec<_> = ledger.kernels().collect();
         assert!(timed <= finished.len() + 1, "kill {kill} invented kernels");
         // The program's kernels finish in order.
-        let lost_ns = finished
-            .get(timed)
-            .map_or(0, |first| killed_ns.max(finished[finished.len() - 1].end_ns).saturating_sub(first.end_ns));
-        assert!(lost_ns < BOUND_NS, "kill {kill} lost a kernel that had finished {lost_ns} ns before");
+        let lost_ns = finished.get(timed).map_or(0, |first| {
+            killed_ns
+                .max(finished[finished.len() - 1].end_ns)
+                .saturating_sub(first.end_ns)
+        });
+        assert!(
+            lost_ns < BOUND_NS,
+            "kill {kill} lost a kernel that had finished {lost_ns} ns before"
+        );
         (oldest_ns[mode], kernels) = (oldest_ns[mode].max(lost_ns), kernels + finished.len());
     }
     let [mapped, buffered] = oldest_ns.map(|ns| ns as f64 / BOUND_NS as f64);

@@ -13,8 +13,10 @@ fn main() {
         "ranks",
         &[("/* more */", &format!("\n{}", kernel.repeat(CONSTRUCTS)))],
     );
-    let (node, results) =
-        (Node::simulated(8, Rocr::usual()), tempfile::tempdir().expect("there is a temporary folder"));
+    let (node, results) = (
+        Node::simulated(8, Rocr::usual()),
+        tempfile::tempdir().expect("there is a temporary folder"),
+    );
     let folder = results.path().to_str().expect("the path is UTF-8");
     for rank in 0..RANKS {
         let job = node
@@ -31,10 +33,27 @@ fn main() {
     let ([peak, _], merging) = (peaks_kib(report), start.elapsed().as_secs_f64());
 
     let start = Instant::now();
-    hsaprof_in(results.path(), &["convert", "-i", ".", "--ranks", "0-19", "-f", "csv"]).succeeded();
+    hsaprof_in(
+        results.path(),
+        &["convert", "-i", ".", "--ranks", "0-19", "-f", "csv"],
+    )
+    .succeeded();
     let replaying = start.elapsed().as_secs_f64() / 20.0 * RANKS as f64;
-    println!("{RANKS} databases, each with {} constructs:", CONSTRUCTS + 4);
-    println!("  the report takes {merging:.2} s, {:.2} of the target of 10 s", merging / 10.0);
-    println!("  and {:.0} MB, {:.2} of the target of 256 MB", peak * 1.024e-3, peak * 1.024e-3 / 256.0);
-    println!("  Converting their events, scaled up from 20, takes {:.0} times as long.", replaying / merging);
+    println!(
+        "{RANKS} databases, each with {} constructs:",
+        CONSTRUCTS + 4
+    );
+    println!(
+        "  the report takes {merging:.2} s, {:.2} of the target of 10 s",
+        merging / 10.0
+    );
+    println!(
+        "  and {:.0} MB, {:.2} of the target of 256 MB",
+        peak * 1.024e-3,
+        peak * 1.024e-3 / 256.0
+    );
+    println!(
+        "  Converting their events, scaled up from 20, takes {:.0} times as long.",
+        replaying / merging
+    );
 }

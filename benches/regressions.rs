@@ -27,10 +27,16 @@ fn main() {
         ),
         (
             "with one kernel of three 5% slower",
-            Program::edited(SOURCE, "five", &[("MIDDLE_TEAMS = 200", "MIDDLE_TEAMS = 210")]),
+            Program::edited(
+                SOURCE,
+                "five",
+                &[("MIDDLE_TEAMS = 200", "MIDDLE_TEAMS = 210")],
+            ),
         ),
     ];
-    println!("On the simulator, with 10 runs a side. Failures in {TRIALS} trials, each with a new baseline:");
+    println!(
+        "On the simulator, with 10 runs a side. Failures in {TRIALS} trials, each with a new baseline:"
+    );
     let mut failures = [[0; 2]; 2];
     for _ in 0..TRIALS {
         bench(&["--save", "base.json"], &original);

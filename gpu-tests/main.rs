@@ -9,7 +9,11 @@ const CALLS: u64 = 32;
 
 static NODE: LazyLock<Node> = LazyLock::new(|| {
     let node = Node::any(2);
-    let gpus = if node.simulator.is_some() { "the simulator, since this machine has no AMD GPU" } else { "real GPUs" };
+    let gpus = if node.simulator.is_some() {
+        "the simulator, since this machine has no AMD GPU"
+    } else {
+        "real GPUs"
+    };
     _ = writeln!(std::io::stderr(), "gpu-tests run on {gpus}");
     node
 });
@@ -19,7 +23,9 @@ static RUN: LazyLock<Run> = LazyLock::new(|| job().profile());
 
 /// An APU would otherwise map without copying.
 fn job() -> Job {
-    NODE.job(&[PROGRAM.name()]).env("HSA_XNACK", "0").env("OMP_TARGET_OFFLOAD", "mandatory")
+    NODE.job(&[PROGRAM.name()])
+        .env("HSA_XNACK", "0")
+        .env("OMP_TARGET_OFFLOAD", "mandatory")
 }
 
 #[test]
@@ -32,11 +38,21 @@ fn the_programs_results_are_unchanged() {
 #[test]
 fn every_kernel_is_under_its_line() {
     let report = RUN.report();
-    assert_eq!((&report["complete"], &report["lost"], &report["unfinished"]), (&json!(true), &json!(0), &json!(0)));
+    assert_eq!(
+        (&report["complete"], &report["lost"], &report["unfinished"]),
+        (&json!(true), &json!(0), &json!(0))
+    );
     for name in ["later", "blocking", "scratch"] {
         let site = site_at(&report, PROGRAM.line(name));
-        assert_eq!((int(&site["calls"]), int(&site["kernels"]["count"])), (CALLS, CALLS), "{name}");
-        assert_eq!((&site["function"], &site["file"]), (&json!("work"), &json!(PROGRAM.source)));
+        assert_eq!(
+            (int(&site["calls"]), int(&site["kernels"]["count"])),
+            (CALLS, CALLS),
+            "{name}"
+        );
+        assert_eq!(
+            (&site["function"], &site["file"]),
+            (&json!("work"), &json!(PROGRAM.source))
+        );
     }
 }
 
@@ -50,9 +66,18 @@ fn every_copy_has_its_direction_size_and_variable() {
         ("update", "small[0:SMALL]", "to_device", 800),
         ("scratch", "large[0:LARGE]", "from_device", 2_400_000),
     ] {
-        let variables = site_at(&report, PROGRAM.line(site))["variables"].as_array().unwrap();
-        let copies = &variables.iter().find(|found| found["name"] == variable).unwrap()[direction];
-        assert_eq!((int(&copies["count"]), int(&copies["bytes"])), (CALLS, CALLS * bytes), "{site} {direction}");
+        let variables = site_at(&report, PROGRAM.line(site))["variables"]
+            .as_array()
+            .unwrap();
+        let copies = &variables
+            .iter()
+            .find(|found| found["name"] == variable)
+            .unwrap()[direction];
+        assert_eq!(
+            (int(&copies["count"]), int(&copies["bytes"])),
+            (CALLS, CALLS * bytes),
+            "{site} {direction}"
+        );
     }
 }
 
@@ -65,24 +90,53 @@ fn gpu_times_lie_inside_their_blocking_constructs() {
         WHERE k.line = {line} AND construct.start <= k.submitted AND k.submitted <= k.start AND k.end <= construct.end"
     ));
     assert!(inside >= CALLS * 9 / 10, "{inside}");
-    assert_eq!(inside, RUN.count(&format!("SELECT count(*) FROM hsaprof_kernels WHERE line = {line}")));
+    assert_eq!(
+        inside,
+        RUN.count(&format!(
+            "SELECT count(*) FROM hsaprof_kernels WHERE line = {line}"
+        ))
+    );
 }
 
 #[test]
 fn the_clocks_agree_to_a_millisecond_and_few_operations_are_untimed() {
     let report = RUN.report();
-    assert!(int(&report["skew"]["max_ns"]) < 1_000_000, "{}", report["skew"]);
-    assert!(int(&report["untimed"]) <= CALLS / 4, "{}", report["untimed"]);
+    assert!(
+        int(&report["skew"]["max_ns"]) < 1_000_000,
+        "{}",
+        report["skew"]
+    );
+    assert!(
+        int(&report["untimed"]) <= CALLS / 4,
+        "{}",
+        report["untimed"]
+    );
 }
 
 #[test]
 fn thousands_of_launches_and_copies_are_all_there() {
     let program = Program::offload_for(&NODE, "gpu-tests/programs/launches.cpp", &["-g"]);
-    let report = NODE.job(&[program.name(), "20000", "500"]).env("HSA_XNACK", "0").profile().report();
-    assert_eq!(site_at(&report, program.line("kernel"))["kernels"]["count"], 20_000);
-    let copied =
-        |way: &str| report["sites"].as_array().unwrap().iter().map(|site| int(&site[way]["bytes"])).sum::<u64>();
-    assert_eq!((copied("to_device"), copied("from_device")), (501 * 512, 500 * 512));
+    let report = NODE
+        .job(&[program.name(), "20000", "500"])
+        .env("HSA_XNACK", "0")
+        .profile()
+        .report();
+    assert_eq!(
+        site_at(&report, program.line("kernel"))["kernels"]["count"],
+        20_000
+    );
+    let copied = |way: &str| {
+        report["sites"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|site| int(&site[way]["bytes"]))
+            .sum::<u64>()
+    };
+    assert_eq!(
+        (copied("to_device"), copied("from_device")),
+        (501 * 512, 500 * 512)
+    );
 }
 
 #[test]
@@ -94,5 +148,10 @@ fn the_self_test_passes() {
         // The simulator's own tests have the Fortran part.
         command.extend(["--cxx", &clangxx, "--fc", "false"]);
     }
-    assert!(NODE.job(&command).unprofiled().stdout.contains("ok       times"));
+    assert!(
+        NODE.job(&command)
+            .unprofiled()
+            .stdout
+            .contains("ok       times")
+    );
 }

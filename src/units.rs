@@ -6,7 +6,11 @@ fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     while value >= 999.5 && unit + 1 < units.len() {
         (value, unit) = (value / step, unit + 1);
     }
-    let decimals = if unit == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    let decimals = if unit == 0 {
+        0
+    } else {
+        usize::from(value < 99.95) + usize::from(value < 9.995)
+    };
     format!("{value:.decimals$} {}", units[unit])
 }
 
@@ -15,34 +19,57 @@ pub fn time(ns: u64) -> String {
 }
 
 pub fn bytes(bytes: u64) -> String {
-    scaled(bytes as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB"])
+    scaled(
+        bytes as f64,
+        1024.0,
+        &["B", "KiB", "MiB", "GiB", "TiB", "PiB"],
+    )
 }
 
 pub fn rate(bytes_per_second: f64) -> String {
-    scaled(bytes_per_second, 1000.0, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
+    scaled(
+        bytes_per_second,
+        1000.0,
+        &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"],
+    )
 }
 
 pub fn count(count: u64) -> String {
     let digits = count.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let groups: Vec<_> = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
     groups.join(",")
 }
 
 /// Such as `1 call` or `1,000 calls`.
 pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 /// Such as `a, b and c`.
 pub fn listed(items: &[impl std::borrow::Borrow<str>]) -> String {
     match items.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {}", others.join(", "), last.borrow()),
+        Some((last, others)) if !others.is_empty() => {
+            format!("{} and {}", others.join(", "), last.borrow())
+        }
         _ => items.concat(),
     }
 }
 
 pub fn percent(part: u64, whole: u64) -> String {
-    if whole == 0 { "-".into() } else { format!("{:.1}%", 100.0 * part as f64 / whole as f64) }
+    if whole == 0 {
+        "-".into()
+    } else {
+        format!("{:.1}%", 100.0 * part as f64 / whole as f64)
+    }
 }
 
 #[cfg(test)]
@@ -51,9 +78,30 @@ mod tests {
 
     #[test]
     fn rounding_never_gives_a_fourth_digit() {
-        let times = [0, 999, 1000, 9_996, 99_949, 999_499, 999_500, 7_200_000_000_000].map(time);
-        assert_eq!(times, ["0 ns", "999 ns", "1.00 us", "10.0 us", "99.9 us", "999 us", "1.00 ms", "7200 s"]);
-        assert_eq!([8, 1000, 1 << 20].map(bytes), ["8 B", "0.98 KiB", "1.00 MiB"]);
-        assert_eq!([0, 999, 1000, 1_234_567].map(count), ["0", "999", "1,000", "1,234,567"]);
+        let times = [
+            0,
+            999,
+            1000,
+            9_996,
+            99_949,
+            999_499,
+            999_500,
+            7_200_000_000_000,
+        ]
+        .map(time);
+        assert_eq!(
+            times,
+            [
+                "0 ns", "999 ns", "1.00 us", "10.0 us", "99.9 us", "999 us", "1.00 ms", "7200 s"
+            ]
+        );
+        assert_eq!(
+            [8, 1000, 1 << 20].map(bytes),
+            ["8 B", "0.98 KiB", "1.00 MiB"]
+        );
+        assert_eq!(
+            [0, 999, 1000, 1_234_567].map(count),
+            ["0", "999", "1,000", "1,234,567"]
+        );
     }
 }

@@ -27,8 +27,15 @@ const REAL_HEADERS: &str = "#include <hsa_api_trace.h>\n#include <amd_hsa_signal
 
 fn run_probe(includes: &str, body: &str, folder: &Path) -> String {
     let scratch = tempfile::tempdir().unwrap();
-    let (source, program) = (scratch.path().join("probe.cpp"), scratch.path().join("probe"));
-    fs::write(&source, format!("#define AMD_INTERNAL_BUILD\n{includes}{PRELUDE}int main() {{\n{body}}}\n")).unwrap();
+    let (source, program) = (
+        scratch.path().join("probe.cpp"),
+        scratch.path().join("probe"),
+    );
+    fs::write(
+        &source,
+        format!("#define AMD_INTERNAL_BUILD\n{includes}{PRELUDE}int main() {{\n{body}}}\n"),
+    )
+    .unwrap();
     let built = Command::new(llvm().clangxx())
         .args(["-std=c++17", "-w", "-I"])
         .args([folder, &source])
@@ -36,19 +43,36 @@ fn run_probe(includes: &str, body: &str, folder: &Path) -> String {
         .arg(&program)
         .output()
         .unwrap();
-    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    assert!(
+        built.status.success(),
+        "{}",
+        String::from_utf8_lossy(&built.stderr)
+    );
     String::from_utf8(Command::new(program).output().unwrap().stdout).unwrap()
 }
 
 fn headers_of(rocr: &Rocr) -> std::path::PathBuf {
-    rocr.prefix.as_deref().unwrap_or(Path::new("/usr")).join("include/hsa")
+    rocr.prefix
+        .as_deref()
+        .unwrap_or(Path::new("/usr"))
+        .join("include/hsa")
 }
 
 /// The functions of a table, by slot, as the runtime's header lists them.
 fn real_table(rocr: &Rocr, table: &str) -> Vec<String> {
     let header = fs::read_to_string(headers_of(rocr).join("hsa_api_trace.h")).unwrap();
-    let body = header.split(&format!("struct {table} {{")).nth(1).unwrap().split("};").next().unwrap();
-    Regex::new(r"(\w+)_fn;").unwrap().captures_iter(body).map(|found| found[1].into()).collect()
+    let body = header
+        .split(&format!("struct {table} {{"))
+        .nth(1)
+        .unwrap()
+        .split("};")
+        .next()
+        .unwrap();
+    Regex::new(r"(\w+)_fn;")
+        .unwrap()
+        .captures_iter(body)
+        .map(|found| found[1].into())
+        .collect()
 }
 
 #[test]
@@ -58,11 +82,22 @@ fn every_declaration_matches_each_runtimes_headers() {
         Regex::new(pattern)
             .unwrap()
             .captures_iter(text)
-            .map(|found| found.iter().flatten().skip(1).map(|part| part.as_str().into()).collect())
+            .map(|found| {
+                found
+                    .iter()
+                    .flatten()
+                    .skip(1)
+                    .map(|part| part.as_str().into())
+                    .collect()
+            })
             .collect()
     };
     for rocr in Rocr::all() {
-        let functions = [real_table(rocr, "CoreApiTable"), real_table(rocr, "AmdExtTable")].concat();
+        let functions = [
+            real_table(rocr, "CoreApiTable"),
+            real_table(rocr, "AmdExtTable"),
+        ]
+        .concat();
         let has_tools = headers_of(rocr).join("hsa_amd_tool.h").exists();
         let is_absent = |name: &str| {
             (name.contains("vmem") && rocr.version == "5.2.3")
@@ -72,7 +107,10 @@ fn every_declaration_matches_each_runtimes_headers() {
         for constant in all(r"pub const (\w+):", &bindings) {
             writeln!(common, "VALUE(\"{0}\", {0})", constant[0]).unwrap();
         }
-        for structure in all(r"pub struct (\w+) \{([^}]*)\}", &bindings).iter().filter(|found| !is_absent(&found[0])) {
+        for structure in all(r"pub struct (\w+) \{([^}]*)\}", &bindings)
+            .iter()
+            .filter(|found| !is_absent(&found[0]))
+        {
             // We declare only the start of the root table.
             if structure[0] != "HsaApiTable" {
                 writeln!(common, "TYPE(\"{0}\", {0})", structure[0]).unwrap();
@@ -81,7 +119,13 @@ fn every_declaration_matches_each_runtimes_headers() {
                 .iter()
                 .filter(|field| !field[0].starts_with("unused") && !is_absent(&field[0]))
             {
-                writeln!(common, "FIELD({}, {})", structure[0], field[0].replace("type_", "type")).unwrap();
+                writeln!(
+                    common,
+                    "FIELD({}, {})",
+                    structure[0],
+                    field[0].replace("type_", "type")
+                )
+                .unwrap();
             }
         }
         let (mut ours, mut real) = (common.clone(), common);
@@ -100,11 +144,23 @@ fn every_declaration_matches_each_runtimes_headers() {
                 assert_eq!(rocr.version, "5.2.3", "{} is missing", alias[0]);
             }
         }
-        let ours = run_probe("#include <hsa_abi.h>\n#include <ompt_abi.h>\n", &ours, &repository("hsa-headers"));
+        let ours = run_probe(
+            "#include <hsa_abi.h>\n#include <ompt_abi.h>\n",
+            &ours,
+            &repository("hsa-headers"),
+        );
         let real = run_probe(REAL_HEADERS, &real, &headers_of(rocr));
         assert!(ours.lines().count() > 150 && ours.lines().count() == real.lines().count());
-        let differences: Vec<_> = ours.lines().zip(real.lines()).filter(|(ours, real)| ours != real).collect();
-        assert!(differences.is_empty(), "ROCr {}: {differences:#?}", rocr.version);
+        let differences: Vec<_> = ours
+            .lines()
+            .zip(real.lines())
+            .filter(|(ours, real)| ours != real)
+            .collect();
+        assert!(
+            differences.is_empty(),
+            "ROCr {}: {differences:#?}",
+            rocr.version
+        );
     }
 }
 
@@ -113,23 +169,46 @@ fn every_slot_matches_each_runtimes_tables() {
     for rocr in Rocr::all() {
         let body = "VALUE(\"\", HSA_CORE_API_TABLE_MAJOR_VERSION) VALUE(\"\", sizeof(CoreApiTable))
             VALUE(\"\", HSA_AMD_EXT_API_TABLE_MAJOR_VERSION) VALUE(\"\", sizeof(AmdExtTable))";
-        let numbers: Vec<u32> =
-            run_probe(REAL_HEADERS, body, &headers_of(rocr)).split_whitespace().map(|n| n.parse().unwrap()).collect();
-        assert_eq!(slots::core(numbers[0], numbers[1]).unwrap(), real_table(rocr, "CoreApiTable"), "{}", rocr.version);
-        assert_eq!(slots::amd(numbers[2], numbers[3]).unwrap(), real_table(rocr, "AmdExtTable"), "{}", rocr.version);
+        let numbers: Vec<u32> = run_probe(REAL_HEADERS, body, &headers_of(rocr))
+            .split_whitespace()
+            .map(|n| n.parse().unwrap())
+            .collect();
+        assert_eq!(
+            slots::core(numbers[0], numbers[1]).unwrap(),
+            real_table(rocr, "CoreApiTable"),
+            "{}",
+            rocr.version
+        );
+        assert_eq!(
+            slots::amd(numbers[2], numbers[3]).unwrap(),
+            real_table(rocr, "AmdExtTable"),
+            "{}",
+            rocr.version
+        );
     }
 }
 
 #[test]
 fn every_slot_matches_the_reference_for_runtimes_that_are_not_installed() {
-    let Some(reference) = shared("reference/hsa-table-slots.csv") else { return };
+    let Some(reference) = shared("reference/hsa-table-slots.csv") else {
+        return;
+    };
     let reference = fs::read_to_string(reference).unwrap();
-    let rows: Vec<Vec<&str>> = reference.lines().map(|line| line.split(',').collect()).collect();
+    let rows: Vec<Vec<&str>> = reference
+        .lines()
+        .map(|line| line.split(',').collect())
+        .collect();
     for (column, version) in rows[0].iter().enumerate().skip(2) {
         let amd = rows.iter().filter(|row| row[0] == "AmdExtTable");
-        let mut expected: Vec<(u32, &str)> = amd.filter_map(|row| Some((row[column].parse().ok()?, row[1]))).collect();
+        let mut expected: Vec<(u32, &str)> = amd
+            .filter_map(|row| Some((row[column].parse().ok()?, row[1])))
+            .collect();
         expected.sort();
-        let found = slots::amd(if version.starts_with('5') { 1 } else { 2 }, 16 + 8 * expected.len() as u32).unwrap();
+        let found = slots::amd(
+            if version.starts_with('5') { 1 } else { 2 },
+            16 + 8 * expected.len() as u32,
+        )
+        .unwrap();
         assert_eq!((0..).zip(found).collect::<Vec<_>>(), expected, "{version}");
     }
 }
@@ -137,14 +216,29 @@ fn every_slot_matches_the_reference_for_runtimes_that_are_not_installed() {
 #[test]
 fn a_longer_table_is_served_and_an_unknown_one_is_not() {
     let newer = slots::amd(2, 4096).unwrap();
-    let expected = ["hsa_amd_counted_queue_acquire", "hsa_amd_memory_async_batch_copy", "hsa_amd_queue_create"];
+    let expected = [
+        "hsa_amd_counted_queue_acquire",
+        "hsa_amd_memory_async_batch_copy",
+        "hsa_amd_queue_create",
+    ];
     assert_eq!([newer[76], newer[78], newer[86]], expected);
     assert_eq!(
         slots::amd(1, 424).unwrap()[47..],
-        ["hsa_amd_spm_acquire", "hsa_amd_spm_release", "hsa_amd_spm_set_dest_buffer", "hsa_amd_queue_cu_get_mask"]
+        [
+            "hsa_amd_spm_acquire",
+            "hsa_amd_spm_release",
+            "hsa_amd_spm_set_dest_buffer",
+            "hsa_amd_queue_cu_get_mask"
+        ]
     );
     assert_eq!(
-        [slots::amd(1, 392), slots::amd(1, 440), slots::amd(2, 400), slots::amd(3, 608), slots::core(3, 1016)],
+        [
+            slots::amd(1, 392),
+            slots::amd(1, 440),
+            slots::amd(2, 400),
+            slots::amd(3, 608),
+            slots::core(3, 1016)
+        ],
         [None, None, None, None, None]
     );
 }

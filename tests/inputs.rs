@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fs, path::Path};
 use testbed::*;
 
 fn report(path: &Path) -> Run {
-    hsaprof_in(path.parent().unwrap(), &["report", path.to_str().unwrap(), "--format", "json"])
+    hsaprof_in(
+        path.parent().unwrap(),
+        &["report", path.to_str().unwrap(), "--format", "json"],
+    )
 }
 
 fn total(report: &Value, key: &str) -> u64 {
@@ -15,9 +18,14 @@ fn total(report: &Value, key: &str) -> u64 {
 
 #[test]
 fn every_samples_totals_match_a_plain_sum() {
-    let Some(samples) = shared("samples") else { return };
+    let Some(samples) = shared("samples") else {
+        return;
+    };
     let mut traces = 0;
-    for file in ["rocprof", "rocprofv3"].iter().flat_map(|tool| fs::read_dir(samples.join(tool)).unwrap().flatten()) {
+    for file in ["rocprof", "rocprofv3"]
+        .iter()
+        .flat_map(|tool| fs::read_dir(samples.join(tool)).unwrap().flatten())
+    {
         let (name, run) = (file.file_name().display().to_string(), report(&file.path()));
         if name.contains("rounded") {
             run.refused(&[&name, "line 2", "1.62068E+14 has been rounded"]);
@@ -27,7 +35,11 @@ fn every_samples_totals_match_a_plain_sum() {
             let (rows, report) = (csv_rows(&file.path()), run.succeeded().json());
             let duration = |row: &CsvRow| cell(row, "End_Timestamp") - cell(row, "Start_Timestamp");
             let expected = [rows.len() as u64, rows.iter().map(duration).sum()];
-            assert_eq!([total(&report, "count"), total(&report, "ns")], expected, "{name}");
+            assert_eq!(
+                [total(&report, "count"), total(&report, "ns")],
+                expected,
+                "{name}"
+            );
 
             let mut kernels = BTreeMap::<_, u64>::new();
             rows.iter()
@@ -36,7 +48,12 @@ fn every_samples_totals_match_a_plain_sum() {
             let mut sums: Vec<_> = kernels.into_values().collect();
             sums.sort_by(|a, b| b.cmp(a));
             assert_eq!(
-                report["kernels"].as_array().unwrap().iter().map(|kernel| int(&kernel["ns"])).collect::<Vec<_>>(),
+                report["kernels"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|kernel| int(&kernel["ns"]))
+                    .collect::<Vec<_>>(),
                 sums
             );
             traces += 1;
@@ -57,7 +74,10 @@ fn report_of(text: impl AsRef<[u8]>) -> Run {
     let path = folder.path().join("saved.csv");
     fs::write(&path, &text).unwrap();
     let run = report(&path);
-    assert!(fs::read(&path).unwrap() == text.as_ref() && fs::read_dir(folder.path()).unwrap().count() == 1);
+    assert!(
+        fs::read(&path).unwrap() == text.as_ref()
+            && fs::read_dir(folder.path()).unwrap().count() == 1
+    );
     run
 }
 
@@ -69,19 +89,29 @@ fn clean() -> String {
 fn a_csv_reads_the_same_however_it_was_saved() {
     let expected = report_of(clean()).succeeded().json();
     let site = site_at(&expected, 26);
-    assert_eq!(json!([site["function"], site["kernels"]]), json!(["heat::step", { "count": 2, "ns": 20491 }]));
+    assert_eq!(
+        json!([site["function"], site["kernels"]]),
+        json!(["heat::step", { "count": 2, "ns": 20491 }])
+    );
     assert_eq!(expected["kernels"][1]["name"], "axpy(float*, int)");
 
     let semicolons = clean().replace(',', ";").replace("*; ", "*, ");
     let rotated = clean()
         .lines()
-        .map(|line| line.rsplit_once(',').map(|(rest, last)| format!("{last},{rest}\n")).unwrap())
+        .map(|line| {
+            line.rsplit_once(',')
+                .map(|(rest, last)| format!("{last},{rest}\n"))
+                .unwrap()
+        })
         .collect();
     for text in [
         format!("\u{feff}{}", clean().replace('\n', "\r\n")),
         clean().replace('\n', "\r"),
         format!("sep=;\n{semicolons}"),
-        format!("Kernels of run 3,,,,\n\n{}", clean().replace('\n', "\n,,,,\n\n")),
+        format!(
+            "Kernels of run 3,,,,\n\n{}",
+            clean().replace('\n', "\n,,,,\n\n")
+        ),
         clean().replace(HEADING, "kernel name, GPU ID,GRD,beginns,ENDNS"),
         clean().replace("1411551767700001", "\"1,411,551,767,700,001\""),
         rotated,
@@ -89,7 +119,10 @@ fn a_csv_reads_the_same_however_it_was_saved() {
     ] {
         assert_eq!(report_of(&text).succeeded().json(), expected, "{text}");
     }
-    let utf16: Vec<_> = format!("\u{feff}{}", clean()).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<_> = format!("\u{feff}{}", clean())
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     assert_eq!(report_of(utf16).succeeded().json(), expected);
 }
 
@@ -98,7 +131,10 @@ fn damage_is_named_with_its_file_line_and_cause() {
     for (ending, lines_before) in [("\n", 0), ("\r\n", 0), ("\r", 0), ("\n\n", 2)] {
         let clean = format!("{HEADING}\n{}\n{}", ROWS[0], ROWS[1]).replace('\n', ending);
         for (text, cause) in [
-            (clean.replace("1411551767700001", "1.41155E+15"), "has been rounded"),
+            (
+                clean.replace("1411551767700001", "1.41155E+15"),
+                "has been rounded",
+            ),
             (clean.replace("1411551767700001", "soon"), "BeginNs soon"),
             (clean[..clean.len() - 5].into(), "cut off"),
             (clean[..clean.len() - 20].into(), "cut off"),
@@ -107,7 +143,10 @@ fn damage_is_named_with_its_file_line_and_cause() {
             report_of(text).refused(&["saved.csv", &format!("line {}", 3 + lines_before), cause]);
         }
     }
-    report_of("a,b,c\n1,2,3\n").refused(&["saved.csv", "no line near its start has a column Start_Timestamp"]);
+    report_of("a,b,c\n1,2,3\n").refused(&[
+        "saved.csv",
+        "no line near its start has a column Start_Timestamp",
+    ]);
     report_of("{\"traceEvents\": []}").refused(&["saved.csv", "no key \"rocprofiler-sdk-tool\""]);
     report_of("Domain,Function,Start_Timestamp,End_Timestamp\nHSA_CORE_API,hsa_shut_down,1,2\nTotal,,1,2\n")
         .refused(&["line 3", "Function is empty"]);
@@ -118,8 +157,10 @@ fn damage_is_named_with_its_file_line_and_cause() {
 fn kernels_shorter_than_the_gaps_between_them_are_launch_bound() {
     let kinds = |kernel_ns: u64| {
         let row = |launch: u64| (1000 + launch * (kernel_ns + 9000), kernel_ns);
-        let rows: String =
-            (0..200).map(row).map(|(start, ns)| format!("axpy,2,1048576,{start},{}\n", start + ns)).collect();
+        let rows: String = (0..200)
+            .map(row)
+            .map(|(start, ns)| format!("axpy,2,1048576,{start},{}\n", start + ns))
+            .collect();
         let report = report_of(format!("{HEADING}\n{rows}")).succeeded().json();
         report["findings"]
             .as_array()
@@ -128,5 +169,8 @@ fn kernels_shorter_than_the_gaps_between_them_are_launch_bound() {
             .map(|finding| json!([finding["kind"], finding["affected_ns"]]))
             .collect::<Vec<_>>()
     };
-    assert_eq!((kinds(3000), kinds(12_000)), (vec![json!(["launch-bound", 199 * 9000])], vec![]));
+    assert_eq!(
+        (kinds(3000), kinds(12_000)),
+        (vec![json!(["launch-bound", 199 * 9000])], vec![])
+    );
 }

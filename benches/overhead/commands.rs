@@ -30,14 +30,18 @@ fn moments(job: &Job, options: Option<&[&str]>) -> [f64; 3] {
             .filter(|(_, is_it)| *is_it)
             .for_each(|(time, _)| *time = start.elapsed().as_secs_f64());
     }
-    assert!(child.wait().expect("it is our child").success() && (options.is_none() || times[1] > 0.0));
+    assert!(
+        child.wait().expect("it is our child").success() && (options.is_none() || times[1] > 0.0)
+    );
     times[2] = start.elapsed().as_secs_f64();
     times
 }
 
 pub fn start(bench: &Bench) {
     let job = || bench.job(&[], "kernel 0");
-    let added = spread(21, |_| 1000.0 * (moments(&job(), Some(&[]))[1] - moments(&job(), None)[2]));
+    let added = spread(21, |_| {
+        1000.0 * (moments(&job(), Some(&[]))[1] - moments(&job(), None)[2])
+    });
     println!("Start to summary with one kernel, in ms more than unprofiled, target 30: {added}");
 }
 
@@ -45,27 +49,41 @@ pub fn start(bench: &Bench) {
 fn bare_insert(database: &Path) -> rusqlite::Result<f64> {
     let (from, path) = (Connection::open(database)?, database.with_extension("copy"));
     let (to, mut busy) = (Connection::open(&path)?, Duration::ZERO);
-    to.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; BEGIN")?;
-    for table in query(database, "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
-    {
+    to.execute_batch(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; BEGIN",
+    )?;
+    for table in query(
+        database,
+        "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
+    ) {
         let [name, sql] = ["name", "sql"].map(|key| table[key].as_str().expect("it is text"));
         to.execute_batch(sql)?;
         let mut select = from.prepare(&format!("SELECT * FROM \"{name}\""))?;
         let width = select.column_count();
-        let mut insert = to.prepare(&format!("INSERT INTO \"{name}\" VALUES ({})", vec!["?"; width].join(",")))?;
-        let rows = select.query_map([], |row| (0..width).map(|column| row.get(column)).collect())?;
+        let mut insert = to.prepare(&format!(
+            "INSERT INTO \"{name}\" VALUES ({})",
+            vec!["?"; width].join(",")
+        ))?;
+        let rows =
+            select.query_map([], |row| (0..width).map(|column| row.get(column)).collect())?;
         let (rows, start): (Vec<Vec<Value>>, _) = (rows.collect::<Result<_, _>>()?, Instant::now());
-        rows.iter().try_for_each(|row| insert.execute(params_from_iter(row)).map(drop))?;
+        rows.iter()
+            .try_for_each(|row| insert.execute(params_from_iter(row)).map(drop))?;
         busy += start.elapsed();
     }
     let start = Instant::now();
     to.execute_batch("COMMIT")?;
-    fs::File::open(path).and_then(|file| file.sync_all()).expect("the copy was written");
+    fs::File::open(path)
+        .and_then(|file| file.sync_all())
+        .expect("the copy was written");
     Ok((busy + start.elapsed()).as_secs_f64())
 }
 
 pub fn finish(bench: &Bench) {
-    for (name, options) in [("", &["-f", "csv"][..]), (" and --summary-only", &["--summary-only"])] {
+    for (name, options) in [
+        ("", &["-f", "csv"][..]),
+        (" and --summary-only", &["--summary-only"]),
+    ] {
         let waited = spread(3, |_| {
             let [exit, summary, _] = moments(&bench.job(&[], "kernel 1000000"), Some(options));
             summary - exit
@@ -75,7 +93,8 @@ pub fn finish(bench: &Bench) {
     let rate = spread(5, |_| {
         let job = bench.job(&[], "kernel 100000");
         let [_, summary, end] = moments(&job, Some(&["-o", "run"]));
-        bare_insert(&job.folder().join("run_results.db")).expect("the database is whole") / (end - summary)
+        bare_insert(&job.folder().join("run_results.db")).expect("the database is whole")
+            / (end - summary)
     });
     println!("Rows a second into the database, against a bare insert, target 0.5: {rate}");
 }
@@ -88,7 +107,11 @@ fn peak_of(job: &Job, arguments: &str) -> f64 {
 
 fn compare<const N: usize>(names: [&str; N], [few_kib, many_kib]: [[f64; N]; 2]) {
     for ((what, few), many) in names.iter().zip(few_kib).zip(many_kib) {
-        println!("  {what}: {:.1} MiB and {:.1} MiB", few / 1024.0, many / 1024.0);
+        println!(
+            "  {what}: {:.1} MiB and {:.1} MiB",
+            few / 1024.0,
+            many / 1024.0
+        );
     }
 }
 
@@ -103,8 +126,11 @@ pub fn memory(bench: &Bench) {
         Connection::open(job.folder().join("run_results.db"))
             .and_then(|database| database.execute("DELETE FROM hsaprof_summary", []))
             .expect("it has a summary");
-        let [report, convert] =
-            ["report run_results.db", "convert -i run_results.db -f pftrace"].map(|step| peak_of(&job, step));
+        let [report, convert] = [
+            "report run_results.db",
+            "convert -i run_results.db -f pftrace",
+        ]
+        .map(|step| peak_of(&job, step));
 
         let (job, mut disk) = (bench.job(&[], arguments), 0);
         let folding = std::thread::scope(|scope| {
@@ -117,16 +143,40 @@ pub fn memory(bench: &Bench) {
                     .flatten()
                     .flat_map(|folder| fs::read_dir(folder.path()));
                 disk = disk.max(
-                    files.flatten().flatten().flat_map(|file| file.metadata()).map(|file| file.blocks() / 2).sum(),
+                    files
+                        .flatten()
+                        .flatten()
+                        .flat_map(|file| file.metadata())
+                        .map(|file| file.blocks() / 2)
+                        .sum(),
                 );
                 std::thread::sleep(Duration::from_millis(20));
             }
             running.join().expect("the run succeeds")
         });
-        [profiled - plain, record, report, convert, folding, disk as f64]
+        [
+            profiled - plain,
+            record,
+            report,
+            convert,
+            folding,
+            disk as f64,
+        ]
     });
-    println!("Peaks for one million events and for ten, targets 32 MB for the agent and 256 MB for commands:");
-    compare(["the agent", "record", "report", "convert", "record --summary-only", "its disk"], peaks);
+    println!(
+        "Peaks for one million events and for ten, targets 32 MB for the agent and 256 MB for commands:"
+    );
+    compare(
+        [
+            "the agent",
+            "record",
+            "report",
+            "convert",
+            "record --summary-only",
+            "its disk",
+        ],
+        peaks,
+    );
 }
 
 pub fn conversion_memory(bench: &Bench) {
@@ -141,5 +191,8 @@ pub fn conversion_memory(bench: &Bench) {
         steps.map(|step| peak_of(&job, step))
     });
     println!("Peaks for 10,000 launches and for 100,000, traced with -s:");
-    compare(["writing four formats", "reading CSV", "reading JSON"], peaks);
+    compare(
+        ["writing four formats", "reading CSV", "reading JSON"],
+        peaks,
+    );
 }

@@ -16,17 +16,32 @@ pub fn gained(bench: &Bench) {
         for (name, options) in [("unprofiled", None), ("profiled", Some(&[][..]))] {
             if bench.node.simulator.is_some() {
                 let [packets, interrupts] = slope(what, |arguments| {
-                    let counters = bench.job(&[], arguments).attempt(options).succeeded().ledger().counters;
+                    let counters = bench
+                        .job(&[], arguments)
+                        .attempt(options)
+                        .succeeded()
+                        .ledger()
+                        .counters;
                     [counters.aql_packets, counters.interrupts]
                 });
-                println!("For each {step}, {name}: {packets:.3} packets and {interrupts:.3} interrupts");
+                println!(
+                    "For each {step}, {name}: {packets:.3} packets and {interrupts:.3} interrupts"
+                );
             }
             if has("strace") {
                 let [calls] = slope(what, |arguments| {
-                    let run = bench.job(&["strace", "-o", "calls"], arguments).without_ledger(options).succeeded();
-                    [fs::read_to_string(run.path("calls")).expect("strace wrote it").lines().count() as u64]
+                    let run = bench
+                        .job(&["strace", "-o", "calls"], arguments)
+                        .without_ledger(options)
+                        .succeeded();
+                    [fs::read_to_string(run.path("calls"))
+                        .expect("strace wrote it")
+                        .lines()
+                        .count() as u64]
                 });
-                println!("For each {step}, {name}: {calls:.3} system calls on the program's thread");
+                println!(
+                    "For each {step}, {name}: {calls:.3} system calls on the program's thread"
+                );
             }
         }
     }
@@ -35,13 +50,25 @@ pub fn gained(bench: &Bench) {
 /// The agent's own, inside the program's loop.
 fn agents_instructions(bench: &Bench, arguments: &str, options: &[&str]) -> u64 {
     let valgrind = "valgrind --tool=callgrind --fair-sched=yes --toggle-collect=measured --compress-strings=no --callgrind-out-file=counts";
-    let run = bench.job(&Vec::from_iter(valgrind.split(' ')), arguments).without_ledger(Some(options)).succeeded();
+    let run = bench
+        .job(&Vec::from_iter(valgrind.split(' ')), arguments)
+        .without_ledger(Some(options))
+        .succeeded();
     let (mut is_ours, mut is_callees, mut sum) = (false, false, 0);
-    for line in fs::read_to_string(run.path("counts")).expect("valgrind wrote it").lines() {
+    for line in fs::read_to_string(run.path("counts"))
+        .expect("valgrind wrote it")
+        .lines()
+    {
         if line.starts_with("ob=") {
             is_ours = line.contains("libhsaprof");
-        } else if is_ours && !is_callees && line.starts_with(|c: char| c.is_ascii_digit() || "+-*".contains(c)) {
-            sum += line.split(' ').nth(1).map_or(0, |count| count.parse().expect("it is a count"));
+        } else if is_ours
+            && !is_callees
+            && line.starts_with(|c: char| c.is_ascii_digit() || "+-*".contains(c))
+        {
+            sum += line
+                .split(' ')
+                .nth(1)
+                .map_or(0, |count| count.parse().expect("it is a count"));
         }
         is_callees = line.starts_with("calls=");
     }
@@ -60,8 +87,13 @@ pub fn instructions(bench: &Bench) {
         ("HSA call", "call", 16_000, &["--hsa-trace"]),
     ] {
         let [one, many] = [1, 16].map(|threads| {
-            let total =
-                |count| agents_instructions(bench, &format!("{what} {} {threads}", count / threads), options) as f64;
+            let total = |count| {
+                agents_instructions(
+                    bench,
+                    &format!("{what} {} {threads}", count / threads),
+                    options,
+                ) as f64
+            };
             (total(3 * count) - total(count)) / f64::from(2 * count)
         });
         println!(

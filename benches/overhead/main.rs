@@ -14,8 +14,16 @@ pub struct Bench {
 impl Bench {
     /// Runs tests/programs/costs.c with these arguments, behind the words of `before`.
     fn job(&self, before: &[&str], arguments: &str) -> Job {
-        let command: Vec<_> = before.iter().copied().chain([self.program.name()]).chain(arguments.split(' ')).collect();
-        self.node.job(&command).env("KFDSIM_KERNEL_NS", "5000").env("KFDSIM_ITEM_PS", "0")
+        let command: Vec<_> = before
+            .iter()
+            .copied()
+            .chain([self.program.name()])
+            .chain(arguments.split(' '))
+            .collect();
+        self.node
+            .job(&command)
+            .env("KFDSIM_KERNEL_NS", "5000")
+            .env("KFDSIM_ITEM_PS", "0")
     }
 }
 
@@ -26,8 +34,8 @@ fn spread(rounds: usize, measure: impl FnMut(usize) -> f64) -> String {
 }
 
 fn has(tool: &str) -> bool {
-    let is_there =
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(tool).exists());
+    let is_there = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .any(|folder| folder.join(tool).exists());
     if !is_there {
         skipped(&format!("what needs {tool}"), "it is not installed");
     }
@@ -37,9 +45,19 @@ fn has(tool: &str) -> bool {
 fn main() {
     let node = Node::any(1);
 
-    let bench = Bench { program: Program::offload_for(&node, "tests/programs/costs.c", &["-g", "-ldl"]), node };
-    let place = if bench.node.simulator.is_some() { "the simulator" } else { "real GPUs" };
-    println!("On {place}, with ROCr {}. Medians of interleaved rounds, with their quartiles.", bench.node.rocr.version);
+    let bench = Bench {
+        program: Program::offload_for(&node, "tests/programs/costs.c", &["-g", "-ldl"]),
+        node,
+    };
+    let place = if bench.node.simulator.is_some() {
+        "the simulator"
+    } else {
+        "real GPUs"
+    };
+    println!(
+        "On {place}, with ROCr {}. Medians of interleaved rounds, with their quartiles.",
+        bench.node.rocr.version
+    );
     let parts = [
         ("overhead", times::launches as fn(&Bench)),
         ("noise", times::noise),

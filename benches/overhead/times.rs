@@ -7,43 +7,80 @@ const ROUNDS: usize = 61;
 const KERNELS: &str = "kernel 20000";
 
 fn printed(job: Job, options: Option<&[&str]>) -> f64 {
-    job.without_ledger(options).succeeded().stdout.trim().parse().expect("the program prints a time")
+    job.without_ledger(options)
+        .succeeded()
+        .stdout
+        .trim()
+        .parse()
+        .expect("the program prints a time")
 }
 
 /// Which of the two runs first changes with each round.
 fn ratio(rounds: usize, base: impl Fn() -> f64, new: impl Fn() -> f64) -> String {
-    spread(rounds, |round| if round % 2 == 0 { new() / base() } else { 1.0 / (base() / new()) })
+    spread(rounds, |round| {
+        if round % 2 == 0 {
+            new() / base()
+        } else {
+            1.0 / (base() / new())
+        }
+    })
 }
 
 fn against_none(job: impl Fn() -> Job, options: &[&str]) -> String {
-    ratio(ROUNDS, || printed(job(), None), || printed(job(), Some(options)))
+    ratio(
+        ROUNDS,
+        || printed(job(), None),
+        || printed(job(), Some(options)),
+    )
 }
 
 pub fn launches(bench: &Bench) {
     let short = || bench.job(&[], KERNELS);
-    println!("An unprofiled launch, in us: {}", spread(5, |_| printed(short(), None) / 1000.0));
+    println!(
+        "An unprofiled launch, in us: {}",
+        spread(5, |_| printed(short(), None) / 1000.0)
+    );
     println!("Short kernels, target 1.10: {}", against_none(short, &[]));
     let typical = || bench.job(&[], "kernel 20").env("BATCHES", "1000");
-    println!("Short kernels, in the median batch of 20: {}", against_none(typical, &[]));
+    println!(
+        "Short kernels, in the median batch of 20: {}",
+        against_none(typical, &[])
+    );
     println!(
         "Short kernels, with no constructs: {}",
         against_none(short, &["--kernel-trace", "--no-preload", "--no-callers"])
     );
     if bench.node.simulator.is_some() {
-        let long = || bench.job(&[], "kernel 2000").env("KFDSIM_KERNEL_NS", "100000");
+        let long = || {
+            bench
+                .job(&[], "kernel 2000")
+                .env("KFDSIM_KERNEL_NS", "100000")
+        };
         println!("100 us kernels, target 1.01: {}", against_none(long, &[]));
     } else {
-        skipped("100 us kernels", "only the simulator sets a kernel's length");
+        skipped(
+            "100 us kernels",
+            "only the simulator sets a kernel's length",
+        );
     }
     let copies = || bench.job(&[], "copies 2000");
-    println!("A copy in, a kernel and a copy out, target 1.10: {}", against_none(copies, &[]));
+    println!(
+        "A copy in, a kernel and a copy out, target 1.10: {}",
+        against_none(copies, &[])
+    );
 }
 
 /// What a ratio of 1 looks like on this machine.
 pub fn noise(bench: &Bench) {
-    for (name, what) in [("Short kernels", KERNELS), ("A copy in, a kernel and a copy out", "copies 2000")] {
+    for (name, what) in [
+        ("Short kernels", KERNELS),
+        ("A copy in, a kernel and a copy out", "copies 2000"),
+    ] {
         let unprofiled = || printed(bench.job(&[], what), None);
-        println!("{name}, unprofiled against unprofiled: {}", ratio(ROUNDS, unprofiled, unprofiled));
+        println!(
+            "{name}, unprofiled against unprofiled: {}",
+            ratio(ROUNDS, unprofiled, unprofiled)
+        );
     }
 }
 
@@ -53,30 +90,75 @@ pub fn other_tools(bench: &Bench) {
     } else {
         std::env::var("ROCM_PATH").unwrap_or("/opt/rocm".into())
     };
-    let headers = bench.node.rocr.prefix.as_ref().map_or(system, |prefix| prefix.display().to_string()) + "/include";
-    let flags = ["-O2", "-shared", "-fPIC", "-DAMD_INTERNAL_BUILD", "-I", &headers];
+    let headers = bench
+        .node
+        .rocr
+        .prefix
+        .as_ref()
+        .map_or(system, |prefix| prefix.display().to_string())
+        + "/include";
+    let flags = [
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-DAMD_INTERNAL_BUILD",
+        "-I",
+        &headers,
+    ];
     let tool = Program::build("c++", "benches/overhead/usual_tool.cpp", &flags);
     let job = |before: &[&str]| bench.job(before, "kernel 3000");
     let usual = || {
-        let run =
-            job(&["env", &format!("HSA_TOOLS_LIB={}", tool.name())]).without_ledger(None).succeeded().says(&["timed "]);
-        run.stdout.trim().parse().expect("the program prints a time")
+        let run = job(&["env", &format!("HSA_TOOLS_LIB={}", tool.name())])
+            .without_ledger(None)
+            .succeeded()
+            .says(&["timed "]);
+        run.stdout
+            .trim()
+            .parse()
+            .expect("the program prints a time")
     };
-    println!("Short kernels, timed the usual way: {}", ratio(9, || printed(job(&[]), None), usual));
-    let idle = Program::build("c++", "benches/overhead/usual_tool.cpp", &[&flags[..], &["-DTIMES=0"]].concat());
-    let intercepted = || printed(bench.job(&["env", &format!("HSA_TOOLS_LIB={}", idle.name())], KERNELS), None);
+    println!(
+        "Short kernels, timed the usual way: {}",
+        ratio(9, || printed(job(&[]), None), usual)
+    );
+    let idle = Program::build(
+        "c++",
+        "benches/overhead/usual_tool.cpp",
+        &[&flags[..], &["-DTIMES=0"]].concat(),
+    );
+    let intercepted = || {
+        printed(
+            bench.job(&["env", &format!("HSA_TOOLS_LIB={}", idle.name())], KERNELS),
+            None,
+        )
+    };
     println!(
         "Short kernels, intercepted and not timed: {}",
-        ratio(ROUNDS, || printed(bench.job(&[], KERNELS), None), intercepted)
+        ratio(
+            ROUNDS,
+            || printed(bench.job(&[], KERNELS), None),
+            intercepted
+        )
     );
     if bench.node.simulator.is_none() && has("rocprofv3") {
-        let theirs = || printed(job(&["rocprofv3", "--kernel-trace", "--memory-copy-trace", "--"]), None);
-        println!("Short kernels, under rocprofv3: {}", ratio(9, || printed(job(&[]), None), theirs));
+        let theirs = || {
+            printed(
+                job(&["rocprofv3", "--kernel-trace", "--memory-copy-trace", "--"]),
+                None,
+            )
+        };
+        println!(
+            "Short kernels, under rocprofv3: {}",
+            ratio(9, || printed(job(&[]), None), theirs)
+        );
     }
 }
 
 pub fn paused(bench: &Bench) {
-    println!("--paused, target 1.02: {}", against_none(|| bench.job(&[], KERNELS), &["--paused"]));
+    println!(
+        "--paused, target 1.02: {}",
+        against_none(|| bench.job(&[], KERNELS), &["--paused"])
+    );
 }
 
 pub fn callers(bench: &Bench) {
@@ -89,10 +171,13 @@ pub fn callers(bench: &Bench) {
 
 pub fn events(bench: &Bench) {
     let ns = |what: &str, options| printed(bench.job(&[], &format!("{what} 1000000")), options);
-    for (name, what, options) in
-        [("A traced HSA call", "call", &["--hsa-trace"][..]), ("An OMPT host range", "masked", &["--ompt-trace"])]
-    {
-        let added = spread(21, |_| (ns(what, Some(options)) - ns(what, None)) / ns("clocks", None));
+    for (name, what, options) in [
+        ("A traced HSA call", "call", &["--hsa-trace"][..]),
+        ("An OMPT host range", "masked", &["--ompt-trace"]),
+    ] {
+        let added = spread(21, |_| {
+            (ns(what, Some(options)) - ns(what, None)) / ns("clocks", None)
+        });
         println!("{name}, against two clock reads, target 2: {added}");
     }
 }
@@ -102,6 +187,10 @@ pub fn sampling(_: &Bench) {
     let job = || Node::PLAIN.job(&[program.name(), "fixed"]);
     println!(
         "--cpu-sampling, target 1.02: {}",
-        ratio(15, || printed(job(), None), || printed(job(), Some(&["--cpu-sampling"])))
+        ratio(
+            15,
+            || printed(job(), None),
+            || printed(job(), Some(&["--cpu-sampling"]))
+        )
     );
 }

@@ -18,7 +18,9 @@ pub struct AddressMap<T> {
 
 impl<T> Default for AddressMap<T> {
     fn default() -> Self {
-        Self { levels: [const { OnceLock::new() }; LEVELS] }
+        Self {
+            levels: [const { OnceLock::new() }; LEVELS],
+        }
     }
 }
 
@@ -43,7 +45,11 @@ impl<T> AddressMap<T> {
     #[inline(always)]
     pub fn get(&self, key: u64) -> Option<&T> {
         let (found, value) = probes(self.levels[0].get()?, 0, key).next()?.get()?;
-        if *found == key { Some(value) } else { self.search(key) }
+        if *found == key {
+            Some(value)
+        } else {
+            self.search(key)
+        }
     }
 
     #[inline(never)]
@@ -69,9 +75,14 @@ impl<T> AddressMap<T> {
     fn insert(&self, key: u64, create: impl FnOnce() -> T) -> &T {
         let mut create = Some(create);
         for (depth, level) in self.levels.iter().enumerate() {
-            let level = level.get_or_init(|| (0..FIRST_LEVEL << (2 * depth)).map(|_| OnceLock::new()).collect());
+            let level = level.get_or_init(|| {
+                (0..FIRST_LEVEL << (2 * depth))
+                    .map(|_| OnceLock::new())
+                    .collect()
+            });
             for cell in probes(level, depth, key) {
-                let (found, value) = cell.get_or_init(|| (key, Box::new(create.take().expect("one cell is filled")())));
+                let (found, value) = cell
+                    .get_or_init(|| (key, Box::new(create.take().expect("one cell is filled")())));
                 if *found == key {
                     return value;
                 }
@@ -81,7 +92,12 @@ impl<T> AddressMap<T> {
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.levels.iter().map_while(OnceLock::get).flatten().filter_map(OnceLock::get).map(|(_, value)| &**value)
+        self.levels
+            .iter()
+            .map_while(OnceLock::get)
+            .flatten()
+            .filter_map(OnceLock::get)
+            .map(|(_, value)| &**value)
     }
 }
 
@@ -100,16 +116,27 @@ mod tests {
         };
         std::thread::scope(|scope| {
             for _ in 0..4 {
-                scope.spawn(|| keys().for_each(|key| assert_eq!(*map.get_or_insert(key, || create(key)), !key)));
+                scope.spawn(|| {
+                    keys().for_each(|key| assert_eq!(*map.get_or_insert(key, || create(key)), !key))
+                });
             }
         });
-        assert_eq!((created.into_inner(), map.values().count()), (50_000, 50_000));
+        assert_eq!(
+            (created.into_inner(), map.values().count()),
+            (50_000, 50_000)
+        );
         assert_eq!(map.get(0x7f00_0000_0040), None);
     }
 
     #[test]
     fn nearby_addresses_and_small_numbers_combine_to_different_keys() {
-        let lists = (0..1 << 18).map(|index: u64| [0x40_1000 + (index & 63), (index >> 6 & 63) << 32, index >> 12]);
+        let lists = (0..1 << 18).map(|index: u64| {
+            [
+                0x40_1000 + (index & 63),
+                (index >> 6 & 63) << 32,
+                index >> 12,
+            ]
+        });
         let keys: rustc_hash::FxHashSet<_> = lists.map(|words| combine(&words) >> 16).collect();
         assert_eq!(keys.len(), 1 << 18);
     }

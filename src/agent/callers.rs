@@ -33,7 +33,11 @@ impl Path {
 
     #[inline]
     pub fn addresses(&self) -> &[u64] {
-        &self.0[..self.0.iter().position(|address| *address == 0).unwrap_or(DEPTH)]
+        &self.0[..self
+            .0
+            .iter()
+            .position(|address| *address == 0)
+            .unwrap_or(DEPTH)]
     }
 
     #[inline]
@@ -45,16 +49,18 @@ impl Path {
 impl Thread {
     #[inline]
     fn frames(&mut self, from: Registers) -> impl Iterator<Item = Frame> + use<> {
-        self.session
-            .unwinder
-            .walk(from, unwind::stack_reader(self.stack.get_or_insert_with(unwind::own_stack), from.stack))
+        self.session.unwinder.walk(
+            from,
+            unwind::stack_reader(self.stack.get_or_insert_with(unwind::own_stack), from.stack),
+        )
     }
 
     /// Of the function that has these registers.
     #[inline]
     pub fn callers(&mut self, from: Registers) -> Path {
         let session = self.session;
-        let is_wanted = !session.gate.plan.switches.contains(Switches::NO_CALLERS) && session.gate.is_open();
+        let is_wanted =
+            !session.gate.plan.switches.contains(Switches::NO_CALLERS) && session.gate.is_open();
         if !is_wanted {
             return Path::default();
         }
@@ -65,14 +71,22 @@ impl Thread {
 
     /// Of the program's call that has led, through a runtime or not, to the agent.
     pub fn place_of_call(&mut self, construct: u32) -> Option<Place> {
-        let mut frames =
-            self.frames(Registers::here()).take(LIBRARY_DEPTH).skip_while(|frame| frame.owner.is_plumbing());
+        let mut frames = self
+            .frames(Registers::here())
+            .take(LIBRARY_DEPTH)
+            .skip_while(|frame| frame.owner.is_plumbing());
         let bare = Place::bare(frames.next()?.at + 1, construct);
-        Some(Place { callers: Path::of(frames), name: self.kernel_name(), ..bare })
+        Some(Place {
+            callers: Path::of(frames),
+            name: self.kernel_name(),
+            ..bare
+        })
     }
 
     pub fn calling_site(&mut self, construct: u32) -> u32 {
-        self.place_of_call(construct).map_or(0, |place| self.session.sites.id(self.session, &place, |_| {}))
+        self.place_of_call(construct).map_or(0, |place| {
+            self.session.sites.id(self.session, &place, |_| {})
+        })
     }
 
     /// For runtimes whose data regions simply nest.
@@ -80,7 +94,8 @@ impl Thread {
         if kind == construct::ENTER_DATA {
             self.regions.push(site);
         } else if let Some(enter) = self.regions.pop() {
-            self.session.define_once(&record::SitePair { enter, exit: site });
+            self.session
+                .define_once(&record::SitePair { enter, exit: site });
         }
     }
 
@@ -98,12 +113,13 @@ impl Thread {
     #[inline(never)]
     fn library_site(&mut self) -> Option<u32> {
         let mut frames = self.frames(Registers::here()).take(LIBRARY_DEPTH);
-        let mut callee =
-            frames.find(|frame| !frame.owner.is_plumbing()).filter(|frame| frame.owner != Owner::Program)?;
+        let mut callee = frames
+            .find(|frame| !frame.owner.is_plumbing())
+            .filter(|frame| frame.owner != Owner::Program)?;
         // One of ROCm's libraries may be built on another, and the program may have libraries of its own.
         let caller = frames.find(|frame| {
-            let is_caller =
-                frame.owner == Owner::Program || (frame.owner == Owner::Library && frame.file != callee.file);
+            let is_caller = frame.owner == Owner::Program
+                || (frame.owner == Owner::Library && frame.file != callee.file);
             if !is_caller && !frame.owner.is_plumbing() {
                 callee = *frame;
             }
@@ -111,7 +127,11 @@ impl Thread {
         })?;
         let (session, place) = (
             self.session,
-            Place { callers: Path::of(frames), callee: callee.at, ..Place::bare(caller.at + 1, construct::LIBRARY) },
+            Place {
+                callers: Path::of(frames),
+                callee: callee.at,
+                ..Place::bare(caller.at + 1, construct::LIBRARY)
+            },
         );
         Some(session.sites.id(session, &place, |_| {}))
     }

@@ -75,7 +75,9 @@ impl Constructs {
     }
 
     fn polled(&self, handle: u64) -> MutexGuard<'_, FxHashMap<u64, Polled>> {
-        self.polled[(handle >> 8) as usize % self.polled.len()].lock().unwrap()
+        self.polled[(handle >> 8) as usize % self.polled.len()]
+            .lock()
+            .unwrap()
     }
 }
 
@@ -90,9 +92,21 @@ pub struct Description {
 
 #[inline]
 pub fn begin(thread: &mut Thread, seen: Seen, site: u32, device: i32, description: &Description) {
-    let Description { construct, items, trip_count, .. } = *description;
-    thread.is_muted = u32::try_from(device).is_ok_and(|device| !thread.session.gate.plan.records_device(device));
-    thread.begin_loop(ScopeKind::Construct, range::CONSTRUCT, site, os::now, trip_count);
+    let Description {
+        construct,
+        items,
+        trip_count,
+        ..
+    } = *description;
+    thread.is_muted =
+        u32::try_from(device).is_ok_and(|device| !thread.session.gate.plan.records_device(device));
+    thread.begin_loop(
+        ScopeKind::Construct,
+        range::CONSTRUCT,
+        site,
+        os::now,
+        trip_count,
+    );
     let loads_before = Some(thread.session.constructs.loads.load(Relaxed));
     let first_ticket = thread.tickets.len();
     let (announced, returning, startup_ns) = Default::default();
@@ -117,9 +131,13 @@ pub fn begin(thread: &mut Thread, seen: Seen, site: u32, device: i32, descriptio
 #[inline]
 pub fn end(thread: &mut Thread, mut flags: u32, handle: Option<u64>) {
     own_work_begins(thread);
-    let Some(call) = thread.calls.pop() else { return };
+    let Some(call) = thread.calls.pop() else {
+        return;
+    };
     let is_over = call.construct & construct::NOWAIT == 0;
-    let mut seen = is_over.then(|| hsa::collect_tickets(thread, call.first_ticket)).flatten();
+    let mut seen = is_over
+        .then(|| hsa::collect_tickets(thread, call.first_ticket))
+        .flatten();
     thread.tickets.truncate(call.first_ticket);
     if handle.is_some() {
         flags |= end::CONTINUES;
@@ -132,10 +150,25 @@ pub fn end(thread: &mut Thread, mut flags: u32, handle: Option<u64>) {
         flags |= end::ANNOUNCED;
     }
     let time = seen.unwrap_or_else(|| thread.ending_time());
-    let ending = record::End { time, id: 0, value: call.startup_ns, device: call.device, flags };
+    let ending = record::End {
+        time,
+        id: 0,
+        value: call.startup_ns,
+        device: call.device,
+        flags,
+    };
     if let (Some(id), Some(handle)) = (thread.end(ScopeKind::Construct, ending), handle) {
-        let polled = Polled { id, site: call.site, held_ns: 0, returning: call.returning };
-        thread.session.constructs.polled(handle).insert(handle, polled);
+        let polled = Polled {
+            id,
+            site: call.site,
+            held_ns: 0,
+            returning: call.returning,
+        };
+        thread
+            .session
+            .constructs
+            .polled(handle)
+            .insert(handle, polled);
     }
 }
 
@@ -151,20 +184,38 @@ pub fn has_waited_for_load(thread: &Thread) -> bool {
 #[inline]
 pub fn own_work_begins(thread: &mut Thread) {
     let was_startup = has_waited_for_load(thread);
-    let Some(call) = thread.calls.last_mut() else { return };
+    let Some(call) = thread.calls.last_mut() else {
+        return;
+    };
     call.loads_before = None;
     if was_startup {
         let (site, trip_count, time) = (call.site, call.trip_count, os::now());
         call.startup_ns = 0;
-        thread.end(ScopeKind::Construct, record::End { time, flags: end::WAS_STARTUP, ..Default::default() });
-        thread.begin_loop(ScopeKind::Construct, range::CONSTRUCT, site, || time, trip_count);
+        thread.end(
+            ScopeKind::Construct,
+            record::End {
+                time,
+                flags: end::WAS_STARTUP,
+                ..Default::default()
+            },
+        );
+        thread.begin_loop(
+            ScopeKind::Construct,
+            range::CONSTRUCT,
+            site,
+            || time,
+            trip_count,
+        );
     }
 }
 
 /// Without OMPT nothing marks the end of an image's loading, so the first GPU work that is the program's does.
 #[inline]
 pub fn before_gpu_work(thread: &mut Thread, is_the_programs: impl FnOnce(&Call) -> bool) {
-    if thread.calls.last().is_some_and(|call| call.loads_before.is_some())
+    if thread
+        .calls
+        .last()
+        .is_some_and(|call| call.loads_before.is_some())
         && !thread.session.constructs.ompt_connected.load(Relaxed)
         && thread.innermost_scope() == Some(ScopeKind::Construct)
         && thread.calls.last().is_some_and(is_the_programs)
@@ -176,7 +227,9 @@ pub fn before_gpu_work(thread: &mut Thread, is_the_programs: impl FnOnce(&Call) 
 impl Call {
     /// Whether OMPT tells of its operations. It announces no routine.
     pub fn has_operations(&self, thread: &Thread) -> bool {
-        self.announced || (self.seen == Seen::AsRoutine && thread.session.constructs.ompt_connected.load(Relaxed))
+        self.announced
+            || (self.seen == Seen::AsRoutine
+                && thread.session.constructs.ompt_connected.load(Relaxed))
     }
     /// Whether a copy of this size to or from a device global may be the construct's, and not the loader's.
     pub fn may_update_global(&self, bytes: u64) -> bool {
@@ -195,7 +248,13 @@ pub fn startup<R>(step: u32, work: impl FnOnce() -> R) -> R {
     if let Some((start, is_nested)) = began {
         enter(|thread| {
             let time = os::now();
-            thread.end(ScopeKind::Startup, record::End { time, ..Default::default() });
+            thread.end(
+                ScopeKind::Startup,
+                record::End {
+                    time,
+                    ..Default::default()
+                },
+            );
             if let Some(call) = thread.calls.last_mut().filter(|_| !is_nested) {
                 call.startup_ns += time - start;
             }
@@ -208,11 +267,20 @@ pub fn startup<R>(step: u32, work: impl FnOnce() -> R) -> R {
 pub fn charge_poll(handle: u64, poll: impl FnOnce() -> bool) {
     let began = enter(|thread| {
         let polled = thread.session.constructs.polled(handle).remove(&handle)?;
-        thread.push_scope(ScopeKind::Poll, Context { range: polled.id, site: polled.site, ..Context::default() });
+        thread.push_scope(
+            ScopeKind::Poll,
+            Context {
+                range: polled.id,
+                site: polled.site,
+                ..Context::default()
+            },
+        );
         Some((polled, os::now()))
     });
     let is_over = poll();
-    let Some((mut polled, start)) = began.flatten() else { return };
+    let Some((mut polled, start)) = began.flatten() else {
+        return;
+    };
     enter(|thread| {
         if is_over && !polled.returning.is_empty() {
             contents::hash_returned(thread, &polled.returning);
@@ -221,9 +289,17 @@ pub fn charge_poll(handle: u64, poll: impl FnOnce() -> bool) {
         thread.force_end(ScopeKind::Poll);
         polled.held_ns += time - start;
         if is_over {
-            thread.write(&record::Held { time, id: polled.id, ns: polled.held_ns });
+            thread.write(&record::Held {
+                time,
+                id: polled.id,
+                ns: polled.held_ns,
+            });
         } else {
-            thread.session.constructs.polled(handle).insert(handle, polled);
+            thread
+                .session
+                .constructs
+                .polled(handle)
+                .insert(handle, polled);
         }
     });
 }

@@ -27,7 +27,11 @@ impl Call {
     pub unsafe fn forward(&self, function: u64) -> u64 {
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = self.words;
         // SAFETY: the function gets the words that its caller passed.
-        unsafe { std::mem::transmute::<u64, AnyFunction>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p) }
+        unsafe {
+            std::mem::transmute::<u64, AnyFunction>(function)(
+                a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p,
+            )
+        }
     }
 }
 

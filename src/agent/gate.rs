@@ -31,7 +31,12 @@ impl Gate {
     pub fn new(plan: Plan, start: u64) -> Self {
         let resumes = AtomicI32::new((!plan.switches.contains(Switches::STARTS_PAUSED)).into());
         let is_waiting = AtomicBool::new(plan.switches.contains(Switches::AWAITS_ATTACH));
-        Self { plan, start, resumes, is_waiting }
+        Self {
+            plan,
+            start,
+            resumes,
+            is_waiting,
+        }
     }
 
     #[inline]
@@ -58,7 +63,13 @@ impl Gate {
 
     /// `step` is 1 to resume and -1 to pause.
     pub fn turn(&self, step: i32) {
-        let most = if self.plan.switches.contains(Switches::COUNTS_RESUMES) { i32::MAX } else { 1 };
-        _ = self.resumes.fetch_update(Relaxed, Relaxed, |count| Some(count.saturating_add(step).clamp(0, most)));
+        let most = if self.plan.switches.contains(Switches::COUNTS_RESUMES) {
+            i32::MAX
+        } else {
+            1
+        };
+        _ = self.resumes.fetch_update(Relaxed, Relaxed, |count| {
+            Some(count.saturating_add(step).clamp(0, most))
+        });
     }
 }

@@ -10,7 +10,9 @@ use std::ffi::c_char;
 
 fn begin_kernel(thread: &mut Thread, kind: u32, name: &[u8]) {
     roctx::begin_range(thread, kind, name);
-    thread.kernel_names.push(thread.session.sites.text(&thread.session.journal, name));
+    thread
+        .kernel_names
+        .push(thread.session.sites.text(&thread.session.journal, name));
 }
 
 fn end_kernel(thread: &mut Thread) {
@@ -53,7 +55,11 @@ struct Space([c_char; 64]);
 #[unsafe(no_mangle)]
 extern "C" fn kokkosp_begin_deep_copy(_: Space, to: u64, _: u64, _: Space, from: u64) {
     enter_anew(|thread| {
-        begin_kernel(thread, marker::KOKKOS_COPY, &[b"deep_copy(", text(to), b", ", text(from), b")"].concat())
+        begin_kernel(
+            thread,
+            marker::KOKKOS_COPY,
+            &[b"deep_copy(", text(to), b", ", text(from), b")"].concat(),
+        )
     });
 }
 
@@ -75,5 +81,7 @@ extern "C" fn kokkosp_pop_profile_region() {
 /// Kokkos would otherwise wait for the GPU around every kernel. The first of the settings says whether it must.
 #[unsafe(no_mangle)]
 extern "C" fn kokkosp_request_tool_settings(_count: u32, must_fence: Option<&mut u8>) {
-    must_fence.into_iter().for_each(|must_fence| *must_fence = 0);
+    must_fence
+        .into_iter()
+        .for_each(|must_fence| *must_fence = 0);
 }

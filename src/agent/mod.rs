@@ -51,7 +51,9 @@ fn enter_anew<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
 
 fn turn_off(reason: std::fmt::Arguments) {
     if !OFF.swap(true, Ordering::Relaxed) {
-        say(format_args!("{reason}. Recording is off from here on, and the program runs as usual."));
+        say(format_args!(
+            "{reason}. Recording is off from here on, and the program runs as usual."
+        ));
     }
 }
 

@@ -33,7 +33,10 @@ fn library_at(address: *const c_void) -> *mut c_void {
 
 impl NextFunction {
     pub const fn new(name: &'static CStr) -> Self {
-        Self { name, address: AtomicPtr::new(std::ptr::null_mut()) }
+        Self {
+            name,
+            address: AtomicPtr::new(std::ptr::null_mut()),
+        }
     }
 
     /// `caller` is an address in the code that wants the function.

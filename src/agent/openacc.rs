@@ -56,7 +56,13 @@ type Callback = unsafe extern "C" fn(*const Profile, *const Details);
 /// Every program that uses libgomp calls this as it starts, so it begins no session.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn acc_register_library(register: unsafe extern "C" fn(u32, Callback, c_int)) {
-    let starts = [ENTER_START, EXIT_START, UPDATE_START, COMPUTE_START, WAIT_START];
+    let starts = [
+        ENTER_START,
+        EXIT_START,
+        UPDATE_START,
+        COMPUTE_START,
+        WAIT_START,
+    ];
     for event in starts
         .into_iter()
         .flat_map(|start| [start, start + 1])
@@ -79,12 +85,29 @@ unsafe fn location(profile: *const Profile) -> *const c_char {
         {
             return std::ptr::null();
         }
-        let Profile { file, function, line, .. } = *profile;
+        let Profile {
+            file,
+            function,
+            line,
+            ..
+        } = *profile;
         let text = |text: *const c_char| {
-            if text.is_null() { "unknown".into() } else { CStr::from_ptr(text).to_string_lossy() }
+            if text.is_null() {
+                "unknown".into()
+            } else {
+                CStr::from_ptr(text).to_string_lossy()
+            }
         };
-        let create = || CString::new(format!(";{};{};{line};0;;", text(file), text(function))).unwrap_or_default();
-        TEXTS.get_or_insert(combine(&[file as u64, function as u64, line as u64]), create).as_ptr()
+        let create = || {
+            CString::new(format!(";{};{};{line};0;;", text(file), text(function)))
+                .unwrap_or_default()
+        };
+        TEXTS
+            .get_or_insert(
+                combine(&[file as u64, function as u64, line as u64]),
+                create,
+            )
+            .as_ptr()
     }
 }
 
@@ -96,9 +119,12 @@ fn begin(thread: &mut Thread, event: u32, construct: u32, device: c_int, locatio
         COMPUTE_START => TARGET,
         _ => WAIT,
     };
-    let site = thread
-        .place_of_call(kind | OPENACC)
-        .map_or(0, |place| thread.session.sites.id(thread.session, &Place { location, ..place }, |_| {}));
+    let site = thread.place_of_call(kind | OPENACC).map_or(0, |place| {
+        thread
+            .session
+            .sites
+            .id(thread.session, &Place { location, ..place }, |_| {})
+    });
     if construct == DATA_CONSTRUCT {
         thread.pair_regions(kind, site);
     }
@@ -107,7 +133,10 @@ fn begin(thread: &mut Thread, event: u32, construct: u32, device: c_int, locatio
         Seen::ByOpenAcc(event),
         site,
         device,
-        &Description { construct: kind, ..Description::default() },
+        &Description {
+            construct: kind,
+            ..Description::default()
+        },
     );
 }
 
@@ -125,9 +154,13 @@ unsafe extern "C" fn on_event(profile: *const Profile, details: *const Details) 
             }
             Some(Seen::ByOpenAcc(start)) if event == start + 1 => construct::end(thread, 0, None),
             // A compute construct's own clauses are told as constructs inside it.
-            None if event % 2 == 0 && event != LAUNCH_START => {
-                begin(thread, event, (*details).construct, (*profile).device, location(profile))
-            }
+            None if event % 2 == 0 && event != LAUNCH_START => begin(
+                thread,
+                event,
+                (*details).construct,
+                (*profile).device,
+                location(profile),
+            ),
             _ => {}
         }
     });

@@ -73,8 +73,12 @@ functions! {
 }
 
 pub fn text<'a>(message: u64) -> &'a [u8] {
-    // SAFETY: the program passes null or a C string, which lasts through the call.
-    if message == 0 { b"" } else { unsafe { CStr::from_ptr(message as *const c_char) }.to_bytes() }
+    if message == 0 {
+        b""
+    } else {
+        // SAFETY: the program passes null or a C string, which lasts through the call.
+        unsafe { CStr::from_ptr(message as *const c_char) }.to_bytes()
+    }
 }
 
 /// Returns the marker's id, which is zero if it is not recorded.
@@ -83,17 +87,35 @@ fn write(thread: &mut Thread, kind: u32, message: &[u8]) -> u64 {
         return 0;
     }
     let (id, parent) = (thread.new_id(), thread.context.range);
-    thread.write_with_text(message, |length| record::Marker { time: os::now(), id, parent, kind, length });
+    thread.write_with_text(message, |length| record::Marker {
+        time: os::now(),
+        id,
+        parent,
+        kind,
+        length,
+    });
     id
 }
 
 pub fn begin_range(thread: &mut Thread, kind: u32, message: &[u8]) {
     let id = write(thread, kind, message);
-    thread.push_scope(ScopeKind::Marker, Context { range: id, ..thread.context });
+    thread.push_scope(
+        ScopeKind::Marker,
+        Context {
+            range: id,
+            ..thread.context
+        },
+    );
 }
 
 pub fn end_range(thread: &mut Thread) {
-    thread.end(ScopeKind::Marker, record::End { time: os::now(), ..Default::default() });
+    thread.end(
+        ScopeKind::Marker,
+        record::End {
+            time: os::now(),
+            ..Default::default()
+        },
+    );
 }
 
 fn push(thread: &mut Thread, message: u64, _: Option<u64>) -> u64 {
@@ -118,9 +140,19 @@ fn start(thread: &mut Thread, message: u64, answer: Option<u64>) -> u64 {
 }
 
 fn stop(thread: &mut Thread, number: u64, _: Option<u64>) -> u64 {
-    let started = thread.session.markers.started.lock().unwrap().remove(&number);
+    let started = thread
+        .session
+        .markers
+        .started
+        .lock()
+        .unwrap()
+        .remove(&number);
     if let Some(id) = started {
-        thread.write(&record::End { time: os::now(), id, ..Default::default() });
+        thread.write(&record::End {
+            time: os::now(),
+            id,
+            ..Default::default()
+        });
     }
     0
 }
@@ -141,7 +173,10 @@ fn resume(thread: &mut Thread, _: u64, _: Option<u64>) -> u64 {
 
 fn name_thread(thread: &mut Thread, name: u64, _: Option<u64>) -> u64 {
     let journal = &thread.session.journal;
-    journal.define(&record::ThreadName { tid: thread.tid, name: journal.define_text(text(name)) });
+    journal.define(&record::ThreadName {
+        tid: thread.tid,
+        name: journal.define_text(text(name)),
+    });
     0
 }
 
@@ -168,7 +203,10 @@ pub fn real_dlsym() -> Dlsym {
     // SAFETY: every glibc for x86-64 has this version of the function, which has this type.
     unsafe {
         if REAL.load(Relaxed) == 0 {
-            REAL.store(libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) as usize, Relaxed);
+            REAL.store(
+                libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) as usize,
+                Relaxed,
+            );
         }
         std::mem::transmute::<usize, Dlsym>(REAL.load(Relaxed))
     }
@@ -176,9 +214,13 @@ pub fn real_dlsym() -> Dlsym {
 
 /// Sanitizers call `dlsym` before libc's string functions work, so this uses none.
 unsafe extern "C" fn choose_dlsym(library: *mut c_void, name: *const u8) -> Dlsym {
-    // SAFETY: the name is a C string, and the comparison stops at its end.
-    let is_roctx =
-        || b"roctx".iter().enumerate().all(|(at, letter)| unsafe { name.add(at).read_volatile() } == *letter);
+    let is_roctx = || {
+        b"roctx"
+            .iter()
+            .enumerate()
+            // SAFETY: the name is a C string, and the comparison stops at its end.
+            .all(|(at, letter)| unsafe { name.add(at).read_volatile() } == *letter)
+    };
     if library != libc::RTLD_NEXT && library != libc::RTLD_DEFAULT && is_roctx() {
         find_in_library
     } else {
@@ -189,7 +231,10 @@ unsafe extern "C" fn choose_dlsym(library: *mut c_void, name: *const u8) -> Dlsy
 unsafe extern "C" fn find_in_library(library: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: the program's own call.
     let (found, name) = unsafe { (real_dlsym()(library, name), CStr::from_ptr(name)) };
-    match FUNCTIONS.iter().find(|(next, _)| next.name == name && !found.is_null()) {
+    match FUNCTIONS
+        .iter()
+        .find(|(next, _)| next.name == name && !found.is_null())
+    {
         Some((next, own)) => {
             if found != *own as *mut c_void {
                 next.adopt(found);

@@ -22,13 +22,24 @@ pub fn spawn<F: FnOnce() + Send + 'static>(work: F) {
         let (mut all, mut before, mut thread) = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let error =
-            libc::pthread_create(&mut thread, std::ptr::null(), begin::<F>, Box::into_raw(Box::new(work)).cast());
+        let error = libc::pthread_create(
+            &mut thread,
+            std::ptr::null(),
+            begin::<F>,
+            Box::into_raw(Box::new(work)).cast(),
+        );
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        if error == 0 { libc::pthread_detach(thread) } else { error }
+        if error == 0 {
+            libc::pthread_detach(thread)
+        } else {
+            error
+        }
     };
     if error != 0 {
-        super::turn_off(format_args!("cannot start a thread: {}", std::io::Error::from_raw_os_error(error)));
+        super::turn_off(format_args!(
+            "cannot start a thread: {}",
+            std::io::Error::from_raw_os_error(error)
+        ));
     }
 }
 
@@ -39,12 +50,18 @@ pub fn start(session: &'static Session) {
 /// A program may end by letting its last thread exit, `main` included. Ours must not keep it alive.
 fn is_last_thread() -> bool {
     // The folder has a link for each thread and two more. A `main` that has exited still counts, but has no `exe`.
-    fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() == 4) && fs::read_link("/proc/self/exe").is_err()
+    fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() == 4)
+        && fs::read_link("/proc/self/exe").is_err()
 }
 
 fn run(session: &Session) {
     let mut told = false;
-    let mut watcher = session.gate.plan.switches.contains(Switches::AWAITS_ATTACH).then(|| Watcher::new(&session.path));
+    let mut watcher = session
+        .gate
+        .plan
+        .switches
+        .contains(Switches::AWAITS_ATTACH)
+        .then(|| Watcher::new(&session.path));
     // A thousand ranks may be asking one file server.
     let rounds_between_reads = if session.journal.is_buffered() { 25 } else { 5 };
     for round in 1u64.. {
@@ -57,7 +74,9 @@ fn run(session: &Session) {
             session.journal.beat(os::now());
             session.journal.maintain();
             if let Some(error) = session.journal.failure().filter(|_| !told) {
-                say(format_args!("recording has stopped, and the program runs on: cannot write the journal: {error}"));
+                say(format_args!(
+                    "recording has stopped, and the program runs on: cannot write the journal: {error}"
+                ));
                 told = true;
             }
         });

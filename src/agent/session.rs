@@ -83,11 +83,20 @@ impl Session {
         let folder = env::var_os(control::JOURNAL_FOLDER)?;
         let plan = Plan::from_environment()?;
         std::panic::set_hook(Box::new(|panic| {
-            super::turn_off(format_args!("internal error, please report it: {}", panic.to_string().replace('\n', " ")));
+            super::turn_off(format_args!(
+                "internal error, please report it: {}",
+                panic.to_string().replace('\n', " ")
+            ));
         }));
         let (time, names) = (os::now(), os::uname());
-        let wall_time = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
-        let name = format!("{}{time:x}.{}", journal::name_start(&names.host, std::process::id()), journal::EXTENSION);
+        let wall_time = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |since| since.as_nanos() as u64);
+        let name = format!(
+            "{}{time:x}.{}",
+            journal::name_start(&names.host, std::process::id()),
+            journal::EXTENSION
+        );
         let path = Path::new(&folder).join(name);
         let mode = match env::var(control::JOURNAL_MODE).as_deref() {
             Ok("mapped") => Some(Mode::Mapped),
@@ -95,18 +104,28 @@ impl Session {
             _ => None,
         };
         let journal = Journal::create(&path, mode)
-            .inspect_err(|error| super::turn_off(format_args!("cannot create the journal {path:?}: {error}")))
+            .inspect_err(|error| {
+                super::turn_off(format_args!("cannot create the journal {path:?}: {error}"))
+            })
             .ok()?
-            .capped_at(env::var(control::MOST_BYTES).ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(u64::MAX));
+            .capped_at(
+                env::var(control::MOST_BYTES)
+                    .ok()
+                    .and_then(|bytes| bytes.parse().ok())
+                    .unwrap_or(u64::MAX),
+            );
 
         if plan.switches.contains(Switches::AWAITS_ATTACH) {
             Watcher::create_file(&path)
                 .inspect_err(|error| {
-                    super::turn_off(format_args!("cannot create a file beside the journal {path:?}: {error}"))
+                    super::turn_off(format_args!(
+                        "cannot create a file beside the journal {path:?}: {error}"
+                    ))
                 })
                 .ok()?;
         }
-        let file = |path: &str| journal.define_text(fs::read(path).unwrap_or_default().trim_ascii_end());
+        let file =
+            |path: &str| journal.define_text(fs::read(path).unwrap_or_default().trim_ascii_end());
         journal.define(&record::Process {
             time,
             wall_time,
@@ -123,8 +142,10 @@ impl Session {
             // SAFETY: the handler stays loaded, and does only what is allowed after a fork.
             unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
         }
-        let is_partial =
-            plan.switches.intersects(Switches::STARTS_PAUSED | Switches::AWAITS_ATTACH) || !plan.periods.is_empty();
+        let is_partial = plan
+            .switches
+            .intersects(Switches::STARTS_PAUSED | Switches::AWAITS_ATTACH)
+            || !plan.periods.is_empty();
         let session = Self {
             journal,
             path,
@@ -141,7 +162,10 @@ impl Session {
         };
         settings::define(&session);
         if session.gate.plan.sampling_ns > 0 {
-            session.define_fact(record::fact::SAMPLING_NS, &session.gate.plan.sampling_ns.to_string());
+            session.define_fact(
+                record::fact::SAMPLING_NS,
+                &session.gate.plan.sampling_ns.to_string(),
+            );
             session.sampler.start(&session, 0);
         }
         if is_partial {
@@ -165,9 +189,13 @@ impl Session {
 
     /// Tells the reader of the report something, once.
     pub fn note(&self, text: &str) {
-        self.notes.get_or_insert(xxhash_rust::xxh3::xxh3_64(text.as_bytes()), || {
-            self.journal.define(&record::Note { text: self.journal.define_text(text.as_bytes()), unused: 0 });
-        });
+        self.notes
+            .get_or_insert(xxhash_rust::xxh3::xxh3_64(text.as_bytes()), || {
+                self.journal.define(&record::Note {
+                    text: self.journal.define_text(text.as_bytes()),
+                    unused: 0,
+                });
+            });
     }
 
     /// The same about GPU work that is not recorded, after which nothing may be concluded from a lack of it.
@@ -177,12 +205,17 @@ impl Session {
     }
 
     pub fn define_fact(&self, kind: u32, text: &str) {
-        self.journal.define(&record::Fact { kind, text: self.journal.define_text(text.as_bytes()) });
+        self.journal.define(&record::Fact {
+            kind,
+            text: self.journal.define_text(text.as_bytes()),
+        });
     }
 
     pub fn define_once<R: record::Record>(&self, definition: &R) {
-        let key = xxhash_rust::xxh3::xxh3_64_with_seed(bytemuck::bytes_of(definition), R::KIND.into());
-        self.notes.get_or_insert(key, || self.journal.define(definition));
+        let key =
+            xxhash_rust::xxh3::xxh3_64_with_seed(bytemuck::bytes_of(definition), R::KIND.into());
+        self.notes
+            .get_or_insert(key, || self.journal.define(definition));
     }
 
     pub fn is_exiting(&self) -> bool {
@@ -226,8 +259,13 @@ extern "C" fn at_unload() {
     if OFF.load(Ordering::Relaxed) {
         return;
     }
-    let running = cell().get().and_then(Option::as_ref).map(|session| session.gate.plan.clone());
-    let no_ompt = running.or_else(Plan::from_environment).and_then(|plan| openmp::absence(&plan));
+    let running = cell()
+        .get()
+        .and_then(Option::as_ref)
+        .map(|session| session.gate.plan.clone());
+    let no_ompt = running
+        .or_else(Plan::from_environment)
+        .and_then(|plan| openmp::absence(&plan));
     if cell().get().is_none() && no_ompt.is_none() {
         return;
     }

@@ -92,16 +92,29 @@ impl Sites {
             let has_room = place.callers.addresses().is_empty()
                 || self
                     .paths
-                    .fetch_update(Relaxed, Relaxed, |count| (count < MOST_WITH_CALLERS).then_some(count + 1))
+                    .fetch_update(Relaxed, Relaxed, |count| {
+                        (count < MOST_WITH_CALLERS).then_some(count + 1)
+                    })
                     .is_ok();
-            let place = if has_room { *place } else { Place { callers: Path::default(), name: TextId(0), ..*place } };
+            let place = if has_room {
+                *place
+            } else {
+                Place {
+                    callers: Path::default(),
+                    name: TextId(0),
+                    ..*place
+                }
+            };
 
             if !has_room {
-                session.note("There were more than 50,000 call paths, so some calls have no caller.");
+                session
+                    .note("There were more than 50,000 call paths, so some calls have no caller.");
             } else if place.construct != record::construct::CODE {
                 session.hook_imports();
             }
-            *self.sites.get_or_insert(key(&place), || self.define(&session.journal, &place, describe))
+            *self.sites.get_or_insert(key(&place), || {
+                self.define(&session.journal, &place, describe)
+            })
         })
     }
 
@@ -112,8 +125,10 @@ impl Sites {
 
     #[cold]
     fn define(&self, journal: &Journal, place: &Place, describe: impl FnOnce(u32)) -> u32 {
-        let (site, (module, bias)) =
-            (self.count.fetch_add(1, Relaxed) + 1, self.locate(journal, place.return_address.saturating_sub(1)));
+        let (site, (module, bias)) = (
+            self.count.fetch_add(1, Relaxed) + 1,
+            self.locate(journal, place.return_address.saturating_sub(1)),
+        );
         journal.define(&record::Site {
             return_address: place.return_address - bias,
             region: place.region.saturating_sub(bias),
@@ -124,14 +139,25 @@ impl Sites {
         });
         for &address in place.callers.addresses() {
             let (module, bias) = self.locate(journal, address - 1);
-            journal.define(&record::SiteCaller { address: address - bias, site, module });
+            journal.define(&record::SiteCaller {
+                address: address - bias,
+                site,
+                module,
+            });
         }
         if place.callee != 0 {
             let (module, bias) = self.locate(journal, place.callee);
-            journal.define(&record::SiteCallee { address: place.callee - bias, site, module });
+            journal.define(&record::SiteCallee {
+                address: place.callee - bias,
+                site,
+                module,
+            });
         }
         if place.name != TextId(0) {
-            journal.define(&record::SiteName { site, name: place.name });
+            journal.define(&record::SiteName {
+                site,
+                name: place.name,
+            });
         }
         describe(site);
         site
@@ -148,10 +174,16 @@ impl Sites {
             return *id;
         }
         let id = modules.len() as u32 + 1;
-        let (file_bytes, modified_ns) =
-            fs::metadata(&path).map_or((0, 0), |file| (file.len(), file.mtime() * 1_000_000_000 + file.mtime_nsec()));
+        let (file_bytes, modified_ns) = fs::metadata(&path).map_or((0, 0), |file| {
+            (file.len(), file.mtime() * 1_000_000_000 + file.mtime_nsec())
+        });
         let text = journal.define_text(path.as_os_str().as_bytes());
-        journal.define(&record::Module { file_bytes, modified_ns: modified_ns as u64, id, path: text });
+        journal.define(&record::Module {
+            file_bytes,
+            modified_ns: modified_ns as u64,
+            id,
+            path: text,
+        });
         modules.push((path, id));
         id
     }
@@ -164,29 +196,46 @@ impl Sites {
         }
         // SAFETY: compilers pass C strings that live as long as their library.
         let define = || journal.define_text(unsafe { CStr::from_ptr(name) }.to_bytes());
-        *self.names.get_or_insert(name as u64 ^ self.unloads.load(Relaxed) << 48, define)
+        *self
+            .names
+            .get_or_insert(name as u64 ^ self.unloads.load(Relaxed) << 48, define)
     }
 
     /// The id of any text.
     pub fn text(&self, journal: &Journal, text: &[u8]) -> TextId {
-        *self.texts.get_or_insert(xxhash_rust::xxh3::xxh3_64(text), || journal.define_text(text))
+        *self
+            .texts
+            .get_or_insert(xxhash_rust::xxh3::xxh3_64(text), || {
+                journal.define_text(text)
+            })
     }
 
     #[inline]
     pub fn launched(&self, journal: &Journal, site: u32, object: u64, time: u64) {
-        let define = || journal.define(&record::SiteKernel { time, object, site, unused: 0 });
-        self.kernels.get_or_insert(combine(&[site.into(), object]), define);
+        let define = || {
+            journal.define(&record::SiteKernel {
+                time,
+                object,
+                site,
+                unused: 0,
+            })
+        };
+        self.kernels
+            .get_or_insert(combine(&[site.into(), object]), define);
     }
 
     /// The two ends of a `target data` region share their argument list, as other constructs do not.
     pub fn entered_data(&self, arguments: u64, site: u32) {
-        self.entered.get_or_insert(arguments, AtomicU32::default).store(site, Relaxed);
+        self.entered
+            .get_or_insert(arguments, AtomicU32::default)
+            .store(site, Relaxed);
     }
 
     pub fn exited_data(&self, journal: &Journal, arguments: u64, exit: u32) {
         if let Some(enter) = self.entered.get(arguments).map(|site| site.load(Relaxed)) {
             let define = || journal.define(&record::SitePair { enter, exit });
-            self.pairs.get_or_insert(u64::from(enter) << 32 | u64::from(exit), define);
+            self.pairs
+                .get_or_insert(u64::from(enter) << 32 | u64::from(exit), define);
         }
     }
 }

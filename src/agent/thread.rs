@@ -111,16 +111,23 @@ impl Thread {
     #[inline]
     pub fn write_with_text<R: Record>(&mut self, mut text: &[u8], record: impl FnOnce(u32) -> R) {
         if text.len() > LONGEST_TEXT {
-            self.session.note("A message was longer than 32 KiB, and is cut there.");
+            self.session
+                .note("A message was longer than 32 KiB, and is cut there.");
             text = &text[..LONGEST_TEXT];
         }
-        self.session.journal.append_with_tail(&mut self.stream, &record(text.len() as u32), text);
+        self.session
+            .journal
+            .append_with_tail(&mut self.stream, &record(text.len() as u32), text);
     }
 
     #[inline]
     pub fn new_id(&mut self) -> u64 {
         self.ids.next().unwrap_or_else(|| {
-            let first = self.session.threads.next_id.fetch_add(ID_BLOCK, Ordering::Relaxed);
+            let first = self
+                .session
+                .threads
+                .next_id
+                .fetch_add(ID_BLOCK, Ordering::Relaxed);
             self.ids = first + 1..first + ID_BLOCK;
             first
         })
@@ -129,22 +136,45 @@ impl Thread {
     /// Zero while recording is off.
     #[inline]
     pub fn id_if_recording(&mut self) -> u64 {
-        if self.session.gate.is_open() && !self.is_muted { self.new_id() } else { 0 }
+        if self.session.gate.is_open() && !self.is_muted {
+            self.new_id()
+        } else {
+            0
+        }
     }
 
     /// The range that issues GPU work now: an OpenMP operation, else the HSA call, else whatever the thread is in.
     #[inline]
     pub fn issuer(&self) -> u64 {
         let is_openmp = self.context.site != 0 || self.context.role != record::role::UNKNOWN;
-        if self.api_call != 0 && !is_openmp { self.api_call } else { self.context.range }
+        if self.api_call != 0 && !is_openmp {
+            self.api_call
+        } else {
+            self.context.range
+        }
     }
 
     /// Enters the range that `inner` names, whose opening record the caller has written. Zero names none.
     #[inline]
     pub fn push_scope(&mut self, kind: ScopeKind, inner: Context) {
-        let id = if kind == ScopeKind::Poll { 0 } else { inner.range };
-        self.context = Context { range: if inner.range != 0 { inner.range } else { self.context.range }, ..inner };
-        self.scopes.push(Scope { kind, id, context: self.context });
+        let id = if kind == ScopeKind::Poll {
+            0
+        } else {
+            inner.range
+        };
+        self.context = Context {
+            range: if inner.range != 0 {
+                inner.range
+            } else {
+                self.context.range
+            },
+            ..inner
+        };
+        self.scopes.push(Scope {
+            kind,
+            id,
+            context: self.context,
+        });
     }
 
     /// Begins a range of one of [`record::range`]'s kinds, that belongs to `site`. `time` is asked only if it is recorded.
@@ -154,19 +184,47 @@ impl Thread {
     }
 
     #[inline(always)]
-    pub fn begin_loop(&mut self, scope: ScopeKind, kind: u32, site: u32, time: impl FnOnce() -> u64, trip_count: u64) {
+    pub fn begin_loop(
+        &mut self,
+        scope: ScopeKind,
+        kind: u32,
+        site: u32,
+        time: impl FnOnce() -> u64,
+        trip_count: u64,
+    ) {
         let id = self.id_if_recording();
         if id != 0 {
-            self.write(&record::Begin { time: time(), id, parent: self.context.range, site, kind, trip_count });
+            self.write(&record::Begin {
+                time: time(),
+                id,
+                parent: self.context.range,
+                site,
+                kind,
+                trip_count,
+            });
         }
-        let site = if scope == ScopeKind::Startup { record::SITE_STARTUP } else { site };
-        self.push_scope(scope, Context { range: id, site, role: record::role::RUNTIME });
+        let site = if scope == ScopeKind::Startup {
+            record::SITE_STARTUP
+        } else {
+            site
+        };
+        self.push_scope(
+            scope,
+            Context {
+                range: id,
+                site,
+                role: record::role::RUNTIME,
+            },
+        );
     }
 
     /// Markers do not count.
     #[inline]
     pub fn innermost_scope(&self) -> Option<ScopeKind> {
-        self.scopes.iter().map(|scope| scope.kind).rfind(|kind| *kind != ScopeKind::Marker)
+        self.scopes
+            .iter()
+            .map(|scope| scope.kind)
+            .rfind(|kind| *kind != ScopeKind::Marker)
     }
 
     /// How many ranges are around the innermost of this kind.
@@ -176,13 +234,20 @@ impl Thread {
     }
 
     pub fn depth_of(&self, kind: ScopeKind) -> usize {
-        self.scopes.iter().filter(|scope| scope.kind == kind).count()
+        self.scopes
+            .iter()
+            .filter(|scope| scope.kind == kind)
+            .count()
     }
 
     /// The time at which to end a range. The clock is not read while none is recorded.
     #[inline]
     pub fn ending_time(&self) -> u64 {
-        if self.scopes.iter().rev().any(|scope| scope.id != 0) { os::now() } else { 0 }
+        if self.scopes.iter().rev().any(|scope| scope.id != 0) {
+            os::now()
+        } else {
+            0
+        }
     }
 
     /// Ends the innermost range of this kind, and by force those inside it, unless either is a marker. Returns its id
@@ -218,13 +283,22 @@ impl Thread {
     fn close(&mut self, ending: record::End) -> u64 {
         let id = self.scopes.pop().map_or(0, |scope| scope.id);
         self.write_if(id != 0, &record::End { id, ..ending });
-        self.context = self.scopes.last().map_or(Context::default(), |scope| scope.context);
+        self.context = self
+            .scopes
+            .last()
+            .map_or(Context::default(), |scope| scope.context);
         id
     }
 }
 
 fn forced(time: u64) -> record::End {
-    record::End { time, id: 0, value: 0, device: -1, flags: end::FORCED }
+    record::End {
+        time,
+        id: 0,
+        value: 0,
+        device: -1,
+        flags: end::FORCED,
+    }
 }
 
 /// The states of threads that have exited. A new thread takes one over, with the rest of its chunk.
@@ -241,7 +315,11 @@ impl Pool {
         let mut key = 0;
         // SAFETY: `key` is valid for writing, and the destructor stays loaded.
         let created = unsafe { libc::pthread_key_create(&mut key, Some(detach)) } == 0;
-        Self { spare: SegQueue::new(), next_id: AtomicU64::new(1), key: created.then_some(key) }
+        Self {
+            spare: SegQueue::new(),
+            next_id: AtomicU64::new(1),
+            key: created.then_some(key),
+        }
     }
 }
 
@@ -264,7 +342,9 @@ pub fn with_current<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
         if known == BUSY {
             return None;
         }
-        let errno = known.as_ref().map_or_else(|| libc::__errno_location(), |thread| thread.errno);
+        let errno = known
+            .as_ref()
+            .map_or_else(|| libc::__errno_location(), |thread| thread.errno);
         let before = *errno;
         let result = catch_unwind(AssertUnwindSafe(|| {
             let thread = if known.is_null() { attach()? } else { known };
@@ -285,14 +365,22 @@ pub fn forget_current() {
 #[cold]
 fn attach() -> Option<*mut Thread> {
     let session = Session::get()?;
-    let Spare(stream, ids) = session.threads.spare.pop().unwrap_or_else(|| Spare(session.journal.new_stream(), 0..0));
+    let Spare(stream, ids) = session
+        .threads
+        .spare
+        .pop()
+        .unwrap_or_else(|| Spare(session.journal.new_stream(), 0..0));
     let mut name = [0u8; 16];
     // SAFETY: the buffer has the 16 bytes that the call may write.
     let (tid, errno) = unsafe {
         libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
-        (libc::syscall(libc::SYS_gettid) as u32, libc::__errno_location())
+        (
+            libc::syscall(libc::SYS_gettid) as u32,
+            libc::__errno_location(),
+        )
     };
-    let (context, calls, tickets, sending, api_call, scratch_start, initial_task, scopes) = Default::default();
+    let (context, calls, tickets, sending, api_call, scratch_start, initial_task, scopes) =
+        Default::default();
     let thread = Box::leak(Box::new(Thread {
         session,
         tid,
@@ -317,9 +405,16 @@ fn attach() -> Option<*mut Thread> {
     }));
     let name = os::until_nul(&name);
     if name != SERVICE_NAME.to_bytes() {
-        session.journal.define(&record::ThreadName { tid, name: session.journal.define_text(name) });
+        session.journal.define(&record::ThreadName {
+            tid,
+            name: session.journal.define_text(name),
+        });
     }
-    thread.write(&record::Thread { time: os::now(), tid, unused: 0 });
+    thread.write(&record::Thread {
+        time: os::now(),
+        tid,
+        unused: 0,
+    });
     if let Some(key) = session.threads.key {
         // SAFETY: the key exists. Its value only has to be other than null.
         unsafe { libc::pthread_setspecific(key, BUSY.cast()) };
@@ -332,10 +427,16 @@ extern "C" fn detach(_: *mut c_void) {
     if OFF.load(Ordering::Relaxed) || CURRENT.get().is_null() {
         return;
     }
-    let close_all = |thread: &mut Thread| (0..thread.scopes.len()).for_each(|_| _ = thread.close(forced(os::now())));
+    let close_all = |thread: &mut Thread| {
+        (0..thread.scopes.len()).for_each(|_| _ = thread.close(forced(os::now())))
+    };
     if super::enter(close_all).is_some() {
         // SAFETY: `attach` leaked this box, and nothing else refers to it.
         let thread = unsafe { Box::from_raw(CURRENT.replace(std::ptr::null_mut())) };
-        thread.session.threads.spare.push(Spare(thread.stream, thread.ids));
+        thread
+            .session
+            .threads
+            .spare
+            .push(Spare(thread.stream, thread.ids));
     }
 }

@@ -6,7 +6,8 @@ use super::{
 };
 use crate::sys::libraries::Owner;
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, RegisterRule, UnwindContext, UnwindSection, X86_64,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, RegisterRule, UnwindContext,
+    UnwindSection, X86_64,
 };
 use std::{
     ops::Range,
@@ -66,22 +67,39 @@ pub struct Unwinder {
 fn rule(file: &Loaded, at: u64) -> Option<Rule> {
     let index = file.spans(libc::PT_GNU_EH_FRAME).next()?.start;
     let bases = BaseAddresses::default().set_eh_frame_hdr(index);
-    let index = EhFrameHdr::new(file.bytes_from(index)?, NativeEndian).parse(&bases, 8).ok()?;
+    let index = EhFrameHdr::new(file.bytes_from(index)?, NativeEndian)
+        .parse(&bases, 8)
+        .ok()?;
     let start = index.eh_frame_ptr().direct().ok()?;
-    let (tables, mut context) = (EhFrame::new(file.bytes_from(start)?, NativeEndian), UnwindContext::new());
+    let (tables, mut context) = (
+        EhFrame::new(file.bytes_from(start)?, NativeEndian),
+        UnwindContext::new(),
+    );
     let row = index
         .table()?
-        .unwind_info_for_address(&tables, &bases.set_eh_frame(start), &mut context, at, EhFrame::cie_from_offset)
+        .unwind_info_for_address(
+            &tables,
+            &bases.set_eh_frame(start),
+            &mut context,
+            at,
+            EhFrame::cie_from_offset,
+        )
         .ok()?;
-    let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
+    let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else {
+        return None;
+    };
     let saved_frame = match row.register(X86_64::RBP) {
         RegisterRule::Offset(offset) => Some(offset),
         RegisterRule::Undefined | RegisterRule::SameValue => None,
         _ => return None,
     };
-    let is_plain =
-        [X86_64::RSP, X86_64::RBP].contains(&register) && row.register(X86_64::RA) == RegisterRule::Offset(-8);
-    is_plain.then_some(Rule { offset, uses_frame: register == X86_64::RBP, saved_frame })
+    let is_plain = [X86_64::RSP, X86_64::RBP].contains(&register)
+        && row.register(X86_64::RA) == RegisterRule::Offset(-8);
+    is_plain.then_some(Rule {
+        offset,
+        uses_frame: register == X86_64::RBP,
+        saved_frame,
+    })
 }
 
 /// The calling thread's stack, or nothing.
@@ -101,15 +119,26 @@ pub fn own_stack() -> Range<u64> {
 /// Reads the part of the calling thread's `stack` that is in use from `lowest` up. A fiber's stack is not read.
 #[inline]
 pub fn stack_reader(stack: &Range<u64>, lowest: u64) -> impl Fn(u64) -> Option<u64> + use<> {
-    let readable = if stack.contains(&lowest) { lowest..stack.end - 7 } else { 0..0 };
-    // SAFETY: a stack is mapped from its pointer to its end.
-    move |address| readable.contains(&address).then(|| unsafe { (address as *const u64).read_unaligned() })
+    let readable = if stack.contains(&lowest) {
+        lowest..stack.end - 7
+    } else {
+        0..0
+    };
+    move |address| {
+        readable
+            .contains(&address)
+            // SAFETY: a stack is mapped from its pointer to its end.
+            .then(|| unsafe { (address as *const u64).read_unaligned() })
+    }
 }
 
 impl Unwinder {
     /// A library with target regions was loaded, which holds this address, or one was closed.
     pub fn libraries_changed(&self, offloading: Option<u64>) {
-        self.offloading.lock().unwrap().extend(offloading.and_then(|address| loaded::at(address, |file| file.bias)));
+        self.offloading
+            .lock()
+            .unwrap()
+            .extend(offloading.and_then(|address| loaded::at(address, |file| file.bias)));
         self.generation.fetch_add(1, Relaxed);
     }
 
@@ -122,21 +151,55 @@ impl Unwinder {
             } else {
                 Owner::of_library(file.path)
             };
-            (Frame { at, owner, file: file.bias }, rule(file, at))
+            (
+                Frame {
+                    at,
+                    owner,
+                    file: file.bias,
+                },
+                rule(file, at),
+            )
         });
         // The loader's lock is not taken while a cell of the map is being filled, which another thread may wait for.
-        self.known.get_or_insert(key, || found.unwrap_or((Frame { at, owner: Owner::System, file: 0 }, None)))
+        self.known.get_or_insert(key, || {
+            found.unwrap_or((
+                Frame {
+                    at,
+                    owner: Owner::System,
+                    file: 0,
+                },
+                None,
+            ))
+        })
     }
 
     #[inline]
     pub fn owner(&self, at: u64) -> Owner {
-        self.walk(Registers { at, stack: 0, frame: 0 }, |_| None).next().map_or(Owner::System, |frame| frame.owner)
+        self.walk(
+            Registers {
+                at,
+                stack: 0,
+                frame: 0,
+            },
+            |_| None,
+        )
+        .next()
+        .map_or(Owner::System, |frame| frame.owner)
     }
 
     /// From the innermost frame outwards, as far as the tables and `read` reach.
     #[inline]
-    pub fn walk(&self, start: Registers, read: impl Fn(u64) -> Option<u64>) -> impl Iterator<Item = Frame> {
-        Walk { unwinder: self, generation: self.generation.load(Relaxed) << 48, next: Some(start), read }
+    pub fn walk(
+        &self,
+        start: Registers,
+        read: impl Fn(u64) -> Option<u64>,
+    ) -> impl Iterator<Item = Frame> {
+        Walk {
+            unwinder: self,
+            generation: self.generation.load(Relaxed) << 48,
+            next: Some(start),
+            read,
+        }
     }
 }
 
@@ -158,19 +221,33 @@ impl<Read: Fn(u64) -> Option<u64>> Iterator for Walk<'_, Read> {
             Some(known) => known,
             None => self.unwinder.learn(registers.at, key),
         };
-        self.next = rule.as_ref().and_then(|rule| rule.apply(registers, &self.read));
+        self.next = rule
+            .as_ref()
+            .and_then(|rule| rule.apply(registers, &self.read));
         Some(*frame)
     }
 }
 
 impl Rule {
     #[inline(always)]
-    fn apply(&self, Registers { stack, frame, .. }: Registers, read: impl Fn(u64) -> Option<u64>) -> Option<Registers> {
-        let above = Some(if self.uses_frame { frame } else { stack }.wrapping_add_signed(self.offset))
-            .filter(|above| *above > stack)?;
+    fn apply(
+        &self,
+        Registers { stack, frame, .. }: Registers,
+        read: impl Fn(u64) -> Option<u64>,
+    ) -> Option<Registers> {
+        let above =
+            Some(if self.uses_frame { frame } else { stack }.wrapping_add_signed(self.offset))
+                .filter(|above| *above > stack)?;
         // An epilogue has popped it already.
-        let saved = self.saved_frame.map(|offset| above.wrapping_add_signed(offset)).filter(|saved| *saved >= stack);
-        Some(Registers { at: read(above - 8)?.checked_sub(1)?, stack: above, frame: saved.map_or(Some(frame), read)? })
+        let saved = self
+            .saved_frame
+            .map(|offset| above.wrapping_add_signed(offset))
+            .filter(|saved| *saved >= stack);
+        Some(Registers {
+            at: read(above - 8)?.checked_sub(1)?,
+            stack: above,
+            frame: saved.map_or(Some(frame), read)?,
+        })
     }
 }
 
@@ -197,7 +274,10 @@ mod tests {
             .collect();
         // SAFETY: there is room for ten.
         unsafe { libc::backtrace(theirs.as_mut_ptr(), 10) };
-        (ours, theirs[1..].iter().map(|address| *address as u64).collect())
+        (
+            ours,
+            theirs[1..].iter().map(|address| *address as u64).collect(),
+        )
     }
 
     #[test]

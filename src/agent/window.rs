@@ -24,17 +24,31 @@ pub struct Watcher {
 impl Watcher {
     /// The file is there from the start, since a network file system may go on denying one that came later.
     pub fn create_file(journal: &Path) -> io::Result<()> {
-        File::options().write(true).create_new(true).mode(0o600).open(Request::path(journal)).map(drop)
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(Request::path(journal))
+            .map(drop)
     }
 
     pub fn new(journal: &Path) -> Self {
-        Self { path: Request::path(journal), current: Request::default(), closes: None, is_waking: false }
+        Self {
+            path: Request::path(journal),
+            current: Request::default(),
+            closes: None,
+            is_waking: false,
+        }
     }
 
     fn close(&mut self, session: &Session) {
         if self.closes.take().is_some() {
             session.gate.attach(false);
-            session.journal.define(&record::Window { time: os::now(), id: self.current.id, is_open: 0 });
+            session.journal.define(&record::Window {
+                time: os::now(),
+                id: self.current.id,
+                is_open: 0,
+            });
         }
     }
 
@@ -44,11 +58,17 @@ impl Watcher {
         gate::set_dormant(self.closes.is_none() && !self.is_waking);
         if std::mem::take(&mut self.is_waking) {
             let time = os::now();
-            session.journal.define(&record::Window { time, id: self.current.id, is_open: 1 });
+            session.journal.define(&record::Window {
+                time,
+                id: self.current.id,
+                is_open: 1,
+            });
             session.gate.attach(true);
             self.closes = Some(time.saturating_add(self.current.duration_ns));
         }
-        let request = reads_file.then(|| Request::decode(&fs::read_to_string(&self.path).ok()?)).flatten();
+        let request = reads_file
+            .then(|| Request::decode(&fs::read_to_string(&self.path).ok()?))
+            .flatten();
         if let Some(request) = request.filter(|request| *request != self.current) {
             self.is_waking = request.id != self.current.id && request.duration_ns > 0;
             self.close(session);

@@ -19,14 +19,20 @@ fn store<S: serde::Serializer>(histogram: &Histogram<u64>, out: S) -> Result<S::
 fn restore<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Histogram<u64>, D::Error> {
     let mut histogram = Durations::histogram();
     for (ns, count) in Vec::<(u64, u64)>::deserialize(from)? {
-        histogram.record_n(ns, count).map_err(serde::de::Error::custom)?;
+        histogram
+            .record_n(ns, count)
+            .map_err(serde::de::Error::custom)?;
     }
     Ok(histogram)
 }
 
 impl Default for Durations {
     fn default() -> Self {
-        Self { histogram: Self::histogram(), min: u64::MAX, max: 0 }
+        Self {
+            histogram: Self::histogram(),
+            min: u64::MAX,
+            max: 0,
+        }
     }
 }
 
@@ -39,7 +45,12 @@ impl Durations {
     pub fn recorded_in(histogram: &Histogram<u64>) -> Vec<(u64, u64)> {
         histogram
             .iter_recorded()
-            .map(|step| (histogram.median_equivalent(step.value_iterated_to()), step.count_at_value()))
+            .map(|step| {
+                (
+                    histogram.median_equivalent(step.value_iterated_to()),
+                    step.count_at_value(),
+                )
+            })
             .collect()
     }
 
@@ -56,7 +67,9 @@ impl Durations {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.histogram.add(&other.histogram).expect("the histogram resizes itself");
+        self.histogram
+            .add(&other.histogram)
+            .expect("the histogram resizes itself");
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
     }
 
@@ -73,7 +86,9 @@ impl Durations {
     }
 
     pub fn quantile(&self, quantile: f64) -> Option<u64> {
-        let middle = self.histogram.median_equivalent(self.histogram.value_at_quantile(quantile));
+        let middle = self
+            .histogram
+            .median_equivalent(self.histogram.value_at_quantile(quantile));
         Some(middle.clamp(self.min()?, self.max))
     }
 }
@@ -89,7 +104,10 @@ mod tests {
         (1..=500).for_each(|step| short.add(step * 1000));
         (501..=1000).for_each(|step| long.add(step * 1000));
         short.merge(&long);
-        assert_eq!((short.count(), short.min(), short.max()), (1000, Some(1000), Some(1_000_000)));
+        assert_eq!(
+            (short.count(), short.min(), short.max()),
+            (1000, Some(1000), Some(1_000_000))
+        );
         assert!(short.quantile(0.5).unwrap().abs_diff(500_000) < 5000);
         assert!(short.quantile(0.99).unwrap().abs_diff(990_000) < 9900);
     }

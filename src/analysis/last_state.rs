@@ -64,16 +64,24 @@ impl LastState {
             self.follow(catalogue, event, range);
         }
         let lane = match &event.detail {
-            Detail::Launch(launch) if launch.timing == Timing::Unfinished => (launch.agent, Some(launch.queue)),
-            Detail::Transfer(copy) if copy.timing == Timing::Unfinished => (copy.copier(catalogue), None),
-            Detail::Range(Range { kind: RangeKind::DataOp(operation), .. })
-                if catalogue.process.ending.fault.is_some() =>
-            {
+            Detail::Launch(launch) if launch.timing == Timing::Unfinished => {
+                (launch.agent, Some(launch.queue))
+            }
+            Detail::Transfer(copy) if copy.timing == Timing::Unfinished => {
+                (copy.copier(catalogue), None)
+            }
+            Detail::Range(Range {
+                kind: RangeKind::DataOp(operation),
+                ..
+            }) if catalogue.process.ending.fault.is_some() => {
                 return self.data_operation(event, operation);
             }
             _ => return,
         };
-        self.oldest.entry(lane).and_modify(|(_, behind)| *behind += 1).or_insert_with(|| (event.clone(), 0));
+        self.oldest
+            .entry(lane)
+            .and_modify(|(_, behind)| *behind += 1)
+            .or_insert_with(|| (event.clone(), 0));
     }
 
     fn follow(&mut self, catalogue: &Catalogue, event: &Event, range: &Range) {
@@ -82,12 +90,24 @@ impl LastState {
             (RangeKind::Construct(_), Origin::Site(site))
                 if !range.was_ended || self.construct.is_none_or(|(_, is_open, _)| !is_open) =>
             {
-                self.construct = Some((site, !range.was_ended, if range.was_ended { range.end } else { event.time }));
+                self.construct = Some((
+                    site,
+                    !range.was_ended,
+                    if range.was_ended {
+                        range.end
+                    } else {
+                        event.time
+                    },
+                ));
             }
-            (RangeKind::Labelled(label), _) if !range.was_ended && event.domain() != Domain::Ompt => {
+            (RangeKind::Labelled(label), _)
+                if !range.was_ended && event.domain() != Domain::Ompt =>
+            {
                 let name = label.message.as_deref().unwrap_or(&label.name);
                 self.range = Some((
-                    event.site(catalogue).map_or(name.into(), |site| format!("{name} at {}", site.place())),
+                    event
+                        .site(catalogue)
+                        .map_or(name.into(), |site| format!("{name} at {}", site.place())),
                     event.time,
                 ));
             }
@@ -97,7 +117,11 @@ impl LastState {
 
     pub fn whereabouts(&self, catalogue: &Catalogue) -> Option<Whereabouts> {
         let process = &catalogue.process;
-        let times = self.construct.map(|(.., time)| time).into_iter().chain(self.range.as_ref().map(|(_, time)| *time));
+        let times = self
+            .construct
+            .map(|(.., time)| time)
+            .into_iter()
+            .chain(self.range.as_ref().map(|(_, time)| *time));
         (!process.complete && !process.ending.is_exec).then(|| Whereabouts {
             process: 0,
             site: self.construct.map(|(site, ..)| catalogue[site].alone()),
@@ -108,32 +132,47 @@ impl LastState {
     }
 
     fn data_operation(&mut self, event: &Event, operation: &DataOp) {
-        let DataOp { source, destination, bytes, purpose, .. } = *operation;
-        let mapping =
-            Mapping { addresses: [destination, source], bytes, variable: purpose.variable, origin: event.origin };
+        let DataOp {
+            source,
+            destination,
+            bytes,
+            purpose,
+            ..
+        } = *operation;
+        let mapping = Mapping {
+            addresses: [destination, source],
+            bytes,
+            variable: purpose.variable,
+            origin: event.origin,
+        };
         self.freed.extend(match operation.operation {
             DataOperation::Alloc => self.mapped.add(destination, bytes, event.end(), mapping),
             DataOperation::Delete => self.mapped.free(&operation.addresses(), event.time),
             _ => None,
         });
-        self.freed.drain(..self.freed.len().saturating_sub(REMEMBERED_FREES));
+        self.freed
+            .drain(..self.freed.len().saturating_sub(REMEMBERED_FREES));
     }
 
     pub fn running(&self, catalogue: &Catalogue) -> impl Iterator<Item = Running> {
-        self.oldest.iter().map(move |(&(agent, queue), (event, behind))| Running {
-            process: 0,
-            gpu: gpu_number(&catalogue[agent]),
-            queue,
-            name: match &event.detail {
-                Detail::Launch(launch) => kernel_name::readable(&catalogue[launch.kernel].symbol),
-                Detail::Transfer(copy) => format!("a copy of {}", units::bytes(copy.bytes)),
-                _ => String::new(),
-            },
-            site: event.site(catalogue).map(Site::alone),
-            variable: event.variable(catalogue).map(String::from),
-            submitted: event.time,
-            behind: *behind,
-        })
+        self.oldest
+            .iter()
+            .map(move |(&(agent, queue), (event, behind))| Running {
+                process: 0,
+                gpu: gpu_number(&catalogue[agent]),
+                queue,
+                name: match &event.detail {
+                    Detail::Launch(launch) => {
+                        kernel_name::readable(&catalogue[launch.kernel].symbol)
+                    }
+                    Detail::Transfer(copy) => format!("a copy of {}", units::bytes(copy.bytes)),
+                    _ => String::new(),
+                },
+                site: event.site(catalogue).map(Site::alone),
+                variable: event.variable(catalogue).map(String::from),
+                submitted: event.time,
+                behind: *behind,
+            })
     }
 
     /// In words, if the process had a fault.
@@ -145,35 +184,57 @@ impl LastState {
             .find(|agent| agent.logical_index == node)
             .map_or("A GPU".into(), |agent| format!("GPU {}", gpu_number(agent)));
         // A live buffer wins a tie, then the one that was freed last.
-        let buffers = self
-            .mapped
-            .values()
-            .map(|buffer| (buffer, ""))
-            .chain(self.freed.iter().rev().map(|buffer| (buffer, ", which had been freed")));
+        let buffers = self.mapped.values().map(|buffer| (buffer, "")).chain(
+            self.freed
+                .iter()
+                .rev()
+                .map(|buffer| (buffer, ", which had been freed")),
+        );
         let sides = buffers.flat_map(|(buffer, state)| {
-            [(buffer, buffer.addresses[0], "", state), (buffer, buffer.addresses[1], "the host's copy of ", state)]
+            [
+                (buffer, buffer.addresses[0], "", state),
+                (buffer, buffer.addresses[1], "the host's copy of ", state),
+            ]
         });
         let distance = |start: u64, bytes: u64| {
             (start / PAGE * PAGE)
                 .saturating_sub(address)
                 .max(address.saturating_sub(start.saturating_add(bytes.max(1) - 1)))
         };
-        let nearest =
-            sides.filter(|(_, start, ..)| *start != 0).min_by_key(|(buffer, start, ..)| distance(*start, buffer.bytes));
-        let place = nearest.map_or("No OpenMP buffer is known to be near it".into(), |(buffer, start, side, state)| {
-            let relation = match distance(start, buffer.bytes) {
-                0 => "inside".into(),
-                _ if address < start => format!("{} before", units::bytes(start - address)),
-                _ => format!("{} past the end of", units::bytes(address - start - buffer.bytes)),
-            };
-            let name = buffer.variable.map_or("a buffer".into(), |variable| format!("`{}`", catalogue[variable]));
-            let site = Place::of(catalogue, buffer.origin, None)
-                .site()
-                .map(|site| format!(", mapped at {}", site.place()))
-                .unwrap_or_default();
-            format!("That is {relation} {side}{name} ({}{site}){state}", units::bytes(buffer.bytes))
-        });
-        let owner = catalogue.process.rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default();
-        Some(format!("{gpu}{owner} had a memory fault at {address:#x}. {place}."))
+        let nearest = sides
+            .filter(|(_, start, ..)| *start != 0)
+            .min_by_key(|(buffer, start, ..)| distance(*start, buffer.bytes));
+        let place = nearest.map_or(
+            "No OpenMP buffer is known to be near it".into(),
+            |(buffer, start, side, state)| {
+                let relation = match distance(start, buffer.bytes) {
+                    0 => "inside".into(),
+                    _ if address < start => format!("{} before", units::bytes(start - address)),
+                    _ => format!(
+                        "{} past the end of",
+                        units::bytes(address - start - buffer.bytes)
+                    ),
+                };
+                let name = buffer.variable.map_or("a buffer".into(), |variable| {
+                    format!("`{}`", catalogue[variable])
+                });
+                let site = Place::of(catalogue, buffer.origin, None)
+                    .site()
+                    .map(|site| format!(", mapped at {}", site.place()))
+                    .unwrap_or_default();
+                format!(
+                    "That is {relation} {side}{name} ({}{site}){state}",
+                    units::bytes(buffer.bytes)
+                )
+            },
+        );
+        let owner = catalogue
+            .process
+            .rank
+            .map(|rank| format!(" of rank {rank}"))
+            .unwrap_or_default();
+        Some(format!(
+            "{gpu}{owner} had a memory fault at {address:#x}. {place}."
+        ))
     }
 }

@@ -72,18 +72,36 @@ index! {
 
 impl Figures {
     pub fn add(&mut self, other: &Self) {
-        self.counts.iter_mut().zip(other.counts).for_each(|(count, other)| *count = count.saturating_add(other));
+        self.counts
+            .iter_mut()
+            .zip(other.counts)
+            .for_each(|(count, other)| *count = count.saturating_add(other));
         for (time, other) in self.times.iter_mut().zip(&other.times) {
-            (time.ns, time.untimed) = (time.ns.saturating_add(other.ns), time.untimed + other.untimed);
-            let mut merged: BTreeMap<_, _> = std::mem::take(&mut time.histogram).into_iter().collect();
-            other.histogram.iter().for_each(|(ns, count)| *merged.entry(*ns).or_default() += count);
+            (time.ns, time.untimed) = (
+                time.ns.saturating_add(other.ns),
+                time.untimed + other.untimed,
+            );
+            let mut merged: BTreeMap<_, _> =
+                std::mem::take(&mut time.histogram).into_iter().collect();
+            other
+                .histogram
+                .iter()
+                .for_each(|(ns, count)| *merged.entry(*ns).or_default() += count);
             time.histogram = merged.into_iter().collect();
         }
     }
     /// A job is as slow as its slowest rank.
     pub fn keep_largest(&mut self, other: Self) {
-        self.counts.iter_mut().zip(other.counts).for_each(|(count, other)| *count = other.max(*count));
-        for (time, other) in self.times.iter_mut().zip(other.times).filter(|(time, other)| other.ns > time.ns) {
+        self.counts
+            .iter_mut()
+            .zip(other.counts)
+            .for_each(|(count, other)| *count = other.max(*count));
+        for (time, other) in self
+            .times
+            .iter_mut()
+            .zip(other.times)
+            .filter(|(time, other)| other.ns > time.ns)
+        {
             *time = other;
         }
     }
@@ -146,10 +164,15 @@ impl Measurement {
     /// Adds later runs, which may be of another build. Places and the description become theirs.
     pub fn append(&mut self, mut later: Self) {
         let (before, after) = (self.runs(), self.runs() + later.runs());
-        for (rows, later) in [(&mut self.rows, later.rows), (&mut self.caller_rows, later.caller_rows)] {
+        for (rows, later) in [
+            (&mut self.rows, later.rows),
+            (&mut self.caller_rows, later.caller_rows),
+        ] {
             let partners = align::partners(&later, rows);
             for (mut row, partner) in later.into_iter().zip(partners) {
-                let mut runs = partner.map(|index| std::mem::take(&mut rows[index].runs)).unwrap_or_default();
+                let mut runs = partner
+                    .map(|index| std::mem::take(&mut rows[index].runs))
+                    .unwrap_or_default();
                 runs.resize(before, Figures::default());
                 runs.append(&mut row.runs);
                 match partner {
@@ -157,7 +180,8 @@ impl Measurement {
                     None => rows.push(Row { runs, ..row }),
                 }
             }
-            rows.iter_mut().for_each(|row| row.runs.resize(after, Figures::default()));
+            rows.iter_mut()
+                .for_each(|row| row.runs.resize(after, Figures::default()));
         }
         self.wall_ns.append(&mut later.wall_ns);
         later.about.warnings.append(&mut self.about.warnings);
@@ -171,12 +195,23 @@ impl Measurement {
             values[values.len() / 2].clone()
         }
         for row in self.rows.iter_mut().chain(&mut self.caller_rows) {
-            let counts =
-                std::array::from_fn(|at| median(row.runs.iter().map(|run| &run.counts[at]).collect(), |count| *count));
-            let times =
-                std::array::from_fn(|at| median(row.runs.iter().map(|run| &run.times[at]).collect(), |time| time.ns));
+            let counts = std::array::from_fn(|at| {
+                median(
+                    row.runs.iter().map(|run| &run.counts[at]).collect(),
+                    |count| *count,
+                )
+            });
+            let times = std::array::from_fn(|at| {
+                median(
+                    row.runs.iter().map(|run| &run.times[at]).collect(),
+                    |time| time.ns,
+                )
+            });
             row.runs = vec![Figures { counts, times }];
         }
-        Self { wall_ns: vec![median(self.wall_ns.iter().collect(), |ns| *ns)], ..self }
+        Self {
+            wall_ns: vec![median(self.wall_ns.iter().collect(), |ns| *ns)],
+            ..self
+        }
     }
 }

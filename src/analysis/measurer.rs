@@ -67,21 +67,40 @@ impl Tally {
 
     fn time(&mut self, clock: Clock, ns: Option<u64>) {
         let time = &mut self.figures[clock];
-        (time.ns, time.untimed) = (time.ns.saturating_add(ns.unwrap_or(0)), time.untimed + u64::from(ns.is_none()));
-        ns.into_iter().for_each(|ns| self.durations[clock as usize].add(ns));
+        (time.ns, time.untimed) = (
+            time.ns.saturating_add(ns.unwrap_or(0)),
+            time.untimed + u64::from(ns.is_none()),
+        );
+        ns.into_iter()
+            .for_each(|ns| self.durations[clock as usize].add(ns));
     }
 }
 
 impl Measurer {
     pub fn new(filter: Filter) -> Self {
-        Self { filter, ..Self::default() }
+        Self {
+            filter,
+            ..Self::default()
+        }
     }
 
     fn is_skipped(&mut self, catalogue: &Catalogue, event: &Event) -> bool {
-        let Current { seen, skipped, constructs, .. } = &mut self.current;
+        let Current {
+            seen,
+            skipped,
+            constructs,
+            ..
+        } = &mut self.current;
         let key = match &event.detail {
-            Detail::Range(Range { kind: RangeKind::Construct(call), .. }) => Some((Some(call.phase), None)),
-            Detail::Launch(launch) if event.site(catalogue).is_none_or(|site| site.library.is_some()) => {
+            Detail::Range(Range {
+                kind: RangeKind::Construct(call),
+                ..
+            }) => Some((Some(call.phase), None)),
+            Detail::Launch(launch)
+                if event
+                    .site(catalogue)
+                    .is_none_or(|site| site.library.is_some()) =>
+            {
                 Some((None, Some(launch.kernel)))
             }
             _ => None,
@@ -120,7 +139,9 @@ impl Sink for Measurer {
         let current = &mut self.current;
         if let Some(name) = &self.filter.range {
             if matches!(event.detail, Detail::Range(_))
-                && event.label().is_some_and(|label| label.message.as_ref() == Some(name))
+                && event
+                    .label()
+                    .is_some_and(|label| label.message.as_ref() == Some(name))
             {
                 current.in_range.add(event.time, event.end(), event.time);
                 current.range_end = current.range_end.max(Some(event.end()));
@@ -129,30 +150,54 @@ impl Sink for Measurer {
                 return Ok(());
             }
         }
-        if event.origin == Origin::Startup || (self.filter.skip > 0 && self.is_skipped(catalogue, event)) {
+        if event.origin == Origin::Startup
+            || (self.filter.skip > 0 && self.is_skipped(catalogue, event))
+        {
             return Ok(());
         }
         // A library's kernels are compared by their names, wherever it is called.
-        let origin = if event.site(catalogue).is_some_and(|site| site.library.is_some()) {
+        let origin = if event
+            .site(catalogue)
+            .is_some_and(|site| site.library.is_some())
+        {
             Origin::Outside
         } else {
             event.origin
         };
-        let (Current { tallies, gpus, .. }, ns) = (&mut self.current, event.interval().map(|(start, end)| end - start));
+        let (Current { tallies, gpus, .. }, ns) = (
+            &mut self.current,
+            event.interval().map(|(start, end)| end - start),
+        );
         match &event.detail {
-            Detail::Range(Range { kind: RangeKind::Construct(call), .. }) => {
+            Detail::Range(Range {
+                kind: RangeKind::Construct(call),
+                ..
+            }) => {
                 let tally = tallies.entry((origin, None)).or_default();
-                tally.count(Count::Calls, event.site(catalogue).is_some_and(|site| call.begins(site)).into());
+                tally.count(
+                    Count::Calls,
+                    event
+                        .site(catalogue)
+                        .is_some_and(|site| call.begins(site))
+                        .into(),
+                );
                 tally.count(Count::HostCalls, (call.phase == Phase::OnHost).into());
                 tally.time(Clock::Host, Some(call.host_ns));
             }
             Detail::Launch(launch) => {
-                let tally =
-                    tallies.entry((origin, Some(launch.kernel).filter(|_| origin == Origin::Outside))).or_default();
+                let tally = tallies
+                    .entry((
+                        origin,
+                        Some(launch.kernel).filter(|_| origin == Origin::Outside),
+                    ))
+                    .or_default();
                 tally.count(Count::Launches, 1);
                 tally.time(Clock::Kernel, ns);
                 let resources = Resources::of(catalogue, launch);
-                tally.resources = tally.resources.filter(|known| known.grid >= resources.grid).or(Some(resources));
+                tally.resources = tally
+                    .resources
+                    .filter(|known| known.grid >= resources.grid)
+                    .or(Some(resources));
                 gpus.insert(launch.agent);
             }
             Detail::Transfer(transfer) => {
@@ -179,19 +224,40 @@ impl Sink for Measurer {
             uuid: catalogue[*id].uuid.clone(),
         };
         let warnings = [
-            (!process.complete || process.lost > 0, "A trace is not complete, so its counts and times are too low."),
-            (process.setup.is_partial, "Only parts of a run were recorded."),
-            (process.setup.checks_data, "A run was recorded with --check-data, which adds to host time."),
+            (
+                !process.complete || process.lost > 0,
+                "A trace is not complete, so its counts and times are too low.",
+            ),
+            (
+                process.setup.is_partial,
+                "Only parts of a run were recorded.",
+            ),
+            (
+                process.setup.checks_data,
+                "A run was recorded with --check-data, which adds to host time.",
+            ),
         ];
         let about = About {
             command: process.command.clone(),
             range: self.filter.range.clone(),
             skip: self.filter.skip,
-            gpus: current.gpus.iter().map(gpu).filter(|gpu| !gpu.arch.is_empty()).collect(),
+            gpus: current
+                .gpus
+                .iter()
+                .map(gpu)
+                .filter(|gpu| !gpu.arch.is_empty())
+                .collect(),
             runtime: process.setup.runtimes.clone(),
             compiler: process.setup.compilers.clone(),
-            environment: process.setup.is_preloaded.map(|_| process.setup.environment.clone()),
-            warnings: warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect(),
+            environment: process
+                .setup
+                .is_preloaded
+                .map(|_| process.setup.environment.clone()),
+            warnings: warnings
+                .into_iter()
+                .filter(|(applies, _)| *applies)
+                .map(|(_, text)| text.into())
+                .collect(),
             ..About::default()
         };
         let wall_ns = if self.filter.range.is_some() {
@@ -208,7 +274,15 @@ impl Sink for Measurer {
             ..Part::default()
         };
         let callers = true_callers_of(&catalogue.sites);
-        for ((origin, kernel), Tally { mut figures, durations, resources }) in current.tallies {
+        for (
+            (origin, kernel),
+            Tally {
+                mut figures,
+                durations,
+                resources,
+            },
+        ) in current.tallies
+        {
             Clock::ALL
                 .iter()
                 .zip(durations)
@@ -216,10 +290,20 @@ impl Sink for Measurer {
             if let Origin::Site(site) = origin
                 && let Some(caller) = callers[site.0]
             {
-                part.add(Place::Site(catalogue[site].at(Some(caller))), figures.clone(), None);
+                part.add(
+                    Place::Site(catalogue[site].at(Some(caller))),
+                    figures.clone(),
+                    None,
+                );
             }
             let place = Place::of(catalogue, origin, kernel);
-            part.add(place.site().map_or(place.clone(), |site| Place::Site(site.alone())), figures, resources);
+            part.add(
+                place
+                    .site()
+                    .map_or(place.clone(), |site| Place::Site(site.alone())),
+                figures,
+                resources,
+            );
         }
         for site in catalogue.sites.iter().filter(|site| site.is_host_only) {
             let mut figures = Figures::default();
@@ -235,7 +319,9 @@ impl Part {
     fn add(&mut self, place: Place, other: Figures, resources: Option<Resources>) {
         let (figures, known) = self.rows.entry(place).or_default();
         figures.add(&other);
-        *known = known.filter(|known| resources.is_none_or(|other| known.grid >= other.grid)).or(resources);
+        *known = known
+            .filter(|known| resources.is_none_or(|other| known.grid >= other.grid))
+            .or(resources);
     }
 }
 
@@ -250,10 +336,15 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
         about.warnings.append(&mut part.about.warnings);
         let rank = ranks.entry(part.rank).or_default();
         rank.wall_ns = rank.wall_ns.saturating_add(part.wall_ns);
-        part.rows.into_iter().for_each(|(place, (figures, resources))| rank.add(place, figures, resources));
+        part.rows
+            .into_iter()
+            .for_each(|(place, (figures, resources))| rank.add(place, figures, resources));
     }
     let (about, wall_ns) = (
-        About { ranks: ranks.len() as u64, ..about.unwrap_or_default() },
+        About {
+            ranks: ranks.len() as u64,
+            ..about.unwrap_or_default()
+        },
         ranks.values().map(|rank| rank.wall_ns).max().unwrap_or(0),
     );
     if let Some(name) = &about.range {
@@ -268,25 +359,52 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
     ensure!(
         !rows.is_empty(),
         "the run has no construct, kernel or copy{}",
-        if about.skip > 0 || about.range.is_some() { " that --range and --skip leave" } else { "" }
+        if about.skip > 0 || about.range.is_some() {
+            " that --range and --skip leave"
+        } else {
+            ""
+        }
     );
     let row = |(place, (figures, resources)): (Place, (Figures, Option<Resources>))| {
-        let known = resources.iter().flat_map(Resources::described).filter(|(_, value)| !value.is_null());
-        Row { place, resources: known.map(|(name, value)| (name.into(), value)).collect(), runs: vec![figures] }
+        let known = resources
+            .iter()
+            .flat_map(Resources::described)
+            .filter(|(_, value)| !value.is_null());
+        Row {
+            place,
+            resources: known.map(|(name, value)| (name.into(), value)).collect(),
+            runs: vec![figures],
+        }
     };
-    let (caller_rows, rows) =
-        rows.into_iter().map(row).partition(|row| row.place.site().is_some_and(|site| site.through.is_some()));
-    Ok(Measurement { about, wall_ns: vec![wall_ns], rows, caller_rows })
+    let (caller_rows, rows) = rows
+        .into_iter()
+        .map(row)
+        .partition(|row| row.place.site().is_some_and(|site| site.through.is_some()));
+    Ok(Measurement {
+        about,
+        wall_ns: vec![wall_ns],
+        rows,
+        caller_rows,
+    })
 }
 
 /// A rank's nth process belongs to the nth run. Processes with no rank are one run if they share a file.
 pub fn runs(mut parts: Vec<Part>) -> Vec<Vec<Part>> {
     parts.sort_by_key(|part| (part.start, part.input));
-    let (mut runs, mut indexes, mut rounds) =
-        (Vec::<Vec<Part>>::new(), FxHashMap::default(), FxHashMap::<u32, usize>::default());
+    let (mut runs, mut indexes, mut rounds) = (
+        Vec::<Vec<Part>>::new(),
+        FxHashMap::default(),
+        FxHashMap::<u32, usize>::default(),
+    );
     for part in parts {
         let key = match part.rank {
-            Some(rank) => (true, *rounds.entry(rank).and_modify(|round| *round += 1).or_default()),
+            Some(rank) => (
+                true,
+                *rounds
+                    .entry(rank)
+                    .and_modify(|round| *round += 1)
+                    .or_default(),
+            ),
             None => (false, part.input),
         };
         let index = *indexes.entry(key).or_insert(runs.len());

@@ -30,23 +30,38 @@ pub struct Pages(BTreeMap<Key<Origin>, [(Tally, Union); 3]>);
 impl Pages {
     pub fn add(&mut self, event: &Event, label: &Label) {
         let key = (event.origin, label.text("kernel"), label.text("variable"));
-        let kind = [PAGE_FAULT, "page_migration_to_gpu"].iter().position(|name| label.name == *name).unwrap_or(2);
+        let kind = [PAGE_FAULT, "page_migration_to_gpu"]
+            .iter()
+            .position(|name| label.name == *name)
+            .unwrap_or(2);
         let (tally, union) = &mut self.0.entry(key).or_default()[kind];
         union.add(event.time, event.end(), event.time);
         *tally = Tally {
             count: tally.count + 1,
-            bytes: tally.bytes.saturating_add(label.number("bytes").unwrap_or(0)),
+            bytes: tally
+                .bytes
+                .saturating_add(label.number("bytes").unwrap_or(0)),
             ns: union.total(),
         };
     }
 
     pub fn finish(self, catalogue: &Catalogue) -> impl Iterator<Item = (Key, Paging)> {
-        self.0.into_iter().map(|((origin, kernel, variable), kinds)| {
-            let [faults, to_device, to_host] = kinds.map(|(tally, _)| tally);
-            (
-                (Place::of(catalogue, origin, None).site().map(Site::alone), kernel, variable),
-                Paging { faults, to_device, to_host },
-            )
-        })
+        self.0
+            .into_iter()
+            .map(|((origin, kernel, variable), kinds)| {
+                let [faults, to_device, to_host] = kinds.map(|(tally, _)| tally);
+                (
+                    (
+                        Place::of(catalogue, origin, None).site().map(Site::alone),
+                        kernel,
+                        variable,
+                    ),
+                    Paging {
+                        faults,
+                        to_device,
+                        to_host,
+                    },
+                )
+            })
     }
 }

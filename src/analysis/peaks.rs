@@ -13,7 +13,10 @@ pub struct Peaks<Gpu> {
 
 impl<Gpu> Default for Peaks<Gpu> {
     fn default() -> Self {
-        Self { blocks: Blocks::default(), gpus: FxHashMap::default() }
+        Self {
+            blocks: Blocks::default(),
+            gpus: FxHashMap::default(),
+        }
     }
 }
 
@@ -29,11 +32,15 @@ impl<Gpu: Copy + Eq + Hash> Peaks<Gpu> {
 
     /// Gives the GPU that had it.
     fn free(&mut self, addresses: &[u64], time: u64) -> Option<Gpu> {
-        self.blocks.free(addresses, time).map(|block| self.release(block))
+        self.blocks
+            .free(addresses, time)
+            .map(|block| self.release(block))
     }
 
     fn release(&mut self, (gpu, bytes): (Gpu, u64)) -> Gpu {
-        self.gpus.entry(gpu).and_modify(|(now, _)| *now = now.saturating_sub(bytes));
+        self.gpus
+            .entry(gpu)
+            .and_modify(|(now, _)| *now = now.saturating_sub(bytes));
         gpu
     }
 
@@ -66,9 +73,12 @@ impl Peaks<AgentId> {
 impl Peaks<u32> {
     pub fn follow(&mut self, event: &Event, operation: &DataOp) {
         match operation.operation {
-            DataOperation::Alloc => {
-                self.allocate(operation.device(), operation.destination, operation.bytes, event.end())
-            }
+            DataOperation::Alloc => self.allocate(
+                operation.device(),
+                operation.destination,
+                operation.bytes,
+                event.end(),
+            ),
             DataOperation::Delete => _ = self.free(&operation.addresses(), event.time),
             _ => {}
         }

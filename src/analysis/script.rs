@@ -12,37 +12,68 @@ pub struct Script {
 
 impl Default for Script {
     fn default() -> Self {
-        let gpu = |index| Agent { is_gpu: true, visible_index: Some(index), ..Agent::default() };
+        let gpu = |index| Agent {
+            is_gpu: true,
+            visible_index: Some(index),
+            ..Agent::default()
+        };
         let site = |line| Site::of_kernel(&format!("__omp_offloading_1_2_f_l{line}")).unwrap();
-        let setup = Setup { is_preloaded: Some(true), ..Setup::default() };
+        let setup = Setup {
+            is_preloaded: Some(true),
+            ..Setup::default()
+        };
         let catalogue = Catalogue {
-            process: Process { complete: true, setup, ..Process::default() },
+            process: Process {
+                complete: true,
+                setup,
+                ..Process::default()
+            },
             agents: vec![gpu(0), gpu(1), gpu(2), Agent::default()],
             kernels: vec![Kernel::default()],
             sites: (0..100).map(site).collect(),
             variables: (0..10).map(|index| format!("v{index}")).collect(),
             ..Catalogue::default()
         };
-        Self { catalogue, events: Vec::new(), current: (0, SiteId(0), 0) }
+        Self {
+            catalogue,
+            events: Vec::new(),
+            current: (0, SiteId(0), 0),
+        }
     }
 }
 
 impl Script {
     fn add(&mut self, time: u64, parent: Option<u64>, detail: Detail) -> u64 {
         let id = self.events.len() as u64 + 1;
-        self.events.push(Event { time, thread: 1, id, parent, origin: Origin::Site(self.current.1), detail });
+        self.events.push(Event {
+            time,
+            thread: 1,
+            id,
+            parent,
+            origin: Origin::Site(self.current.1),
+            detail,
+        });
         id
     }
 
     /// A site's line is its number.
     pub fn construct(&mut self, site: usize, phase: Phase, gpu: u32, time: Span<u64>) {
-        let call =
-            Call { phase, host_ns: time.end - time.start, device: Some(gpu), is_announced: true, trip_count: None };
+        let call = Call {
+            phase,
+            host_ns: time.end - time.start,
+            device: Some(gpu),
+            is_announced: true,
+            trip_count: None,
+        };
         self.current = (self.events.len() as u64 + 1, SiteId(site), gpu);
         self.add(
             time.start,
             None,
-            Detail::Range(Range { end: time.end, was_ended: true, kind: RangeKind::Construct(call) }),
+            Detail::Range(Range {
+                end: time.end,
+                was_ended: true,
+                kind: RangeKind::Construct(call),
+            }),
         );
     }
 
@@ -56,11 +87,19 @@ impl Script {
         on_gpu: Option<Span<u64>>,
     ) {
         let (address, (construct, _, gpu)) = ((variable as u64 + 1) << 32, self.current);
-        let (purpose, device) =
-            (Purpose { role: Some(Role::Variable), variable: Some(VariableId(variable)) }, gpu as i32);
+        let (purpose, device) = (
+            Purpose {
+                role: Some(Role::Variable),
+                variable: Some(VariableId(variable)),
+            },
+            gpu as i32,
+        );
         let is_from_gpu = matches!(operation, DataOperation::FromDevice | DataOperation::Delete);
-        let [source, destination] =
-            if is_from_gpu { [address + (1 << 30), address] } else { [address, address + (1 << 30)] };
+        let [source, destination] = if is_from_gpu {
+            [address + (1 << 30), address]
+        } else {
+            [address, address + (1 << 30)]
+        };
         let operation = DataOp {
             operation,
             source,
@@ -74,23 +113,48 @@ impl Script {
         let id = self.add(
             time.start,
             Some(construct),
-            Detail::Range(Range { end: time.end, was_ended: true, kind: RangeKind::DataOp(operation) }),
+            Detail::Range(Range {
+                end: time.end,
+                was_ended: true,
+                kind: RangeKind::DataOp(operation),
+            }),
         );
         if let Some(Span { start, end }) = on_gpu {
-            let [source, destination] = [3, gpu as usize].map(|agent| Buffer { agent: AgentId(agent), address });
-            let timing = Timing::Timed { start, end, shift_ns: 0 };
+            let [source, destination] = [3, gpu as usize].map(|agent| Buffer {
+                agent: AgentId(agent),
+                address,
+            });
+            let timing = Timing::Timed {
+                start,
+                end,
+                shift_ns: 0,
+            };
             self.add(
                 time.start,
                 Some(id),
-                Detail::Transfer(Transfer { source: Some(source), destination, bytes, stream: 0, purpose, timing }),
+                Detail::Transfer(Transfer {
+                    source: Some(source),
+                    destination,
+                    bytes,
+                    stream: 0,
+                    purpose,
+                    timing,
+                }),
             );
         }
     }
 
     pub fn kernel(&mut self, submitted: u64, Span { start, end }: Span<u64>) {
         let (queue, stream, dispatch, region, lds_bytes, scratch_bytes) = Default::default();
-        let (kernel, agent, timing) =
-            (KernelId(0), AgentId(self.current.2 as usize), Timing::Timed { start, end, shift_ns: 0 });
+        let (kernel, agent, timing) = (
+            KernelId(0),
+            AgentId(self.current.2 as usize),
+            Timing::Timed {
+                start,
+                end,
+                shift_ns: 0,
+            },
+        );
         let (grid, workgroup) = ([1 << 20, 1, 1], [256, 1, 1]);
         let launch = Launch {
             kernel,
@@ -117,7 +181,9 @@ impl Script {
 
 pub fn summarize(catalogue: &Catalogue, events: &[Event]) -> super::Summary {
     let mut summarizer = super::Summarizer::new(Naming::default(), true);
-    events.iter().for_each(|event| summarizer.event(catalogue, event).unwrap());
+    events
+        .iter()
+        .for_each(|event| summarizer.event(catalogue, event).unwrap());
     summarizer.end(catalogue).unwrap();
     summarizer.total
 }

@@ -17,7 +17,10 @@ pub fn explain(setup: &Setup, launches: u64) -> Option<String> {
     let evidence = if setup.traces_kernels == Some(false) {
         return None;
     } else if launches > 0 {
-        format!("although the program ran {}", counted(launches, "target region"))
+        format!(
+            "although the program ran {}",
+            counted(launches, "target region")
+        )
     } else if setup.has_unseen_packets {
         "although the program used a GPU queue that was not traced".into()
     } else if setup.unknown_hsa_functions > 0 || setup.has_unknown_hsa_layout {

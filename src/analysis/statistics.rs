@@ -17,7 +17,13 @@ pub struct Moments {
 
 impl Moments {
     pub fn one(ns: u64) -> Self {
-        Self { count: 1, total: ns, min: ns, max: ns, spread: 0.0 }
+        Self {
+            count: 1,
+            total: ns,
+            min: ns,
+            max: ns,
+            spread: 0.0,
+        }
     }
 
     pub fn merged(self, other: Self) -> Self {
@@ -25,7 +31,8 @@ impl Moments {
             return other;
         }
         let count = self.count + other.count;
-        let between = (self.mean() - other.mean()).powi(2) * self.count as f64 * other.count as f64 / count as f64;
+        let between = (self.mean() - other.mean()).powi(2) * self.count as f64 * other.count as f64
+            / count as f64;
         Self {
             count,
             total: self.total.saturating_add(other.total),
@@ -61,7 +68,8 @@ pub struct Row<'a> {
 
 /// Of all these rows together.
 pub fn total(rows: &[Row]) -> Moments {
-    rows.iter().fold(Moments::default(), |sum, row| sum.merged(row.moments))
+    rows.iter()
+        .fold(Moments::default(), |sum, row| sum.merged(row.moments))
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -71,12 +79,17 @@ impl Statistics {
     /// Events with no time are left out, and so are samples and start-up, which would change rocprofv3's shares.
     pub fn add(&mut self, naming: &mut Naming, catalogue: &Catalogue, event: &Event) {
         let domain = event.domain();
-        let Some((start, end)) = event.interval().filter(|_| ![Domain::Offload, Domain::Sample].contains(&domain))
+        let Some((start, end)) = event
+            .interval()
+            .filter(|_| ![Domain::Offload, Domain::Sample].contains(&domain))
         else {
             return;
         };
-        let (names, name, one) =
-            (self.0.entry(domain).or_default(), naming.event(catalogue, event), Moments::one(end - start));
+        let (names, name, one) = (
+            self.0.entry(domain).or_default(),
+            naming.event(catalogue, event),
+            Moments::one(end - start),
+        );
         match names.get_mut(name) {
             Some(moments) => *moments = moments.merged(one),
             None => _ = names.insert(name.into(), one),
@@ -86,7 +99,12 @@ impl Statistics {
     pub fn merge(&mut self, other: Self) {
         for (domain, names) in other.0 {
             for (name, moments) in names {
-                self.0.entry(domain).or_default().entry(name).or_default().merge(moments);
+                self.0
+                    .entry(domain)
+                    .or_default()
+                    .entry(name)
+                    .or_default()
+                    .merge(moments);
             }
         }
     }
@@ -99,9 +117,21 @@ impl Statistics {
     pub fn rows(&self, is_wanted: impl Fn(Domain) -> bool) -> Vec<Row<'_>> {
         let domains = self.0.iter().filter(|(domain, _)| is_wanted(**domain));
         let mut rows: Vec<_> = domains
-            .flat_map(|(&domain, names)| names.iter().map(move |(name, &moments)| Row { domain, name, moments }))
+            .flat_map(|(&domain, names)| {
+                names.iter().map(move |(name, &moments)| Row {
+                    domain,
+                    name,
+                    moments,
+                })
+            })
             .collect();
-        rows.sort_by_key(|row| (Reverse(row.moments.total), Reverse(row.moments.count), row.name));
+        rows.sort_by_key(|row| {
+            (
+                Reverse(row.moments.total),
+                Reverse(row.moments.count),
+                row.name,
+            )
+        });
         rows
     }
 }
@@ -120,6 +150,10 @@ mod tests {
             (moments.count, moments.mean(), moments.min, moments.max),
             (8, 1e12 + 5.0, 1_000_000_000_002, 1_000_000_000_009)
         );
-        assert!((moments.variance() - 32.0 / 7.0).abs() < 1e-3, "{}", moments.variance());
+        assert!(
+            (moments.variance() - 32.0 / 7.0).abs() < 1e-3,
+            "{}",
+            moments.variance()
+        );
     }
 }

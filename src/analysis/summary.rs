@@ -52,7 +52,9 @@ impl Copies {
 
     pub fn total(&self) -> Tally {
         let mut total = self.to_device;
-        [self.from_device, self.between_devices, self.other].into_iter().for_each(|tally| total += tally);
+        [self.from_device, self.between_devices, self.other]
+            .into_iter()
+            .for_each(|tally| total += tally);
         total
     }
 }
@@ -87,7 +89,8 @@ pub struct Costs {
 impl Costs {
     /// A blocking construct's host time includes its GPU time. A `nowait` one's does not.
     pub fn weight(&self) -> u64 {
-        self.host_ns.max(self.kernels.ns.saturating_add(self.copies.total().ns))
+        self.host_ns
+            .max(self.kernels.ns.saturating_add(self.copies.total().ns))
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -98,7 +101,10 @@ impl Costs {
         self.kernels += other.kernels;
         self.copies += other.copies;
         self.spread.merge(other.spread);
-        other.callers.into_iter().for_each(|(path, costs)| self.callers.entry(path).or_default().merge(costs));
+        other
+            .callers
+            .into_iter()
+            .for_each(|(path, costs)| self.callers.entry(path).or_default().merge(costs));
         for (name, copies) in other.variables {
             *self.variables.entry(name).or_default() += copies;
         }
@@ -149,7 +155,10 @@ impl Activity {
 
     /// The mean of the later launches.
     pub fn steady_ns(&self) -> Option<u64> {
-        self.tally.ns.saturating_sub(self.first.ns).checked_div(self.durations.count().saturating_sub(self.first.count))
+        self.tally
+            .ns
+            .saturating_sub(self.first.ns)
+            .checked_div(self.durations.count().saturating_sub(self.first.count))
     }
 
     pub fn ns_per_iteration(&self) -> Option<f64> {
@@ -157,7 +166,8 @@ impl Activity {
     }
 
     pub fn bytes_per_second(&self) -> Option<f64> {
-        (self.timed_bytes > 0 && self.tally.ns > 0).then(|| self.timed_bytes as f64 / self.tally.ns as f64 * 1e9)
+        (self.timed_bytes > 0 && self.tally.ns > 0)
+            .then(|| self.timed_bytes as f64 / self.tally.ns as f64 * 1e9)
     }
 }
 
@@ -223,11 +233,20 @@ impl Summary {
         self.processes.extend(other.processes);
         self.loads.extend(other.loads);
         self.devices
-            .extend(other.devices.into_iter().map(|device| DeviceUse { process: first + device.process, ..device }));
+            .extend(other.devices.into_iter().map(|device| DeviceUse {
+                process: first + device.process,
+                ..device
+            }));
         self.running
-            .extend(other.running.into_iter().map(|running| Running { process: first + running.process, ..running }));
+            .extend(other.running.into_iter().map(|running| Running {
+                process: first + running.process,
+                ..running
+            }));
         self.whereabouts
-            .extend(other.whereabouts.into_iter().map(|at| Whereabouts { process: first + at.process, ..at }));
+            .extend(other.whereabouts.into_iter().map(|at| Whereabouts {
+                process: first + at.process,
+                ..at
+            }));
         for (site, mut costs) in other.sites {
             costs.spread.slowest += first;
             self.sites.entry(site).or_default().merge(costs);
@@ -237,9 +256,18 @@ impl Summary {
         for (kind, activity) in other.activities {
             self.activities.entry(kind).or_default().merge(&activity);
         }
-        other.ranges.into_iter().for_each(|(name, costs)| self.ranges.entry(name).or_default().merge(costs));
-        other.mpi_calls.into_iter().for_each(|(key, moments)| self.mpi_calls.entry(key).or_default().merge(moments));
-        other.paging.into_iter().for_each(|(key, paging)| *self.paging.entry(key).or_default() += paging);
+        other
+            .ranges
+            .into_iter()
+            .for_each(|(name, costs)| self.ranges.entry(name).or_default().merge(costs));
+        other
+            .mpi_calls
+            .into_iter()
+            .for_each(|(key, moments)| self.mpi_calls.entry(key).or_default().merge(moments));
+        other
+            .paging
+            .into_iter()
+            .for_each(|(key, paging)| *self.paging.entry(key).or_default() += paging);
         self.host.merge(other.host);
         self.statistics.merge(other.statistics);
         self.findings.merge(other.findings);
@@ -249,10 +277,16 @@ impl Summary {
         self.largest_shift_ns = self.largest_shift_ns.max(other.largest_shift_ns);
         other.notes.into_iter().for_each(|note| self.note(note));
         for (silence, processes) in other.silences {
-            self.silences.entry(silence).or_default().extend(processes.into_iter().map(|process| first + process));
+            self.silences
+                .entry(silence)
+                .or_default()
+                .extend(processes.into_iter().map(|process| first + process));
         }
         for (remark, processes) in other.remarks {
-            self.remarks.entry(remark).or_default().extend(processes.into_iter().map(|process| first + process));
+            self.remarks
+                .entry(remark)
+                .or_default()
+                .extend(processes.into_iter().map(|process| first + process));
         }
     }
 
@@ -266,7 +300,9 @@ impl Summary {
     }
 
     pub fn lost(&self) -> u64 {
-        self.processes.iter().fold(0, |sum, process| sum.saturating_add(process.lost))
+        self.processes
+            .iter()
+            .fold(0, |sum, process| sum.saturating_add(process.lost))
     }
 
     /// The costliest first.
@@ -279,8 +315,16 @@ impl Summary {
     /// The copies of each name, and where they were made. The costliest comes first in both.
     pub fn ranked_variables(&self) -> Vec<VariableUse<'_>> {
         let mut names = BTreeMap::<&str, Vec<(Option<&Site>, &Copies)>>::new();
-        for (site, costs) in self.sites.iter().map(|(site, costs)| (Some(site), costs)).chain([(None, &self.outside)]) {
-            costs.variables.iter().for_each(|(name, copies)| names.entry(name).or_default().push((site, copies)));
+        for (site, costs) in self
+            .sites
+            .iter()
+            .map(|(site, costs)| (Some(site), costs))
+            .chain([(None, &self.outside)])
+        {
+            costs
+                .variables
+                .iter()
+                .for_each(|(name, copies)| names.entry(name).or_default().push((site, copies)));
         }
         let mut variables: Vec<_> = names
             .into_iter()
@@ -288,7 +332,11 @@ impl Summary {
                 uses.sort_by_key(|(_, copies)| Reverse(copies.total().ns));
                 let mut copies = Copies::default();
                 uses.iter().for_each(|(_, part)| copies += **part);
-                VariableUse { name, copies, sites: uses.into_iter().map(|(site, _)| site).collect() }
+                VariableUse {
+                    name,
+                    copies,
+                    sites: uses.into_iter().map(|(site, _)| site).collect(),
+                }
             })
             .collect();
         variables.sort_by_key(|variable| Reverse(variable.copies.total().ns));
@@ -297,11 +345,17 @@ impl Summary {
 
     /// API calls, markers, OMPT's host side and operations on memory: what is neither GPU work nor a construct.
     pub fn host_events(&self) -> Vec<Row<'_>> {
-        let mut rows = self
-            .statistics
-            .rows(|domain| !matches!(domain, Domain::Kernel | Domain::Copy | Domain::Paging | Domain::Sample));
+        let mut rows = self.statistics.rows(|domain| {
+            !matches!(
+                domain,
+                Domain::Kernel | Domain::Copy | Domain::Paging | Domain::Sample
+            )
+        });
         let is_offload = |row: &Row| {
-            row.domain == Domain::Ompt && ["omp_target", "omp_device"].iter().any(|start| row.name.starts_with(start))
+            row.domain == Domain::Ompt
+                && ["omp_target", "omp_device"]
+                    .iter()
+                    .any(|start| row.name.starts_with(start))
         };
         // Another tool's file has no sites, so there the callbacks are all that tells of constructs.
         let has_constructs = self.sites.values().any(|costs| costs.host_ns > 0);

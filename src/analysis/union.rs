@@ -19,7 +19,9 @@ impl Union {
     pub fn add(&mut self, start: u64, end: u64, now: u64) {
         match self.last {
             // Most intervals come after the one before has ended, and need no map.
-            Some((_, last_end)) if last_end < now.min(start) && start < end && self.open.is_empty() => {
+            Some((_, last_end))
+                if last_end < now.min(start) && start < end && self.open.is_empty() =>
+            {
                 (self.horizon, self.last) = (last_end, Some((start, end)));
                 self.total += end - start;
             }
@@ -33,18 +35,29 @@ impl Union {
 
     /// The latest first.
     fn intervals(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.last.into_iter().chain(self.open.iter().rev().map(|(start, end)| (*start, *end)))
+        self.last
+            .into_iter()
+            .chain(self.open.iter().rev().map(|(start, end)| (*start, *end)))
     }
 
     fn add_to_map(&mut self, start: u64, mut end: u64, now: u64) {
-        while let Some(first) = self.open.first_entry().filter(|first| *first.get() < now.min(start)) {
+        while let Some(first) = self
+            .open
+            .first_entry()
+            .filter(|first| *first.get() < now.min(start))
+        {
             self.horizon = first.remove();
         }
         let mut start = start.max(self.horizon);
         if end <= start {
             return;
         }
-        while let Some((&from, &to)) = self.open.range(..=end).next_back().filter(|(_, to)| **to >= start) {
+        while let Some((&from, &to)) = self
+            .open
+            .range(..=end)
+            .next_back()
+            .filter(|(_, to)| **to >= start)
+        {
             self.open.remove(&from);
             self.total -= to - from;
             (start, end) = (start.min(from), end.max(to));
@@ -55,8 +68,16 @@ impl Union {
 
     /// For a time from the last `now` on.
     pub fn covers(&self, time: u64) -> bool {
-        let earlier = || self.open.range(..=time).next_back().map(|(start, end)| (*start, *end));
-        self.last.filter(|(start, _)| *start <= time).or_else(earlier).is_some_and(|(_, end)| end > time)
+        let earlier = || {
+            self.open
+                .range(..=time)
+                .next_back()
+                .map(|(start, end)| (*start, *end))
+        };
+        self.last
+            .filter(|(start, _)| *start <= time)
+            .or_else(earlier)
+            .is_some_and(|(_, end)| end > time)
     }
 
     pub fn total_before(&self, time: u64) -> u64 {

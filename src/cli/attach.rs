@@ -45,8 +45,13 @@ pub struct Args {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| *seconds >= 1e-3 && *seconds < 1e9);
-    seconds.map(Duration::from_secs_f64).ok_or("it must be a number of seconds, from 0.001 up")
+    let seconds = text
+        .parse()
+        .ok()
+        .filter(|seconds| *seconds >= 1e-3 && *seconds < 1e9);
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("it must be a number of seconds, from 0.001 up")
 }
 
 /// A process with no journal of its own, such as a launcher, stands for all that it started.
@@ -55,50 +60,80 @@ fn journals(target: &Path) -> Result<Vec<PathBuf>> {
     let (folder, start) = pid.map_or(Ok((target.into(), String::new())), attach::locate)?;
     let mut journals = inputs::files_under(&folder)?;
     journals.retain(|path| inputs::has_extension(path, journal::EXTENSION));
-    let is_own = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start));
+    let is_own = |path: &PathBuf| {
+        path.file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(&start))
+    };
     if journals.iter().any(is_own) {
         journals.retain(is_own);
     }
-    journals.retain(|path| JournalTrace::process(path).is_ok_and(|process| process.ending.is_running));
+    journals
+        .retain(|path| JournalTrace::process(path).is_ok_and(|process| process.ending.is_running));
     Ok(journals)
 }
 
 fn wait(listeners: &[(Listener, u32)], duration: Duration) {
     let is_there = || listeners.iter().any(|(listener, _)| listener.0.exists());
     if child::sleep_until_interrupted(duration, is_there) {
-        listeners.iter().for_each(|(listener, id)| _ = listener.ask(Request { id: *id, duration_ns: 0 }));
+        listeners.iter().for_each(|(listener, id)| {
+            _ = listener.ask(Request {
+                id: *id,
+                duration_ns: 0,
+            })
+        });
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (journals, target) = (journals(&args.target)?, args.target.display());
-    ensure!(!journals.is_empty(), "{target} has no running process that has used HSA or OpenMP yet. {HOW_TO_START}");
-    let listeners: Vec<_> =
-        journals.iter().filter_map(|journal| Listener::of(journal).transpose()).collect::<Result<_>>()?;
+    ensure!(
+        !journals.is_empty(),
+        "{target} has no running process that has used HSA or OpenMP yet. {HOW_TO_START}"
+    );
+    let listeners: Vec<_> = journals
+        .iter()
+        .filter_map(|journal| Listener::of(journal).transpose())
+        .collect::<Result<_>>()?;
     ensure!(
         !listeners.is_empty(),
         "{target} was started without --paused, so it is recording already, and `hsaprof report {}` shows it. {HOW_TO_START}",
         journals[0].parent().unwrap_or(&args.target).display()
     );
-    let listeners: Vec<_> =
-        listeners.into_iter().map(|listener| listener.next_id().map(|id| (listener, id))).collect::<Result<_>>()?;
+    let listeners: Vec<_> = listeners
+        .into_iter()
+        .map(|listener| listener.next_id().map(|id| (listener, id)))
+        .collect::<Result<_>>()?;
 
     child::hold_interrupts();
     let duration_ns = args.duration.as_nanos() as u64;
-    listeners.iter().try_for_each(|(listener, id)| listener.ask(Request { id: *id, duration_ns }))?;
+    listeners.iter().try_for_each(|(listener, id)| {
+        listener.ask(Request {
+            id: *id,
+            duration_ns,
+        })
+    })?;
     let count = if listeners.len() == 1 {
         "1 process".into()
     } else {
         format!("{} processes", units::count(listeners.len() as u64))
     };
-    say(format_args!("recording {count} for {}", units::time(duration_ns)));
+    say(format_args!(
+        "recording {count} for {}",
+        units::time(duration_ns)
+    ));
     wait(&listeners, args.duration);
 
     let (mut summary, ended, mut silent) = (Summary::default(), Instant::now(), 0);
     for (listener, id) in &listeners {
         let part = listener.wait_for(*id, ended).and_then(|time| {
             let summarize = |time| {
-                let view = View { excerpt: Excerpt { time: Some(time), ..Excerpt::default() }, ..View::default() };
+                let view = View {
+                    excerpt: Excerpt {
+                        time: Some(time),
+                        ..Excerpt::default()
+                    },
+                    ..View::default()
+                };
                 pipeline::summarize_one(&Input(vec![listener.0.clone()]), &view)
             };
             time.map(summarize).transpose()
@@ -115,6 +150,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         summary.note(format!("Each of {silent} more processes {lacking}."));
     }
     summary.conclude();
-    write_report(args.output.as_deref(), &args.layout.render(&summary, args.format == "json"))
-        .map(|()| ExitCode::SUCCESS)
+    write_report(
+        args.output.as_deref(),
+        &args.layout.render(&summary, args.format == "json"),
+    )
+    .map(|()| ExitCode::SUCCESS)
 }

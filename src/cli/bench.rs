@@ -58,8 +58,9 @@ fn words(command: &str) -> Result<Vec<OsString>> {
     let words = shlex::split(command)
         .filter(|words| !words.is_empty())
         .context("--against needs a command, with its quotes closed")?;
-    let needs_shell =
-        command.contains(['|', '&', ';', '<', '>', '$', '`', '*', '?', '~', '(', '\n']) || words[0].contains('=');
+    let needs_shell = command
+        .contains(['|', '&', ';', '<', '>', '$', '`', '*', '?', '~', '(', '\n'])
+        || words[0].contains('=');
     Ok(if needs_shell {
         vec!["sh".into(), "-c".into(), command.into()]
     } else {
@@ -70,12 +71,20 @@ fn words(command: &str) -> Result<Vec<OsString>> {
 impl Args {
     /// On its first night, a history has nothing to judge by.
     fn base(&self) -> Result<Option<Side>> {
-        let Some(path) = &self.baseline else { return Ok(None) };
+        let Some(path) = &self.baseline else {
+            return Ok(None);
+        };
         let is_own = self.history.as_ref().is_some_and(|history| {
-            history == path || history.canonicalize().is_ok_and(|history| path.canonicalize().ok() == Some(history))
+            history == path
+                || history
+                    .canonicalize()
+                    .is_ok_and(|history| path.canonicalize().ok() == Some(history))
         });
         if is_own && (!path.exists() || inputs::files_under(path)?.is_empty()) {
-            say(format_args!("{} has no result yet, so this one is not judged", path.display()));
+            say(format_args!(
+                "{} has no result yet, so this one is not judged",
+                path.display()
+            ));
             return Ok(None);
         }
         sides::open(path, &self.judging.filter(), self.judging.last as usize).map(Some)
@@ -84,7 +93,11 @@ impl Args {
 
 /// No two results get the same name, with no lock.
 fn history_file(folder: &Path, now: jiff::Timestamp) -> PathBuf {
-    let host: String = os::uname().host.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').collect();
+    let host: String = os::uname()
+        .host
+        .chars()
+        .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+        .collect();
     folder.join(format!(
         "{}-{host}-{}-{:09}.json",
         now.strftime("%Y%m%dT%H%M%SZ"),
@@ -98,31 +111,66 @@ pub fn run(args: Args) -> Result<ExitCode> {
         job::rank().is_none_or(|rank| rank.size.is_none_or(|size| size == 1) || rank.index == 0),
         "each rank would judge itself. Put the launcher inside: hsaprof bench -- srun ./app"
     );
-    spare_inputs(args.judging.output.as_deref(), args.baseline.iter().chain(&args.save))?;
-    let (base, old_command, now) =
-        (args.base()?, args.against.as_deref().map(words).transpose()?, jiff::Timestamp::now());
-    let files: Vec<_> =
-        args.save.iter().cloned().chain(args.history.as_ref().map(|folder| history_file(folder, now))).collect();
+    spare_inputs(
+        args.judging.output.as_deref(),
+        args.baseline.iter().chain(&args.save),
+    )?;
+    let (base, old_command, now) = (
+        args.base()?,
+        args.against.as_deref().map(words).transpose()?,
+        jiff::Timestamp::now(),
+    );
+    let files: Vec<_> = args
+        .save
+        .iter()
+        .cloned()
+        .chain(
+            args.history
+                .as_ref()
+                .map(|folder| history_file(folder, now)),
+        )
+        .collect();
     // Whatever cannot be written is found before the runs.
-    for path in
-        files.iter().chain(&args.judging.output).filter(|path| !path.exists() || path.is_file() || path.is_dir())
+    for path in files
+        .iter()
+        .chain(&args.judging.output)
+        .filter(|path| !path.exists() || path.is_file() || path.is_dir())
     {
-        ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
+        ensure!(
+            !path.is_dir(),
+            "cannot write {}: it is a folder",
+            path.display()
+        );
         Draft::new(path)?;
     }
     let is_nightly = args.history.is_some() || matches!(base, Some(Side::History(_)));
-    let commands: Vec<_> = old_command.iter().chain([&args.command]).map(Vec::as_slice).collect();
-    let runs = args.runs.unwrap_or(if is_nightly && old_command.is_none() { 1 } else { 10 });
+    let commands: Vec<_> = old_command
+        .iter()
+        .chain([&args.command])
+        .map(Vec::as_slice)
+        .collect();
+    let runs = args.runs.unwrap_or(if is_nightly && old_command.is_none() {
+        1
+    } else {
+        10
+    });
     let mut sides = Repeater::new(args.judging.filter())?.measure(&commands, args.warmup, runs)?;
     let new = sides.pop().context("there is no command")?;
     let new = Measurement {
-        about: About { created: Some(format!("{now:.3}")), label: args.label.clone(), ..new.about },
+        about: About {
+            created: Some(format!("{now:.3}")),
+            label: args.label.clone(),
+            ..new.about
+        },
         ..new
     };
 
     let saved = baseline::text(&new, &env::current_dir().unwrap_or_default());
     for path in &files {
-        say(format_args!("wrote {}", draft::write(path, &saved)?.display()));
+        say(format_args!(
+            "wrote {}",
+            draft::write(path, &saved)?.display()
+        ));
     }
     if let Some(base) = sides.pop().map(Side::Runs).or(base) {
         return args.judging.judge(&base, new, old_command.is_some());
@@ -133,7 +181,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Text => measurement::text(&new, args.judging.top),
         Format::Markdown => format!(
             "There is no baseline yet.\n\n{}",
-            measurement::text(&new, args.judging.top).lines().map(|line| format!("    {line}\n")).collect::<String>()
+            measurement::text(&new, args.judging.top)
+                .lines()
+                .map(|line| format!("    {line}\n"))
+                .collect::<String>()
         ),
         Format::Junit => crate::render::comparison::NO_JUNIT_CASES.into(),
     };

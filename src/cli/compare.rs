@@ -21,8 +21,8 @@ pub fn run(Args { base, new, judging }: Args) -> Result<ExitCode> {
     let open = |path: &PathBuf| {
         let side = sides::open(path, &filter, judging.last as usize)?;
         let about = &side.measurement().about;
-        let is_as_asked =
-            (filter.range.is_none() || filter.range == about.range) && [0, about.skip].contains(&filter.skip);
+        let is_as_asked = (filter.range.is_none() || filter.range == about.range)
+            && [0, about.skip].contains(&filter.skip);
         ensure!(
             is_as_asked,
             "{} was measured without that --range or --skip. Give them to `hsaprof bench`",
@@ -31,7 +31,10 @@ pub fn run(Args { base, new, judging }: Args) -> Result<ExitCode> {
         Ok(side)
     };
     let (base, Side::Runs(measured)) = (open(&base)?, open(&new)?) else {
-        bail!("{} is a history, which can only be the base. Name one of its results", new.display());
+        bail!(
+            "{} is a history, which can only be the base. Name one of its results",
+            new.display()
+        );
     };
     judging.judge(&base, measured, false)
 }

@@ -47,7 +47,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let name = OutputName::new(
         args.output.output_directory.as_deref(),
-        Some(&args.output.output_file.clone().unwrap_or_else(|| default_name(&inputs))),
+        Some(
+            &args
+                .output
+                .output_file
+                .clone()
+                .unwrap_or_else(|| default_name(&inputs)),
+        ),
     )?;
     let mut first = FirstProcess(None);
     if name.depends_on_process() {
@@ -61,25 +67,50 @@ pub fn run(args: Args) -> Result<ExitCode> {
             file.display()
         );
     }
-    let view = View { excerpt: Excerpt { ranks: args.ranks.clone(), ..Excerpt::default() }, ..args.output.view() };
+    let view = View {
+        excerpt: Excerpt {
+            ranks: args.ranks.clone(),
+            ..Excerpt::default()
+        },
+        ..args.output.view()
+    };
     let (summary, written) = args.output.write(&inputs, &name, &view, None)?;
     output::announce(&written);
     text::remarks(&summary).for_each(|note| say(format_args!("note: {note}")));
-    if let Some(asked) = args.ranks.filter(|asked| asked.count() > summary.ranks().count()) {
-        say(format_args!("note: of the ranks {asked}, there are events only of {}", summary.ranks()));
+    if let Some(asked) = args
+        .ranks
+        .filter(|asked| asked.count() > summary.ranks().count())
+    {
+        say(format_args!(
+            "note: of the ranks {asked}, there are events only of {}",
+            summary.ranks()
+        ));
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn default_name(inputs: &[Input]) -> String {
-    let [Input(files)] = inputs else { return "merged".into() };
-    let name = inputs::run_of(&files[0]).map_or(files[0].file_stem(), |run| Path::new(run).file_name());
-    name.unwrap_or_default().to_string_lossy().replace(['%', '{'], "_")
+    let [Input(files)] = inputs else {
+        return "merged".into();
+    };
+    let name =
+        inputs::run_of(&files[0]).map_or(files[0].file_stem(), |run| Path::new(run).file_name());
+    name.unwrap_or_default()
+        .to_string_lossy()
+        .replace(['%', '{'], "_")
 }
 
 fn would_replace(input: &Path, name: &str, formats: &[Format]) -> bool {
-    let resolved = |name: &Path| Some(fs::canonicalize(folder_of(name)).ok()?.join(name.file_name()?));
-    let Ok(input) = fs::canonicalize(input) else { return false };
+    let resolved = |name: &Path| {
+        Some(
+            fs::canonicalize(folder_of(name))
+                .ok()?
+                .join(name.file_name()?),
+        )
+    };
+    let Ok(input) = fs::canonicalize(input) else {
+        return false;
+    };
     let format = match input.extension().and_then(|extension| extension.to_str()) {
         Some("db") => Format::Rocpd,
         Some("json") => Format::Json,

@@ -28,14 +28,19 @@ impl FailOn {
     }
 
     fn has(&self, kind: Kind) -> bool {
-        self.fail_on.iter().any(|name| name == ANY || name == kind.name())
+        self.fail_on
+            .iter()
+            .any(|name| name == ANY || name == kind.name())
     }
 
     /// Refuses a check that could not fail.
     pub fn check(&self, process: &Process) -> Result<()> {
         for kind in self.fail_on.iter().filter_map(|name| Kind::from_name(name)) {
             if let Some(reason) = blind_spot(kind, process) {
-                bail!("--fail-on {} needs what this run does not show: {reason}", kind.name());
+                bail!(
+                    "--fail-on {} needs what this run does not show: {reason}",
+                    kind.name()
+                );
             }
         }
         Ok(())
@@ -61,16 +66,30 @@ impl FailOn {
     /// Says why, if it fails.
     pub fn fails(&self, summary: &Summary) -> Result<bool> {
         let findings = summary.findings.ranked();
-        let count = |kind: Kind| findings.iter().filter(|finding| finding.kind == kind).count() as u64;
-        let found = Kind::ALL.iter().filter(|kind| self.has(**kind) && count(**kind) > 0);
-        let found: Vec<_> =
-            found.map(|&kind| units::counted(count(kind), &format!("{} finding", kind.name()))).collect();
+        let count = |kind: Kind| {
+            findings
+                .iter()
+                .filter(|finding| finding.kind == kind)
+                .count() as u64
+        };
+        let found = Kind::ALL
+            .iter()
+            .filter(|kind| self.has(**kind) && count(**kind) > 0);
+        let found: Vec<_> = found
+            .map(|&kind| units::counted(count(kind), &format!("{} finding", kind.name())))
+            .collect();
         if !found.is_empty() {
             say(format_args!("failing on {}", units::listed(&found)));
             return Ok(true);
         }
         // The optimizer can leave no trace of a region that was built for no device.
-        let has_code = |process: &Process| process.setup.targets.as_ref().is_none_or(|targets| !targets.is_empty());
+        let has_code = |process: &Process| {
+            process
+                .setup
+                .targets
+                .as_ref()
+                .is_none_or(|targets| !targets.is_empty())
+        };
         if self.has(Kind::HostFallback)
             && summary.sites.is_empty()
             && summary.activities.is_empty()
@@ -81,9 +100,16 @@ impl FailOn {
             );
             return Ok(true);
         }
-        let knows_cores =
-            summary.processes.iter().flat_map(|process| &process.setup.near_cores).any(|cores| !cores.is_empty());
+        let knows_cores = summary
+            .processes
+            .iter()
+            .flat_map(|process| &process.setup.near_cores)
+            .any(|cores| !cores.is_empty());
         self.check_job(summary.is_job(), knows_cores)?;
-        summary.processes.iter().try_for_each(|process| self.check(process)).map(|()| false)
+        summary
+            .processes
+            .iter()
+            .try_for_each(|process| self.check(process))
+            .map(|()| false)
     }
 }

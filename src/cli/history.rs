@@ -32,9 +32,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let History { measurement, results } = sides::history(&args.folder, args.last as usize)?
-        .with_context(|| format!("{} holds no result. `hsaprof bench --history` adds them", args.folder.display()))?;
-    spare_inputs(args.to.output.as_deref(), results.iter().map(|(path, _)| path))?;
+    let History {
+        measurement,
+        results,
+    } = sides::history(&args.folder, args.last as usize)?.with_context(|| {
+        format!(
+            "{} holds no result. `hsaprof bench --history` adds them",
+            args.folder.display()
+        )
+    })?;
+    spare_inputs(
+        args.to.output.as_deref(),
+        results.iter().map(|(path, _)| path),
+    )?;
     let trends = trend::trends(&measurement, args.threshold);
     let report = match args.to.format {
         Format::Text => measurement::history_text(&trends, &results, args.top),

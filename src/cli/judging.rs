@@ -15,9 +15,14 @@ use std::{path::PathBuf, process::ExitCode};
 
 /// A percentage, as a fraction.
 pub fn threshold(text: &str) -> Result<f64, &'static str> {
-    let percent =
-        text.trim_end_matches('%').parse::<f64>().ok().filter(|percent| percent.is_finite() && *percent >= 0.0);
-    percent.map(|percent| percent / 100.0).ok_or("it must be a percentage, such as 2 or 0.5")
+    let percent = text
+        .trim_end_matches('%')
+        .parse::<f64>()
+        .ok()
+        .filter(|percent| percent.is_finite() && *percent >= 0.0);
+    percent
+        .map(|percent| percent / 100.0)
+        .ok_or("it must be a percentage, such as 2 or 0.5")
 }
 
 #[derive(clap::Args)]
@@ -50,21 +55,38 @@ pub struct JudgingArgs {
 
 impl JudgingArgs {
     pub fn filter(&self) -> Filter {
-        Filter { range: self.range.clone(), skip: self.skip }
+        Filter {
+            range: self.range.clone(),
+            skip: self.skip,
+        }
     }
 
     /// Prints the comparison.
     pub fn judge(&self, base: &Side, new: Measurement, is_interleaved: bool) -> Result<ExitCode> {
         let (design, new) = match base {
             Side::History(_) => (Design::History, new.into_median()),
-            Side::Runs(_) => (if is_interleaved { Design::Interleaved } else { Design::Independent }, new),
+            Side::Runs(_) => (
+                if is_interleaved {
+                    Design::Interleaved
+                } else {
+                    Design::Independent
+                },
+                new,
+            ),
         };
         let found = compare::compare(
             base.measurement(),
             &new,
-            Settings { threshold: self.threshold, design, judges_single_runs: self.judge_single_runs },
+            Settings {
+                threshold: self.threshold,
+                design,
+                judges_single_runs: self.judge_single_runs,
+            },
         );
-        write_report(self.output.as_deref(), &comparison::render(&found, self.format, self.top))?;
+        write_report(
+            self.output.as_deref(),
+            &comparison::render(&found, self.format, self.top),
+        )?;
         Ok(ExitCode::from(u8::from(found.is_regression())))
     }
 }

@@ -28,14 +28,25 @@ pub fn page(command: Command) -> Result<ExitCode> {
         let (name, mut section) = (subcommand.get_name(), Roff::new());
         section.control("SH", [&*format!("hsaprof {name}")]);
         section
-            .text([roman(subcommand.get_about().unwrap_or_default().to_string())])
+            .text([roman(
+                subcommand.get_about().unwrap_or_default().to_string(),
+            )])
             .control("PP", [])
             .control("nf", []);
-        section.text([roman(subcommand.get_after_help().unwrap_or_default().to_string())]).control("fi", []);
+        section
+            .text([roman(
+                subcommand.get_after_help().unwrap_or_default().to_string(),
+            )])
+            .control("fi", []);
         section.to_writer(&mut text)?;
         let mut options = Vec::new();
-        Man::new(subcommand.clone().disable_help_flag(true)).render_options_section(&mut options)?;
-        text.extend(String::from_utf8_lossy(&options).replace("\n.SH ", "\n.SS ").bytes());
+        Man::new(subcommand.clone().disable_help_flag(true))
+            .render_options_section(&mut options)?;
+        text.extend(
+            String::from_utf8_lossy(&options)
+                .replace("\n.SH ", "\n.SS ")
+                .bytes(),
+        );
     }
     print(&text)
 }

@@ -39,7 +39,12 @@ const EXAMPLES: &str = "Examples:
 
 /// Profile OpenMP offload programs on AMD GPUs, down to the source line
 #[derive(Parser)]
-#[command(name = "hsaprof", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
+#[command(
+    name = "hsaprof",
+    version,
+    args_conflicts_with_subcommands = true,
+    arg_required_else_help = true
+)]
 #[command(after_help = EXAMPLES, max_term_width = 120, args_override_self = true, disable_version_flag = true)]
 struct Cli {
     /// Print the version
@@ -57,7 +62,9 @@ enum Subcommands {
     #[command(after_help = EXAMPLES)]
     Record(record::Args),
     /// Print the summary of recorded traces
-    #[command(after_help = "Examples:\n  hsaprof report out --top 0\n  hsaprof report out --format html -o run.html")]
+    #[command(
+        after_help = "Examples:\n  hsaprof report out --top 0\n  hsaprof report out --format html -o run.html"
+    )]
     Report(report::Args),
     /// Write recorded traces in other formats
     #[command(
@@ -132,15 +139,22 @@ fn to_stdout(text: &str) -> anyhow::Result<()> {
 }
 
 fn write_report(output: Option<&Path>, text: &str) -> anyhow::Result<()> {
-    output.map_or_else(|| to_stdout(text), |path| draft::write(path, text).map(drop))
+    output.map_or_else(
+        || to_stdout(text),
+        |path| draft::write(path, text).map(drop),
+    )
 }
 
 /// Refuses to write a report over a file that it is made from.
-fn spare_inputs<'a>(output: Option<&Path>, inputs: impl IntoIterator<Item = &'a PathBuf>) -> anyhow::Result<()> {
+fn spare_inputs<'a>(
+    output: Option<&Path>,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> anyhow::Result<()> {
     let Some(output) = output else { return Ok(()) };
     let real = output.canonicalize().ok();
-    let is_input =
-        inputs.into_iter().any(|input| input == output || (real.is_some() && input.canonicalize().ok() == real));
+    let is_input = inputs
+        .into_iter()
+        .any(|input| input == output || (real.is_some() && input.canonicalize().ok() == real));
     anyhow::ensure!(
         !is_input,
         "{} is an input, and would be overwritten. Choose another file with -o",
@@ -155,10 +169,20 @@ mod tests {
 
     #[test]
     fn the_manual_says_what_becomes_of_every_option() {
-        let manual = [include_str!("../../docs/rocprofv3.md"), include_str!("../../docs/recording.md")].concat();
+        let manual = [
+            include_str!("../../docs/rocprofv3.md"),
+            include_str!("../../docs/recording.md"),
+        ]
+        .concat();
         let command = super::Cli::command();
-        let options: Vec<_> = command.get_arguments().filter_map(|option| option.get_long()).collect();
-        let missing: Vec<_> = options.iter().filter(|option| !manual.contains(&format!("`--{option}`"))).collect();
+        let options: Vec<_> = command
+            .get_arguments()
+            .filter_map(|option| option.get_long())
+            .collect();
+        let missing: Vec<_> = options
+            .iter()
+            .filter(|option| !manual.contains(&format!("`--{option}`")))
+            .collect();
         assert!(options.len() > 80 && missing.is_empty(), "{missing:?}");
     }
 }

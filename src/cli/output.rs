@@ -26,11 +26,20 @@ pub struct OutputArgs {
     ///
     /// NAME and DIR expand %hostname%, %pid%, %ppid%, %job%, %rank%, %nid%, %size%, %tag%, %cwd%, %launch_date% and
     /// %launch_time%, the same in braces, %h, %p, %j, %r, %s, %env{VARIABLE}% and %q{VARIABLE}.
-    #[arg(short = 'o', long, env = "ROCPROF_OUTPUT_FILE_NAME", value_name = "NAME")]
+    #[arg(
+        short = 'o',
+        long,
+        env = "ROCPROF_OUTPUT_FILE_NAME",
+        value_name = "NAME"
+    )]
     pub output_file: Option<String>,
     /// One or more formats
     #[arg(short = 'f', long, num_args = 1.., value_delimiter = ',', ignore_case = true, value_parser = one_of::<Format>())]
-    #[arg(env = "ROCPROF_OUTPUT_FORMAT", default_value = "rocpd", value_name = "FORMAT")]
+    #[arg(
+        env = "ROCPROF_OUTPUT_FORMAT",
+        default_value = "rocpd",
+        value_name = "FORMAT"
+    )]
     output_format: Vec<Format>,
 
     /// Leave the program's text out of an HTML page
@@ -72,7 +81,11 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     pub fn formats(&self) -> Vec<Format> {
-        Format::ALL.iter().copied().filter(|format| self.output_format.contains(format)).collect()
+        Format::ALL
+            .iter()
+            .copied()
+            .filter(|format| self.output_format.contains(format))
+            .collect()
     }
 
     /// Finds now what would fail only after the work.
@@ -80,7 +93,11 @@ impl OutputArgs {
         if is_on(self.mangled_kernels) && is_on(self.truncate_kernels) {
             say("warning: --mangled-kernels has no effect with --truncate-kernels");
         }
-        if self.output_format.contains(&Format::Otf2) { Otf2Writer::check() } else { Ok(()) }
+        if self.output_format.contains(&Format::Otf2) {
+            Otf2Writer::check()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn view(&self) -> View {
@@ -100,20 +117,33 @@ impl OutputArgs {
     fn tables(&self, statistics: &Statistics) -> String {
         let unit = self.summary_units.unwrap_or(TimeUnit::Nanoseconds);
         let mut tables = String::new();
-        for domain in statistics.domains().filter(|_| is_on(self.summary_per_domain)) {
-            tables += &statistics::table(statistics, &format!("{} ", domain.name()), unit, |other| other == domain);
+        for domain in statistics
+            .domains()
+            .filter(|_| is_on(self.summary_per_domain))
+        {
+            tables +=
+                &statistics::table(statistics, &format!("{} ", domain.name()), unit, |other| {
+                    other == domain
+                });
         }
         for group in &self.summary_groups {
-            let names: Vec<_> = statistics.domains().map(Named::name).filter(|name| group.is_match(name)).collect();
+            let names: Vec<_> = statistics
+                .domains()
+                .map(Named::name)
+                .filter(|name| group.is_match(name))
+                .collect();
             if names.is_empty() {
-                say(format_args!("warning: the summary group {group} matches no domain that has events"));
+                say(format_args!(
+                    "warning: the summary group {group} matches no domain that has events"
+                ));
             }
             tables += &statistics::table(statistics, &(names.join(" + ") + " "), unit, |domain| {
                 names.contains(&domain.name())
             });
         }
         // A place or a unit for the tables, with none chosen, means this one.
-        let is_implied = tables.is_empty() && (self.summary_output_file.is_some() || self.summary_units.is_some());
+        let is_implied = tables.is_empty()
+            && (self.summary_output_file.is_some() || self.summary_units.is_some());
         if self.summary.unwrap_or(is_implied) {
             tables += &statistics::table(statistics, "", unit, |_| true);
         }
@@ -129,8 +159,10 @@ impl OutputArgs {
         match self.summary_output_file.as_deref().unwrap_or("stderr") {
             "stderr" => to_stderr(&tables),
             "stdout" => to_stdout(&tables)?,
-            file => written
-                .push(draft::write(Path::new(&format!("{name}_{}.txt", file.trim_end_matches(".txt"))), &tables)?),
+            file => written.push(draft::write(
+                Path::new(&format!("{name}_{}.txt", file.trim_end_matches(".txt"))),
+                &tables,
+            )?),
         }
         Ok(written)
     }
@@ -158,7 +190,9 @@ impl OutputArgs {
 /// A job of many ranks does not fill the log with their names.
 pub fn announce(written: &[PathBuf]) {
     let shown = if written.len() > 24 { 3 } else { written.len() };
-    written[..shown].iter().for_each(|path| say(format_args!("wrote {}", path.display())));
+    written[..shown]
+        .iter()
+        .for_each(|path| say(format_args!("wrote {}", path.display())));
     if shown < written.len() {
         say(format_args!("wrote {} more files", written.len() - shown));
     }

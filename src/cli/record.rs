@@ -101,11 +101,18 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
         "--check-data needs OMPT's target events, which the options leave out. Add --ompt-trace target"
     );
     args.fail_on.check(&Process {
-        setup: Setup { samples_cpu: plan.sampling_ns > 0, ..Setup::of_plan(plan.layers, plan.switches) },
+        setup: Setup {
+            samples_cpu: plan.sampling_ns > 0,
+            ..Setup::of_plan(plan.layers, plan.switches)
+        },
         ..Process::default()
     })?;
     args.fail_on.check_job(job::rank().is_none(), true)?;
-    warnings.extend(args.tracing.warnings(!args.no_preload).map(|warning| -> &str { warning }));
+    warnings.extend(
+        args.tracing
+            .warnings(!args.no_preload)
+            .map(|warning| -> &str { warning }),
+    );
     warnings
         .iter()
         .filter(|_| results::has_the_word(ranks))
@@ -119,8 +126,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let Some((program, arguments)) = args.command.split_first() else {
         bail!("there is no command to profile. Put it after two dashes: hsaprof -- ./app");
     };
-    let name =
-        OutputName::new(args.output.output_directory.as_deref(), args.output.output_file.as_deref())?.for_each_rank();
+    let name = OutputName::new(
+        args.output.output_directory.as_deref(),
+        args.output.output_file.as_deref(),
+    )?
+    .for_each_rank();
     // Making one among the results shows that they can be written.
     let mut journals = journals::new_folder(&name.common_folder(), "-d")?;
     if let Some(parent) = &args.journal_dir {
@@ -129,18 +139,31 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     }
     let outpost = outpost(&args, &name);
     let mut command = Command::new(program);
-    command.args(arguments).envs(args.max_size.map(|bytes| (control::MOST_BYTES, bytes.to_string())));
+    command.args(arguments).envs(
+        args.max_size
+            .map(|bytes| (control::MOST_BYTES, bytes.to_string())),
+    );
     let settings = environment::Settings {
         journals: &path::absolute(&journals)?,
         plan: &plan,
         preloads: &args.preload,
-        tool_variables: if is_on(args.tracing.kokkos_trace) { kokkos::variables(&args.command) } else { &[] },
+        tool_variables: if is_on(args.tracing.kokkos_trace) {
+            kokkos::variables(&args.command)
+        } else {
+            &[]
+        },
         outpost: outpost.as_ref(),
     };
     let mut folds = Folds::new(&journals, args.output.view());
-    let status = environment::prepare(&mut command, &settings)
-        .and_then(|()| child::run(command, args.summary_only.then_some(&mut || folds.advance())));
-    let finished = status.as_ref().map_or(Ok(None), |ending| finish(&args, &ranks, &name, &journals, folds, *ending));
+    let status = environment::prepare(&mut command, &settings).and_then(|()| {
+        child::run(
+            command,
+            args.summary_only.then_some(&mut || folds.advance()),
+        )
+    });
+    let finished = status.as_ref().map_or(Ok(None), |ending| {
+        finish(&args, &ranks, &name, &journals, folds, *ending)
+    });
     // This fails, as it should, while a journal is left.
     _ = fs::remove_dir(&journals);
 
@@ -149,7 +172,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Ok(Some(summary)) => args.fail_on.fails(&summary),
         Ok(None)
             if args.fail_on.is_set()
-                && job::rank().is_none_or(|rank| ranks.is_empty() || ranks.contains(rank.index)) =>
+                && job::rank()
+                    .is_none_or(|rank| ranks.is_empty() || ranks.contains(rank.index)) =>
         {
             say("failing, since --fail-on has no trace to judge");
             Ok(true)
@@ -157,21 +181,40 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Ok(None) => Ok(false),
         Err(error) => {
             let code = fail(&error);
-            let kept = if args.summary_only { "the end of the run is kept" } else { "nothing is lost" };
+            let kept = if args.summary_only {
+                "the end of the run is kept"
+            } else {
+                "nothing is lost"
+            };
             say(format_args!(
                 "{kept}: `hsaprof report` and `hsaprof convert` read the journal in {}",
                 journals.display()
             ));
-            return Ok(if status.success() { code } else { child::end_like(status) });
+            return Ok(if status.success() {
+                code
+            } else {
+                child::end_like(status)
+            });
         }
     };
-    let code = verdict.map_or_else(|error| fail(&error), |fails| ExitCode::from(u8::from(fails)));
-    Ok(if status.success() { code } else { child::end_like(status) })
+    let code = verdict.map_or_else(
+        |error| fail(&error),
+        |fails| ExitCode::from(u8::from(fails)),
+    );
+    Ok(if status.success() {
+        code
+    } else {
+        child::end_like(status)
+    })
 }
 
 fn journal_size(text: &str) -> Result<u64, String> {
     let bytes = text.parse::<bytesize::ByteSize>()?.as_u64();
-    if bytes < 1 << 20 { Err("it must be 1 MiB or more, as in 500MB or 2GiB".into()) } else { Ok(bytes) }
+    if bytes < 1 << 20 {
+        Err("it must be 1 MiB or more, as in 500MB or 2GiB".into())
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// Without it, a job still works on this node, and the report names the ranks that are missing.
@@ -217,7 +260,9 @@ fn finish(
         say(format_args!(
             "nothing was recorded: {program} used neither HSA nor an OpenMP runtime with OMPT (GCC's libgomp has none). --cpu-sampling shows any program's hotspots."
         ));
-        say("if it does, check that it is linked dynamically, and that no script or container clears its environment.");
+        say(
+            "if it does, check that it is linked dynamically, and that no script or container clears its environment.",
+        );
     }
     Ok(None)
 }

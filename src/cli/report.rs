@@ -39,18 +39,30 @@ pub struct LayoutArgs {
 
 impl LayoutArgs {
     pub fn layout(&self) -> text::Layout {
-        text::Layout { top: self.top, group_by: self.group_by }
+        text::Layout {
+            top: self.top,
+            group_by: self.group_by,
+        }
     }
 
     pub fn render(&self, summary: &Summary, as_json: bool) -> String {
-        if as_json { json::render(summary, self.group_by) } else { text::render(summary, self.layout()) }
+        if as_json {
+            json::render(summary, self.group_by)
+        } else {
+            text::render(summary, self.layout())
+        }
     }
 }
 
 /// As nanoseconds.
 fn seconds(text: &str) -> Result<u64, &'static str> {
-    let seconds = text.parse::<f64>().ok().filter(|seconds| seconds.is_finite() && *seconds >= 0.0);
-    seconds.map(|seconds| (seconds * 1e9) as u64).ok_or("it must be a number of seconds, such as 12.5")
+    let seconds = text
+        .parse::<f64>()
+        .ok()
+        .filter(|seconds| seconds.is_finite() && *seconds >= 0.0);
+    seconds
+        .map(|seconds| (seconds * 1e9) as u64)
+        .ok_or("it must be a number of seconds, such as 12.5")
 }
 
 #[derive(clap::Args)]
@@ -79,13 +91,30 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let window = args.from.or(args.to).map(|_| args.from.unwrap_or(0)..=args.to.unwrap_or(u64::MAX));
-    ensure!(window.is_none() || args.destination.format == Format::Html, "--from and --to need --format html");
-    ensure!(window.as_ref().is_none_or(|window| window.start() < window.end()), "--to must be later than --from");
+    let window = args
+        .from
+        .or(args.to)
+        .map(|_| args.from.unwrap_or(0)..=args.to.unwrap_or(u64::MAX));
+    ensure!(
+        window.is_none() || args.destination.format == Format::Html,
+        "--from and --to need --format html"
+    );
+    ensure!(
+        window
+            .as_ref()
+            .is_none_or(|window| window.start() < window.end()),
+        "--to must be later than --from"
+    );
     let inputs = inputs::find(&args.paths)?;
-    spare_inputs(args.destination.output.as_deref(), inputs.iter().flat_map(|input| &input.0))?;
+    spare_inputs(
+        args.destination.output.as_deref(),
+        inputs.iter().flat_map(|input| &input.0),
+    )?;
     let view = View {
-        excerpt: Excerpt { ranks: args.ranks, ..Excerpt::default() },
+        excerpt: Excerpt {
+            ranks: args.ranks,
+            ..Excerpt::default()
+        },
         hides_source: args.no_source,
         ..View::default()
     };

@@ -24,7 +24,8 @@ pub struct Results<'a> {
 
 /// With one hsaprof for each rank, only the first that keeps its events writes to the job's log.
 pub fn has_the_word(ranks: &Numbers) -> bool {
-    job::rank().is_none_or(|rank| rank.index == ranks.ranges().first().map_or(0, |range| *range.start()))
+    job::rank()
+        .is_none_or(|rank| rank.index == ranks.ranges().first().map_or(0, |range| *range.start()))
 }
 
 impl Results<'_> {
@@ -40,24 +41,30 @@ impl Results<'_> {
         }
         // A whole job is ended by the signals that are left out here.
         let crashed = |process: &&Process| {
-            process
-                .ending
-                .signal
-                .is_some_and(|signal| ![libc::SIGTERM, libc::SIGKILL, libc::SIGINT, libc::SIGHUP].contains(&signal))
+            process.ending.signal.is_some_and(|signal| {
+                ![libc::SIGTERM, libc::SIGKILL, libc::SIGINT, libc::SIGHUP].contains(&signal)
+            })
         };
         if let Some(process) = summary.processes.iter().find(crashed) {
-            say(format_args!("{} crashed, and its trace shows where. {hint}", process.name()));
+            say(format_args!(
+                "{} crashed, and its trace shows where. {hint}",
+                process.name()
+            ));
         }
     }
 
     pub fn write(&self, journals: Vec<PathBuf>, mut folds: Folds) -> Result<Summary> {
         // Processes whose names come out the same share their files.
-        let (mut total, mut groups) = (Summary::default(), BTreeMap::<(String, bool), (Vec<Input>, Summary)>::new());
+        let (mut total, mut groups) = (
+            Summary::default(),
+            BTreeMap::<(String, bool), (Vec<Input>, Summary)>::new(),
+        );
         let mut live = Vec::new();
         for journal in journals {
             let (is_live, input) = (JournalTrace::is_written_to(&journal), Input(vec![journal]));
-            let summary =
-                folds.finish(&input.0[0]).unwrap_or_else(|| pipeline::summarize_one(&input, &self.output.view()))?;
+            let summary = folds
+                .finish(&input.0[0])
+                .unwrap_or_else(|| pipeline::summarize_one(&input, &self.output.view()))?;
             total.merge(summary.clone());
             let process = &summary.processes[0];
             if is_live {
@@ -69,8 +76,11 @@ impl Results<'_> {
                 continue;
             }
             let keeps_events = !self.summary_only
-                && (self.ranks.is_empty() || process.rank.is_none_or(|rank| self.ranks.contains(rank)));
-            let (inputs, merged) = groups.entry((self.name.for_process(process), keeps_events)).or_default();
+                && (self.ranks.is_empty()
+                    || process.rank.is_none_or(|rank| self.ranks.contains(rank)));
+            let (inputs, merged) = groups
+                .entry((self.name.for_process(process), keeps_events))
+                .or_default();
             inputs.push(input);
             merged.merge(summary);
         }
@@ -88,7 +98,12 @@ impl Results<'_> {
                 // Several processes may be moved to one clock as they are written.
                 written.extend(
                     self.output
-                        .write(&journals, &name, &self.output.view(), (journals.len() == 1).then_some(summary))?
+                        .write(
+                            &journals,
+                            &name,
+                            &self.output.view(),
+                            (journals.len() == 1).then_some(summary),
+                        )?
                         .1,
                 );
             } else {
@@ -98,7 +113,8 @@ impl Results<'_> {
                 }
             }
             for journal in journals.iter().flat_map(|journal| &journal.0) {
-                fs::remove_file(journal).with_context(|| format!("cannot remove {}", journal.display()))?;
+                fs::remove_file(journal)
+                    .with_context(|| format!("cannot remove {}", journal.display()))?;
                 _ = fs::remove_file(Request::path(journal));
             }
         }

@@ -10,8 +10,13 @@ pub trait Switch {
 
 impl Switch for clap::Arg {
     fn switch(self) -> Self {
-        let optional = self.num_args(0..=1).default_missing_value("true").value_name("BOOL");
-        optional.value_parser(BoolishValueParser::new()).hide_possible_values(true)
+        let optional = self
+            .num_args(0..=1)
+            .default_missing_value("true")
+            .value_name("BOOL");
+        optional
+            .value_parser(BoolishValueParser::new())
+            .hide_possible_values(true)
     }
 }
 

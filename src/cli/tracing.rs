@@ -110,13 +110,23 @@ pub struct TracingArgs {
     #[arg(long, value_name = "LIST", help_heading = "Filters")]
     devices: Option<Numbers>,
     /// Keep the events of only these ranks, such as 0-3,8. The others keep a summary
-    #[arg(long, env = "ROCPROF_MPI_RANKS", value_name = "RANKS", help_heading = "Filters")]
+    #[arg(
+        long,
+        env = "ROCPROF_MPI_RANKS",
+        value_name = "RANKS",
+        help_heading = "Filters"
+    )]
     profile_mpi_ranks: Option<String>,
 }
 
 fn truth(word: &str) -> Option<bool> {
-    let is_among = |words: &str| words.split(' ').any(|known| known.eq_ignore_ascii_case(word));
-    (is_among("1 true t yes y on") || is_among("0 false f no n off")).then(|| is_among("1 true t yes y on"))
+    let is_among = |words: &str| {
+        words
+            .split(' ')
+            .any(|known| known.eq_ignore_ascii_case(word))
+    };
+    (is_among("1 true t yes y on") || is_among("0 false f no n off"))
+        .then(|| is_among("1 true t yes y on"))
 }
 
 fn categories<'a>(words: impl IntoIterator<Item = &'a str>, source: &str) -> Result<Layers> {
@@ -126,8 +136,14 @@ fn categories<'a>(words: impl IntoIterator<Item = &'a str>, source: &str) -> Res
             "{source} takes its categories separated by spaces, not commas: {}",
             word.replace(',', " ")
         );
-        let name = if word.eq_ignore_ascii_case("all") { "OMPT".into() } else { word.to_uppercase() };
-        let is_category = CATEGORIES.split(' ').any(|known| known.eq_ignore_ascii_case(word));
+        let name = if word.eq_ignore_ascii_case("all") {
+            "OMPT".into()
+        } else {
+            word.to_uppercase()
+        };
+        let is_category = CATEGORIES
+            .split(' ')
+            .any(|known| known.eq_ignore_ascii_case(word));
         Layers::from_name(&name)
             .filter(|_| is_category)
             .with_context(|| format!("{source} has no category {word:?}. They are: {CATEGORIES}"))
@@ -138,56 +154,90 @@ fn categories<'a>(words: impl IntoIterator<Item = &'a str>, source: &str) -> Res
 fn period(text: &str, unit: PeriodUnit) -> Result<Period> {
     let scale = [3600e9, 60e9, 1e9, 1e6, 1e3, 1.0][unit as usize];
     let ns = |field: &str| {
-        field.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0).map(|value| (value * scale) as u64)
+        field
+            .parse::<f64>()
+            .ok()
+            .filter(|value| value.is_finite() && *value >= 0.0)
+            .map(|value| (value * scale) as u64)
     };
     let parsed = match text.split(':').collect::<Vec<_>>()[..] {
-        [delay, duration, repeats] => ns(delay).zip(ns(duration).filter(|ns| *ns > 0)).zip(repeats.parse().ok()),
+        [delay, duration, repeats] => ns(delay)
+            .zip(ns(duration).filter(|ns| *ns > 0))
+            .zip(repeats.parse().ok()),
         _ => None,
     };
-    let ((delay_ns, duration_ns), repeats) = parsed
-        .with_context(|| format!("the period {text:?} is not DELAY:DURATION:REPEAT, with a duration above zero"))?;
-    Ok(Period { delay_ns, duration_ns, repeats })
+    let ((delay_ns, duration_ns), repeats) = parsed.with_context(|| {
+        format!("the period {text:?} is not DELAY:DURATION:REPEAT, with a duration above zero")
+    })?;
+    Ok(Period {
+        delay_ns,
+        duration_ns,
+        repeats,
+    })
 }
 
 impl TracingArgs {
     /// The ranks that keep their events. With none, all do.
     pub fn ranks(&self) -> Result<Numbers> {
-        let Some(list) = self.profile_mpi_ranks.as_deref().filter(|list| !list.is_empty()) else {
+        let Some(list) = self
+            .profile_mpi_ranks
+            .as_deref()
+            .filter(|list| !list.is_empty())
+        else {
             return Ok(Numbers::default());
         };
-        let ranks: Numbers =
-            list.parse().ok().with_context(|| format!("{list:?} is not a list of ranks, such as 0-3,8"))?;
+        let ranks: Numbers = list
+            .parse()
+            .ok()
+            .with_context(|| format!("{list:?} is not a list of ranks, such as 0-3,8"))?;
         match ranks.last().zip(job::rank().and_then(|rank| rank.size)) {
-            Some((last, size)) if last >= size => bail!("there is no rank {last}, since the job has {size}"),
+            Some((last, size)) if last >= size => {
+                bail!("there is no rank {last}, since the job has {size}")
+            }
             _ => Ok(ranks),
         }
     }
     /// Nothing if neither the options nor the environment mention OMPT.
     fn ompt(&self) -> Result<Option<Layers>> {
-        let words: Vec<_> = self.ompt_trace.iter().flat_map(|words| words.split_whitespace()).collect();
+        let words: Vec<_> = self
+            .ompt_trace
+            .iter()
+            .flat_map(|words| words.split_whitespace())
+            .collect();
         let all_or_none = |on| if on { Layers::OMPT } else { Layers::empty() };
         match words[..] {
             [word] if truth(word).is_some() => return Ok(truth(word).map(all_or_none)),
             [_, ..] => return categories(words, "--ompt-trace").map(Some),
             [] => {}
         }
-        let Ok(switch) = env::var("ROCPROF_OMPT_TRACE") else { return Ok(None) };
-        let on =
-            truth(switch.trim()).with_context(|| format!("ROCPROF_OMPT_TRACE is {switch:?}, but must be 1 or 0"))?;
+        let Ok(switch) = env::var("ROCPROF_OMPT_TRACE") else {
+            return Ok(None);
+        };
+        let on = truth(switch.trim())
+            .with_context(|| format!("ROCPROF_OMPT_TRACE is {switch:?}, but must be 1 or 0"))?;
         let listed = env::var("ROCPROF_OMPT_TRACE_OPERATIONS").unwrap_or_default();
-        let chosen =
-            categories(listed.split([',', ' ']).filter(|word| !word.is_empty()), "ROCPROF_OMPT_TRACE_OPERATIONS")?;
-        Ok(Some(if on && !chosen.is_empty() { chosen } else { all_or_none(on) }))
+        let chosen = categories(
+            listed.split([',', ' ']).filter(|word| !word.is_empty()),
+            "ROCPROF_OMPT_TRACE_OPERATIONS",
+        )?;
+        Ok(Some(if on && !chosen.is_empty() {
+            chosen
+        } else {
+            all_or_none(on)
+        }))
     }
 
     /// Whether an option asks for something that only the preload can see.
     pub fn needs_preload(&self) -> bool {
-        [self.marker_trace, self.kokkos_trace, self.selected_regions].into_iter().any(is_on)
+        [self.marker_trace, self.kokkos_trace, self.selected_regions]
+            .into_iter()
+            .any(is_on)
     }
 
     /// The options that cannot do all that they say.
     pub fn warnings(&self, preload: bool) -> impl Iterator<Item = &'static str> {
-        let lacks_periods = self.collection_period_unit.is_some() && self.collection_period.is_empty();
+        let lacks_periods =
+            self.collection_period_unit.is_some() && self.collection_period.is_empty();
         let has_bundle = is_on(self.sys_trace) || is_on(self.runtime_trace);
         let is_set = |variable| env::var_os(variable).is_some();
         let lacks_switch = is_set("ROCPROF_OMPT_TRACE_OPERATIONS") && !is_set("ROCPROF_OMPT_TRACE");
@@ -218,8 +268,11 @@ impl TracingArgs {
         ];
         let ompt = self.ompt()?;
         let wants_ompt = ompt.is_some_and(|categories| !categories.is_empty());
-        let mut layers =
-            if wants_ompt || switches.iter().any(|(switch, _)| is_on(*switch)) { Layers::empty() } else { DEFAULT };
+        let mut layers = if wants_ompt || switches.iter().any(|(switch, _)| is_on(*switch)) {
+            Layers::empty()
+        } else {
+            DEFAULT
+        };
         switches
             .into_iter()
             .filter_map(|(switch, named)| Some((switch?, named)))
@@ -234,16 +287,27 @@ impl TracingArgs {
 
         let mut switches = Switches::empty();
         switches.set(Switches::PRELOADED, preload);
-        switches.set(Switches::WANTS_OMPT, wants_ompt || is_on(self.thread_trace) || layers.contains(Layers::OMPT));
+        switches.set(
+            Switches::WANTS_OMPT,
+            wants_ompt || is_on(self.thread_trace) || layers.contains(Layers::OMPT),
+        );
         switches.set(Switches::STARTS_PAUSED, is_on(self.selected_regions));
         switches.set(Switches::AWAITS_ATTACH, self.paused);
         switches.set(Switches::NO_CALLERS, self.no_callers);
         switches.set(Switches::TRACES_PAGES, is_on(self.page_migration_trace));
-        switches.set(Switches::COUNTS_RESUMES, is_on(self.selected_regions_ref_count));
+        switches.set(
+            Switches::COUNTS_RESUMES,
+            is_on(self.selected_regions_ref_count),
+        );
         let periods = self
             .collection_period
             .iter()
-            .map(|text| period(text, self.collection_period_unit.unwrap_or(PeriodUnit::Seconds)))
+            .map(|text| {
+                period(
+                    text,
+                    self.collection_period_unit.unwrap_or(PeriodUnit::Seconds),
+                )
+            })
             .collect::<Result<_>>()?;
         Ok(Plan {
             layers,
@@ -262,7 +326,8 @@ mod tests {
 
     fn plan(options: &str) -> Result<Plan> {
         let command = TracingArgs::augment_args(Command::new("hsaprof")).no_binary_name(true);
-        TracingArgs::from_arg_matches(&command.try_get_matches_from(options.split_whitespace())?)?.plan(true)
+        TracingArgs::from_arg_matches(&command.try_get_matches_from(options.split_whitespace())?)?
+            .plan(true)
     }
 
     #[test]
@@ -273,7 +338,10 @@ mod tests {
             ("--kernel-trace false", DEFAULT - Layers::KERNELS),
             ("--ompt-trace false", DEFAULT - Layers::OMPT),
             ("--ompt-trace", Layers::OMPT),
-            ("--ompt-trace Parallel task --memory-copy-trace=on", Layers::PARALLEL | Layers::TASK | Layers::COPIES),
+            (
+                "--ompt-trace Parallel task --memory-copy-trace=on",
+                Layers::PARALLEL | Layers::TASK | Layers::COPIES,
+            ),
             ("-s", Layers::all()),
             (
                 "-s --hsa-amd-trace 0 --ompt-trace target",
@@ -290,7 +358,14 @@ mod tests {
         let read = plan("-P 1.5:2:0 --collection-period-unit msec --devices 0-3,8").unwrap();
         assert_eq!(
             (read.periods, read.devices.to_string()),
-            (vec![Period { delay_ns: 1_500_000, duration_ns: 2_000_000, repeats: 0 }], "0-3,8".into())
+            (
+                vec![Period {
+                    delay_ns: 1_500_000,
+                    duration_ns: 2_000_000,
+                    repeats: 0
+                }],
+                "0-3,8".into()
+            )
         );
         for (options, cause) in [
             ("--ompt-trace parallel,task", "not commas"),
@@ -299,7 +374,10 @@ mod tests {
             ("-P 1:0:1", "above zero"),
             ("--devices 3-1", "a list such as"),
         ] {
-            assert!(plan(options).unwrap_err().to_string().contains(cause), "{options}");
+            assert!(
+                plan(options).unwrap_err().to_string().contains(cause),
+                "{options}"
+            );
         }
     }
 }

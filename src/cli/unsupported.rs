@@ -74,11 +74,20 @@ fn options() -> impl Iterator<Item = (Arg, Answer, &'static str)> {
     let option = |written: &'static str| {
         let names = written.trim_end_matches('=');
         let (long, short) = names.split_once('/').unwrap_or((names, ""));
-        let option = Arg::new(long).long(long).short(short.chars().next()).hide(true);
-        if written.ends_with('=') { option.num_args(0..).action(ArgAction::Append) } else { option.switch() }
+        let option = Arg::new(long)
+            .long(long)
+            .short(short.chars().next())
+            .hide(true);
+        if written.ends_with('=') {
+            option.num_args(0..).action(ArgAction::Append)
+        } else {
+            option.switch()
+        }
     };
     GROUPS.iter().flat_map(move |&(answer, reason, names)| {
-        names.split_whitespace().map(move |name| (option(name), answer, reason))
+        names
+            .split_whitespace()
+            .map(move |name| (option(name), answer, reason))
     })
 }
 
@@ -99,8 +108,13 @@ impl clap::FromArgMatches for Unsupported {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = options().filter_map(|(option, answer, reason)| {
             let name = option.get_id().as_str();
-            let is_given = matches.contains_id(name) && !matches!(matches.try_get_one::<bool>(name), Ok(Some(false)));
-            let effect = if answer == Answer::Warn { "has no effect" } else { "is refused" };
+            let is_given = matches.contains_id(name)
+                && !matches!(matches.try_get_one::<bool>(name), Ok(Some(false)));
+            let effect = if answer == Answer::Warn {
+                "has no effect"
+            } else {
+                "is refused"
+            };
             is_given.then(|| (format!("--{name} {effect}: {reason}"), answer))
         });
         Ok(Self(given.collect()))

@@ -20,28 +20,46 @@ pub struct Compiler {
 impl Compiler {
     /// From a command line of the user's.
     pub fn given(command: &str, option: &str) -> Result<Self> {
-        let words = shlex::split(command).with_context(|| format!("{option} has a quote that is not closed"))?;
-        let (name, flags) = words.split_first().with_context(|| format!("{option} is empty"))?;
-        let path = in_path(Path::new(name)).with_context(|| format!("{option} names {name}, which was not found"))?;
-        Ok(Self { path, flags: flags.to_vec() })
+        let words = shlex::split(command)
+            .with_context(|| format!("{option} has a quote that is not closed"))?;
+        let (name, flags) = words
+            .split_first()
+            .with_context(|| format!("{option} is empty"))?;
+        let path = in_path(Path::new(name))
+            .with_context(|| format!("{option} names {name}, which was not found"))?;
+        Ok(Self {
+            path,
+            flags: flags.to_vec(),
+        })
     }
 
     /// AMD's compiler if there is one, and else the first of LLVM's names, or its newest version.
     pub fn find(amd_name: &str, llvm_names: &[&str]) -> Option<Self> {
         let rocm = env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
-        let versioned =
-            VERSIONS.rev().flat_map(|version| llvm_names.iter().map(move |name| format!("{name}-{version}")));
+        let versioned = VERSIONS.rev().flat_map(|version| {
+            llvm_names
+                .iter()
+                .map(move |name| format!("{name}-{version}"))
+        });
         let mut candidates = [amd_name.into(), rocm.join("bin").join(amd_name)]
             .into_iter()
             .chain(llvm_names.iter().map(PathBuf::from))
             .chain(versioned.map(PathBuf::from));
-        Some(Self { path: candidates.find_map(|name| in_path(&name))?, flags: Vec::new() })
+        Some(Self {
+            path: candidates.find_map(|name| in_path(&name))?,
+            flags: Vec::new(),
+        })
     }
 
     /// Its path, and the first line of what it says of its version.
     pub fn describe(&self, folder: &Path) -> String {
-        let said = process::run(Command::new(&self.path).arg("--version"), folder).map(|outcome| outcome.stdout);
-        let version = said.as_deref().ok().and_then(|text| text.lines().next()).unwrap_or("of an unknown version");
+        let said = process::run(Command::new(&self.path).arg("--version"), folder)
+            .map(|outcome| outcome.stdout);
+        let version = said
+            .as_deref()
+            .ok()
+            .and_then(|text| text.lines().next())
+            .unwrap_or("of an unknown version");
         format!("{}, {version}", self.path.display())
     }
 
@@ -49,27 +67,56 @@ impl Compiler {
     /// runtime is, and may lack ROCm's device libraries, which these programs do not use.
     fn attempts(&self) -> Vec<Vec<String>> {
         let real = self.path.canonicalize().unwrap_or_default();
-        let libraries = real.ancestors().nth(2).unwrap_or(Path::new("/")).join("lib");
-        let search = [format!("-L{}", libraries.display()), format!("-Wl,-rpath,{}", libraries.display())];
+        let libraries = real
+            .ancestors()
+            .nth(2)
+            .unwrap_or(Path::new("/"))
+            .join("lib");
+        let search = [
+            format!("-L{}", libraries.display()),
+            format!("-Wl,-rpath,{}", libraries.display()),
+        ];
         let device_search = format!("-L{}", libraries.join("amdgcn-amd-amdhsa").display());
         let further: [&[&str]; 3] = [
             &[],
             &["-nogpulib", "-lomptarget", "-lomptarget.devicertl"],
-            &["-nogpulib", "-lomptarget", "-Xoffload-linker", &device_search, "-Xoffload-linker", "-lompdevice"],
+            &[
+                "-nogpulib",
+                "-lomptarget",
+                "-Xoffload-linker",
+                &device_search,
+                "-Xoffload-linker",
+                "-lompdevice",
+            ],
         ];
         further
             .iter()
-            .map(|flags| search.iter().cloned().chain(flags.iter().map(|flag| flag.to_string())).collect())
+            .map(|flags| {
+                search
+                    .iter()
+                    .cloned()
+                    .chain(flags.iter().map(|flag| flag.to_string()))
+                    .collect()
+            })
             .collect()
     }
 
     /// Builds `source`, which is in `folder`, into `executable`. The error is what the plainest attempt printed.
-    pub fn build(&self, folder: &Path, source: &str, executable: &str, archs: &BTreeSet<&str>) -> Result<(), String> {
+    pub fn build(
+        &self,
+        folder: &Path,
+        source: &str,
+        executable: &str,
+        archs: &BTreeSet<&str>,
+    ) -> Result<(), String> {
         let mut first_failure = None;
         for further in self.attempts() {
             let mut command = Command::new(&self.path);
             command.args(["-O2", "-g", "-fopenmp", source, "-o", executable]);
-            command.args(archs.iter().map(|arch| format!("--offload-arch={arch}"))).args(&self.flags).args(further);
+            command
+                .args(archs.iter().map(|arch| format!("--offload-arch={arch}")))
+                .args(&self.flags)
+                .args(further);
             match process::run(&mut command, folder) {
                 Ok(_) => return Ok(()),
                 Err(failure) => _ = first_failure.get_or_insert(failure),

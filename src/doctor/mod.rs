@@ -42,7 +42,8 @@ pub enum Verdict {
 
 impl Verdict {
     fn map(mut self, change: impl FnOnce(&str) -> String) -> Self {
-        let (Good(text) | Weak(text) | Bad(text) | Self::Skipped(text) | Self::Figure(text)) = &mut self;
+        let (Good(text) | Weak(text) | Bad(text) | Self::Skipped(text) | Self::Figure(text)) =
+            &mut self;
         *text = change(text);
         self
     }
@@ -79,7 +80,9 @@ pub fn in_path(name: &Path) -> Option<PathBuf> {
     let path = if name.components().count() > 1 {
         Some(name.to_owned()).filter(|path| path.is_file())
     } else {
-        env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+        env::split_paths(&env::var_os("PATH")?)
+            .map(|folder| folder.join(name))
+            .find(|path| path.is_file())
     };
     path::absolute(path?).ok()
 }
@@ -94,16 +97,34 @@ pub fn node(runtime: &Result<Runtime>) -> Vec<Check> {
             Bad(format!("cannot open /dev/kfd: {error}. Ask for a GPU in your job, or to join the group that owns it"))
         }
     };
-    let agent = agent_file::unpack()
-        .map_or_else(|error| Bad(error.to_string()), |path| Good(format!("unpacked as {}", path.display())));
+    let agent = agent_file::unpack().map_or_else(
+        |error| Bad(error.to_string()),
+        |path| Good(format!("unpacked as {}", path.display())),
+    );
     let mut checks = vec![Check::new("driver", driver), Check::new("agent", agent)];
-    let Runtime { path, gpus, offset_ns, drift_ppm } = match runtime {
+    let Runtime {
+        path,
+        gpus,
+        offset_ns,
+        drift_ppm,
+    } = match runtime {
         Ok(runtime) => runtime,
-        Err(error) => return checks.into_iter().chain([Check::new("runtime", Bad(error.to_string()))]).collect(),
+        Err(error) => {
+            return checks
+                .into_iter()
+                .chain([Check::new("runtime", Bad(error.to_string()))])
+                .collect();
+        }
     };
     checks.push(Check::new("runtime", Good(path.display().to_string())));
     checks.extend(gpus.iter().enumerate().map(|(number, gpu)| {
-        Check::new("GPU", Good(format!("device {number} is {} {}, {}", gpu.arch, gpu.model, gpu.uuid)))
+        Check::new(
+            "GPU",
+            Good(format!(
+                "device {number} is {} {}, {}",
+                gpu.arch, gpu.model, gpu.uuid
+            )),
+        )
     }));
     let filter = env::var(visible::VARIABLE).ok();
     checks.extend(
@@ -116,10 +137,16 @@ pub fn node(runtime: &Result<Runtime>) -> Vec<Check> {
         let cause = filter.map_or("Under Slurm, ask for one with --gpus".into(), |value| {
             format!("Unset {}={value}", visible::VARIABLE)
         });
-        checks.push(Check::new("GPU", Bad(format!("the runtime shows none. {cause}"))));
+        checks.push(Check::new(
+            "GPU",
+            Bad(format!("the runtime shows none. {cause}")),
+        ));
     }
     if env::var("OMP_TARGET_OFFLOAD").is_ok_and(|policy| policy.eq_ignore_ascii_case("disabled")) {
-        checks.push(Check::new("offload", Bad("OMP_TARGET_OFFLOAD disables it. Unset that".into())));
+        checks.push(Check::new(
+            "offload",
+            Bad("OMP_TARGET_OFFLOAD disables it. Unset that".into()),
+        ));
     }
     let clock = format!(
         "the runtime's is {} from CLOCK_BOOTTIME, and its rate differs by {:.0} ppm",
@@ -138,20 +165,39 @@ pub fn node(runtime: &Result<Runtime>) -> Vec<Check> {
 }
 
 fn device_code(program: &Linkage, gpus: &BTreeSet<&str>) -> Verdict {
-    let targets: BTreeSet<_> =
-        program.code.iter().flat_map(|(code, _)| &code.images).map(|image| &*image.target).collect();
+    let targets: BTreeSet<_> = program
+        .code
+        .iter()
+        .flat_map(|(code, _)| &code.images)
+        .map(|image| &*image.target)
+        .collect();
     let lacking: Vec<_> = gpus
         .iter()
         .copied()
-        .filter(|gpu| !targets.iter().any(|target| target.split(':').next() == Some(gpu)))
+        .filter(|gpu| {
+            !targets
+                .iter()
+                .any(|target| target.split(':').next() == Some(gpu))
+        })
         .collect();
     let (built, build) = (
         units::listed(&Vec::from_iter(targets.iter().copied())),
-        format!("Build with --offload-arch={}", lacking.first().or(gpus.first()).unwrap_or(&"native")),
+        format!(
+            "Build with --offload-arch={}",
+            lacking.first().or(gpus.first()).unwrap_or(&"native")
+        ),
     );
-    let host_only: usize = program.code.iter().map(|(code, _)| code.host_only.len()).sum();
+    let host_only: usize = program
+        .code
+        .iter()
+        .map(|(code, _)| code.host_only.len())
+        .sum();
     let has_unread_images = program.code.iter().any(|(code, _)| code.has_unread_images);
-    let other_xnack = if env::var("HSA_XNACK").is_ok_and(|on| on == "1") { "xnack-" } else { "xnack+" };
+    let other_xnack = if env::var("HSA_XNACK").is_ok_and(|on| on == "1") {
+        "xnack-"
+    } else {
+        "xnack+"
+    };
     match () {
         _ if host_only > 0 => {
             Bad(format!("{} can run only on the host. {build}", units::counted(host_only as u64, "target region")))
@@ -174,7 +220,9 @@ fn device_code(program: &Linkage, gpus: &BTreeSet<&str>) -> Verdict {
 
 fn ompt(program: &Linkage) -> Verdict {
     // It looks up a function of libomp whose name ends so.
-    let connects = |path| fs::read(path).is_ok_and(|library| memchr::memmem::find(&library, b"_connect\0").is_some());
+    let connects = |path| {
+        fs::read(path).is_ok_and(|library| memchr::memmem::find(&library, b"_connect\0").is_some())
+    };
     match program.library("libomptarget") {
         _ if env::var("OMP_TOOL").is_ok_and(|tool| tool.eq_ignore_ascii_case("disabled")) => {
             Weak("OMP_TOOL disables it, so copies have no variables. Unset that".into())
@@ -191,19 +239,28 @@ fn ompt(program: &Linkage) -> Verdict {
 }
 
 pub fn program(program: &Linkage, gpus: &[Gpu]) -> Vec<Check> {
-    let missing: Vec<_> =
-        program.libraries.iter().filter(|(_, path)| path.is_none()).map(|(name, _)| &**name).collect();
+    let missing: Vec<_> = program
+        .libraries
+        .iter()
+        .filter(|(_, path)| path.is_none())
+        .map(|(name, _)| &**name)
+        .collect();
     let linking = match () {
         _ if !program.is_dynamic => {
             Bad("it is linked statically, so hsaprof cannot enter it. Link it dynamically".into())
         }
-        _ if !missing.is_empty() => {
-            Bad(format!("the loader does not find {}. Add the folder to LD_LIBRARY_PATH", units::listed(&missing)))
-        }
+        _ if !missing.is_empty() => Bad(format!(
+            "the loader does not find {}. Add the folder to LD_LIBRARY_PATH",
+            units::listed(&missing)
+        )),
         _ => Good("all its libraries are found".into()),
     };
     let has_regions = program.code.iter().any(|(code, _)| code.has_regions());
-    let lines = if program.code.iter().all(|(code, has_lines)| *has_lines || (has_regions && !code.has_regions())) {
+    let lines = if program
+        .code
+        .iter()
+        .all(|(code, has_lines)| *has_lines || (has_regions && !code.has_regions()))
+    {
         Good("it has debug information".into())
     } else {
         Weak("it has no debug information. Build with -g or -gline-tables-only to get files and variables".into())

@@ -21,22 +21,44 @@ pub struct Outcome {
 
 /// The error's first line says how the command failed, and what it printed follows.
 pub fn run(command: &mut Command, folder: &Path) -> Result<Outcome, String> {
-    let name = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+    let name = Path::new(command.get_program())
+        .file_name()
+        .unwrap_or_default()
+        .display()
+        .to_string();
     let [stdout_path, stderr_path] = ["stdout", "stderr"].map(|stream| folder.join(stream));
     let mut start = || {
-        command.stdin(Stdio::null()).stdout(File::create(&stdout_path)?).stderr(File::create(&stderr_path)?);
+        command
+            .stdin(Stdio::null())
+            .stdout(File::create(&stdout_path)?)
+            .stderr(File::create(&stderr_path)?);
         wait(command.current_dir(folder))
     };
     let status = start().map_err(|error| format!("{name} could not be run: {error}"))?;
     let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-    let outcome = Outcome { stdout: read(&stdout_path), stderr: read(&stderr_path) };
-    let first_error = outcome.stderr.lines().find(|line| line.to_lowercase().contains("error"));
-    let cause =
-        first_error.or(outcome.stderr.lines().next()).map(|line| format!(": {}", line.trim())).unwrap_or_default();
+    let outcome = Outcome {
+        stdout: read(&stdout_path),
+        stderr: read(&stderr_path),
+    };
+    let first_error = outcome
+        .stderr
+        .lines()
+        .find(|line| line.to_lowercase().contains("error"));
+    let cause = first_error
+        .or(outcome.stderr.lines().next())
+        .map(|line| format!(": {}", line.trim()))
+        .unwrap_or_default();
     match status {
         Some(status) if status.success() => Ok(outcome),
-        Some(status) => Err(format!("{name} ended with {status}{cause}\n{}", outcome.stderr)),
-        None => Err(format!("{name} had not ended after {} s\n{}", PATIENCE.as_secs(), outcome.stderr)),
+        Some(status) => Err(format!(
+            "{name} ended with {status}{cause}\n{}",
+            outcome.stderr
+        )),
+        None => Err(format!(
+            "{name} had not ended after {} s\n{}",
+            PATIENCE.as_secs(),
+            outcome.stderr
+        )),
     }
 }
 

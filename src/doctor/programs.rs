@@ -25,7 +25,13 @@ const fn copies(
     times: u64,
     bytes_each: u64,
 ) -> Copies {
-    Copies { site, variable, direction, times, bytes_each }
+    Copies {
+        site,
+        variable,
+        direction,
+        times,
+        bytes_each,
+    }
 }
 
 /// It takes a GPU's number, and a file for the host's times.
@@ -78,6 +84,9 @@ impl Program {
     /// The number of the line after the comment `site: NAME`.
     pub fn line(&self, site: &str) -> u64 {
         let comment = format!("site: {site}");
-        self.text.lines().position(|line| line.ends_with(&comment)).map_or(0, |index| index as u64 + 2)
+        self.text
+            .lines()
+            .position(|line| line.ends_with(&comment))
+            .map_or(0, |index| index as u64 + 2)
     }
 }

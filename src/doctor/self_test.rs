@@ -32,8 +32,12 @@ pub struct Compilers {
 
 impl Compilers {
     pub fn choose(cxx: Option<&str>, fortran: Option<&str>) -> Result<Self> {
-        let cxx = cxx.map(|command| Compiler::given(command, "--cxx")).transpose()?;
-        let fortran = fortran.map(|command| Compiler::given(command, "--fc")).transpose()?;
+        let cxx = cxx
+            .map(|command| Compiler::given(command, "--cxx"))
+            .transpose()?;
+        let fortran = fortran
+            .map(|command| Compiler::given(command, "--fc"))
+            .transpose()?;
         Ok(Self {
             cxx: cxx.or_else(|| Compiler::find("amdclang++", &["clang++"])),
             fortran: fortran.or_else(|| Compiler::find("amdflang", &["flang", "flang-new"])),
@@ -50,15 +54,29 @@ struct SelfTest<'a> {
 }
 
 /// Gives each check to `tell` as soon as it is made, and returns further details for a bug report.
-pub fn run(compilers: &Compilers, gpus: &[Gpu], tell: &mut dyn FnMut(Check) -> Result<()>) -> Result<Vec<String>> {
+pub fn run(
+    compilers: &Compilers,
+    gpus: &[Gpu],
+    tell: &mut dyn FnMut(Check) -> Result<()>,
+) -> Result<Vec<String>> {
     if gpus.is_empty() {
-        tell(Check::new("self-test", Bad("it cannot run without a GPU".into())))?;
+        tell(Check::new(
+            "self-test",
+            Bad("it cannot run without a GPU".into()),
+        ))?;
         return Ok(Vec::new());
     }
-    let folder = tempfile::Builder::new().prefix("hsaprof-self-test-").tempdir();
+    let folder = tempfile::Builder::new()
+        .prefix("hsaprof-self-test-")
+        .tempdir();
     let folder = folder.context("cannot make a temporary folder. Set TMPDIR")?;
     let hsaprof = env::current_exe().context("cannot find hsaprof's own executable")?;
-    let mut test = SelfTest { folder: folder.path(), hsaprof, tell, details: Vec::new() };
+    let mut test = SelfTest {
+        folder: folder.path(),
+        hsaprof,
+        tell,
+        details: Vec::new(),
+    };
     let archs = gpus.iter().map(|gpu| &*gpu.arch).collect();
 
     if test.build(compilers.cxx.as_ref(), &[TIMED, NODE], &archs)? {
@@ -73,21 +91,42 @@ pub fn run(compilers: &Compilers, gpus: &[Gpu], tell: &mut dyn FnMut(Check) -> R
 
 /// Fortran is optional, so what keeps it from running without hsaprof is no failure.
 fn unusable(program: &Program, reason: String) -> Verdict {
-    if program.is_fortran() { Skipped(reason) } else { Bad(reason) }
+    if program.is_fortran() {
+        Skipped(reason)
+    } else {
+        Bad(reason)
+    }
 }
 
 impl SelfTest<'_> {
     /// Keeps what a command printed for the bug report, and returns the line that says how it failed.
     fn keep(&mut self, failure: &str) -> String {
-        self.details.push(failure.lines().take(MOST_LINES).collect::<Vec<_>>().join("\n"));
+        self.details.push(
+            failure
+                .lines()
+                .take(MOST_LINES)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
         failure.lines().next().unwrap_or_default().into()
     }
 
     /// Returns whether the programs, which are of one language, were built.
-    fn build(&mut self, compiler: Option<&Compiler>, programs: &[Program], archs: &BTreeSet<&str>) -> Result<bool> {
+    fn build(
+        &mut self,
+        compiler: Option<&Compiler>,
+        programs: &[Program],
+        archs: &BTreeSet<&str>,
+    ) -> Result<bool> {
         let (language, advice) = match programs[0].is_fortran() {
-            true => ("Fortran", "there is no amdflang or flang. --fc names another"),
-            false => ("C++", "there is no amdclang++ or clang++. Load ROCm's module, or name one with --cxx"),
+            true => (
+                "Fortran",
+                "there is no amdflang or flang. --fc names another",
+            ),
+            false => (
+                "C++",
+                "there is no amdclang++ or clang++. Load ROCm's module, or name one with --cxx",
+            ),
         };
         let Some(compiler) = compiler else {
             (self.tell)(Check::new(language, unusable(&programs[0], advice.into())))?;
@@ -95,14 +134,24 @@ impl SelfTest<'_> {
         };
         let described = compiler.describe(self.folder);
         for program in programs {
-            fs::write(self.folder.join(program.file), program.text).context("cannot write to the temporary folder")?;
-            if let Err(failure) = compiler.build(self.folder, program.file, program.executable(), archs) {
-                let reason = format!("{described}, cannot build {}: {}", program.file, self.keep(&failure));
+            fs::write(self.folder.join(program.file), program.text)
+                .context("cannot write to the temporary folder")?;
+            if let Err(failure) =
+                compiler.build(self.folder, program.file, program.executable(), archs)
+            {
+                let reason = format!(
+                    "{described}, cannot build {}: {}",
+                    program.file,
+                    self.keep(&failure)
+                );
                 (self.tell)(Check::new(language, unusable(program, reason)))?;
                 return Ok(false);
             }
         }
-        (self.tell)(Check::new(language, Good(format!("built with {described}"))))?;
+        (self.tell)(Check::new(
+            language,
+            Good(format!("built with {described}")),
+        ))?;
         Ok(true)
     }
 
@@ -118,9 +167,13 @@ impl SelfTest<'_> {
 
     fn judge(&mut self, program: &Program, gpu: Option<usize>) -> Vec<Check> {
         let name = format!("{}-{}", program.executable(), gpu.unwrap_or(0));
-        let [plain_times, profiled_times] = ["plain", "profiled"].map(|how| self.folder.join(format!("{name}.{how}")));
+        let [plain_times, profiled_times] =
+            ["plain", "profiled"].map(|how| self.folder.join(format!("{name}.{how}")));
         let start = |mut command: Command, times: &Path| {
-            command.args(gpu.map(|gpu| gpu.to_string())).arg(times).env("OMP_TARGET_OFFLOAD", "mandatory");
+            command
+                .args(gpu.map(|gpu| gpu.to_string()))
+                .arg(times)
+                .env("OMP_TARGET_OFFLOAD", "mandatory");
             command.env("OMP_DEFAULT_DEVICE", gpu.unwrap_or(0).to_string());
             process::run(&mut command, self.folder)
         };
@@ -133,21 +186,36 @@ impl SelfTest<'_> {
             }
         };
         let mut profiler = self.hsaprof();
-        profiler.args(["-d", &name, "-o", "run", "--"]).arg(&executable);
-        let profiled = start(profiler, &profiled_times).and_then(|profiled| Ok((profiled, self.report(&name)?)));
+        profiler
+            .args(["-d", &name, "-o", "run", "--"])
+            .arg(&executable);
+        let profiled = start(profiler, &profiled_times)
+            .and_then(|profiled| Ok((profiled, self.report(&name)?)));
         let (profiled, report) = match profiled {
             Ok(both) => both,
             Err(failure) => {
-                return vec![Check::new("run", Bad(format!("it fails under hsaprof: {}", self.keep(&failure))))];
+                return vec![Check::new(
+                    "run",
+                    Bad(format!("it fails under hsaprof: {}", self.keep(&failure))),
+                )];
             }
         };
-        let notes = report["notes"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        self.details.extend(notes.map(|note| format!("Note of {name}: {note}")));
+        let notes = report["notes"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        self.details
+            .extend(notes.map(|note| format!("Note of {name}: {note}")));
 
         let output = if plain.stdout == profiled.stdout {
             Good("it is the same plain and profiled".into())
         } else {
-            Bad(format!("it is {:?} plain, and {:?} profiled", plain.stdout.trim(), profiled.stdout.trim()))
+            Bad(format!(
+                "it is {:?} plain, and {:?} profiled",
+                plain.stdout.trim(),
+                profiled.stdout.trim()
+            ))
         };
         let mut checks = vec![
             Check::new("output", output),
@@ -162,7 +230,10 @@ impl SelfTest<'_> {
                 Err(error) => Bad(format!("the database cannot be read: {error}")),
             };
             checks.push(Check::new("times", clock));
-            checks.push(Check::new("overhead", verdicts::overhead(&read_times(&plain_times), &launches)));
+            checks.push(Check::new(
+                "overhead",
+                verdicts::overhead(&read_times(&plain_times), &launches),
+            ));
         }
         checks
     }
@@ -170,31 +241,54 @@ impl SelfTest<'_> {
     /// The test is of hsaprof's defaults, whatever options the user's environment sets.
     fn hsaprof(&self) -> Command {
         let mut command = Command::new(&self.hsaprof);
-        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ROCPROF_")) {
+        for (name, _) in
+            env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ROCPROF_"))
+        {
             command.env_remove(name);
         }
         command
     }
 
     fn report(&self, results: &str) -> Result<Value, String> {
-        let reported = process::run(self.hsaprof().args(["report", results, "--format", "json"]), self.folder)?;
-        serde_json::from_str(&reported.stdout).map_err(|error| format!("the report is not JSON: {error}"))
+        let reported = process::run(
+            self.hsaprof().args(["report", results, "--format", "json"]),
+            self.folder,
+        )?;
+        serde_json::from_str(&reported.stdout)
+            .map_err(|error| format!("the report is not JSON: {error}"))
     }
 }
 
 fn read_times(path: &Path) -> Vec<Interval> {
     let interval = |line: &str| {
         let (start, end) = line.split_once(' ')?;
-        Some(Interval { start: start.parse().ok()?, end: end.parse().ok()? })
+        Some(Interval {
+            start: start.parse().ok()?,
+            end: end.parse().ok()?,
+        })
     };
-    fs::read_to_string(path).unwrap_or_default().lines().filter_map(interval).collect()
+    fs::read_to_string(path)
+        .unwrap_or_default()
+        .lines()
+        .filter_map(interval)
+        .collect()
 }
 
 fn timed_kernels(database: &Path) -> rusqlite::Result<Vec<TimedKernel>> {
-    let connection = rusqlite::Connection::open_with_flags(database, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    let mut query = connection.prepare("SELECT submitted, start, end FROM hsaprof_kernels WHERE line IS NOT NULL")?;
+    let connection = rusqlite::Connection::open_with_flags(
+        database,
+        rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
+    )?;
+    let mut query = connection
+        .prepare("SELECT submitted, start, end FROM hsaprof_kernels WHERE line IS NOT NULL")?;
     let kernel = |row: &rusqlite::Row| {
-        Ok(TimedKernel { submitted: row.get(0)?, ran: Interval { start: row.get(1)?, end: row.get(2)? } })
+        Ok(TimedKernel {
+            submitted: row.get(0)?,
+            ran: Interval {
+                start: row.get(1)?,
+                end: row.get(2)?,
+            },
+        })
     };
     query.query_map([], kernel)?.collect()
 }
@@ -202,14 +296,23 @@ fn timed_kernels(database: &Path) -> rusqlite::Result<Vec<TimedKernel>> {
 /// It has only the environment variables that a trace would keep, and neither the host's name nor the user's folder.
 pub fn bug_report(checks: &[Check], details: &[String]) -> String {
     let system = os::uname();
-    let mut text = format!("hsaprof {} on Linux {}\n\n", env!("CARGO_PKG_VERSION"), system.release);
+    let mut text = format!(
+        "hsaprof {} on Linux {}\n\n",
+        env!("CARGO_PKG_VERSION"),
+        system.release
+    );
     text.extend(checks.iter().map(Check::line));
     text += "\nEnvironment:\n";
-    text.extend(
-        settings::kept_variables()
-            .map(|(name, value)| format!("{}={}\n", name.display(), printable(&value.to_string_lossy()))),
-    );
+    text.extend(settings::kept_variables().map(|(name, value)| {
+        format!(
+            "{}={}\n",
+            name.display(),
+            printable(&value.to_string_lossy())
+        )
+    }));
     text.extend(details.iter().map(|detail| format!("\n{detail}\n")));
-    let home = env::home_dir().map(|home| home.display().to_string()).filter(|home| home.len() > 1);
+    let home = env::home_dir()
+        .map(|home| home.display().to_string())
+        .filter(|home| home.len() > 1);
     home.map_or(text.clone(), |home| text.replace(&format!("{home}/"), "~/"))
 }

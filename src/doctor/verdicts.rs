@@ -42,27 +42,48 @@ fn rows(value: &Value) -> &[Value] {
 
 fn site<'a>(report: &'a Value, program: &Program, name: &str) -> &'a Value {
     let is_it = |site: &&Value| {
-        site["line"] == program.line(name) && site["file"].as_str().is_some_and(|file| file.ends_with(program.file))
+        site["line"] == program.line(name)
+            && site["file"]
+                .as_str()
+                .is_some_and(|file| file.ends_with(program.file))
     };
-    rows(&report["sites"]).iter().find(is_it).unwrap_or(&Value::Null)
+    rows(&report["sites"])
+        .iter()
+        .find(is_it)
+        .unwrap_or(&Value::Null)
 }
 
 pub fn wholeness(report: &Value) -> Verdict {
-    let operations: u64 =
-        [&report["kernels"], &report["copies"]].into_iter().flat_map(rows).map(|row| number(&row["count"])).sum();
+    let operations: u64 = [&report["kernels"], &report["copies"]]
+        .into_iter()
+        .flat_map(rows)
+        .map(|row| number(&row["count"]))
+        .sum();
     let untimed = number(&report["untimed"]);
     let missing = number(&report["lost"]) + number(&report["unfinished"]);
-    let lacking = format!("{} of {} have no time", units::count(untimed), counted(operations, "GPU operation"));
+    let lacking = format!(
+        "{} of {} have no time",
+        units::count(untimed),
+        counted(operations, "GPU operation")
+    );
     if let Some(warning) = report["warnings"][0].as_str() {
         Bad(warning.into())
     } else if report["complete"] != true || missing > 0 {
-        Bad(format!("it is not whole: {}", report["notes"][0].as_str().unwrap_or("the program did not shut down")))
+        Bad(format!(
+            "it is not whole: {}",
+            report["notes"][0]
+                .as_str()
+                .unwrap_or("the program did not shut down")
+        ))
     } else if untimed * UNTIMED_ONE_IN > operations {
         Bad(lacking)
     } else if untimed > 0 {
         Weak(lacking)
     } else {
-        Good(format!("it is whole, and all {} have times", counted(operations, "GPU operation")))
+        Good(format!(
+            "it is whole, and all {} have times",
+            counted(operations, "GPU operation")
+        ))
     }
 }
 
@@ -87,17 +108,34 @@ pub fn kernels(report: &Value, program: &Program, gpu: Option<usize>) -> Verdict
         return Bad(format!("the trace has kernels on GPU {other}"));
     }
     let total = program.kernels.iter().map(|(_, launched)| launched).sum();
-    Good(format!("all {} are under their lines", counted(total, "kernel")))
+    Good(format!(
+        "all {} are under their lines",
+        counted(total, "kernel")
+    ))
 }
 
 pub fn copies(report: &Value, program: &Program) -> Verdict {
-    if let Some(mode) = report["processes"][0]["memory_mode"].as_str().filter(|mode| *mode != "copy") {
-        return Skipped(format!("memory is {mode}, so nothing is copied. HSA_XNACK=0 makes it copy"));
+    if let Some(mode) = report["processes"][0]["memory_mode"]
+        .as_str()
+        .filter(|mode| *mode != "copy")
+    {
+        return Skipped(format!(
+            "memory is {mode}, so nothing is copied. HSA_XNACK=0 makes it copy"
+        ));
     }
-    for &Copies { site: name, variable, direction, times, bytes_each } in program.copies {
+    for &Copies {
+        site: name,
+        variable,
+        direction,
+        times,
+        bytes_each,
+    } in program.copies
+    {
         let variables = rows(&site(report, program, name)["variables"]);
-        let traced =
-            variables.iter().find(|found| found["name"] == variable).map_or(&Value::Null, |found| &found[direction]);
+        let traced = variables
+            .iter()
+            .find(|found| found["name"] == variable)
+            .map_or(&Value::Null, |found| &found[direction]);
         let bytes = number(&traced["bytes"]);
         let is_right = if program.is_fortran() {
             (times * bytes_each..=times * (bytes_each + MOST_DESCRIPTOR_BYTES)).contains(&bytes)
@@ -115,8 +153,15 @@ pub fn copies(report: &Value, program: &Program) -> Verdict {
             ));
         }
     }
-    let total = program.copies.iter().map(|copies| copies.times * copies.bytes_each).sum();
-    Good(format!("all {} are under their variables and lines", units::bytes(total)))
+    let total = program
+        .copies
+        .iter()
+        .map(|copies| copies.times * copies.bytes_each)
+        .sum();
+    Good(format!(
+        "all {} are under their variables and lines",
+        units::bytes(total)
+    ))
 }
 
 /// `launches` are the host's times around each blocking launch, in order, with the long ones first.
@@ -124,8 +169,9 @@ pub fn clock(report: &Value, kernels: &[TimedKernel], launches: &[Interval]) -> 
     let mut largest_share = 0.0f64;
     for kernel in kernels {
         let index = launches.partition_point(|launch| launch.end < kernel.submitted);
-        let Some(launch) =
-            launches.get(index).filter(|launch| launch.start <= kernel.ran.start && kernel.ran.end <= launch.end)
+        let Some(launch) = launches
+            .get(index)
+            .filter(|launch| launch.start <= kernel.ran.start && kernel.ran.end <= launch.end)
         else {
             let took = launches.get(index).map_or(0, |launch| launch.ns());
             return Bad(format!(
@@ -139,29 +185,43 @@ pub fn clock(report: &Value, kernels: &[TimedKernel], launches: &[Interval]) -> 
         }
     }
     let skew_ns = number(&report["skew"]["max_ns"]);
-    let share = format!("a long kernel fills up to {:.0}% of its launch", largest_share * 100.0);
+    let share = format!(
+        "a long kernel fills up to {:.0}% of its launch",
+        largest_share * 100.0
+    );
     if kernels.is_empty() {
         Bad("no kernel has a time".into())
     } else if largest_share < 0.5 {
-        Bad(format!("{share} by the host's clock, so durations are too short"))
+        Bad(format!(
+            "{share} by the host's clock, so durations are too short"
+        ))
     } else if skew_ns > MOST_SKEW_NS {
-        Bad(format!("the GPU's clock is off from the host's by {} or more", units::time(skew_ns)))
+        Bad(format!(
+            "the GPU's clock is off from the host's by {} or more",
+            units::time(skew_ns)
+        ))
     } else {
-        Good(format!("each kernel is inside its launch by the host's clock, and {share}"))
+        Good(format!(
+            "each kernel is inside its launch by the host's clock, and {share}"
+        ))
     }
 }
 
 /// Of the short launches. It is reported, and not judged.
 pub fn overhead(plain: &[Interval], profiled: &[Interval]) -> Verdict {
     let median = |launches: &[Interval]| {
-        let mut times: Vec<_> = launches.iter().skip(LONG_LAUNCHES).map(|launch| launch.ns()).collect();
+        let mut times: Vec<_> = launches
+            .iter()
+            .skip(LONG_LAUNCHES)
+            .map(|launch| launch.ns())
+            .collect();
         times.sort_unstable();
         times.get(times.len() / 2).copied().map(units::time)
     };
     match median(plain).zip(median(profiled)) {
-        Some((plain, profiled)) => {
-            Verdict::Figure(format!("the median short launch takes {plain} plain, and {profiled} profiled"))
-        }
+        Some((plain, profiled)) => Verdict::Figure(format!(
+            "the median short launch takes {plain} plain, and {profiled} profiled"
+        )),
         None => Skipped("the program gave no times".into()),
     }
 }

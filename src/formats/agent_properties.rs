@@ -31,24 +31,39 @@ pub fn to_columns(agent: &Agent) -> Map<String, Value> {
         ("node_id", json!(agent.node)),
         ("logical_node_id", json!(agent.logical_index)),
         ("logical_node_type_id", json!(agent.type_index)),
-        ("gpu_index", agent.type_index.filter(|_| agent.is_gpu).map_or(json!(-1), Value::from)),
+        (
+            "gpu_index",
+            agent
+                .type_index
+                .filter(|_| agent.is_gpu)
+                .map_or(json!(-1), Value::from),
+        ),
         ("name", json!(agent.name)),
         ("vendor_name", json!(agent.vendor)),
         ("product_name", json!(agent.product)),
         ("model_name", json!(agent.name)),
     ];
-    let listed = agent.properties.iter().map(|(key, value)| (key.clone(), json!(value)));
-    listed.chain(known.map(|(key, value)| (key.into(), value))).collect()
+    let listed = agent
+        .properties
+        .iter()
+        .map(|(key, value)| (key.clone(), json!(value)));
+    listed
+        .chain(known.map(|(key, value)| (key.into(), value)))
+        .collect()
 }
 
 /// Takes either shape.
 pub fn from_json(described: &Value) -> Agent {
     let number = |key: &str| described[key].as_u64().map(|number| number as u32);
     let text = |key: &str| described[key].as_str().unwrap_or_default().to_owned();
-    let listed =
-        described.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key.clone(), value.as_u64()?)));
-    let nested =
-        NESTED.iter().filter_map(|&(column, object, key)| Some((column.into(), described[object][key].as_u64()?)));
+    let listed = described
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, value)| Some((key.clone(), value.as_u64()?)));
+    let nested = NESTED.iter().filter_map(|&(column, object, key)| {
+        Some((column.into(), described[object][key].as_u64()?))
+    });
     Agent {
         is_gpu: described["type"] == 2 || described["type"] == "GPU",
         node: number("node_id").unwrap_or(0),
@@ -71,7 +86,17 @@ mod tests {
         let described = json!({ "type": 2, "cu_count": 256, "grid_max_dim": { "x": 7, "y": 8, "z": 9 }, "fw_version": { "uCode": 38 } });
         let agent = from_json(&described);
         let (columns, again) = (to_columns(&agent), to_json(&agent));
-        assert_eq!([&columns["grid_max_dim_y"], &columns["fw_version"]], [8, 38]);
-        assert!(described.as_object().unwrap().iter().all(|(key, value)| again[key] == *value), "{again:?}");
+        assert_eq!(
+            [&columns["grid_max_dim_y"], &columns["fw_version"]],
+            [8, 38]
+        );
+        assert!(
+            described
+                .as_object()
+                .unwrap()
+                .iter()
+                .all(|(key, value)| again[key] == *value),
+            "{again:?}"
+        );
     }
 }

@@ -66,28 +66,46 @@ struct StoredTime {
 
 fn encode(histogram: &[(u64, u64)]) -> String {
     let (mut recorded, mut bytes) = (Durations::histogram(), Vec::new());
-    histogram.iter().for_each(|&(ns, count)| recorded.record_n(ns, count).expect("these came from a histogram"));
-    V2DeflateSerializer::new().serialize(&recorded, &mut bytes).expect("memory can be written to");
+    histogram.iter().for_each(|&(ns, count)| {
+        recorded
+            .record_n(ns, count)
+            .expect("these came from a histogram")
+    });
+    V2DeflateSerializer::new()
+        .serialize(&recorded, &mut bytes)
+        .expect("memory can be written to");
     BASE64_STANDARD.encode(bytes)
 }
 
 fn decode(text: &str) -> Result<Vec<(u64, u64)>> {
-    let histogram: Histogram<u64> = Deserializer::new().deserialize(&mut &*BASE64_STANDARD.decode(text)?)?;
+    let histogram: Histogram<u64> =
+        Deserializer::new().deserialize(&mut &*BASE64_STANDARD.decode(text)?)?;
     Ok(Durations::recorded_in(&histogram))
 }
 
 fn store(row: &Row, folder: &Path) -> StoredRow {
-    let unless_zero = |values: Vec<u64>| Some(values).filter(|values| values.iter().any(|value| *value > 0));
-    let count =
-        |&count: &Count| Some((count.name().into(), unless_zero(row.runs.iter().map(|run| run[count]).collect())?));
+    let unless_zero =
+        |values: Vec<u64>| Some(values).filter(|values| values.iter().any(|value| *value > 0));
+    let count = |&count: &Count| {
+        Some((
+            count.name().into(),
+            unless_zero(row.runs.iter().map(|run| run[count]).collect())?,
+        ))
+    };
     let time = |&clock: &Clock| {
         let times = || row.runs.iter().map(|run| &run[clock]);
         let (ns, untimed) = (
             times().map(|time| time.ns).collect(),
             unless_zero(times().map(|time| time.untimed).collect()).unwrap_or_default(),
         );
-        let stored = || StoredTime { ns, untimed, histograms: times().map(|time| encode(&time.histogram)).collect() };
-        times().any(|time| *time != Time::default()).then(|| (clock.name().into(), stored()))
+        let stored = || StoredTime {
+            ns,
+            untimed,
+            histograms: times().map(|time| encode(&time.histogram)).collect(),
+        };
+        times()
+            .any(|time| *time != Time::default())
+            .then(|| (clock.name().into(), stored()))
     };
     let stored = StoredRow {
         resources: row.resources.clone(),
@@ -97,7 +115,10 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
     };
     match row.place.clone() {
         Place::Outside => stored,
-        Place::Kernel(symbol) => StoredRow { kernel: Some(symbol), ..stored },
+        Place::Kernel(symbol) => StoredRow {
+            kernel: Some(symbol),
+            ..stored
+        },
         Place::Site(Site {
             file,
             line,
@@ -117,7 +138,9 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
             let [directive_hash, body_hash] =
                 [directive_hash, body_hash].map(|hash| hash.map(|hash| format!("{hash:016x}")));
             let file = file.map(|file| {
-                Path::new(&file).strip_prefix(folder).map_or(file.clone(), |rest| rest.display().to_string())
+                Path::new(&file)
+                    .strip_prefix(folder)
+                    .map_or(file.clone(), |rest| rest.display().to_string())
             });
             let construct = Some(construct.name().into());
             StoredRow {
@@ -157,12 +180,17 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
         ..
     } = stored;
     let hash = |text: Option<String>| {
-        text.map(|text| u64::from_str_radix(&text, 16).with_context(|| format!("{text:?} is no hash"))).transpose()
+        text.map(|text| {
+            u64::from_str_radix(&text, 16).with_context(|| format!("{text:?} is no hash"))
+        })
+        .transpose()
     };
     let place = match (construct, kernel) {
         (Some(name), _) => {
-            let construct = Construct::from_name(&name).with_context(|| format!("{name:?} is no construct"))?;
-            let (directive_hash, body_hash) = (hash(stored.directive_hash)?, hash(stored.body_hash)?);
+            let construct =
+                Construct::from_name(&name).with_context(|| format!("{name:?} is no construct"))?;
+            let (directive_hash, body_hash) =
+                (hash(stored.directive_hash)?, hash(stored.body_hash)?);
             Place::Site(Site {
                 file,
                 line,
@@ -183,35 +211,61 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
         (None, kernel) => kernel.map_or(Place::Outside, Place::Kernel),
     };
     let check = |name: &str, length: usize| {
-        ensure!(length == count, "its {name} has {length} values, and there are {count} runs");
+        ensure!(
+            length == count,
+            "its {name} has {length} values, and there are {count} runs"
+        );
         Ok(())
     };
     let mut runs = vec![Figures::default(); count];
     for (name, values) in stored.counts {
         let count = Count::from_name(&name).with_context(|| format!("{name:?} is no count"))?;
         check(&name, values.len())?;
-        runs.iter_mut().zip(values).for_each(|(run, value)| run[count] = value);
+        runs.iter_mut()
+            .zip(values)
+            .for_each(|(run, value)| run[count] = value);
     }
-    for (name, StoredTime { ns, untimed, histograms }) in stored.times {
+    for (
+        name,
+        StoredTime {
+            ns,
+            untimed,
+            histograms,
+        },
+    ) in stored.times
+    {
         let clock = Clock::from_name(&name).with_context(|| format!("{name:?} is no time"))?;
-        let untimed = if untimed.is_empty() { vec![0; count] } else { untimed };
+        let untimed = if untimed.is_empty() {
+            vec![0; count]
+        } else {
+            untimed
+        };
         [ns.len(), untimed.len(), histograms.len()]
             .into_iter()
             .try_for_each(|length| check(&format!("{name} time"), length))?;
         for (at, run) in runs.iter_mut().enumerate() {
-            let histogram =
-                decode(&histograms[at]).with_context(|| format!("a histogram of its {name} time is damaged"))?;
-            run[clock] = Time { ns: ns[at], untimed: untimed[at], histogram };
+            let histogram = decode(&histograms[at])
+                .with_context(|| format!("a histogram of its {name} time is damaged"))?;
+            run[clock] = Time {
+                ns: ns[at],
+                untimed: untimed[at],
+                histogram,
+            };
         }
     }
-    Ok(Row { place, resources, runs })
+    Ok(Row {
+        place,
+        resources,
+        runs,
+    })
 }
 
 /// Indented, with a list of plain values on one line, and without what is empty.
 fn laid_out(value: &Value, indent: &str) -> String {
     let inner = format!("{indent}  ");
     let is_told = |(key, value): &(&String, &Value)| {
-        !(value.is_null() || **value == false || value.as_array().is_some_and(Vec::is_empty)) || *key == "rows"
+        !(value.is_null() || **value == false || value.as_array().is_some_and(Vec::is_empty))
+            || *key == "rows"
     };
     let (open, lines, close): (_, Vec<_>, _) = match value {
         Value::Object(keys) if !keys.is_empty() => (
@@ -222,12 +276,17 @@ fn laid_out(value: &Value, indent: &str) -> String {
                 .collect(),
             '}',
         ),
-        Value::Array(items) if items.iter().any(Value::is_object) => {
-            ('[', items.iter().map(|item| laid_out(item, &inner)).collect(), ']')
-        }
+        Value::Array(items) if items.iter().any(Value::is_object) => (
+            '[',
+            items.iter().map(|item| laid_out(item, &inner)).collect(),
+            ']',
+        ),
         plain => return plain.to_string(),
     };
-    format!("{open}\n{inner}{}\n{indent}{close}", lines.join(&format!(",\n{inner}")))
+    format!(
+        "{open}\n{inner}{}\n{indent}{close}",
+        lines.join(&format!(",\n{inner}"))
+    )
 }
 
 /// Paths under `folder` are made relative to it, so that another checkout gives the same lines.
@@ -238,8 +297,17 @@ pub fn text(measurement: &Measurement, folder: &Path) -> String {
         rows.into_iter().map(|row| store(row, folder)).collect()
     });
     let (about, wall_ns) = (measurement.about.clone(), measurement.wall_ns.clone());
-    laid_out(&serde_json::json!(Stored { kind: KIND.into(), format: FORMAT, about, wall_ns, rows, caller_rows }), "")
-        + "\n"
+    laid_out(
+        &serde_json::json!(Stored {
+            kind: KIND.into(),
+            format: FORMAT,
+            about,
+            wall_ns,
+            rows,
+            caller_rows
+        }),
+        "",
+    ) + "\n"
 }
 
 /// With any byte order mark, and at most `bytes` of it.
@@ -254,29 +322,55 @@ fn decoded(path: &Path, bytes: u64) -> std::io::Result<String> {
 
 /// By its start, in which a formatter may have sorted the keys.
 pub fn is_baseline(path: &Path) -> bool {
-    path.is_file() && decoded(path, 32 << 10).is_ok_and(|start| start.contains(&format!("\"{KIND}\"")))
+    path.is_file()
+        && decoded(path, 32 << 10).is_ok_and(|start| start.contains(&format!("\"{KIND}\"")))
 }
 
 pub fn read(path: &Path) -> Result<Measurement> {
     let read = || {
-        ensure!(path.metadata()?.len() <= LARGEST_FILE, "it is larger than 256 MiB");
+        ensure!(
+            path.metadata()?.len() <= LARGEST_FILE,
+            "it is larger than 256 MiB"
+        );
         let text = decoded(path, LARGEST_FILE)?;
         if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
-            bail!("it has a merge conflict at line {}. Keep one side, or measure it again", line + 1);
+            bail!(
+                "it has a merge conflict at line {}. Keep one side, or measure it again",
+                line + 1
+            );
         }
         #[derive(Deserialize)]
         struct Version {
             format: u64,
         }
         let Version { format } = serde_json::from_str(&text)?;
-        ensure!(format <= FORMAT, "it is a result of format {format}, which needs a newer hsaprof");
-        let Stored { about, wall_ns, rows, caller_rows, .. } = serde_json::from_str(&text)?;
+        ensure!(
+            format <= FORMAT,
+            "it is a result of format {format}, which needs a newer hsaprof"
+        );
+        let Stored {
+            about,
+            wall_ns,
+            rows,
+            caller_rows,
+            ..
+        } = serde_json::from_str(&text)?;
         ensure!(!wall_ns.is_empty(), "it has no runs");
-        let row = |(index, row)| restore(row, wall_ns.len()).map_err(|error| anyhow!("row {}: {error:#}", index + 1));
-        let restore_all = |rows: Vec<StoredRow>| {
-            rows.into_iter().enumerate().map::<Result<_>, _>(|pair: (usize, _)| row(pair)).collect::<Result<_>>()
+        let row = |(index, row)| {
+            restore(row, wall_ns.len()).map_err(|error| anyhow!("row {}: {error:#}", index + 1))
         };
-        Ok(Measurement { about, rows: restore_all(rows)?, caller_rows: restore_all(caller_rows)?, wall_ns })
+        let restore_all = |rows: Vec<StoredRow>| {
+            rows.into_iter()
+                .enumerate()
+                .map::<Result<_>, _>(|pair: (usize, _)| row(pair))
+                .collect::<Result<_>>()
+        };
+        Ok(Measurement {
+            about,
+            rows: restore_all(rows)?,
+            caller_rows: restore_all(caller_rows)?,
+            wall_ns,
+        })
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -17,7 +17,9 @@ pub struct Draft {
 }
 
 pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 impl Draft {
@@ -32,8 +34,14 @@ impl Draft {
                 .permissions(permissions)
                 .tempfile_in(folder_of(destination))
         };
-        let (file, path) = create().with_context(|| format!("cannot write {}", destination.display()))?.into_parts();
-        Ok(Self { file: BufWriter::new(file), path, destination: destination.into() })
+        let (file, path) = create()
+            .with_context(|| format!("cannot write {}", destination.display()))?
+            .into_parts();
+        Ok(Self {
+            file: BufWriter::new(file),
+            path,
+            destination: destination.into(),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -46,9 +54,18 @@ impl Draft {
     }
 
     pub fn publish(self) -> Result<PathBuf> {
-        let (failure, Self { mut file, path, destination }) = (self.failure(), self);
+        let (
+            failure,
+            Self {
+                mut file,
+                path,
+                destination,
+            },
+        ) = (self.failure(), self);
         let synced = file.flush().and_then(|()| file.get_ref().sync_all());
-        synced.and_then(|()| Ok(path.persist(&destination)?)).context(failure)?;
+        synced
+            .and_then(|()| Ok(path.persist(&destination)?))
+            .context(failure)?;
         // Some network file systems cannot sync a folder, and make a rename durable by themselves.
         _ = File::open(folder_of(&destination)).and_then(|folder| folder.sync_all());
         Ok(destination)
@@ -68,9 +85,13 @@ impl Write for Draft {
 /// Writes a whole text. A link, a pipe or a device such as /dev/stdout is written to, not replaced.
 pub fn write(path: &Path, text: &str) -> Result<PathBuf> {
     if fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        return fs::write(path, text).map(|()| path.into()).with_context(|| format!("cannot write {}", path.display()));
+        return fs::write(path, text)
+            .map(|()| path.into())
+            .with_context(|| format!("cannot write {}", path.display()));
     }
     let mut draft = Draft::new(path)?;
-    draft.write_all(text.as_bytes()).with_context(|| draft.failure())?;
+    draft
+        .write_all(text.as_bytes())
+        .with_context(|| draft.failure())?;
     draft.publish()
 }

@@ -22,20 +22,36 @@ pub struct Imported {
 }
 
 fn new_catalogue() -> Catalogue {
-    Catalogue { process: Process { complete: true, ..Process::default() }, ..Catalogue::default() }
+    Catalogue {
+        process: Process {
+            complete: true,
+            ..Process::default()
+        },
+        ..Catalogue::default()
+    }
 }
 
 impl Importer {
     pub fn new() -> Result<Self> {
-        let folder =
-            TempDir::with_prefix("hsaprof-").context("cannot make a temporary folder. Set TMPDIR to another")?;
-        let writer = Box::new(DatabaseWriter::create(&folder.path().join("imported.db"), Naming::default())?);
-        Ok(Self { catalogue: new_catalogue(), span: None, writer, folder })
+        let folder = TempDir::with_prefix("hsaprof-")
+            .context("cannot make a temporary folder. Set TMPDIR to another")?;
+        let writer = Box::new(DatabaseWriter::create(
+            &folder.path().join("imported.db"),
+            Naming::default(),
+        )?);
+        Ok(Self {
+            catalogue: new_catalogue(),
+            span: None,
+            writer,
+            folder,
+        })
     }
 
     pub fn add(&mut self, event: &Event) -> Result<()> {
         if let Some((_, end)) = event.interval() {
-            self.span = Some(self.span.map_or((event.time, end), |span| (span.0.min(event.time), span.1.max(end))));
+            self.span = Some(self.span.map_or((event.time, end), |span| {
+                (span.0.min(event.time), span.1.max(end))
+            }));
         }
         self.writer.event(&self.catalogue, event)
     }
@@ -44,15 +60,25 @@ impl Importer {
     pub fn end_process(&mut self) -> Result<()> {
         let process = &mut self.catalogue.process;
         if let Some((start, end)) = self.span.take() {
-            (process.start, process.end) =
-                (if process.start == 0 { start } else { process.start.min(start) }, process.end.max(end));
+            (process.start, process.end) = (
+                if process.start == 0 {
+                    start
+                } else {
+                    process.start.min(start)
+                },
+                process.end.max(end),
+            );
         }
-        self.writer.end(&std::mem::replace(&mut self.catalogue, new_catalogue()))
+        self.writer
+            .end(&std::mem::replace(&mut self.catalogue, new_catalogue()))
     }
 
     pub fn finish(self) -> Result<Imported> {
         let path = self.writer.finish()?.remove(0);
-        Ok(Imported { database: Database::open(&path)?.in_order_of_time(), _folder: self.folder })
+        Ok(Imported {
+            database: Database::open(&path)?.in_order_of_time(),
+            _folder: self.folder,
+        })
     }
 }
 
@@ -64,7 +90,15 @@ impl Source for Imported {
 
 /// Profilers write zeros or reversed times for what they could not time.
 pub fn gpu_timing(start: u64, end: u64) -> Timing {
-    if start == 0 || end < start { Timing::Untimed } else { Timing::Timed { start, end, shift_ns: 0 } }
+    if start == 0 || end < start {
+        Timing::Untimed
+    } else {
+        Timing::Timed {
+            start,
+            end,
+            shift_ns: 0,
+        }
+    }
 }
 
 /// A call, a callback or a marker, which is an instant if it has no length. A marker's `function` is its message.
@@ -76,18 +110,38 @@ pub fn host_detail(
 ) -> Result<Detail> {
     anyhow::ensure!(start <= end, "it ends before it starts");
     let label = match (category.starts_with("MARKER_CORE"), start == end) {
-        (true, true) => Label { message: Some(function.into()), ..Label::new(MARK_CATEGORY, MARK) },
-        (true, false) => Label { message: Some(function.into()), ..Label::new(MARKER_RANGE_CATEGORY, THREAD_RANGE) },
-        (false, _) => Label { arguments, ..Label::new(category.to_owned(), function.to_owned()) },
+        (true, true) => Label {
+            message: Some(function.into()),
+            ..Label::new(MARK_CATEGORY, MARK)
+        },
+        (true, false) => Label {
+            message: Some(function.into()),
+            ..Label::new(MARKER_RANGE_CATEGORY, THREAD_RANGE)
+        },
+        (false, _) => Label {
+            arguments,
+            ..Label::new(category.to_owned(), function.to_owned())
+        },
     };
     Ok(if start == end {
         Detail::Instant(label)
     } else {
-        Detail::Range(Range { end, was_ended: true, kind: RangeKind::Labelled(label) })
+        Detail::Range(Range {
+            end,
+            was_ended: true,
+            kind: RangeKind::Labelled(label),
+        })
     })
 }
 
 /// An event of which a file tells no more than its correlation id.
 pub fn event(time: u64, thread: u64, id: u64, detail: Detail) -> Event {
-    Event { time, thread: thread as u32, id, parent: None, origin: Origin::Outside, detail }
+    Event {
+        time,
+        thread: thread as u32,
+        id,
+        parent: None,
+        origin: Origin::Outside,
+        detail,
+    }
 }

@@ -6,13 +6,17 @@ use std::sync::LazyLock;
 /// As `%e` gives it, with a sign and two digits in the exponent.
 pub fn scientific(value: f64, decimals: usize) -> String {
     let text = format!("{value:.decimals$e}");
-    let Some((digits, exponent)) = text.split_once('e') else { return text };
+    let Some((digits, exponent)) = text.split_once('e') else {
+        return text;
+    };
     format!("{digits}e{:+03}", exponent.parse::<i32>().unwrap_or(0))
 }
 
-static GROUPED: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^[0-9]{1,3}(?:(?:,[0-9]{3})+|(?:\.[0-9]{3})+|(?:[\s'’_][0-9]{3})+)(?:[.,]0{1,2})?$"));
-static DECIMAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([0-9]+)(?:[.,]([0-9]*))?(?:[eE]\+?([0-9]{1,2}))?$"));
+static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^[0-9]{1,3}(?:(?:,[0-9]{3})+|(?:\.[0-9]{3})+|(?:[\s'’_][0-9]{3})+)(?:[.,]0{1,2})?$")
+});
+static DECIMAL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^([0-9]+)(?:[.,]([0-9]*))?(?:[eE]\+?([0-9]{1,2}))?$"));
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -24,21 +28,36 @@ pub fn whole_number(text: &str) -> Result<u64, &'static str> {
     if let Ok(plain) = text.parse() {
         return Ok(plain);
     }
-    let text = text.trim().trim_start_matches(['\'', '=', '+']).trim_matches('"');
+    let text = text
+        .trim()
+        .trim_start_matches(['\'', '=', '+'])
+        .trim_matches('"');
     if let Some(hexadecimal) = text.strip_prefix("0x").or(text.strip_prefix("0X")) {
         return u64::from_str_radix(hexadecimal, 16).or(Err(NOT_ONE));
     }
     if GROUPED.is_match(text) {
         let groups: Vec<_> = text.split(|c: char| !c.is_ascii_digit()).collect();
         if groups[1..] == ["000"] && text.contains(['.', ',']) {
-            return Err("may be a whole number or a thousand times that. Save the file without separators in numbers");
+            return Err(
+                "may be a whole number or a thousand times that. Save the file without separators in numbers",
+            );
         }
-        let whole = groups.iter().enumerate().filter(|(index, group)| *index == 0 || group.len() == 3);
-        return whole.map(|(_, group)| *group).collect::<String>().parse().or(Err(NOT_ONE));
+        let whole = groups
+            .iter()
+            .enumerate()
+            .filter(|(index, group)| *index == 0 || group.len() == 3);
+        return whole
+            .map(|(_, group)| *group)
+            .collect::<String>()
+            .parse()
+            .or(Err(NOT_ONE));
     }
     let parts = DECIMAL.captures(text).ok_or(NOT_ONE)?;
     let fraction = parts.get(2).map_or("", |digits| digits.as_str());
-    let exponent = parts.get(3).map_or(Ok(0), |digits| digits.as_str().parse()).or(Err(NOT_ONE))?;
+    let exponent = parts
+        .get(3)
+        .map_or(Ok(0), |digits| digits.as_str().parse())
+        .or(Err(NOT_ONE))?;
     let (shifted, rest) = fraction.split_at_checked(exponent).ok_or(
         "has been rounded, as a spreadsheet does to long numbers, and its last digits are lost. Use the file that the \
          profiler wrote",
@@ -57,7 +76,11 @@ mod tests {
     #[test]
     fn exponents_are_as_in_c() {
         assert_eq!(
-            [scientific(70_019_405.0, 3), scientific(0.0, 8), scientific(0.00123, 3)],
+            [
+                scientific(70_019_405.0, 3),
+                scientific(0.0, 8),
+                scientific(0.00123, 3)
+            ],
             ["7.002e+07", "0.00000000e+00", "1.230e-03"]
         );
     }
@@ -88,7 +111,11 @@ mod tests {
     #[test]
     fn what_is_not_certain_is_refused() {
         assert!(whole_number("1.62068E+14").unwrap_err().contains("rounded"));
-        assert!(whole_number("64.000").unwrap_err().contains("a thousand times"));
+        assert!(
+            whole_number("64.000")
+                .unwrap_err()
+                .contains("a thousand times")
+        );
         for text in ["", "-1", "1.5", "12,34", "N/A", "99999999999999999999"] {
             assert_eq!(whole_number(text), Err("is not a whole number"), "{text}");
         }

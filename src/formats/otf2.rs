@@ -42,7 +42,10 @@ impl ArchiveCanvas {
         if let Some(group) = self.current.get(&agent) {
             return *group;
         }
-        let (process, creator) = (&catalogue.process, agent.map(|_| self.group(catalogue, None)));
+        let (process, creator) = (
+            &catalogue.process,
+            agent.map(|_| self.group(catalogue, None)),
+        );
         let name = match agent {
             Some(agent) => format!(
                 "{} {} of process {}",
@@ -50,37 +53,74 @@ impl ArchiveCanvas {
                 catalogue[agent].type_index.unwrap_or(catalogue[agent].node),
                 process.pid
             ),
-            None => process.rank.map_or(format!("Process {}", process.pid), |rank| format!("Rank {rank}")),
+            None => process
+                .rank
+                .map_or(format!("Process {}", process.pid), |rank| {
+                    format!("Rank {rank}")
+                }),
         };
-        self.groups.push(Group { name, host: process.host.clone(), creator });
-        *self.current.entry(agent).or_insert(self.groups.len() as u32 - 1)
+        self.groups.push(Group {
+            name,
+            host: process.host.clone(),
+            creator,
+        });
+        *self
+            .current
+            .entry(agent)
+            .or_insert(self.groups.len() as u32 - 1)
     }
 
     fn at(&mut self, lane: LaneId, time: u64) {
         self.locations[lane.0].events += 1;
-        self.span = Some(self.span.map_or((time, time), |(start, end)| (start.min(time), end.max(time))));
+        self.span = Some(self.span.map_or((time, time), |(start, end)| {
+            (start.min(time), end.max(time))
+        }));
     }
 }
 
 impl Canvas for ArchiveCanvas {
-    fn lane(&mut self, catalogue: &Catalogue, _: LaneId, track: Track, _: usize, name: &str) -> Result<()> {
+    fn lane(
+        &mut self,
+        catalogue: &Catalogue,
+        _: LaneId,
+        track: Track,
+        _: usize,
+        name: &str,
+    ) -> Result<()> {
         let agent = match track {
             Track::Thread(_) => None,
             Track::Queue(agent, _) | Track::Copies(agent, _) => Some(agent),
         };
         let group = self.group(catalogue, agent);
-        self.locations.push(Location { name: name.into(), group, is_thread: agent.is_none(), events: 0 });
+        self.locations.push(Location {
+            name: name.into(),
+            group,
+            is_thread: agent.is_none(),
+            events: 0,
+        });
         self.open.push(Vec::new());
         Ok(self.archive.add_location()?)
     }
 
-    fn enter(&mut self, catalogue: &Catalogue, lane: LaneId, time: u64, event: &Event, name: &str) -> Result<()> {
+    fn enter(
+        &mut self,
+        catalogue: &Catalogue,
+        lane: LaneId,
+        time: u64,
+        event: &Event,
+        name: &str,
+    ) -> Result<()> {
         let (role, bytes) = match &event.detail {
             Detail::Transfer(trace::Transfer { bytes, .. })
-            | Detail::Range(Range { kind: RangeKind::DataOp(DataOp { bytes, .. }), .. }) => {
-                (Role::DataTransfer, Some(*bytes))
-            }
-            Detail::Memory(Memory { operation: MemoryOperation::Alloc, bytes, .. }) => (Role::Allocate, Some(*bytes)),
+            | Detail::Range(Range {
+                kind: RangeKind::DataOp(DataOp { bytes, .. }),
+                ..
+            }) => (Role::DataTransfer, Some(*bytes)),
+            Detail::Memory(Memory {
+                operation: MemoryOperation::Alloc,
+                bytes,
+                ..
+            }) => (Role::Allocate, Some(*bytes)),
             Detail::Memory(_) => (Role::Deallocate, None),
             _ => (Role::Function, None),
         };
@@ -92,16 +132,30 @@ impl Canvas for ArchiveCanvas {
         let site = event.site(catalogue).filter(|_| event.label().is_none());
         let source = site.and_then(|site| site.file.clone().zip(site.line));
         let next = self.regions.len() as u32;
-        let region = *self.regions.entry(Region { name: name.into(), role, paradigm, source }).or_insert(next);
+        let region = *self
+            .regions
+            .entry(Region {
+                name: name.into(),
+                role,
+                paradigm,
+                source,
+            })
+            .or_insert(next);
         self.at(lane, time);
         self.archive.enter(lane.0, time, region, bytes)?;
         self.open[lane.0].push(region);
-        if matches!(event.detail, Detail::Instant(_)) { self.leave(lane, time) } else { Ok(()) }
+        if matches!(event.detail, Detail::Instant(_)) {
+            self.leave(lane, time)
+        } else {
+            Ok(())
+        }
     }
 
     fn leave(&mut self, lane: LaneId, time: u64) -> Result<()> {
         self.at(lane, time);
-        Ok(self.archive.leave(lane.0, time, self.open[lane.0].pop().unwrap_or_default())?)
+        Ok(self
+            .archive
+            .leave(lane.0, time, self.open[lane.0].pop().unwrap_or_default())?)
     }
 }
 
@@ -125,10 +179,27 @@ impl Otf2Writer {
             );
             fs::create_dir_all(folder_of(anchor))?;
             let draft = TempDir::with_prefix_in(".hsaprof-", folder_of(anchor))?;
-            let archive = Archive::create(Library::load()?, draft.path(), anchor.file_stem().unwrap_or_default())?;
+            let archive = Archive::create(
+                Library::load()?,
+                draft.path(),
+                anchor.file_stem().unwrap_or_default(),
+            )?;
             let (regions, locations, open, groups, current, span) = Default::default();
-            let canvas = ArchiveCanvas { archive, regions, locations, open, groups, current, span };
-            Ok(Self { timeline: Timeline::new(naming), canvas, draft, anchor: anchor.into() })
+            let canvas = ArchiveCanvas {
+                archive,
+                regions,
+                locations,
+                open,
+                groups,
+                current,
+                span,
+            };
+            Ok(Self {
+                timeline: Timeline::new(naming),
+                canvas,
+                draft,
+                anchor: anchor.into(),
+            })
         };
         create().with_context(|| failure(anchor))
     }
@@ -137,13 +208,32 @@ impl Otf2Writer {
     fn publish(mut self) -> Result<()> {
         // Readers refuse an archive with no location.
         if self.canvas.locations.is_empty() {
-            self.canvas.lane(&Catalogue::default(), LaneId(0), Track::Thread(0), 0, "No events")?;
+            self.canvas.lane(
+                &Catalogue::default(),
+                LaneId(0),
+                Track::Thread(0),
+                0,
+                "No events",
+            )?;
         }
-        let ArchiveCanvas { archive, regions, locations, groups, span, .. } = self.canvas;
+        let ArchiveCanvas {
+            archive,
+            regions,
+            locations,
+            groups,
+            span,
+            ..
+        } = self.canvas;
         let mut regions: Vec<_> = regions.into_iter().collect();
         regions.sort_by_key(|(_, number)| *number);
-        archive.close(span.unwrap_or_default(), regions.iter().map(|(region, _)| region), &groups, &locations)?;
-        let [folder, definitions, anchor] = ["", "def", "otf2"].map(|extension| self.anchor.with_extension(extension));
+        archive.close(
+            span.unwrap_or_default(),
+            regions.iter().map(|(region, _)| region),
+            &groups,
+            &locations,
+        )?;
+        let [folder, definitions, anchor] =
+            ["", "def", "otf2"].map(|extension| self.anchor.with_extension(extension));
         let drafted = |path: &Path| self.draft.path().join(path.file_name().unwrap_or_default());
         for file in fs::read_dir(drafted(&folder))?
             .flatten()
@@ -155,24 +245,32 @@ impl Otf2Writer {
         if folder.exists() {
             fs::rename(&folder, self.draft.path().join("older"))?;
         }
-        [folder, definitions, anchor].iter().try_for_each(|path| Ok(fs::rename(drafted(path), path)?))
+        [folder, definitions, anchor]
+            .iter()
+            .try_for_each(|path| Ok(fs::rename(drafted(path), path)?))
     }
 }
 
 impl Sink for Otf2Writer {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        self.timeline.add(catalogue, event, &mut self.canvas).with_context(|| failure(&self.anchor))
+        self.timeline
+            .add(catalogue, event, &mut self.canvas)
+            .with_context(|| failure(&self.anchor))
     }
 
     fn end(&mut self, _: &Catalogue) -> Result<()> {
         self.canvas.current.clear();
-        self.timeline.end(&mut self.canvas).with_context(|| failure(&self.anchor))
+        self.timeline
+            .end(&mut self.canvas)
+            .with_context(|| failure(&self.anchor))
     }
 }
 
 impl Writer for Otf2Writer {
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
         let anchor = self.anchor.clone();
-        self.publish().with_context(|| failure(&anchor)).map(|()| vec![anchor])
+        self.publish()
+            .with_context(|| failure(&anchor))
+            .map(|()| vec![anchor])
     }
 }

@@ -20,30 +20,49 @@ const VERSION: u64 = 1;
 
 pub fn encode(summary: &Summary) -> Vec<u8> {
     let body = rmp_serde::to_vec_named(summary).expect("a summary is plain data");
-    [MAGIC, &VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body[..]].concat()
+    [
+        MAGIC,
+        &VERSION.to_le_bytes(),
+        &xxh3_64(&body).to_le_bytes(),
+        &body[..],
+    ]
+    .concat()
 }
 
 /// With its version.
 fn decode(bytes: &[u8]) -> Result<(u64, Summary)> {
     let (head, body) = bytes.split_first_chunk::<24>().context("it is cut off")?;
     let [magic, version, checksum]: [u64; 3] = bytemuck::pod_read_unaligned(head);
-    ensure!(magic.to_le_bytes() == *MAGIC, "it is not an hsaprof summary");
-    ensure!(version <= VERSION, "it is a summary of version {version}, which needs a newer hsaprof");
+    ensure!(
+        magic.to_le_bytes() == *MAGIC,
+        "it is not an hsaprof summary"
+    );
+    ensure!(
+        version <= VERSION,
+        "it is a summary of version {version}, which needs a newer hsaprof"
+    );
     ensure!(checksum == xxh3_64(body), "it is cut off or damaged");
     Ok((version, rmp_serde::from_slice(body)?))
 }
 
 pub fn from_cache(bytes: &[u8]) -> Option<Summary> {
-    decode(bytes).ok().filter(|(version, _)| *version == VERSION).map(|(_, summary)| summary)
+    decode(bytes)
+        .ok()
+        .filter(|(version, _)| *version == VERSION)
+        .map(|(_, summary)| summary)
 }
 
 pub fn read(path: &Path) -> Result<Summary> {
     let read = || decode(&fs::read(path)?);
-    Ok(read().with_context(|| format!("cannot read {}", path.display()))?.1)
+    Ok(read()
+        .with_context(|| format!("cannot read {}", path.display()))?
+        .1)
 }
 
 pub fn write(summary: &Summary, name: &str) -> Result<PathBuf> {
     let mut draft = Draft::new(Path::new(&format!("{name}_results.{EXTENSION}")))?;
-    draft.write_all(&encode(summary)).with_context(|| draft.failure())?;
+    draft
+        .write_all(&encode(summary))
+        .with_context(|| draft.failure())?;
     draft.publish()
 }

@@ -19,9 +19,23 @@ pub struct LaneId(pub usize);
 
 pub trait Canvas {
     /// Comes before the lane's first slice. `index` counts the lanes of its track.
-    fn lane(&mut self, catalogue: &Catalogue, lane: LaneId, track: Track, index: usize, name: &str) -> Result<()>;
+    fn lane(
+        &mut self,
+        catalogue: &Catalogue,
+        lane: LaneId,
+        track: Track,
+        index: usize,
+        name: &str,
+    ) -> Result<()>;
     /// The event's interval starts at `time`. An instant gets no `leave`.
-    fn enter(&mut self, catalogue: &Catalogue, lane: LaneId, time: u64, event: &Event, name: &str) -> Result<()>;
+    fn enter(
+        &mut self,
+        catalogue: &Catalogue,
+        lane: LaneId,
+        time: u64,
+        event: &Event,
+        name: &str,
+    ) -> Result<()>;
     fn leave(&mut self, lane: LaneId, time: u64) -> Result<()>;
 }
 
@@ -62,26 +76,50 @@ fn track(catalogue: &Catalogue, event: &Event) -> Track {
 
 impl Timeline {
     pub fn new(naming: Naming) -> Self {
-        Self { naming, tracks: BTreeMap::new(), lanes: 0 }
+        Self {
+            naming,
+            tracks: BTreeMap::new(),
+            lanes: 0,
+        }
     }
 
     fn lane_name(naming: &Naming, catalogue: &Catalogue, track: Track, index: usize) -> String {
         let name = match track {
-            Track::Thread(tid) => {
-                catalogue.threads.get(&tid).filter(|name| !name.is_empty()).cloned().unwrap_or(format!("Thread {tid}"))
+            Track::Thread(tid) => catalogue
+                .threads
+                .get(&tid)
+                .filter(|name| !name.is_empty())
+                .cloned()
+                .unwrap_or(format!("Thread {tid}")),
+            Track::Queue(agent, queue) => {
+                format!("{} queue {queue}", naming.agent(&catalogue[agent]))
             }
-            Track::Queue(agent, queue) => format!("{} queue {queue}", naming.agent(&catalogue[agent])),
             Track::Copies(agent, direction) => {
-                let direction = direction.name().trim_start_matches("MEMORY_").to_lowercase().replace('_', " ");
+                let direction = direction
+                    .name()
+                    .trim_start_matches("MEMORY_")
+                    .to_lowercase()
+                    .replace('_', " ");
                 format!("{} {direction}", naming.agent(&catalogue[agent]))
             }
         };
-        if index == 0 { name } else { format!("{name} ({})", index + 1) }
+        if index == 0 {
+            name
+        } else {
+            format!("{name} ({})", index + 1)
+        }
     }
 
     /// An event with no time has no place.
-    pub fn add(&mut self, catalogue: &Catalogue, event: &Event, canvas: &mut impl Canvas) -> Result<()> {
-        let (track, Some((start, end))) = (track(catalogue, event), event.interval()) else { return Ok(()) };
+    pub fn add(
+        &mut self,
+        catalogue: &Catalogue,
+        event: &Event,
+        canvas: &mut impl Canvas,
+    ) -> Result<()> {
+        let (track, Some((start, end))) = (track(catalogue, event), event.interval()) else {
+            return Ok(());
+        };
         let lanes = self.tracks.entry(track).or_default();
         let index = lanes
             .iter()
@@ -89,15 +127,32 @@ impl Timeline {
             .unwrap_or(lanes.len());
         if index == lanes.len() {
             let id = LaneId(self.lanes);
-            canvas.lane(catalogue, id, track, index, &Self::lane_name(&self.naming, catalogue, track, index))?;
-            lanes.push(Lane { id, open: Vec::new(), latest_start: 0 });
+            canvas.lane(
+                catalogue,
+                id,
+                track,
+                index,
+                &Self::lane_name(&self.naming, catalogue, track, index),
+            )?;
+            lanes.push(Lane {
+                id,
+                open: Vec::new(),
+                latest_start: 0,
+            });
             self.lanes += 1;
         }
         let lane = &mut lanes[index];
         lane.leave_until(start, canvas)?;
-        canvas.enter(catalogue, lane.id, start, event, self.naming.event(catalogue, event))?;
+        canvas.enter(
+            catalogue,
+            lane.id,
+            start,
+            event,
+            self.naming.event(catalogue, event),
+        )?;
         lane.latest_start = start;
-        lane.open.extend((!matches!(event.detail, Detail::Instant(_))).then_some(end));
+        lane.open
+            .extend((!matches!(event.detail, Detail::Instant(_))).then_some(end));
         Ok(())
     }
 
@@ -137,7 +192,14 @@ mod tests {
             Ok(())
         }
 
-        fn enter(&mut self, _: &Catalogue, lane: LaneId, time: u64, _: &Event, _: &str) -> Result<()> {
+        fn enter(
+            &mut self,
+            _: &Catalogue,
+            lane: LaneId,
+            time: u64,
+            _: &Event,
+            _: &str,
+        ) -> Result<()> {
             self.at(lane, time).push(time);
             Ok(())
         }

@@ -41,7 +41,10 @@ pub struct Follower {
 
 impl Follower {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let (journal, file) = (JournalFile::head(path)?, File::options().read(true).write(true).open(path)?);
+        let (journal, file) = (
+            JournalFile::head(path)?,
+            File::options().read(true).write(true).open(path)?,
+        );
         Ok(Self {
             journal,
             file,
@@ -59,37 +62,63 @@ impl Follower {
         self.scanned += (new.clone().count() * CHUNK_BYTES) as u64;
         for offset in std::mem::take(&mut self.unused).into_iter().chain(new) {
             match self.journal.chunk_at(offset)? {
-                Some(chunk) => _ = self.streams.entry(chunk.stream).or_default().chunks.insert(chunk.sequence, offset),
+                Some(chunk) => {
+                    _ = self
+                        .streams
+                        .entry(chunk.stream)
+                        .or_default()
+                        .chunks
+                        .insert(chunk.sequence, offset)
+                }
                 None => self.unused.push(offset),
             }
         }
-        self.streams.values_mut().filter(|stream| !stream.is_final).for_each(|stream| stream.bytes.clear());
+        self.streams
+            .values_mut()
+            .filter(|stream| !stream.is_final)
+            .for_each(|stream| stream.bytes.clear());
         Ok(())
     }
 
     /// Brings a stream's next record into memory, and gives its time.
     fn ready(&mut self, id: u32) -> io::Result<Option<u64>> {
-        let Some(stream) = self.streams.get_mut(&id) else { return Ok(None) };
+        let Some(stream) = self.streams.get_mut(&id) else {
+            return Ok(None);
+        };
         loop {
             if let Some(raw) = RawRecord::at(&stream.bytes, stream.position) {
                 return Ok(Some(raw.time()));
             }
-            let Some(&offset) = stream.chunks.get(&stream.sequence) else { return Ok(None) };
+            let Some(&offset) = stream.chunks.get(&stream.sequence) else {
+                return Ok(None);
+            };
             if stream.is_final {
                 let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
                 // SAFETY: the descriptor is open.
-                let free =
-                    || unsafe { libc::fallocate(self.file.as_raw_fd(), mode, offset as i64, CHUNK_BYTES as i64) };
+                let free = || unsafe {
+                    libc::fallocate(
+                        self.file.as_raw_fd(),
+                        mode,
+                        offset as i64,
+                        CHUNK_BYTES as i64,
+                    )
+                };
                 if !stream.is_needed && free() != 0 {
                     self.refusal = Some(io::Error::last_os_error());
                 }
                 stream.chunks.remove(&stream.sequence);
-                (stream.sequence, stream.position, stream.is_final, stream.is_needed) =
-                    (stream.sequence + 1, 0, false, false);
+                (
+                    stream.sequence,
+                    stream.position,
+                    stream.is_final,
+                    stream.is_needed,
+                ) = (stream.sequence + 1, 0, false, false);
                 stream.bytes.clear();
             } else if stream.bytes.is_empty() {
-                (stream.is_final, stream.position) =
-                    (stream.chunks.contains_key(&(stream.sequence + 1)), stream.position.max(WORD));
+                (stream.is_final, stream.position) = (
+                    stream.chunks.contains_key(&(stream.sequence + 1)),
+                    stream.position.max(WORD),
+                );
                 stream.bytes.resize(CHUNK_BYTES, 0);
                 read_at(&self.file, &mut stream.bytes, offset)?;
                 if !stream.is_final {
@@ -126,13 +155,19 @@ impl Follower {
     }
 
     /// Passes at most so many events up to a time, in order, each with its stream. Returns whether more are waiting.
-    pub fn events(&mut self, until: u64, most: usize, mut visit: impl FnMut(usize, RawRecord)) -> io::Result<bool> {
+    pub fn events(
+        &mut self,
+        until: u64,
+        most: usize,
+        mut visit: impl FnMut(usize, RawRecord),
+    ) -> io::Result<bool> {
         let mut waiting = BinaryHeap::new();
         for id in Vec::from_iter(self.streams.range(DEFINITIONS + 1..).map(|(id, _)| *id)) {
             waiting.extend(self.ready(id)?.map(|time| Reverse((time, id))));
         }
         for _ in 0..most {
-            let Some(Reverse((_, id))) = waiting.pop().filter(|Reverse((time, _))| *time <= until) else {
+            let Some(Reverse((_, id))) = waiting.pop().filter(|Reverse((time, _))| *time <= until)
+            else {
                 return Ok(false);
             };
             self.take(id, |raw| visit(id as usize, raw));

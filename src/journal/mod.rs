@@ -50,7 +50,9 @@ pub fn name_start(host: &str, pid: u32) -> String {
 
 pub fn is_of_host(journal: &std::path::Path, host: &str) -> bool {
     let name = journal.file_stem().unwrap_or_default().to_string_lossy();
-    journal.extension().is_some_and(|extension| extension == EXTENSION)
+    journal
+        .extension()
+        .is_some_and(|extension| extension == EXTENSION)
         && name.rsplitn(3, '-').nth(2) == Some(&host.replace('/', "_"))
 }
 

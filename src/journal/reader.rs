@@ -1,6 +1,9 @@
 //! Reads a journal with one chunk in memory for each stream. Any file gives its whole records, or an error.
 
-use super::{CHUNK_BYTES, ChunkHeader, DEFINITIONS, FileHeader, HEADER_BYTES, MAGIC, VERSION, WORD, record::Record};
+use super::{
+    CHUNK_BYTES, ChunkHeader, DEFINITIONS, FileHeader, HEADER_BYTES, MAGIC, VERSION, WORD,
+    record::Record,
+};
 use bytemuck::Zeroable;
 use std::{
     cmp::Reverse,
@@ -24,7 +27,10 @@ impl<'a> RawRecord<'a> {
     pub(super) fn at(chunk: &'a [u8], position: usize) -> Option<Self> {
         let word = u64::from_le_bytes(*chunk.get(position..)?.first_chunk()?);
         let length = Some((word >> 32) as usize).filter(|length| length.is_multiple_of(WORD))?;
-        Some(Self { kind: word as u32, body: chunk.get(position + WORD..position + length)? })
+        Some(Self {
+            kind: word as u32,
+            body: chunk.get(position + WORD..position + length)?,
+        })
     }
 
     pub(super) fn length(&self) -> usize {
@@ -38,9 +44,17 @@ impl<'a> RawRecord<'a> {
             return bytemuck::pod_read_unaligned(whole);
         }
         let mut record = R::zeroed();
-        let words = bytemuck::bytes_of_mut(&mut record).as_chunks_mut::<WORD>().0;
+        let words = bytemuck::bytes_of_mut(&mut record)
+            .as_chunks_mut::<WORD>()
+            .0;
         for (index, word) in words.iter_mut().enumerate() {
-            *word = self.body.as_chunks().0.get(index).copied().unwrap_or_default();
+            *word = self
+                .body
+                .as_chunks()
+                .0
+                .get(index)
+                .copied()
+                .unwrap_or_default();
         }
         record
     }
@@ -54,7 +68,9 @@ impl<'a> RawRecord<'a> {
     /// An event's time.
     #[inline]
     pub fn time(&self) -> u64 {
-        self.body.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes))
+        self.body
+            .first_chunk()
+            .map_or(0, |bytes| u64::from_le_bytes(*bytes))
     }
 }
 
@@ -73,7 +89,10 @@ pub fn write_ending(path: &Path, ending: Ending) -> io::Result<()> {
         Ending::Status(status) => [status, 1],
         Ending::Exec => [0, 2],
     };
-    File::options().write(true).open(path)?.write_all_at(bytemuck::bytes_of(&word), ENDING_OFFSET)
+    File::options()
+        .write(true)
+        .open(path)?
+        .write_all_at(bytemuck::bytes_of(&word), ENDING_OFFSET)
 }
 
 pub struct JournalFile {
@@ -101,7 +120,13 @@ impl JournalFile {
     /// Its chunks are not listed.
     pub fn head(path: &Path) -> io::Result<Self> {
         let (file, header) = (File::open(path)?, FileHeader::zeroed());
-        let mut journal = Self { file, header, length: 0, streams: BTreeMap::new(), damaged: false.into() };
+        let mut journal = Self {
+            file,
+            header,
+            length: 0,
+            streams: BTreeMap::new(),
+            damaged: false.into(),
+        };
         journal.read_head().map(|_| journal)
     }
 
@@ -112,7 +137,10 @@ impl JournalFile {
             return Err(io::Error::other("it is not an hsaprof journal"));
         }
         if self.header.version > VERSION {
-            let newer = format!("it is a journal of version {}, which needs a newer hsaprof", self.header.version);
+            let newer = format!(
+                "it is a journal of version {}, which needs a newer hsaprof",
+                self.header.version
+            );
             return Err(io::Error::other(newer));
         }
         self.length = self.file.metadata()?.len();
@@ -121,21 +149,38 @@ impl JournalFile {
 
     pub(super) fn chunk_at(&self, offset: u64) -> io::Result<Option<ChunkHeader>> {
         let mut chunk = ChunkHeader::zeroed();
-        Ok((read_at(&self.file, bytemuck::bytes_of_mut(&mut chunk), offset)? == WORD && chunk.stream != 0)
-            .then_some(chunk))
+        Ok(
+            (read_at(&self.file, bytemuck::bytes_of_mut(&mut chunk), offset)? == WORD
+                && chunk.stream != 0)
+                .then_some(chunk),
+        )
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
         let (head, mut chunks) = (Self::head(path)?, BTreeMap::<u32, Vec<(u32, u64)>>::new());
         for offset in (HEADER_BYTES as u64..head.length).step_by(CHUNK_BYTES) {
             if let Some(chunk) = head.chunk_at(offset)? {
-                chunks.entry(chunk.stream).or_default().push((chunk.sequence, offset));
+                chunks
+                    .entry(chunk.stream)
+                    .or_default()
+                    .push((chunk.sequence, offset));
             }
         }
         chunks.values_mut().for_each(|list| list.sort_unstable());
-        let has_gap = chunks.values().any(|list| (0..).zip(list).any(|(expected, &(found, _))| found != expected));
-        let streams = chunks.into_iter().map(|(id, list)| (id, list.into_iter().map(|(_, at)| at).collect())).collect();
-        Ok(Self { streams, damaged: has_gap.into(), ..head })
+        let has_gap = chunks.values().any(|list| {
+            (0..)
+                .zip(list)
+                .any(|(expected, &(found, _))| found != expected)
+        });
+        let streams = chunks
+            .into_iter()
+            .map(|(id, list)| (id, list.into_iter().map(|(_, at)| at).collect()))
+            .collect();
+        Ok(Self {
+            streams,
+            damaged: has_gap.into(),
+            ..head
+        })
     }
 
     /// Whether the file is shorter than its writer made it.
@@ -150,12 +195,15 @@ impl JournalFile {
 
     /// Why the writer stopped, and how many records it lost.
     pub fn failure(&self) -> Option<(io::Error, u64)> {
-        (self.header.failure != 0).then(|| (super::failure(self.header.failure as i32), self.header.lost))
+        (self.header.failure != 0)
+            .then(|| (super::failure(self.header.failure as i32), self.header.lost))
     }
 
     pub fn ending(&self) -> Option<Ending> {
         let [status, kind] = self.header.ending;
-        [None, Some(Ending::Status(status)), Some(Ending::Exec)].get(kind as usize).copied()?
+        [None, Some(Ending::Status(status)), Some(Ending::Exec)]
+            .get(kind as usize)
+            .copied()?
     }
 
     /// The last time at which the writer is known to have been alive, or zero.
@@ -167,14 +215,17 @@ impl JournalFile {
     pub fn is_live(&self) -> bool {
         // SAFETY: the descriptor is open.
         let lock = |operation| unsafe { libc::flock(self.file.as_raw_fd(), operation) == 0 };
-        let held =
-            !lock(libc::LOCK_EX | libc::LOCK_NB) && io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;
+        let held = !lock(libc::LOCK_EX | libc::LOCK_NB)
+            && io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;
         lock(libc::LOCK_UN);
         held
     }
 
     pub fn definitions(&self, mut visit: impl FnMut(RawRecord)) -> io::Result<()> {
-        let mut cursor = Cursor::new(self, self.streams.get(&DEFINITIONS).map_or(&[], Vec::as_slice));
+        let mut cursor = Cursor::new(
+            self,
+            self.streams.get(&DEFINITIONS).map_or(&[], Vec::as_slice),
+        );
         while cursor.advance()? {
             visit(cursor.record());
         }
@@ -183,15 +234,26 @@ impl JournalFile {
 
     pub fn events(&self) -> io::Result<Events<'_>> {
         let streams = self.streams.range(DEFINITIONS + 1..);
-        let mut cursors: Vec<_> = streams.map(|(_, chunks)| Cursor::new(self, chunks)).collect();
+        let mut cursors: Vec<_> = streams
+            .map(|(_, chunks)| Cursor::new(self, chunks))
+            .collect();
         let mut waiting = BinaryHeap::new();
         for (index, cursor) in cursors.iter_mut().enumerate() {
             if cursor.advance()? {
                 waiting.push(Reverse((cursor.record().time(), index)));
             }
         }
-        let chunks = self.streams.range(DEFINITIONS + 1..).map(|(_, chunks)| chunks.len()).sum();
-        Ok(Events { cursors, waiting, current: None, chunks })
+        let chunks = self
+            .streams
+            .range(DEFINITIONS + 1..)
+            .map(|(_, chunks)| chunks.len())
+            .sum();
+        Ok(Events {
+            cursors,
+            waiting,
+            current: None,
+            chunks,
+        })
     }
 }
 
@@ -205,12 +267,20 @@ struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     fn new(journal: &'a JournalFile, unread: &'a [u64]) -> Self {
-        Self { journal, unread, chunk: Vec::new(), record: 0..0 }
+        Self {
+            journal,
+            unread,
+            chunk: Vec::new(),
+            record: 0..0,
+        }
     }
 
     #[inline]
     fn word(&self, position: usize) -> u64 {
-        self.chunk.get(position..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u64::from_le_bytes(*bytes))
+        self.chunk
+            .get(position..)
+            .and_then(<[u8]>::first_chunk)
+            .map_or(0, |bytes| u64::from_le_bytes(*bytes))
     }
 
     #[inline]
@@ -232,7 +302,9 @@ impl<'a> Cursor<'a> {
         if self.word(self.record.end) != 0 && self.chunk.len() == CHUNK_BYTES {
             self.journal.damaged.store(true, Relaxed);
         }
-        let Some((&offset, rest)) = self.unread.split_first() else { return Ok(false) };
+        let Some((&offset, rest)) = self.unread.split_first() else {
+            return Ok(false);
+        };
         self.chunk.resize(CHUNK_BYTES, 0);
         let filled = read_at(&self.journal.file, &mut self.chunk, offset)?;
         self.chunk.truncate(filled);
@@ -260,7 +332,12 @@ pub struct Events<'a> {
 impl Events<'_> {
     /// The share of the events that has been read.
     pub fn progress(&self) -> f64 {
-        1.0 - self.cursors.iter().map(|cursor| cursor.unread.len()).sum::<usize>() as f64 / self.chunks.max(1) as f64
+        1.0 - self
+            .cursors
+            .iter()
+            .map(|cursor| cursor.unread.len())
+            .sum::<usize>() as f64
+            / self.chunks.max(1) as f64
     }
 
     /// The next event, and the index of its stream.
@@ -270,13 +347,16 @@ impl Events<'_> {
             && self.cursors[index].advance()?
         {
             let mut next = Reverse((self.cursors[index].record().time(), index));
-            if let Some(mut earliest) = self.waiting.peek_mut().filter(|earliest| **earliest > next) {
+            if let Some(mut earliest) = self.waiting.peek_mut().filter(|earliest| **earliest > next)
+            {
                 std::mem::swap(&mut *earliest, &mut next);
             }
             self.current = Some(next.0.1);
         } else {
             self.current = self.waiting.pop().map(|Reverse((_, index))| index);
         }
-        Ok(self.current.map(|index| (index, self.cursors[index].record())))
+        Ok(self
+            .current
+            .map(|index| (index, self.cursors[index].record())))
     }
 }

@@ -63,8 +63,12 @@ pub struct Storage {
 /// Whether preallocated blocks can be written through a mapping with no risk of SIGBUS. That rules out network file
 /// systems, and those that copy on write.
 fn can_map(file: &File) -> bool {
-    const KNOWN: [i64; 4] =
-        [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::TMPFS_MAGIC, libc::OVERLAYFS_SUPER_MAGIC];
+    const KNOWN: [i64; 4] = [
+        libc::EXT4_SUPER_MAGIC,
+        libc::XFS_SUPER_MAGIC,
+        libc::TMPFS_MAGIC,
+        libc::OVERLAYFS_SUPER_MAGIC,
+    ];
     // SAFETY: all zeros is a valid `statfs`, and the descriptor is open.
     unsafe {
         let mut info: libc::statfs = std::mem::zeroed();
@@ -87,21 +91,38 @@ fn keep_open(file: File) -> i32 {
 
 /// Growing a file past the process's limit would raise SIGXFSZ, which kills the program.
 fn check_size_limit(bytes: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    let mut limit = libc::rlimit {
+        rlim_cur: libc::RLIM_INFINITY,
+        rlim_max: 0,
+    };
     // SAFETY: `limit` is valid for writing.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if bytes > limit.rlim_cur { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
+    if bytes > limit.rlim_cur {
+        Err(io::Error::from_raw_os_error(libc::EFBIG))
+    } else {
+        Ok(())
+    }
 }
 
 impl Storage {
     pub fn create(path: &Path, mode: Option<Mode>) -> io::Result<Self> {
         check_size_limit(HEADER_BYTES as u64)?;
-        let file = File::options().read(true).write(true).create_new(true).open(path)?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .open(path)?;
         let metadata = file.metadata()?;
         Ok(Self {
             path: path.to_owned(),
             identity: (metadata.dev(), metadata.ino()),
-            mode: mode.unwrap_or_else(|| if can_map(&file) { Mode::Mapped } else { Mode::Buffered }),
+            mode: mode.unwrap_or_else(|| {
+                if can_map(&file) {
+                    Mode::Mapped
+                } else {
+                    Mode::Buffered
+                }
+            }),
             fd: AtomicI32::new(keep_open(file)),
             reopening: Mutex::new(()),
         })
@@ -110,7 +131,9 @@ impl Storage {
     fn open_file(&self) -> Option<ManuallyDrop<File>> {
         // SAFETY: the `File` is never dropped, and is used only if it is still ours.
         let file = ManuallyDrop::new(unsafe { File::from_raw_fd(self.fd.load(Ordering::Relaxed)) });
-        file.metadata().is_ok_and(|metadata| (metadata.dev(), metadata.ino()) == self.identity).then_some(file)
+        file.metadata()
+            .is_ok_and(|metadata| (metadata.dev(), metadata.ino()) == self.identity)
+            .then_some(file)
     }
 
     /// The program may have closed every descriptor, and opened a file of its own under our number.
@@ -119,8 +142,12 @@ impl Storage {
         if let Some(file) = self.open_file() {
             return Ok(file);
         }
-        self.fd.store(keep_open(File::options().read(true).write(true).open(&self.path)?), Ordering::Relaxed);
-        self.open_file().ok_or_else(|| io::Error::from_raw_os_error(libc::ESTALE))
+        self.fd.store(
+            keep_open(File::options().read(true).write(true).open(&self.path)?),
+            Ordering::Relaxed,
+        );
+        self.open_file()
+            .ok_or_else(|| io::Error::from_raw_os_error(libc::ESTALE))
     }
 
     /// Safe to call between `fork` and `exec`.
@@ -146,7 +173,10 @@ impl Storage {
                 // Untouched, this memory is the kernel's one page of zeros.
                 let zeros = ZEROS.get_or_init(|| vec![0; 2 << 20]);
                 for start in (0..bytes).step_by(zeros.len()) {
-                    self.write_at(&zeros[..zeros.len().min(bytes - start)], offset + start as u64)?;
+                    self.write_at(
+                        &zeros[..zeros.len().min(bytes - start)],
+                        offset + start as u64,
+                    )?;
                 }
                 (libc::MAP_SHARED, fd, offset as i64)
             }
@@ -154,19 +184,31 @@ impl Storage {
         // SAFETY: a new mapping at an address of the kernel's choice.
         unsafe {
             let protection = libc::PROT_READ | libc::PROT_WRITE;
-            let address = libc::mmap(std::ptr::null_mut(), bytes, protection, flags, fd, file_offset);
+            let address = libc::mmap(
+                std::ptr::null_mut(),
+                bytes,
+                protection,
+                flags,
+                fd,
+                file_offset,
+            );
             if address == libc::MAP_FAILED {
                 return Err(io::Error::last_os_error());
             }
             libc::madvise(address, bytes, libc::MADV_DONTFORK);
-            Ok(Region { address: address as usize, offset })
+            Ok(Region {
+                address: address as usize,
+                offset,
+            })
         }
     }
 
     /// Copies a part of a buffered region, which no writer changes any more, to the file.
     pub fn write_out(&self, region: &Region, part: std::ops::Range<usize>) -> io::Result<()> {
         // SAFETY: the part is inside the region.
-        let bytes = unsafe { std::slice::from_raw_parts((region.address + part.start) as *const u8, part.len()) };
+        let bytes = unsafe {
+            std::slice::from_raw_parts((region.address + part.start) as *const u8, part.len())
+        };
         self.write_at(bytes, region.offset + part.start as u64)
     }
 

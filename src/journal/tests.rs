@@ -12,7 +12,11 @@ const HELD_BYTES: usize = WORD + size_of::<Held>();
 
 /// Its last word is not zero, so each takes the same room.
 fn held(time: u64) -> Held {
-    Held { time, id: !time, ns: time * 3 + 1 }
+    Held {
+        time,
+        id: !time,
+        ns: time * 3 + 1,
+    }
 }
 
 fn read_events(journal: &JournalFile) -> Vec<Held> {
@@ -37,9 +41,13 @@ fn threads_that_race_with_maintenance_lose_nothing_and_are_read_in_order_of_time
         std::thread::scope(|scope| {
             let write = move |first| {
                 let mut stream = journal.new_stream();
-                (first..200_000).step_by(4).for_each(|time| journal.append(&mut stream, &held(time)));
+                (first..200_000)
+                    .step_by(4)
+                    .for_each(|time| journal.append(&mut stream, &held(time)));
             };
-            let writers: Vec<_> = (0..4).map(|first| scope.spawn(move || write(first))).collect();
+            let writers: Vec<_> = (0..4)
+                .map(|first| scope.spawn(move || write(first)))
+                .collect();
             while !writers.iter().all(|writer| writer.is_finished()) {
                 journal.maintain();
                 journal.supply_for(std::time::Duration::from_millis(1));
@@ -48,8 +56,14 @@ fn threads_that_race_with_maintenance_lose_nothing_and_are_read_in_order_of_time
         journal.flush();
 
         let file = JournalFile::open(&path).unwrap();
-        assert!(read_events(&file).into_iter().eq((0..200_000).map(held)), "{mode:?}");
-        assert!(!file.is_cut() && !file.is_damaged() && file.failure().is_none(), "{mode:?}");
+        assert!(
+            read_events(&file).into_iter().eq((0..200_000).map(held)),
+            "{mode:?}"
+        );
+        assert!(
+            !file.is_cut() && !file.is_damaged() && file.failure().is_none(),
+            "{mode:?}"
+        );
     }
 }
 
@@ -58,14 +72,20 @@ fn last_words_that_are_zero_take_no_room_and_come_back() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
     let journal = Journal::create(&path, Some(Mode::Mapped)).unwrap();
-    let (mut stream, records) =
-        (journal.new_stream(), [(0, 0), (7, 0), (0, 7)].map(|(id, ns)| Held { time: 1, id, ns }));
-    records.iter().for_each(|record| journal.append(&mut stream, record));
+    let (mut stream, records) = (
+        journal.new_stream(),
+        [(0, 0), (7, 0), (0, 7)].map(|(id, ns)| Held { time: 1, id, ns }),
+    );
+    records
+        .iter()
+        .for_each(|record| journal.append(&mut stream, record));
 
     let file = JournalFile::open(&path).unwrap();
     assert_eq!(read_events(&file), records);
     let mut events = file.events().unwrap();
-    assert!(std::iter::from_fn(|| events.next().unwrap().map(|(_, raw)| raw.length())).eq([16, 24, 32]));
+    assert!(
+        std::iter::from_fn(|| events.next().unwrap().map(|(_, raw)| raw.length())).eq([16, 24, 32])
+    );
 }
 
 #[test]
@@ -73,7 +93,9 @@ fn a_text_longer_than_a_chunk_comes_back_whole() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
     let text: Vec<u8> = (0..3 * CHUNK_BYTES + 5).map(|i| (i % 251) as u8).collect();
-    let id = Journal::create(&path, Some(Mode::Mapped)).unwrap().define_text(&text);
+    let id = Journal::create(&path, Some(Mode::Mapped))
+        .unwrap()
+        .define_text(&text);
 
     let mut read = Vec::new();
     let collect = |record: reader::RawRecord| {
@@ -81,7 +103,10 @@ fn a_text_longer_than_a_chunk_comes_back_whole() {
         assert_eq!((record.kind, piece.id), (Text::KIND, id));
         read.extend_from_slice(record.tail::<Text>(piece.length));
     };
-    JournalFile::open(&path).unwrap().definitions(collect).unwrap();
+    JournalFile::open(&path)
+        .unwrap()
+        .definitions(collect)
+        .unwrap();
     assert_eq!(read, text);
 }
 

@@ -38,7 +38,12 @@ pub struct Stream {
 
 impl Stream {
     fn new(id: u32) -> Self {
-        Self { id, next_sequence: 0, chunk: None, position: CHUNK_BYTES }
+        Self {
+            id,
+            next_sequence: 0,
+            chunk: None,
+            position: CHUNK_BYTES,
+        }
     }
 }
 
@@ -69,8 +74,12 @@ impl Journal {
     pub fn create(path: &Path, mode: Option<Mode>) -> io::Result<Self> {
         let storage = Storage::create(path, mode)?;
         let header = storage.allocate(0, HEADER_BYTES)?;
-        let fields =
-            FileHeader { magic: MAGIC, version: VERSION, file_bytes: HEADER_BYTES as u64, ..Zeroable::zeroed() };
+        let fields = FileHeader {
+            magic: MAGIC,
+            version: VERSION,
+            file_bytes: HEADER_BYTES as u64,
+            ..Zeroable::zeroed()
+        };
         // SAFETY: the region is new, aligned and larger than the header.
         unsafe { (header.address as *mut FileHeader).write(fields) };
         if storage.mode == Mode::Buffered {
@@ -116,7 +125,14 @@ impl Journal {
         let id = TextId(self.texts.fetch_add(1, Relaxed));
         let mut stream = self.definitions.lock().unwrap();
         for piece in text.chunks(TEXT_PIECE) {
-            self.append_with_tail(&mut stream, &Text { id, length: piece.len() as u32 }, piece);
+            self.append_with_tail(
+                &mut stream,
+                &Text {
+                    id,
+                    length: piece.len() as u32,
+                },
+                piece,
+            );
         }
         id
     }
@@ -131,14 +147,18 @@ impl Journal {
         }
         // After a failure nothing is written, since a record may need a definition that was lost.
         let Some(chunk) = stream.chunk.filter(|_| !self.failed.load(Relaxed)) else {
-            self.header.word(offset_of!(FileHeader, lost)).fetch_add(1, Relaxed);
+            self.header
+                .word(offset_of!(FileHeader, lost))
+                .fetch_add(1, Relaxed);
             return;
         };
         // SAFETY: the stream owns the chunk, and the record fits at this aligned position.
         unsafe {
             let body = (chunk.address + stream.position + WORD) as *mut R;
             body.write(*record);
-            body.add(1).cast::<u8>().copy_from_nonoverlapping(tail.as_ptr(), tail.len());
+            body.add(1)
+                .cast::<u8>()
+                .copy_from_nonoverlapping(tail.as_ptr(), tail.len());
             // The next atomic instruction waits for these stores, so their lines must not be in another core's cache.
             _mm_prefetch(body.cast::<i8>().wrapping_add(PREFETCH_BYTES), _MM_HINT_T0);
         }
@@ -153,7 +173,9 @@ impl Journal {
                     .take_while(|word| **word == [0; WORD])
                     .count();
         }
-        chunk.word(stream.position).store(u64::from(R::KIND) | (length as u64) << 32, Release);
+        chunk
+            .word(stream.position)
+            .store(u64::from(R::KIND) | (length as u64) << 32, Release);
         stream.position += length;
     }
 
@@ -169,16 +191,25 @@ impl Journal {
             }
             match self.ready.pop() {
                 Some(chunk) => break chunk,
-                None if self.most_bytes.saturating_sub(*self.length.lock().unwrap()) < CHUNK_BYTES as u64 => {
+                None if self.most_bytes.saturating_sub(*self.length.lock().unwrap())
+                    < CHUNK_BYTES as u64 =>
+                {
                     self.fail(&io::Error::from_raw_os_error(super::CAPPED));
                 }
                 None => {
                     self.ran_dry.notify_one();
-                    self.grow(self.taken_count.load(Relaxed).clamp(FEWEST_READY, MOST_READY / 4));
+                    self.grow(
+                        self.taken_count
+                            .load(Relaxed)
+                            .clamp(FEWEST_READY, MOST_READY / 4),
+                    );
                 }
             }
         };
-        chunk.word(0).store(u64::from(stream.id) | u64::from(stream.next_sequence) << 32, Release);
+        chunk.word(0).store(
+            u64::from(stream.id) | u64::from(stream.next_sequence) << 32,
+            Release,
+        );
         self.taken_count.fetch_add(1, Relaxed);
         if self.storage.mode == Mode::Buffered {
             self.taken.push(chunk);
@@ -192,7 +223,9 @@ impl Journal {
 
     fn grow(&self, chunks: usize) {
         let mut length = self.length.lock().unwrap();
-        let bytes = chunks.min((self.most_bytes.saturating_sub(*length) / CHUNK_BYTES as u64) as usize) * CHUNK_BYTES;
+        let bytes = chunks
+            .min((self.most_bytes.saturating_sub(*length) / CHUNK_BYTES as u64) as usize)
+            * CHUNK_BYTES;
         if bytes == 0 {
             return;
         }
@@ -201,24 +234,35 @@ impl Journal {
             Err(error) => return self.fail(&error),
         };
         *length += bytes as u64;
-        self.header.word(offset_of!(FileHeader, file_bytes)).store(*length, Release);
+        self.header
+            .word(offset_of!(FileHeader, file_bytes))
+            .store(*length, Release);
         drop(length);
         storage::prefault(&extent, bytes);
         for start in (0..bytes).step_by(CHUNK_BYTES) {
-            self.ready.push(Region { address: extent.address + start, offset: extent.offset + start as u64 });
+            self.ready.push(Region {
+                address: extent.address + start,
+                offset: extent.offset + start as u64,
+            });
         }
     }
 
     fn fail(&self, error: &io::Error) {
         if !self.failed.swap(true, Relaxed) {
             let errno = error.raw_os_error().unwrap_or(libc::EIO) as u64;
-            self.header.word(offset_of!(FileHeader, version)).fetch_or(errno << 32, Release);
+            self.header
+                .word(offset_of!(FileHeader, version))
+                .fetch_or(errno << 32, Release);
         }
     }
 
     /// Why recording stopped, if it has.
     pub fn failure(&self) -> Option<io::Error> {
-        let errno = self.header.word(offset_of!(FileHeader, version)).load(Acquire) >> 32;
+        let errno = self
+            .header
+            .word(offset_of!(FileHeader, version))
+            .load(Acquire)
+            >> 32;
         (errno != 0).then(|| super::failure(errno as i32))
     }
 
@@ -228,7 +272,9 @@ impl Journal {
 
     /// Tells readers that the process was alive at this time. Call it before a flush.
     pub fn beat(&self, time: u64) {
-        self.header.word(offset_of!(FileHeader, heartbeat)).store(time, Release);
+        self.header
+            .word(offset_of!(FileHeader, heartbeat))
+            .store(time, Release);
     }
 
     /// Flushes, and readies more chunks than were used since the last call.
@@ -245,17 +291,32 @@ impl Journal {
         let mut is_hurried = *wanted > MOST_READY;
         while let Some(left) = end.checked_duration_since(Instant::now()) {
             let waited;
-            (wanted, waited) =
-                self.ran_dry.wait_timeout(wanted, if is_hurried { left.min(HURRIED_PAUSE) } else { left }).unwrap();
+            (wanted, waited) = self
+                .ran_dry
+                .wait_timeout(
+                    wanted,
+                    if is_hurried {
+                        left.min(HURRIED_PAUSE)
+                    } else {
+                        left
+                    },
+                )
+                .unwrap();
             is_hurried |= !waited.timed_out();
             if is_hurried {
-                self.top_up((*wanted).max(3 * self.taken_count.load(Relaxed)).min(MOST_READY / 2));
+                self.top_up(
+                    (*wanted)
+                        .max(3 * self.taken_count.load(Relaxed))
+                        .min(MOST_READY / 2),
+                );
             }
         }
     }
 
     fn top_up(&self, wanted: usize) {
-        let missing = wanted.clamp(FEWEST_READY, MOST_READY).saturating_sub(self.ready.len());
+        let missing = wanted
+            .clamp(FEWEST_READY, MOST_READY)
+            .saturating_sub(self.ready.len());
         if missing > 0 && !self.failed.load(Relaxed) {
             self.grow(missing.max(FEWEST_READY));
         }
@@ -265,20 +326,29 @@ impl Journal {
     pub fn flush(&self) {
         let mut in_use = self.in_use.lock().unwrap();
         // Full chunks are listed first, so that all their records are among those written out.
-        let full: Vec<_> = std::iter::from_fn(|| self.full.pop()).take(MOST_UNWRITTEN).collect();
+        let full: Vec<_> = std::iter::from_fn(|| self.full.pop())
+            .take(MOST_UNWRITTEN)
+            .collect();
         if self.storage.mode == Mode::Buffered {
-            in_use.extend((0..self.taken.len()).filter_map(|_| self.taken.pop()).map(|chunk| (chunk, 0)));
+            in_use.extend(
+                (0..self.taken.len())
+                    .filter_map(|_| self.taken.pop())
+                    .map(|chunk| (chunk, 0)),
+            );
             if let Err(error) = self.write_out(&mut in_use) {
                 self.fail(&error);
             }
             // Rewriting the header needs no new block, so it can tell of a full disk.
             let header: [u64; size_of::<FileHeader>() / WORD] =
                 std::array::from_fn(|word| self.header.word(word * WORD).load(Acquire));
-            let written = self.storage.set_length(header[offset_of!(FileHeader, file_bytes) / WORD]);
+            let written = self
+                .storage
+                .set_length(header[offset_of!(FileHeader, file_bytes) / WORD]);
             if let Err(error) = written.and(self.storage.write_at(bytemuck::bytes_of(&header), 0)) {
                 self.fail(&error);
             }
-            let finished: rustc_hash::FxHashSet<_> = full.iter().map(|chunk| chunk.address).collect();
+            let finished: rustc_hash::FxHashSet<_> =
+                full.iter().map(|chunk| chunk.address).collect();
             in_use.retain(|(chunk, _)| !finished.contains(&chunk.address));
         }
         storage::release(full);
@@ -289,7 +359,11 @@ impl Journal {
         // round. So wherever this is cut short, a record is not in the file before those that it needs.
         let is_definitions = |chunk: &Region| chunk.word(0).load(Acquire) as u32 == DEFINITIONS;
         in_use.sort_by_key(|(chunk, _)| !is_definitions(chunk));
-        let ends: Vec<_> = in_use.iter().rev().map(|(chunk, done)| chunk.end_of_records(WORD.max(*done))).collect();
+        let ends: Vec<_> = in_use
+            .iter()
+            .rev()
+            .map(|(chunk, done)| chunk.end_of_records(WORD.max(*done)))
+            .collect();
         for ((chunk, done), end) in in_use.iter_mut().zip(ends.into_iter().rev()) {
             if end > *done {
                 self.storage.write_out(chunk, *done..end)?;

@@ -32,8 +32,16 @@ fn allows_execution(folder: &Path) -> Result<bool> {
 pub fn unpack_under(parent: &Path) -> Result<PathBuf> {
     let folder = fs::canonicalize(parent)?.join(format!("hsaprof-{}", user()));
     // The loader and ROCr split their lists of libraries at these, or read them as escapes.
-    ensure!(!folder.to_string_lossy().contains([' ', ':', '"', '\\', '$']), "the loader cannot take its path");
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    ensure!(
+        !folder
+            .to_string_lossy()
+            .contains([' ', ':', '"', '\\', '$']),
+        "the loader cannot take its path"
+    );
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&folder)?;
     let found = fs::symlink_metadata(&folder)?;
     ensure!(
         found.is_dir() && found.uid() == user() && found.mode() & 0o022 == 0,
@@ -53,9 +61,14 @@ pub fn unpack_under(parent: &Path) -> Result<PathBuf> {
 
 /// Folders on the node come first, since a thousand ranks may all load the agent at once.
 pub fn unpack() -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")));
     let mut problems = Vec::new();
-    for parent in [env::temp_dir(), "/tmp".into(), "/dev/shm".into()].into_iter().chain(cache) {
+    for parent in [env::temp_dir(), "/tmp".into(), "/dev/shm".into()]
+        .into_iter()
+        .chain(cache)
+    {
         match unpack_under(&parent) {
             Ok(path) => return Ok(path),
             Err(problem) => problems.push(format!("{}: {problem}", parent.display())),

@@ -28,8 +28,16 @@ enum Put {
 }
 
 fn add_to_list(command: &mut Command, name: &str, separator: &str, put: Put, entry: &OsStr) {
-    let earlier = command.get_envs().find(|(set, _)| *set == name).and_then(|(_, list)| list.map(OsStr::to_owned));
-    let list = match (earlier.or(env::var_os(name)).filter(|list| !list.is_empty()), put) {
+    let earlier = command
+        .get_envs()
+        .find(|(set, _)| *set == name)
+        .and_then(|(_, list)| list.map(OsStr::to_owned));
+    let list = match (
+        earlier
+            .or(env::var_os(name))
+            .filter(|list| !list.is_empty()),
+        put,
+    ) {
         // One hsaprof may run another, and the agent must be loaded once.
         (Some(list), _) if list.to_string_lossy().contains(&*entry.to_string_lossy()) => list,
         (Some(list), Put::First) => [entry, &list].join(OsStr::new(separator)),
@@ -40,16 +48,27 @@ fn add_to_list(command: &mut Command, name: &str, separator: &str, put: Put, ent
 }
 
 fn check_choice(name: &str, choices: &[&str]) -> Result<()> {
-    let Some(value) = env::var_os(name) else { return Ok(()) };
-    ensure!(choices.iter().any(|choice| value == *choice), "{name} is {value:?}, but must be {}", choices.join(" or "));
+    let Some(value) = env::var_os(name) else {
+        return Ok(());
+    };
+    ensure!(
+        choices.iter().any(|choice| value == *choice),
+        "{name} is {value:?}, but must be {}",
+        choices.join(" or ")
+    );
     Ok(())
 }
 
 pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
     check_choice(control::JOURNAL_MODE, &["mapped", "buffered"])?;
     check_choice(control::COPY_TIMES, &["signal", "runtime"])?;
-    let agent = settings.outpost.map_or_else(agent_file::unpack, |outpost| Ok(outpost.agent.clone()))?.into_os_string();
-    command.env(control::JOURNAL_FOLDER, settings.journals).env(control::PLAN, settings.plan.encode());
+    let agent = settings
+        .outpost
+        .map_or_else(agent_file::unpack, |outpost| Ok(outpost.agent.clone()))?
+        .into_os_string();
+    command
+        .env(control::JOURNAL_FOLDER, settings.journals)
+        .env(control::PLAN, settings.plan.encode());
     add_to_list(command, "HSA_TOOLS_LIB", " ", Put::Last, &agent);
     // Without this, ROCr skips its tools when anything in the process uses rocprofiler-sdk.
     command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
@@ -59,16 +78,32 @@ pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
     if settings.plan.switches.contains(Switches::PRELOADED) {
         add_to_list(command, "LD_PRELOAD", ":", Put::First, &agent);
         // GCC's AddressSanitizer exits under any preload unless it is told this.
-        add_to_list(command, "ASAN_OPTIONS", ":", Put::First, "verify_asan_link_order=0".as_ref());
+        add_to_list(
+            command,
+            "ASAN_OPTIONS",
+            ":",
+            Put::First,
+            "verify_asan_link_order=0".as_ref(),
+        );
         if env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|tools| !tools.is_empty()) {
             command.env(control::OMPT_LAST, "1");
         }
     }
-    for library in settings.preloads.iter().rev().filter(|library| !library.is_empty()) {
+    for library in settings
+        .preloads
+        .iter()
+        .rev()
+        .filter(|library| !library.is_empty())
+    {
         add_to_list(command, "LD_PRELOAD", ":", Put::First, library);
     }
-    let Some(outpost) = settings.outpost else { return Ok(()) };
-    command
-        .envs([control::JOURNAL_MODE, control::COPY_TIMES].iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    let Some(outpost) = settings.outpost else {
+        return Ok(());
+    };
+    command.envs(
+        [control::JOURNAL_MODE, control::COPY_TIMES]
+            .iter()
+            .filter_map(|name| Some((name, env::var_os(name)?))),
+    );
     outpost.forward_variables(command)
 }

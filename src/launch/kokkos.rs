@@ -8,17 +8,29 @@ const VARIABLES: [&str; 2] = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
 
 /// The variable in which the user has named a tool. Kokkos takes only one.
 pub fn users_tool() -> Option<&'static str> {
-    VARIABLES.into_iter().find(|name| env::var_os(name).is_some_and(|tool| !tool.is_empty()))
+    VARIABLES
+        .into_iter()
+        .find(|name| env::var_os(name).is_some_and(|tool| !tool.is_empty()))
 }
 
 fn is_newer(program: &Path) -> bool {
     let names_it = |path: &Path| {
-        os::map_file(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, VARIABLES[0].as_bytes()).is_some())
+        os::map_file(path)
+            .is_ok_and(|bytes| memchr::memmem::find(&bytes, VARIABLES[0].as_bytes()).is_some())
     };
-    let libraries =
-        || Linkage::libraries(program).unwrap_or_default().into_iter().filter(|(name, _)| name.contains("kokkos"));
-    let is_elf = program.is_file() && os::map_file(program).is_ok_and(|bytes| bytes.starts_with(b"\x7fELF"));
-    is_elf && (names_it(program) || libraries().filter_map(|(_, path)| path).any(|library| names_it(&library)))
+    let libraries = || {
+        Linkage::libraries(program)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|(name, _)| name.contains("kokkos"))
+    };
+    let is_elf =
+        program.is_file() && os::map_file(program).is_ok_and(|bytes| bytes.starts_with(b"\x7fELF"));
+    is_elf
+        && (names_it(program)
+            || libraries()
+                .filter_map(|(_, path)| path)
+                .any(|library| names_it(&library)))
 }
 
 /// The ones to set for a command.

@@ -41,24 +41,32 @@ pub fn probe(preferred: Option<&Path>) -> Result<Runtime> {
         .into_iter()
         .chain(["/opt/rocm".into()])
         .map(|folder| folder.join("lib").join(LIBRARY));
-    let mut candidates = preferred.map(PathBuf::from).into_iter().chain([LIBRARY.into()]).chain(rocm);
+    let mut candidates = preferred
+        .map(PathBuf::from)
+        .into_iter()
+        .chain([LIBRARY.into()])
+        .chain(rocm);
     // SAFETY: these are the runtime's signatures, each answer has room for its type, and the library is never closed.
     unsafe {
         let library = candidates.find_map(|path| Library::new(path).ok());
-        let library = Box::leak(Box::new(
-            library.with_context(|| format!("{LIBRARY} was not found. Load ROCm's module, or set ROCM_PATH"))?,
-        ));
+        let library = Box::leak(Box::new(library.with_context(|| {
+            format!("{LIBRARY} was not found. Load ROCm's module, or set ROCM_PATH")
+        })?));
         let start = *library.get::<unsafe extern "C" fn() -> hsa_status_t>(b"hsa_init")?;
         let status = start();
         ensure!(
             status == HSA_STATUS_SUCCESS,
             "it does not start (status {status:#x}). It needs the driver, and a GPU that it knows"
         );
-        let iterate =
-            library.get::<hsa_iterate_agents_fn>(b"hsa_iterate_agents")?.context("it cannot list its agents")?;
-        let ask =
-            library.get::<hsa_agent_get_info_fn>(b"hsa_agent_get_info")?.context("it cannot describe its agents")?;
-        let ask_system = library.get::<hsa_system_get_info_fn>(b"hsa_system_get_info")?.context("it has no clock")?;
+        let iterate = library
+            .get::<hsa_iterate_agents_fn>(b"hsa_iterate_agents")?
+            .context("it cannot list its agents")?;
+        let ask = library
+            .get::<hsa_agent_get_info_fn>(b"hsa_agent_get_info")?
+            .context("it cannot describe its agents")?;
+        let ask_system = library
+            .get::<hsa_system_get_info_fn>(b"hsa_system_get_info")?
+            .context("it has no clock")?;
 
         let mut agents: Vec<hsa_agent_t> = Vec::new();
         iterate(Some(collect), (&raw mut agents).cast());
@@ -68,9 +76,13 @@ pub fn probe(preferred: Option<&Path>) -> Result<Runtime> {
             words
         };
         let text = |agent, what| {
-            String::from_utf8_lossy(os::until_nul(bytemuck::cast_slice(&answer(agent, what)))).trim().to_owned()
+            String::from_utf8_lossy(os::until_nul(bytemuck::cast_slice(&answer(agent, what))))
+                .trim()
+                .to_owned()
         };
-        let gpus = agents.into_iter().filter(|agent| answer(*agent, HSA_AGENT_INFO_DEVICE)[0] == HSA_DEVICE_TYPE_GPU);
+        let gpus = agents
+            .into_iter()
+            .filter(|agent| answer(*agent, HSA_AGENT_INFO_DEVICE)[0] == HSA_DEVICE_TYPE_GPU);
         let gpus = gpus.map(|gpu| Gpu {
             arch: text(gpu, HSA_AGENT_INFO_NAME),
             model: text(gpu, HSA_AMD_AGENT_INFO_PRODUCT_NAME),
@@ -86,14 +98,26 @@ pub fn probe(preferred: Option<&Path>) -> Result<Runtime> {
         // Of a few readings, the one that took least.
         let reading = || {
             let read = |_| (os::now(), system(HSA_SYSTEM_INFO_TIMESTAMP), os::now());
-            let (before, ticks, after) =
-                (0..20).map(read).min_by_key(|(before, _, after)| after - before).unwrap_or_default();
-            (before, (i128::from(ticks) * 1_000_000_000 / frequency - i128::from(before.midpoint(after))) as i64)
+            let (before, ticks, after) = (0..20)
+                .map(read)
+                .min_by_key(|(before, _, after)| after - before)
+                .unwrap_or_default();
+            (
+                before,
+                (i128::from(ticks) * 1_000_000_000 / frequency - i128::from(before.midpoint(after)))
+                    as i64,
+            )
         };
-        let (first, (), last) = (reading(), std::thread::sleep(Duration::from_millis(50)), reading());
+        let (first, (), last) = (
+            reading(),
+            std::thread::sleep(Duration::from_millis(50)),
+            reading(),
+        );
         let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
-        let path =
-            maps.lines().filter_map(|line| line.get(line.find('/')?..)).find(|path| path.contains("libhsa-runtime64"));
+        let path = maps
+            .lines()
+            .filter_map(|line| line.get(line.find('/')?..))
+            .find(|path| path.contains("libhsa-runtime64"));
         Ok(Runtime {
             path: path.unwrap_or(LIBRARY).into(),
             gpus: gpus.collect(),

@@ -11,10 +11,13 @@ use std::{fs, panic, path::Path, process::Command};
 fn damage(journal: &[u8], used_words: &[usize], random: &mut Xoshiro256PlusPlus) -> Vec<u8> {
     let mut bytes = journal.to_vec();
     for _ in 0..random.random_range(1..8) {
-        let [at, other] = [(); 2].map(|()| used_words[random.random_range(0..used_words.len())] * 8);
+        let [at, other] =
+            [(); 2].map(|()| used_words[random.random_range(0..used_words.len())] * 8);
         let word = u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap());
         let changed = match random.random_range(0..7) {
-            0 => [0, 1, u64::MAX, i64::MAX as u64, 1 << 63, u64::MAX - 1][random.random_range(0..6)],
+            0 => {
+                [0, 1, u64::MAX, i64::MAX as u64, 1 << 63, u64::MAX - 1][random.random_range(0..6)]
+            }
             1 => word ^ 1 << random.random_range(0..64),
             2 => word | u64::from(u32::MAX) << (32 * random.random_range(0..2)),
             3 => word.wrapping_add_signed(random.random_range(-8..8)),
@@ -26,7 +29,9 @@ fn damage(journal: &[u8], used_words: &[usize], random: &mut Xoshiro256PlusPlus)
         bytes[at..at + 8].copy_from_slice(&changed.to_le_bytes());
     }
     if random.random_ratio(1, 8) {
-        bytes.truncate(used_words[random.random_range(0..used_words.len())] * 8 + random.random_range(0..8));
+        bytes.truncate(
+            used_words[random.random_range(0..used_words.len())] * 8 + random.random_range(0..8),
+        );
     }
     bytes
 }
@@ -36,12 +41,24 @@ fn exercise(path: &Path, writes: bool) -> bool {
     let (inputs, view) = ([Input(vec![path.into()])], View::default());
     if writes {
         let formats = [Format::Rocpd, Format::Csv, Format::Json, Format::Perfetto];
-        _ = write(&inputs, &view, &formats, path.with_extension("").to_str().unwrap(), None);
+        _ = write(
+            &inputs,
+            &view,
+            &formats,
+            path.with_extension("").to_str().unwrap(),
+            None,
+        );
     }
     summarize(&inputs, &view)
         .map(|summary| {
             (
-                text::render(&summary, text::Layout { top: 10, group_by: GroupBy::Caller }),
+                text::render(
+                    &summary,
+                    text::Layout {
+                        top: 10,
+                        group_by: GroupBy::Caller,
+                    },
+                ),
                 json::render(&summary, GroupBy::Range),
             )
         })
@@ -52,15 +69,35 @@ fn exercise(path: &Path, writes: bool) -> bool {
 fn no_damage_to_a_journal_makes_hsaprof_panic() {
     let cases = std::env::var("HSAPROF_FUZZ_CASES").map_or(500, |cases| cases.parse().unwrap());
     let folder = tempfile::tempdir().unwrap();
-    let (path, stored) = (folder.path().join("case.hsaj"), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats"));
-    let journals =
-        inputs::files_under(&stored).unwrap().into_iter().filter(|file| file.to_string_lossy().ends_with(".hsaj.gz"));
+    let (path, stored) = (
+        folder.path().join("case.hsaj"),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats"),
+    );
+    let journals = inputs::files_under(&stored)
+        .unwrap()
+        .into_iter()
+        .filter(|file| file.to_string_lossy().ends_with(".hsaj.gz"));
     for name in journals {
-        let journal = Command::new("gzip").arg("-dc").arg(&name).output().unwrap().stdout;
-        let used_words: Vec<_> = (0..journal.len() / 8).filter(|word| journal[word * 8..][..8] != [0; 8]).collect();
+        let journal = Command::new("gzip")
+            .arg("-dc")
+            .arg(&name)
+            .output()
+            .unwrap()
+            .stdout;
+        let used_words: Vec<_> = (0..journal.len() / 8)
+            .filter(|word| journal[word * 8..][..8] != [0; 8])
+            .collect();
         let (mut read, mut failed) = (0, Vec::new());
         for seed in 0..cases {
-            fs::write(&path, damage(&journal, &used_words, &mut Xoshiro256PlusPlus::seed_from_u64(seed))).unwrap();
+            fs::write(
+                &path,
+                damage(
+                    &journal,
+                    &used_words,
+                    &mut Xoshiro256PlusPlus::seed_from_u64(seed),
+                ),
+            )
+            .unwrap();
             match panic::catch_unwind(|| exercise(&path, seed % 16 == 0)) {
                 Ok(was_read) => read += u64::from(was_read),
                 Err(_) => failed.push(seed),

@@ -24,24 +24,38 @@ pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
     entries.sort_by_key(fs::DirEntry::file_name);
     let mut files = Vec::new();
-    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-        files.extend(if entry.file_type()?.is_dir() { files_under(&entry.path())? } else { vec![entry.path()] });
+    for entry in entries
+        .iter()
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        files.extend(if entry.file_type()?.is_dir() {
+            files_under(&entry.path())?
+        } else {
+            vec![entry.path()]
+        });
     }
     Ok(files)
 }
 
 pub fn has_extension(path: &Path, wanted: &str) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
 /// The `DIR/NAME` of the run that a file is from, if it is named as rocprofv3 names them.
 pub fn run_of(path: &Path) -> Option<&str> {
-    ["_results.db", "_results.json"].iter().find_map(|ending| path.to_str()?.strip_suffix(ending)).or(csv::run_of(path))
+    ["_results.db", "_results.json"]
+        .iter()
+        .find_map(|ending| path.to_str()?.strip_suffix(ending))
+        .or(csv::run_of(path))
 }
 
 /// A run may have been written in several formats, and must be read once. The lowest of these tells most.
 fn rank_of_format(path: &Path) -> usize {
-    ["db", "json"].iter().position(|extension| has_extension(path, extension)).unwrap_or(2)
+    ["db", "json"]
+        .iter()
+        .position(|extension| has_extension(path, extension))
+        .unwrap_or(2)
 }
 
 fn is_trace(path: &Path) -> bool {
@@ -57,11 +71,18 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Input>> {
     let mut files = Vec::new();
     for path in paths {
         let found = if path.is_dir() {
-            files_under(path)?.into_iter().filter(|file| is_trace(file)).collect()
+            files_under(path)?
+                .into_iter()
+                .filter(|file| is_trace(file))
+                .collect()
         } else {
             vec![path.clone()]
         };
-        ensure!(!found.is_empty(), "{} holds no database, journal, *_results.json or CSV trace", path.display());
+        ensure!(
+            !found.is_empty(),
+            "{} holds no database, journal, *_results.json or CSV trace",
+            path.display()
+        );
         files.extend(found);
     }
     let mut seen = FxHashSet::default();
@@ -69,10 +90,14 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Input>> {
 
     let (mut inputs, mut runs) = (Vec::<Input>::new(), FxHashMap::default());
     for file in files {
-        let index = run_of(&file).map_or(inputs.len(), |run| *runs.entry(run.to_owned()).or_insert(inputs.len()));
+        let index = run_of(&file).map_or(inputs.len(), |run| {
+            *runs.entry(run.to_owned()).or_insert(inputs.len())
+        });
         match inputs.get_mut(index) {
             None => inputs.push(Input(vec![file])),
-            Some(Input(run)) if rank_of_format(&file) < rank_of_format(&run[0]) => *run = vec![file],
+            Some(Input(run)) if rank_of_format(&file) < rank_of_format(&run[0]) => {
+                *run = vec![file]
+            }
             Some(Input(run)) if rank_of_format(&file) == rank_of_format(&run[0]) => run.push(file),
             Some(_) => {}
         }
@@ -82,9 +107,14 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Input>> {
 
 /// Without the summaries that lie beside traces, of which it gives the number.
 pub fn find_events(paths: &[PathBuf]) -> Result<(Vec<Input>, usize)> {
-    let (summaries, traces): (Vec<_>, Vec<_>) = find(paths)?.into_iter().partition(Input::is_summary);
+    let (summaries, traces): (Vec<_>, Vec<_>) =
+        find(paths)?.into_iter().partition(Input::is_summary);
     // Opening one says why it will not do.
-    Ok(if traces.is_empty() { (summaries, 0) } else { (traces, summaries.len()) })
+    Ok(if traces.is_empty() {
+        (summaries, 0)
+    } else {
+        (traces, summaries.len())
+    })
 }
 
 impl Input {
@@ -93,7 +123,9 @@ impl Input {
         let is_plain = fs::metadata(&self.0[0]).is_ok_and(|file| file.is_file());
         is_plain
             && (has_extension(&self.0[0], summary::EXTENSION)
-                || (File::open(&self.0[0]).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+                || (File::open(&self.0[0])
+                    .and_then(|mut file| file.read_exact(&mut start))
+                    .is_ok()
                     && start == *summary::MAGIC))
     }
 
@@ -102,15 +134,26 @@ impl Input {
         if self.is_summary() {
             summary::read(&self.0[0]).map(Some)
         } else {
-            Ok(self.0[0].is_file().then(|| rocpd::Database::stored_summary(&self.0[0])).flatten())
+            Ok(self.0[0]
+                .is_file()
+                .then(|| rocpd::Database::stored_summary(&self.0[0]))
+                .flatten())
         }
     }
     pub fn open(&self) -> Result<Box<dyn Source>> {
         let (path, mut start) = (&self.0[0], Vec::new());
-        let read =
-            File::open(path).and_then(|file| Ok((file.metadata()?.is_file(), file.take(256).read_to_end(&mut start)?)));
+        let read = File::open(path).and_then(|file| {
+            Ok((
+                file.metadata()?.is_file(),
+                file.take(256).read_to_end(&mut start)?,
+            ))
+        });
         let (is_file, _) = read.with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(is_file, "cannot read {}: it is a pipe or a device. Save it to a file first", path.display());
+        ensure!(
+            is_file,
+            "cannot read {}: it is a pipe or a device. Save it to a file first",
+            path.display()
+        );
         // Past white space, and a byte order mark of any width.
         let first_letter = start.iter().find(|byte| byte.is_ascii_graphic());
         Ok(if start.starts_with(rocpd::MAGIC) {
@@ -126,7 +169,10 @@ impl Input {
             bail!("cannot read {}: it is empty", path.display())
         } else if let Some((_, kind)) = [
             (&b"\x1f\x8b"[..], "compressed. Unpack it"),
-            (b"PK\x03\x04", "a ZIP archive or a workbook. Unpack it, or save it as CSV"),
+            (
+                b"PK\x03\x04",
+                "a ZIP archive or a workbook. Unpack it, or save it as CSV",
+            ),
         ]
         .iter()
         .find(|(magic, _)| start.starts_with(magic))

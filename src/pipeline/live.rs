@@ -40,7 +40,12 @@ pub struct Folds {
 
 impl Folds {
     pub fn new(folder: &Path, view: View) -> Self {
-        Self { folder: folder.into(), view, running: BTreeMap::new(), ended: BTreeMap::new() }
+        Self {
+            folder: folder.into(),
+            view,
+            running: BTreeMap::new(),
+            ended: BTreeMap::new(),
+        }
     }
 
     /// Returns whether more is waiting.
@@ -56,8 +61,16 @@ impl Folds {
                 && let Ok(trace) = LiveTrace::open(&path)
             {
                 let summarizer = Summarizer::new(self.view.naming.clone(), true);
-                self.running
-                    .insert(path, (trace, Fold { summarizer, ranges: self.view.renames.then(OpenRanges::default) }));
+                self.running.insert(
+                    path,
+                    (
+                        trace,
+                        Fold {
+                            summarizer,
+                            ranges: self.view.renames.then(OpenRanges::default),
+                        },
+                    ),
+                );
             }
         }
         let (mut has_more, mut over) = (false, Vec::new());
@@ -77,9 +90,12 @@ impl Folds {
 
     /// Nothing if the journal has not been touched.
     pub fn finish(&mut self, journal: &Path) -> Option<Result<Summary>> {
-        let Some((trace, mut fold)) = self.running.remove(journal) else { return self.ended.remove(journal) };
-        let finished =
-            fold.feed(|sink| trace.finish(sink)).with_context(|| format!("cannot read {}", journal.display()));
+        let Some((trace, mut fold)) = self.running.remove(journal) else {
+            return self.ended.remove(journal);
+        };
+        let finished = fold
+            .feed(|sink| trace.finish(sink))
+            .with_context(|| format!("cannot read {}", journal.display()));
         Some(finished.map(|()| fold.summarizer.total))
     }
 }

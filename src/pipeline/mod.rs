@@ -11,8 +11,8 @@ pub mod sides;
 use crate::{
     analysis::{Summarizer, Summary},
     formats::{
-        Format, Writer, csv::CsvWriter, json::JsonWriter, otf2::Otf2Writer, perfetto::PerfettoWriter,
-        rocpd::DatabaseWriter,
+        Format, Writer, csv::CsvWriter, json::JsonWriter, otf2::Otf2Writer,
+        perfetto::PerfettoWriter, rocpd::DatabaseWriter,
     },
     trace::{Aligner, Catalogue, Event, Excerpt, Excerpter, Naming, Renamer, Sink},
 };
@@ -52,55 +52,117 @@ struct Feeder<'a> {
 
 impl Sink for Feeder<'_> {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        self.sinks.iter_mut().try_for_each(|sink| sink.event(catalogue, event))
+        self.sinks
+            .iter_mut()
+            .try_for_each(|sink| sink.event(catalogue, event))
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
-        self.sinks.iter_mut().try_for_each(|sink| sink.end(catalogue))
+        self.sinks
+            .iter_mut()
+            .try_for_each(|sink| sink.end(catalogue))
     }
 
     fn progress(&mut self, share: f64) {
         if self.began.elapsed() > Duration::from_millis(500) {
-            let style =
-                || ProgressStyle::with_template("hsaprof: {msg} {wide_bar} {percent}%").expect("the template is valid");
-            let task = if self.task == Task::Writing { "writing" } else { "reading" };
-            let new =
-                || ProgressBar::new(1000).with_style(style()).with_message(task).with_finish(ProgressFinish::AndClear);
-            self.bar.get_or_insert_with(new).set_position((share * 1000.0) as u64);
+            let style = || {
+                ProgressStyle::with_template("hsaprof: {msg} {wide_bar} {percent}%")
+                    .expect("the template is valid")
+            };
+            let task = if self.task == Task::Writing {
+                "writing"
+            } else {
+                "reading"
+            };
+            let new = || {
+                ProgressBar::new(1000)
+                    .with_style(style())
+                    .with_message(task)
+                    .with_finish(ProgressFinish::AndClear)
+            };
+            self.bar
+                .get_or_insert_with(new)
+                .set_position((share * 1000.0) as u64);
         }
     }
 }
 
 /// One input is open at a time, since a job may have thousands.
 fn replay(inputs: &[Input], view: &View, task: Task, sinks: Vec<&mut dyn Sink>) -> Result<()> {
-    let mut feeder = Feeder { sinks, task, began: Instant::now(), bar: None };
-    let mut ranges = Default::default();
-    let sink: &mut dyn Sink = if view.renames { &mut Renamer::new(&mut feeder, &mut ranges) } else { &mut feeder };
-    let sink: &mut dyn Sink = if task == Task::Writing { &mut Aligner::new(sink) } else { sink };
-    let sink: &mut dyn Sink = if view.excerpt.is_all() { sink } else { &mut Excerpter(&view.excerpt, sink) };
-    let is_wanted = |input: &&Input| {
-        let stored = view.excerpt.ranks.as_ref().and_then(|_| input.stored_summary().ok()?);
-        stored.is_none_or(|stored| stored.processes.iter().any(|process| view.excerpt.has(process)))
+    let mut feeder = Feeder {
+        sinks,
+        task,
+        began: Instant::now(),
+        bar: None,
     };
-    inputs.iter().filter(is_wanted).try_for_each(|input| input.open()?.replay(sink))
+    let mut ranges = Default::default();
+    let sink: &mut dyn Sink = if view.renames {
+        &mut Renamer::new(&mut feeder, &mut ranges)
+    } else {
+        &mut feeder
+    };
+    let sink: &mut dyn Sink = if task == Task::Writing {
+        &mut Aligner::new(sink)
+    } else {
+        sink
+    };
+    let sink: &mut dyn Sink = if view.excerpt.is_all() {
+        sink
+    } else {
+        &mut Excerpter(&view.excerpt, sink)
+    };
+    let is_wanted = |input: &&Input| {
+        let stored = view
+            .excerpt
+            .ranks
+            .as_ref()
+            .and_then(|_| input.stored_summary().ok()?);
+        stored.is_none_or(|stored| {
+            stored
+                .processes
+                .iter()
+                .any(|process| view.excerpt.has(process))
+        })
+    };
+    inputs
+        .iter()
+        .filter(is_wanted)
+        .try_for_each(|input| input.open()?.replay(sink))
 }
 
 /// It is not concluded, so that others can be added to it.
 pub fn summarize_one(input: &Input, view: &View) -> Result<Summary> {
     let is_whole = |stored: &Summary| {
-        view.excerpt.time.is_none() && stored.processes.iter().all(|process| view.excerpt.has(process))
+        view.excerpt.time.is_none()
+            && stored
+                .processes
+                .iter()
+                .all(|process| view.excerpt.has(process))
     };
     if let Some(stored) = input.stored_summary()?.filter(is_whole) {
         return Ok(stored);
     }
     let mut summarizer = Summarizer::new(view.naming.clone(), true);
-    replay(std::slice::from_ref(input), view, Task::Reading, vec![&mut summarizer])?;
+    replay(
+        std::slice::from_ref(input),
+        view,
+        Task::Reading,
+        vec![&mut summarizer],
+    )?;
     Ok(summarizer.total)
 }
 
 fn check_found(summary: &Summary, view: &View) -> Result<()> {
-    let ranks = view.excerpt.ranks.as_ref().filter(|_| summary.processes.is_empty());
-    ensure!(ranks.is_none(), "the traces have none of the ranks {}", ranks.cloned().unwrap_or_default());
+    let ranks = view
+        .excerpt
+        .ranks
+        .as_ref()
+        .filter(|_| summary.processes.is_empty());
+    ensure!(
+        ranks.is_none(),
+        "the traces have none of the ranks {}",
+        ranks.cloned().unwrap_or_default()
+    );
     Ok(())
 }
 
@@ -109,12 +171,24 @@ pub fn summarize(inputs: &[Input], view: &View) -> Result<Summary> {
     let (mut total, mut rest) = (Summary::default(), view.clone());
     for input in inputs {
         let mut part = summarize_one(input, view)?;
-        let known = part.processes.iter().filter(|process| !rest.excerpt.has(process)).count();
+        let known = part
+            .processes
+            .iter()
+            .filter(|process| !rest.excerpt.has(process))
+            .count();
         if known > 0 {
-            total.note("Some processes are in more than one of the files, and were counted once.".into());
-            part = if known == part.processes.len() { Summary::default() } else { summarize_one(input, &rest)? };
+            total.note(
+                "Some processes are in more than one of the files, and were counted once.".into(),
+            );
+            part = if known == part.processes.len() {
+                Summary::default()
+            } else {
+                summarize_one(input, &rest)?
+            };
         }
-        part.processes.iter().for_each(|process| rest.excerpt.leave_out(process));
+        part.processes
+            .iter()
+            .for_each(|process| rest.excerpt.leave_out(process));
         total.merge(part);
     }
     check_found(&total, view)?;
@@ -148,9 +222,14 @@ pub fn write(
     name: &str,
     known: Option<Summary>,
 ) -> Result<(Summary, Vec<PathBuf>)> {
-    let mut writers: Vec<_> = formats.iter().map(|&format| writer(format, name, view)).collect::<Result<_>>()?;
-    let mut summarizer =
-        Summarizer::new(view.naming.clone(), formats.contains(&Format::Rocpd) || formats.contains(&Format::Html));
+    let mut writers: Vec<_> = formats
+        .iter()
+        .map(|&format| writer(format, name, view))
+        .collect::<Result<_>>()?;
+    let mut summarizer = Summarizer::new(
+        view.naming.clone(),
+        formats.contains(&Format::Rocpd) || formats.contains(&Format::Html),
+    );
     let sinks = writers
         .iter_mut()
         .map(|writer| writer.as_mut() as &mut dyn Sink)
@@ -158,7 +237,12 @@ pub fn write(
     replay(inputs, view, Task::Writing, sinks.collect())?;
     let summary = known.unwrap_or(summarizer.total);
     check_found(&summary, view)?;
-    writers.iter_mut().try_for_each(|writer| writer.keep_summary(&summary))?;
-    let written: Vec<_> = writers.into_iter().map(Writer::finish).collect::<Result<_>>()?;
+    writers
+        .iter_mut()
+        .try_for_each(|writer| writer.keep_summary(&summary))?;
+    let written: Vec<_> = writers
+        .into_iter()
+        .map(Writer::finish)
+        .collect::<Result<_>>()?;
     Ok((summary, written.concat()))
 }

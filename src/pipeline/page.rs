@@ -23,7 +23,11 @@ pub struct PageWriter {
 
 impl PageWriter {
     pub fn create(path: &Path, view: &View) -> Result<Self> {
-        Ok(Self { draft: Draft::new(path)?, lanes: Lanes::default(), with_source: !view.hides_source })
+        Ok(Self {
+            draft: Draft::new(path)?,
+            lanes: Lanes::default(),
+            with_source: !view.hides_source,
+        })
     }
 }
 
@@ -41,8 +45,11 @@ impl Writer for PageWriter {
     fn keep_summary(&mut self, summary: &Summary) -> Result<()> {
         let mut summary = summary.clone();
         summary.conclude_alone();
-        fs::write(self.draft.path(), html::report(&summary, &self.lanes, self.with_source))
-            .with_context(|| self.draft.failure())
+        fs::write(
+            self.draft.path(),
+            html::report(&summary, &self.lanes, self.with_source),
+        )
+        .with_context(|| self.draft.failure())
     }
 
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
@@ -51,9 +58,17 @@ impl Writer for PageWriter {
 }
 
 /// `window` is what the timeline shows, in nanoseconds from the start of the first process.
-pub fn render(inputs: &[Input], view: &View, summary: &Summary, window: Option<RangeInclusive<u64>>) -> Result<String> {
-    let (traces, mut summary, mut lanes) =
-        (Vec::from_iter(inputs.iter().filter(|input| !input.is_summary()).cloned()), summary.clone(), Lanes::default());
+pub fn render(
+    inputs: &[Input],
+    view: &View,
+    summary: &Summary,
+    window: Option<RangeInclusive<u64>>,
+) -> Result<String> {
+    let (traces, mut summary, mut lanes) = (
+        Vec::from_iter(inputs.iter().filter(|input| !input.is_summary()).cloned()),
+        summary.clone(),
+        Lanes::default(),
+    );
     if let Some(window) = window {
         // Their times on the axis that the events will have.
         let (mut bare, mut with_events) = (Lanes::default(), Excerpt::default());
@@ -65,17 +80,33 @@ pub fn render(inputs: &[Input], view: &View, summary: &Summary, window: Option<R
                 .for_each(|process| with_events.leave_out(process));
         }
         let mut aligner = Aligner::new(&mut bare);
-        for process in summary.processes.iter().filter(|process| with_events.has(process)) {
-            aligner.end(&Catalogue { process: process.clone(), ..Catalogue::default() })?;
+        for process in summary
+            .processes
+            .iter()
+            .filter(|process| with_events.has(process))
+        {
+            aligner.end(&Catalogue {
+                process: process.clone(),
+                ..Catalogue::default()
+            })?;
         }
         let [start, end] = bare.run();
         let length = end.saturating_sub(start);
-        ensure!(*window.start() < length, "--from is past the end of the run, which took {}", units::time(length));
+        ensure!(
+            *window.start() < length,
+            "--from is past the end of the run, which took {}",
+            units::time(length)
+        );
         lanes.window = Some(start + window.start()..=start.saturating_add(*window.end()));
-        summary.note("The timeline has only the time from --from to --to. The tables are of the whole run.".into());
+        summary.note(
+            "The timeline has only the time from --from to --to. The tables are of the whole run."
+                .into(),
+        );
     }
     if traces.len() < inputs.len() {
-        summary.note("Processes that kept only a summary are in the tables, and not in the timeline.".into());
+        summary.note(
+            "Processes that kept only a summary are in the tables, and not in the timeline.".into(),
+        );
     }
     replay(&traces, view, Task::Writing, vec![&mut lanes])?;
     Ok(html::report(&summary, &lanes, !view.hides_source))

@@ -36,7 +36,11 @@ pub struct Repeater {
 impl Repeater {
     pub fn new(filter: Filter) -> Result<Self> {
         // OMPT tells start-up from the first construct.
-        let markers = if filter.range.is_some() { Layers::MARKERS } else { Layers::empty() };
+        let markers = if filter.range.is_some() {
+            Layers::MARKERS
+        } else {
+            Layers::empty()
+        };
         let plan = Plan {
             layers: Layers::KERNELS | Layers::COPIES | Layers::TARGET | markers,
             switches: Switches::PRELOADED,
@@ -48,17 +52,29 @@ impl Repeater {
             .ok()
             .map(File::from)
             .filter(|file| file.metadata().is_ok_and(|file| file.is_file()));
-        let input = input.map(|mut file| file.stream_position().map(|start| (file, start))).transpose()?;
-        Ok(Self { filter, plan, input })
+        let input = input
+            .map(|mut file| file.stream_position().map(|start| (file, start)))
+            .transpose()?;
+        Ok(Self {
+            filter,
+            plan,
+            input,
+        })
     }
 
     /// The commands take turns, in an order that changes with each round.
-    pub fn measure(&self, commands: &[&[OsString]], warmup: u32, runs: u32) -> Result<Vec<Measurement>> {
+    pub fn measure(
+        &self,
+        commands: &[&[OsString]],
+        warmup: u32,
+        runs: u32,
+    ) -> Result<Vec<Measurement>> {
         let rounds = u64::from(warmup) + u64::from(runs);
-        let style =
-            ProgressStyle::with_template("hsaprof: {msg} {wide_bar} {eta} left").expect("the template is valid");
-        let bar =
-            ProgressBar::new(rounds * commands.len() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+        let style = ProgressStyle::with_template("hsaprof: {msg} {wide_bar} {eta} left")
+            .expect("the template is valid");
+        let bar = ProgressBar::new(rounds * commands.len() as u64)
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
         let mut sides = vec![Measurement::default(); commands.len()];
         for round in 0..rounds {
             let name = match round.checked_sub(warmup.into()) {
@@ -87,14 +103,24 @@ impl Repeater {
             .and_then(|here| folder.tempdir_in(here))
             .or_else(|_| folder.tempdir())
             .context("cannot make a folder for the journal")?;
-        let mut output = tempfile::tempfile_in(folder.path()).context("cannot make a file for the command's output")?;
+        let mut output = tempfile::tempfile_in(folder.path())
+            .context("cannot make a file for the command's output")?;
         let input = match &self.input {
-            Some((file, start)) => (&*file).seek(SeekFrom::Start(*start)).and_then(|_| file.try_clone())?.into(),
+            Some((file, start)) => (&*file)
+                .seek(SeekFrom::Start(*start))
+                .and_then(|_| file.try_clone())?
+                .into(),
             None => Stdio::null(),
         };
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        let outpost = nodes::may_spread(words).then(|| Outpost::new(folder.path()).ok()).flatten();
+        command
+            .args(&words[1..])
+            .stdin(input)
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?);
+        let outpost = nodes::may_spread(words)
+            .then(|| Outpost::new(folder.path()).ok())
+            .flatten();
         environment::prepare(
             &mut command,
             &environment::Settings {
@@ -113,11 +139,20 @@ impl Repeater {
                 bail!("it failed ({status})");
             }
             ensure!(!child::was_interrupted(), "it was interrupted");
-            let journals: Vec<_> =
-                inputs::files_under(folder.path())?.into_iter().map(|journal| Input(vec![journal])).collect();
-            ensure!(!journals.is_empty(), "nothing was recorded. `hsaprof -- COMMAND` tells more");
+            let journals: Vec<_> = inputs::files_under(folder.path())?
+                .into_iter()
+                .map(|journal| Input(vec![journal]))
+                .collect();
+            ensure!(
+                !journals.is_empty(),
+                "nothing was recorded. `hsaprof -- COMMAND` tells more"
+            );
             let mut run = measurer::one_run(sides::parts(&journals, &self.filter)?)?;
-            run.about.command = words.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+            run.about.command = words
+                .iter()
+                .map(|word| word.to_string_lossy())
+                .collect::<Vec<_>>()
+                .join(" ");
             if self.filter.range.is_none() {
                 (run.wall_ns, run.about.wall_is_commands) = (vec![wall_ns], true);
             }
@@ -125,7 +160,9 @@ impl Repeater {
         };
         measured().inspect_err(|_| {
             bar.finish_and_clear();
-            _ = output.rewind().and_then(|()| io::copy(&mut output, &mut io::stderr()));
+            _ = output
+                .rewind()
+                .and_then(|()| io::copy(&mut output, &mut io::stderr()));
         })
     }
 }

@@ -32,7 +32,12 @@ pub enum Side {
 pub fn parts(inputs: &[Input], filter: &Filter) -> Result<Vec<Part>> {
     let mut measurer = Measurer::new(filter.clone());
     for input in inputs {
-        replay(std::slice::from_ref(input), &View::default(), Task::Reading, vec![&mut measurer])?;
+        replay(
+            std::slice::from_ref(input),
+            &View::default(),
+            Task::Reading,
+            vec![&mut measurer],
+        )?;
         measurer.input += 1;
     }
     Ok(measurer.parts)
@@ -62,23 +67,38 @@ pub fn history(folder: &Path, most: usize) -> Result<Option<History>> {
         results.push((file, result.about.clone()));
         measurement.append(result);
     }
-    Ok((!results.is_empty()).then_some(History { measurement, results }))
+    Ok((!results.is_empty()).then_some(History {
+        measurement,
+        results,
+    }))
 }
 
 /// `filter` is for traces. A result was filtered as it was measured.
 pub fn open(path: &Path, filter: &Filter, most_results: usize) -> Result<Side> {
-    let history = if path.is_dir() { history(path, most_results)? } else { None };
+    let history = if path.is_dir() {
+        history(path, most_results)?
+    } else {
+        None
+    };
     match history {
-        Some(History { results, .. }) if results.len() == 1 => return baseline::read(&results[0].0).map(Side::Runs),
+        Some(History { results, .. }) if results.len() == 1 => {
+            return baseline::read(&results[0].0).map(Side::Runs);
+        }
         Some(history) => return Ok(Side::History(history)),
         None if baseline::is_baseline(path) => return baseline::read(path).map(Side::Runs),
         None => {}
     }
     let mut measurement = Measurement::default();
     for run in measurer::runs(parts(&inputs::find_events(&[path.into()])?.0, filter)?) {
-        measurement.append(measurer::one_run(run).with_context(|| format!("cannot compare {}", path.display()))?);
+        measurement.append(
+            measurer::one_run(run).with_context(|| format!("cannot compare {}", path.display()))?,
+        );
     }
-    ensure!(measurement.runs() > 0, "{} holds no process", path.display());
+    ensure!(
+        measurement.runs() > 0,
+        "{} holds no process",
+        path.display()
+    );
     Ok(Side::Runs(measurement))
 }
 

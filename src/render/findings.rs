@@ -23,7 +23,9 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
     });
     for word in words {
         match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < width => *line += &format!(" {word}"),
+            Some(line) if line.chars().count() + word.chars().count() < width => {
+                *line += &format!(" {word}")
+            }
             _ => lines.push(word.into()),
         }
     }
@@ -32,7 +34,13 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
 
 /// Unless `all` are wanted, a few of each group are shown.
 pub fn render(findings: &[&Finding], processes: usize, all: bool) -> String {
-    let group = |finding: &Finding| (finding.is_grave(), finding.is_of_placement(), finding.saving_ns.is_some());
+    let group = |finding: &Finding| {
+        (
+            finding.is_grave(),
+            finding.is_of_placement(),
+            finding.saving_ns.is_some(),
+        )
+    };
     // One fault may have a finding for each GPU.
     let mut seen = BTreeSet::new();
     let distinct: Vec<_> = findings
@@ -40,26 +48,46 @@ pub fn render(findings: &[&Finding], processes: usize, all: bool) -> String {
         .filter(|finding| all || seen.insert((finding.kind, &finding.place, &finding.variable)))
         .collect();
     let groups = distinct.chunk_by(|a, b| group(a) == group(b));
-    let shown: Vec<_> =
-        groups.flat_map(|group| group.iter().take(if all { usize::MAX } else { SHOWN_OF_EACH })).collect();
+    let shown: Vec<_> = groups
+        .flat_map(|group| {
+            group
+                .iter()
+                .take(if all { usize::MAX } else { SHOWN_OF_EACH })
+        })
+        .collect();
     let place = |finding: &Finding| {
         if finding.is_of_placement() {
             "(placement)".into()
         } else {
-            printable(&shortened(&finding.place.name(), if all { usize::MAX } else { PLACE_WIDTH }))
+            printable(&shortened(
+                &finding.place.name(),
+                if all { usize::MAX } else { PLACE_WIDTH },
+            ))
         }
     };
-    let Some(indent) = shown.iter().map(|finding| place(finding).chars().count().min(PLACE_WIDTH) + 2).max() else {
+    let Some(indent) = shown
+        .iter()
+        .map(|finding| place(finding).chars().count().min(PLACE_WIDTH) + 2)
+        .max()
+    else {
         return String::new();
     };
     let mut text = String::from("What to fix\n");
     for finding in &shown {
         let reach = if processes > 1 && finding.kind != Kind::RankImbalance {
-            format!(", in {} of {} processes", units::count(finding.processes), units::count(processes as u64))
+            format!(
+                ", in {} of {} processes",
+                units::count(finding.processes),
+                units::count(processes as u64)
+            )
         } else {
             String::new()
         };
-        let message = format!("{} [{}{reach}]", printable(&finding.message), finding.kind.name());
+        let message = format!(
+            "{} [{}{reach}]",
+            printable(&finding.message),
+            finding.kind.name()
+        );
         let mut lead = place(finding) + "  ";
         for line in wrapped(&message, WIDTH - indent) {
             text += &format!("{:indent$}{line}\n", std::mem::take(&mut lead));

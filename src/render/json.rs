@@ -36,8 +36,14 @@ pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
     });
     let transfers = activities.iter().filter_map(|(kind, activity)| match kind {
         ActivityKind::Transfer(direction) => {
-            let (bytes, rate) = (activity.tally.bytes, activity.bytes_per_second().map(|rate| rate as u64));
-            Some(join(json!({ "name": direction.name(), "bytes": bytes, "bytes_per_second": rate }), times(activity)))
+            let (bytes, rate) = (
+                activity.tally.bytes,
+                activity.bytes_per_second().map(|rate| rate as u64),
+            );
+            Some(join(
+                json!({ "name": direction.name(), "bytes": bytes, "bytes_per_second": rate }),
+                times(activity),
+            ))
         }
         ActivityKind::Kernel(_) => None,
     });
@@ -85,7 +91,11 @@ pub fn join(mut first: Value, second: Value) -> Value {
 
 fn process((id, process): (usize, &Process)) -> Value {
     let ending = process.ending;
-    let kinds = [(ending.is_exec, "exec"), (ending.signal.is_some(), "signal"), (ending.exit_code.is_some(), "exit")];
+    let kinds = [
+        (ending.is_exec, "exec"),
+        (ending.signal.is_some(), "signal"),
+        (ending.exit_code.is_some(), "exit"),
+    ];
     json!({
         "id": id,
         "pid": process.pid,
@@ -108,7 +118,16 @@ fn process((id, process): (usize, &Process)) -> Value {
     })
 }
 
-fn device(DeviceUse { process, agent, busy_ns, kernel_busy_ns, peak_bytes, peak_mapped_bytes }: &DeviceUse) -> Value {
+fn device(
+    DeviceUse {
+        process,
+        agent,
+        busy_ns,
+        kernel_busy_ns,
+        peak_bytes,
+        peak_mapped_bytes,
+    }: &DeviceUse,
+) -> Value {
     json!({
         "process": process,
         "uuid": agent.uuid,
@@ -137,8 +156,19 @@ fn gpu(gpu: &job::PhysicalGpu) -> Value {
     })
 }
 
-fn whereabouts(last_state::Whereabouts { process, site, is_inside, range, since }: &last_state::Whereabouts) -> Value {
-    join(json!({ "process": process, "inside": is_inside, "range": range, "since_ns": since }), source(site.as_ref()))
+fn whereabouts(
+    last_state::Whereabouts {
+        process,
+        site,
+        is_inside,
+        range,
+        since,
+    }: &last_state::Whereabouts,
+) -> Value {
+    join(
+        json!({ "process": process, "inside": is_inside, "range": range, "since_ns": since }),
+        source(site.as_ref()),
+    )
 }
 
 fn source(site: Option<&Site>) -> Value {
@@ -150,7 +180,11 @@ fn source(site: Option<&Site>) -> Value {
 }
 
 pub fn place(place: &Place) -> Value {
-    let kernel = if let Place::Kernel(symbol) = place { Some(kernel_name::display_name(symbol)) } else { None };
+    let kernel = if let Place::Kernel(symbol) = place {
+        Some(kernel_name::display_name(symbol))
+    } else {
+        None
+    };
     join(
         source(place.site()),
         json!({ "construct": place.site().map(|site| site.construct.name()), "kernel": kernel, "through": place.site().map(|site| &site.through) }),
@@ -158,14 +192,26 @@ pub fn place(place: &Place) -> Value {
 }
 
 fn running(running: &last_state::Running) -> Value {
-    let last_state::Running { process, gpu, queue, name, site, variable, submitted, behind } = running;
+    let last_state::Running {
+        process,
+        gpu,
+        queue,
+        name,
+        site,
+        variable,
+        submitted,
+        behind,
+    } = running;
     let operation = json!({ "process": process, "gpu": gpu, "queue": queue, "name": name, "variable": variable, "submitted_ns": submitted, "behind": behind });
     join(operation, source(site.as_ref()))
 }
 
 fn variable(variable: &VariableUse) -> Value {
     let sites: Value = variable.sites.iter().copied().map(source).collect();
-    join(join(json!({ "name": variable.name }), copies(&variable.copies)), json!({ "sites": sites }))
+    join(
+        join(json!({ "name": variable.name }), copies(&variable.copies)),
+        json!({ "sites": sites }),
+    )
 }
 
 fn finding(finding: &Finding) -> Value {
@@ -183,15 +229,29 @@ fn finding(finding: &Finding) -> Value {
         "processes": finding.processes,
         "message": finding.message,
     });
-    join(join(json!({ "kind": finding.kind.name() }), source(finding.place.site())), rest)
+    join(
+        join(
+            json!({ "kind": finding.kind.name() }),
+            source(finding.place.site()),
+        ),
+        rest,
+    )
 }
 
-fn host_event(statistics::Row { domain, name, moments }: &statistics::Row) -> Value {
+fn host_event(
+    statistics::Row {
+        domain,
+        name,
+        moments,
+    }: &statistics::Row,
+) -> Value {
     json!({ "domain": domain.name(), "name": name, "count": moments.count, "ns": moments.total, "min_ns": moments.min, "max_ns": moments.max })
 }
 
 fn times(activity: &Activity) -> Value {
-    let Activity { tally, durations, .. } = activity;
+    let Activity {
+        tally, durations, ..
+    } = activity;
     json!({
         "count": tally.count,
         "ns": tally.ns,
@@ -214,19 +274,42 @@ fn copies(copies: &Copies) -> Value {
 }
 
 fn gpu_work(costs: &Costs) -> Value {
-    join(json!({ "kernels": { "count": costs.kernels.count, "ns": costs.kernels.ns } }), copies(&costs.copies))
+    join(
+        json!({ "kernels": { "count": costs.kernels.count, "ns": costs.kernels.ns } }),
+        copies(&costs.copies),
+    )
 }
 
 fn totals(costs: &Costs) -> Value {
-    join(json!({ "calls": costs.calls, "ns": costs.weight(), "host_ns": costs.host_ns }), gpu_work(costs))
+    join(
+        json!({ "calls": costs.calls, "ns": costs.weight(), "host_ns": costs.host_ns }),
+        gpu_work(costs),
+    )
 }
 
 fn group(Group { name, site, costs }: &Group) -> Value {
-    join(join(json!({ "name": name }), source(site.as_ref())), totals(costs))
+    join(
+        join(json!({ "name": name }), source(site.as_ref())),
+        totals(costs),
+    )
 }
 
-fn caller((Frame { file, line, function, address, .. }, costs): &(&Frame, Costs)) -> Value {
-    join(json!({ "file": file, "line": line, "function": function, "address": address }), totals(costs))
+fn caller(
+    (
+        Frame {
+            file,
+            line,
+            function,
+            address,
+            ..
+        },
+        costs,
+    ): &(&Frame, Costs),
+) -> Value {
+    join(
+        json!({ "file": file, "line": line, "function": function, "address": address }),
+        totals(costs),
+    )
 }
 
 /// A line is one, wherever it was inlined.
@@ -263,7 +346,8 @@ fn mpi_call(((name, site), moments): (&(String, Option<Site>), &statistics::Mome
 }
 
 fn paged(((site, kernel, variable), paging): (&paging::Key, &paging::Paging)) -> Value {
-    let [faults, to_device, to_host] = [paging.faults, paging.to_device, paging.to_host].map(|tally| json!(tally));
+    let [faults, to_device, to_host] =
+        [paging.faults, paging.to_device, paging.to_host].map(|tally| json!(tally));
     join(
         source(site.as_ref()),
         json!({ "kernel": kernel, "variable": variable, "faults": faults, "to_device": to_device, "to_host": to_host }),
@@ -307,8 +391,20 @@ fn site(summary: &Summary, (site, costs): (&Site, &Costs), callers: Option<&Call
         },
     });
     // A copy may be named after its buffer, and so after another construct's clause.
-    let names = site.variables.iter().chain(costs.variables.keys().filter(|name| !site.variables.contains(name)));
-    let variable =
-        |name: &String| join(json!({ "name": name }), copies(&costs.variables.get(name).copied().unwrap_or_default()));
-    join(join(place, gpu_work(costs)), json!({ "variables": names.map(variable).collect::<Value>() }))
+    let names = site.variables.iter().chain(
+        costs
+            .variables
+            .keys()
+            .filter(|name| !site.variables.contains(name)),
+    );
+    let variable = |name: &String| {
+        join(
+            json!({ "name": name }),
+            copies(&costs.variables.get(name).copied().unwrap_or_default()),
+        )
+    };
+    join(
+        join(place, gpu_work(costs)),
+        json!({ "variables": names.map(variable).collect::<Value>() }),
+    )
 }

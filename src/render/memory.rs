@@ -12,42 +12,84 @@ impl Page<'_> {
                 MemoryMode::ZeroCopy => "zero-copy",
                 MemoryMode::Unified => "unified shared memory",
             };
-            let xnack = setup.has_xnack.map(|is_on| format!(", XNACK {}", if is_on { "on" } else { "off" }));
-            let pages =
-                setup.huge_pages.as_ref().map(|setting| format!(", huge pages {}", super::table::printable(setting)));
-            Some(format!("{mode}{}{}", xnack.unwrap_or_default(), pages.unwrap_or_default()))
+            let xnack = setup
+                .has_xnack
+                .map(|is_on| format!(", XNACK {}", if is_on { "on" } else { "off" }));
+            let pages = setup
+                .huge_pages
+                .as_ref()
+                .map(|setting| format!(", huge pages {}", super::table::printable(setting)));
+            Some(format!(
+                "{mode}{}{}",
+                xnack.unwrap_or_default(),
+                pages.unwrap_or_default()
+            ))
         };
-        let modes: BTreeSet<_> = self.summary.processes.iter().filter_map(|process| describe(&process.setup)).collect();
-        if modes.is_empty() { String::new() } else { format!("Memory: {}\n", Vec::from_iter(modes).join("; ")) }
+        let modes: BTreeSet<_> = self
+            .summary
+            .processes
+            .iter()
+            .filter_map(|process| describe(&process.setup))
+            .collect();
+        if modes.is_empty() {
+            String::new()
+        } else {
+            format!("Memory: {}\n", Vec::from_iter(modes).join("; "))
+        }
     }
 
     /// The first call takes the page faults.
     pub fn first_calls(&self) -> String {
-        let is_shared = self.summary.processes.iter().any(|process| process.setup.shares_memory());
+        let is_shared = self
+            .summary
+            .processes
+            .iter()
+            .any(|process| process.setup.shares_memory());
         let mut kernels = self.summary.ranked_activities();
         kernels.retain(|(_, activity)| is_shared && activity.first.count > 0);
         let rows = kernels.iter().map(|(kind, activity)| {
-            let [first, steady] =
-                [activity.first_ns(), activity.steady_ns()].map(|ns| ns.map_or("-".into(), units::time));
+            let [first, steady] = [activity.first_ns(), activity.steady_ns()]
+                .map(|ns| ns.map_or("-".into(), units::time));
             let each = activity.ns_per_iteration().map(|ns| {
                 if ns < 999.5 {
-                    format!("{:.*} ns", (2.0 - ns.max(1e-3).log10().floor()) as usize, ns)
+                    format!(
+                        "{:.*} ns",
+                        (2.0 - ns.max(1e-3).log10().floor()) as usize,
+                        ns
+                    )
                 } else {
                     units::time(ns as u64)
                 }
             });
-            row![first, steady, each.unwrap_or_default(), self.name(&activity_name(kind))]
+            row![
+                first,
+                steady,
+                each.unwrap_or_default(),
+                self.name(&activity_name(kind))
+            ]
         });
-        self.table(row!["First call", "Later calls", "For each iteration", "<Kernel"], rows, self.top.div_ceil(2))
+        self.table(
+            row!["First call", "Later calls", "For each iteration", "<Kernel"],
+            rows,
+            self.top.div_ceil(2),
+        )
     }
 
     pub fn paging(&self) -> String {
         let mut rows: Vec<_> = self.summary.paging.iter().collect();
         rows.sort_by_key(|(_, paging)| Reverse((paging.faults.ns, paging.to_host.ns)));
         let rows = rows.into_iter().map(|((site, kernel, variable), paging)| {
-            let place = site.as_ref().map(|site| self.label(site)).or(kernel.as_ref().map(|name| self.name(name)));
-            let [to_device, to_host] = [paging.to_device, paging.to_host]
-                .map(|moved| if moved.count == 0 { String::new() } else { units::bytes(moved.bytes) });
+            let place = site
+                .as_ref()
+                .map(|site| self.label(site))
+                .or(kernel.as_ref().map(|name| self.name(name)));
+            let [to_device, to_host] = [paging.to_device, paging.to_host].map(|moved| {
+                if moved.count == 0 {
+                    String::new()
+                } else {
+                    units::bytes(moved.bytes)
+                }
+            });
             let variable = variable.as_ref().map_or("?".into(), |name| self.name(name));
             row![
                 place.unwrap_or("(no kernel)".into()),
@@ -58,6 +100,17 @@ impl Page<'_> {
                 to_host
             ]
         });
-        self.table(row!["<Page faults", "<Variable", "Faults", "Time", "Moved to GPU", "to host"], rows, self.top)
+        self.table(
+            row![
+                "<Page faults",
+                "<Variable",
+                "Faults",
+                "Time",
+                "Moved to GPU",
+                "to host"
+            ],
+            rows,
+            self.top,
+        )
     }
 }

@@ -14,8 +14,8 @@ pub fn command(summary: &Summary) -> Option<String> {
         .iter()
         .max_by_key(|device| device.kernel_busy_ns)
         .filter(|device| !["gfx906", "gfx908"].contains(&&*device.agent.name))?;
-    let arguments =
-        Some(&summary.processes[device.process].setup.arguments).filter(|arguments| !arguments.is_empty())?;
+    let arguments = Some(&summary.processes[device.process].setup.arguments)
+        .filter(|arguments| !arguments.is_empty())?;
     // The two numbers in a target region's name change with every checkout.
     let name = symbol
         .strip_prefix("__omp_offloading_")
@@ -23,6 +23,20 @@ pub fn command(summary: &Summary) -> Option<String> {
         .map_or_else(|| kernel_name::truncated(symbol), String::from);
     // It may be taken for a regular expression, in which a lambda's `$` would match nothing.
     let name = name.rsplit('$').next()?;
-    let words = ["rocprof-compute", "profile", "-n", "roofline", "--roof-only", "-k", name, "--"];
-    shlex::try_join(words.into_iter().chain(arguments.iter().map(String::as_str))).ok()
+    let words = [
+        "rocprof-compute",
+        "profile",
+        "-n",
+        "roofline",
+        "--roof-only",
+        "-k",
+        name,
+        "--",
+    ];
+    shlex::try_join(
+        words
+            .into_iter()
+            .chain(arguments.iter().map(String::as_str)),
+    )
+    .ok()
 }

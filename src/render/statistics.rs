@@ -23,7 +23,12 @@ impl TimeUnit {
 }
 
 /// Nothing if the domains have no events.
-pub fn table(statistics: &Statistics, title: &str, unit: TimeUnit, is_wanted: impl Fn(Domain) -> bool) -> String {
+pub fn table(
+    statistics: &Statistics,
+    title: &str,
+    unit: TimeUnit,
+    is_wanted: impl Fn(Domain) -> bool,
+) -> String {
     let rows = statistics.rows(is_wanted);
     if rows.is_empty() {
         return String::new();
@@ -41,8 +46,13 @@ pub fn table(statistics: &Statistics, title: &str, unit: TimeUnit, is_wanted: im
         "STDDEV".into(),
     ];
     let whole = statistics::total(&rows).total.max(1) as f64;
-    let time =
-        |ns: u64| if unit == TimeUnit::Nanoseconds { ns.to_string() } else { format!("{:.6}", ns as f64 / unit.ns()) };
+    let time = |ns: u64| {
+        if unit == TimeUnit::Nanoseconds {
+            ns.to_string()
+        } else {
+            format!("{:.6}", ns as f64 / unit.ns())
+        }
+    };
     let cells = |row: &statistics::Row| {
         let moments = row.moments;
         [
@@ -60,18 +70,34 @@ pub fn table(statistics: &Statistics, title: &str, unit: TimeUnit, is_wanted: im
     let body: Vec<_> = rows.iter().map(cells).collect();
     let mut widths = [40, 12, 15, 15, 15, 13, 15, 15, 15];
     for row in body.iter().chain([&headings]) {
-        widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+        widths
+            .iter_mut()
+            .zip(row)
+            .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
     }
     // The formatter's own padding stops at 65,535 characters, and a kernel's name does not.
     let line = |row: &[String; 9], left_share: &dyn Fn(usize, usize) -> usize| {
-        let padded = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
-            let room = width - cell.chars().count();
-            let left = left_share(column, room);
-            format!("| {}{cell}{} ", " ".repeat(left), " ".repeat(room - left))
-        });
+        let padded = row
+            .iter()
+            .zip(widths)
+            .enumerate()
+            .map(|(column, (cell, width))| {
+                let room = width - cell.chars().count();
+                let left = left_share(column, room);
+                format!("| {}{cell}{} ", " ".repeat(left), " ".repeat(room - left))
+            });
         padded.collect::<String>() + "|\n"
     };
-    let rule: String = widths.iter().map(|width| format!("|{}", "-".repeat(width + 2))).collect();
-    let lines: String = body.iter().map(|row| line(row, &|column, room| if column < 2 { 0 } else { room })).collect();
-    format!("\nROCPROFV3 {title}SUMMARY:\n\n{}{rule}|\n{lines}\n", line(&headings, &|_, room| room / 2))
+    let rule: String = widths
+        .iter()
+        .map(|width| format!("|{}", "-".repeat(width + 2)))
+        .collect();
+    let lines: String = body
+        .iter()
+        .map(|row| line(row, &|column, room| if column < 2 { 0 } else { room }))
+        .collect();
+    format!(
+        "\nROCPROFV3 {title}SUMMARY:\n\n{}{rule}|\n{lines}\n",
+        line(&headings, &|_, room| room / 2)
+    )
 }

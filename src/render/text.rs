@@ -31,13 +31,28 @@ pub struct Layout {
 }
 
 pub fn render(summary: &Summary, Layout { top, group_by }: Layout) -> String {
-    let page = Page { summary, top: if top == 0 { usize::MAX } else { top }, callers: summary.callers() };
-    let roofline = super::roofline::command(summary)
-        .map(|command| format!("For the costliest kernel's roofline: {}\n", printable(&command)));
+    let page = Page {
+        summary,
+        top: if top == 0 { usize::MAX } else { top },
+        callers: summary.callers(),
+    };
+    let roofline = super::roofline::command(summary).map(|command| {
+        format!(
+            "For the costliest kernel's roofline: {}\n",
+            printable(&command)
+        )
+    });
     let sections = [
-        warnings(summary).iter().map(|warning| format!("Warning: {}\n", printable(warning))).collect(),
+        warnings(summary)
+            .iter()
+            .map(|warning| format!("Warning: {}\n", printable(warning)))
+            .collect(),
         page.heading() + &page.memory_mode(),
-        if group_by == GroupBy::Site { page.constructs() } else { page.groups(group_by) },
+        if group_by == GroupBy::Site {
+            page.constructs()
+        } else {
+            page.groups(group_by)
+        },
         page.spreads(),
         page.breakdowns(),
         page.activities(),
@@ -53,16 +68,32 @@ pub fn render(summary: &Summary, Layout { top, group_by }: Layout) -> String {
         page.whereabouts(),
         page.running(),
         page.notes(),
-        findings::render(&summary.findings.ranked(), summary.processes.len(), top == 0),
+        findings::render(
+            &summary.findings.ranked(),
+            summary.processes.len(),
+            top == 0,
+        ),
         roofline.unwrap_or_default(),
     ];
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+    sections
+        .into_iter()
+        .filter(|section| !section.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Of the ranked sites, in full.
 pub fn labels(summary: &Summary) -> Vec<String> {
-    let page = Page { summary, top: usize::MAX, callers: summary.callers() };
-    summary.ranked_sites().iter().map(|(site, _)| page.label(site)).collect()
+    let page = Page {
+        summary,
+        top: usize::MAX,
+        callers: summary.callers(),
+    };
+    summary
+        .ranked_sites()
+        .iter()
+        .map(|(site, _)| page.label(site))
+        .collect()
 }
 
 pub struct Page<'a> {
@@ -76,16 +107,32 @@ fn copied(tally: Tally) -> [String; 2] {
     if tally.count == 0 {
         Default::default()
     } else {
-        [units::time(tally.ns), if tally.bytes == 0 { "-".into() } else { units::bytes(tally.bytes) }]
+        [
+            units::time(tally.ns),
+            if tally.bytes == 0 {
+                "-".into()
+            } else {
+                units::bytes(tally.bytes)
+            },
+        ]
     }
 }
 
 fn copy_cells(copies: &Copies) -> Vec<String> {
-    [copies.to_device, copies.from_device, copies.between_devices].map(copied).concat()
+    [copies.to_device, copies.from_device, copies.between_devices]
+        .map(copied)
+        .concat()
 }
 
 fn copy_headings() -> Vec<String> {
-    row!["To GPU", "bytes", "From GPU", "bytes", "GPU to GPU", "bytes"]
+    row![
+        "To GPU",
+        "bytes",
+        "From GPU",
+        "bytes",
+        "GPU to GPU",
+        "bytes"
+    ]
 }
 
 fn cost_row(label: String, costs: &Costs) -> Vec<String> {
@@ -93,7 +140,12 @@ fn cost_row(label: String, costs: &Costs) -> Vec<String> {
     let calls = unless_zero(costs.calls, units::count(costs.calls));
     let host = unless_zero(costs.host_ns, units::time(costs.host_ns));
     [
-        row![label, calls, host, unless_zero(costs.kernels.count, units::time(costs.kernels.ns))],
+        row![
+            label,
+            calls,
+            host,
+            unless_zero(costs.kernels.count, units::time(costs.kernels.ns))
+        ],
         copy_cells(&costs.copies),
     ]
     .concat()
@@ -112,7 +164,10 @@ pub fn activity_name(kind: &ActivityKind) -> String {
 
 pub fn more(total: usize, shown: usize) -> String {
     if total > shown {
-        format!("... and {} more (--top 0 shows all)\n", units::count((total - shown) as u64))
+        format!(
+            "... and {} more (--top 0 shows all)\n",
+            units::count((total - shown) as u64)
+        )
     } else {
         String::new()
     }
@@ -128,11 +183,19 @@ impl Page<'_> {
     ) -> String {
         let count = rows.len();
         let rows: Vec<_> = [heading].into_iter().chain(rows.take(shown)).collect();
-        if count == 0 { String::new() } else { table(&rows) + &more(count, shown) }
+        if count == 0 {
+            String::new()
+        } else {
+            table(&rows) + &more(count, shown)
+        }
     }
 
     pub fn name(&self, name: &str) -> String {
-        if self.top == usize::MAX { name.into() } else { shortened(name, NAME_WIDTH) }
+        if self.top == usize::MAX {
+            name.into()
+        } else {
+            shortened(name, NAME_WIDTH)
+        }
     }
 
     fn heading(&self) -> String {
@@ -140,16 +203,24 @@ impl Page<'_> {
         let Some(longest) = processes.iter().max_by_key(|process| process.run_ns()) else {
             return String::new();
         };
-        let (command, time) = (shortened(&longest.command, 60), units::time(longest.run_ns()));
+        let (command, time) = (
+            shortened(&longest.command, 60),
+            units::time(longest.run_ns()),
+        );
         // Other tools' files may not tell these.
         let place = [
             (longest.pid != 0).then(|| longest.name()),
             (!longest.host.is_empty()).then(|| format!("on {}", longest.host)),
         ];
-        let place = Some(place.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|place| !place.is_empty());
+        let place = Some(place.into_iter().flatten().collect::<Vec<_>>().join(" "))
+            .filter(|place| !place.is_empty());
         let who = format!(
             "{}{}",
-            if command.is_empty() { "a trace" } else { &command },
+            if command.is_empty() {
+                "a trace"
+            } else {
+                &command
+            },
             place.map(|place| format!(" ({place})")).unwrap_or_default()
         );
         let many = if processes.len() > 1 {
@@ -162,26 +233,48 @@ impl Page<'_> {
 
     /// Nothing unless its line has several.
     fn shared_callers(&self, site: &Site) -> &[(&Frame, Costs)] {
-        self.callers.get(site).filter(|callers| callers.is_shared).map_or(&[], |callers| &callers.rows)
+        self.callers
+            .get(site)
+            .filter(|callers| callers.is_shared)
+            .map_or(&[], |callers| &callers.rows)
     }
 
     /// Instances of a template share a line, and files may share a name. The caller or the function tells them apart.
     pub fn label(&self, site: &Site) -> String {
         let (place, directive) = (site.place(), self.name(&site.directive()));
         if let [(caller, _)] = self.shared_callers(site) {
-            return format!("{} {directive} from {}", self.name(&place), self.name(&caller.place()));
+            return format!(
+                "{} {directive} from {}",
+                self.name(&place),
+                self.name(&caller.place())
+            );
         }
-        let is_namesake =
-            |other: &&Site| other.line == site.line && other.function != site.function && other.place() == place;
-        match site.function.as_ref().filter(|_| self.summary.sites.keys().any(|other| is_namesake(&other))) {
-            Some(function) => format!("{} {directive} in {}", self.name(&place), self.name(function)),
+        let is_namesake = |other: &&Site| {
+            other.line == site.line && other.function != site.function && other.place() == place
+        };
+        match site
+            .function
+            .as_ref()
+            .filter(|_| self.summary.sites.keys().any(|other| is_namesake(&other)))
+        {
+            Some(function) => format!(
+                "{} {directive} in {}",
+                self.name(&place),
+                self.name(function)
+            ),
             None => format!("{} {directive}", self.name(&place)),
         }
     }
 
     fn constructs(&self) -> String {
         let sites = self.summary.ranked_sites();
-        let mut rows = vec![[row!["<Construct", "Calls", "Host", "Kernels"], copy_headings()].concat()];
+        let mut rows = vec![
+            [
+                row!["<Construct", "Calls", "Host", "Kernels"],
+                copy_headings(),
+            ]
+            .concat(),
+        ];
         for (rank, (site, costs)) in sites.iter().enumerate().take(self.top) {
             rows.push(cost_row(self.label(site), costs));
             let (callers, shown) = (
@@ -190,27 +283,33 @@ impl Page<'_> {
                     .unwrap_or_default(),
                 self.top.div_ceil(3),
             );
-            let shown = if callers.len() == shown + 1 { callers.len() } else { shown };
-            rows.extend(
-                callers
-                    .iter()
-                    .take(shown)
-                    .map(|(caller, costs)| cost_row(format!("  from {}", self.name(&caller.place())), costs)),
-            );
+            let shown = if callers.len() == shown + 1 {
+                callers.len()
+            } else {
+                shown
+            };
+            rows.extend(callers.iter().take(shown).map(|(caller, costs)| {
+                cost_row(format!("  from {}", self.name(&caller.place())), costs)
+            }));
             if let Some(rest) = callers.get(shown..).filter(|rest| !rest.is_empty()) {
                 let mut sum = Costs::default();
                 rest.iter().for_each(|(_, costs)| sum.merge(costs.clone()));
                 rows.push(cost_row(format!("  from {} more", rest.len()), &sum));
             }
         }
-        for (label, costs) in
-            [("(start-up)", &self.summary.startup), ("(outside any construct)", &self.summary.outside)]
-        {
+        for (label, costs) in [
+            ("(start-up)", &self.summary.startup),
+            ("(outside any construct)", &self.summary.outside),
+        ] {
             if *costs != Costs::default() {
                 rows.push(cost_row(label.into(), costs));
             }
         }
-        if rows.len() == 1 { String::new() } else { table(&rows) + &more(sites.len(), self.top) }
+        if rows.len() == 1 {
+            String::new()
+        } else {
+            table(&rows) + &more(sites.len(), self.top)
+        }
     }
 
     fn groups(&self, by: GroupBy) -> String {
@@ -221,19 +320,34 @@ impl Page<'_> {
                 .as_ref()
                 .and_then(|site| site.function.as_ref())
                 .map(|name| format!(" in {}", self.name(name)));
-            cost_row(self.name(&group.name) + &function.unwrap_or_default(), &group.costs)
+            cost_row(
+                self.name(&group.name) + &function.unwrap_or_default(),
+                &group.costs,
+            )
         });
         let title = format!("<{}{}", by.name()[..1].to_uppercase(), &by.name()[1..]);
-        self.table([row![title, "Calls", "Host", "Kernels"], copy_headings()].concat(), rows, self.top)
+        self.table(
+            [row![title, "Calls", "Host", "Kernels"], copy_headings()].concat(),
+            rows,
+            self.top,
+        )
     }
 
     /// A template's kernel is named after its one caller, since the name of a lambda says nothing.
     fn activity_label(&self, kind: &ActivityKind) -> String {
-        let is_its =
-            |site: &&&Site| matches!(kind, ActivityKind::Kernel(symbol) if site.kernel_symbol.as_ref() == Some(symbol));
-        match self.callers.keys().find(is_its).map(|site| self.shared_callers(site)) {
+        let is_its = |site: &&&Site| matches!(kind, ActivityKind::Kernel(symbol) if site.kernel_symbol.as_ref() == Some(symbol));
+        match self
+            .callers
+            .keys()
+            .find(is_its)
+            .map(|site| self.shared_callers(site))
+        {
             Some([(caller, _)]) if self.top != usize::MAX => {
-                format!("{} from {}", shortened(&activity_name(kind), 24), self.name(&caller.place()))
+                format!(
+                    "{} from {}",
+                    shortened(&activity_name(kind), 24),
+                    self.name(&caller.place())
+                )
             }
             _ => self.name(&activity_name(kind)),
         }
@@ -243,21 +357,34 @@ impl Page<'_> {
         let mut calls: Vec<_> = self.summary.mpi_calls.iter().collect();
         calls.sort_by_key(|(_, moments)| std::cmp::Reverse(moments.total));
         let rows = calls.into_iter().map(|((name, site), moments)| {
-            let [total, mean, max] = [moments.total, moments.mean() as u64, moments.max].map(units::time);
+            let [total, mean, max] =
+                [moments.total, moments.mean() as u64, moments.max].map(units::time);
             row![
                 total,
                 units::count(moments.count),
                 mean,
                 max,
                 self.name(name),
-                site.as_ref().map(|site| self.name(&site.place())).unwrap_or_default()
+                site.as_ref()
+                    .map(|site| self.name(&site.place()))
+                    .unwrap_or_default()
             ]
         });
-        self.table(row!["Time", "Calls", "Avg", "Max", "<Waiting in", "<At"], rows, self.top.div_ceil(2))
+        self.table(
+            row!["Time", "Calls", "Avg", "Max", "<Waiting in", "<At"],
+            rows,
+            self.top.div_ceil(2),
+        )
     }
 
     fn breakdowns(&self) -> String {
-        let total = |costs: &Costs| costs.breakdown.parts().into_iter().fold(0, u64::saturating_add);
+        let total = |costs: &Costs| {
+            costs
+                .breakdown
+                .parts()
+                .into_iter()
+                .fold(0, u64::saturating_add)
+        };
         let mut sites = self.summary.ranked_sites();
         sites.retain(|(_, costs)| total(costs) > 0 && !self.summary.activities.is_empty());
         let shown = self.top.div_ceil(2);
@@ -272,13 +399,26 @@ impl Page<'_> {
             "Not timed"
         ]];
         for (site, costs) in sites.iter().take(shown) {
-            let shares = costs
-                .breakdown
-                .parts()
-                .map(|ns| if ns == 0 { String::new() } else { units::percent(ns, total(costs)) });
-            rows.push([row![self.label(site), units::time(total(costs))], shares.into()].concat());
+            let shares = costs.breakdown.parts().map(|ns| {
+                if ns == 0 {
+                    String::new()
+                } else {
+                    units::percent(ns, total(costs))
+                }
+            });
+            rows.push(
+                [
+                    row![self.label(site), units::time(total(costs))],
+                    shares.into(),
+                ]
+                .concat(),
+            );
         }
-        if sites.is_empty() { String::new() } else { table(&rows) + &more(sites.len(), shown) }
+        if sites.is_empty() {
+            String::new()
+        } else {
+            table(&rows) + &more(sites.len(), shown)
+        }
     }
 
     fn activities(&self) -> String {
@@ -286,9 +426,21 @@ impl Page<'_> {
         if activities.is_empty() {
             return "The trace has no kernel and no copy.\n".into();
         }
-        let total = activities.iter().fold(0u64, |sum, (_, activity)| sum.saturating_add(activity.tally.ns));
-        let mut rows =
-            vec![row!["Time%", "Time", "Calls", "Avg", "Min", "Max", "p50", "p99", "Bandwidth", "<GPU activity"]];
+        let total = activities.iter().fold(0u64, |sum, (_, activity)| {
+            sum.saturating_add(activity.tally.ns)
+        });
+        let mut rows = vec![row![
+            "Time%",
+            "Time",
+            "Calls",
+            "Avg",
+            "Min",
+            "Max",
+            "p50",
+            "p99",
+            "Bandwidth",
+            "<GPU activity"
+        ]];
         for (kind, activity) in activities.iter().take(self.top) {
             let (Tally { count, ns, .. }, durations) = (activity.tally, &activity.durations);
             let times = [
@@ -300,9 +452,19 @@ impl Page<'_> {
             ];
             rows.push(
                 [
-                    row![units::percent(ns, total), units::time(ns), units::count(count)],
+                    row![
+                        units::percent(ns, total),
+                        units::time(ns),
+                        units::count(count)
+                    ],
                     times.map(|ns| ns.map_or("-".into(), units::time)).to_vec(),
-                    row![activity.bytes_per_second().map(units::rate).unwrap_or_default(), self.activity_label(kind)],
+                    row![
+                        activity
+                            .bytes_per_second()
+                            .map(units::rate)
+                            .unwrap_or_default(),
+                        self.activity_label(kind)
+                    ],
                 ]
                 .concat(),
             );
@@ -312,9 +474,25 @@ impl Page<'_> {
 
     fn variables(&self) -> String {
         let (variables, shown) = (self.summary.ranked_variables(), self.top.div_ceil(2));
-        let mut rows = vec![[row!["<Variable", "Copies"], copy_headings(), row!["<Copied at"]].concat()];
-        for VariableUse { name, copies, sites } in variables.iter().take(shown) {
-            let most = if self.top == usize::MAX { usize::MAX } else { 2 };
+        let mut rows = vec![
+            [
+                row!["<Variable", "Copies"],
+                copy_headings(),
+                row!["<Copied at"],
+            ]
+            .concat(),
+        ];
+        for VariableUse {
+            name,
+            copies,
+            sites,
+        } in variables.iter().take(shown)
+        {
+            let most = if self.top == usize::MAX {
+                usize::MAX
+            } else {
+                2
+            };
             let mut seen = std::collections::BTreeSet::new();
             let mut places: Vec<_> = sites
                 .iter()
@@ -332,7 +510,11 @@ impl Page<'_> {
                 .concat(),
             );
         }
-        if variables.is_empty() { String::new() } else { table(&rows) + &more(variables.len(), shown) }
+        if variables.is_empty() {
+            String::new()
+        } else {
+            table(&rows) + &more(variables.len(), shown)
+        }
     }
 
     fn host_events(&self) -> String {
@@ -341,21 +523,62 @@ impl Page<'_> {
         events.retain(|row| !(has_regions && row.domain == Domain::Ompt));
         // Allocations are recorded by default, and are a part of the constructs' host time.
         events.retain(|row| {
-            row.domain != Domain::Mpi && (row.domain != Domain::Allocation || self.summary.activities.is_empty())
+            row.domain != Domain::Mpi
+                && (row.domain != Domain::Allocation || self.summary.activities.is_empty())
         });
-        let mut rows = vec![row!["Time", "Calls", "Avg", "Min", "Max", "<Domain", "<Host event"]];
-        for statistics::Row { domain, name, moments } in events.iter().take(self.top) {
-            let [total, mean, min, max] = [moments.total, moments.mean() as u64, moments.min, moments.max]
-                .map(|ns| if moments.total == 0 { "-".into() } else { units::time(ns) });
-            rows.push(row![total, units::count(moments.count), mean, min, max, domain.name(), self.name(name)]);
+        let mut rows = vec![row![
+            "Time",
+            "Calls",
+            "Avg",
+            "Min",
+            "Max",
+            "<Domain",
+            "<Host event"
+        ]];
+        for statistics::Row {
+            domain,
+            name,
+            moments,
+        } in events.iter().take(self.top)
+        {
+            let [total, mean, min, max] = [
+                moments.total,
+                moments.mean() as u64,
+                moments.min,
+                moments.max,
+            ]
+            .map(|ns| {
+                if moments.total == 0 {
+                    "-".into()
+                } else {
+                    units::time(ns)
+                }
+            });
+            rows.push(row![
+                total,
+                units::count(moments.count),
+                mean,
+                min,
+                max,
+                domain.name(),
+                self.name(name)
+            ]);
         }
-        if events.is_empty() { String::new() } else { table(&rows) + &more(events.len(), self.top) }
+        if events.is_empty() {
+            String::new()
+        } else {
+            table(&rows) + &more(events.len(), self.top)
+        }
     }
 
     fn notes(&self) -> String {
         let notes = notes(self.summary);
         let shown = self.top.max(10);
-        let lines: String = notes.iter().take(shown).map(|note| format!("Note: {}\n", printable(note))).collect();
+        let lines: String = notes
+            .iter()
+            .take(shown)
+            .map(|note| format!("Note: {}\n", printable(note)))
+            .collect();
         lines + &more(notes.len(), shown)
     }
 }
@@ -364,7 +587,10 @@ impl Page<'_> {
 pub fn warnings(summary: &Summary) -> Vec<String> {
     let about = |(silence, processes): (&String, &Vec<usize>)| match summary.processes.len() {
         1 => silence.clone(),
-        _ => format!("{silence} This is about {}.", summary.name_processes(processes)),
+        _ => format!(
+            "{silence} This is about {}.",
+            summary.name_processes(processes)
+        ),
     };
     summary.silences.iter().map(about).collect()
 }
@@ -378,13 +604,23 @@ pub fn notes(summary: &Summary) -> Vec<String> {
     let on_host = summary.sites.values().map(|costs| costs.host_calls).sum();
     tell(on_host, "target region", "ran on the host, not on a GPU.");
     tell(summary.lost(), "record", "could not be written or read.");
-    tell(summary.untimed, "GPU operation", "could not be timed. Counts and bytes include those, and times do not.");
-    tell(summary.unfinished, "GPU operation", "had not been seen to finish when the trace ended.");
+    tell(
+        summary.untimed,
+        "GPU operation",
+        "could not be timed. Counts and bytes include those, and times do not.",
+    );
+    tell(
+        summary.unfinished,
+        "GPU operation",
+        "had not been seen to finish when the trace ended.",
+    );
     let largest = units::time(summary.largest_shift_ns);
     tell(
         summary.shifted,
         "GPU operation",
-        &format!("had clock skew, corrected by a shift of up to {largest}. Durations are unchanged."),
+        &format!(
+            "had clock skew, corrected by a shift of up to {largest}. Durations are unchanged."
+        ),
     );
     notes.extend(remarks(summary));
     notes
@@ -398,10 +634,17 @@ pub fn remarks(summary: &Summary) -> impl Iterator<Item = String> {
             format!(
                 "Process {}{} {remark}",
                 process.pid,
-                process.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default()
+                process
+                    .rank
+                    .map(|rank| format!(" (rank {rank})"))
+                    .unwrap_or_default()
             )
         }
         _ => format!("Each of {} {remark}", summary.name_processes(processes)),
     };
-    summary.notes.iter().cloned().chain(summary.remarks.iter().map(about))
+    summary
+        .notes
+        .iter()
+        .cloned()
+        .chain(summary.remarks.iter().map(about))
 }

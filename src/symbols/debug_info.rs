@@ -32,16 +32,22 @@ const HOST_VERSION_WITHIN: u64 = 192;
 /// Where the code goes on if a result is not zero: after a `test` of a register with itself, and `je` or `jne`.
 fn failure_branch(code: &[u8]) -> Option<i64> {
     (0..code.len()).find_map(|at| match code[at..] {
-        [0x85, registers, ref rest @ ..] if registers >> 6 == 3 && registers >> 3 & 7 == registers & 7 => Some(
-            at as i64
-                + match *rest {
-                    [0x74, ..] => 4,
-                    [0x75, offset, ..] => 4 + i64::from(offset as i8),
-                    [0x0f, 0x84, ..] => 8,
-                    [0x0f, 0x85, a, b, c, d, ..] => 8 + i64::from(i32::from_le_bytes([a, b, c, d])),
-                    _ => None?,
-                },
-        ),
+        [0x85, registers, ref rest @ ..]
+            if registers >> 6 == 3 && registers >> 3 & 7 == registers & 7 =>
+        {
+            Some(
+                at as i64
+                    + match *rest {
+                        [0x74, ..] => 4,
+                        [0x75, offset, ..] => 4 + i64::from(offset as i8),
+                        [0x0f, 0x84, ..] => 8,
+                        [0x0f, 0x85, a, b, c, d, ..] => {
+                            8 + i64::from(i32::from_le_bytes([a, b, c, d]))
+                        }
+                        _ => None?,
+                    },
+            )
+        }
         _ => None,
     })
 }
@@ -57,45 +63,87 @@ impl DebugInfo {
 
     /// The parameters of the Fortran target region with this symbol.
     pub fn kernel_parameters(&self, symbol: &str) -> &[Parameter] {
-        let read = || Elf::parse(&self.bytes).map(|file| kernel_parameters::read(&file)).unwrap_or_default();
-        self.kernel_parameters.get_or_init(read).get(symbol).map_or(&[], Vec::as_slice)
+        let read = || {
+            Elf::parse(&self.bytes)
+                .map(|file| kernel_parameters::read(&file))
+                .unwrap_or_default()
+        };
+        self.kernel_parameters
+            .get_or_init(read)
+            .get(symbol)
+            .map_or(&[], Vec::as_slice)
     }
 
     /// The symbol at or before `address`, and the distance from it.
     pub fn symbol(&self, address: u64) -> Option<(&str, u64)> {
-        self.loader.find_symbol_info(address).map(|symbol| (symbol.name(), address - symbol.address()))
+        self.loader
+            .find_symbol_info(address)
+            .map(|symbol| (symbol.name(), address - symbol.address()))
     }
 
     /// Innermost first. Empty without `-g`.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
-        let Ok(mut frames) = self.loader.find_frames(address) else { return Vec::new() };
+        let Ok(mut frames) = self.loader.find_frames(address) else {
+            return Vec::new();
+        };
         let convert = |frame: addr2line::Frame<_>| Frame {
-            function: frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned())),
-            file: frame.location.as_ref().and_then(|location| location.file).map(String::from),
+            function: frame
+                .function
+                .and_then(|function| Some(function.raw_name().ok()?.into_owned())),
+            file: frame
+                .location
+                .as_ref()
+                .and_then(|location| location.file)
+                .map(String::from),
             line: frame.location.and_then(|location| location.line),
         };
-        std::iter::from_fn(|| frames.next().ok().flatten()).map(convert).collect()
+        std::iter::from_fn(|| frames.next().ok().flatten())
+            .map(convert)
+            .collect()
     }
 
     /// An address in such a function, in the host's version of the target region that is launched before `return_address`.
     /// Clang gives the launch itself no line and no function, so only that code tells where it was inlined.
-    pub fn in_host_version(&self, return_address: u64, is_it: impl Fn(&Frame) -> bool) -> Option<u64> {
+    pub fn in_host_version(
+        &self,
+        return_address: u64,
+        is_it: impl Fn(&Frame) -> bool,
+    ) -> Option<u64> {
         let file = Elf::parse(&self.bytes).ok()?;
-        let code = file.segments().find_map(|segment| segment.data_range(return_address, BRANCH_WITHIN).ok()?)?;
+        let code = file
+            .segments()
+            .find_map(|segment| segment.data_range(return_address, BRANCH_WITHIN).ok()?)?;
         let start = return_address.wrapping_add_signed(failure_branch(code)?);
-        let rows = self.loader.find_location_range(start, start.saturating_add(HOST_VERSION_WITHIN)).ok()?;
-        rows.map(|(at, ..)| at.max(start)).find(|at| self.frames(*at).iter().any(&is_it))
+        let rows = self
+            .loader
+            .find_location_range(start, start.saturating_add(HOST_VERSION_WITHIN))
+            .ok()?;
+        rows.map(|(at, ..)| at.max(start))
+            .find(|at| self.frames(*at).iter().any(&is_it))
     }
 
     /// The whole path of a file that the compiler was given as `relative`, from the lines around `address`.
     pub fn resolve(&self, relative: &str, address: u64) -> Option<String> {
         let tail = relative.trim_start_matches("./");
-        let is_it = |file: &String| Path::new(file).is_absolute() && Path::new(file).ends_with(tail);
-        let here = self.frames(address).into_iter().filter_map(|frame| frame.file).find(is_it);
+        let is_it =
+            |file: &String| Path::new(file).is_absolute() && Path::new(file).ends_with(tail);
+        let here = self
+            .frames(address)
+            .into_iter()
+            .filter_map(|frame| frame.file)
+            .find(is_it);
         here.or_else(|| {
-            let lines = self.loader.find_location_range(address.saturating_sub(NEARBY), address + NEARBY).ok()?;
-            let files = lines.filter_map(|(at, _, location)| Some((at.abs_diff(address), location.file?.to_owned())));
-            files.filter(|(_, file)| is_it(file)).min().map(|(_, file)| file)
+            let lines = self
+                .loader
+                .find_location_range(address.saturating_sub(NEARBY), address + NEARBY)
+                .ok()?;
+            let files = lines.filter_map(|(at, _, location)| {
+                Some((at.abs_diff(address), location.file?.to_owned()))
+            });
+            files
+                .filter(|(_, file)| is_it(file))
+                .min()
+                .map(|(_, file)| file)
         })
     }
 }
@@ -111,6 +159,9 @@ mod tests {
             b"\x85\xc0\x0f\x85\0\x01\0\0",
             b"\x85\xc1\x74\x30",
         ];
-        assert_eq!(forms.map(super::failure_branch), [Some(4), Some(-8), Some(8), Some(264), None]);
+        assert_eq!(
+            forms.map(super::failure_branch),
+            [Some(4), Some(-8), Some(8), Some(264), None]
+        );
     }
 }

@@ -4,7 +4,9 @@ use cpp_demangle::{DemangleOptions, Symbol};
 
 fn cpp(symbol: &str, options: DemangleOptions) -> Option<String> {
     // Without the prefix, a C function called `f` would be read as the type `float`.
-    symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()?.demangle(&options).ok())?
+    symbol
+        .starts_with("_Z")
+        .then(|| Symbol::new(symbol).ok()?.demangle(&options).ok())?
 }
 
 /// Flang's names are lower case, so each capital letter starts a part: a module, a submodule, a host or a procedure.
@@ -13,9 +15,12 @@ fn flang(symbol: &str) -> Option<String> {
     if tagged == "Qmain" {
         return Some("main".into());
     }
-    let is_procedure =
-        tagged.starts_with(['M', 'F', 'P']) && tagged.chars().rfind(char::is_ascii_uppercase) == Some('P');
-    let parts: Vec<_> = tagged.split(|c: char| c.is_ascii_uppercase()).filter(|part| !part.is_empty()).collect();
+    let is_procedure = tagged.starts_with(['M', 'F', 'P'])
+        && tagged.chars().rfind(char::is_ascii_uppercase) == Some('P');
+    let parts: Vec<_> = tagged
+        .split(|c: char| c.is_ascii_uppercase())
+        .filter(|part| !part.is_empty())
+        .collect();
     is_procedure.then(|| parts.join("::"))
 }
 
@@ -23,7 +28,9 @@ fn flang(symbol: &str) -> Option<String> {
 pub fn fortran_variable(symbol: &str) -> Option<&str> {
     let (_, name) = symbol.strip_prefix("_Q")?.rsplit_once('E')?;
     let is_name = name.starts_with(|c: char| c.is_ascii_lowercase())
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+        && name
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
     is_name.then_some(name)
 }
 
@@ -42,7 +49,11 @@ pub fn signature(symbol: &str) -> String {
 
 /// The qualified name alone. A part that the compiler split off, such as `f.omp_outlined`, is named after its owner.
 pub fn function(symbol: &str) -> String {
-    let owner = symbol.split('.').next().filter(|owner| !owner.is_empty()).unwrap_or(symbol);
+    let owner = symbol
+        .split('.')
+        .next()
+        .filter(|owner| !owner.is_empty())
+        .unwrap_or(symbol);
     cpp(owner, DemangleOptions::new().no_params().no_return_type())
         .or_else(|| flang(owner))
         .or_else(|| gfortran(owner))

@@ -21,12 +21,24 @@ pub fn registers(descriptor: &[u32; 16], arch: &str) -> Registers {
     if has_one_register_file(arch) {
         // The accumulators start at an offset in the file.
         let vgpr = ((resources_3 & 0x3f) + 1) * 4;
-        Registers { vgpr, accum_vgpr: (vgpr_blocks * 8).saturating_sub(vgpr), sgpr: gfx9_sgpr }
+        Registers {
+            vgpr,
+            accum_vgpr: (vgpr_blocks * 8).saturating_sub(vgpr),
+            sgpr: gfx9_sgpr,
+        }
     } else if arch.starts_with("gfx1") {
         let is_wave32 = properties & 1 << 10 != 0;
-        Registers { vgpr: vgpr_blocks * if is_wave32 { 8 } else { 4 }, accum_vgpr: 0, sgpr: 128 }
+        Registers {
+            vgpr: vgpr_blocks * if is_wave32 { 8 } else { 4 },
+            accum_vgpr: 0,
+            sgpr: 128,
+        }
     } else {
         let vgpr = vgpr_blocks * 4;
-        Registers { vgpr, accum_vgpr: if arch == "gfx908" { vgpr } else { 0 }, sgpr: gfx9_sgpr }
+        Registers {
+            vgpr,
+            accum_vgpr: if arch == "gfx908" { vgpr } else { 0 },
+            sgpr: gfx9_sgpr,
+        }
     }
 }

@@ -120,8 +120,12 @@ const GFX9_BARRIER: [u8; 4] = 0xbf8a_0000u32.to_le_bytes();
 
 fn metadata<'a>(code: &Elf<'a>) -> Option<Metadata<'a>> {
     let segments = code.elf_program_headers().iter();
-    let mut notes = segments.filter_map(|segment| segment.notes(code.endian(), code.data()).ok()?).flatten().flatten();
-    let note = notes.find(|note| note.name() == b"AMDGPU" && note.n_type(code.endian()) == METADATA_NOTE)?;
+    let mut notes = segments
+        .filter_map(|segment| segment.notes(code.endian(), code.data()).ok()?)
+        .flatten()
+        .flatten();
+    let note = notes
+        .find(|note| note.name() == b"AMDGPU" && note.n_type(code.endian()) == METADATA_NOTE)?;
     rmp_serde::from_slice(note.desc()).ok()
 }
 
@@ -134,17 +138,37 @@ fn processor(target: &str) -> &str {
 pub fn image(code: &Elf, has_parallel: impl Fn(&str) -> Option<bool>) -> Option<Image> {
     let metadata = metadata(code)?;
     let target = processor(metadata.target);
-    let symbols: FxHashMap<_, _> =
-        code.dynamic_symbols().filter_map(|symbol| Some((symbol.name().ok()?, symbol))).collect();
-    let compiled = |&KernelMetadata { name, workgroup, sgprs, vgprs, vgpr_spills, sgpr_spills }: &KernelMetadata| {
+    let symbols: FxHashMap<_, _> = code
+        .dynamic_symbols()
+        .filter_map(|symbol| Some((symbol.name().ok()?, symbol)))
+        .collect();
+    let compiled = |&KernelMetadata {
+                        name,
+                        workgroup,
+                        sgprs,
+                        vgprs,
+                        vgpr_spills,
+                        sgpr_spills,
+                    }: &KernelMetadata| {
         let bytes = |suffix: &str| {
             let symbol = symbols.get(&*format!("{name}{suffix}"))?;
-            code.section_by_index(symbol.section_index()?).ok()?.data_range(symbol.address(), symbol.size()).ok()?
+            code.section_by_index(symbol.section_index()?)
+                .ok()?
+                .data_range(symbol.address(), symbol.size())
+                .ok()?
         };
-        let mut compiled = Compiled { sgprs, vgprs, vgpr_spills, sgpr_spills, workgroup, ..Compiled::default() };
+        let mut compiled = Compiled {
+            sgprs,
+            vgprs,
+            vgpr_spills,
+            sgpr_spills,
+            workgroup,
+            ..Compiled::default()
+        };
         let mode_number = bytes("_exec_mode").and_then(<[u8]>::first).copied();
         compiled.read_environment(bytes("_kernel_environment"), mode_number);
-        let lacks_parallel_code = || target.starts_with("gfx9") && bytes("").is_some_and(is_without_parallel);
+        let lacks_parallel_code =
+            || target.starts_with("gfx9") && bytes("").is_some_and(is_without_parallel);
         let is_serial = || match has_parallel(name) {
             Some(true) => false,
             // A reduction needs barriers too, so only the source can tell.
@@ -156,13 +180,20 @@ pub fn image(code: &Elf, has_parallel: impl Fn(&str) -> Option<bool>) -> Option<
         }
         (name.into(), compiled)
     };
-    Some(Image { target: target.into(), kernels: metadata.kernels.iter().map(compiled).collect() })
+    Some(Image {
+        target: target.into(),
+        kernels: metadata.kernels.iter().map(compiled).collect(),
+    })
 }
 
 /// Whether gfx9 code shows that it has no `parallel`, which needs barriers even in a function that the region calls.
 fn is_without_parallel(code: &[u8]) -> bool {
     let words = code.as_chunks().0.iter().enumerate();
-    let barriers: Vec<_> = words.filter(|(_, word)| **word == GFX9_BARRIER).map(|(index, _)| index).take(3).collect();
+    let barriers: Vec<_> = words
+        .filter(|(_, word)| **word == GFX9_BARRIER)
+        .map(|(index, _)| index)
+        .take(3)
+        .collect();
     match barriers[..] {
         [] => true,
         // From LLVM 21, every kernel starts with two in a row.
@@ -182,8 +213,12 @@ impl Compiled {
         if let Some(environment) = environment {
             match environment.len() {
                 24 => {}
-                40 | 48 => self.reduction_bytes = bytemuck::pod_read_unaligned(&environment[20..24]),
-                bytes => return self.unrecognized = Some(Unrecognized::EnvironmentBytes(bytes as u64)),
+                40 | 48 => {
+                    self.reduction_bytes = bytemuck::pod_read_unaligned(&environment[20..24])
+                }
+                bytes => {
+                    return self.unrecognized = Some(Unrecognized::EnvironmentBytes(bytes as u64));
+                }
             }
             mode_number = mode_number.or(Some(environment[2]));
         }
@@ -200,8 +235,15 @@ mod tests {
 
     #[test]
     fn the_processor_is_found_in_each_form_of_target() {
-        for start in ["amdgcn-amd-amdhsa-", "amdgcn-amd-amdhsa-unknown", "amdgpu9.0a-amd-amdhsa-unknown"] {
-            assert_eq!(processor(&format!("{start}-gfx90a:xnack-")), "gfx90a:xnack-");
+        for start in [
+            "amdgcn-amd-amdhsa-",
+            "amdgcn-amd-amdhsa-unknown",
+            "amdgpu9.0a-amd-amdhsa-unknown",
+        ] {
+            assert_eq!(
+                processor(&format!("{start}-gfx90a:xnack-")),
+                "gfx90a:xnack-"
+            );
         }
     }
 
@@ -211,7 +253,10 @@ mod tests {
         compiled.read_environment(Some(&[1; 56]), None);
         assert_eq!(
             compiled,
-            Compiled { unrecognized: Some(Unrecognized::EnvironmentBytes(56)), ..Compiled::default() }
+            Compiled {
+                unrecognized: Some(Unrecognized::EnvironmentBytes(56)),
+                ..Compiled::default()
+            }
         );
     }
 }

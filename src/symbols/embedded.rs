@@ -17,13 +17,21 @@ const KPACK_SECTION: &str = ".rocm_kpack_ref";
 pub fn each_code_object(host: &Elf, visit: &mut dyn FnMut(&Elf)) -> bool {
     let mut names = vec![".llvm.offloading", ".hip_fatbin"];
     // Older compilers leave the images among the constants.
-    if host.section_by_name(".llvm.offloading").is_none() && host.section_by_name("omp_offloading_entries").is_some() {
+    if host.section_by_name(".llvm.offloading").is_none()
+        && host.section_by_name("omp_offloading_entries").is_some()
+    {
         names.push(".rodata");
     }
     let mut is_whole = host.section_by_name(KPACK_SECTION).is_none();
     for name in names {
-        let Some(section) = host.section_by_name(name) else { continue };
-        let mut search = Search { visit, files: 0, has_failed: false };
+        let Some(section) = host.section_by_name(name) else {
+            continue;
+        };
+        let mut search = Search {
+            visit,
+            files: 0,
+            has_failed: false,
+        };
         search.bytes(section.data().unwrap_or_default(), true);
         // A section with no ELF file holds code for a compiler at run time, such as bitcode or SPIR-V.
         is_whole &= name == ".rodata" || (search.files > 0 && !search.has_failed);
@@ -40,7 +48,8 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn bytes(&mut self, mut rest: &[u8], may_be_compressed: bool) {
-        static MAGIC: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x7fELF|CCOB").expect("the pattern is valid"));
+        static MAGIC: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\x7fELF|CCOB").expect("the pattern is valid"));
         while let Some(found) = MAGIC.find(rest) {
             rest = &rest[found.start()..];
             let length = match rest.starts_with(COMPRESSED_MAGIC) {
@@ -54,7 +63,9 @@ impl Search<'_> {
 
     /// Returns how many bytes to skip.
     fn elf_file(&mut self, bytes: &[u8]) -> usize {
-        let Ok(code) = Elf::parse(bytes) else { return 0 };
+        let Ok(code) = Elf::parse(bytes) else {
+            return 0;
+        };
         self.files += 1;
         if code.elf_header().e_machine(code.endian()) == elf::EM_AMDGPU {
             (self.visit)(&code);
@@ -80,7 +91,12 @@ impl Search<'_> {
 /// unpacked size and a `u64` hash. The sizes are `u32`, and `u64` in version 3.
 fn unpack(bytes: &[u8]) -> Option<(Vec<u8>, usize)> {
     let number = |offset: usize, width: usize| {
-        Some(bytes.get(offset..offset + width)?.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte)))
+        Some(
+            bytes
+                .get(offset..offset + width)?
+                .iter()
+                .rfold(0, |number, byte| number << 8 | u64::from(*byte)),
+        )
     };
     let (unpacked_bytes, header_bytes) = match number(4, 2)? {
         1 => (number(8, 4)?, 20),

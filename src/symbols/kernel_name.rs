@@ -29,19 +29,29 @@ pub fn without_suffix(symbol: &str) -> &str {
 }
 
 pub fn region(symbol: &str) -> Option<Region> {
-    let parts = FORMS.iter().find_map(|form| form.captures(without_suffix(symbol)))?;
-    let line = parts.name("line").and_then(|line| line.as_str().parse().ok());
+    let parts = FORMS
+        .iter()
+        .find_map(|form| form.captures(without_suffix(symbol)))?;
+    let line = parts
+        .name("line")
+        .and_then(|line| line.as_str().parse().ok());
     // Cray Fortran puts a procedure's module behind it.
     let function = parts["function"]
         .split_once('$')
         .filter(|_| symbol.contains("$ck_L"))
         .map(|(procedure, module)| format!("{module}::{procedure}"));
-    Some(Region { function: function.unwrap_or_else(|| demangle::function(&parts["function"])), line })
+    Some(Region {
+        function: function.unwrap_or_else(|| demangle::function(&parts["function"])),
+        line,
+    })
 }
 
 /// Whether it is from a compiler whose runtime calls none of LLVM's entry points, or passes them no source.
 pub fn is_crays_or_classic_flangs(symbol: &str) -> bool {
-    FORMS[1..3].iter().any(|form| form.is_match(without_suffix(symbol))) || symbol.contains("_cce$")
+    FORMS[1..3]
+        .iter()
+        .any(|form| form.is_match(without_suffix(symbol)))
+        || symbol.contains("_cce$")
 }
 
 /// As rocprofv3 shows it.
@@ -57,13 +67,20 @@ pub fn truncated(symbol: &str) -> String {
         depth == 0 && !">)".contains(c)
     };
     let bare: String = display_name(symbol).chars().filter(is_outside).collect();
-    bare.trim_end().rsplit([' ', ':']).next().unwrap_or_default().into()
+    bare.trim_end()
+        .rsplit([' ', ':'])
+        .next()
+        .unwrap_or_default()
+        .into()
 }
 
 /// For people: a target region's kernel is `function:line`.
 pub fn readable(symbol: &str) -> String {
     match region(symbol) {
-        Some(Region { function, line: Some(line) }) => format!("{function}:{line}"),
+        Some(Region {
+            function,
+            line: Some(line),
+        }) => format!("{function}:{line}"),
         _ => display_name(symbol),
     }
 }
@@ -76,10 +93,22 @@ mod tests {
     fn each_compilers_kernels_become_function_and_line() {
         for (symbol, name) in [
             ("__omp_offloading_fe00_98c5e7_main_l12.kd", "main:12"),
-            ("__omp_offloading_fe00_98c5e7_solve_l2_norm_l40_1", "solve_l2_norm:40"),
-            ("__omp_offloading_fe00_98c5e7__Z1fIdEvPT_i_l5", "f<double>:5"),
-            ("__omp_offloading_32_2f3c6__QMnorm_modPnorm_l26", "norm_mod::norm:26"),
-            ("__omp_offloading_73ac72ce_2c01a2_main_l31_cce$noloop$form.kd", "main:31"),
+            (
+                "__omp_offloading_fe00_98c5e7_solve_l2_norm_l40_1",
+                "solve_l2_norm:40",
+            ),
+            (
+                "__omp_offloading_fe00_98c5e7__Z1fIdEvPT_i_l5",
+                "f<double>:5",
+            ),
+            (
+                "__omp_offloading_32_2f3c6__QMnorm_modPnorm_l26",
+                "norm_mod::norm:26",
+            ),
+            (
+                "__omp_offloading_73ac72ce_2c01a2_main_l31_cce$noloop$form.kd",
+                "main:31",
+            ),
             ("__nv_relax__F1L88_2_", "relax:88"),
             ("relax_$ck_L17_1.kd", "relax:17"),
             ("relax$grid_$ck_L17_1_cce$noloop$form.kd", "grid::relax:17"),
@@ -89,7 +118,16 @@ mod tests {
         ] {
             assert_eq!(readable(symbol), name);
         }
-        assert_eq!(truncated("void (anonymous namespace)::blas::add<float, 3u>(float*, a::b<int>)"), "add");
-        assert_eq!(region("main._omp_fn.0.kd"), Some(Region { function: "main".into(), line: None }));
+        assert_eq!(
+            truncated("void (anonymous namespace)::blas::add<float, 3u>(float*, a::b<int>)"),
+            "add"
+        );
+        assert_eq!(
+            region("main._omp_fn.0.kd"),
+            Some(Region {
+                function: "main".into(),
+                line: None
+            })
+        );
     }
 }

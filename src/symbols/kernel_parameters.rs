@@ -42,23 +42,31 @@ pub enum Shape {
 /// By the kernel's symbol. Empty without `-g`.
 pub fn read(file: &Elf) -> FxHashMap<String, Vec<Parameter>> {
     let load = |id: gimli::SectionId| {
-        let section = file.section_by_name(id.name()).and_then(|section| section.uncompressed_data().ok());
+        let section = file
+            .section_by_name(id.name())
+            .and_then(|section| section.uncompressed_data().ok());
         gimli::Result::Ok(section.unwrap_or(Cow::Borrowed(&[])))
     };
     let mut kernels = FxHashMap::default();
-    let Ok(sections) = gimli::DwarfSections::load(load) else { return kernels };
+    let Ok(sections) = gimli::DwarfSections::load(load) else {
+        return kernels;
+    };
     let dwarf = sections.borrow(|section| Bytes::new(section, LittleEndian));
     let mut headers = dwarf.units();
     while let Ok(Some(header)) = headers.next() {
         // A unit that cannot be read only leaves its kernels' arguments without names.
-        _ = dwarf.unit(header).and_then(|unit| read_unit(unit.unit_ref(&dwarf), &mut kernels));
+        _ = dwarf
+            .unit(header)
+            .and_then(|unit| read_unit(unit.unit_ref(&dwarf), &mut kernels));
     }
     kernels
 }
 
 fn read_unit(unit: Unit, kernels: &mut FxHashMap<String, Vec<Parameter>>) -> gimli::Result<()> {
     let mut entries = unit.entries();
-    let Some((_, root)) = entries.next_dfs()? else { return Ok(()) };
+    let Some((_, root)) = entries.next_dfs()? else {
+        return Ok(());
+    };
     let language = root.attr_value(gimli::DW_AT_language)?;
     let is_fortran = matches!(language, Some(AttributeValue::Language(language))
         if language.static_string().is_some_and(|name| name.contains("Fortran")));
@@ -69,9 +77,15 @@ fn read_unit(unit: Unit, kernels: &mut FxHashMap<String, Vec<Parameter>>) -> gim
         if entry.tag() != gimli::DW_TAG_subprogram {
             continue;
         }
-        let Some(symbol) = name(unit, entry).filter(|name| name.starts_with("__omp_offloading_")) else { continue };
+        let Some(symbol) = name(unit, entry).filter(|name| name.starts_with("__omp_offloading_"))
+        else {
+            continue;
+        };
         let parameters = children(unit, entry, gimli::DW_TAG_formal_parameter, |parameter| {
-            Some(Parameter { name: name(unit, parameter)?, shape: shape(unit, parameter).unwrap_or(Shape::Unknown) })
+            Some(Parameter {
+                name: name(unit, parameter)?,
+                shape: shape(unit, parameter).unwrap_or(Shape::Unknown),
+            })
         })?;
         kernels.insert(symbol, parameters.into_iter().flatten().collect());
     }
@@ -79,7 +93,9 @@ fn read_unit(unit: Unit, kernels: &mut FxHashMap<String, Vec<Parameter>>) -> gim
 }
 
 fn name<'a>(unit: Unit<'a, '_>, entry: &Entry<'a, '_>) -> Option<String> {
-    let text = unit.attr_string(entry.attr_value(gimli::DW_AT_name).ok()??).ok()?;
+    let text = unit
+        .attr_string(entry.attr_value(gimli::DW_AT_name).ok()??)
+        .ok()?;
     Some(text.to_string_lossy().into_owned())
 }
 
@@ -115,7 +131,9 @@ fn shape(unit: Unit, parameter: &Entry) -> Option<Shape> {
     let of_type = unit.entry(type_offset(parameter)?).ok()?;
     let has = |attribute| matches!(of_type.attr_value(attribute), Ok(Some(_)));
     match of_type.tag() {
-        gimli::DW_TAG_base_type => Some(Shape::Scalar { bytes: number(&of_type, gimli::DW_AT_byte_size)? }),
+        gimli::DW_TAG_base_type => Some(Shape::Scalar {
+            bytes: number(&of_type, gimli::DW_AT_byte_size)?,
+        }),
         gimli::DW_TAG_array_type => {
             let extent = |dimension: &Entry| number(dimension, gimli::DW_AT_count);
             let extents = children(unit, &of_type, gimli::DW_TAG_subrange_type, extent).ok()?;
@@ -127,10 +145,13 @@ fn shape(unit: Unit, parameter: &Entry) -> Option<Shape> {
                 return Some(Shape::Assumed { rank });
             }
             let element = unit.entry(type_offset(&of_type)?).ok()?;
-            let element_bytes =
-                number(&element, gimli::DW_AT_byte_size).filter(|_| element.tag() == gimli::DW_TAG_base_type);
-            let bytes = element_bytes
-                .and_then(|bytes| extents.iter().try_fold(bytes, |bytes, extent| bytes.checked_mul((*extent)?)));
+            let element_bytes = number(&element, gimli::DW_AT_byte_size)
+                .filter(|_| element.tag() == gimli::DW_TAG_base_type);
+            let bytes = element_bytes.and_then(|bytes| {
+                extents
+                    .iter()
+                    .try_fold(bytes, |bytes, extent| bytes.checked_mul((*extent)?))
+            });
             Some(Shape::Explicit { bytes })
         }
         _ => None,

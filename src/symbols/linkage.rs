@@ -18,22 +18,36 @@ pub struct Linkage {
 }
 
 fn code_of(path: &Path) -> Option<(OffloadCode, bool)> {
-    let has_lines = Elf::parse(&os::map_file(path).ok()?).ok()?.section_by_name(".debug_line").is_some();
+    let has_lines = Elf::parse(&os::map_file(path).ok()?)
+        .ok()?
+        .section_by_name(".debug_line")
+        .is_some();
     Some((OffloadCode::read(path)?, has_lines))
 }
 
 impl Linkage {
     pub fn libraries(program: &Path) -> Result<Vec<(String, Option<PathBuf>)>> {
-        let listed = Command::new("ldd").arg(std::path::absolute(program)?).output().context("cannot run ldd")?.stdout;
+        let listed = Command::new("ldd")
+            .arg(std::path::absolute(program)?)
+            .output()
+            .context("cannot run ldd")?
+            .stdout;
         let library = |line: &str| {
             let (name, rest) = line.trim().split_once(" => ")?;
-            Some((name.into(), rest.rsplit_once(" (0x").map(|(path, _)| path.into())))
+            Some((
+                name.into(),
+                rest.rsplit_once(" (0x").map(|(path, _)| path.into()),
+            ))
         };
-        Ok(String::from_utf8_lossy(&listed).lines().filter_map(library).collect())
+        Ok(String::from_utf8_lossy(&listed)
+            .lines()
+            .filter_map(library)
+            .collect())
     }
     /// The program is not run.
     pub fn read(program: &Path) -> Result<Self> {
-        let bytes = os::map_file(program).with_context(|| format!("cannot read {}", program.display()))?;
+        let bytes =
+            os::map_file(program).with_context(|| format!("cannot read {}", program.display()))?;
         let file = Elf::parse(&bytes).ok().with_context(|| {
             format!(
                 "{} is no executable or library. If it is a script, name the program that it starts",
@@ -41,14 +55,24 @@ impl Linkage {
             )
         })?;
         let libraries = Self::libraries(program)?;
-        let of_libraries =
-            libraries.iter().filter_map(|(_, path)| code_of(path.as_ref()?)).filter(|(code, _)| code.has_regions());
+        let of_libraries = libraries
+            .iter()
+            .filter_map(|(_, path)| code_of(path.as_ref()?))
+            .filter(|(code, _)| code.has_regions());
         let code = code_of(program).into_iter().chain(of_libraries).collect();
-        Ok(Self { is_dynamic: file.section_by_name(".dynamic").is_some() && !libraries.is_empty(), libraries, code })
+        Ok(Self {
+            is_dynamic: file.section_by_name(".dynamic").is_some() && !libraries.is_empty(),
+            libraries,
+            code,
+        })
     }
 
     /// The library whose name starts so.
     pub fn library(&self, start: &str) -> Option<&Path> {
-        self.libraries.iter().find(|(name, _)| name.starts_with(start))?.1.as_deref()
+        self.libraries
+            .iter()
+            .find(|(name, _)| name.starts_with(start))?
+            .1
+            .as_deref()
     }
 }

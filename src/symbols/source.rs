@@ -19,16 +19,30 @@ pub fn line_hash(text: &str) -> u64 {
 }
 
 pub fn read(path: &str) -> Option<(SystemTime, Vec<String>)> {
-    let file = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
+    let file = fs::metadata(path)
+        .ok()
+        .filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
     let text = fs::read(path).ok()?;
-    Some((file.modified().ok()?, String::from_utf8_lossy(&text).lines().map(String::from).collect()))
+    Some((
+        file.modified().ok()?,
+        String::from_utf8_lossy(&text)
+            .lines()
+            .map(String::from)
+            .collect(),
+    ))
 }
 
 impl Sources {
     /// The file's lines from `line` on, unless it was changed after `built`.
     pub fn lines_from(&mut self, path: &str, line: u32, built: SystemTime) -> Option<&[String]> {
-        let (modified, lines) = self.0.entry(path.into()).or_insert_with(|| read(path)).as_ref()?;
-        lines.get(line.checked_sub(1)? as usize..).filter(|_| *modified <= built)
+        let (modified, lines) = self
+            .0
+            .entry(path.into())
+            .or_insert_with(|| read(path))
+            .as_ref()?;
+        lines
+            .get(line.checked_sub(1)? as usize..)
+            .filter(|_| *modified <= built)
     }
 }
 
@@ -37,50 +51,77 @@ pub fn directive(lines: &[String]) -> Option<String> {
     let mut text = String::new();
     for line in lines {
         let line = line.trim();
-        let is_fortran = line
-            .get(..5)
-            .is_some_and(|sentinel| ["!$omp", "!$acc"].iter().any(|known| sentinel.eq_ignore_ascii_case(known)));
+        let is_fortran = line.get(..5).is_some_and(|sentinel| {
+            ["!$omp", "!$acc"]
+                .iter()
+                .any(|known| sentinel.eq_ignore_ascii_case(known))
+        });
         if text.is_empty() && is_fortran && line[2..].starts_with(['a', 'A']) {
             text += "acc";
         }
-        let line = if is_fortran { line[5..].trim_start_matches('&').to_lowercase() } else { line.into() };
+        let line = if is_fortran {
+            line[5..].trim_start_matches('&').to_lowercase()
+        } else {
+            line.into()
+        };
         let continued = line.strip_suffix(['\\', '&']);
         text = text + " " + continued.unwrap_or(&line);
         if continued.is_none() {
             break;
         }
     }
-    let words: Vec<_> =
-        text.split_whitespace().skip_while(|word| ["#", "pragma", "#pragma", "omp"].contains(word)).collect();
-    words.first().is_some_and(|first| ["target", "acc"].contains(first)).then(|| words.join(" "))
+    let words: Vec<_> = text
+        .split_whitespace()
+        .skip_while(|word| ["#", "pragma", "#pragma", "omp"].contains(word))
+        .collect();
+    words
+        .first()
+        .is_some_and(|first| ["target", "acc"].contains(first))
+        .then(|| words.join(" "))
 }
 
 /// Up to three lines under the directive that starts these lines, without white space or comments.
 pub fn body(lines: &[String]) -> String {
     let is_continued = |line: &&String| line.trim_end().ends_with(['\\', '&']);
-    let packed = lines.iter().skip_while(is_continued).skip(1).map(|line| line.split_whitespace().collect::<String>());
+    let packed = lines
+        .iter()
+        .skip_while(is_continued)
+        .skip(1)
+        .map(|line| line.split_whitespace().collect::<String>());
     let is_code = |line: &String| {
-        !(["//", "/*", "!"].iter().any(|start| line.starts_with(start)) || line.trim_matches(['{', '}']).is_empty())
+        !(["//", "/*", "!"]
+            .iter()
+            .any(|start| line.starts_with(start))
+            || line.trim_matches(['{', '}']).is_empty())
     };
     // What follows the end of a short statement is not its body.
     let mut is_over = false;
-    let until_first_statement = |line: &String| !std::mem::replace(&mut is_over, line.ends_with(';'));
-    packed.take(50).filter(is_code).take_while(until_first_statement).take(3).collect()
+    let until_first_statement =
+        |line: &String| !std::mem::replace(&mut is_over, line.ends_with(';'));
+    packed
+        .take(50)
+        .filter(is_code)
+        .take_while(until_first_statement)
+        .take(3)
+        .collect()
 }
 
 /// The `x` of a line such as `double *x = (double *)f(n);`.
 pub fn assigned(line: &str) -> Option<String> {
     let (left, right) = line.split_once('=')?;
     let name = left.trim_end().rsplit([' ', '\t', '*', '&', '(']).next()?;
-    let is_name =
-        name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.ends_with(['!', '<', '>', '+', '-', '/']);
-    (is_name && !right.starts_with('=') && right.contains('(') && !left.contains(['(', '"'])).then(|| name.into())
+    let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && !name.ends_with(['!', '<', '>', '+', '-', '/']);
+    (is_name && !right.starts_with('=') && right.contains('(') && !left.contains(['(', '"']))
+        .then(|| name.into())
 }
 
 /// Whether a directive has `if(0)` or the like.
 pub fn is_never_offloaded(directive: &str) -> bool {
     let packed = directive.replace(' ', "").replace("if(target:", "if(");
-    ["if(0)", "if(false)", "if(.false.)"].iter().any(|clause| packed.contains(clause))
+    ["if(0)", "if(false)", "if(.false.)"]
+        .iter()
+        .any(|clause| packed.contains(clause))
 }
 
 #[cfg(test)]
@@ -94,7 +135,10 @@ mod tests {
     #[test]
     fn only_an_assignment_names_a_buffer() {
         for (line, name) in [
-            ("  double *d_a = (double *)omp_target_alloc(n, 0);", Some("d_a")),
+            (
+                "  double *d_a = (double *)omp_target_alloc(n, 0);",
+                Some("d_a"),
+            ),
             ("grid->cells[k]=alloc(n);", Some("grid->cells[k]")),
             ("A%Device = omp_target_alloc(n, 0)", Some("A%Device")),
             ("return omp_target_alloc(n, 0);", None),
@@ -112,7 +156,11 @@ mod tests {
             "  # pragma omp   target data \\\n   map(to: a)\r\n{",
             " !$OMP TARGET DATA &\n !$omp& MAP(TO: A)\ncall f",
         ] {
-            assert_eq!(directive_of(text).as_deref(), Some("target data map(to: a)"), "{text}");
+            assert_eq!(
+                directive_of(text).as_deref(),
+                Some("target data map(to: a)"),
+                "{text}"
+            );
         }
         assert_eq!(directive_of("OFFLOAD(a)"), None);
     }

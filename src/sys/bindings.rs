@@ -183,10 +183,16 @@ impl Default for HsaApiTable {
     }
 }
 pub type hsa_shut_down_fn = ::core::option::Option<unsafe extern "C" fn() -> hsa_status_t>;
-pub type hsa_system_get_info_fn =
-    ::core::option::Option<unsafe extern "C" fn(what: u32, answer: *mut ::core::ffi::c_void) -> hsa_status_t>;
+pub type hsa_system_get_info_fn = ::core::option::Option<
+    unsafe extern "C" fn(what: u32, answer: *mut ::core::ffi::c_void) -> hsa_status_t,
+>;
 pub type hsa_system_get_major_extension_table_fn = ::core::option::Option<
-    unsafe extern "C" fn(extension: u16, major: u16, bytes: usize, table: *mut ::core::ffi::c_void) -> hsa_status_t,
+    unsafe extern "C" fn(
+        extension: u16,
+        major: u16,
+        bytes: usize,
+        table: *mut ::core::ffi::c_void,
+    ) -> hsa_status_t,
 >;
 pub type hsa_iterate_agents_fn = ::core::option::Option<
     unsafe extern "C" fn(
@@ -197,7 +203,11 @@ pub type hsa_iterate_agents_fn = ::core::option::Option<
     ) -> hsa_status_t,
 >;
 pub type hsa_agent_get_info_fn = ::core::option::Option<
-    unsafe extern "C" fn(arg1: hsa_agent_t, what: u32, answer: *mut ::core::ffi::c_void) -> hsa_status_t,
+    unsafe extern "C" fn(
+        arg1: hsa_agent_t,
+        what: u32,
+        answer: *mut ::core::ffi::c_void,
+    ) -> hsa_status_t,
 >;
 pub type hsa_agent_iterate_isas_fn = ::core::option::Option<
     unsafe extern "C" fn(
@@ -209,7 +219,11 @@ pub type hsa_agent_iterate_isas_fn = ::core::option::Option<
     ) -> hsa_status_t,
 >;
 pub type hsa_isa_get_info_alt_fn = ::core::option::Option<
-    unsafe extern "C" fn(arg1: hsa_isa_t, what: u32, answer: *mut ::core::ffi::c_void) -> hsa_status_t,
+    unsafe extern "C" fn(
+        arg1: hsa_isa_t,
+        what: u32,
+        answer: *mut ::core::ffi::c_void,
+    ) -> hsa_status_t,
 >;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -242,8 +256,10 @@ pub type hsa_amd_signal_create_fn = ::core::option::Option<
         created: *mut hsa_signal_t,
     ) -> hsa_status_t,
 >;
-pub type hsa_signal_destroy_fn = ::core::option::Option<unsafe extern "C" fn(arg1: hsa_signal_t) -> hsa_status_t>;
-pub type hsa_signal_store_relaxed_fn = ::core::option::Option<unsafe extern "C" fn(arg1: hsa_signal_t, value: i64)>;
+pub type hsa_signal_destroy_fn =
+    ::core::option::Option<unsafe extern "C" fn(arg1: hsa_signal_t) -> hsa_status_t>;
+pub type hsa_signal_store_relaxed_fn =
+    ::core::option::Option<unsafe extern "C" fn(arg1: hsa_signal_t, value: i64)>;
 pub type hsa_amd_profiling_set_profiler_enabled_fn = ::core::option::Option<
     unsafe extern "C" fn(queue: *mut ::core::ffi::c_void, on: ::core::ffi::c_int) -> hsa_status_t,
 >;
@@ -257,10 +273,14 @@ pub type hsa_amd_profiling_get_dispatch_time_fn = ::core::option::Option<
     ) -> hsa_status_t,
 >;
 pub type hsa_amd_profiling_get_async_copy_time_fn = ::core::option::Option<
-    unsafe extern "C" fn(arg1: hsa_signal_t, arg2: *mut hsa_amd_profiling_async_copy_time_t) -> hsa_status_t,
+    unsafe extern "C" fn(
+        arg1: hsa_signal_t,
+        arg2: *mut hsa_amd_profiling_async_copy_time_t,
+    ) -> hsa_status_t,
 >;
-pub type hsa_amd_profiling_convert_tick_to_system_domain_fn =
-    ::core::option::Option<unsafe extern "C" fn(arg1: hsa_agent_t, tick: u64, system: *mut u64) -> hsa_status_t>;
+pub type hsa_amd_profiling_convert_tick_to_system_domain_fn = ::core::option::Option<
+    unsafe extern "C" fn(arg1: hsa_agent_t, tick: u64, system: *mut u64) -> hsa_status_t,
+>;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hsa_queue_t {
@@ -319,15 +339,22 @@ pub type hsa_amd_queue_intercept_register_fn = ::core::option::Option<
 >;
 pub type hsa_queue_destroy_fn =
     ::core::option::Option<unsafe extern "C" fn(queue: *mut ::core::ffi::c_void) -> hsa_status_t>;
-pub type hsa_amd_queue_set_priority_fn =
-    ::core::option::Option<unsafe extern "C" fn(queue: *mut ::core::ffi::c_void, priority: u32) -> hsa_status_t>;
-pub type hsa_amd_queue_cu_set_mask_fn = ::core::option::Option<
-    unsafe extern "C" fn(queue: *const ::core::ffi::c_void, bits: u32, mask: *const u32) -> hsa_status_t,
+pub type hsa_amd_queue_set_priority_fn = ::core::option::Option<
+    unsafe extern "C" fn(queue: *mut ::core::ffi::c_void, priority: u32) -> hsa_status_t,
 >;
-pub type hsa_queue_add_write_index_relaxed_fn =
-    ::core::option::Option<unsafe extern "C" fn(queue: *const ::core::ffi::c_void, count: u64) -> u64>;
-pub type hsa_queue_cas_write_index_relaxed_fn =
-    ::core::option::Option<unsafe extern "C" fn(queue: *const ::core::ffi::c_void, expected: u64, next: u64) -> u64>;
+pub type hsa_amd_queue_cu_set_mask_fn = ::core::option::Option<
+    unsafe extern "C" fn(
+        queue: *const ::core::ffi::c_void,
+        bits: u32,
+        mask: *const u32,
+    ) -> hsa_status_t,
+>;
+pub type hsa_queue_add_write_index_relaxed_fn = ::core::option::Option<
+    unsafe extern "C" fn(queue: *const ::core::ffi::c_void, count: u64) -> u64,
+>;
+pub type hsa_queue_cas_write_index_relaxed_fn = ::core::option::Option<
+    unsafe extern "C" fn(queue: *const ::core::ffi::c_void, expected: u64, next: u64) -> u64,
+>;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hsa_amd_pointer_info_t {
@@ -364,7 +391,10 @@ pub type hsa_amd_agent_iterate_memory_pools_fn = ::core::option::Option<
     unsafe extern "C" fn(
         arg1: hsa_agent_t,
         visit: ::core::option::Option<
-            unsafe extern "C" fn(arg1: hsa_amd_memory_pool_t, arg2: *mut ::core::ffi::c_void) -> hsa_status_t,
+            unsafe extern "C" fn(
+                arg1: hsa_amd_memory_pool_t,
+                arg2: *mut ::core::ffi::c_void,
+            ) -> hsa_status_t,
         >,
         state: *mut ::core::ffi::c_void,
     ) -> hsa_status_t,
@@ -379,7 +409,11 @@ pub type hsa_amd_pointer_info_fn = ::core::option::Option<
     ) -> hsa_status_t,
 >;
 pub type hsa_memory_allocate_fn = ::core::option::Option<
-    unsafe extern "C" fn(arg1: hsa_region_t, bytes: usize, address: *mut *mut ::core::ffi::c_void) -> hsa_status_t,
+    unsafe extern "C" fn(
+        arg1: hsa_region_t,
+        bytes: usize,
+        address: *mut *mut ::core::ffi::c_void,
+    ) -> hsa_status_t,
 >;
 pub type hsa_memory_free_fn =
     ::core::option::Option<unsafe extern "C" fn(address: *mut ::core::ffi::c_void) -> hsa_status_t>;
@@ -413,13 +447,19 @@ pub type hsa_amd_vmem_map_fn = ::core::option::Option<
         flags: u64,
     ) -> hsa_status_t,
 >;
-pub type hsa_amd_vmem_unmap_fn =
-    ::core::option::Option<unsafe extern "C" fn(address: *mut ::core::ffi::c_void, bytes: usize) -> hsa_status_t>;
-pub type hsa_memory_copy_fn = ::core::option::Option<
-    unsafe extern "C" fn(to: *mut ::core::ffi::c_void, from: *const ::core::ffi::c_void, bytes: usize) -> hsa_status_t,
+pub type hsa_amd_vmem_unmap_fn = ::core::option::Option<
+    unsafe extern "C" fn(address: *mut ::core::ffi::c_void, bytes: usize) -> hsa_status_t,
 >;
-pub type hsa_amd_memory_fill_fn =
-    ::core::option::Option<unsafe extern "C" fn(to: *mut ::core::ffi::c_void, word: u32, words: usize) -> hsa_status_t>;
+pub type hsa_memory_copy_fn = ::core::option::Option<
+    unsafe extern "C" fn(
+        to: *mut ::core::ffi::c_void,
+        from: *const ::core::ffi::c_void,
+        bytes: usize,
+    ) -> hsa_status_t,
+>;
+pub type hsa_amd_memory_fill_fn = ::core::option::Option<
+    unsafe extern "C" fn(to: *mut ::core::ffi::c_void, word: u32, words: usize) -> hsa_status_t,
+>;
 pub type hsa_amd_memory_async_copy_fn = ::core::option::Option<
     unsafe extern "C" fn(
         to: *mut ::core::ffi::c_void,
@@ -480,7 +520,10 @@ impl Default for hsa_amd_event_scratch_alloc_end_t {
     }
 }
 pub type hsa_executable_freeze_fn = ::core::option::Option<
-    unsafe extern "C" fn(arg1: hsa_executable_t, options: *const ::core::ffi::c_char) -> hsa_status_t,
+    unsafe extern "C" fn(
+        arg1: hsa_executable_t,
+        options: *const ::core::ffi::c_char,
+    ) -> hsa_status_t,
 >;
 pub type hsa_executable_iterate_symbols_fn = ::core::option::Option<
     unsafe extern "C" fn(
@@ -496,7 +539,11 @@ pub type hsa_executable_iterate_symbols_fn = ::core::option::Option<
     ) -> hsa_status_t,
 >;
 pub type hsa_executable_symbol_get_info_fn = ::core::option::Option<
-    unsafe extern "C" fn(arg1: hsa_executable_symbol_t, what: u32, answer: *mut ::core::ffi::c_void) -> hsa_status_t,
+    unsafe extern "C" fn(
+        arg1: hsa_executable_symbol_t,
+        what: u32,
+        answer: *mut ::core::ffi::c_void,
+    ) -> hsa_status_t,
 >;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -543,20 +590,28 @@ pub struct hsa_amd_event_t {
     pub memory_fault: hsa_amd_gpu_memory_fault_info_t,
 }
 pub type hsa_amd_system_event_callback_t = ::core::option::Option<
-    unsafe extern "C" fn(arg1: *const hsa_amd_event_t, state: *mut ::core::ffi::c_void) -> hsa_status_t,
+    unsafe extern "C" fn(
+        arg1: *const hsa_amd_event_t,
+        state: *mut ::core::ffi::c_void,
+    ) -> hsa_status_t,
 >;
 pub type hsa_amd_register_system_event_handler_fn = ::core::option::Option<
-    unsafe extern "C" fn(arg1: hsa_amd_system_event_callback_t, state: *mut ::core::ffi::c_void) -> hsa_status_t,
+    unsafe extern "C" fn(
+        arg1: hsa_amd_system_event_callback_t,
+        state: *mut ::core::ffi::c_void,
+    ) -> hsa_status_t,
 >;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct ompt_data_t {
     pub value: u64,
 }
-pub type ompt_function_lookup_t =
-    ::core::option::Option<unsafe extern "C" fn(name: *const ::core::ffi::c_char) -> *const ::core::ffi::c_void>;
-pub type ompt_set_callback_t =
-    ::core::option::Option<unsafe extern "C" fn(event: u32, callback: *const ::core::ffi::c_void) -> u32>;
+pub type ompt_function_lookup_t = ::core::option::Option<
+    unsafe extern "C" fn(name: *const ::core::ffi::c_char) -> *const ::core::ffi::c_void,
+>;
+pub type ompt_set_callback_t = ::core::option::Option<
+    unsafe extern "C" fn(event: u32, callback: *const ::core::ffi::c_void) -> u32,
+>;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct ompt_start_tool_result_t {

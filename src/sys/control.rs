@@ -18,7 +18,8 @@ pub const JOURNAL_MODE: &str = "HSAPROF_JOURNAL_MODE";
 pub const COPY_TIMES: &str = "HSAPROF_COPY_TIMES";
 
 /// The note on a run with pauses, which does not hold for one window of it.
-pub const PARTLY_RECORDED: &str = "Only parts of the run were recorded. Shares of time are still of the whole run.";
+pub const PARTLY_RECORDED: &str =
+    "Only parts of the run were recorded. Shares of time are still of the whole run.";
 
 bitflags::bitflags! {
     /// What is traced. Constructs always are. Journals hold these bits and those of [`Switches`].
@@ -86,10 +87,27 @@ pub struct Plan {
 
 impl Plan {
     pub fn encode(&self) -> String {
-        let head = [self.layers.bits(), self.switches.bits(), self.sampling_ns, self.periods.len() as u64];
-        let periods = self.periods.iter().flat_map(|period| [period.delay_ns, period.duration_ns, period.repeats]);
-        let devices = self.devices.ranges().iter().flat_map(|range| [*range.start(), *range.end()].map(u64::from));
-        head.into_iter().chain(periods).chain(devices).map(|number| number.to_string()).collect::<Vec<_>>().join(",")
+        let head = [
+            self.layers.bits(),
+            self.switches.bits(),
+            self.sampling_ns,
+            self.periods.len() as u64,
+        ];
+        let periods = self
+            .periods
+            .iter()
+            .flat_map(|period| [period.delay_ns, period.duration_ns, period.repeats]);
+        let devices = self
+            .devices
+            .ranges()
+            .iter()
+            .flat_map(|range| [*range.start(), *range.end()].map(u64::from));
+        head.into_iter()
+            .chain(periods)
+            .chain(devices)
+            .map(|number| number.to_string())
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     pub fn from_environment() -> Option<Self> {
@@ -97,16 +115,29 @@ impl Plan {
     }
 
     fn decode(text: &str) -> Option<Self> {
-        let numbers: Vec<u64> = text.split(',').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+        let numbers: Vec<u64> = text
+            .split(',')
+            .map(|number| number.parse().ok())
+            .collect::<Option<_>>()?;
         let (&[layers, switches, sampling_ns, periods], rest) = numbers.split_first_chunk()?;
         let (periods, devices) = rest.split_at_checked((periods as usize).checked_mul(3)?)?;
-        let period = |&[delay_ns, duration_ns, repeats]: &[u64; 3]| Period { delay_ns, duration_ns, repeats };
+        let period = |&[delay_ns, duration_ns, repeats]: &[u64; 3]| Period {
+            delay_ns,
+            duration_ns,
+            repeats,
+        };
         Some(Self {
             layers: Layers::from_bits(layers)?,
             switches: Switches::from_bits(switches)?,
             sampling_ns,
             periods: periods.as_chunks().0.iter().map(period).collect(),
-            devices: Numbers::of_ranges(devices.as_chunks().0.iter().map(|&[first, last]| first as u32..=last as u32)),
+            devices: Numbers::of_ranges(
+                devices
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&[first, last]| first as u32..=last as u32),
+            ),
         })
     }
 
@@ -137,7 +168,10 @@ pub struct Request {
 impl Request {
     /// A hidden file beside the journal.
     pub fn path(journal: &Path) -> PathBuf {
-        journal.with_file_name(format!(".{}.window", journal.file_name().unwrap_or_default().display()))
+        journal.with_file_name(format!(
+            ".{}.window",
+            journal.file_name().unwrap_or_default().display()
+        ))
     }
 
     pub fn encode(self) -> String {
@@ -147,7 +181,10 @@ impl Request {
     /// Nothing for one that is still being written.
     pub fn decode(text: &str) -> Option<Self> {
         let (id, duration) = text.strip_suffix('\n')?.split_once(' ')?;
-        Some(Self { id: id.parse().ok()?, duration_ns: duration.parse().ok()? })
+        Some(Self {
+            id: id.parse().ok()?,
+            duration_ns: duration.parse().ok()?,
+        })
     }
 }
 
@@ -157,8 +194,11 @@ mod tests {
 
     #[test]
     fn periods_follow_each_other_and_survive_the_environment() {
-        let periods =
-            [(1, 2, 2), (3, 1, 0)].map(|(delay_ns, duration_ns, repeats)| Period { delay_ns, duration_ns, repeats });
+        let periods = [(1, 2, 2), (3, 1, 0)].map(|(delay_ns, duration_ns, repeats)| Period {
+            delay_ns,
+            duration_ns,
+            repeats,
+        });
         let plan = Plan {
             layers: Layers::OMPT,
             switches: Switches::PRELOADED,
@@ -167,8 +207,16 @@ mod tests {
             devices: "0-3,8".parse().unwrap(),
         };
         assert_eq!(Plan::decode(&plan.encode()).as_ref(), Some(&plan));
-        let recorded: String = (0..14).map(|ns| if plan.is_in_period(ns) { '#' } else { '.' }).collect();
+        let recorded: String = (0..14)
+            .map(|ns| if plan.is_in_period(ns) { '#' } else { '.' })
+            .collect();
         assert_eq!(recorded, ".##.##...#...#");
-        assert!(!Plan { periods: periods[..1].into(), ..plan }.is_in_period(7));
+        assert!(
+            !Plan {
+                periods: periods[..1].into(),
+                ..plan
+            }
+            .is_in_period(7)
+        );
     }
 }

@@ -24,8 +24,15 @@ pub fn rank() -> Option<Rank> {
 }
 
 fn rank_from(number: impl Fn(&str) -> Option<u32>) -> Option<Rank> {
-    let (name, rank) =
-        LAUNCHERS.iter().find_map(|&(name, size)| Some((name, Rank { index: number(name)?, size: number(size) })))?;
+    let (name, rank) = LAUNCHERS.iter().find_map(|&(name, size)| {
+        Some((
+            name,
+            Rank {
+                index: number(name)?,
+                size: number(size),
+            },
+        ))
+    })?;
     // A batch script has SLURM_PROCID too, but belongs to no step.
     (name != "SLURM_PROCID" || rank.size.is_some()).then_some(rank)
 }
@@ -35,15 +42,37 @@ mod tests {
     use super::*;
 
     fn rank_in(variables: &[(&str, u32)]) -> Option<Rank> {
-        rank_from(|name| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| *value))
+        rank_from(|name| {
+            variables
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map(|(_, value)| *value)
+        })
     }
 
     #[test]
     fn mpi_outranks_the_slurm_step_that_started_its_daemon() {
         let slurm = [("SLURM_PROCID", 1), ("SLURM_STEP_NUM_TASKS", 2)];
-        assert_eq!(rank_in(&slurm), Some(Rank { index: 1, size: Some(2) }));
-        let both = [slurm[0], slurm[1], ("OMPI_COMM_WORLD_RANK", 5), ("OMPI_COMM_WORLD_SIZE", 8)];
-        assert_eq!(rank_in(&both), Some(Rank { index: 5, size: Some(8) }));
+        assert_eq!(
+            rank_in(&slurm),
+            Some(Rank {
+                index: 1,
+                size: Some(2)
+            })
+        );
+        let both = [
+            slurm[0],
+            slurm[1],
+            ("OMPI_COMM_WORLD_RANK", 5),
+            ("OMPI_COMM_WORLD_SIZE", 8),
+        ];
+        assert_eq!(
+            rank_in(&both),
+            Some(Rank {
+                index: 5,
+                size: Some(8)
+            })
+        );
     }
 
     #[test]

@@ -31,7 +31,8 @@ impl QueueDescriptor {
     pub const NORMAL_PRIORITY: u32 = 1;
 }
 
-const _: () = assert!(size_of::<QueueDescriptor>() == 96 && offset_of!(QueueDescriptor, cu_mask_bits) == 56);
+const _: () =
+    assert!(size_of::<QueueDescriptor>() == 96 && offset_of!(QueueDescriptor, cu_mask_bits) == 56);
 
 /// One operation of `hsa_amd_memory_async_batch_copy`.
 ///
@@ -64,20 +65,32 @@ impl CopyOperation {
 const _: () = assert!(size_of::<CopyOperation>() == 128 && offset_of!(CopyOperation, bytes) == 48);
 
 #[allow(non_camel_case_types)]
-pub type hsa_amd_queue_create_fn = Option<unsafe extern "C" fn(hsa_agent_t, *mut QueueDescriptor, u32) -> hsa_status_t>;
+pub type hsa_amd_queue_create_fn =
+    Option<unsafe extern "C" fn(hsa_agent_t, *mut QueueDescriptor, u32) -> hsa_status_t>;
 #[allow(non_camel_case_types)]
-pub type hsa_amd_memory_async_batch_copy_fn =
-    Option<unsafe extern "C" fn(*const CopyOperation, u32, u32, *const hsa_signal_t) -> hsa_status_t>;
+pub type hsa_amd_memory_async_batch_copy_fn = Option<
+    unsafe extern "C" fn(*const CopyOperation, u32, u32, *const hsa_signal_t) -> hsa_status_t,
+>;
 
 /// A vendor's packet with this format is a dispatch that counts clusters of workgroups.
 pub const EXTENDED_DISPATCH_FORMAT: u32 = 3;
 
 /// The grid of an extended dispatch, in work-items. Its other fields are where a plain dispatch has them.
 pub fn extended_grid(packet: &hsa_kernel_dispatch_packet_t) -> [u32; 3] {
-    let clusters = [packet.grid_size_x, packet.grid_size_y & 0xffff, packet.grid_size_y >> 16];
+    let clusters = [
+        packet.grid_size_x,
+        packet.grid_size_y & 0xffff,
+        packet.grid_size_y >> 16,
+    ];
     let workgroups_in_cluster = packet.grid_size_z.to_le_bytes();
-    let workgroup = [packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z];
+    let workgroup = [
+        packet.workgroup_size_x,
+        packet.workgroup_size_y,
+        packet.workgroup_size_z,
+    ];
     std::array::from_fn(|axis| {
-        clusters[axis].saturating_mul(workgroups_in_cluster[axis].into()).saturating_mul(workgroup[axis].into())
+        clusters[axis]
+            .saturating_mul(workgroups_in_cluster[axis].into())
+            .saturating_mul(workgroup[axis].into())
     })
 }

@@ -20,9 +20,9 @@ pub enum Owner {
     System,
 }
 
-const RUNTIMES: &str =
-    "libhsaprof libomp libiomp libgomp libhsa-runtime libhsakmt libamdhip libamd_comgr libLLVM libkfdsim libdrm";
-const SYSTEM: &str = "libc.so libc-2 libpthread libdl librt ld-linux ld-2 linux-vdso libstdc++ libc++ libgcc_s";
+const RUNTIMES: &str = "libhsaprof libomp libiomp libgomp libhsa-runtime libhsakmt libamdhip libamd_comgr libLLVM libkfdsim libdrm";
+const SYSTEM: &str =
+    "libc.so libc-2 libpthread libdl librt ld-linux ld-2 linux-vdso libstdc++ libc++ libgcc_s";
 const VENDORS: &str = "libroc libhip librccl libMIOpen libm.so libm-2 libmvec libgfortran";
 const MPI: &str = "libmpi libopen-pal libopen-rte mca_ libucp libuct libucs libfabric";
 
@@ -31,7 +31,9 @@ impl Owner {
     pub fn of_library(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_among = |names: &str| names.split(' ').any(|start| name.starts_with(start));
-        let is_installed = ["/usr/lib", "/usr/lib64", "/lib", "/lib64"].iter().any(|folder| path.starts_with(folder));
+        let is_installed = ["/usr/lib", "/usr/lib64", "/lib", "/lib64"]
+            .iter()
+            .any(|folder| path.starts_with(folder));
         match () {
             () if is_among(RUNTIMES) => Self::Runtime,
             () if is_among(SYSTEM) => Self::System,

@@ -1,6 +1,12 @@
 //! What the agent and the executable both know about the system and its runtimes.
 
-#[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals, clippy::all)]
+#[allow(
+    dead_code,
+    non_camel_case_types,
+    non_snake_case,
+    non_upper_case_globals,
+    clippy::all
+)]
 #[allow(clippy::undocumented_unsafe_blocks)]
 pub mod bindings;
 pub mod control;

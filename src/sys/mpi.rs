@@ -14,14 +14,28 @@ const ENDINGS: [&str; 5] = ["", "_f08", "_f08ts", "_f", "_c"];
 /// Of a symbol such as `MPI_Wait`, `PMPI_Wait` or `mpi_wait_f08_`.
 pub fn function(symbol: &[u8]) -> Option<u32> {
     let start = usize::from(matches!(symbol.first()?, b'P' | b'p'));
-    let name = symbol.get(start + 4..).filter(|_| symbol[start..start + 4].eq_ignore_ascii_case(b"mpi_"))?;
-    let name = str::from_utf8(name).ok()?.trim_end_matches('_').to_lowercase();
-    let is_it = |known: &str| name.strip_prefix(&known.to_lowercase()).is_some_and(|ending| ENDINGS.contains(&ending));
-    FUNCTIONS.split_whitespace().position(is_it).map(|index| index as u32)
+    let name = symbol
+        .get(start + 4..)
+        .filter(|_| symbol[start..start + 4].eq_ignore_ascii_case(b"mpi_"))?;
+    let name = str::from_utf8(name)
+        .ok()?
+        .trim_end_matches('_')
+        .to_lowercase();
+    let is_it = |known: &str| {
+        name.strip_prefix(&known.to_lowercase())
+            .is_some_and(|ending| ENDINGS.contains(&ending))
+    };
+    FUNCTIONS
+        .split_whitespace()
+        .position(is_it)
+        .map(|index| index as u32)
 }
 
 pub fn name(function: u32) -> Option<String> {
-    FUNCTIONS.split_whitespace().nth(function as usize).map(|name| format!("MPI_{name}"))
+    FUNCTIONS
+        .split_whitespace()
+        .nth(function as usize)
+        .map(|name| format!("MPI_{name}"))
 }
 
 #[cfg(test)]
@@ -29,16 +43,32 @@ mod tests {
     #[test]
     fn each_bindings_spelling_is_one_function() {
         let name = |symbol: &str| super::function(symbol.as_bytes()).and_then(super::name);
-        for symbol in
-            ["MPI_Waitall", "PMPI_Waitall", "mpi_waitall_", "mpi_waitall__", "MPI_WAITALL", "mpi_waitall_f08_"]
-        {
+        for symbol in [
+            "MPI_Waitall",
+            "PMPI_Waitall",
+            "mpi_waitall_",
+            "mpi_waitall__",
+            "MPI_WAITALL",
+            "mpi_waitall_f08_",
+        ] {
             assert_eq!(name(symbol).as_deref(), Some("MPI_Waitall"));
         }
-        assert_eq!([name("mpi_send_f08ts_"), name("MPI_Send_c")].map(Option::unwrap), ["MPI_Send"; 2]);
+        assert_eq!(
+            [name("mpi_send_f08ts_"), name("MPI_Send_c")].map(Option::unwrap),
+            ["MPI_Send"; 2]
+        );
         assert!(
-            ["MPI_Wtime", "MPI_Isend", "MPI_Send_init", "MPI_Initialized", "mpi", "p", ""]
-                .iter()
-                .all(|other| name(other).is_none())
+            [
+                "MPI_Wtime",
+                "MPI_Isend",
+                "MPI_Send_init",
+                "MPI_Initialized",
+                "mpi",
+                "p",
+                ""
+            ]
+            .iter()
+            .all(|other| name(other).is_none())
         );
     }
 }

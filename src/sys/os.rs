@@ -11,7 +11,10 @@ pub fn now() -> u64 {
 /// Zero if there is no such clock.
 #[inline]
 pub fn read_clock(clock: libc::clockid_t) -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: `time` is valid for writing.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
@@ -30,12 +33,21 @@ pub fn uname() -> Uname {
         libc::uname(&mut names);
         names
     };
-    let text = |field: &[c_char]| String::from_utf8_lossy(until_nul(bytemuck::cast_slice(field))).into_owned();
-    Uname { host: text(&names.nodename), release: text(&names.release), version: text(&names.version) }
+    let text = |field: &[c_char]| {
+        String::from_utf8_lossy(until_nul(bytemuck::cast_slice(field))).into_owned()
+    };
+    Uname {
+        host: text(&names.nodename),
+        release: text(&names.release),
+        version: text(&names.version),
+    }
 }
 
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
+    &bytes[..bytes
+        .iter()
+        .position(|&byte| byte == 0)
+        .unwrap_or(bytes.len())]
 }
 
 #[cfg(feature = "cli")]

@@ -81,7 +81,9 @@ library! {
 impl Library {
     pub fn load() -> Result<Self> {
         let chosen = std::env::var_os(LIBRARY_VARIABLE);
-        let names = chosen.as_deref().map_or(LIBRARY_NAMES.map(OsStr::new).to_vec(), |name| vec![name]);
+        let names = chosen
+            .as_deref()
+            .map_or(LIBRARY_NAMES.map(OsStr::new).to_vec(), |name| vec![name]);
         names.iter().find_map(|name| Self::open(name).ok()).ok_or_else(|| {
             Error::other(format!(
                 "OTF2 output needs libotf2, and {} could not be loaded. Install it (otf2-tools on Debian), load its \
@@ -96,7 +98,9 @@ impl Library {
             Ok(())
         } else {
             // SAFETY: the library has a static text for any code.
-            Err(Error::other(unsafe { CStr::from_ptr((self.describe)(code)) }.to_string_lossy()))
+            Err(Error::other(
+                unsafe { CStr::from_ptr((self.describe)(code)) }.to_string_lossy(),
+            ))
         }
     }
 }
@@ -119,7 +123,13 @@ extern "C" fn always_flush() -> u8 {
 }
 
 /// A buffer gets one chunk. Refusing a second makes the library write the first out, so memory stays flat.
-unsafe extern "C" fn allocate(_: Handle, _: u8, _: u64, chunk: &mut Handle, bytes: usize) -> Handle {
+unsafe extern "C" fn allocate(
+    _: Handle,
+    _: u8,
+    _: u64,
+    chunk: &mut Handle,
+    bytes: usize,
+) -> Handle {
     if !chunk.is_null() {
         return null_mut();
     }
@@ -191,7 +201,10 @@ macro_rules! call {
 
 impl Archive {
     pub fn create(library: Library, folder: &Path, name: &OsStr) -> Result<Self> {
-        let (folder, name) = (CString::new(folder.as_os_str().as_bytes())?, CString::new(name.as_bytes())?);
+        let (folder, name) = (
+            CString::new(folder.as_os_str().as_bytes())?,
+            CString::new(name.as_bytes())?,
+        );
         let (write, posix, uncompressed) = (0, 1, 1);
         // SAFETY: both names are C strings.
         let (handle, attributes) = unsafe {
@@ -206,9 +219,28 @@ impl Archive {
             );
             (handle, (library.new_attributes)())
         };
-        let archive = Self { library, handle, attributes, writers: Vec::new(), strings: FxHashMap::default() };
-        call!(archive, set_flush(handle, &FlushCallbacks { before: always_flush, after: None }, null_mut()))?;
-        call!(archive, set_memory(handle, &MemoryCallbacks { allocate, free_all }, null_mut()))?;
+        let archive = Self {
+            library,
+            handle,
+            attributes,
+            writers: Vec::new(),
+            strings: FxHashMap::default(),
+        };
+        call!(
+            archive,
+            set_flush(
+                handle,
+                &FlushCallbacks {
+                    before: always_flush,
+                    after: None
+                },
+                null_mut()
+            )
+        )?;
+        call!(
+            archive,
+            set_memory(handle, &MemoryCallbacks { allocate, free_all }, null_mut())
+        )?;
         call!(archive, set_serial(handle))?;
         call!(archive, open_events(handle))?;
         Ok(archive)
@@ -218,38 +250,62 @@ impl Archive {
         // SAFETY: the archive is open.
         let writer = unsafe { (self.library.event_writer)(self.handle, self.writers.len() as u64) };
         self.writers.push(writer);
-        if writer.is_null() { Err(Error::other("libotf2 cannot open a file of events")) } else { Ok(()) }
+        if writer.is_null() {
+            Err(Error::other("libotf2 cannot open a file of events"))
+        } else {
+            Ok(())
+        }
     }
 
-    pub fn enter(&mut self, location: usize, time: u64, region: u32, bytes: Option<u64>) -> Result<()> {
+    pub fn enter(
+        &mut self,
+        location: usize,
+        time: u64,
+        region: u32,
+        bytes: Option<u64>,
+    ) -> Result<()> {
         if let Some(bytes) = bytes {
             call!(self, add_attribute(self.attributes, BYTES_ATTRIBUTE, bytes))?;
         }
-        call!(self, enter(self.writers[location], self.attributes, time, region))
+        call!(
+            self,
+            enter(self.writers[location], self.attributes, time, region)
+        )
     }
 
     pub fn leave(&mut self, location: usize, time: u64, region: u32) -> Result<()> {
-        call!(self, leave(self.writers[location], null_mut(), time, region))
+        call!(
+            self,
+            leave(self.writers[location], null_mut(), time, region)
+        )
     }
 
     fn string(&mut self, writer: Handle, text: &str) -> Result<u32> {
         if let Some(known) = self.strings.get(text) {
             return Ok(*known);
         }
-        let (number, terminated) = (self.strings.len() as u32, CString::new(text.replace('\0', " "))?);
+        let (number, terminated) = (
+            self.strings.len() as u32,
+            CString::new(text.replace('\0', " "))?,
+        );
         call!(self, string(writer, number, terminated.as_ptr()))?;
         self.strings.insert(text.into(), number);
         Ok(number)
     }
 
     fn close_locations(&mut self) -> Result<()> {
-        self.writers.iter().try_for_each(|&writer| call!(self, close_event_writer(self.handle, writer)))?;
+        self.writers
+            .iter()
+            .try_for_each(|&writer| call!(self, close_event_writer(self.handle, writer)))?;
         call!(self, close_events(self.handle))?;
         // Readers expect a file of local definitions for each location, even an empty one.
         call!(self, open_local(self.handle))?;
         let local_writer = self.library.local_writer;
         for location in 0..self.writers.len() as u64 {
-            call!(self, close_local_writer(self.handle, local_writer(self.handle, location)))?;
+            call!(
+                self,
+                close_local_writer(self.handle, local_writer(self.handle, location))
+            )?;
         }
         call!(self, close_local(self.handle))
     }
@@ -264,16 +320,38 @@ impl Archive {
         self.close_locations()?;
         // SAFETY: the archive is open.
         let out = unsafe { (self.library.global_writer)(self.handle) };
-        call!(self, clock(out, 1_000_000_000, start, end - start, u64::MAX))?;
-        let [empty, bytes, machine, node] = ["", "bytes", "machine", "node"].map(|text| self.string(out, text));
+        call!(
+            self,
+            clock(out, 1_000_000_000, start, end - start, u64::MAX)
+        )?;
+        let [empty, bytes, machine, node] =
+            ["", "bytes", "machine", "node"].map(|text| self.string(out, text));
         let (empty, bytes, machine, node, unsigned_64) = (empty?, bytes?, machine?, node?, 4);
-        call!(self, attribute(out, BYTES_ATTRIBUTE, bytes, empty, unsigned_64))?;
+        call!(
+            self,
+            attribute(out, BYTES_ATTRIBUTE, bytes, empty, unsigned_64)
+        )?;
         for (number, region) in (0..).zip(regions) {
-            let (name, (file, line)) = (self.string(out, &region.name)?, region.source.clone().unwrap_or_default());
+            let (name, (file, line)) = (
+                self.string(out, &region.name)?,
+                region.source.clone().unwrap_or_default(),
+            );
             let file = self.string(out, &file)?;
             call!(
                 self,
-                region(out, number, name, name, empty, region.role as u8, region.paradigm as u8, 0, file, line, line)
+                region(
+                    out,
+                    number,
+                    name,
+                    name,
+                    empty,
+                    region.role as u8,
+                    region.paradigm as u8,
+                    0,
+                    file,
+                    line,
+                    line
+                )
             )?;
         }
         call!(self, node(out, 0, machine, machine, UNDEFINED))?;
@@ -287,14 +365,34 @@ impl Archive {
         }
         // In both lists, kind 1 is the host's and kind 2 an accelerator's.
         for (number, group) in (0..).zip(groups) {
-            let (name, kind) = (self.string(out, &group.name)?, 1 + u8::from(group.creator.is_some()));
-            call!(self, group(out, number, name, kind, hosts[&group.host], group.creator.unwrap_or(UNDEFINED)))?;
+            let (name, kind) = (
+                self.string(out, &group.name)?,
+                1 + u8::from(group.creator.is_some()),
+            );
+            call!(
+                self,
+                group(
+                    out,
+                    number,
+                    name,
+                    kind,
+                    hosts[&group.host],
+                    group.creator.unwrap_or(UNDEFINED)
+                )
+            )?;
         }
         for (number, location) in (0..).zip(locations) {
             let name = self.string(out, &location.name)?;
             call!(
                 self,
-                location(out, number, name, 2 - u8::from(location.is_thread), location.events, location.group)
+                location(
+                    out,
+                    number,
+                    name,
+                    2 - u8::from(location.is_thread),
+                    location.events,
+                    location.group
+                )
             )?;
         }
         let handle = std::mem::replace(&mut self.handle, null_mut());

@@ -12,13 +12,16 @@ const PREFIXES: [&str; 2] = ["LIBOMPTARGET_", "OMPX_"];
 
 fn is_kept(name: &str, value: &str) -> bool {
     let is_plain = value.parse::<i64>().is_ok()
-        || ["true", "false", "on", "off"].iter().any(|word| value.eq_ignore_ascii_case(word));
+        || ["true", "false", "on", "off"]
+            .iter()
+            .any(|word| value.eq_ignore_ascii_case(word));
     NAMES.split_whitespace().any(|known| known == name)
         || (is_plain && PREFIXES.iter().any(|start| name.starts_with(start)))
 }
 
 pub fn kept_variables() -> impl Iterator<Item = (OsString, OsString)> {
-    std::env::vars_os().filter(|(name, value)| is_kept(&name.to_string_lossy(), &value.to_string_lossy()))
+    std::env::vars_os()
+        .filter(|(name, value)| is_kept(&name.to_string_lossy(), &value.to_string_lossy()))
 }
 
 #[cfg(test)]
@@ -28,6 +31,10 @@ mod tests {
     #[test]
     fn what_could_be_a_secret_is_left_out() {
         assert!(is_kept("ROCR_VISIBLE_DEVICES", "") && is_kept("OMPX_APU_MAPS", "1"));
-        assert!(!is_kept("GITHUB_TOKEN", "1") && !is_kept("OMPX_LICENCE", "hunter2") && !is_kept("OMP_", "1"));
+        assert!(
+            !is_kept("GITHUB_TOKEN", "1")
+                && !is_kept("OMPX_LICENCE", "hunter2")
+                && !is_kept("OMP_", "1")
+        );
     }
 }

@@ -76,8 +76,10 @@ const AMD: &[&str] = names! {
 };
 
 /// ROCr 5.5 and 5.6 put these in the middle of the AMD table, with no change of its major version.
-const NEW_IN_5_5: &[&str] = names! { hsa_amd_spm_acquire hsa_amd_spm_release hsa_amd_spm_set_dest_buffer };
-const NEW_IN_5_6: &[&str] = names! { hsa_amd_memory_async_copy_on_engine hsa_amd_memory_copy_engine_status };
+const NEW_IN_5_5: &[&str] =
+    names! { hsa_amd_spm_acquire hsa_amd_spm_release hsa_amd_spm_set_dest_buffer };
+const NEW_IN_5_6: &[&str] =
+    names! { hsa_amd_memory_async_copy_on_engine hsa_amd_memory_copy_engine_status };
 
 /// Each table starts with its version, and the slots follow.
 pub const HEADER_BYTES: u32 = 16;
@@ -92,13 +94,20 @@ pub const fn is_core(function: usize) -> bool {
 }
 
 pub const fn name(function: usize) -> &'static str {
-    if function < CORE.len() { CORE[function] } else { AMD[function - CORE.len()] }
+    if function < CORE.len() {
+        CORE[function]
+    } else {
+        AMD[function - CORE.len()]
+    }
 }
 
 /// The number of the function with this name. A misspelt name in a constant fails the build.
 pub const fn function(wanted: &str) -> usize {
     let mut function = 0;
-    while !name(function).as_bytes().eq_ignore_ascii_case(wanted.as_bytes()) {
+    while !name(function)
+        .as_bytes()
+        .eq_ignore_ascii_case(wanted.as_bytes())
+    {
         function += 1;
     }
     function
@@ -121,6 +130,9 @@ pub fn amd(major: u32, bytes: u32) -> Option<Vec<&'static str>> {
         (1, 456) | (2, 552..) => &[],
         _ => return None,
     };
-    let present = AMD.iter().copied().filter(|name| !absent.iter().any(|group| group.contains(name)));
+    let present = AMD
+        .iter()
+        .copied()
+        .filter(|name| !absent.iter().any(|group| group.contains(name)));
     Some(present.take(slot_count(bytes)).collect())
 }

@@ -10,7 +10,11 @@ pub fn ignored(value: &str, shown: usize) -> Option<String> {
     Some(format!(
         "ROCr ignores {VARIABLE}={value} from {:?} on{}: that entry is malformed, repeated or ambiguous, or names no GPU that this job may use.",
         first.trim(),
-        if rest.is_empty() { "" } else { ", and all after it" }
+        if rest.is_empty() {
+            ""
+        } else {
+            ", and all after it"
+        }
     ))
 }
 
@@ -20,7 +24,14 @@ mod tests {
 
     #[test]
     fn only_an_entry_that_gave_no_gpu_is_named() {
-        assert_eq!([ignored("", 0), ignored("1,0", 2), ignored("1,", 1)], [None, None, None]);
-        assert!(ignored("1, 1,0", 1).unwrap().contains("from \"1\" on, and all after it"));
+        assert_eq!(
+            [ignored("", 0), ignored("1,0", 2), ignored("1,", 1)],
+            [None, None, None]
+        );
+        assert!(
+            ignored("1, 1,0", 1)
+                .unwrap()
+                .contains("from \"1\" on, and all after it")
+        );
     }
 }

@@ -23,13 +23,28 @@ impl<T> Default for Blocks<T> {
 impl<T> Blocks<T> {
     /// `allocated` is when the allocation ended. Gives the block that had this address, and whose free is still to come.
     pub fn add(&mut self, address: u64, bytes: u64, allocated: u64, value: T) -> Option<T> {
-        self.0.insert(address, Block { bytes, allocated, value }).map(|earlier| earlier.value)
+        self.0
+            .insert(
+                address,
+                Block {
+                    bytes,
+                    allocated,
+                    value,
+                },
+            )
+            .map(|earlier| earlier.value)
     }
 
     /// For a free that began at `time`, of the first of these addresses that has a block.
     pub fn free(&mut self, addresses: &[u64], time: u64) -> Option<T> {
-        let is_it = |address: &&u64| self.0.get(address).is_some_and(|block| block.allocated <= time);
-        self.0.remove(addresses.iter().find(is_it)?).map(|block| block.value)
+        let is_it = |address: &&u64| {
+            self.0
+                .get(address)
+                .is_some_and(|block| block.allocated <= time)
+        };
+        self.0
+            .remove(addresses.iter().find(is_it)?)
+            .map(|block| block.value)
     }
 
     pub fn holder(&self, address: u64) -> Option<&T> {
@@ -58,9 +73,21 @@ mod tests {
     #[test]
     fn a_free_that_races_with_the_next_allocation_leaves_that_alone() {
         let mut blocks = Blocks::default();
-        assert_eq!((blocks.add(0x1000, 64, 10, 'a'), blocks.add(0x1000, 32, 30, 'b')), (None, Some('a')));
+        assert_eq!(
+            (
+                blocks.add(0x1000, 64, 10, 'a'),
+                blocks.add(0x1000, 32, 30, 'b')
+            ),
+            (None, Some('a'))
+        );
         assert_eq!(blocks.free(&[0x1000], 25), None);
-        assert_eq!((blocks.holder(0x101f), blocks.holder(0x1020)), (Some(&'b'), None));
-        assert_eq!((blocks.free(&[0, 0x1000], 40), blocks.holder(0x1000)), (Some('b'), None));
+        assert_eq!(
+            (blocks.holder(0x101f), blocks.holder(0x1020)),
+            (Some(&'b'), None)
+        );
+        assert_eq!(
+            (blocks.free(&[0, 0x1000], 40), blocks.holder(0x1000)),
+            (Some('b'), None)
+        );
     }
 }

@@ -29,7 +29,11 @@ impl Frame {
     }
 
     fn is_in_header(&self) -> bool {
-        self.file.as_ref().is_some_and(|file| [".h", ".hh", ".hpp", ".hxx"].iter().any(|ending| file.ends_with(ending)))
+        self.file.as_ref().is_some_and(|file| {
+            [".h", ".hh", ".hpp", ".hxx"]
+                .iter()
+                .any(|ending| file.ends_with(ending))
+        })
     }
 }
 
@@ -37,16 +41,33 @@ impl Frame {
 pub fn true_callers<'a>(paths: &[(&Site, &'a [Frame])]) -> Vec<Option<&'a Frame>> {
     let mut lines = BTreeMap::<_, Vec<usize>>::new();
     for (index, (site, _)) in paths.iter().enumerate() {
-        let function = site.function.as_deref().filter(|_| site.file.is_none()).and_then(|name| name.split('<').next());
-        lines.entry((&site.file, site.line, &site.address, function, site.construct)).or_default().push(index);
+        let function = site
+            .function
+            .as_deref()
+            .filter(|_| site.file.is_none())
+            .and_then(|name| name.split('<').next());
+        lines
+            .entry((
+                &site.file,
+                site.line,
+                &site.address,
+                function,
+                site.construct,
+            ))
+            .or_default()
+            .push(index);
     }
     let mut callers = vec![None; paths.len()];
     let mut groups = Vec::from_iter(lines.into_values());
     while let Some(members) = groups.pop() {
-        let at = |depth: usize| members.iter().filter_map(move |member| paths[*member].1.get(depth));
+        let at = |depth: usize| {
+            members
+                .iter()
+                .filter_map(move |member| paths[*member].1.get(depth))
+        };
         let mut depths = (0..).map_while(|depth| Some((depth, at(depth).next()?)));
-        let Some((depth, _)) =
-            depths.find(|(depth, first)| at(*depth).any(|other| other.position() != first.position()))
+        let Some((depth, _)) = depths
+            .find(|(depth, first)| at(*depth).any(|other| other.position() != first.position()))
         else {
             continue;
         };
@@ -72,17 +93,34 @@ pub fn true_callers<'a>(paths: &[(&Site, &'a [Frame])]) -> Vec<Option<&'a Frame>
 
 /// The same for sites that have their paths.
 pub fn true_callers_of(sites: &[Site]) -> Vec<Option<&Frame>> {
-    true_callers(&sites.iter().map(|site| (site, &site.callers[..])).collect::<Vec<_>>())
+    true_callers(
+        &sites
+            .iter()
+            .map(|site| (site, &site.callers[..]))
+            .collect::<Vec<_>>(),
+    )
 }
 
 impl Site {
     pub fn alone(&self) -> Self {
-        Self { callers: Vec::new(), ..self.clone() }
+        Self {
+            callers: Vec::new(),
+            ..self.clone()
+        }
     }
 
     /// As if the construct stood at its caller's line.
     pub fn at(&self, caller: Option<&Frame>) -> Self {
-        let Some(Frame { file, line, function, address, text_hash }) = caller.cloned() else { return self.alone() };
+        let Some(Frame {
+            file,
+            line,
+            function,
+            address,
+            text_hash,
+        }) = caller.cloned()
+        else {
+            return self.alone();
+        };
         let directive_hash = self.directive_hash.map(|hash| xxh3_64(&hash.to_le_bytes()));
         Self {
             file,
@@ -105,7 +143,10 @@ mod tests {
 
     #[test]
     fn the_true_caller_is_where_a_lines_paths_first_differ() {
-        let frame = |line: &u32| Frame { line: Some(*line), ..Frame::default() };
+        let frame = |line: &u32| Frame {
+            line: Some(*line),
+            ..Frame::default()
+        };
         let site = |(function, line, path): &(&str, u32, &[u32])| Site {
             file: Some("a.h".into()),
             line: Some(*line),
@@ -122,21 +163,34 @@ mod tests {
             ("g", 2, &[30, 4]),
         ];
         let sites: Vec<_> = sites.iter().map(site).collect();
-        let lines: Vec<_> = true_callers_of(&sites).into_iter().map(|caller| caller?.line).collect();
+        let lines: Vec<_> = true_callers_of(&sites)
+            .into_iter()
+            .map(|caller| caller?.line)
+            .collect();
         assert_eq!(lines, [Some(20), Some(21), Some(21), None, None, None]);
     }
 
     #[test]
     fn a_container_between_the_allocator_and_its_users_is_passed_through() {
-        let frame = |(file, line): (&str, u32)| Frame { file: Some(file.into()), line: Some(line), ..Frame::default() };
+        let frame = |(file, line): (&str, u32)| Frame {
+            file: Some(file.into()),
+            line: Some(line),
+            ..Frame::default()
+        };
         let sites = [
             [("vector.h", 9), ("a.cpp", 1), ("main.cpp", 1)],
             [("vector.h", 9), ("a.cpp", 1), ("main.cpp", 2)],
             [("vector.h", 9), ("b.cpp", 2), ("main.cpp", 3)],
             [("matrix.h", 7), ("c.cpp", 3), ("main.cpp", 4)],
         ]
-        .map(|path| Site { callers: path.map(frame).into(), ..Site::default() });
-        let found: Vec<_> = true_callers_of(&sites).into_iter().map(|caller| caller.unwrap().place()).collect();
+        .map(|path| Site {
+            callers: path.map(frame).into(),
+            ..Site::default()
+        });
+        let found: Vec<_> = true_callers_of(&sites)
+            .into_iter()
+            .map(|caller| caller.unwrap().place())
+            .collect();
         assert_eq!(found, ["a.cpp:1", "a.cpp:1", "b.cpp:2", "matrix.h:7"]);
     }
 }

@@ -96,7 +96,10 @@ pub struct Process {
 impl Process {
     /// Such as `rank 3` or `pid 42`.
     pub fn name(&self) -> String {
-        self.rank.map_or_else(|| format!("pid {}", self.pid), |rank| format!("rank {rank}"))
+        self.rank.map_or_else(
+            || format!("pid {}", self.pid),
+            |rank| format!("rank {rank}"),
+        )
     }
 
     pub fn run_ns(&self) -> u64 {
@@ -193,7 +196,8 @@ named_enum! {
 
 impl Setup {
     pub fn shares_memory(&self) -> bool {
-        self.memory_mode.is_some_and(|mode| mode != MemoryMode::Copy)
+        self.memory_mode
+            .is_some_and(|mode| mode != MemoryMode::Copy)
     }
     pub fn of_plan(layers: Layers, switches: Switches) -> Self {
         Self {
@@ -237,7 +241,10 @@ pub struct Agent {
 impl Agent {
     /// Its place among all of its kind on the node, with those that cgroups hide.
     pub fn physical_index(&self) -> Option<u32> {
-        Some(self.type_index?.saturating_add(self.node.saturating_sub(self.logical_index)))
+        Some(
+            self.type_index?
+                .saturating_add(self.node.saturating_sub(self.logical_index)),
+        )
     }
 
     pub fn kind(&self) -> &'static str {

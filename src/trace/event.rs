@@ -109,8 +109,17 @@ impl DataOp {
 
     /// OpenMP's number for the device that it is on.
     pub fn device(&self) -> u32 {
-        let is_source = matches!(self.operation, DataOperation::FromDevice | DataOperation::Delete);
-        (if is_source { self.source_device } else { self.destination_device }).try_into().unwrap_or(0)
+        let is_source = matches!(
+            self.operation,
+            DataOperation::FromDevice | DataOperation::Delete
+        );
+        (if is_source {
+            self.source_device
+        } else {
+            self.destination_device
+        })
+        .try_into()
+        .unwrap_or(0)
     }
 }
 
@@ -167,7 +176,11 @@ pub enum Timing {
 
 impl Timing {
     pub fn interval(self) -> Option<(u64, u64)> {
-        if let Self::Timed { start, end, .. } = self { Some((start, end)) } else { None }
+        if let Self::Timed { start, end, .. } = self {
+            Some((start, end))
+        } else {
+            None
+        }
     }
 }
 
@@ -219,7 +232,10 @@ named_enum! {
 impl Transfer {
     /// The agent that carries it out: its source if that is a GPU, else its destination.
     pub fn copier(&self, catalogue: &Catalogue) -> AgentId {
-        self.source.filter(|source| catalogue[source.agent].is_gpu).unwrap_or(self.destination).agent
+        self.source
+            .filter(|source| catalogue[source.agent].is_gpu)
+            .unwrap_or(self.destination)
+            .agent
     }
 
     pub fn direction(&self, catalogue: &Catalogue) -> Direction {
@@ -276,7 +292,9 @@ impl Event {
 
     pub fn timing(&self) -> Option<Timing> {
         match &self.detail {
-            Detail::Launch(Launch { timing, .. }) | Detail::Transfer(Transfer { timing, .. }) => Some(*timing),
+            Detail::Launch(Launch { timing, .. }) | Detail::Transfer(Transfer { timing, .. }) => {
+                Some(*timing)
+            }
             _ => None,
         }
     }
@@ -285,7 +303,10 @@ impl Event {
     pub fn end(&self) -> u64 {
         match &self.detail {
             Detail::Range(Range { end, .. }) | Detail::Memory(Memory { end, .. }) => *end,
-            _ => self.timing().and_then(Timing::interval).map_or(self.time, |(_, end)| end),
+            _ => self
+                .timing()
+                .and_then(Timing::interval)
+                .map_or(self.time, |(_, end)| end),
         }
     }
 }

@@ -17,20 +17,32 @@ pub struct Label {
 
 impl Label {
     pub fn new(category: impl Into<Text>, name: impl Into<Text>) -> Self {
-        Self { category: category.into(), name: name.into(), ..Self::default() }
+        Self {
+            category: category.into(),
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     pub fn with_number(mut self, name: &'static str, number: u64) -> Self {
-        self.arguments.push((name.into(), Argument::Number(number as i64)));
+        self.arguments
+            .push((name.into(), Argument::Number(number as i64)));
         self
     }
 
     fn argument(&self, name: &str) -> Option<&Argument> {
-        self.arguments.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+        self.arguments
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value)
     }
 
     pub fn number(&self, name: &str) -> Option<u64> {
-        if let Argument::Number(number) = self.argument(name)? { Some(*number as u64) } else { None }
+        if let Argument::Number(number) = self.argument(name)? {
+            Some(*number as u64)
+        } else {
+            None
+        }
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
@@ -54,12 +66,18 @@ impl Argument {
     }
 
     pub fn from_json(value: &serde_json::Value) -> Self {
-        value.as_str().map_or_else(|| Self::parse(&value.to_string()), Self::parse)
+        value
+            .as_str()
+            .map_or_else(|| Self::parse(&value.to_string()), Self::parse)
     }
 
     /// In C, as rocprofv3's files have it.
     pub fn type_name(&self) -> &'static str {
-        if matches!(self, Self::Number(_)) { "int64_t" } else { "const char*" }
+        if matches!(self, Self::Number(_)) {
+            "int64_t"
+        } else {
+            "const char*"
+        }
     }
 }
 
@@ -112,7 +130,11 @@ pub const PAGE_FAULT: &str = "page_fault";
 
 impl Domain {
     pub fn of_category(category: &str) -> Self {
-        match &category[..category.bytes().position(|byte| byte == b'_').unwrap_or(category.len())] {
+        match &category[..category
+            .bytes()
+            .position(|byte| byte == b'_')
+            .unwrap_or(category.len())]
+        {
             "HSA" => Self::HsaApi,
             "HIP" => Self::HipApi,
             "MARKER" => Self::Marker,
@@ -128,6 +150,10 @@ impl Domain {
 
     /// As in the names of CSV files.
     pub fn file_stem(self) -> String {
-        if self == Self::Kernel { "kernel".into() } else { self.name().to_lowercase() }
+        if self == Self::Kernel {
+            "kernel".into()
+        } else {
+            self.name().to_lowercase()
+        }
     }
 }

@@ -36,7 +36,11 @@ impl Default for Naming {
 
 impl Naming {
     pub fn new(kernel_style: KernelStyle, agent_index: AgentIndex) -> Self {
-        Self { kernel_style, agent_index, kernels: FxHashMap::default() }
+        Self {
+            kernel_style,
+            agent_index,
+            kernels: FxHashMap::default(),
+        }
     }
 
     pub fn reset(&mut self) {
@@ -45,11 +49,13 @@ impl Naming {
 
     pub fn kernel(&mut self, catalogue: &Catalogue, id: KernelId) -> &str {
         let symbol = &catalogue[id].symbol;
-        self.kernels.entry(id).or_insert_with(|| match self.kernel_style {
-            KernelStyle::Demangled => kernel_name::display_name(symbol),
-            KernelStyle::Mangled => symbol.clone(),
-            KernelStyle::Truncated => kernel_name::truncated(symbol),
-        })
+        self.kernels
+            .entry(id)
+            .or_insert_with(|| match self.kernel_style {
+                KernelStyle::Demangled => kernel_name::display_name(symbol),
+                KernelStyle::Mangled => symbol.clone(),
+                KernelStyle::Truncated => kernel_name::truncated(symbol),
+            })
     }
 
     pub fn agent(&self, agent: &Agent) -> String {
@@ -63,14 +69,21 @@ impl Naming {
     /// A kernel's name, a marker's message, a function, or the operation.
     pub fn event<'a>(&'a mut self, catalogue: &'a Catalogue, event: &'a Event) -> &'a str {
         match &event.detail {
-            Detail::Launch(Launch { region: Some(region), .. }) => region,
+            Detail::Launch(Launch {
+                region: Some(region),
+                ..
+            }) => region,
             Detail::Launch(launch) => self.kernel(catalogue, launch.kernel),
             Detail::Transfer(transfer) => transfer.direction(catalogue).name(),
             Detail::Memory(memory) => memory.operation_name(),
-            Detail::Instant(label) if label.category == SAMPLE_CATEGORY => {
-                event.site(catalogue).and_then(|site| site.function.as_deref()).unwrap_or(&label.name)
-            }
-            _ => event.label().and_then(|label| label.message.as_deref()).unwrap_or(event.category_and_name().1),
+            Detail::Instant(label) if label.category == SAMPLE_CATEGORY => event
+                .site(catalogue)
+                .and_then(|site| site.function.as_deref())
+                .unwrap_or(&label.name),
+            _ => event
+                .label()
+                .and_then(|label| label.message.as_deref())
+                .unwrap_or(event.category_and_name().1),
         }
     }
 }
@@ -100,13 +113,23 @@ impl Sink for Renamer<'_> {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
         match &event.detail {
             Detail::Range(Range {
-                end, kind: RangeKind::Labelled(Label { name, message: Some(message), .. }), ..
+                end,
+                kind:
+                    RangeKind::Labelled(Label {
+                        name,
+                        message: Some(message),
+                        ..
+                    }),
+                ..
             }) if name != PROCESS_RANGE => {
                 self.open_ranges(event).push((*end, message.clone()));
             }
             Detail::Launch(launch) => {
                 if let Some((_, message)) = self.open_ranges(event).last() {
-                    let detail = Detail::Launch(Launch { region: Some(message.clone()), ..launch.clone() });
+                    let detail = Detail::Launch(Launch {
+                        region: Some(message.clone()),
+                        ..launch.clone()
+                    });
                     return self.sink.event(catalogue, &Event { detail, ..*event });
                 }
             }

@@ -107,7 +107,9 @@ pub(super) fn place_of(
     function: &Option<String>,
     address: &Option<String>,
 ) -> String {
-    let file = file.as_ref().and_then(|file| Path::new(file).file_name()?.to_str());
+    let file = file
+        .as_ref()
+        .and_then(|file| Path::new(file).file_name()?.to_str());
     match (file.or(function.as_deref()), line) {
         (Some(owner), Some(line)) => format!("{owner}:{line}"),
         (owner, _) => address.as_deref().or(owner).unwrap_or("?").into(),
@@ -127,18 +129,31 @@ impl Site {
     }
 
     pub fn place(&self) -> String {
-        self.name.clone().unwrap_or_else(|| place_of(&self.file, self.line, &self.function, &self.address))
+        self.name
+            .clone()
+            .unwrap_or_else(|| place_of(&self.file, self.line, &self.function, &self.address))
     }
 
     /// libgomp tells of no data operations, and may launch a kernel after its construct.
     pub fn is_libgomps(&self) -> bool {
-        self.construct.is_openacc() || self.kernel_symbol.as_ref().is_some_and(|symbol| symbol.contains("._omp_fn."))
+        self.construct.is_openacc()
+            || self
+                .kernel_symbol
+                .as_ref()
+                .is_some_and(|symbol| symbol.contains("._omp_fn."))
     }
 
     /// Such as `target teams nowait`.
     pub fn directive(&self) -> String {
-        if let Some(library) = self.library.as_ref().filter(|_| self.construct == Construct::Library) {
-            return self.callee.as_ref().map_or(library.clone(), |callee| format!("{callee} in {library}"));
+        if let Some(library) = self
+            .library
+            .as_ref()
+            .filter(|_| self.construct == Construct::Library)
+        {
+            return self
+                .callee
+                .as_ref()
+                .map_or(library.clone(), |callee| format!("{callee} in {library}"));
         }
         [
             self.construct.name(),
@@ -171,13 +186,19 @@ impl Place {
         let symbol = kernel.map(|kernel| kernel_name::without_suffix(&catalogue[kernel].symbol));
         match (origin, symbol) {
             (Origin::Site(site), _) => Self::Site(catalogue[site].clone()),
-            (_, Some(symbol)) => Site::of_kernel(symbol).map_or_else(|| Self::Kernel(symbol.into()), Self::Site),
+            (_, Some(symbol)) => {
+                Site::of_kernel(symbol).map_or_else(|| Self::Kernel(symbol.into()), Self::Site)
+            }
             (_, None) => Self::Outside,
         }
     }
 
     pub fn site(&self) -> Option<&Site> {
-        if let Self::Site(site) = self { Some(site) } else { None }
+        if let Self::Site(site) = self {
+            Some(site)
+        } else {
+            None
+        }
     }
 
     pub fn name(&self) -> String {

@@ -19,14 +19,19 @@ fn assert_holds(found: &Value, expected: &Value, place: &str) {
             .for_each(|(key, value)| assert_holds(&found[key], value, &format!("{place}.{key}"))),
         Value::Array(items) => {
             assert_eq!(found.as_array().map(Vec::len), Some(items.len()), "{place}");
-            (0..).zip(items).for_each(|(at, item)| assert_holds(&found[at], item, &format!("{place}[{at}]")));
+            (0..)
+                .zip(items)
+                .for_each(|(at, item)| assert_holds(&found[at], item, &format!("{place}[{at}]")));
         }
         _ => assert_eq!(found, expected, "{place}"),
     }
 }
 
 fn unpack(name: &str, folder: &Path) {
-    let unpacked = Command::new("gzip").arg("-dc").arg(repository(&format!("tests/formats/{name}.gz"))).output();
+    let unpacked = Command::new("gzip")
+        .arg("-dc")
+        .arg(repository(&format!("tests/formats/{name}.gz")))
+        .output();
     fs::write(folder.join(name), unpacked.unwrap().stdout).unwrap();
 }
 
@@ -35,13 +40,21 @@ fn version_1_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
     let report = fs::read_to_string(repository("tests/formats/v1.report.json")).unwrap();
     // A journal finds a file's folder in the program's debug information, and the program is gone.
-    for (name, expected) in [("v1.db", report.clone()), ("v1.hsaj", report.replace("/srv/app/app.cpp", "app.cpp"))] {
+    for (name, expected) in [
+        ("v1.db", report.clone()),
+        ("v1.hsaj", report.replace("/srv/app/app.cpp", "app.cpp")),
+    ] {
         unpack(name, folder.path());
         hsaprof_in(folder.path(), &["convert", "-i", name, "-o", "new"]).succeeded();
-        let events = query(&folder.path().join("new_results.db"), "SELECT id FROM rocpd_event");
+        let events = query(
+            &folder.path().join("new_results.db"),
+            "SELECT id FROM rocpd_event",
+        );
         assert_eq!(events.len(), 180, "{name}");
         for input in [name, "new_results.db"] {
-            let found = hsaprof_in(folder.path(), &["report", input, "--format", "json"]).succeeded().json();
+            let found = hsaprof_in(folder.path(), &["report", input, "--format", "json"])
+                .succeeded()
+                .json();
             assert_holds(&found, &serde_json::from_str(&expected).unwrap(), name);
         }
     }
@@ -50,19 +63,51 @@ fn version_1_opens_whole() {
 #[test]
 fn version_2_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
-    let expected =
-        serde_json::from_str(&fs::read_to_string(repository("tests/formats/v2.report.json")).unwrap()).unwrap();
+    let expected = serde_json::from_str(
+        &fs::read_to_string(repository("tests/formats/v2.report.json")).unwrap(),
+    )
+    .unwrap();
     // A journal finds a kernel's mode in the program.
-    let (duplicate, generic) = (json!(["duplicate-transfer", 8, "b", 2]), json!(["generic-mode", 8, null, 3]));
-    for (name, findings) in [("v2.db", vec![duplicate.clone(), generic]), ("v2.hsaj", vec![duplicate])] {
+    let (duplicate, generic) = (
+        json!(["duplicate-transfer", 8, "b", 2]),
+        json!(["generic-mode", 8, null, 3]),
+    );
+    for (name, findings) in [
+        ("v2.db", vec![duplicate.clone(), generic]),
+        ("v2.hsaj", vec![duplicate]),
+    ] {
         unpack(name, folder.path());
         hsaprof_in(folder.path(), &["convert", "-i", name, "-o", "new"]).succeeded();
-        assert_eq!(query(&folder.path().join("new_results.db"), "SELECT id FROM rocpd_event").len(), 58, "{name}");
+        assert_eq!(
+            query(
+                &folder.path().join("new_results.db"),
+                "SELECT id FROM rocpd_event"
+            )
+            .len(),
+            58,
+            "{name}"
+        );
         for input in [name, "new_results.db"] {
-            let found = hsaprof_in(folder.path(), &["report", input, "--format", "json"]).succeeded().json();
-            let brief =
-                |finding: &Value| json!([finding["kind"], finding["line"], finding["variable"], finding["count"]]);
-            assert_eq!(found["findings"].as_array().unwrap().iter().map(brief).collect::<Vec<_>>(), findings);
+            let found = hsaprof_in(folder.path(), &["report", input, "--format", "json"])
+                .succeeded()
+                .json();
+            let brief = |finding: &Value| {
+                json!([
+                    finding["kind"],
+                    finding["line"],
+                    finding["variable"],
+                    finding["count"]
+                ])
+            };
+            assert_eq!(
+                found["findings"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(brief)
+                    .collect::<Vec<_>>(),
+                findings
+            );
             if name == "v2.db" {
                 assert_holds(&found, &expected, name);
             }
@@ -77,23 +122,61 @@ fn a_result_of_version_1_opens_whole_however_it_was_saved() {
     unpack("v2.db", folder.path());
     let compare = |saved: &[u8]| {
         fs::write(folder.path().join("base.json"), saved).unwrap();
-        hsaprof_in(folder.path(), &["compare", "base.json", "v2.db", "--threshold", "1000", "--format", "json"])
+        hsaprof_in(
+            folder.path(),
+            &[
+                "compare",
+                "base.json",
+                "v2.db",
+                "--threshold",
+                "1000",
+                "--format",
+                "json",
+            ],
+        )
     };
     let found = compare(text.as_bytes()).succeeded().json();
-    let kernel = found["rows"].as_array().unwrap().iter().find(|row| row["line"] == 8).unwrap();
+    let kernel = found["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["line"] == 8)
+        .unwrap();
     assert_eq!(
-        json!([found["base_runs"], kernel["base"]["file"], kernel["counts"], kernel["resources"]]),
+        json!([
+            found["base_runs"],
+            kernel["base"]["file"],
+            kernel["counts"],
+            kernel["resources"]
+        ]),
         json!([3, "app.c", [], []])
     );
-    assert_eq!(kernel["times"].as_object().unwrap().keys().collect::<Vec<_>>(), ["kernel", "copy", "host"]);
+    assert_eq!(
+        kernel["times"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .collect::<Vec<_>>(),
+        ["kernel", "copy", "host"]
+    );
 
-    let wide: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for saved in [format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(), wide] {
+    let wide: Vec<u8> = format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for saved in [
+        format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(),
+        wide,
+    ] {
         assert_eq!(compare(&saved).succeeded().json(), found);
     }
     for (old, new, cause) in [
         ("\"format\": 1", "\"format\": 9", "format 9"),
-        ("  \"wall_ns\"", "<<<<<<< HEAD\n  \"wall_ns\"", "merge conflict"),
+        (
+            "  \"wall_ns\"",
+            "<<<<<<< HEAD\n  \"wall_ns\"",
+            "merge conflict",
+        ),
         ("\"wall_ns\": [", "\"wall_ns\": [1,", "there are 4 runs"),
         ("\"HIST", "\"MIST", "histogram"),
     ] {
@@ -105,19 +188,34 @@ fn a_result_of_version_1_opens_whole_however_it_was_saved() {
 fn version_3_and_a_summary_of_version_1_open_whole() {
     let folder = tempfile::tempdir().unwrap();
     let expected = |name: &str| -> Value {
-        serde_json::from_str(&fs::read_to_string(repository(&format!("tests/formats/{name}.report.json"))).unwrap())
-            .unwrap()
+        serde_json::from_str(
+            &fs::read_to_string(repository(&format!("tests/formats/{name}.report.json"))).unwrap(),
+        )
+        .unwrap()
     };
-    let report = |name: &str| hsaprof_in(folder.path(), &["report", name, "--format", "json"]).succeeded().json();
-    ["v3.db", "v3.hsaj", "v1.hsas"].into_iter().for_each(|name| unpack(name, folder.path()));
+    let report = |name: &str| {
+        hsaprof_in(folder.path(), &["report", name, "--format", "json"])
+            .succeeded()
+            .json()
+    };
+    ["v3.db", "v3.hsaj", "v1.hsas"]
+        .into_iter()
+        .for_each(|name| unpack(name, folder.path()));
     assert_holds(&report("v1.hsas"), &expected("v1.summary"), "v1.hsas");
     assert_holds(&report("v3.db"), &expected("v3"), "the stored summary");
     hsaprof_in(folder.path(), &["convert", "-i", "v3.db", "-o", "new"]).succeeded();
     assert_holds(&report("new_results.db"), &expected("v3"), "the events");
 
     // A journal finds its lines in the program, which is gone.
-    hsaprof_in(folder.path(), &["convert", "-i", "v3.hsaj", "-o", "journal"]).succeeded();
+    hsaprof_in(
+        folder.path(),
+        &["convert", "-i", "v3.hsaj", "-o", "journal"],
+    )
+    .succeeded();
     let [events, from_journal] = ["v3.db", "journal_results.db"]
         .map(|name| query(&folder.path().join(name), "SELECT id FROM rocpd_event").len());
-    assert!(events > 50 && events == from_journal, "{events} and {from_journal}");
+    assert!(
+        events > 50 && events == from_journal,
+        "{events} and {from_journal}"
+    );
 }

@@ -4,7 +4,9 @@
 
 use testbed::hsaprof_in;
 
-const FILES: [&str; 7] = ["v1.db", "v1.hsaj", "v1.hsas", "v2.db", "v2.hsaj", "v3.db", "v3.hsaj"];
+const FILES: [&str; 7] = [
+    "v1.db", "v1.hsaj", "v1.hsas", "v2.db", "v2.hsaj", "v3.db", "v3.hsaj",
+];
 
 #[test]
 fn each_released_file_gives_the_report_of_its_snapshot() {

@@ -20,28 +20,48 @@ fn start(job: &Job, processes: usize) -> Running {
 }
 
 fn window(job: &Job, target: &str) -> Value {
-    hsaprof_in(job.folder(), &["attach", target, "--duration", "1.5", "--format", "json"]).succeeded().json()
+    hsaprof_in(
+        job.folder(),
+        &["attach", target, "--duration", "1.5", "--format", "json"],
+    )
+    .succeeded()
+    .json()
 }
 
 fn launches(report: &Value) -> u64 {
-    report["kernels"].as_array().unwrap().iter().map(|kernel| int(&kernel["count"])).sum()
+    report["kernels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|kernel| int(&kernel["count"]))
+        .sum()
 }
 
 #[test]
 fn each_window_has_its_own_kernels_and_the_trace_has_those_alone() {
     for mode in ["mapped", "buffered"] {
-        let job = shell(1, &format!("hsaprof --paused -o run -- {} forever", program().name()))
-            .env("HSAPROF_JOURNAL_MODE", mode);
+        let job = shell(
+            1,
+            &format!("hsaprof --paused -o run -- {} forever", program().name()),
+        )
+        .env("HSAPROF_JOURNAL_MODE", mode);
         let mut running = start(&job, 1);
         let before = hsaprof_in(job.folder(), &["report", ".", "--format", "json"]).json();
-        assert_eq!((launches(&before), &before["processes"][0]["running"]), (0, &json!(true)));
+        assert_eq!(
+            (launches(&before), &before["processes"][0]["running"]),
+            (0, &json!(true))
+        );
 
-        let windows = [running.pid(), before["processes"][0]["pid"].to_string()].map(|pid| window(&job, &pid));
+        let windows = [running.pid(), before["processes"][0]["pid"].to_string()]
+            .map(|pid| window(&job, &pid));
         assert!(running.is_running() && windows.iter().all(|window| launches(window) > 0));
         for window in &windows {
             let step = site_at(window, program().line("step"));
             assert_eq!(
-                (int(&step["kernels"]["count"]), window["sites"].as_array().unwrap().len()),
+                (
+                    int(&step["kernels"]["count"]),
+                    window["sites"].as_array().unwrap().len()
+                ),
                 (launches(window), 1)
             );
         }
@@ -51,7 +71,9 @@ fn each_window_has_its_own_kernels_and_the_trace_has_those_alone() {
         let inside = windows.each_ref().map(|window| {
             let [start, end] = ["start_ns", "end_ns"].map(|key| int(&window["processes"][0][key]));
             assert!(end - start >= 1_500_000_000);
-            run.count(&format!("SELECT count(*) FROM hsaprof_kernels WHERE submitted BETWEEN {start} AND {end}"))
+            run.count(&format!(
+                "SELECT count(*) FROM hsaprof_kernels WHERE submitted BETWEEN {start} AND {end}"
+            ))
         });
         // A launch that had passed the gate as it closed comes after its window.
         assert_eq!(inside, windows.each_ref().map(launches));
@@ -61,15 +83,28 @@ fn each_window_has_its_own_kernels_and_the_trace_has_those_alone() {
 
 #[test]
 fn a_folder_stands_for_every_rank_and_an_interrupt_ends_the_window() {
-    let job = shell(1, &format!("{} -n 2 hsaprof --paused -- {} forever", Mpi::Open.launcher(), program().name()));
+    let job = shell(
+        1,
+        &format!(
+            "{} -n 2 hsaprof --paused -- {} forever",
+            Mpi::Open.launcher(),
+            program().name()
+        ),
+    );
     let mut running = start(&job, 2);
     let report = window(&job, ".");
-    assert_eq!(site_at(&report, program().line("step"))["spread"]["processes"], 2);
+    assert_eq!(
+        site_at(&report, program().line("step"))["spread"]["processes"],
+        2
+    );
 
     let mut command = Command::new(hsaprof());
-    command.args(["attach", ".", "--duration", "1000"]).current_dir(job.folder());
+    command
+        .args(["attach", ".", "--duration", "1000"])
+        .current_dir(job.folder());
     let attached = Running::start(command);
-    let recorded = || launches(&hsaprof_in(job.folder(), &["report", ".", "--format", "json"]).json());
+    let recorded =
+        || launches(&hsaprof_in(job.folder(), &["report", ".", "--format", "json"]).json());
     let before = launches(&report);
     wait_until("the window is open", || recorded() > before + 8);
     hsaprof_in(job.folder(), &["attach", "."]).refused(&["another `hsaprof attach`"]);
@@ -90,7 +125,8 @@ fn any_other_process_is_told_how_to_start() {
     attach(&running.pid()).refused(&["recording already", "hsaprof --paused -- ./app"]);
     let mut sleep = Command::new("sleep");
     sleep.arg("1000");
-    attach(&Running::start(sleep).pid()).refused(&["not started by hsaprof", "hsaprof --paused -- ./app"]);
+    attach(&Running::start(sleep).pid())
+        .refused(&["not started by hsaprof", "hsaprof --paused -- ./app"]);
     attach("4194304").refused(&["no process 4194304"]);
 
     let mut other = Command::new("setpriv");
@@ -98,11 +134,15 @@ fn any_other_process_is_told_how_to_start() {
     let mut other = Running::start(other);
     let status = format!("/proc/{}/status", other.pid());
     wait_until("it has changed its user", || {
-        !other.is_running() || fs::read_to_string(&status).is_ok_and(|status| status.contains("Name:\tsleep"))
+        !other.is_running()
+            || fs::read_to_string(&status).is_ok_and(|status| status.contains("Name:\tsleep"))
     });
     if other.is_running() {
         attach(&other.pid()).refused(&["another user's"]);
     } else {
-        skipped("attaching to another user's process", "only root can start one");
+        skipped(
+            "attaching to another user's process",
+            "only root can start one",
+        );
     }
 }

@@ -10,8 +10,10 @@ fn mistakes_are_named_before_anything_runs() {
     run(&["-o", "name"]).refused(&["no command", "hsaprof -- ./app"]);
     run(&["--", "./absent"]).refused(&["./absent", "no such command"]);
     run(&["--", "/etc/passwd"]).refused(&["/etc/passwd", "Permission denied"]);
-    run(&["-d", "/proc/nowhere", "--", "touch", "ran"]).refused(&["cannot write to the folder /proc/nowhere", "-d"]);
-    run(&["-o", "/etc/passwd/name", "--", "touch", "ran"]).refused(&["cannot write to the folder /etc/passwd"]);
+    run(&["-d", "/proc/nowhere", "--", "touch", "ran"])
+        .refused(&["cannot write to the folder /proc/nowhere", "-d"]);
+    run(&["-o", "/etc/passwd/name", "--", "touch", "ran"])
+        .refused(&["cannot write to the folder /etc/passwd"]);
     run(&["-o", "%hostnme%", "--", "touch", "ran"]).refused(&["%hostnme%"]);
     run(&["report", "absent.db"]).refused(&["absent.db", "No such file"]);
     run(&["report", "/etc/passwd"]).refused(&["/etc/passwd"]);
@@ -37,17 +39,32 @@ fn report_repeats_the_summary_without_the_program_or_a_gpu() {
     fs::remove_file(run.path("app")).unwrap();
     assert_eq!(run.files(), ["run_results.db"]);
 
-    let text = run.hsaprof(&["report", "run_results.db"]).succeeded().stdout;
+    let text = run
+        .hsaprof(&["report", "run_results.db"])
+        .succeeded()
+        .stdout;
     assert!(run.stderr.contains(&text), "{text}\n{}", run.stderr);
     let tables = text.split("What to fix").next().unwrap();
-    assert!(text.is_ascii() && tables.lines().count() <= 64 && text.lines().all(|line| line.len() <= 132), "{text}");
-    let order = ["Construct", "node.cpp:", "(start-up)", "Time%", "Busy"].map(|word| text.find(word).unwrap());
+    assert!(
+        text.is_ascii()
+            && tables.lines().count() <= 64
+            && text.lines().all(|line| line.len() <= 132),
+        "{text}"
+    );
+    let order = ["Construct", "node.cpp:", "(start-up)", "Time%", "Busy"]
+        .map(|word| text.find(word).unwrap());
     assert!(order.is_sorted(), "{text}");
 
-    run.hsaprof(&["report", ".", "-o", "summary.txt"]).succeeded();
+    run.hsaprof(&["report", ".", "-o", "summary.txt"])
+        .succeeded();
     assert_eq!(fs::read_to_string(run.path("summary.txt")).unwrap(), text);
-    run.hsaprof(&["report", ".", "-o", "run_results.db"]).refused(&["is an input"]);
-    assert!(run.hsaprof(&["report", ".", "--top", "1"]).stdout.contains("... and 8 more"));
+    run.hsaprof(&["report", ".", "-o", "run_results.db"])
+        .refused(&["is an input"]);
+    assert!(
+        run.hsaprof(&["report", ".", "--top", "1"])
+            .stdout
+            .contains("... and 8 more")
+    );
 }
 
 #[test]
@@ -59,30 +76,52 @@ fn each_process_gets_a_database_unless_they_share_a_name() {
     for process in report["processes"].as_array().unwrap() {
         assert!(
             separate
-                .path(&format!("with space/{}/{}_results.db", process["host"].as_str().unwrap(), process["pid"]))
+                .path(&format!(
+                    "with space/{}/{}_results.db",
+                    process["host"].as_str().unwrap(),
+                    process["pid"]
+                ))
                 .exists()
         );
     }
     let together = job().profile();
     assert_eq!(together.count("SELECT count(DISTINCT pid) FROM kernels"), 2);
-    assert_eq!(together.count("SELECT count(*) FROM kernels JOIN regions USING (stack_id, pid)"), 5);
+    assert_eq!(
+        together.count("SELECT count(*) FROM kernels JOIN regions USING (stack_id, pid)"),
+        5
+    );
     for report in [report, together.report()] {
-        assert_eq!(json!([report["processes"].as_array().unwrap().len(), report["sites"][0]["calls"]]), json!([2, 5]));
+        assert_eq!(
+            json!([
+                report["processes"].as_array().unwrap().len(),
+                report["sites"][0]["calls"]
+            ]),
+            json!([2, 5])
+        );
     }
 }
 
 #[test]
 fn ranks_with_one_name_do_not_overwrite_each_other() {
-    let run = manners::job("").env("SLURM_PROCID", "3").env("SLURM_STEP_NUM_TASKS", "8").profile();
-    assert_eq!((run.files(), &run.report()["processes"][0]["rank"]), (vec!["run_rank3_results.db".into()], &json!(3)));
+    let run = manners::job("")
+        .env("SLURM_PROCID", "3")
+        .env("SLURM_STEP_NUM_TASKS", "8")
+        .profile();
+    assert_eq!(
+        (run.files(), &run.report()["processes"][0]["rank"]),
+        (vec!["run_rank3_results.db".into()], &json!(3))
+    );
 }
 
 #[test]
 fn the_journal_stays_when_the_database_cannot_be_written() {
     let job = manners::job("");
     fs::create_dir(job.folder().join("run_results.db")).unwrap();
-    let run =
-        job.attempt(Some(&["-o", "run"])).refused(&["cannot write run_results.db", "nothing is lost", "manners.c:"]);
+    let run = job.attempt(Some(&["-o", "run"])).refused(&[
+        "cannot write run_results.db",
+        "nothing is lost",
+        "manners.c:",
+    ]);
     assert_eq!(run.report()["kernels"][0]["count"], 2);
     assert_eq!(run.files().len(), 2, "{:?}", run.files());
 }
@@ -92,7 +131,12 @@ fn the_agent_goes_elsewhere_when_the_temporary_folder_will_not_do() {
     let job = manners::job("");
     let folder = job.folder().join("a b:c");
     fs::create_dir(&folder).unwrap();
-    assert_eq!(job.env("TMPDIR", folder.to_str().unwrap()).profile().count("SELECT count(*) FROM kernels"), 2);
+    assert_eq!(
+        job.env("TMPDIR", folder.to_str().unwrap())
+            .profile()
+            .count("SELECT count(*) FROM kernels"),
+        2
+    );
 }
 
 #[test]
@@ -100,34 +144,63 @@ fn the_agent_needs_no_runtime_and_exports_only_its_entry_points() {
     let folder = tempfile::tempdir().unwrap();
     let agent = hsaprof_in(folder.path(), &["--", "printenv", "HSA_TOOLS_LIB"]).stdout;
     let tool = |name: &str, flags: &[&str]| {
-        String::from_utf8(Command::new(name).args(flags).arg(agent.trim()).output().unwrap().stdout).unwrap()
+        String::from_utf8(
+            Command::new(name)
+                .args(flags)
+                .arg(agent.trim())
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap()
     };
     let dynamic = tool("readelf", &["-d"]);
-    assert!(dynamic.contains("NODELETE") && !dynamic.contains("libhsa-") && !dynamic.contains("libomp"), "{dynamic}");
+    assert!(
+        dynamic.contains("NODELETE") && !dynamic.contains("libhsa-") && !dynamic.contains("libomp"),
+        "{dynamic}"
+    );
     let exported = tool("nm", &["-D", "--defined-only", "-j"]);
     assert_eq!(
         exported
             .lines()
-            .filter(|name| !["__tgt_", "roctx", "omp_target_", "GOMP_target_", "kokkosp_"]
-                .iter()
-                .any(|start| name.starts_with(start)))
+            .filter(
+                |name| !["__tgt_", "roctx", "omp_target_", "GOMP_target_", "kokkosp_"]
+                    .iter()
+                    .any(|start| name.starts_with(start))
+            )
             .collect::<Vec<_>>(),
-        ["OnLoad", "OnUnload", "acc_register_library", "dlsym", "omp_get_mapped_ptr", "ompt_start_tool"]
+        [
+            "OnLoad",
+            "OnUnload",
+            "acc_register_library",
+            "dlsym",
+            "omp_get_mapped_ptr",
+            "ompt_start_tool"
+        ]
     );
 }
 
 #[test]
 fn completions_and_the_man_page_have_each_subcommands_options() {
     let printed = |words: &[&str]| hsaprof_in(&repository(""), words).succeeded().stdout;
-    let ask =
-        "\nCOMP_WORDS=(hsaprof report --fail); COMP_CWORD=2; _hsaprof hsaprof --fail report; echo ${COMPREPLY[@]}";
+    let ask = "\nCOMP_WORDS=(hsaprof report --fail); COMP_CWORD=2; _hsaprof hsaprof --fail report; echo ${COMPREPLY[@]}";
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("ask"), printed(&["completions", "bash"]) + ask).unwrap();
+    std::fs::write(
+        folder.path().join("ask"),
+        printed(&["completions", "bash"]) + ask,
+    )
+    .unwrap();
     let mut bash = std::process::Command::new("bash");
     bash.arg(folder.path().join("ask"));
     assert_eq!(Run::of(bash).succeeded().stdout, "--fail-on\n");
     let page = printed(&["man"]).replace("\\-", "-");
-    for text in [".TH hsaprof 1", ".SH \"hsaprof bench\"", "--summary-only", "--baseline", "hsaprof doctor ./app"] {
+    for text in [
+        ".TH hsaprof 1",
+        ".SH \"hsaprof bench\"",
+        "--summary-only",
+        "--baseline",
+        "hsaprof doctor ./app",
+    ] {
         assert!(page.contains(text), "{text}");
     }
 }

@@ -4,7 +4,11 @@ use testbed::*;
 
 fn jacobi() -> Run {
     Node::simulated(1, Rocr::usual())
-        .job(&[Program::offload("examples/jacobi_naive.c", &["-g"]).name(), "64", "10"])
+        .job(&[
+            Program::offload("examples/jacobi_naive.c", &["-g"]).name(),
+            "64",
+            "10",
+        ])
         .profile()
 }
 
@@ -16,39 +20,63 @@ fn the_sqlite3_shell_answers_through_the_usual_views() {
         SELECT count(*) FROM regions WHERE name = 'omp_target_emi';
         SELECT round(total_duration * 1000) = (SELECT sum(duration) FROM kernels) FROM top_kernels;
         PRAGMA integrity_check; PRAGMA foreign_key_check;";
-    let output = Command::new("sqlite3").arg(run.path("run_results.db")).arg(sql).output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&output.stdout), "10\n10|100.0\n14\n1\n12\n1\nok\n");
+    let output = Command::new("sqlite3")
+        .arg(run.path("run_results.db"))
+        .arg(sql)
+        .output()
+        .unwrap();
+    assert_eq!(
+        String::from_utf8_lossy(&output.stdout),
+        "10\n10|100.0\n14\n1\n12\n1\nok\n"
+    );
 }
 
 #[test]
 fn it_has_every_table_view_and_column_of_rocpd() {
-    let Some(reference) = shared("reference/rocpd-columns.csv") else { return };
+    let Some(reference) = shared("reference/rocpd-columns.csv") else {
+        return;
+    };
     let run = jacobi();
     let suffix = run.table_suffix();
     let mut objects = BTreeMap::<_, Vec<_>>::new();
     for line in fs::read_to_string(reference).unwrap().lines().skip(1) {
-        let [object, kind, column, declared, required, _] = line.split(',').collect::<Vec<_>>()[..] else {
+        let [object, kind, column, declared, required, _] = line.split(',').collect::<Vec<_>>()[..]
+        else {
             panic!("{line}")
         };
         let (name, details) = if kind == "table" {
-            (format!("{object}{suffix}"), json!([declared, required == "yes"]))
+            (
+                format!("{object}{suffix}"),
+                json!([declared, required == "yes"]),
+            )
         } else {
             (object.into(), json!(null))
         };
-        objects.entry((name, kind.to_owned())).or_default().push(json!([column, details]));
+        objects
+            .entry((name, kind.to_owned()))
+            .or_default()
+            .push(json!([column, details]));
     }
     assert!(objects.len() > 40);
     for ((name, kind), expected) in objects {
         assert_eq!(
-            run.rows(&format!("SELECT type FROM sqlite_schema WHERE name = '{name}'")),
+            run.rows(&format!(
+                "SELECT type FROM sqlite_schema WHERE name = '{name}'"
+            )),
             [json!({ "type": kind })],
             "{name}"
         );
         let describe = |column: &serde_json::Value| {
-            json!([column["name"], (kind == "table").then(|| json!([column["type"], column["notnull"] == 1]))])
+            json!([
+                column["name"],
+                (kind == "table").then(|| json!([column["type"], column["notnull"] == 1]))
+            ])
         };
         assert_eq!(
-            run.rows(&format!("SELECT * FROM pragma_table_info('{name}')")).iter().map(describe).collect::<Vec<_>>(),
+            run.rows(&format!("SELECT * FROM pragma_table_info('{name}')"))
+                .iter()
+                .map(describe)
+                .collect::<Vec<_>>(),
             expected,
             "{name}"
         );
@@ -62,19 +90,33 @@ fn a_damaged_or_newer_database_is_refused_with_the_cause() {
     let original = fs::read(run.path("run_results.db")).unwrap();
     let suffix = run.table_suffix();
     for (change, cause) in [
-        ("UPDATE hsaprof_metadata SET value = '99' WHERE tag = 'format'", "format 99"),
-        ("DELETE FROM rocpd_info_kernel_symbol$", "its kernel 1 is not in the database"),
-        ("UPDATE rocpd_memory_copy$ SET end = start - 1", "ends before it starts"),
+        (
+            "UPDATE hsaprof_metadata SET value = '99' WHERE tag = 'format'",
+            "format 99",
+        ),
+        (
+            "DELETE FROM rocpd_info_kernel_symbol$",
+            "its kernel 1 is not in the database",
+        ),
+        (
+            "UPDATE rocpd_memory_copy$ SET end = start - 1",
+            "ends before it starts",
+        ),
     ] {
         fs::write(run.path("changed.db"), &original).unwrap();
         rusqlite::Connection::open(run.path("changed.db"))
             .unwrap()
-            .execute_batch(&format!("PRAGMA foreign_keys = OFF; {}", change.replace('$', &suffix)))
+            .execute_batch(&format!(
+                "PRAGMA foreign_keys = OFF; {}",
+                change.replace('$', &suffix)
+            ))
             .unwrap();
-        run.hsaprof(&["report", "changed.db"]).refused(&["changed.db", cause]);
+        run.hsaprof(&["report", "changed.db"])
+            .refused(&["changed.db", cause]);
     }
     fs::write(run.path("cut.db"), &original[..original.len() / 2]).unwrap();
-    run.hsaprof(&["report", "cut.db"]).refused(&["cut.db", "malformed"]);
+    run.hsaprof(&["report", "cut.db"])
+        .refused(&["cut.db", "malformed"]);
 }
 
 #[test]
@@ -83,11 +125,18 @@ fn a_database_that_a_viewer_put_in_wal_mode_reads_the_same() {
     let (expected, path) = (run.report(), run.path("a?b%.db"));
     fs::rename(run.path("run_results.db"), &path).unwrap();
     let viewer = rusqlite::Connection::open(&path).unwrap();
-    viewer.execute_batch("PRAGMA journal_mode = WAL; UPDATE hsaprof_process SET lost = 7").unwrap();
+    viewer
+        .execute_batch("PRAGMA journal_mode = WAL; UPDATE hsaprof_process SET lost = 7")
+        .unwrap();
     assert_eq!(run.report()["lost"], 7);
-    viewer.execute("UPDATE hsaprof_process SET lost = 0", []).unwrap();
+    viewer
+        .execute("UPDATE hsaprof_process SET lost = 0", [])
+        .unwrap();
     drop(viewer);
-    assert_eq!((run.report(), run.files()), (expected, vec!["a?b%.db".into()]));
+    assert_eq!(
+        (run.report(), run.files()),
+        (expected, vec!["a?b%.db".into()])
+    );
 }
 
 #[test]
@@ -97,13 +146,23 @@ fn its_stored_summary_is_what_its_events_give() {
     // Changing an event behind SQLite's back shows that the events are not read.
     let bytes = fs::read(run.path("run_results.db")).unwrap();
     let mut patched = bytes.clone();
-    let at = bytes.windows(9).position(|text| text == b"rhs[0:n]\"").unwrap();
+    let at = bytes
+        .windows(9)
+        .position(|text| text == b"rhs[0:n]\"")
+        .unwrap();
     patched[at] = b'"';
     fs::write(run.path("run_results.db"), patched).unwrap();
     assert_eq!(run.report(), stored);
-    run.hsaprof(&["convert", "-i", "run_results.db", "-f", "csv"]).refused(&["damaged"]);
+    run.hsaprof(&["convert", "-i", "run_results.db", "-f", "csv"])
+        .refused(&["damaged"]);
 
     fs::write(run.path("run_results.db"), bytes).unwrap();
-    rusqlite::Connection::open(run.path("run_results.db")).unwrap().execute("DELETE FROM hsaprof_summary", []).unwrap();
-    assert_eq!((run.report(), run.hsaprof(&["report", "."]).stdout), (stored, text));
+    rusqlite::Connection::open(run.path("run_results.db"))
+        .unwrap()
+        .execute("DELETE FROM hsaprof_summary", [])
+        .unwrap();
+    assert_eq!(
+        (run.report(), run.hsaprof(&["report", "."]).stdout),
+        (stored, text)
+    );
 }

@@ -18,38 +18,74 @@ fn check(job: Job, status: i32, facts: &[&str]) {
 
 #[test]
 fn it_names_what_to_change() {
-    let (good, bare) = (Program::offload(SOURCE, &["-g"]), Program::offload(SOURCE, &[]));
-    let of = |node: &Node, program: &str| node.job(&[hsaprof().to_str().unwrap(), "doctor", program]);
+    let (good, bare) = (
+        Program::offload(SOURCE, &["-g"]),
+        Program::offload(SOURCE, &[]),
+    );
+    let of =
+        |node: &Node, program: &str| node.job(&[hsaprof().to_str().unwrap(), "doctor", program]);
     let node = Node::simulated(2, Rocr::oldest());
     check(
         of(&node, good.name()),
         0,
-        &["ok driver", "device 1 is gfx90a", "ok device code for gfx90a", "ok OMPT", "ok lines", "ok clock"],
+        &[
+            "ok driver",
+            "device 1 is gfx90a",
+            "ok device code for gfx90a",
+            "ok OMPT",
+            "ok lines",
+            "ok clock",
+        ],
     );
-    check(of(&node, bare.name()).env("OMP_TOOL", "disabled"), 0, &["warning lines", "warning OMPT"]);
-    check(of(&node.clone().with_arch("gfx908"), good.name()), 1, &["PROBLEM device code", "--offload-arch=gfx908"]);
+    check(
+        of(&node, bare.name()).env("OMP_TOOL", "disabled"),
+        0,
+        &["warning lines", "warning OMPT"],
+    );
+    check(
+        of(&node.clone().with_arch("gfx908"), good.name()),
+        1,
+        &["PROBLEM device code", "--offload-arch=gfx908"],
+    );
     check(
         of(&node, good.name()).env("ROCR_VISIBLE_DEVICES", "1,1,0"),
         1,
-        &["device 0 is gfx90a Simulated AMD Instinct, GPU-abcd000000000002", "from \"1\" on"],
+        &[
+            "device 0 is gfx90a Simulated AMD Instinct, GPU-abcd000000000002",
+            "from \"1\" on",
+        ],
     );
-    check(of(&node, good.name()).env("ROCR_VISIBLE_DEVICES", ""), 1, &["Unset ROCR_VISIBLE_DEVICES"]);
+    check(
+        of(&node, good.name()).env("ROCR_VISIBLE_DEVICES", ""),
+        1,
+        &["Unset ROCR_VISIBLE_DEVICES"],
+    );
     if node.rocr.has_the_drivers_clock() {
-        check(of(&node, good.name()).env("KFDSIM_SYSTEM_OFFSET_NS", "5000000000"), 0, &["5.00 s from CLOCK_BOOTTIME"]);
+        check(
+            of(&node, good.name()).env("KFDSIM_SYSTEM_OFFSET_NS", "5000000000"),
+            0,
+            &["5.00 s from CLOCK_BOOTTIME"],
+        );
     }
     check(
         of(&node, Program::with_clang(SOURCE, &["-fopenmp"]).name()),
         1,
         &["1 target region can run only on the host"],
     );
-    of(&node, good.source.to_str().unwrap()).attempt(None).refused(&["no executable"]);
+    of(&node, good.source.to_str().unwrap())
+        .attempt(None)
+        .refused(&["no executable"]);
 }
 
 #[test]
 fn a_run_says_which_visible_devices_were_ignored() {
     let program = Program::offload(SOURCE, &["-g"]);
     for node in Node::each_runtime(3) {
-        let run = |list: &str| node.job(&[program.name()]).env("ROCR_VISIBLE_DEVICES", list).profile();
+        let run = |list: &str| {
+            node.job(&[program.name()])
+                .env("ROCR_VISIBLE_DEVICES", list)
+                .profile()
+        };
         run("2,7,0").says(&["from \"7\" on, and all after it"]);
         assert!(!run("2,GPU-abcd000000000001").stderr.contains("ignores"));
     }

@@ -9,7 +9,13 @@ fn program() -> Program {
 }
 
 fn job(node: &Node, how: &str) -> Job {
-    node.job(&["sh", "-c", "ulimit -c 0; exec \"$0\" \"$1\"", program().name(), how])
+    node.job(&[
+        "sh",
+        "-c",
+        "ulimit -c 0; exec \"$0\" \"$1\"",
+        program().name(),
+        how,
+    ])
 }
 
 fn newest(how: &str) -> Job {
@@ -35,24 +41,44 @@ fn every_way_to_end_is_named_and_keeps_the_kernels() {
         ("9", "SIGKILL", json!(["signal", null, 9])),
         ("_exit", "status 5", json!(["exit", 5, null])),
     ] {
-        let run = newest(how).attempt(Some(&["-o", "run"])).says(&["did not shut down normally", words]);
-        assert_eq!((endings(&run), truth::kernels(&run, EXACT).len()), (vec![ending], 3));
+        let run = newest(how)
+            .attempt(Some(&["-o", "run"]))
+            .says(&["did not shut down normally", words]);
+        assert_eq!(
+            (endings(&run), truth::kernels(&run, EXACT).len()),
+            (vec![ending], 3)
+        );
     }
     let run = newest("exec").profile().says(&["replaced itself"]);
     assert_eq!(
         (endings(&run), run.count("SELECT count(*) FROM kernels")),
-        (vec![json!(["exec", null, null]), json!(["exit", 0, null])], 6)
+        (
+            vec![json!(["exec", null, null]), json!(["exit", 0, null])],
+            6
+        )
     );
 }
 
 #[test]
 fn the_kernel_that_hung_is_told_from_those_behind_it() {
-    let job = newest("hang").env("KFDSIM_ITEM_PS", "10000000").env("LIBOMPTARGET_AMDGPU_NUM_HSA_QUEUES", "1");
+    let job = newest("hang")
+        .env("KFDSIM_ITEM_PS", "10000000")
+        .env("LIBOMPTARGET_AMDGPU_NUM_HSA_QUEUES", "1");
     let line = program().line("hang");
-    let report = job.attempt(Some(&["-o", "run"])).says(&["Running at the end", &format!("endings.c:{line}")]).report();
-    let [running] = &report["running"].as_array().unwrap()[..] else { panic!("{:#}", report["running"]) };
+    let report = job
+        .attempt(Some(&["-o", "run"]))
+        .says(&["Running at the end", &format!("endings.c:{line}")])
+        .report();
+    let [running] = &report["running"].as_array().unwrap()[..] else {
+        panic!("{:#}", report["running"])
+    };
     assert_eq!(
-        json!([running["line"], running["gpu"], running["behind"], report["unfinished"]]),
+        json!([
+            running["line"],
+            running["gpu"],
+            running["behind"],
+            report["unfinished"]
+        ]),
         json!([line, 0, 2, 3])
     );
 }
@@ -66,14 +92,23 @@ fn a_memory_fault_is_traced_to_its_variable_and_its_kernel() {
                 .env("KFDSIM_FAULT", &format!("3:{}+2105344", llvm().argument(1)))
                 .env("HSAPROF_JOURNAL_MODE", mode)
         };
-        let nearest =
-            format!("8.00 KiB past the end of `a[0:N]` (2.00 MiB, mapped at endings.c:{})", program.line("map"));
-        let run =
-            job().attempt(Some(&["-o", "run"])).says(&["access fault by GPU", "GPU 0 had a memory fault", &nearest]);
+        let nearest = format!(
+            "8.00 KiB past the end of `a[0:N]` (2.00 MiB, mapped at endings.c:{})",
+            program.line("map")
+        );
+        let run = job().attempt(Some(&["-o", "run"])).says(&[
+            "access fault by GPU",
+            "GPU 0 had a memory fault",
+            &nearest,
+        ]);
         assert_eq!(run.status, job().attempt(None).status);
         let report = run.report();
         assert_eq!(
-            json!([report["running"][0]["line"], report["unfinished"], report["kernels"][0]["timed"]]),
+            json!([
+                report["running"][0]["line"],
+                report["unfinished"],
+                report["kernels"][0]["timed"]
+            ]),
             json!([program.line("step"), 1, 2])
         );
     }
@@ -81,17 +116,42 @@ fn a_memory_fault_is_traced_to_its_variable_and_its_kernel() {
 
 #[test]
 fn a_capped_journal_elsewhere_still_gives_its_results() {
-    let (program, elsewhere) =
-        (Program::offload("gpu-tests/programs/launches.cpp", &["-g"]), tempfile::tempdir().unwrap());
+    let (program, elsewhere) = (
+        Program::offload("gpu-tests/programs/launches.cpp", &["-g"]),
+        tempfile::tempdir().unwrap(),
+    );
     let folder = elsewhere.path().join("with a space");
-    let script = format!("{} 10000 0 && du -sb --apparent-size '{}'", program.name(), folder.display());
-    let job = Node::simulated(1, Rocr::usual()).job(&["sh", "-c", &script]).env("KFDSIM_KERNEL_NS", "0");
+    let script = format!(
+        "{} 10000 0 && du -sb --apparent-size '{}'",
+        program.name(),
+        folder.display()
+    );
+    let job = Node::simulated(1, Rocr::usual())
+        .job(&["sh", "-c", &script])
+        .env("KFDSIM_KERNEL_NS", "0");
     let run = job
-        .profile_with(&["--max-size", "1MiB", "--journal-dir", folder.to_str().unwrap()])
+        .profile_with(&[
+            "--max-size",
+            "1MiB",
+            "--journal-dir",
+            folder.to_str().unwrap(),
+        ])
         .says(&["reached --max-size"]);
-    let bytes: u64 = run.stdout.lines().last().unwrap().split('\t').next().unwrap().parse().unwrap();
+    let bytes: u64 = run
+        .stdout
+        .lines()
+        .last()
+        .unwrap()
+        .split('\t')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
     assert!((700_000..=(1 << 20) + 8192).contains(&bytes), "{bytes}");
     assert!(int(&run.report()["lost"]) > 10_000 && run.count("SELECT count(*) FROM kernels") > 100);
-    assert_eq!((run.files(), std::fs::read_dir(folder).unwrap().count()), (vec!["run_results.db".into()], 0));
+    assert_eq!(
+        (run.files(), std::fs::read_dir(folder).unwrap().count()),
+        (vec!["run_results.db".into()], 0)
+    );
     hsaprof_in(elsewhere.path(), &["--max-size", "100", "--", "true"]).refused(&["1 MiB"]);
 }

@@ -17,11 +17,20 @@ fn the_hsa_trace_has_the_programs_calls_and_none_of_the_agents() {
         let packets = int(&calls["hsa_queue_add_write_index_relaxed"]);
         let signals = int(&calls["hsa_amd_signal_create"]);
         assert_eq!(
-            json!([packets - 2000, calls["hsa_signal_store_screlease"], calls["hsa_signal_destroy"]]),
+            json!([
+                packets - 2000,
+                calls["hsa_signal_store_screlease"],
+                calls["hsa_signal_destroy"]
+            ]),
             json!([signals, packets, signals]),
             "{calls:#}"
         );
-        for once in ["hsa_queue_create", "hsa_executable_freeze", "hsa_queue_destroy", "hsa_shut_down"] {
+        for once in [
+            "hsa_queue_create",
+            "hsa_executable_freeze",
+            "hsa_queue_destroy",
+            "hsa_shut_down",
+        ] {
             assert_eq!(calls[once], 1, "{once}");
         }
         // Whatever the program calls, it imports.
@@ -31,7 +40,10 @@ fn the_hsa_trace_has_the_programs_calls_and_none_of_the_agents() {
         let inner = "SELECT a.name, count(*) FROM regions a JOIN regions b ON b.stack_id = a.parent_stack_id
             WHERE a.category LIKE 'HSA%' AND b.category LIKE 'HSA%' AND b.name != 'hsa_executable_freeze' GROUP BY 1";
         assert_eq!(run.counts(inner), json!({ "hsa_agent_get_info": 2 }));
-        assert_eq!(run.count("SELECT count(DISTINCT tid) FROM regions WHERE category LIKE 'HSA%'"), 1);
+        assert_eq!(
+            run.count("SELECT count(DISTINCT tid) FROM regions WHERE category LIKE 'HSA%'"),
+            1
+        );
     }
 }
 
@@ -43,23 +55,42 @@ fn each_half_of_the_api_is_traced_only_when_asked_for() {
     };
     assert_eq!(categories(&[]), json!({}));
     assert_eq!(categories(&["-r"]), json!({}));
-    assert_eq!(categories(&["--hsa-core-trace"]), json!({ "HSA_CORE_API": 1 }));
-    assert_eq!(categories(&["--hsa-amd-trace"]), json!({ "HSA_AMD_EXT_API": 1 }));
+    assert_eq!(
+        categories(&["--hsa-core-trace"]),
+        json!({ "HSA_CORE_API": 1 })
+    );
+    assert_eq!(
+        categories(&["--hsa-amd-trace"]),
+        json!({ "HSA_AMD_EXT_API": 1 })
+    );
 }
 
 #[test]
 fn scratch_memory_is_traced_where_the_runtime_reports_it() {
     let program = Program::offload("gpu-tests/programs/node.cpp", &["-g"]);
     for node in Node::each_runtime(2) {
-        let run = node.job(&[program.name()]).profile_with(&["--scratch-memory-trace", "-f", "rocpd", "csv"]);
+        let run = node.job(&[program.name()]).profile_with(&[
+            "--scratch-memory-trace",
+            "-f",
+            "rocpd",
+            "csv",
+        ]);
         let is_reported = node.rocr.version >= "6.1";
-        assert_eq!(run.stderr.contains("reports it only from version 6.1"), !is_reported, "{}", run.stderr);
+        assert_eq!(
+            run.stderr.contains("reports it only from version 6.1"),
+            !is_reported,
+            "{}",
+            run.stderr
+        );
         let gpus = "SELECT count(DISTINCT agent_abs_index) FROM scratch_memory WHERE operation = 'ALLOC' AND size > 0";
         assert_eq!(run.count(gpus), if is_reported { 2 } else { 0 });
         assert_eq!(run.count("SELECT count(*) FROM kernels"), 0);
         if is_reported {
             let first = &csv_rows(&run.path("run_scratch_memory_trace.csv"))[0];
-            assert!(first["Operation"] == "SCRATCH_MEMORY_ALLOC" && cell(first, "Allocation_Size") > 0, "{first:?}");
+            assert!(
+                first["Operation"] == "SCRATCH_MEMORY_ALLOC" && cell(first, "Allocation_Size") > 0,
+                "{first:?}"
+            );
         }
     }
 }

@@ -6,9 +6,20 @@ use testbed::*;
 
 /// Of the architectures that the simulator has, Debian's GCC has libraries only for this one.
 fn gcc(compiler: &str, source: &str, model: &str) -> (Program, Job) {
-    let program =
-        Program::build(compiler, source, &["-O2", "-g", "-no-pie", model, "-foffload=amdgcn-amdhsa=-march=gfx906"]);
-    let job = Node::simulated(1, Rocr::system()).with_arch("gfx906").job(&[program.name()]);
+    let program = Program::build(
+        compiler,
+        source,
+        &[
+            "-O2",
+            "-g",
+            "-no-pie",
+            model,
+            "-foffload=amdgcn-amdhsa=-march=gfx906",
+        ],
+    );
+    let job = Node::simulated(1, Rocr::system())
+        .with_arch("gfx906")
+        .job(&[program.name()]);
     (program, job)
 }
 
@@ -30,7 +41,10 @@ fn brief(report: &Value, program: &Program, name: &str) -> Value {
 #[test]
 fn openacc_constructs_in_c_have_their_lines_kernels_and_copies() {
     let (program, job) = gcc("gcc", "tests/programs/openacc.c", "-fopenacc");
-    let run = job.env("KFDSIM_BYTE_PS", "20000").profile().says(&["acc kernels async", "`acc data` region"]);
+    let run = job
+        .env("KFDSIM_BYTE_PS", "20000")
+        .profile()
+        .says(&["acc kernels async", "`acc data` region"]);
     let report = run.report();
     truth::kernels(&run, EXACT);
     let expected = [
@@ -41,7 +55,12 @@ fn openacc_constructs_in_c_have_their_lines_kernels_and_copies() {
         ("later", json!(["acc kernels", "main", 1, 1, 0, 0])),
         ("exit", json!(["acc exit data", "main", 1, 0, 0, 512])),
     ];
-    assert_eq!(expected.each_ref().map(|(name, _)| (*name, brief(&report, &program, name))), expected);
+    assert_eq!(
+        expected
+            .each_ref()
+            .map(|(name, _)| (*name, brief(&report, &program, name))),
+        expected
+    );
     assert!(!report["findings"].to_string().contains("no-kernel"));
 }
 
@@ -49,46 +68,85 @@ fn openacc_constructs_in_c_have_their_lines_kernels_and_copies() {
 fn openacc_constructs_in_fortran_do_too() {
     let (program, job) = gcc("gfortran", "tests/programs/openacc.f90", "-fopenacc");
     let report = job.profile().report();
-    assert_eq!(brief(&report, &program, "relax"), json!(["acc parallel", "relaxation::relax", 5, 5, 0, 0]));
-    assert_eq!(brief(&report, &program, "region"), json!(["acc data", "solver", 1, 0, 16, 16]));
+    assert_eq!(
+        brief(&report, &program, "relax"),
+        json!(["acc parallel", "relaxation::relax", 5, 5, 0, 0])
+    );
+    assert_eq!(
+        brief(&report, &program, "region"),
+        json!(["acc data", "solver", 1, 0, 16, 16])
+    );
 }
 
 #[test]
 fn gccs_target_regions_have_their_lines_with_or_without_the_preload() {
     let (program, job) = gcc("gcc", "tests/programs/openacc.c", "-fopenmp");
-    assert_eq!(brief(&job.profile().report(), &program, "target"), json!(["target", "step", 10, 10, 10240, 5120]));
+    assert_eq!(
+        brief(&job.profile().report(), &program, "target"),
+        json!(["target", "step", 10, 10, 10240, 5120])
+    );
 
-    let report = gcc("gcc", "tests/programs/openacc.c", "-fopenmp").1.profile_with(&["--no-preload"]).report();
+    let report = gcc("gcc", "tests/programs/openacc.c", "-fopenmp")
+        .1
+        .profile_with(&["--no-preload"])
+        .report();
     let site = &report["sites"][0];
-    assert_eq!(json!([site["file"], site["function"], site["kernels"]["count"]]), json!([program.source, "step", 10]));
-    assert!((0..=2).contains(&(int(&site["line"]) - program.line("target"))), "{site}");
+    assert_eq!(
+        json!([site["file"], site["function"], site["kernels"]["count"]]),
+        json!([program.source, "step", 10])
+    );
+    assert!(
+        (0..=2).contains(&(int(&site["line"]) - program.line("target"))),
+        "{site}"
+    );
 }
 
 #[test]
 fn kokkos_kernels_go_by_their_names() {
     let program = Program::offload(
         "tests/programs/kokkos.cpp",
-        &["-g", "-std=c++14", "-isystem/usr/include/trilinos", "-ltrilinos_kokkoscore"],
+        &[
+            "-g",
+            "-std=c++14",
+            "-isystem/usr/include/trilinos",
+            "-ltrilinos_kokkoscore",
+        ],
     );
     let job = || Node::simulated(1, Rocr::usual()).job(&[program.name()]);
-    let run = job()
-        .profile_with(&["--kokkos-trace"])
-        .says(&[&format!("axpy target teams from kokkos.cpp:{}", program.line("axpy"))]);
+    let run = job().profile_with(&["--kokkos-trace"]).says(&[&format!(
+        "axpy target teams from kokkos.cpp:{}",
+        program.line("axpy")
+    )]);
     let report = run.report();
     let counts = |list: &str, count: &str| -> Value {
         report[list]
             .as_array()
             .unwrap()
             .iter()
-            .map(|row| (row["name"].as_str().unwrap(), row.pointer(count).unwrap().clone()))
+            .map(|row| {
+                (
+                    row["name"].as_str().unwrap(),
+                    row.pointer(count).unwrap().clone(),
+                )
+            })
             .collect()
     };
     assert_eq!(
-        [counts("kernels", "/count"), counts("sites", "/kernels/count")],
+        [
+            counts("kernels", "/count"),
+            counts("sites", "/kernels/count")
+        ],
         [(); 2].map(|()| json!({ "axpy": 3, "dot": 3 }))
     );
     let events = counts("host_events", "/count");
-    assert_eq!([&events["axpy"], &events["solve"], &events["deep_copy(x, y)"]], [3, 1, 1]);
+    assert_eq!(
+        [
+            &events["axpy"],
+            &events["solve"],
+            &events["deep_copy(x, y)"]
+        ],
+        [3, 1, 1]
+    );
 
     let own = job()
         .env("KOKKOS_PROFILE_LIBRARY", "libm.so.6")

@@ -7,7 +7,10 @@ const JACOBI: &str = "examples/jacobi_naive.c";
 
 fn browse(case: &str, page: &Path, given: &str) {
     let mut node = Command::new("node");
-    node.arg(repository("tests/browser/cases.js")).arg(case).arg(page).arg(given);
+    node.arg(repository("tests/browser/cases.js"))
+        .arg(case)
+        .arg(page)
+        .arg(given);
     Run::of(node).succeeded();
 }
 
@@ -19,26 +22,52 @@ fn jacobi(program: &Program, words: &[&str]) -> Job {
 
 #[test]
 fn a_report_can_be_zoomed_searched_and_followed() {
-    let run = jacobi(&Program::offload(JACOBI, &["-g", "-lm"]), &["20"]).profile_with(&["-f", "rocpd", "html"]);
-    let row = run.stderr.lines().find(|line| line.starts_with("jacobi_naive.c:10 target teams")).unwrap();
-    let host_time = row.split_whitespace().skip(4).take(2).collect::<Vec<_>>().join(" ");
+    let run = jacobi(&Program::offload(JACOBI, &["-g", "-lm"]), &["20"])
+        .profile_with(&["-f", "rocpd", "html"]);
+    let row = run
+        .stderr
+        .lines()
+        .find(|line| line.starts_with("jacobi_naive.c:10 target teams"))
+        .unwrap();
+    let host_time = row
+        .split_whitespace()
+        .skip(4)
+        .take(2)
+        .collect::<Vec<_>>()
+        .join(" ");
     browse("report", &run.path("run_results.html"), &host_time);
 
-    let page = |options: &[&str]| run.hsaprof(&[&["report", ".", "--format", "html"], options].concat());
-    assert!(page(&[]).succeeded().stdout.contains("reduction(+ : change)"));
-    assert!(!page(&["--no-source"]).succeeded().stdout.contains("reduction(+ : change)"));
+    let page =
+        |options: &[&str]| run.hsaprof(&[&["report", ".", "--format", "html"], options].concat());
+    assert!(
+        page(&[])
+            .succeeded()
+            .stdout
+            .contains("reduction(+ : change)")
+    );
+    assert!(
+        !page(&["--no-source"])
+            .succeeded()
+            .stdout
+            .contains("reduction(+ : change)")
+    );
     page(&["--from", "0.01", "--to", "0.015", "-o", "part.html"]).succeeded();
     browse("window", &run.path("part.html"), "[10000000, 5000000]");
     page(&["--from", "1000"]).refused(&["past the end of the run"]);
     page(&["--from", "2", "--to", "1"]).refused(&["later than"]);
-    run.hsaprof(&["report", ".", "--to", "1"]).refused(&["need --format html"]);
+    run.hsaprof(&["report", ".", "--to", "1"])
+        .refused(&["need --format html"]);
 }
 
 #[test]
 fn names_stay_text_and_a_trace_brings_in_no_other_file() {
     let markup = "</script></title><img src=x onerror=alert(1)><!--";
-    let program =
-        Program::edited_with(JACOBI, "markup", &[("= 0;\n#pragma", &format!("= 0; // {markup}\n#pragma"))], &["-lm"]);
+    let program = Program::edited_with(
+        JACOBI,
+        "markup",
+        &[("= 0;\n#pragma", &format!("= 0; // {markup}\n#pragma"))],
+        &["-lm"],
+    );
     let run = jacobi(&program, &["20", markup]).profile_with(&["-f", "json", "rocpd"]);
     let edit = |from: &str, to: &str| {
         let mut bytes = Command::new("sqlite3");
@@ -47,54 +76,117 @@ fn names_stay_text_and_a_trace_brings_in_no_other_file() {
         assert!(dump.contains(from));
         _ = fs::remove_file(&path);
         rusqlite::Connection::open(&path)
-            .and_then(|database| database.execute_batch(&(dump.replace(from, to) + "DELETE FROM hsaprof_summary;")))
+            .and_then(|database| {
+                database.execute_batch(&(dump.replace(from, to) + "DELETE FROM hsaprof_summary;"))
+            })
             .unwrap();
-        run.hsaprof(&["report", "edited.db", "--format", "html", "-o", "edited.html"]).succeeded();
+        run.hsaprof(&[
+            "report",
+            "edited.db",
+            "--format",
+            "html",
+            "-o",
+            "edited.html",
+        ])
+        .succeeded();
         run.path("edited.html")
     };
     browse("hostile", &edit("rhs[0:n]", markup), markup);
 
     let secret = run.path("secret.txt");
     fs::copy(&program.source, &secret).unwrap();
-    let page = fs::read_to_string(edit(program.source.to_str().unwrap(), secret.to_str().unwrap())).unwrap();
+    let page = fs::read_to_string(edit(
+        program.source.to_str().unwrap(),
+        secret.to_str().unwrap(),
+    ))
+    .unwrap();
     assert!(page.contains("secret.txt") && !page.contains("reduction(+ : change)"));
 }
 
 #[test]
 fn ranks_fold() {
-    let (program, folder) = (Program::offload(JACOBI, &["-g", "-lm"]), tempfile::tempdir().unwrap());
+    let (program, folder) = (
+        Program::offload(JACOBI, &["-g", "-lm"]),
+        tempfile::tempdir().unwrap(),
+    );
     for rank in ["0", "1", "2", "3"] {
-        let job = jacobi(&program, &["2"]).env("OMPI_COMM_WORLD_RANK", rank).env("OMPI_COMM_WORLD_SIZE", "4");
-        job.profile_with(&["-d", folder.path().to_str().unwrap(), "--profile-mpi-ranks", "0-2"]);
+        let job = jacobi(&program, &["2"])
+            .env("OMPI_COMM_WORLD_RANK", rank)
+            .env("OMPI_COMM_WORLD_SIZE", "4");
+        job.profile_with(&[
+            "-d",
+            folder.path().to_str().unwrap(),
+            "--profile-mpi-ranks",
+            "0-2",
+        ]);
     }
-    hsaprof_in(folder.path(), &["report", ".", "--format", "html", "-o", "job.html"]).succeeded();
-    assert!(fs::read_to_string(folder.path().join("job.html")).unwrap().contains("kept only a summary"));
+    hsaprof_in(
+        folder.path(),
+        &["report", ".", "--format", "html", "-o", "job.html"],
+    )
+    .succeeded();
+    assert!(
+        fs::read_to_string(folder.path().join("job.html"))
+            .unwrap()
+            .contains("kept only a summary")
+    );
     browse("ranks", &folder.path().join("job.html"), "");
 }
 
 #[test]
 fn samples_and_parallel_regions_have_rows() {
     let program = Program::with_clang("tests/programs/hotspots.c", &["-O2", "-g", "-fopenmp"]);
-    let run =
-        Node::PLAIN.job(&[program.name(), "threads"]).profile_with(&["--cpu-sampling", "--thread-trace", "-f", "html"]);
+    let run = Node::PLAIN
+        .job(&[program.name(), "threads"])
+        .profile_with(&["--cpu-sampling", "--thread-trace", "-f", "html"]);
     browse("host", &run.path("run_results.html"), "");
 }
 
 #[test]
 fn a_comparison_has_both_distributions_and_a_history_its_trend() {
-    let (program, folder) = (Program::offload(JACOBI, &["-g", "-lm"]), tempfile::tempdir().unwrap());
+    let (program, folder) = (
+        Program::offload(JACOBI, &["-g", "-lm"]),
+        tempfile::tempdir().unwrap(),
+    );
     let bench = |options: &[&str], sweeps| {
         let mut command = Node::simulated(1, Rocr::usual()).command_with_rocr(hsaprof());
         command
-            .args(["bench", "--runs", "2", "--history", "nights", "--format", "html", "-o", "bench.html"])
+            .args([
+                "bench",
+                "--runs",
+                "2",
+                "--history",
+                "nights",
+                "--format",
+                "html",
+                "-o",
+                "bench.html",
+            ])
             .args(options);
-        command.args(["--", program.name(), "64", sweeps]).current_dir(folder.path());
+        command
+            .args(["--", program.name(), "64", sweeps])
+            .current_dir(folder.path());
         Run::of(command)
     };
     bench(&["--save", "base.json"], "4").succeeded();
-    assert!(fs::read_to_string(folder.path().join("bench.html")).unwrap().contains("no baseline yet"));
+    assert!(
+        fs::read_to_string(folder.path().join("bench.html"))
+            .unwrap()
+            .contains("no baseline yet")
+    );
     bench(&["--baseline", "base.json"], "8");
     browse("comparison", &folder.path().join("bench.html"), "");
-    hsaprof_in(folder.path(), &["history", "nights", "--format", "html", "-o", "history.html"]).succeeded();
+    hsaprof_in(
+        folder.path(),
+        &[
+            "history",
+            "nights",
+            "--format",
+            "html",
+            "-o",
+            "history.html",
+        ],
+    )
+    .succeeded();
     browse("history", &folder.path().join("history.html"), "");
 }

@@ -4,11 +4,21 @@ use std::os::unix::process::ExitStatusExt;
 use testbed::*;
 
 pub fn program() -> Program {
-    Program::build(&llvm().clangxx(), "tests/programs/plain_hsa.cpp", &["-O1", "-lhsa-runtime64"])
+    Program::build(
+        &llvm().clangxx(),
+        "tests/programs/plain_hsa.cpp",
+        &["-O1", "-lhsa-runtime64"],
+    )
 }
 
 pub fn kernels() -> Program {
-    let flags = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib", "-O2", "-mcode-object-version=4"];
+    let flags = [
+        "--target=amdgcn-amd-amdhsa",
+        "-mcpu=gfx90a",
+        "-nogpulib",
+        "-O2",
+        "-mcode-object-version=4",
+    ];
     Program::with_clang("tests/programs/kernels.cl", &flags)
 }
 
@@ -19,9 +29,15 @@ pub fn job(node: &Node, scenarios: &[&str]) -> Job {
 /// Those whose runtime can start again after a shutdown.
 fn restartable_nodes() -> impl Iterator<Item = Node> {
     Node::each_runtime(1).filter(|node| {
-        let restarts = job(node, &["own_signal", "own_signal"]).attempt(None).status.success();
+        let restarts = job(node, &["own_signal", "own_signal"])
+            .attempt(None)
+            .status
+            .success();
         if !restarts {
-            skipped(&format!("a second start of ROCr {}", node.rocr.version), "it aborts, with no profiler too");
+            skipped(
+                &format!("a second start of ROCr {}", node.rocr.version),
+                "it aborts, with no profiler too",
+            );
         }
         restarts
     })
@@ -51,7 +67,11 @@ fn no_use_of_signals_gives_a_kernel_anothers_times() {
             assert_eq!(truth::kernels(&run, EXACT).len(), kernels - untimed);
             let report = run.report();
             assert_eq!(
-                json!([report["untimed"], report["unfinished"], report["skew"]["shifted"]]),
+                json!([
+                    report["untimed"],
+                    report["unfinished"],
+                    report["skew"]["shifted"]
+                ]),
                 json!([untimed, 0, 0])
             );
             truth::copies(&run, "true", EXACT);
@@ -60,13 +80,16 @@ fn no_use_of_signals_gives_a_kernel_anothers_times() {
 }
 
 #[test]
-fn a_paused_process_keeps_its_rings_from_filling_and_adds_no_packet_where_each_has_its_own_signal() {
+fn a_paused_process_keeps_its_rings_from_filling_and_adds_no_packet_where_each_has_its_own_signal()
+{
     for node in restartable_nodes() {
         let run = job(&node, &SCENARIOS.map(|(name, ..)| name)).profile_with(&["--paused"]);
         assert_eq!(run.report()["kernels"], json!([]));
         let packets = |run: Run| run.ledger().counters.aql_packets;
-        let added =
-            |names| packets(job(&node, names).profile_with(&["--paused"])) - packets(job(&node, names).unprofiled());
+        let added = |names| {
+            packets(job(&node, names).profile_with(&["--paused"]))
+                - packets(job(&node, names).unprofiled())
+        };
         assert_eq!(added(&["own_signal", "hidden_reset"]), 0);
         // A shared signal does not tell which of its 1,000 packets have left, so a barrier follows now and then.
         assert!(added(&["one_signal_for_many"]) < 100);
@@ -79,7 +102,10 @@ fn no_kernel_has_anothers_times_in_rough_mode_through_many_lives_of_the_runtime(
         let run = job(&node.rough(seed), &SCENARIOS.map(|(name, ..)| name)).profile();
         let timed = truth::kernels(&run, ROUGH).len() as u64;
         let all: usize = SCENARIOS.iter().map(|(_, kernels, _)| kernels).sum();
-        assert!(timed + run.ledger().counters.spoiled_stamps + 10 >= all as u64, "{timed}");
+        assert!(
+            timed + run.ledger().counters.spoiled_stamps + 10 >= all as u64,
+            "{timed}"
+        );
         truth::copies(&run, "true", ROUGH);
         assert_eq!(run.report()["devices"].as_array().unwrap().len(), 1);
     }
@@ -89,7 +115,10 @@ fn no_kernel_has_anothers_times_in_rough_mode_through_many_lives_of_the_runtime(
 fn only_a_shared_signal_costs_a_packet_and_the_program_still_reads_its_kernels_times() {
     for node in Node::each_runtime(1) {
         let added = |scenario| {
-            let (plain, profiled) = (job(&node, &[scenario]).unprofiled(), job(&node, &[scenario]).profile());
+            let (plain, profiled) = (
+                job(&node, &[scenario]).unprofiled(),
+                job(&node, &[scenario]).profile(),
+            );
             // A runtime with assertions would warn here about leaked signals.
             assert!(
                 profiled
@@ -100,13 +129,30 @@ fn only_a_shared_signal_costs_a_packet_and_the_program_still_reads_its_kernels_t
                 profiled.stderr
             );
             let (before, after) = (plain.ledger().counters, profiled.ledger().counters);
-            ((after.aql_packets - before.aql_packets, after.interrupts - before.interrupts), profiled)
+            (
+                (
+                    after.aql_packets - before.aql_packets,
+                    after.interrupts - before.interrupts,
+                ),
+                profiled,
+            )
         };
         assert_eq!(added("no_signal").0, (0, 0));
         let (cost, run) = added("one_signal_for_many");
         assert_eq!(cost, (1000, 0));
-        let last = *run.ledger().kernels().find(|entry| entry.size == 1000).unwrap();
-        assert!(run.stdout.trim().parse::<u64>().unwrap().abs_diff(last.end_ns - last.start_ns) < EXACT);
+        let last = *run
+            .ledger()
+            .kernels()
+            .find(|entry| entry.size == 1000)
+            .unwrap();
+        assert!(
+            run.stdout
+                .trim()
+                .parse::<u64>()
+                .unwrap()
+                .abs_diff(last.end_ns - last.start_ns)
+                < EXACT
+        );
     }
 }
 
@@ -116,7 +162,10 @@ fn a_packet_that_another_thread_carries_keeps_its_own() {
         let run = job(&node, &["carried_packet"]).profile();
         let other: u64 = run.stdout.trim().parse().unwrap();
         let kernels = run.rows("SELECT pid, tid FROM kernels ORDER BY grid_x");
-        assert_eq!((&kernels[0]["tid"], int(&kernels[1]["tid"])), (&kernels[0]["pid"], other));
+        assert_eq!(
+            (&kernels[0]["tid"], int(&kernels[1]["tid"])),
+            (&kernels[0]["pid"], other)
+        );
     }
 }
 
@@ -128,7 +177,9 @@ fn a_kernel_has_its_resources() {
         // The kernel names v37, a5 and s40, and registers are given out in blocks.
         let expected = json!(["plain", 40, 8, 48, 2048, 1024, 0, "Queue 1"]).to_string();
         assert_eq!(
-            run.rows(&format!("SELECT DISTINCT json_array({columns}) AS kernel FROM kernels")),
+            run.rows(&format!(
+                "SELECT DISTINCT json_array({columns}) AS kernel FROM kernels"
+            )),
             [json!({ "kernel": expected })]
         );
     }
@@ -136,9 +187,18 @@ fn a_kernel_has_its_resources() {
 
 #[test]
 fn every_kind_of_copy_and_allocation_is_recorded() {
-    for (node, source) in Node::each_runtime(1).flat_map(|node| [(node.clone(), "signal"), (node, "runtime")]) {
-        let run = job(&node, &["copies"]).env("HSAPROF_COPY_TIMES", source).profile();
-        let list = |sql| run.rows(sql).iter().map(|row| json!([row["name"], row["size"]])).collect::<Value>();
+    for (node, source) in
+        Node::each_runtime(1).flat_map(|node| [(node.clone(), "signal"), (node, "runtime")])
+    {
+        let run = job(&node, &["copies"])
+            .env("HSAPROF_COPY_TIMES", source)
+            .profile();
+        let list = |sql| {
+            run.rows(sql)
+                .iter()
+                .map(|row| json!([row["name"], row["size"]]))
+                .collect::<Value>()
+        };
         let copies = json!([
             ["MEMORY_COPY_HOST_TO_DEVICE", 101],
             ["MEMORY_COPY_DEVICE_TO_HOST", 102],
@@ -146,8 +206,14 @@ fn every_kind_of_copy_and_allocation_is_recorded() {
             ["MEMORY_COPY_DEVICE_TO_HOST", 106],
             ["MEMORY_FILL", 200],
         ]);
-        assert_eq!(list("SELECT name, size FROM memory_copies WHERE size != 103 ORDER BY id"), copies);
-        assert_eq!(truth::copies(&run, "size IN (101, 102, 128)", EXACT).len(), 3);
+        assert_eq!(
+            list("SELECT name, size FROM memory_copies WHERE size != 103 ORDER BY id"),
+            copies
+        );
+        assert_eq!(
+            truth::copies(&run, "size IN (101, 102, 128)", EXACT).len(),
+            3
+        );
         // The empty copy, and the two that share a signal.
         assert_eq!(
             list("SELECT NULL AS name, size FROM hsaprof_untimed_copy WHERE size != 103"),
@@ -161,31 +227,57 @@ fn every_kind_of_copy_and_allocation_is_recorded() {
             .iter()
             .find(|copies| copies["name"] == "MEMORY_COPY_HOST_TO_HOST")
             .unwrap();
-        assert_eq!(json!([on_host["bytes"], on_host["timed"]]), json!([103, u8::from(node.rocr.version != "5.2.3")]));
+        assert_eq!(
+            json!([on_host["bytes"], on_host["timed"]]),
+            json!([103, u8::from(node.rocr.version != "5.2.3")])
+        );
 
         // A blocking call's times are the host's, around the GPU's.
         for row in run.rows("SELECT * FROM memory_copies WHERE size IN (106, 200)") {
-            let entry = *run.ledger().entries.iter().find(|entry| row["size"] == entry.size).unwrap();
+            let entry = *run
+                .ledger()
+                .entries
+                .iter()
+                .find(|entry| row["size"] == entry.size)
+                .unwrap();
             assert!(int(&row["start"]) <= entry.start_ns && entry.end_ns <= int(&row["end"]));
         }
-        let blocks =
-            json!([["ALLOC CPU", 1 << 16], ["ALLOC GPU", 1 << 17], ["FREE CPU", 1 << 16], ["FREE GPU", 1 << 17]]);
-        assert_eq!(list("SELECT type || ' ' || agent_type AS name, size FROM memory_allocations ORDER BY id"), blocks);
+        let blocks = json!([
+            ["ALLOC CPU", 1 << 16],
+            ["ALLOC GPU", 1 << 17],
+            ["FREE CPU", 1 << 16],
+            ["FREE GPU", 1 << 17]
+        ]);
+        assert_eq!(
+            list(
+                "SELECT type || ' ' || agent_type AS name, size FROM memory_allocations ORDER BY id"
+            ),
+            blocks
+        );
     }
 }
 
 #[test]
 fn a_killed_program_keeps_what_finished_and_invents_nothing_for_the_rest() {
     for mode in ["mapped", "buffered"] {
-        let job = job(&Node::simulated(1, Rocr::usual()), &["killed"]).env("HSAPROF_JOURNAL_MODE", mode);
-        let run = job
-            .attempt(Some(&["-o", "run"]))
-            .says(&["did not shut down normally", "1 GPU operation had not been seen to finish"]);
+        let job =
+            job(&Node::simulated(1, Rocr::usual()), &["killed"]).env("HSAPROF_JOURNAL_MODE", mode);
+        let run = job.attempt(Some(&["-o", "run"])).says(&[
+            "did not shut down normally",
+            "1 GPU operation had not been seen to finish",
+        ]);
         assert_eq!(run.status.signal(), Some(9));
-        assert_eq!(run.rows("SELECT grid_x FROM kernels"), [json!({ "grid_x": 1 })]);
+        assert_eq!(
+            run.rows("SELECT grid_x FROM kernels"),
+            [json!({ "grid_x": 1 })]
+        );
         let report = run.report();
         assert_eq!(
-            json!([report["complete"], report["unfinished"], report["kernels"][0]["count"]]),
+            json!([
+                report["complete"],
+                report["unfinished"],
+                report["kernels"][0]["count"]
+            ]),
             json!([false, 1, 2])
         );
     }

@@ -14,7 +14,13 @@ fn edition(name: &str, edits: &[(&str, &str)]) -> Program {
 }
 
 fn moved() -> Program {
-    edition("moved", &[("int main", "\n\n/* More lines. */\n\nint main"), (MORE, "\n\n")])
+    edition(
+        "moved",
+        &[
+            ("int main", "\n\n/* More lines. */\n\nint main"),
+            (MORE, "\n\n"),
+        ],
+    )
 }
 
 /// A kernel takes about 10 ms.
@@ -32,7 +38,13 @@ fn hsaprof(folder: &Path, words: &[&str]) -> Run {
 fn rows(report: &Value, keys: &[&str]) -> Vec<Value> {
     let mut rows: Vec<_> = report["rows"].as_array().unwrap().iter().collect();
     rows.sort_by_key(|row| row["line"].as_u64());
-    rows.iter().map(|row| keys.iter().map(|key| row.pointer(key).cloned().unwrap_or_default()).collect()).collect()
+    rows.iter()
+        .map(|row| {
+            keys.iter()
+                .map(|key| row.pointer(key).cloned().unwrap_or_default())
+                .collect()
+        })
+        .collect()
 }
 
 fn saved(folder: &Path, name: &str) -> Value {
@@ -43,20 +55,49 @@ fn saved(folder: &Path, name: &str) -> Value {
 fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let (folder, original) = (folder.path(), edition("original", &[]));
-    hsaprof(folder, &["bench", "--runs", "8", "--save", "base.json", "--", original.name()]).succeeded();
-    let (base, text) = (saved(folder, "base.json"), fs::read_to_string(folder.join("base.json")).unwrap());
+    hsaprof(
+        folder,
+        &[
+            "bench",
+            "--runs",
+            "8",
+            "--save",
+            "base.json",
+            "--",
+            original.name(),
+        ],
+    )
+    .succeeded();
+    let (base, text) = (
+        saved(folder, "base.json"),
+        fs::read_to_string(folder.join("base.json")).unwrap(),
+    );
     assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
     assert_eq!(
-        json!([base["format"], base["gpus"][0]["arch"], base["environment"], base["command"]]),
+        json!([
+            base["format"],
+            base["gpus"][0]["arch"],
+            base["environment"],
+            base["command"]
+        ]),
         json!([1, "gfx90a", { "OMP_NUM_THREADS": "2" }, original.name()])
     );
     assert!(
-        [&*format!("clang version {}", llvm().version), "libhsa-runtime64.so.1", "libomptarget.so", "GPU-abcd"]
-            .iter()
-            .all(|fact| text.contains(fact)),
+        [
+            &*format!("clang version {}", llvm().version),
+            "libhsa-runtime64.so.1",
+            "libomptarget.so",
+            "GPU-abcd"
+        ]
+        .iter()
+        .all(|fact| text.contains(fact)),
         "{text}"
     );
-    assert!(!text.contains("hunter2") && text.len() < 16 << 10 && text.contains("\"launches\": [8,8,8,8,8,8,8,8]\n"));
+    assert!(
+        !text.contains("hunter2")
+            && text.len() < 16 << 10
+            && text.contains("\"launches\": [8,8,8,8,8,8,8,8]\n")
+    );
 
     let judge = |program: &Program, runs: &str, threshold: &str, status: i32| {
         let options = [
@@ -73,11 +114,20 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
             "json",
         ];
         let run = hsaprof(folder, &[&options[..], &["--", program.name()]].concat());
-        assert_eq!(run.status.code(), Some(status), "{}{}", run.stdout, run.stderr);
+        assert_eq!(
+            run.status.code(),
+            Some(status),
+            "{}{}",
+            run.stdout,
+            run.stderr
+        );
         run.json()
     };
     let report = judge(&moved(), "3", NO_TIME, 0);
-    assert_eq!(rows(&report, &["/base/line", "/line"]), [[7, 11], [9, 13], [12, 17], [14, 19]].map(|pair| json!(pair)));
+    assert_eq!(
+        rows(&report, &["/base/line", "/line"]),
+        [[7, 11], [9, 13], [12, 17], [14, 19]].map(|pair| json!(pair))
+    );
     assert_eq!(report["warnings"], json!([]));
 
     // The new construct has its neighbours' directive and variable.
@@ -85,37 +135,84 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
     let report = judge(&edition("longer", &[(MORE, directive)]), "1", NO_TIME, 0);
     assert_eq!(
         rows(&report, &["/base/line", "/status"])[1..],
-        [json!([9, "matched"]), json!([null, "new"]), json!([12, "matched"]), json!([14, "matched"])]
+        [
+            json!([9, "matched"]),
+            json!([null, "new"]),
+            json!([12, "matched"]),
+            json!([14, "matched"])
+        ]
     );
 
-    let report = judge(&edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]), "1", NO_TIME, 1);
-    let failed: Vec<_> =
-        rows(&report, &["/regression", "/line", "/construct"]).into_iter().filter(|row| row[0] == true).collect();
+    let report = judge(
+        &edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]),
+        "1",
+        NO_TIME,
+        1,
+    );
+    let failed: Vec<_> = rows(&report, &["/regression", "/line", "/construct"])
+        .into_iter()
+        .filter(|row| row[0] == true)
+        .collect();
     assert_eq!(failed, [json!([true, 11, "target update"])]);
 
-    let report = judge(&edition("slower", &[("MIDDLE_TEAMS = 200", "MIDDLE_TEAMS = 2000")]), "1", "300", 1);
+    let report = judge(
+        &edition("slower", &[("MIDDLE_TEAMS = 200", "MIDDLE_TEAMS = 2000")]),
+        "1",
+        "300",
+        1,
+    );
     let first = &report["rows"][0];
     assert_eq!(
-        json!([first["line"], first["regression"], first["times"]["kernel"]["verdict"]]),
+        json!([
+            first["line"],
+            first["regression"],
+            first["times"]["kernel"]["verdict"]
+        ]),
         json!([12, true, "slower"])
     );
-    assert_eq!(first["resources"], json!([{ "name": "grid", "base": 200 * 256, "new": 2000 * 256 }]));
+    assert_eq!(
+        first["resources"],
+        json!([{ "name": "grid", "base": 200 * 256, "new": 2000 * 256 }])
+    );
 
     let compared = |format: &str| {
-        let run = hsaprof_in(folder, &["compare", "base.json", "new.json", "--threshold", "300", "--format", format]);
+        let run = hsaprof_in(
+            folder,
+            &[
+                "compare",
+                "base.json",
+                "new.json",
+                "--threshold",
+                "300",
+                "--format",
+                format,
+            ],
+        );
         assert_eq!(run.status.code(), Some(1));
         run.stdout
     };
-    assert_eq!(serde_json::from_str::<Value>(&compared("json")).unwrap(), report);
+    assert_eq!(
+        serde_json::from_str::<Value>(&compared("json")).unwrap(),
+        report
+    );
     assert!(
         compared("text").contains("Regression in steps.c:12")
             && compared("markdown").contains("| steps.c:12 target teams | kernel |")
     );
     fs::write(folder.join("junit.xml"), compared("junit")).unwrap();
     let script = "import sys, xml.etree.ElementTree as x; print([c.get('name') for c in x.parse(sys.argv[1]).iterfind('.//testcase[failure]')])";
-    let failures =
-        output_of(installed("python/bin/python"), &[Path::new("-c"), Path::new(script), &folder.join("junit.xml")]);
-    assert!(failures.contains("'steps.c:12 target teams'") && !failures.contains("steps.c:9"), "{failures}");
+    let failures = output_of(
+        installed("python/bin/python"),
+        &[
+            Path::new("-c"),
+            Path::new(script),
+            &folder.join("junit.xml"),
+        ],
+    );
+    assert!(
+        failures.contains("'steps.c:12 target teams'") && !failures.contains("steps.c:9"),
+        "{failures}"
+    );
 }
 
 #[test]
@@ -125,28 +222,69 @@ fn traces_and_rocprofv3s_files_are_compared_too() {
     for _ in 0..2 {
         hsaprof(folder, &["-d", "runs", "--", original.name()]).succeeded();
     }
-    hsaprof(folder, &["-o", "new", "--kernel-trace", "-f", "csv", "-M", "--", moved.name()]).succeeded();
+    hsaprof(
+        folder,
+        &[
+            "-o",
+            "new",
+            "--kernel-trace",
+            "-f",
+            "csv",
+            "-M",
+            "--",
+            moved.name(),
+        ],
+    )
+    .succeeded();
     let report = hsaprof_in(
         folder,
-        &["compare", "runs", "new_kernel_trace.csv", "--skip", "3", "--threshold", NO_TIME, "--format", "json"],
+        &[
+            "compare",
+            "runs",
+            "new_kernel_trace.csv",
+            "--skip",
+            "3",
+            "--threshold",
+            NO_TIME,
+            "--format",
+            "json",
+        ],
     )
     .succeeded()
     .json();
-    assert_eq!(json!([report["base_runs"], report["new_runs"]]), json!([2, 1]));
-    assert_eq!(rows(&report, &["/base/line", "/line"]), [[9, 13], [12, 17], [14, 19]].map(|pair| json!(pair)));
+    assert_eq!(
+        json!([report["base_runs"], report["new_runs"]]),
+        json!([2, 1])
+    );
+    assert_eq!(
+        rows(&report, &["/base/line", "/line"]),
+        [[9, 13], [12, 17], [14, 19]].map(|pair| json!(pair))
+    );
 
-    let run = hsaprof_in(folder, &["compare", "new_kernel_trace.csv", "new_kernel_trace.csv"]).succeeded();
+    let run = hsaprof_in(
+        folder,
+        &["compare", "new_kernel_trace.csv", "new_kernel_trace.csv"],
+    )
+    .succeeded();
     assert!(run.stdout.contains("With one run a side"), "{}", run.stdout);
 
     // The same binary on another GPU runs on the host.
-    let job = Node::simulated(1, Rocr::usual()).with_arch("gfx908").job(&[original.name()]);
-    let run =
-        job.env("OMP_NUM_THREADS", "1").profile().hsaprof(&["compare", folder.join("runs").to_str().unwrap(), "."]);
+    let job = Node::simulated(1, Rocr::usual())
+        .with_arch("gfx908")
+        .job(&[original.name()]);
+    let run = job.env("OMP_NUM_THREADS", "1").profile().hsaprof(&[
+        "compare",
+        folder.join("runs").to_str().unwrap(),
+        ".",
+    ]);
     assert_eq!(run.status.code(), Some(1));
     assert!(
-        ["calls that ran on the host 0 -> 8 (REGRESSION)", "differ in OMP_NUM_THREADS: 2 against 1"]
-            .iter()
-            .all(|fact| run.stdout.contains(fact)),
+        [
+            "calls that ran on the host 0 -> 8 (REGRESSION)",
+            "differ in OMP_NUM_THREADS: 2 against 1"
+        ]
+        .iter()
+        .all(|fact| run.stdout.contains(fact)),
         "{}",
         run.stdout
     );
@@ -161,16 +299,35 @@ fn ranks_ranges_and_skipped_calls() {
         program.name()
     );
     let once = ["bench", "--runs", "1", "--warmup", "0", "--format", "json"];
-    let result = hsaprof(folder, &[&once[..], &["--skip", "3", "--", "sh", "-c", &script]].concat()).succeeded().json();
+    let result = hsaprof(
+        folder,
+        &[&once[..], &["--skip", "3", "--", "sh", "-c", &script]].concat(),
+    )
+    .succeeded()
+    .json();
     assert_eq!(
-        (&result["ranks"], rows(&result, &["/counts/calls", "/counts/launches"])),
+        (
+            &result["ranks"],
+            rows(&result, &["/counts/calls", "/counts/launches"])
+        ),
         (&json!(2), vec![json!([[10], [10]]); 3])
     );
 
     let library = Program::with_clang("tests/programs/roctx.c", &["-shared", "-fPIC"]);
-    let marked = Program::offload("tests/programs/markers.c", &["-g", "-DLINKED", library.name()]);
-    let in_range = |name: &str| hsaprof(folder, &[&once[..], &["--range", name, "--", marked.name()]].concat());
-    assert_eq!(rows(&in_range("outer").succeeded().json(), &["/counts/launches"]), [json!([[2]])]);
+    let marked = Program::offload(
+        "tests/programs/markers.c",
+        &["-g", "-DLINKED", library.name()],
+    );
+    let in_range = |name: &str| {
+        hsaprof(
+            folder,
+            &[&once[..], &["--range", name, "--", marked.name()]].concat(),
+        )
+    };
+    assert_eq!(
+        rows(&in_range("outer").succeeded().json(), &["/counts/launches"]),
+        [json!([[2]])]
+    );
     in_range("inner loop").refused(&["no marker range named \"inner loop\""]);
 }
 
@@ -178,19 +335,43 @@ fn ranks_ranges_and_skipped_calls() {
 fn two_builds_take_turns_and_each_run_starts_afresh() {
     let folder = tempfile::tempdir().unwrap();
     let (folder, program) = (folder.path(), edition("original", &[]));
-    let [old, new] = ["old", "new"]
-        .map(|name| format!("echo {name} $(grep SigBlk /proc/self/status | tr -dc 1-9) >> order; {}", program.name()));
-    let run =
-        hsaprof(folder, &["bench", "--runs", "2", "--threshold", NO_TIME, "--against", &old, "--", "bash", "-c", &new])
-            .succeeded();
+    let [old, new] = ["old", "new"].map(|name| {
+        format!(
+            "echo {name} $(grep SigBlk /proc/self/status | tr -dc 1-9) >> order; {}",
+            program.name()
+        )
+    });
+    let run = hsaprof(
+        folder,
+        &[
+            "bench",
+            "--runs",
+            "2",
+            "--threshold",
+            NO_TIME,
+            "--against",
+            &old,
+            "--",
+            "bash",
+            "-c",
+            &new,
+        ],
+    )
+    .succeeded();
     assert!(run.stdout.contains("2 interleaved pairs"), "{}", run.stdout);
-    assert_eq!(fs::read_to_string(folder.join("order")).unwrap(), "old\nnew\nnew\nold\nold\nnew\n");
+    assert_eq!(
+        fs::read_to_string(folder.join("order")).unwrap(),
+        "old\nnew\nnew\nold\nold\nnew\n"
+    );
 }
 
 #[test]
 fn a_history_judges_tonight_and_shows_the_night_of_a_shift() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, copying) = (folder.path(), edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]));
+    let (folder, copying) = (
+        folder.path(),
+        edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]),
+    );
     let nights = [edition("original", &[]), moved(), moved(), copying];
     let statuses: Vec<_> = (0..)
         .zip(&nights)
@@ -207,14 +388,31 @@ fn a_history_judges_tonight_and_shows_the_night_of_a_shift() {
                 NO_TIME,
                 "--label",
             ];
-            hsaprof(folder, &[&options[..], &[&format!("commit {night}"), "--", program.name()]].concat()).status.code()
+            hsaprof(
+                folder,
+                &[
+                    &options[..],
+                    &[&format!("commit {night}"), "--", program.name()],
+                ]
+                .concat(),
+            )
+            .status
+            .code()
         })
         .collect();
     assert_eq!(statuses, [0, 0, 0, 1].map(Some));
-    let report = hsaprof_in(folder, &["history", "nights", "--format", "json"]).succeeded().json();
+    let report = hsaprof_in(folder, &["history", "nights", "--format", "json"])
+        .succeeded()
+        .json();
     assert_eq!(
         rows(&report, &["/line", "/shifts/0/result"]),
-        [json!([7, null]), json!([9, null]), json!([11, 3]), json!([12, null]), json!([14, null])]
+        [
+            json!([7, null]),
+            json!([9, null]),
+            json!([11, 3]),
+            json!([12, null]),
+            json!([14, null])
+        ]
     );
     assert!(
         hsaprof_in(folder, &["history", "nights"])
@@ -232,13 +430,17 @@ fn a_failure_stops_it_and_leaves_the_old_result() {
         "{} && echo fine >> runs && test $(wc -l < runs) -lt 3 || {{ echo diverged; exit 9; }}",
         program.name()
     );
-    let run = hsaprof(folder, &["bench", "--save", "base.json", "--", "sh", "-c", &script]).refused(&[
-        "diverged",
-        "run 2 of 10",
-        "exit status: 9",
-    ]);
+    let run = hsaprof(
+        folder,
+        &["bench", "--save", "base.json", "--", "sh", "-c", &script],
+    )
+    .refused(&["diverged", "run 2 of 10", "exit status: 9"]);
     assert_eq!(
-        (fs::read_to_string(folder.join("base.json")).unwrap(), fs::read_dir(folder).unwrap().count(), &*run.stdout),
+        (
+            fs::read_to_string(folder.join("base.json")).unwrap(),
+            fs::read_dir(folder).unwrap().count(),
+            &*run.stdout
+        ),
         ("old".into(), 2, "")
     );
     for (options, cause) in [
@@ -246,7 +448,11 @@ fn a_failure_stops_it_and_leaves_the_old_result() {
         (["--save", "runs/x.json"], "runs/x.json"),
         (["--runs", "0"], "--runs"),
     ] {
-        hsaprof(folder, &[&["bench"], &options[..], &["--", "touch", "ran"]].concat()).refused(&[cause]);
+        hsaprof(
+            folder,
+            &[&["bench"], &options[..], &["--", "touch", "ran"]].concat(),
+        )
+        .refused(&[cause]);
     }
     assert!(!folder.join("ran").exists());
     hsaprof(folder, &["bench", "--", "true"]).refused(&["nothing was recorded"]);

@@ -5,26 +5,50 @@ use testbed::*;
 
 /// A compiler's command that works on the simulator.
 fn command(compiler: String) -> String {
-    [compiler].into_iter().chain(llvm().offload_flags()).collect::<Vec<_>>().join(" ")
+    [compiler]
+        .into_iter()
+        .chain(llvm().offload_flags())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn job(gpus: u32, fortran: &str) -> Job {
-    let arguments = ["doctor", "--self-test", "--cxx", &command(llvm().clangxx()), "--fc", fortran];
-    Node::simulated(gpus, Rocr::usual()).job(&[&[hsaprof().to_str().unwrap()], &arguments[..]].concat())
+    let arguments = [
+        "doctor",
+        "--self-test",
+        "--cxx",
+        &command(llvm().clangxx()),
+        "--fc",
+        fortran,
+    ];
+    Node::simulated(gpus, Rocr::usual())
+        .job(&[&[hsaprof().to_str().unwrap()], &arguments[..]].concat())
 }
 
 /// The subjects of the lines in this state.
 fn subjects<'a>(run: &'a Run, state: &str) -> Vec<&'a str> {
-    let lines = run.stdout.lines().filter_map(|line| line.strip_prefix(state));
-    lines.map(|line| line.split_whitespace().next().unwrap()).collect()
+    let lines = run
+        .stdout
+        .lines()
+        .filter_map(|line| line.strip_prefix(state));
+    lines
+        .map(|line| line.split_whitespace().next().unwrap())
+        .collect()
 }
 
 #[test]
 fn it_passes_on_each_gpu_and_leaves_one_file_without_secrets() {
-    let job = job(2, &command(llvm().flang())).env("API_TOKEN", "hunter2").env("HSA_XNACK", "0");
+    let job = job(2, &command(llvm().flang()))
+        .env("API_TOKEN", "hunter2")
+        .env("HSA_XNACK", "0");
     let run = job.attempt(None).succeeded();
     let has_fortran = llvm().version >= 21;
-    let passed = |subject: &str| subjects(&run, "ok").into_iter().filter(|found| *found == subject).count();
+    let passed = |subject: &str| {
+        subjects(&run, "ok")
+            .into_iter()
+            .filter(|found| *found == subject)
+            .count()
+    };
     let programs = if has_fortran { 5 } else { 3 };
     assert_eq!(
         ["output", "kernels", "copies", "times"].map(passed),
@@ -33,11 +57,19 @@ fn it_passes_on_each_gpu_and_leaves_one_file_without_secrets() {
         run.stdout
     );
     assert_eq!(subjects(&run, "measured"), ["overhead"; 2]);
-    assert_eq!(subjects(&run, "skipped"), if has_fortran { &[][..] } else { &["Fortran"] });
+    assert_eq!(
+        subjects(&run, "skipped"),
+        if has_fortran { &[][..] } else { &["Fortran"] }
+    );
 
     assert_eq!(run.files(), ["hsaprof-self-test.txt"]);
     let file = fs::read_to_string(run.path("hsaprof-self-test.txt")).unwrap();
-    assert!(file.contains("timed.cpp on GPU 1") && file.contains("HSA_XNACK=0") && !file.contains("hunter2"), "{file}");
+    assert!(
+        file.contains("timed.cpp on GPU 1")
+            && file.contains("HSA_XNACK=0")
+            && !file.contains("hunter2"),
+        "{file}"
+    );
 }
 
 #[test]
@@ -62,8 +94,21 @@ fn it_fails_on_a_node_that_misbehaves() {
 fn it_finds_the_nodes_compiler_and_the_flags_that_it_needs() {
     let folder = llvm().tool("");
     let path = format!("{folder}:/usr/bin:/bin");
-    let job =
-        Node::simulated(1, Rocr::usual()).job(&[hsaprof().to_str().unwrap(), "doctor", "--self-test", "--fc", "false"]);
-    let run = job.env("PATH", &path).env("ROCM_PATH", "/nowhere").attempt(None).succeeded();
-    assert!(run.stdout.contains(&format!("built with {folder}clang++")), "{}", run.stdout);
+    let job = Node::simulated(1, Rocr::usual()).job(&[
+        hsaprof().to_str().unwrap(),
+        "doctor",
+        "--self-test",
+        "--fc",
+        "false",
+    ]);
+    let run = job
+        .env("PATH", &path)
+        .env("ROCM_PATH", "/nowhere")
+        .attempt(None)
+        .succeeded();
+    assert!(
+        run.stdout.contains(&format!("built with {folder}clang++")),
+        "{}",
+        run.stdout
+    );
 }

@@ -24,22 +24,44 @@ fn pair(
     for row in rows {
         let (start, duration) = (int(&row["start"]), int(&row["duration"]));
         let first = entries.partition_point(|entry| entry.start_ns + tolerance < start);
-        let near = (first..entries.len()).take_while(|&index| entries[index].start_ns <= start + tolerance);
-        let error = |index: usize| (entries[index].end_ns - entries[index].start_ns).abs_diff(duration);
-        let allowed = EXACT + if tolerance == ROUGH { duration * ROUGH_PPM / 1_000_000 } else { 0 };
-        let fitting = near.filter(|&index| !taken[index] && is_same(&row, &entries[index]) && error(index) <= allowed);
-        let best = fitting.min_by_key(|&index| (error(index) / 50, entries[index].start_ns.abs_diff(start)));
+        let near = (first..entries.len())
+            .take_while(|&index| entries[index].start_ns <= start + tolerance);
+        let error =
+            |index: usize| (entries[index].end_ns - entries[index].start_ns).abs_diff(duration);
+        let allowed = EXACT
+            + if tolerance == ROUGH {
+                duration * ROUGH_PPM / 1_000_000
+            } else {
+                0
+            };
+        let fitting = near.filter(|&index| {
+            !taken[index] && is_same(&row, &entries[index]) && error(index) <= allowed
+        });
+        let best = fitting
+            .min_by_key(|&index| (error(index) / 50, entries[index].start_ns.abs_diff(start)));
         let index = best.unwrap_or_else(|| {
             panic!(
                 "the GPU never did {row}. Near it: {:?}",
                 &entries[first.saturating_sub(1)..entries.len().min(first + 2)]
             )
         });
-        assert!(entries[index].end_ns.abs_diff(start + duration) <= tolerance, "{row} ends off {:?}", entries[index]);
+        assert!(
+            entries[index].end_ns.abs_diff(start + duration) <= tolerance,
+            "{row} ends off {:?}",
+            entries[index]
+        );
         taken[index] = true;
         pairs.push((row, entries[index]));
     }
-    (pairs, entries.into_iter().zip(taken).filter(|(_, taken)| !taken).map(|(entry, _)| entry).collect())
+    (
+        pairs,
+        entries
+            .into_iter()
+            .zip(taken)
+            .filter(|(_, taken)| !taken)
+            .map(|(entry, _)| entry)
+            .collect(),
+    )
 }
 
 /// Requires that each kernel of the ledger is in the trace once, on its GPU, with its times or as untimed.
@@ -48,28 +70,62 @@ pub fn kernels(run: &Run, tolerance: u64) -> Vec<(Value, Entry)> {
         run.rows("SELECT k.*, s.kernel_object FROM hsaprof_kernels k JOIN kernel_symbols s ON s.id = k.kernel_id");
     let is_same = |row: &Value, entry: &Entry| {
         let items = int(&row["grid_x"]) * int(&row["grid_y"]) * int(&row["grid_z"]);
-        let shape = [items, int(&row["workgroup_x"]), int(&row["agent_type_index"]), int(&row["kernel_object"])];
+        let shape = [
+            items,
+            int(&row["workgroup_x"]),
+            int(&row["agent_type_index"]),
+            int(&row["kernel_object"]),
+        ];
         shape == [entry.size, entry.workgroup, entry.gpu, entry.kernel_object]
     };
-    let (pairs, rest) = pair(rows, run.ledger().kernels().copied().collect(), tolerance, is_same);
+    let (pairs, rest) = pair(
+        rows,
+        run.ledger().kernels().copied().collect(),
+        tolerance,
+        is_same,
+    );
     let mut missing: Vec<_> = rest.iter().map(|entry| entry.size).collect();
     missing.sort();
     let untimed =
         run.rows("SELECT grid_size_x * grid_size_y * grid_size_z AS size FROM hsaprof_untimed_kernel ORDER BY 1");
-    assert_eq!(untimed.iter().map(|row| int(&row["size"])).collect::<Vec<_>>(), missing);
-    assert!(pairs.iter().all(|(row, _)| int(&row["submitted"]) <= int(&row["start"])));
+    assert_eq!(
+        untimed
+            .iter()
+            .map(|row| int(&row["size"]))
+            .collect::<Vec<_>>(),
+        missing
+    );
+    assert!(
+        pairs
+            .iter()
+            .all(|(row, _)| int(&row["submitted"]) <= int(&row["start"]))
+    );
     pairs
 }
 
 /// Requires that each timed copy that meets `condition` is one of the ledger's, which also has the runtime's own.
 pub fn copies(run: &Run, condition: &str, tolerance: u64) -> Vec<(Value, Entry)> {
     let rows = run.rows(&format!("SELECT * FROM hsaprof_copies WHERE {condition}"));
-    let entries = run.ledger().entries.into_iter().filter(|entry| entry.kind != Kind::KERNEL).collect();
+    let entries = run
+        .ledger()
+        .entries
+        .into_iter()
+        .filter(|entry| entry.kind != Kind::KERNEL)
+        .collect();
     let is_same = |row: &Value, entry: &Entry| {
-        let copier = if row["src_agent_type"] == "GPU" { "src_agent_type_index" } else { "dst_agent_type_index" };
+        let copier = if row["src_agent_type"] == "GPU" {
+            "src_agent_type_index"
+        } else {
+            "dst_agent_type_index"
+        };
         // From 6.0 on, several engines share a copy between GPUs, and the first of them stamps it.
-        let engines = if row["name"] == "MEMORY_COPY_DEVICE_TO_DEVICE" { 3 } else { 1 };
-        (1..=engines).any(|parts| int(&row["size"]).div_ceil(parts) == entry.size) && row[copier] == entry.gpu
+        let engines = if row["name"] == "MEMORY_COPY_DEVICE_TO_DEVICE" {
+            3
+        } else {
+            1
+        };
+        (1..=engines).any(|parts| int(&row["size"]).div_ceil(parts) == entry.size)
+            && row[copier] == entry.gpu
     };
     pair(rows, entries, tolerance, is_same).0
 }
@@ -77,6 +133,15 @@ pub fn copies(run: &Run, condition: &str, tolerance: u64) -> Vec<(Value, Entry)>
 /// Requires a whole trace, in which everything has a time that needed no correction.
 #[track_caller]
 pub fn assert_flawless(report: &Value) {
-    let flaws = [&report["lost"], &report["untimed"], &report["unfinished"], &report["skew"]["shifted"]];
-    assert!(report["complete"] == true && flaws == [0; 4], "{flaws:?} {}", report["notes"]);
+    let flaws = [
+        &report["lost"],
+        &report["untimed"],
+        &report["unfinished"],
+        &report["skew"]["shifted"],
+    ];
+    assert!(
+        report["complete"] == true && flaws == [0; 4],
+        "{flaws:?} {}",
+        report["notes"]
+    );
 }

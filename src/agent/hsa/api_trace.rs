@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Every argument of the API is a word or less, and no function has more than twelve. One that takes fewer ignores the
 /// rest, which is then a part of the caller's frame and must only be read.
-type Words = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
+type Words =
+    unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
 
 /// What each wrapper calls: the runtime's function, or the agent's hook for it.
 static WRAPPED: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
@@ -50,7 +51,11 @@ fn begin(function: usize) -> Option<u64> {
     let began = enter(|thread| {
         thread.session.gate.is_open().then(|| {
             let (id, kind) = (thread.new_id(), range::FIRST_HSA_FUNCTION + function as u32);
-            let parent = if thread.api_call != 0 { thread.api_call } else { thread.context.range };
+            let parent = if thread.api_call != 0 {
+                thread.api_call
+            } else {
+                thread.context.range
+            };
             thread.write(&record::Begin {
                 time: os::now(),
                 id,
@@ -69,19 +74,30 @@ fn begin(function: usize) -> Option<u64> {
 fn end(outer: u64) {
     enter(|thread| {
         let id = std::mem::replace(&mut thread.api_call, outer);
-        thread.write(&record::End { time: os::now(), id, ..Default::default() });
+        thread.write(&record::End {
+            time: os::now(),
+            id,
+            ..Default::default()
+        });
     });
 }
 
 /// Call this after the other hooks are in, so that the wrappers go around them.
 pub fn hook(tables: &Tables, session: &Session) {
     for function in 0..FUNCTION_COUNT {
-        if session.gate.traces(if slots::is_core(function) { Layers::HSA_CORE } else { Layers::HSA_AMD }) {
+        if session.gate.traces(if slots::is_core(function) {
+            Layers::HSA_CORE
+        } else {
+            Layers::HSA_AMD
+        }) {
             let wrapper = WRAPPERS[function / 16][function % 16];
             WRAPPED[function].store(tables.hook(function, wrapper as *const _), Relaxed);
         }
     }
     if tables.unknown_functions > 0 && session.gate.traces(Layers::HSA_AMD) {
-        session.note(&format!("The {} newest functions of this HSA runtime are not traced.", tables.unknown_functions));
+        session.note(&format!(
+            "The {} newest functions of this HSA runtime are not traced.",
+            tables.unknown_functions
+        ));
     }
 }

@@ -20,8 +20,22 @@ pub fn hook(tables: &Tables) {
 /// # Safety
 /// The operation's arrays are null or have its number of entries.
 unsafe fn extents(operation: &CopyOperation) -> Option<Vec<Extent>> {
-    let CopyOperation { kind, entries, source, destination, bytes, bytes_back, .. } = *operation;
-    if ![CopyOperation::COPY, CopyOperation::BROADCAST, CopyOperation::SWAP].contains(&kind) {
+    let CopyOperation {
+        kind,
+        entries,
+        source,
+        destination,
+        bytes,
+        bytes_back,
+        ..
+    } = *operation;
+    if ![
+        CopyOperation::COPY,
+        CopyOperation::BROADCAST,
+        CopyOperation::SWAP,
+    ]
+    .contains(&kind)
+    {
         return None;
     }
     let mut extents = Vec::new();
@@ -35,9 +49,17 @@ unsafe fn extents(operation: &CopyOperation) -> Option<Vec<Extent>> {
         let to = field(destination, entries > 0)?;
         let from = field(source, has_sources)?;
         let bytes = field(bytes, has_sources)?;
-        extents.push(Extent { to, from: Some(from), bytes });
+        extents.push(Extent {
+            to,
+            from: Some(from),
+            bytes,
+        });
         if kind == CopyOperation::SWAP {
-            extents.push(Extent { to: from, from: Some(to), bytes: if entries > 0 { bytes } else { bytes_back } });
+            extents.push(Extent {
+                to: from,
+                from: Some(to),
+                bytes: if entries > 0 { bytes } else { bytes_back },
+            });
         }
     }
     Some(extents)
@@ -49,7 +71,11 @@ unsafe fn copiers(operation: &CopyOperation) -> [hsa_agent_t; 2] {
     let destination = match operation.entries {
         0 => Some(operation.destination_agent),
         // SAFETY: promised by the caller.
-        _ => unsafe { (operation.destination_agent.handle as *const hsa_agent_t).as_ref().copied() },
+        _ => unsafe {
+            (operation.destination_agent.handle as *const hsa_agent_t)
+                .as_ref()
+                .copied()
+        },
     };
     copies::copiers(operation.source_agent, destination.unwrap_or_default())
 }
@@ -63,7 +89,11 @@ unsafe extern "C" fn batch_copy(
     let mut is_whole = true;
     let prepare = |runtime, thread: &mut _| {
         let mut submissions = Vec::new();
-        for index in 0..if operations.is_null() { 0 } else { count as usize } {
+        for index in 0..if operations.is_null() {
+            0
+        } else {
+            count as usize
+        } {
             // SAFETY: the program passes `count` operations. One of another version may have another size.
             let operation = unsafe { &*operations.add(index) };
             if operation.version != CopyOperation::VERSION {
@@ -77,16 +107,21 @@ unsafe extern "C" fn batch_copy(
                 continue;
             };
             // A second use of a signal leaves both uses untimed.
-            let prepare = |extent| Submission::prepare(runtime, thread, extent, agents, operation.signal);
+            let prepare =
+                |extent| Submission::prepare(runtime, thread, extent, agents, operation.signal);
             submissions.extend(extents.into_iter().filter_map(prepare));
         }
         submissions
     };
     let submissions = with_runtime(prepare).unwrap_or_default();
     // SAFETY: the program's own call.
-    let status = unsafe { next!(late hsa_amd_memory_async_batch_copy_fn)(operations, count, wait_count, waits) };
+    let status = unsafe {
+        next!(late hsa_amd_memory_async_batch_copy_fn)(operations, count, wait_count, waits)
+    };
     with_runtime(|_, thread| {
-        submissions.into_iter().for_each(|submission| submission.conclude(thread, status));
+        submissions
+            .into_iter()
+            .for_each(|submission| submission.conclude(thread, status));
         if !is_whole && status == HSA_STATUS_SUCCESS {
             thread.session.note_missing_work(
                 "Batch copies that are indirect, or of a kind that hsaprof does not know, are missing.",

@@ -35,12 +35,25 @@ pub struct SystemClock {
 
 impl SystemClock {
     pub fn measure() -> Self {
-        // SAFETY: both attributes are a `u64`.
-        let ask = |attribute| answer::<u64>(|answer| unsafe { next!(hsa_system_get_info_fn)(attribute, answer) });
-        let mut clock = Self { frequency: ask(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY).max(1), offset_ns: 0 };
-        let reading = || (os::now(), clock.host_time(ask(HSA_SYSTEM_INFO_TIMESTAMP)), os::now());
-        let (before, system, after) =
-            [reading(), reading(), reading()].into_iter().min_by_key(|(before, _, after)| after - before).unwrap();
+        let ask = |attribute| {
+            // SAFETY: both attributes are a `u64`.
+            answer::<u64>(|answer| unsafe { next!(hsa_system_get_info_fn)(attribute, answer) })
+        };
+        let mut clock = Self {
+            frequency: ask(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY).max(1),
+            offset_ns: 0,
+        };
+        let reading = || {
+            (
+                os::now(),
+                clock.host_time(ask(HSA_SYSTEM_INFO_TIMESTAMP)),
+                os::now(),
+            )
+        };
+        let (before, system, after) = [reading(), reading(), reading()]
+            .into_iter()
+            .min_by_key(|(before, _, after)| after - before)
+            .unwrap();
         if !(before..=after).contains(&system) {
             clock.offset_ns = before.midpoint(after).wrapping_sub(system) as i64;
         }
@@ -48,14 +61,17 @@ impl SystemClock {
     }
 
     pub fn host_time(&self, system: u64) -> u64 {
-        ((u128::from(system) * 1_000_000_000 / u128::from(self.frequency)) as u64).wrapping_add_signed(self.offset_ns)
+        ((u128::from(system) * 1_000_000_000 / u128::from(self.frequency)) as u64)
+            .wrapping_add_signed(self.offset_ns)
     }
 }
 
 pub fn to_system(agent: hsa_agent_t, tick: u64) -> Option<u64> {
     let mut system = 0;
     // SAFETY: `system` is valid for writing.
-    let status = unsafe { next!(hsa_amd_profiling_convert_tick_to_system_domain_fn)(agent, tick, &mut system) };
+    let status = unsafe {
+        next!(hsa_amd_profiling_convert_tick_to_system_domain_fn)(agent, tick, &mut system)
+    };
     (status == HSA_STATUS_SUCCESS).then_some(system)
 }
 
@@ -76,16 +92,27 @@ fn convert_both(agent: hsa_agent_t, tick: u64) -> Option<[u64; 2]> {
 
 #[cold]
 fn calibrate(device: &Device, thread: &Thread, tick: u64) {
-    let Some([at_tick, later]) = convert_both(device.agent, tick) else { return };
+    let Some([at_tick, later]) = convert_both(device.agent, tick) else {
+        return;
+    };
     let system = SystemClock::measure();
     let time = system.host_time(at_tick);
     let ns_per_tick = system.host_time(later).wrapping_sub(time) as i64 as f64 / RATE_TICKS as f64;
-    thread.session.journal.define(&record::Clock { tick, time, ns_per_tick, node: device.node, unused: 0 });
+    thread.session.journal.define(&record::Clock {
+        tick,
+        time,
+        ns_per_tick,
+        node: device.node,
+        unused: 0,
+    });
 }
 
 #[inline]
 pub fn saw_tick(device: &Device, thread: &Thread, tick: u64) {
-    let Clock { calibrated, recent_tick } = &device.clock;
+    let Clock {
+        calibrated,
+        recent_tick,
+    } = &device.clock;
     if !calibrated.load(Relaxed) {
         calibrate(device, thread, tick);
         calibrated.store(true, Relaxed);

@@ -51,13 +51,20 @@ fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::T
         return record::Transfer::default();
     }
     let destination = runtime.owners.owner(runtime, thread, extent.to);
-    let source = extent.from.map(|from| runtime.owners.owner(runtime, thread, from));
-    if !runtime.devices.record_any(&[destination.node, source.map_or(UNKNOWN, |source| source.node)]) {
+    let source = extent
+        .from
+        .map(|from| runtime.owners.owner(runtime, thread, from));
+    if !runtime.devices.record_any(&[
+        destination.node,
+        source.map_or(UNKNOWN, |source| source.node),
+    ]) {
         return record::Transfer::default();
     }
     let on_globals = !destination.is_allocated || source.is_some_and(|source| !source.is_allocated);
     let is_large = extent.bytes >= LOADER_COPIES_BELOW;
-    construct::before_gpu_work(thread, |call| !on_globals || is_large || call.may_update_global(extent.bytes));
+    construct::before_gpu_work(thread, |call| {
+        !on_globals || is_large || call.may_update_global(extent.bytes)
+    });
     let (context, site) = (thread.context, thread.issuing_site());
     record::Transfer {
         id: thread.new_id(),
@@ -70,7 +77,11 @@ fn describe(runtime: &Runtime, thread: &mut Thread, extent: Extent) -> record::T
         source_node: source.map_or(UNKNOWN, |source| source.node),
         destination_node: destination.node,
         // In a construct, a copy with no data operation is the runtime's own only if OMPT would have told of one.
-        role: if thread.calls.last().is_some_and(|call| !call.has_operations(thread)) {
+        role: if thread
+            .calls
+            .last()
+            .is_some_and(|call| !call.has_operations(thread))
+        {
             record::role::UNKNOWN
         } else {
             context.role
@@ -107,10 +118,19 @@ impl Submission {
         // An empty copy never touches its signal.
         let is_timed = device.is_some() && signal.handle != 0 && extent.bytes != 0;
         let is_watched = transfer.id != 0 || thread.session.gate.is_open();
-        let reservation =
-            is_timed.then(|| runtime.signals.slot_to_guard(signal, is_watched)?.reserve(runtime, thread)).flatten();
+        let reservation = is_timed
+            .then(|| {
+                runtime
+                    .signals
+                    .slot_to_guard(signal, is_watched)?
+                    .reserve(runtime, thread)
+            })
+            .flatten();
         (is_watched || reservation.is_some()).then(|| Self {
-            transfer: record::Transfer { time: os::now(), ..transfer },
+            transfer: record::Transfer {
+                time: os::now(),
+                ..transfer
+            },
             timing: reservation.zip(device),
         })
     }
@@ -125,7 +145,15 @@ impl Submission {
         thread.write_if(transfer.id != 0, &transfer);
         match timing {
             Some((reservation, device)) => {
-                reservation.arm(thread, Operation { id: transfer.id, is_copy: true, device, submitted: transfer.time });
+                reservation.arm(
+                    thread,
+                    Operation {
+                        id: transfer.id,
+                        is_copy: true,
+                        device,
+                        submitted: transfer.time,
+                    },
+                );
             }
             None => journal_done(thread, transfer.id, Times::Untimed, 0),
         }
@@ -134,8 +162,15 @@ impl Submission {
 }
 
 #[inline]
-fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, submit: impl FnOnce() -> u32) -> u32 {
-    let submission = with_runtime(|runtime, thread| Submission::prepare(runtime, thread, extent, agents, signal));
+fn asynchronous(
+    extent: Extent,
+    agents: [hsa_agent_t; 2],
+    signal: hsa_signal_t,
+    submit: impl FnOnce() -> u32,
+) -> u32 {
+    let submission = with_runtime(|runtime, thread| {
+        Submission::prepare(runtime, thread, extent, agents, signal)
+    });
     let status = submit();
     if let Some(submission) = submission.flatten() {
         with_runtime(|_, thread| submission.conclude(thread, status));
@@ -147,9 +182,14 @@ fn asynchronous(extent: Extent, agents: [hsa_agent_t; 2], signal: hsa_signal_t, 
 fn blocking(extent: Extent, run: impl FnOnce() -> u32) -> u32 {
     let transfer = with_runtime(|runtime, thread| describe(runtime, thread, extent));
     let (start, status, end) = (os::now(), run(), os::now());
-    if let Some(transfer) = transfer.filter(|transfer| transfer.id != 0 && status == HSA_STATUS_SUCCESS) {
+    if let Some(transfer) =
+        transfer.filter(|transfer| transfer.id != 0 && status == HSA_STATUS_SUCCESS)
+    {
         with_runtime(|_, thread| {
-            thread.write(&record::Transfer { time: start, ..transfer });
+            thread.write(&record::Transfer {
+                time: start,
+                ..transfer
+            });
             journal_done(thread, transfer.id, Times::Host([start, end]), 0);
         });
     }
@@ -163,7 +203,11 @@ pub fn copiers(from: hsa_agent_t, to: hsa_agent_t) -> [hsa_agent_t; 2] {
 }
 
 fn linear(to: *mut c_void, from: *const c_void, bytes: usize) -> Extent {
-    Extent { to: to as u64, from: Some(from as u64), bytes: bytes as u64 }
+    Extent {
+        to: to as u64,
+        from: Some(from as u64),
+        bytes: bytes as u64,
+    }
 }
 
 unsafe extern "C" fn copy(
@@ -177,9 +221,16 @@ unsafe extern "C" fn copy(
     done: hsa_signal_t,
 ) -> hsa_status_t {
     // SAFETY: the program's own call.
-    asynchronous(linear(to, from, bytes), copiers(from_agent, to_agent), done, || unsafe {
-        next!(hsa_amd_memory_async_copy_fn)(to, to_agent, from, from_agent, bytes, wait_count, waits, done)
-    })
+    asynchronous(
+        linear(to, from, bytes),
+        copiers(from_agent, to_agent),
+        done,
+        || unsafe {
+            next!(hsa_amd_memory_async_copy_fn)(
+                to, to_agent, from, from_agent, bytes, wait_count, waits, done,
+            )
+        },
+    )
 }
 
 unsafe extern "C" fn copy_on_engine(
@@ -195,10 +246,17 @@ unsafe extern "C" fn copy_on_engine(
     sdma_only: bool,
 ) -> hsa_status_t {
     // SAFETY: the program's own call.
-    asynchronous(linear(to, from, bytes), copiers(from_agent, to_agent), done, || unsafe {
-        let next = next!(hsa_amd_memory_async_copy_on_engine_fn);
-        next(to, to_agent, from, from_agent, bytes, wait_count, waits, done, engine, sdma_only)
-    })
+    asynchronous(
+        linear(to, from, bytes),
+        copiers(from_agent, to_agent),
+        done,
+        || unsafe {
+            let next = next!(hsa_amd_memory_async_copy_on_engine_fn);
+            next(
+                to, to_agent, from, from_agent, bytes, wait_count, waits, done, engine, sdma_only,
+            )
+        },
+    )
 }
 
 unsafe extern "C" fn copy_rectangle(
@@ -215,15 +273,28 @@ unsafe extern "C" fn copy_rectangle(
 ) -> hsa_status_t {
     let first_byte = |buffer: &hsa_pitched_ptr_t, at: &hsa_dim3_t| {
         let steps = [(at.x, 1), (at.y, buffer.pitch), (at.z, buffer.slice)];
-        steps.iter().fold(buffer.base as u64, |sum, &(count, step)| {
-            sum.wrapping_add(u64::from(count).wrapping_mul(step as u64))
-        })
+        steps
+            .iter()
+            .fold(buffer.base as u64, |sum, &(count, step)| {
+                sum.wrapping_add(u64::from(count).wrapping_mul(step as u64))
+            })
     };
     // SAFETY: the program's own call, whose pointers are null or valid.
     unsafe {
         let submit = || {
             let next = next!(hsa_amd_memory_async_copy_rect_fn);
-            next(to, to_corner, from, from_corner, size, copier, direction, wait_count, waits, done)
+            next(
+                to,
+                to_corner,
+                from,
+                from_corner,
+                size,
+                copier,
+                direction,
+                wait_count,
+                waits,
+                done,
+            )
         };
         let extent = || {
             let size = size.as_ref()?;
@@ -240,13 +311,25 @@ unsafe extern "C" fn copy_rectangle(
     }
 }
 
-unsafe extern "C" fn blocking_copy(to: *mut c_void, from: *const c_void, bytes: usize) -> hsa_status_t {
+unsafe extern "C" fn blocking_copy(
+    to: *mut c_void,
+    from: *const c_void,
+    bytes: usize,
+) -> hsa_status_t {
     // SAFETY: the program's own call.
-    blocking(linear(to, from, bytes), || unsafe { next!(hsa_memory_copy_fn)(to, from, bytes) })
+    blocking(linear(to, from, bytes), || unsafe {
+        next!(hsa_memory_copy_fn)(to, from, bytes)
+    })
 }
 
 unsafe extern "C" fn fill(to: *mut c_void, word: u32, words: usize) -> hsa_status_t {
-    let extent = Extent { to: to as u64, from: None, bytes: (words as u64).saturating_mul(4) };
+    let extent = Extent {
+        to: to as u64,
+        from: None,
+        bytes: (words as u64).saturating_mul(4),
+    };
     // SAFETY: the program's own call.
-    blocking(extent, || unsafe { next!(hsa_amd_memory_fill_fn)(to, word, words) })
+    blocking(extent, || unsafe {
+        next!(hsa_amd_memory_fill_fn)(to, word, words)
+    })
 }

@@ -66,8 +66,17 @@ fn runtime() -> Option<&'static Runtime> {
 /// In a forked child, which has none of the GPUs' mappings. Returns whether HSA had been started.
 pub fn forget_runtime() -> bool {
     // SAFETY: the pointer is null or was leaked.
-    let runtime = unsafe { RUNTIME.swap(std::ptr::null_mut(), Ordering::AcqRel).as_ref() };
-    runtime.is_some_and(|runtime| !runtime.life.try_lock().is_ok_and(|life| *life == Life::ShutDown))
+    let runtime = unsafe {
+        RUNTIME
+            .swap(std::ptr::null_mut(), Ordering::AcqRel)
+            .as_ref()
+    };
+    runtime.is_some_and(|runtime| {
+        !runtime
+            .life
+            .try_lock()
+            .is_ok_and(|life| *life == Life::ShutDown)
+    })
 }
 
 /// [`enter`], for a hook.
@@ -84,7 +93,9 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
         let tables = match unsafe { Tables::new(root) } {
             Ok(tables) => tables,
             Err(unknown) => {
-                let message = format!("This HSA runtime is not traced: {unknown}. A newer hsaprof may know it.");
+                let message = format!(
+                    "This HSA runtime is not traced: {unknown}. A newer hsaprof may know it."
+                );
                 super::say(format_args!("{message}"));
                 thread.session.note_missing_work(&message);
                 thread.session.define_fact(fact::UNKNOWN_HSA_LAYOUT, "");
@@ -93,7 +104,10 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
         };
         super::settings::define_runtime(thread.session, root as u64);
         if tables.unknown_functions > 0 {
-            thread.session.define_fact(fact::UNKNOWN_HSA_FUNCTIONS, &tables.unknown_functions.to_string());
+            thread.session.define_fact(
+                fact::UNKNOWN_HSA_FUNCTIONS,
+                &tables.unknown_functions.to_string(),
+            );
         }
         let runtime = Runtime {
             devices: devices::Devices::discover(thread.session),
@@ -125,7 +139,13 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
         hooks!(tables, shut_down => hsa_shut_down);
         scratch::hook(&tables, thread.session);
         api_trace::hook(&tables, thread.session);
-        if thread.session.gate.plan.switches.contains(Switches::TRACES_PAGES) {
+        if thread
+            .session
+            .gate
+            .plan
+            .switches
+            .contains(Switches::TRACES_PAGES)
+        {
             paging::start(runtime, thread);
         }
         super::openmp::unified::settle(thread.session);
@@ -183,21 +203,31 @@ extern "C" fn at_exit() {
 /// Whether every GPU has XNACK on, and whether each is an APU. Nothing without GPUs.
 pub fn sharing() -> Option<(bool, bool)> {
     let gpus = runtime()?.devices.0.iter().filter(|device| device.is_gpu);
-    gpus.map(|gpu| (gpu.has_xnack, gpu.is_apu)).reduce(|all, gpu| (all.0 && gpu.0, all.1 && gpu.1))
+    gpus.map(|gpu| (gpu.has_xnack, gpu.is_apu))
+        .reduce(|all, gpu| (all.0 && gpu.0, all.1 && gpu.1))
 }
 
 /// Whether an address is in a GPU's memory, which the CPU may not be able to read.
 pub fn is_on_gpu(thread: &mut Thread, address: u64) -> bool {
     runtime().is_some_and(|runtime| {
         let node = runtime.owners.owner(runtime, thread, address).node;
-        runtime.devices.0.iter().any(|device| device.node == node && device.is_gpu)
+        runtime
+            .devices
+            .0
+            .iter()
+            .any(|device| device.node == node && device.is_gpu)
     })
 }
 
 /// Whether a copy is small, and goes to an image's global variable.
 pub fn may_be_loaders_copy(thread: &mut Thread, destination: u64, bytes: u64) -> bool {
     bytes < copies::LOADER_COPIES_BELOW
-        && runtime().is_some_and(|runtime| !runtime.owners.owner(runtime, thread, destination).is_allocated)
+        && runtime().is_some_and(|runtime| {
+            !runtime
+                .owners
+                .owner(runtime, thread, destination)
+                .is_allocated
+        })
 }
 
 /// Journals the times of what has finished.
@@ -209,14 +239,18 @@ pub fn sweep(thread: &mut Thread) {
             runtime.signals.collect_all(runtime, thread, Look::Passing);
             clocks::calibrate_active(runtime, thread);
         }
-        Life::Exiting => runtime.signals.collect_all(runtime, thread, Look::WithoutCalls),
+        Life::Exiting => runtime
+            .signals
+            .collect_all(runtime, thread, Look::WithoutCalls),
         Life::ShutDown => {}
     }
 }
 
 /// The same, when ROCr's destructors may have run.
 pub fn sweep_without_calls(thread: &mut Thread) {
-    if let Some(mut life) = runtime().map(|runtime| runtime.life.lock().unwrap()).filter(|life| **life == Life::Running)
+    if let Some(mut life) = runtime()
+        .map(|runtime| runtime.life.lock().unwrap())
+        .filter(|life| **life == Life::Running)
     {
         *life = Life::Exiting;
     }
@@ -228,7 +262,10 @@ pub fn sweep_without_calls(thread: &mut Thread) {
 pub fn collect_tickets(thread: &mut Thread, first: usize) -> Option<u64> {
     let (runtime, mut seen) = (runtime()?, None);
     for index in first..thread.tickets.len() {
-        seen = thread.tickets[index].clone().collect(runtime, thread).or(seen);
+        seen = thread.tickets[index]
+            .clone()
+            .collect(runtime, thread)
+            .or(seen);
     }
     seen
 }

@@ -13,7 +13,8 @@ use crate::{
     journal::record::range,
     sys::{
         bindings::{
-            HSA_QUEUE_TYPE_COOPERATIVE, HSA_STATUS_SUCCESS, hsa_agent_t, hsa_kernel_dispatch_packet_t, hsa_status_t,
+            HSA_QUEUE_TYPE_COOPERATIVE, HSA_STATUS_SUCCESS, hsa_agent_t,
+            hsa_kernel_dispatch_packet_t, hsa_status_t,
         },
         control::Layers,
         late_abi::QueueDescriptor,
@@ -45,8 +46,16 @@ impl Interception {
     /// Nothing for a queue that is left as it is.
     fn plan(agent: hsa_agent_t, size: u32, kind: u32) -> Option<Self> {
         let plan = |runtime: &'static Runtime, thread: &mut Thread| {
-            let is_left_out = runtime.devices.get(agent).is_some_and(|device| !device.is_recorded);
-            if is_left_out || !thread.session.gate.traces(Layers::KERNELS | Layers::SCRATCH) {
+            let is_left_out = runtime
+                .devices
+                .get(agent)
+                .is_some_and(|device| !device.is_recorded);
+            if is_left_out
+                || !thread
+                    .session
+                    .gate
+                    .traces(Layers::KERNELS | Layers::SCRATCH)
+            {
                 return None;
             }
             if kind == HSA_QUEUE_TYPE_COOPERATIVE {
@@ -56,10 +65,17 @@ impl Interception {
                 return None;
             }
             // A request that the runtime would refuse, or round up, goes to it as it is.
-            let device = runtime.devices.get(agent).filter(|device| device.is_gpu && size.is_power_of_two())?;
+            let device = runtime
+                .devices
+                .get(agent)
+                .filter(|device| device.is_gpu && size.is_power_of_two())?;
             let asked = size.max(*device.queue_sizes.start());
             let ring = throttle::ring_size(asked, *device.queue_sizes.end());
-            device.queue_sizes.contains(&asked).then_some(Self { device, asked, ring })
+            device.queue_sizes.contains(&asked).then_some(Self {
+                device,
+                asked,
+                ring,
+            })
         };
         with_runtime(plan).flatten()
     }
@@ -88,12 +104,30 @@ unsafe extern "C" fn create(
     let plan = Interception::plan(agent, size, kind);
     // SAFETY: the program's own arguments. A queue that was just created is not yet known to any other thread.
     construct::startup(range::START_QUEUE, || unsafe {
-        let plain =
-            || next!(hsa_queue_create_fn)(agent, size, kind, on_error, state, private_bytes, group_bytes, created);
+        let plain = || {
+            next!(hsa_queue_create_fn)(
+                agent,
+                size,
+                kind,
+                on_error,
+                state,
+                private_bytes,
+                group_bytes,
+                created,
+            )
+        };
         let Some(plan) = plan else { return plain() };
         let intercepted = next!(hsa_amd_queue_intercept_create_fn);
-        if intercepted(agent, plan.ring, kind, on_error, state, private_bytes, group_bytes, created)
-            == HSA_STATUS_SUCCESS
+        if intercepted(
+            agent,
+            plan.ring,
+            kind,
+            on_error,
+            state,
+            private_bytes,
+            group_bytes,
+            created,
+        ) == HSA_STATUS_SUCCESS
         {
             plan.register(*created);
             return HSA_STATUS_SUCCESS;
@@ -117,17 +151,22 @@ unsafe extern "C" fn create_described(
     // only if that is known. The runtime has set each one's queue, to null if it failed.
     construct::startup(range::START_QUEUE, || unsafe {
         let has_descriptors = !descriptors.is_null();
-        let known = (0..count as usize)
-            .take_while(|index| has_descriptors && (*descriptors.add(*index)).version == QueueDescriptor::VERSION);
+        let known = (0..count as usize).take_while(|index| {
+            has_descriptors && (*descriptors.add(*index)).version == QueueDescriptor::VERSION
+        });
         let before: Vec<_> = known.map(|index| (*descriptors.add(index)).queue).collect();
         let status = next!(late hsa_amd_queue_create_fn)(agent, descriptors, count);
         if before.len() < count as usize && status == HSA_STATUS_SUCCESS {
-            note_missing_work("A queue's descriptor has a version that hsaprof does not know, so its work is missing.");
+            note_missing_work(
+                "A queue's descriptor has a version that hsaprof does not know, so its work is missing.",
+            );
         }
         for (index, before) in before.into_iter().enumerate() {
             let descriptor = &mut *descriptors.add(index);
             // A call that is refused as a whole leaves what the program had there.
-            if !descriptor.queue.is_null() && (status == HSA_STATUS_SUCCESS || descriptor.queue != before) {
+            if !descriptor.queue.is_null()
+                && (status == HSA_STATUS_SUCCESS || descriptor.queue != before)
+            {
                 replace(agent, descriptor);
             }
         }
@@ -147,18 +186,41 @@ unsafe fn replace(agent: hsa_agent_t, descriptor: &mut QueueDescriptor) {
     }
     let size = descriptor.ring_bytes / size_of::<hsa_kernel_dispatch_packet_t>() as u32;
     let is_intercepted = queues::identify(descriptor.queue).is_some();
-    let Some(plan) = Interception::plan(agent, size, descriptor.kind).filter(|_| !is_intercepted) else { return };
-    if std::env::var_os(DIRECT_DOORBELL).is_some_and(|value| !["", "0", "false"].iter().any(|off| value == *off)) {
-        return note_missing_work(&format!("{DIRECT_DOORBELL} is set, so HIP's kernels are missing. Unset it."));
+    let Some(plan) = Interception::plan(agent, size, descriptor.kind).filter(|_| !is_intercepted)
+    else {
+        return;
+    };
+    if std::env::var_os(DIRECT_DOORBELL)
+        .is_some_and(|value| !["", "0", "false"].iter().any(|off| value == *off))
+    {
+        return note_missing_work(&format!(
+            "{DIRECT_DOORBELL} is set, so HIP's kernels are missing. Unset it."
+        ));
     }
-    let QueueDescriptor { kind, on_error, error_state, private_bytes, priority, cu_mask, cu_mask_bits, .. } =
-        *descriptor;
+    let QueueDescriptor {
+        kind,
+        on_error,
+        error_state,
+        private_bytes,
+        priority,
+        cu_mask,
+        cu_mask_bits,
+        ..
+    } = *descriptor;
     let mut queue = std::ptr::null_mut();
     // SAFETY: the runtime has accepted these arguments for the queue that is replaced.
     unsafe {
         let create = next!(hsa_amd_queue_intercept_create_fn);
-        if create(agent, plan.ring, kind, on_error, error_state, private_bytes, u32::MAX, &mut queue)
-            != HSA_STATUS_SUCCESS
+        if create(
+            agent,
+            plan.ring,
+            kind,
+            on_error,
+            error_state,
+            private_bytes,
+            u32::MAX,
+            &mut queue,
+        ) != HSA_STATUS_SUCCESS
         {
             return note_missing_work(NOT_INTERCEPTED);
         }
@@ -166,7 +228,11 @@ unsafe fn replace(agent: hsa_agent_t, descriptor: &mut QueueDescriptor) {
             || next!(hsa_amd_queue_set_priority_fn)(queue, priority) == HSA_STATUS_SUCCESS;
         let has_mask = cu_mask.is_null()
             || cu_mask_bits == 0
-            || is_mask_set(next!(hsa_amd_queue_cu_set_mask_fn)(queue, cu_mask_bits, cu_mask));
+            || is_mask_set(next!(hsa_amd_queue_cu_set_mask_fn)(
+                queue,
+                cu_mask_bits,
+                cu_mask,
+            ));
         if !(has_priority && has_mask) {
             next!(hsa_queue_destroy_fn)(queue);
             return note_missing_work(NOT_INTERCEPTED);

@@ -73,14 +73,23 @@ impl Changes {
         packets[0].completion_signal = self.lent.unwrap_or(packet.completion_signal);
         let mut push_barrier = |flags: u16, completion_signal| {
             let header = HSA_PACKET_TYPE_BARRIER_AND as u16 | flags;
-            packets[count] = Packet { header, completion_signal, ..Packet::default() };
+            packets[count] = Packet {
+                header,
+                completion_signal,
+                ..Packet::default()
+            };
             count += 1;
         };
         if self.has_carrier(packet) {
             let release_scope = packet.header & 3 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
-            push_barrier(1 << HSA_PACKET_HEADER_BARRIER | release_scope, packet.completion_signal);
+            push_barrier(
+                1 << HSA_PACKET_HEADER_BARRIER | release_scope,
+                packet.completion_signal,
+            );
         }
-        self.witness.into_iter().for_each(|signal| push_barrier(0, signal));
+        self.witness
+            .into_iter()
+            .for_each(|signal| push_barrier(0, signal));
         write(&packets[..count]);
     }
 
@@ -97,49 +106,89 @@ impl Queue {
     /// Whether a packet needs nothing of the agent, as nearly all do while recording is off.
     #[inline]
     fn lets_pass(&self, packet: &Packet) -> bool {
-        let is_guarded = |runtime: &Runtime| runtime.signals.slot_to_guard(packet.completion_signal, false).is_some();
+        let is_guarded = |runtime: &Runtime| {
+            runtime
+                .signals
+                .slot_to_guard(packet.completion_signal, false)
+                .is_some()
+        };
         // SAFETY: see the field.
-        !self.gate.is_open() && !runtime().is_some_and(is_guarded) && unsafe { &mut *self.throttle.get() }.lets_pass()
+        !self.gate.is_open()
+            && !runtime().is_some_and(is_guarded)
+            && unsafe { &mut *self.throttle.get() }.lets_pass()
     }
 
     #[inline(never)]
-    fn translate(&self, runtime: &'static Runtime, thread: &mut Thread, index: u64, packet: &Packet) -> Changes {
+    fn translate(
+        &self,
+        runtime: &'static Runtime,
+        thread: &mut Thread,
+        index: u64,
+        packet: &Packet,
+    ) -> Changes {
         // SAFETY: see the field.
         let throttle = unsafe { &mut *self.throttle.get() };
         throttle.wait_for_room(runtime, thread);
         let (signal, mut changes) = (packet.completion_signal, Changes::default());
-        let unjournalled = Operation { id: 0, is_copy: false, device: self.device, submitted: 0 };
-        match (u32::from(packet.header & 0xff), u32::from(packet.setup & 0xff)) {
-            (HSA_PACKET_TYPE_KERNEL_DISPATCH, _) | (HSA_PACKET_TYPE_VENDOR_SPECIFIC, EXTENDED_DISPATCH_FORMAT)
+        let unjournalled = Operation {
+            id: 0,
+            is_copy: false,
+            device: self.device,
+            submitted: 0,
+        };
+        match (
+            u32::from(packet.header & 0xff),
+            u32::from(packet.setup & 0xff),
+        ) {
+            (HSA_PACKET_TYPE_KERNEL_DISPATCH, _)
+            | (HSA_PACKET_TYPE_VENDOR_SPECIFIC, EXTENDED_DISPATCH_FORMAT)
                 if thread.session.gate.admits(Layers::KERNELS) =>
             {
                 let slot = (signal.handle != 0).then(|| runtime.signals.slot(signal));
-                let reservation = slot
-                    .and_then(|slot| slot.reserve(runtime, thread))
-                    .or_else(|| runtime.signals.lend(slot).inspect(|lent| changes.lent = Some(lent.signal())));
+                let reservation =
+                    slot.and_then(|slot| slot.reserve(runtime, thread))
+                        .or_else(|| {
+                            runtime
+                                .signals
+                                .lend(slot)
+                                .inspect(|lent| changes.lent = Some(lent.signal()))
+                        });
                 let operation = self.journal_dispatch(runtime, thread, index, packet);
                 if reservation.is_none() {
                     journal_done(thread, operation.id, Times::Untimed, 0);
                 }
-                throttle.count(reservation.and_then(|reservation| reservation.arm(thread, operation)));
+                throttle
+                    .count(reservation.and_then(|reservation| reservation.arm(thread, operation)));
                 if changes.has_carrier(packet) {
                     throttle.count(None);
                 }
             }
             (HSA_PACKET_TYPE_VENDOR_SPECIFIC, format)
-                if ![COMMAND_BUFFER_FORMAT, HSA_AMD_PACKET_TYPE_BARRIER_VALUE, EXTENDED_DISPATCH_FORMAT]
-                    .contains(&format) =>
+                if ![
+                    COMMAND_BUFFER_FORMAT,
+                    HSA_AMD_PACKET_TYPE_BARRIER_VALUE,
+                    EXTENDED_DISPATCH_FORMAT,
+                ]
+                .contains(&format) =>
             {
                 throttle.count(None);
             }
             // Barriers, and kernels that are not recorded, stamp their signals too.
             _ => {
                 let is_watched = thread.session.gate.is_open() || throttle.wants_witness();
-                let slot = (signal.handle != 0).then(|| runtime.signals.slot_to_guard(signal, is_watched)).flatten();
-                throttle.count(slot.and_then(|slot| slot.reserve(runtime, thread)?.arm(thread, unjournalled)));
+                let slot = (signal.handle != 0)
+                    .then(|| runtime.signals.slot_to_guard(signal, is_watched))
+                    .flatten();
+                throttle.count(
+                    slot.and_then(|slot| slot.reserve(runtime, thread)?.arm(thread, unjournalled)),
+                );
             }
         }
-        if let Some(lent) = throttle.needs_witness().then(|| runtime.signals.lend(None)).flatten() {
+        if let Some(lent) = throttle
+            .needs_witness()
+            .then(|| runtime.signals.lend(None))
+            .flatten()
+        {
             changes.witness = Some(lent.signal());
             throttle.count(lent.arm(thread, unjournalled));
         }
@@ -147,24 +196,41 @@ impl Queue {
     }
 
     #[inline]
-    fn journal_dispatch(&self, runtime: &Runtime, thread: &mut Thread, index: u64, packet: &Packet) -> Operation {
+    fn journal_dispatch(
+        &self,
+        runtime: &Runtime,
+        thread: &mut Thread,
+        index: u64,
+        packet: &Packet,
+    ) -> Operation {
         let (author, object) = (self.author(index), packet.kernel_object);
         let is_noted = author.position.load(Acquire) == index + 1;
         let (parent, site, tid) = if is_noted && author.tid.load(Relaxed) != thread.tid {
-            (author.range.load(Relaxed), author.site.load(Relaxed), author.tid.load(Relaxed))
+            (
+                author.range.load(Relaxed),
+                author.site.load(Relaxed),
+                author.tid.load(Relaxed),
+            )
         } else {
             let before = thread.context.range;
             construct::before_gpu_work(thread, |_| !runtime.executables.is_constructor(object));
             // The thread may have reserved the place in an earlier range, while its packet waited for another's.
             if is_noted && author.range.load(Relaxed) != before {
-                (author.range.load(Relaxed), author.site.load(Relaxed), thread.tid)
+                (
+                    author.range.load(Relaxed),
+                    author.site.load(Relaxed),
+                    thread.tid,
+                )
             } else {
                 (thread.issuer(), thread.issuing_site(), thread.tid)
             }
         };
         let (id, time) = (thread.new_id(), os::now());
         if site != 0 && site != SITE_STARTUP {
-            thread.session.sites.launched(&thread.session.journal, site, object, time);
+            thread
+                .session
+                .sites
+                .launched(&thread.session.journal, site, object, time);
         }
         thread.write(&record::Dispatch {
             time,
@@ -177,10 +243,19 @@ impl Queue {
             lds_bytes: packet.group_segment_size,
             scratch_bytes: packet.private_segment_size,
             grid: grid(packet),
-            workgroup: [packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z],
+            workgroup: [
+                packet.workgroup_size_x,
+                packet.workgroup_size_y,
+                packet.workgroup_size_z,
+            ],
             unused: 0,
         });
-        Operation { id, is_copy: false, device: self.device, submitted: time }
+        Operation {
+            id,
+            is_copy: false,
+            device: self.device,
+            submitted: time,
+        }
     }
 }
 
@@ -204,12 +279,26 @@ unsafe extern "C" fn handle_packets(
     for offset in 0..count {
         // SAFETY: the runtime passes `count` packets, its writer, and the queue that `create` registered.
         unsafe {
-            let (packet, queue) = (&*packets.cast::<Packet>().add(offset as usize), &*queue.cast::<Queue>());
-            let write = |packets: &[Packet]| write.unwrap_unchecked()(packets.as_ptr().cast(), packets.len() as u64);
-            let translate =
-                |runtime, thread: &mut Thread| queue.translate(runtime, thread, first_index + offset, packet);
-            match if queue.lets_pass(packet) { None } else { with_runtime(translate) } {
-                None | Some(Changes { lent: None, witness: None }) => write(std::slice::from_ref(packet)),
+            let (packet, queue) = (
+                &*packets.cast::<Packet>().add(offset as usize),
+                &*queue.cast::<Queue>(),
+            );
+            let write = |packets: &[Packet]| {
+                write.unwrap_unchecked()(packets.as_ptr().cast(), packets.len() as u64)
+            };
+            let translate = |runtime, thread: &mut Thread| {
+                queue.translate(runtime, thread, first_index + offset, packet)
+            };
+            match if queue.lets_pass(packet) {
+                None
+            } else {
+                with_runtime(translate)
+            } {
+                None
+                | Some(Changes {
+                    lent: None,
+                    witness: None,
+                }) => write(std::slice::from_ref(packet)),
                 Some(changes) => changes.apply(packet, write),
             }
         }
@@ -235,7 +324,14 @@ pub fn hook(tables: &Tables) {
 #[inline]
 fn find<'a>(handle: *const c_void) -> Option<&'a Queue> {
     // SAFETY: the pointer is null from the queue's destruction on.
-    unsafe { runtime()?.queues.0.get(handle as u64)?.load(Acquire).as_ref() }
+    unsafe {
+        runtime()?
+            .queues
+            .0
+            .get(handle as u64)?
+            .load(Acquire)
+            .as_ref()
+    }
 }
 
 /// # Safety
@@ -250,7 +346,10 @@ pub unsafe fn register(
 ) {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     let id = COUNT.fetch_add(1, Relaxed) + 1;
-    thread.session.journal.define(&record::Queue { id, node: device.node });
+    thread.session.journal.define(&record::Queue {
+        id,
+        node: device.node,
+    });
     let authors = (0..ring).map(|_| Author::default()).collect();
     let queue = Box::into_raw(Box::new(Queue {
         id,
@@ -259,7 +358,11 @@ pub unsafe fn register(
         authors,
         throttle: UnsafeCell::new(throttle),
     }));
-    runtime.queues.0.get_or_insert(handle as u64, AtomicPtr::default).store(queue, Release);
+    runtime
+        .queues
+        .0
+        .get_or_insert(handle as u64, AtomicPtr::default)
+        .store(queue, Release);
     // SAFETY: `handle` is an intercepted queue, and `queue` lives until that is destroyed.
     unsafe {
         next!(hsa_amd_profiling_set_profiler_enabled_fn)(handle, 1);
@@ -290,7 +393,12 @@ pub fn identify(handle: *const c_void) -> Option<(u32, u32)> {
 /// Profiling stays on, whatever the program asks.
 unsafe extern "C" fn set_profiling(handle: *mut c_void, on: i32) -> hsa_status_t {
     // SAFETY: the program's own call.
-    unsafe { next!(hsa_amd_profiling_set_profiler_enabled_fn)(handle, if find(handle).is_some() { 1 } else { on }) }
+    unsafe {
+        next!(hsa_amd_profiling_set_profiler_enabled_fn)(
+            handle,
+            if find(handle).is_some() { 1 } else { on },
+        )
+    }
 }
 
 /// The program is writing packets to a queue that is not intercepted.
@@ -301,7 +409,9 @@ unsafe extern "C" fn set_profiling(handle: *mut c_void, on: i32) -> hsa_status_t
 unsafe fn note_unseen_packets(handle: *const c_void) {
     static IS_NOTED: AtomicBool = AtomicBool::new(false);
     // SAFETY: promised by the caller.
-    let takes_kernels = unsafe { (*handle.cast::<hsa_queue_t>()).features } & HSA_QUEUE_FEATURE_KERNEL_DISPATCH != 0;
+    let takes_kernels = unsafe { (*handle.cast::<hsa_queue_t>()).features }
+        & HSA_QUEUE_FEATURE_KERNEL_DISPATCH
+        != 0;
     if !takes_kernels || IS_NOTED.load(Relaxed) {
         return;
     }
@@ -310,7 +420,9 @@ unsafe fn note_unseen_packets(handle: *const c_void) {
         let session = thread.session;
         if session.gate.traces(Layers::KERNELS) && session.gate.plan.devices.is_empty() {
             session.define_fact(fact::UNSEEN_PACKETS, "");
-            session.note_missing_work("The program used a GPU queue that was not traced, so its kernels are missing.");
+            session.note_missing_work(
+                "The program used a GPU queue that was not traced, so its kernels are missing.",
+            );
         }
     });
 }
@@ -322,8 +434,10 @@ unsafe fn note_author(handle: *const c_void, first: u64, count: u64) {
     if gate::is_dormant() {
         return;
     }
-    // SAFETY: promised by the caller.
-    let Some(queue) = find(handle) else { return unsafe { note_unseen_packets(handle) } };
+    let Some(queue) = find(handle) else {
+        // SAFETY: promised by the caller.
+        return unsafe { note_unseen_packets(handle) };
+    };
     with_runtime(|_, thread| {
         for index in first..first.saturating_add(count.min(queue.authors.len() as u64)) {
             let author = queue.author(index);
@@ -335,7 +449,10 @@ unsafe fn note_author(handle: *const c_void, first: u64, count: u64) {
     });
 }
 
-unsafe extern "C" fn add_write_index<const FUNCTION: usize>(handle: *const c_void, count: u64) -> u64 {
+unsafe extern "C" fn add_write_index<const FUNCTION: usize>(
+    handle: *const c_void,
+    count: u64,
+) -> u64 {
     // SAFETY: the program's own call.
     let first = unsafe { next!(hsa_queue_add_write_index_relaxed_fn, FUNCTION)(handle, count) };
     // SAFETY: the runtime has just used the queue.
@@ -343,9 +460,14 @@ unsafe extern "C" fn add_write_index<const FUNCTION: usize>(handle: *const c_voi
     first
 }
 
-unsafe extern "C" fn swap_write_index<const FUNCTION: usize>(handle: *const c_void, expected: u64, next: u64) -> u64 {
+unsafe extern "C" fn swap_write_index<const FUNCTION: usize>(
+    handle: *const c_void,
+    expected: u64,
+    next: u64,
+) -> u64 {
     // SAFETY: the program's own call.
-    let found = unsafe { next!(hsa_queue_cas_write_index_relaxed_fn, FUNCTION)(handle, expected, next) };
+    let found =
+        unsafe { next!(hsa_queue_cas_write_index_relaxed_fn, FUNCTION)(handle, expected, next) };
     if found == expected {
         // SAFETY: the runtime has just used the queue.
         unsafe { note_author(handle, expected, next.saturating_sub(expected)) };

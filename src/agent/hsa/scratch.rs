@@ -22,12 +22,16 @@ pub fn hook(tables: &Tables, session: &Session) {
         return;
     }
     let Some(slots) = tables.scratch_slots() else {
-        return session.note("Scratch memory is not traced, since ROCr reports it only from version 6.1 on.");
+        return session
+            .note("Scratch memory is not traced, since ROCr reports it only from version 6.1 on.");
     };
     let handlers: [Handler; 6] = [on::<0>, on::<1>, on::<2>, on::<3>, on::<4>, on::<5>];
     for (index, handler) in handlers.into_iter().enumerate() {
         // SAFETY: the table has these six slots, and the runtime lets its tools fill them while they load.
-        EARLIER[index].store(unsafe { slots.add(index).replace(handler as usize) }, Relaxed);
+        EARLIER[index].store(
+            unsafe { slots.add(index).replace(handler as usize) },
+            Relaxed,
+        );
     }
 }
 
@@ -38,8 +42,17 @@ unsafe extern "C" fn on<const SLOT: usize>(event: Event) -> hsa_status_t {
         } else if let Some(time) = thread.scratch_start.take() {
             let operation = OPERATIONS[SLOT / 2];
             // SAFETY: every scratch event has the queue and the flags. Only an allocation's end has a size.
-            let (handle, scratch_flags, bytes) =
-                unsafe { ((*event).queue, (*event).flags, if operation == 0 { (*event).size as u64 } else { 0 }) };
+            let (handle, scratch_flags, bytes) = unsafe {
+                (
+                    (*event).queue,
+                    (*event).flags,
+                    if operation == 0 {
+                        (*event).size as u64
+                    } else {
+                        0
+                    },
+                )
+            };
             let (queue, node) = queues::identify(handle).unwrap_or((0, UNKNOWN));
             let (id, flags) = (thread.new_id(), operation | memory::SCRATCH);
             thread.write(&record::Memory {

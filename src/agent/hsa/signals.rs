@@ -23,19 +23,31 @@ impl Signals {
     pub fn new(runtime_is_new: bool) -> Self {
         let asked = std::env::var_os(control::COPY_TIMES).is_some_and(|source| source == "runtime");
         let source = AtomicU8::new(if asked { FROM_RUNTIME } else { UNCHECKED });
-        Self { slots: AddressMap::default(), spare: SegQueue::new(), copy_times: CopyTimes { source, runtime_is_new } }
+        Self {
+            slots: AddressMap::default(),
+            spare: SegQueue::new(),
+            copy_times: CopyTimes {
+                source,
+                runtime_is_new,
+            },
+        }
     }
 
     #[inline]
     pub fn slot(&self, signal: hsa_signal_t) -> &Slot {
-        self.slots.get_or_insert(signal.handle, || Slot::new(signal.handle))
+        self.slots
+            .get_or_insert(signal.handle, || Slot::new(signal.handle))
     }
 
     /// For an operation that is not journalled, and must only be kept from spoiling the stamps of those that are.
     /// While `is_watched` is false, that can only be one from before.
     #[inline]
     pub fn slot_to_guard(&self, signal: hsa_signal_t, is_watched: bool) -> Option<&Slot> {
-        if is_watched { Some(self.slot(signal)) } else { self.slots.get(signal.handle).filter(|slot| !slot.is_idle()) }
+        if is_watched {
+            Some(self.slot(signal))
+        } else {
+            self.slots.get(signal.handle).filter(|slot| !slot.is_idle())
+        }
     }
 
     /// A signal that raises no interrupt.
@@ -43,10 +55,17 @@ impl Signals {
         let create = || {
             let (mut signal, flags) = (hsa_signal_t::default(), HSA_AMD_SIGNAL_AMD_GPU_ONLY.into());
             // SAFETY: there are no consumers to list, and `signal` is valid for writing.
-            let status = unsafe { next!(hsa_amd_signal_create_fn)(1, 0, std::ptr::null(), flags, &mut signal) };
-            (status == HSA_STATUS_SUCCESS).then(|| self.slot(signal)).inspect(|slot| slot.is_lent.store(true, Relaxed))
+            let status = unsafe {
+                next!(hsa_amd_signal_create_fn)(1, 0, std::ptr::null(), flags, &mut signal)
+            };
+            (status == HSA_STATUS_SUCCESS)
+                .then(|| self.slot(signal))
+                .inspect(|slot| slot.is_lent.store(true, Relaxed))
         };
-        self.spare.pop().or_else(create)?.reserve_lent(stands_in_for)
+        self.spare
+            .pop()
+            .or_else(create)?
+            .reserve_lent(stands_in_for)
     }
 
     pub fn give_back(&self, slot: &'static Slot) {
@@ -59,20 +78,34 @@ impl Signals {
             slot.before_destruction(runtime, thread);
             slot.disown();
             // SAFETY: the agent created this signal, and nothing else has it now.
-            unsafe { next!(hsa_signal_destroy_fn)(hsa_signal_t { handle: slot.signal }) };
+            unsafe {
+                next!(hsa_signal_destroy_fn)(hsa_signal_t {
+                    handle: slot.signal,
+                })
+            };
         }
     }
 
     /// Destroys the rest, as the runtime goes away.
     pub fn destroy_lent(&self) {
-        for slot in self.slots.values().filter(|slot| slot.is_lent.load(Relaxed)) {
+        for slot in self
+            .slots
+            .values()
+            .filter(|slot| slot.is_lent.load(Relaxed))
+        {
             // SAFETY: the agent created this signal, and the runtime is shutting down.
-            unsafe { next!(hsa_signal_destroy_fn)(hsa_signal_t { handle: slot.signal }) };
+            unsafe {
+                next!(hsa_signal_destroy_fn)(hsa_signal_t {
+                    handle: slot.signal,
+                })
+            };
         }
     }
 
     pub fn collect_all(&'static self, runtime: &Runtime, thread: &mut Thread, look: Look) {
-        self.slots.values().for_each(|slot| slot.collect(runtime, thread, look));
+        self.slots
+            .values()
+            .for_each(|slot| slot.collect(runtime, thread, look));
     }
 }
 
@@ -102,18 +135,33 @@ impl CopyTimes {
         let source = self.source.load(Relaxed);
         // A runtime with assertions prints a warning when it is asked about bad stamps.
         let is_bad = read == Times::Untimed && !self.runtime_is_new;
-        if source == FROM_SIGNAL || is_bad || (source == UNCHECKED && !by_sdma && read != Times::Untimed) {
+        if source == FROM_SIGNAL
+            || is_bad
+            || (source == UNCHECKED && !by_sdma && read != Times::Untimed)
+        {
             return read;
         }
         let mut answer = hsa_amd_profiling_async_copy_time_t::default();
         // SAFETY: the signal exists while its slot is read, and `answer` is valid for writing.
-        let status =
-            unsafe { next!(hsa_amd_profiling_get_async_copy_time_fn)(hsa_signal_t { handle: signal }, &mut answer) };
+        let status = unsafe {
+            next!(hsa_amd_profiling_get_async_copy_time_fn)(
+                hsa_signal_t { handle: signal },
+                &mut answer,
+            )
+        };
         let clock = clocks::SystemClock::measure();
         let [start, end] = [answer.start, answer.end].map(|time| clock.host_time(time));
         // It answers with an earlier operation's times just as readily.
-        if status != HSA_STATUS_SUCCESS || start > end || start + AGREEMENT_NS < copy.submitted || !is_current() {
-            return if source == UNCHECKED { read } else { Times::Untimed };
+        if status != HSA_STATUS_SUCCESS
+            || start > end
+            || start + AGREEMENT_NS < copy.submitted
+            || !is_current()
+        {
+            return if source == UNCHECKED {
+                read
+            } else {
+                Times::Untimed
+            };
         }
         if source == UNCHECKED {
             let agrees = |tick, time: u64| {
@@ -121,7 +169,8 @@ impl CopyTimes {
                     .is_some_and(|own| clock.host_time(own).abs_diff(time) < AGREEMENT_NS)
             };
             let is_right = matches!(read, Times::Ticks(ticks) if agrees(ticks[0], start) && agrees(ticks[1], end));
-            self.source.store(if is_right { FROM_SIGNAL } else { FROM_RUNTIME }, Relaxed);
+            self.source
+                .store(if is_right { FROM_SIGNAL } else { FROM_RUNTIME }, Relaxed);
             if is_right {
                 return read;
             }
@@ -149,7 +198,10 @@ unsafe extern "C" fn store<const FUNCTION: usize>(signal: hsa_signal_t, value: i
     fn before(slot: &'static Slot) {
         with_runtime(|runtime, thread| slot.before_store(runtime, thread));
     }
-    known_slot(signal).filter(|slot| !slot.is_idle()).into_iter().for_each(before);
+    known_slot(signal)
+        .filter(|slot| !slot.is_idle())
+        .into_iter()
+        .for_each(before);
     // SAFETY: the program's own call.
     unsafe { next!(hsa_signal_store_relaxed_fn, FUNCTION)(signal, value) }
 }
@@ -175,7 +227,11 @@ unsafe extern "C" fn dispatch_time(
         let (end, start) = clocks::to_system(agent, end).zip(clocks::to_system(agent, start))?;
         Some(hsa_amd_profiling_dispatch_time_t { start, end })
     };
-    if let Some(relayed) = (status == HSA_STATUS_SUCCESS).then(|| with_runtime(relayed)).flatten().flatten() {
+    if let Some(relayed) = (status == HSA_STATUS_SUCCESS)
+        .then(|| with_runtime(relayed))
+        .flatten()
+        .flatten()
+    {
         // SAFETY: the runtime has just written there.
         unsafe { times.write(relayed) };
     }

@@ -28,7 +28,10 @@ const GENERATION: u64 = 8;
 
 /// Where a copy engine stamps. This is private to the runtime, so [`CopyTimes`] checks it.
 const SDMA_STAMPS: [usize; 2] = [64, 96];
-const PACKET_STAMPS: [usize; 2] = [offset_of!(amd_signal_t, start_ts), offset_of!(amd_signal_t, end_ts)];
+const PACKET_STAMPS: [usize; 2] = [
+    offset_of!(amd_signal_t, start_ts),
+    offset_of!(amd_signal_t, end_ts),
+];
 
 pub type Stamps = [u64; 2];
 
@@ -111,7 +114,14 @@ fn journal_seen(thread: &mut Thread, id: u64, times: Times, node: u32, seen: u64
         Times::Ticks(ticks) => (ticks, node),
         Times::Host(times) => (times, clock::HOST),
     };
-    thread.write(&record::Done { time: seen, id, start, end, clock, unused: 0 });
+    thread.write(&record::Done {
+        time: seen,
+        id,
+        start,
+        end,
+        clock,
+        unused: 0,
+    });
 }
 
 /// Stamps that did not both change are an earlier operation's. Hardware also writes zeros and reversed pairs.
@@ -121,7 +131,10 @@ fn fresh([start, end]: Stamps, before: Stamps) -> Option<Stamps> {
 
 impl Slot {
     pub fn new(signal: u64) -> Self {
-        Self { signal, ..Self::default() }
+        Self {
+            signal,
+            ..Self::default()
+        }
     }
 
     /// The caller must know that the signal exists: it is being used, or the slot is armed and counts the reader.
@@ -151,7 +164,11 @@ impl Slot {
     #[inline]
     pub fn reserve(&'static self, runtime: &Runtime, thread: &mut Thread) -> Option<Reservation> {
         self.collect(runtime, thread, Look::Last);
-        let reservation = if self.value() == 1 { self.try_reserve() } else { None };
+        let reservation = if self.value() == 1 {
+            self.try_reserve()
+        } else {
+            None
+        };
         match reservation {
             Some(_) => self.is_relayed.store(false, Relaxed),
             None => {
@@ -163,9 +180,17 @@ impl Slot {
     }
 
     /// Readies a signal of the agent's own, which nothing else is using.
-    pub fn reserve_lent(&'static self, stands_in_for: Option<&'static Slot>) -> Option<Reservation> {
+    pub fn reserve_lent(
+        &'static self,
+        stands_in_for: Option<&'static Slot>,
+    ) -> Option<Reservation> {
         self.word(offset_of!(amd_signal_t, value)).store(1, Relaxed);
-        self.stands_in_for.store(stands_in_for.map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Relaxed);
+        self.stands_in_for.store(
+            stands_in_for
+                .map_or(std::ptr::null(), std::ptr::from_ref)
+                .cast_mut(),
+            Relaxed,
+        );
         let reservation = self.try_reserve()?;
         if let Some(original) = stands_in_for {
             *original.relayed.lock().unwrap() = Some((reservation.0.clone(), None));
@@ -177,17 +202,32 @@ impl Slot {
     #[inline]
     fn try_reserve(&'static self) -> Option<Reservation> {
         let idle = self.state.load(Relaxed) & !(PHASE | SHARED);
-        self.state.compare_exchange(idle, (idle + GENERATION) | RESERVED, AcqRel, Relaxed).ok()?;
-        for (before, offsets) in [(&self.packet_before, PACKET_STAMPS), (&self.sdma_before, SDMA_STAMPS)] {
-            before.iter().zip(self.stamps(offsets)).for_each(|(before, stamp)| before.store(stamp, Relaxed));
+        self.state
+            .compare_exchange(idle, (idle + GENERATION) | RESERVED, AcqRel, Relaxed)
+            .ok()?;
+        for (before, offsets) in [
+            (&self.packet_before, PACKET_STAMPS),
+            (&self.sdma_before, SDMA_STAMPS),
+        ] {
+            before
+                .iter()
+                .zip(self.stamps(offsets))
+                .for_each(|(before, stamp)| before.store(stamp, Relaxed));
         }
-        Some(Reservation(Ticket { slot: self, state: (idle + GENERATION) | ARMED }))
+        Some(Reservation(Ticket {
+            slot: self,
+            state: (idle + GENERATION) | ARMED,
+        }))
     }
 
     /// Takes the operation that was armed as `state` off the slot, unless another thread has.
     #[inline]
     fn claim(&self, state: u64) -> bool {
-        self.state.fetch_update(SeqCst, Relaxed, |now| (now & !SHARED == state).then_some(now & !PHASE)).is_ok()
+        self.state
+            .fetch_update(SeqCst, Relaxed, |now| {
+                (now & !SHARED == state).then_some(now & !PHASE)
+            })
+            .is_ok()
     }
 
     #[inline]
@@ -215,10 +255,18 @@ impl Slot {
     }
 
     /// Gives the time of its record, if it wrote one.
-    fn collect_armed(&'static self, runtime: &Runtime, thread: &mut Thread, look: Look, state: u64) -> Option<u64> {
+    fn collect_armed(
+        &'static self,
+        runtime: &Runtime,
+        thread: &mut Thread,
+        look: Look,
+        state: u64,
+    ) -> Option<u64> {
         let operation = self.operation();
         self.readers.fetch_add(1, SeqCst);
-        let times = (self.armed() == Some(state)).then(|| self.observe(runtime, &operation, look)).flatten();
+        let times = (self.armed() == Some(state))
+            .then(|| self.observe(runtime, &operation, look))
+            .flatten();
         self.readers.fetch_sub(1, Release);
         let times = times?;
         self.relay(state, times);
@@ -269,15 +317,23 @@ impl Slot {
             None => Times::Untimed,
         };
         let copy_times: &CopyTimes = &runtime.signals.copy_times;
-        let may_check = operation.id != 0 && operation.is_copy && operation.device.is_gpu && look != Look::WithoutCalls;
+        let may_check = operation.id != 0
+            && operation.is_copy
+            && operation.device.is_gpu
+            && look != Look::WithoutCalls;
         let is_current = || self.armed().is_some() && self.id.load(Relaxed) == operation.id;
-        Some(if may_check { copy_times.confirm(self.signal, operation, times, by_sdma, is_current) } else { times })
+        Some(if may_check {
+            copy_times.confirm(self.signal, operation, times, by_sdma, is_current)
+        } else {
+            times
+        })
     }
 
     /// Leaves a lent signal's stamps where the program will ask for them.
     fn relay(&self, state: u64, times: Times) {
-        // SAFETY: slots are never freed.
-        if let (Some(original), Times::Ticks(ticks)) = (unsafe { self.stands_in_for.load(Relaxed).as_ref() }, times)
+        if let (Some(original), Times::Ticks(ticks)) =
+            // SAFETY: slots are never freed.
+            (unsafe { self.stands_in_for.load(Relaxed).as_ref() }, times)
             && let Some((_, latest)) = &mut *original.relayed.lock().unwrap()
             && self.armed() == Some(state)
             && latest.is_none_or(|[_, end]| end < ticks[1])
@@ -288,7 +344,13 @@ impl Slot {
 
     /// The stamps that the signal would have now, had a barrier not carried it in place of its kernel.
     pub fn relayed_stamps(&self, runtime: &Runtime, thread: &mut Thread) -> Option<Stamps> {
-        let latest = || self.relayed.lock().unwrap().clone().filter(|_| self.is_relayed.load(Relaxed));
+        let latest = || {
+            self.relayed
+                .lock()
+                .unwrap()
+                .clone()
+                .filter(|_| self.is_relayed.load(Relaxed))
+        };
         latest()?.0.progress(runtime, thread);
         latest()?.1
     }
@@ -331,7 +393,9 @@ impl Slot {
 
 impl Reservation {
     pub fn signal(&self) -> hsa_signal_t {
-        hsa_signal_t { handle: self.0.slot.signal }
+        hsa_signal_t {
+            handle: self.0.slot.signal,
+        }
     }
 
     /// Call this after journalling the submission. The operation is untimed if another has come to share the signal.
@@ -340,9 +404,14 @@ impl Reservation {
         let Ticket { slot, state } = self.0;
         slot.id.store(operation.id, Relaxed);
         slot.is_copy.store(operation.is_copy, Relaxed);
-        slot.device.store(std::ptr::from_ref(operation.device).cast_mut(), Relaxed);
+        slot.device
+            .store(std::ptr::from_ref(operation.device).cast_mut(), Relaxed);
         slot.submitted.store(operation.submitted, Relaxed);
-        if slot.state.compare_exchange(state & !PHASE | RESERVED, state, Release, Relaxed).is_err() {
+        if slot
+            .state
+            .compare_exchange(state & !PHASE | RESERVED, state, Release, Relaxed)
+            .is_err()
+        {
             self.cancel();
             journal_done(thread, operation.id, Times::Untimed, 0);
             return None;
@@ -362,7 +431,10 @@ impl Ticket {
     /// Collects the operation if it has finished. Gives the time of its record, if this wrote it.
     #[inline]
     pub(super) fn collect(&self, runtime: &Runtime, thread: &mut Thread) -> Option<u64> {
-        self.is_armed().then(|| self.slot.collect_armed(runtime, thread, Look::Passing, self.state))?
+        self.is_armed().then(|| {
+            self.slot
+                .collect_armed(runtime, thread, Look::Passing, self.state)
+        })?
     }
 
     #[inline]
@@ -377,7 +449,11 @@ impl Ticket {
         if self.is_armed() {
             return Progress::Running;
         }
-        if self.slot.abandoned.load(Acquire) >= self.state { Progress::Unknown } else { Progress::Finished }
+        if self.slot.abandoned.load(Acquire) >= self.state {
+            Progress::Unknown
+        } else {
+            Progress::Finished
+        }
     }
 }
 
@@ -389,7 +465,15 @@ mod tests {
     fn only_new_ordered_stamps_are_an_operations_own() {
         let before = [100, 110];
         assert_eq!(fresh([200, 210], before), Some([200, 210]));
-        for spoiled in [before, [100, 210], [200, 110], [0, 210], [200, 0], [0, 0], [210, 200]] {
+        for spoiled in [
+            before,
+            [100, 210],
+            [200, 110],
+            [0, 210],
+            [200, 0],
+            [0, 0],
+            [210, 200],
+        ] {
             assert_eq!(fresh(spoiled, before), None, "{spoiled:?}");
         }
     }

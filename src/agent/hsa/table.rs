@@ -22,16 +22,28 @@ pub fn next_address(function: usize) -> usize {
 /// The caller must be in an `unsafe` block, and know that this runtime has the function.
 macro_rules! next {
     (late $type:ident) => {{
-        const FUNCTION: usize = $crate::sys::slots::function(stringify!($type).split_at(stringify!($type).len() - 3).0);
-        std::mem::transmute::<usize, $crate::sys::late_abi::$type>($crate::agent::hsa::table::next_address(FUNCTION))
-            .unwrap_unchecked()
+        const FUNCTION: usize =
+            $crate::sys::slots::function(stringify!($type).split_at(stringify!($type).len() - 3).0);
+        std::mem::transmute::<usize, $crate::sys::late_abi::$type>(
+            $crate::agent::hsa::table::next_address(FUNCTION),
+        )
+        .unwrap_unchecked()
     }};
     ($type:ident) => {
-        next!($type, const { $crate::sys::slots::function(stringify!($type).split_at(stringify!($type).len() - 3).0) })
+        next!(
+            $type,
+            const {
+                $crate::sys::slots::function(
+                    stringify!($type).split_at(stringify!($type).len() - 3).0,
+                )
+            }
+        )
     };
     ($type:ident, $function:expr) => {
-        std::mem::transmute::<usize, $crate::sys::bindings::$type>($crate::agent::hsa::table::next_address($function))
-            .unwrap_unchecked()
+        std::mem::transmute::<usize, $crate::sys::bindings::$type>(
+            $crate::agent::hsa::table::next_address($function),
+        )
+        .unwrap_unchecked()
     };
 }
 
@@ -71,12 +83,20 @@ impl Tables {
                 unknown_functions: 0,
                 root,
             };
-            for (title, table, layout) in
-                [("core", (*root).core_, slots::core as Layout), ("AMD", (*root).amd_ext_, slots::amd)]
-            {
-                let ApiTableVersion { major_id, minor_id: bytes, .. } = *table;
-                let unknown =
-                    || format!("its {title} table, of version {major_id} and {bytes} bytes, has a new layout");
+            for (title, table, layout) in [
+                ("core", (*root).core_, slots::core as Layout),
+                ("AMD", (*root).amd_ext_, slots::amd),
+            ] {
+                let ApiTableVersion {
+                    major_id,
+                    minor_id: bytes,
+                    ..
+                } = *table;
+                let unknown = || {
+                    format!(
+                        "its {title} table, of version {major_id} and {bytes} bytes, has a new layout"
+                    )
+                };
                 let names = layout(major_id, bytes).ok_or_else(unknown)?;
                 tables.unknown_functions += slots::slot_count(bytes) - names.len();
                 for (slot, name) in names.into_iter().enumerate() {
@@ -106,8 +126,11 @@ impl Tables {
         // SAFETY: the pointer to the table is read only where the root is long enough to have it.
         unsafe {
             let is_there = (*self.root).version.minor_id as usize >= size_of::<HsaApiTable>();
-            let tools = is_there.then(|| (*self.root).tools_).filter(|tools| !tools.is_null())?;
-            ((*tools).major_id == 1 && slots::slot_count((*tools).minor_id) >= 6).then(|| tools.add(1).cast())
+            let tools = is_there
+                .then(|| (*self.root).tools_)
+                .filter(|tools| !tools.is_null())?;
+            ((*tools).major_id == 1 && slots::slot_count((*tools).minor_id) >= 6)
+                .then(|| tools.add(1).cast())
         }
     }
 }

@@ -34,14 +34,20 @@ impl Throttle {
     /// later than it would have without the agent.
     pub fn new(asked: u32, ring: u32) -> Self {
         let limit = (u64::from(asked) * 3).min((ring - (ring / 16).max(8)).into());
-        Self { limit, written: 0, left: 0, witnesses: VecDeque::new() }
+        Self {
+            limit,
+            written: 0,
+            left: 0,
+            witnesses: VecDeque::new(),
+        }
     }
 
     /// Counts a packet that goes into the ring.
     #[inline]
     pub fn count(&mut self, witness: Option<Ticket>) {
         self.written += 1;
-        self.witnesses.extend(witness.map(|ticket| (self.written, ticket)));
+        self.witnesses
+            .extend(witness.map(|ticket| (self.written, ticket)));
     }
 
     /// Counts a packet that goes unwatched, unless the ring has to be looked after first.
@@ -54,7 +60,11 @@ impl Throttle {
 
     #[inline]
     fn unwitnessed(&self) -> u64 {
-        self.written - self.witnesses.back().map_or(self.left, |(position, _)| *position)
+        self.written
+            - self
+                .witnesses
+                .back()
+                .map_or(self.left, |(position, _)| *position)
     }
 
     /// Whether a packet's own signal should be watched although nothing is recorded, which spares the queue a barrier.
@@ -89,7 +99,9 @@ impl Throttle {
         while self.written - self.left >= self.limit && !self.witnesses.is_empty() {
             let newest = self.witnesses.len() - 1;
             let mut candidates = (0..newest.min(LOOK_AHEAD)).chain([newest]);
-            match candidates.find(|&index| self.witnesses[index].1.progress(runtime, thread) == Progress::Finished) {
+            match candidates.find(|&index| {
+                self.witnesses[index].1.progress(runtime, thread) == Progress::Finished
+            }) {
                 Some(finished) => drop(self.witnesses.drain(..finished)),
                 None if rounds < 100 => std::thread::yield_now(),
                 None => std::thread::sleep(Duration::from_micros(50)),

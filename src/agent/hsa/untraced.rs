@@ -21,7 +21,10 @@ unsafe extern "C" fn note_use<const FUNCTION: usize>(
     h: u64,
 ) -> u32 {
     enter(|thread| {
-        thread.session.note_missing_work(&format!("GPU work that went through {} is missing.", slots::name(FUNCTION)))
+        thread.session.note_missing_work(&format!(
+            "GPU work that went through {} is missing.",
+            slots::name(FUNCTION)
+        ))
     });
     // SAFETY: the function gets the words that its caller passed.
     unsafe { std::mem::transmute::<usize, Words>(next_address(FUNCTION))(a, b, c, d, e, f, g, h) }

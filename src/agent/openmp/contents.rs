@@ -21,18 +21,22 @@ pub struct Copied {
 /// As a data operation begins to copy.
 #[inline]
 pub fn expect(thread: &mut Thread, copied: Copied, to_device: bool) {
-    let is_wanted = thread.session.gate.plan.switches.contains(Switches::CHECKS_DATA);
-    if !is_wanted || copied.id == 0 || copied.address == 0 || hsa::is_on_gpu(thread, copied.address) {
+    let is_wanted = thread
+        .session
+        .gate
+        .plan
+        .switches
+        .contains(Switches::CHECKS_DATA);
+    if !is_wanted || copied.id == 0 || copied.address == 0 || hsa::is_on_gpu(thread, copied.address)
+    {
         return;
     }
     if to_device {
         thread.sending = Some((copied, None));
     // A copy to the host outlasts its operation, and only an entry point tells when its construct is over.
-    } else if let Some(call) = thread
-        .calls
-        .last_mut()
-        .filter(|call| call.seen == Seen::AsRoutine || (call.announced && call.seen != Seen::ByOmpt))
-    {
+    } else if let Some(call) = thread.calls.last_mut().filter(|call| {
+        call.seen == Seen::AsRoutine || (call.announced && call.seen != Seen::ByOmpt)
+    }) {
         call.returning.push(copied);
     }
 }
@@ -52,10 +56,25 @@ pub fn hash_sent(thread: &mut Thread) {
 #[inline]
 pub fn end_operation(thread: &mut Thread, value: u64) {
     hash_sent(thread);
-    let is_returning = |call: &Call| call.returning.last().is_some_and(|copied| copied.id == thread.context.range);
+    let is_returning = |call: &Call| {
+        call.returning
+            .last()
+            .is_some_and(|copied| copied.id == thread.context.range)
+    };
     let continues = thread.sending.is_some() || thread.calls.last().is_some_and(is_returning);
-    let (time, flags) = (thread.ending_time(), if continues { end::CONTINUES } else { 0 });
-    thread.end(ScopeKind::DataOp, record::End { time, value, flags, ..Default::default() });
+    let (time, flags) = (
+        thread.ending_time(),
+        if continues { end::CONTINUES } else { 0 },
+    );
+    thread.end(
+        ScopeKind::DataOp,
+        record::End {
+            time,
+            value,
+            flags,
+            ..Default::default()
+        },
+    );
     if let Some((Copied { id, .. }, Some(hash))) = thread.sending.take() {
         thread.write(&record::Contents { time, id, hash });
     }
@@ -66,7 +85,11 @@ pub fn hash_returned(thread: &mut Thread, copies: &[Copied]) {
     checking(thread, |thread| {
         for copied in copies {
             let hash = copied.hash();
-            thread.write(&record::Contents { time: os::now(), id: copied.id, hash });
+            thread.write(&record::Contents {
+                time: os::now(),
+                id: copied.id,
+                hash,
+            });
         }
     });
 }
@@ -75,13 +98,21 @@ pub fn hash_returned(thread: &mut Thread, copies: &[Copied]) {
 fn checking<R>(thread: &mut Thread, work: impl FnOnce(&mut Thread) -> R) -> R {
     thread.begin(ScopeKind::Check, range::CHECK, thread.context.site, os::now);
     let result = work(thread);
-    thread.end(ScopeKind::Check, record::End { time: os::now(), ..Default::default() });
+    thread.end(
+        ScopeKind::Check,
+        record::End {
+            time: os::now(),
+            ..Default::default()
+        },
+    );
     result
 }
 
 impl Copied {
     fn hash(self) -> u64 {
         // SAFETY: the program gave the runtime these bytes of host memory, and has not been given them back.
-        twox_hash::XxHash3_64::oneshot(unsafe { std::slice::from_raw_parts(self.address as _, self.bytes as usize) })
+        twox_hash::XxHash3_64::oneshot(unsafe {
+            std::slice::from_raw_parts(self.address as _, self.bytes as usize)
+        })
     }
 }

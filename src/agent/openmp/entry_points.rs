@@ -101,8 +101,12 @@ entry_points! {
 
 #[cold]
 fn missing(name: &str) -> u64 {
-    crate::agent::turn_off(format_args!("the program calls {name}, but has no libomptarget that defines it"));
-    let gives_pointer = ["_ptr", "_alloc", "_memset", "_memset_async"].iter().any(|end| name.ends_with(end))
+    crate::agent::turn_off(format_args!(
+        "the program calls {name}, but has no libomptarget that defines it"
+    ));
+    let gives_pointer = ["_ptr", "_alloc", "_memset", "_memset_async"]
+        .iter()
+        .any(|end| name.ends_with(end))
         && !name.contains("associate");
     if gives_pointer { 0 } else { OFFLOAD_FAILED }
 }
@@ -118,8 +122,25 @@ fn note_unknown_block(version: u32) {
 }
 
 fn journal_address_taken(thread: &mut Thread, address: u64, position: u32) {
-    let (id, Context { range: parent, site, .. }) = (thread.id_if_recording(), thread.context);
-    thread.write_if(id != 0, &record::AddressTaken { time: os::now(), id, parent, address, site, position });
+    let (
+        id,
+        Context {
+            range: parent,
+            site,
+            ..
+        },
+    ) = (thread.id_if_recording(), thread.context);
+    thread.write_if(
+        id != 0,
+        &record::AddressTaken {
+            time: os::now(),
+            id,
+            parent,
+            address,
+            site,
+            position,
+        },
+    );
 }
 
 /// As a construct with `use_device_ptr` or `use_device_addr` begins. The runtime is about to overwrite its bases.
@@ -146,7 +167,10 @@ impl Entry<'_> {
     unsafe fn register(self) -> u64 {
         enter(|thread| {
             crate::agent::settings::define_runtime(thread.session, self.next);
-            thread.session.unwinder.libraries_changed(Some(self.call.words[0]));
+            thread
+                .session
+                .unwinder
+                .libraries_changed(Some(self.call.words[0]));
             // SAFETY: see `Entry`.
             unsafe { thread.session.memory.register(self.call.words[0]) };
         });
@@ -181,7 +205,11 @@ impl Entry<'_> {
     }
 
     unsafe fn gcc<const ENTRY: u32>(self) -> u64 {
-        let device = if ENTRY == gcc::END_DATA { -1 } else { self.device(self.call.words[0] as i32) };
+        let device = if ENTRY == gcc::END_DATA {
+            -1
+        } else {
+            self.device(self.call.words[0] as i32)
+        };
         // SAFETY: see `Entry`.
         unsafe { gcc::record(ENTRY, self.call, device, self.next) }
     }
@@ -205,8 +233,21 @@ impl Entry<'_> {
     unsafe fn mapper_part(self) -> u64 {
         if !gate::is_dormant() {
             let [_, base, address, bytes, map_type, ..] = self.call.words;
-            let part = Item { position: 0, base, address, bytes, map_type, name: std::ptr::null(), has_mapper: false };
-            enter(|thread| thread.calls.last_mut().map(|call| call.mapper_parts.push(part)));
+            let part = Item {
+                position: 0,
+                base,
+                address,
+                bytes,
+                map_type,
+                name: std::ptr::null(),
+                has_mapper: false,
+            };
+            enter(|thread| {
+                thread
+                    .calls
+                    .last_mut()
+                    .map(|call| call.mapper_parts.push(part))
+            });
         }
         // SAFETY: see `Entry`.
         unsafe { self.forward() }
@@ -230,9 +271,16 @@ impl Entry<'_> {
             return unsafe { self.forward() };
         }
         // A region without `teams` asks for -1, and `target parallel` for 1.
-        let teams = if matches!(self.call.words[2] as i32, -1 | 1) { 0 } else { TEAMS };
-        let mut description =
-            Description { construct: TARGET | FLAGS | teams, region: self.call.words[4], ..Description::default() };
+        let teams = if matches!(self.call.words[2] as i32, -1 | 1) {
+            0
+        } else {
+            TEAMS
+        };
+        let mut description = Description {
+            construct: TARGET | FLAGS | teams,
+            region: self.call.words[4],
+            ..Description::default()
+        };
         let arguments = self.call.words[5] as *const KernelArguments;
         // SAFETY: versions 1 to 5 of the block start alike. It is read now, since the runtime rewrites the count.
         unsafe {
@@ -266,21 +314,34 @@ impl Entry<'_> {
     /// `(ident, device, count, arrays...)`
     unsafe fn data<const CONSTRUCT: u32>(self) -> u64 {
         // SAFETY: see `Entry`.
-        unsafe { self.record(Description { construct: CONSTRUCT, region: 0, items: self.items_at(2), trip_count: 0 }) }
+        unsafe {
+            self.record(Description {
+                construct: CONSTRUCT,
+                region: 0,
+                items: self.items_at(2),
+                trip_count: 0,
+            })
+        }
     }
 
     unsafe fn items_at(&self, count: usize) -> Items {
         // SAFETY: the six arrays follow their count.
         unsafe {
-            Items::new(self.call.words[count + 1..].as_ptr().cast::<Arrays>().read(), self.call.words[count] as i32)
+            Items::new(
+                self.call.words[count + 1..]
+                    .as_ptr()
+                    .cast::<Arrays>()
+                    .read(),
+                self.call.words[count] as i32,
+            )
         }
     }
 
     #[inline]
     unsafe fn record(&self, description: Description) -> u64 {
         // SAFETY: the first argument is null or an `ident_t`.
-        let location =
-            unsafe { (self.call.words[0] as *const Ident).as_ref() }.map_or(std::ptr::null(), |id| id.location);
+        let location = unsafe { (self.call.words[0] as *const Ident).as_ref() }
+            .map_or(std::ptr::null(), |id| id.location);
         let device = self.device(self.call.words[1] as i32);
         let began = enter_anew(|thread| self.begin(thread, &description, location, device));
         // SAFETY: see `Entry`.
@@ -288,16 +349,27 @@ impl Entry<'_> {
         if began == Some(true) {
             let on_host = description.construct & KIND_MASK == TARGET && result as i32 != 0;
             let devices = if on_host { self.device_count() } else { None };
-            let handle = if description.construct & NOWAIT != 0 { self.pending_handle() } else { None };
+            let handle = if description.construct & NOWAIT != 0 {
+                self.pending_handle()
+            } else {
+                None
+            };
             enter(|thread| {
                 let was_launched = description.construct & KIND_MASK == TARGET && !on_host;
-                if was_launched && !gate::is_dormant() && thread.calls.last().is_some_and(|call| !call.announced) {
+                if was_launched
+                    && !gate::is_dormant()
+                    && thread.calls.last().is_some_and(|call| !call.announced)
+                {
                     super::tool::explain_silence(thread.session);
                 }
                 if let Some(count) = devices {
-                    thread.session.define_once(&record::OpenMpDevices { count, unused: 0 });
+                    thread
+                        .session
+                        .define_once(&record::OpenMpDevices { count, unused: 0 });
                 }
-                if description.construct & KIND_MASK == ENTER_DATA && description.items.returns_addresses() {
+                if description.construct & KIND_MASK == ENTER_DATA
+                    && description.items.returns_addresses()
+                {
                     for item in description.items.in_memory() {
                         journal_address_taken(thread, item.address, item.position);
                     }
@@ -310,9 +382,24 @@ impl Entry<'_> {
 
     /// Returns false for an older entry point's own call of a newer one.
     #[inline]
-    fn begin(&self, thread: &mut Thread, description: &Description, location: *const c_char, device: i32) -> bool {
-        let Description { construct, region, items, .. } = *description;
-        let seen = Seen::AtEntry(if region != 0 { region } else { self.call.words[3] });
+    fn begin(
+        &self,
+        thread: &mut Thread,
+        description: &Description,
+        location: *const c_char,
+        device: i32,
+    ) -> bool {
+        let Description {
+            construct,
+            region,
+            items,
+            ..
+        } = *description;
+        let seen = Seen::AtEntry(if region != 0 {
+            region
+        } else {
+            self.call.words[3]
+        });
         if thread.calls.last().is_some_and(|call| call.seen == seen) {
             return false;
         }
@@ -325,7 +412,16 @@ impl Entry<'_> {
             ..Place::bare(self.call.return_address(), construct)
         };
         let site = sites.id(thread.session, &place, |site| {
-            for Item { position, base, address, bytes, map_type, name, .. } in items.all() {
+            for Item {
+                position,
+                base,
+                address,
+                bytes,
+                map_type,
+                name,
+                ..
+            } in items.all()
+            {
                 let name = sites.name(journal, name);
                 let (module, bias) = sites.locate(journal, base);
                 journal.define(&record::SiteItem {
@@ -361,9 +457,13 @@ impl Entry<'_> {
         static IS_NEEDED: LazyLock<bool> =
             LazyLock::new(|| Plan::from_environment().is_some_and(|plan| !plan.devices.is_empty()));
 
-        let ask = (given == -1 && *IS_NEEDED).then(|| DEFAULT.get(self.call.return_address())).flatten();
+        let ask = (given == -1 && *IS_NEEDED)
+            .then(|| DEFAULT.get(self.call.return_address()))
+            .flatten();
         // SAFETY: this is its signature.
-        ask.map_or(given, |ask| unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> i32>(ask)() })
+        ask.map_or(given, |ask| unsafe {
+            std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> i32>(ask)()
+        })
     }
 
     /// A runtime that has devices and may use them hands a region back only if the program asked for the host.
@@ -388,15 +488,17 @@ impl Entry<'_> {
         if RUNTIME_HAS_NONE.load(Relaxed) {
             return None;
         }
-        let Some((thread_number, handle)) =
-            THREAD_NUMBER.get(self.call.return_address()).zip(HANDLE.get(self.call.return_address()))
+        let Some((thread_number, handle)) = THREAD_NUMBER
+            .get(self.call.return_address())
+            .zip(HANDLE.get(self.call.return_address()))
         else {
             RUNTIME_HAS_NONE.store(true, Relaxed);
             return None;
         };
         // SAFETY: these are libomp's signatures, and the handle is null or a word of the running task.
         unsafe {
-            let thread_number: unsafe extern "C" fn(*const Ident) -> i32 = std::mem::transmute(thread_number);
+            let thread_number: unsafe extern "C" fn(*const Ident) -> i32 =
+                std::mem::transmute(thread_number);
             let handle: unsafe extern "C" fn(i32) -> *const u64 = std::mem::transmute(handle);
             let handle = handle(thread_number(std::ptr::null()));
             (!handle.is_null() && *handle != 0).then_some(handle as u64)

@@ -36,8 +36,10 @@ fn begin(thread: &mut Thread, entry: u32, call: &Call, device: i32) -> bool {
     if !thread.calls.is_empty() || (entry == TARGET && device == HOST) {
         return false;
     }
-    let (construct, region) =
-        (kind | GCC | if flags & IS_NOWAIT != 0 { NOWAIT } else { 0 }, if kind == TARGET { call.words[1] } else { 0 });
+    let (construct, region) = (
+        kind | GCC | if flags & IS_NOWAIT != 0 { NOWAIT } else { 0 },
+        if kind == TARGET { call.words[1] } else { 0 },
+    );
     let place = Place {
         region,
         callers: thread.callers(call.from),
@@ -48,7 +50,16 @@ fn begin(thread: &mut Thread, entry: u32, call: &Call, device: i32) -> bool {
     if [BEGIN_DATA, END_DATA].contains(&entry) {
         thread.pair_regions(kind, site);
     }
-    construct::begin(thread, Seen::AtEntry(0), site, device, &Description { construct, ..Description::default() });
+    construct::begin(
+        thread,
+        Seen::AtEntry(0),
+        site,
+        device,
+        &Description {
+            construct,
+            ..Description::default()
+        },
+    );
     true
 }
 

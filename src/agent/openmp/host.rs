@@ -38,7 +38,14 @@ pub fn callbacks() -> [(Layers, u32, *const c_void); 24] {
 
 /// Returns the event's id, which is zero if it is not recorded.
 #[inline(always)]
-fn write(thread: &mut Thread, callback: u32, kind: u32, values: [u64; 2], is_range: bool, text: &[u8]) -> u64 {
+fn write(
+    thread: &mut Thread,
+    callback: u32,
+    kind: u32,
+    values: [u64; 2],
+    is_range: bool,
+    text: &[u8],
+) -> u64 {
     if !thread.session.gate.is_open() {
         return 0;
     }
@@ -70,15 +77,31 @@ fn scope(callback: u32, endpoint: u32, kind: u32, values: [u64; 2], ends_work: b
                 thread.force_end(ScopeKind::Host(ompt_callback_work));
             }
             let range = write(thread, callback, kind, values, true, &[]);
-            thread.push_scope(ScopeKind::Host(callback), Context { range, ..thread.context });
+            thread.push_scope(
+                ScopeKind::Host(callback),
+                Context {
+                    range,
+                    ..thread.context
+                },
+            );
         }
         // An end that has no begin in this implicit task must not close a range of the task around it.
-        let (own, task) = (ScopeKind::Host(callback), ScopeKind::Host(ompt_callback_implicit_task));
+        let (own, task) = (
+            ScopeKind::Host(callback),
+            ScopeKind::Host(ompt_callback_implicit_task),
+        );
         let is_open = |thread: &Thread| {
-            thread.innermost_scope() == Some(own) || thread.position_of(own) >= thread.position_of(task)
+            thread.innermost_scope() == Some(own)
+                || thread.position_of(own) >= thread.position_of(task)
         };
         if endpoint & ompt_scope_end != 0 && is_open(thread) {
-            thread.end(own, record::End { time: thread.ending_time(), ..Default::default() });
+            thread.end(
+                own,
+                record::End {
+                    time: thread.ending_time(),
+                    ..Default::default()
+                },
+            );
         }
     });
 }
@@ -106,26 +129,46 @@ extern "C" fn on_parallel_begin<const CALLBACK: u32>(
     caller: u64,
 ) {
     enter_anew(|thread| {
-        let (session, location) = (thread.session, thread.forked_at.take().unwrap_or(std::ptr::null()));
+        let (session, location) = (
+            thread.session,
+            thread.forked_at.take().unwrap_or(std::ptr::null()),
+        );
         let is_programs = flags & ompt_parallel_league == 0
             && caller != 0
             && (!location.is_null() || !session.unwinder.owner(caller - 1).is_plumbing());
         let site = if is_programs {
             session.sites.id(
                 session,
-                &Place { location, name: thread.kernel_name(), ..Place::bare(caller, construct::PARALLEL) },
+                &Place {
+                    location,
+                    name: thread.kernel_name(),
+                    ..Place::bare(caller, construct::PARALLEL)
+                },
                 |_| {},
             )
         } else {
             0
         };
-        region.into_iter().for_each(|region| region.value = site.into());
-        write(thread, CALLBACK, 0, [requested.into(), with_site(flags, site.into())], false, &[])
+        region
+            .into_iter()
+            .for_each(|region| region.value = site.into());
+        write(
+            thread,
+            CALLBACK,
+            0,
+            [requested.into(), with_site(flags, site.into())],
+            false,
+            &[],
+        )
     });
 }
 
 extern "C" fn on_parallel_end<const CALLBACK: u32>(region: Option<&ompt_data_t>) {
-    instant(CALLBACK, 0, [0, with_site(0, region.map_or(0, |region| region.value))]);
+    instant(
+        CALLBACK,
+        0,
+        [0, with_site(0, region.map_or(0, |region| region.value))],
+    );
 }
 
 extern "C" fn on_implicit_task<const CALLBACK: u32>(
@@ -145,22 +188,48 @@ extern "C" fn on_implicit_task<const CALLBACK: u32>(
         if thread.position_of(ScopeKind::Host(CALLBACK)).is_some() {
             return false;
         }
-        if endpoint == ompt_scope_begin && flags & ompt_task_initial != 0 && thread.innermost_scope().is_some() {
+        if endpoint == ompt_scope_begin
+            && flags & ompt_task_initial != 0
+            && thread.innermost_scope().is_some()
+        {
             let around = std::mem::take(&mut thread.context);
             thread.initial_task = Some(write(thread, CALLBACK, flags, values, true, &[]));
             thread.context = around;
             return true;
         }
         let ended = thread.initial_task.take_if(|_| endpoint == ompt_scope_end);
-        ended.map(|id| thread.write_if(id != 0, &record::End { time: os::now(), id, ..Default::default() })).is_some()
+        ended
+            .map(|id| {
+                thread.write_if(
+                    id != 0,
+                    &record::End {
+                        time: os::now(),
+                        id,
+                        ..Default::default()
+                    },
+                )
+            })
+            .is_some()
     };
     if enter(stands_apart) == Some(false) {
         scope(CALLBACK, endpoint, flags, values, false);
     }
 }
 
-extern "C" fn on_work<const CALLBACK: u32>(kind: u32, endpoint: u32, _: Opaque, _: Opaque, count: u64) {
-    scope(CALLBACK, endpoint, kind, [count, 0], kind != ompt_work_taskloop);
+extern "C" fn on_work<const CALLBACK: u32>(
+    kind: u32,
+    endpoint: u32,
+    _: Opaque,
+    _: Opaque,
+    count: u64,
+) {
+    scope(
+        CALLBACK,
+        endpoint,
+        kind,
+        [count, 0],
+        kind != ompt_work_taskloop,
+    );
 }
 
 extern "C" fn on_dispatch<const CALLBACK: u32>(_: Opaque, _: Opaque, kind: u32) {
@@ -172,9 +241,19 @@ extern "C" fn on_masked<const CALLBACK: u32>(endpoint: u32) {
 }
 
 extern "C" fn on_sync<const CALLBACK: u32>(kind: u32, endpoint: u32) {
-    let is_barrier =
-        ![ompt_sync_region_taskwait, ompt_sync_region_taskgroup, ompt_sync_region_reduction].contains(&kind);
-    scope(CALLBACK, endpoint, kind, [0, 0], is_barrier && CALLBACK == ompt_callback_sync_region);
+    let is_barrier = ![
+        ompt_sync_region_taskwait,
+        ompt_sync_region_taskgroup,
+        ompt_sync_region_reduction,
+    ]
+    .contains(&kind);
+    scope(
+        CALLBACK,
+        endpoint,
+        kind,
+        [0, 0],
+        is_barrier && CALLBACK == ompt_callback_sync_region,
+    );
 }
 
 /// An explicit task's number, which is the id of its creation. Other tasks have zero.
@@ -189,7 +268,16 @@ extern "C" fn on_task_create<const CALLBACK: u32>(
     flags: u32,
     depends: u32,
 ) {
-    let id = enter(|thread| write(thread, CALLBACK, 0, [flags.into(), depends.into()], false, &[]));
+    let id = enter(|thread| {
+        write(
+            thread,
+            CALLBACK,
+            0,
+            [flags.into(), depends.into()],
+            false,
+            &[],
+        )
+    });
     if let Some(task) = task {
         task.value = id.unwrap_or(0);
     }
@@ -203,11 +291,18 @@ extern "C" fn on_task_schedule<const CALLBACK: u32>(
     instant(CALLBACK, status, [task_number(prior), task_number(next)]);
 }
 
-extern "C" fn on_dependences<const CALLBACK: u32>(task: Option<&ompt_data_t>, _: Opaque, count: u32) {
+extern "C" fn on_dependences<const CALLBACK: u32>(
+    task: Option<&ompt_data_t>,
+    _: Opaque,
+    count: u32,
+) {
     instant(CALLBACK, 0, [task_number(task), count.into()]);
 }
 
-extern "C" fn on_task_dependence<const CALLBACK: u32>(source: Option<&ompt_data_t>, sink: Option<&ompt_data_t>) {
+extern "C" fn on_task_dependence<const CALLBACK: u32>(
+    source: Option<&ompt_data_t>,
+    sink: Option<&ompt_data_t>,
+) {
     instant(CALLBACK, 0, [task_number(source), task_number(sink)]);
 }
 
@@ -215,15 +310,32 @@ extern "C" fn on_cancel<const CALLBACK: u32>(_: Opaque, flags: u32) {
     instant(CALLBACK, 0, [flags.into(), 0]);
 }
 
-extern "C" fn on_lock<const CALLBACK: u32>(kind: u32, hint: u32, _implementation: u32, wait_id: u64, caller: u64) {
+extern "C" fn on_lock<const CALLBACK: u32>(
+    kind: u32,
+    hint: u32,
+    _implementation: u32,
+    wait_id: u64,
+    caller: u64,
+) {
     enter(|thread| {
         let is_wait = CALLBACK == ompt_callback_mutex_acquire && caller != 0;
         let site = if is_wait {
-            thread.session.sites.id(thread.session, &Place::bare(caller, construct::CALL), |_| {})
+            thread.session.sites.id(
+                thread.session,
+                &Place::bare(caller, construct::CALL),
+                |_| {},
+            )
         } else {
             0
         };
-        write(thread, CALLBACK, kind, [wait_id, with_site(hint, site.into())], false, &[])
+        write(
+            thread,
+            CALLBACK,
+            kind,
+            [wait_id, with_site(hint, site.into())],
+            false,
+            &[],
+        )
     });
 }
 
@@ -231,7 +343,10 @@ extern "C" fn on_lock<const CALLBACK: u32>(kind: u32, hint: u32, _implementation
 pub extern "C" fn on_untraced_task(_: Opaque, _: Opaque, _: Opaque, flags: u32) {
     if flags & ompt_task_explicit != 0 && flags & ompt_task_target == 0 {
         enter(|thread| {
-            thread.session.define_once(&record::Fact { kind: record::fact::UNTRACED_TASKS, text: record::TextId(0) })
+            thread.session.define_once(&record::Fact {
+                kind: record::fact::UNTRACED_TASKS,
+                text: record::TextId(0),
+            })
         });
     }
 }
@@ -242,7 +357,20 @@ extern "C" fn on_mutex<const CALLBACK: u32>(kind: u32, wait_id: u64) {
 }
 
 unsafe extern "C" fn on_error<const CALLBACK: u32>(severity: u32, message: *const c_char) {
-    // SAFETY: the runtime passes null or a C string.
-    let message = if message.is_null() { c"" } else { unsafe { CStr::from_ptr(message) } };
-    enter(|thread| write(thread, CALLBACK, severity, [0, 0], false, message.to_bytes()));
+    let message = if message.is_null() {
+        c""
+    } else {
+        // SAFETY: the runtime passes null or a C string.
+        unsafe { CStr::from_ptr(message) }
+    };
+    enter(|thread| {
+        write(
+            thread,
+            CALLBACK,
+            severity,
+            [0, 0],
+            false,
+            message.to_bytes(),
+        )
+    });
 }

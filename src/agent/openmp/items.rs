@@ -63,7 +63,10 @@ impl Items {
     pub unsafe fn new(arrays: Arrays, count: i32) -> Self {
         let required = [arrays.bases, arrays.addresses, arrays.sizes, arrays.types];
         if count > 0 && required.iter().all(|array| !array.is_null()) {
-            Self::Listed { arrays, count: count as u32 }
+            Self::Listed {
+                arrays,
+                count: count as u32,
+            }
         } else {
             Self::None
         }
@@ -71,12 +74,18 @@ impl Items {
 
     /// With the scalars that are passed by value. Their values are the program's data, and are given as zero.
     pub fn all(self) -> impl Iterator<Item = Item> {
-        let count = if let Self::Listed { count, .. } = self { count } else { 0 };
+        let count = if let Self::Listed { count, .. } = self {
+            count
+        } else {
+            0
+        };
         (1..=count).filter_map(move |position| self.get(position))
     }
 
     fn get(self, position: u32) -> Option<Item> {
-        let Self::Listed { arrays, count } = self else { return None };
+        let Self::Listed { arrays, count } = self else {
+            return None;
+        };
         let index = position.checked_sub(1).filter(|index| *index < count)? as usize;
         // SAFETY: the caller of `new` promised that each array that is not null has `count` elements.
         unsafe {
@@ -84,11 +93,23 @@ impl Items {
             let is_literal = map_type & LITERAL != 0;
             Some(Item {
                 position,
-                base: if is_literal { 0 } else { *arrays.bases.add(index) },
-                address: if is_literal { 0 } else { *arrays.addresses.add(index) },
+                base: if is_literal {
+                    0
+                } else {
+                    *arrays.bases.add(index)
+                },
+                address: if is_literal {
+                    0
+                } else {
+                    *arrays.addresses.add(index)
+                },
                 bytes: *arrays.sizes.add(index),
                 map_type,
-                name: if arrays.names.is_null() { std::ptr::null() } else { *arrays.names.add(index) },
+                name: if arrays.names.is_null() {
+                    std::ptr::null()
+                } else {
+                    *arrays.names.add(index)
+                },
                 has_mapper: !arrays.mappers.is_null() && *arrays.mappers.add(index) != 0,
             })
         }
@@ -110,9 +131,15 @@ impl Items {
 
     /// Equal for the two ends of a `target data` region, whose map types differ only in `present`.
     pub fn identity(self, location: *const c_char) -> u64 {
-        let bases = if let Self::Listed { arrays, .. } = self { arrays.bases as u64 } else { 0 };
+        let bases = if let Self::Listed { arrays, .. } = self {
+            arrays.bases as u64
+        } else {
+            0
+        };
         let start = combine(&[location as u64, bases]);
-        self.in_memory().fold(start, |hash, item| combine(&[hash, item.map_type & !PRESENT]))
+        self.in_memory().fold(start, |hash, item| {
+            combine(&[hash, item.map_type & !PRESENT])
+        })
     }
 
     /// The [`role`] to journal for a data operation of this construct.
@@ -126,7 +153,14 @@ impl Items {
 
     fn hash(self) -> u64 {
         self.in_memory().fold(0, |hash, item| {
-            combine(&[hash, item.base, item.address, item.bytes, item.map_type, item.name as u64])
+            combine(&[
+                hash,
+                item.base,
+                item.address,
+                item.bytes,
+                item.map_type,
+                item.name as u64,
+            ])
         })
     }
 }
@@ -134,13 +168,23 @@ impl Items {
 /// Journals the items of the thread's innermost construct, unless they are those that the thread last wrote for its
 /// site. A construct that moves no data never gets here, and so costs nothing for its items.
 pub fn journal_once(thread: &mut Thread) {
-    let Some(call) = thread.calls.last_mut().filter(|call| !call.are_items_journalled) else { return };
+    let Some(call) = thread
+        .calls
+        .last_mut()
+        .filter(|call| !call.are_items_journalled)
+    else {
+        return;
+    };
     call.are_items_journalled = true;
     let items = call.items;
     let site = call.site;
     let hash = items.hash();
     if thread.journalled_items.insert(site, hash) != Some(hash) {
-        thread.write(&record::MapList { time: os::now(), site, unused: 0 });
+        thread.write(&record::MapList {
+            time: os::now(),
+            site,
+            unused: 0,
+        });
         journal(thread, site, items.in_memory());
     }
 }
@@ -148,8 +192,18 @@ pub fn journal_once(thread: &mut Thread) {
 /// Journals what mappers have added to the innermost construct, if an operation on this host memory may be for that.
 /// An array of structures has many parts, which mostly need no operation.
 pub fn journal_mapper_parts(thread: &mut Thread, host_address: u64) {
-    let Some(call) = thread.calls.last_mut().filter(|call| !call.mapper_parts.is_empty()) else { return };
-    if call.items.in_memory().any(|item| !item.has_mapper && item.holds(host_address)) {
+    let Some(call) = thread
+        .calls
+        .last_mut()
+        .filter(|call| !call.mapper_parts.is_empty())
+    else {
+        return;
+    };
+    if call
+        .items
+        .in_memory()
+        .any(|item| !item.has_mapper && item.holds(host_address))
+    {
         return;
     }
     let parts = std::mem::take(&mut call.mapper_parts);
@@ -161,9 +215,28 @@ pub fn journal_mapper_parts(thread: &mut Thread, host_address: u64) {
 
 fn journal(thread: &mut Thread, site: u32, items: impl Iterator<Item = Item>) {
     let time = os::now();
-    for Item { position, base, address, bytes, map_type, name, has_mapper } in items {
+    for Item {
+        position,
+        base,
+        address,
+        bytes,
+        map_type,
+        name,
+        has_mapper,
+    } in items
+    {
         let name = thread.session.sites.name(&thread.session.journal, name);
         let has_mapper = has_mapper.into();
-        thread.write(&record::MapItem { time, base, address, bytes, map_type, site, position, name, has_mapper });
+        thread.write(&record::MapItem {
+            time,
+            base,
+            address,
+            bytes,
+            map_type,
+            site,
+            position,
+            name,
+            has_mapper,
+        });
     }
 }

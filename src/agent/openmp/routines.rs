@@ -23,10 +23,16 @@ impl Pending {
     /// The call that asked for this copy.
     pub fn claim(&self, destination: u64, bytes: u64) -> Option<Context> {
         let mut pending = self.0.lock().unwrap();
-        let index = pending.iter().position(|(range, ..)| range.contains(&destination))?;
+        let index = pending
+            .iter()
+            .position(|(range, ..)| range.contains(&destination))?;
         let (_, left, context) = &mut pending[index];
         *left = left.saturating_sub(bytes);
-        Some(if *left == 0 { pending.remove(index)?.2 } else { *context })
+        Some(if *left == 0 {
+            pending.remove(index)?.2
+        } else {
+            *context
+        })
     }
 }
 
@@ -46,11 +52,18 @@ unsafe fn destination(routine: u32, words: &Words) -> Option<(Range<u64>, u64)> 
     let (start, span, bytes) = match routine {
         MEMCPY_ASYNC => (words[0].wrapping_add(words[3]), words[2], words[2]),
         MEMSET_ASYNC => (words[0], words[2], words[2]),
-        MEMCPY_RECT_ASYNC if ![words[0], words[4], words[7]].contains(&0) && words[3] as i32 > 0 => {
+        MEMCPY_RECT_ASYNC
+            if ![words[0], words[4], words[7]].contains(&0) && words[3] as i32 > 0 =>
+        {
             // SAFETY: the volume and the destination's dimensions have one size for each dimension.
-            let sizes = |list: u64| unsafe { std::slice::from_raw_parts(list as *const u64, words[3] as i32 as usize) };
-            let [span, bytes] = [words[7], words[4]]
-                .map(|list| sizes(list).iter().fold(words[2], |bytes, size| bytes.saturating_mul(*size)));
+            let sizes = |list: u64| unsafe {
+                std::slice::from_raw_parts(list as *const u64, words[3] as i32 as usize)
+            };
+            let [span, bytes] = [words[7], words[4]].map(|list| {
+                sizes(list)
+                    .iter()
+                    .fold(words[2], |bytes, size| bytes.saturating_mul(*size))
+            });
             (words[0], span, bytes)
         }
         _ => return None,
@@ -65,9 +78,16 @@ unsafe fn begin(thread: &mut Thread, routine: u32, call: &Call) -> bool {
         return false;
     }
     // The host's number is above every GPU's, or negative.
-    let numbers = || devices(routine).iter().map(|place| call.words[*place] as u32);
-    let device =
-        numbers().filter(|device| session.gate.plan.records_device(*device)).min().or(numbers().min()).unwrap_or(0);
+    let numbers = || {
+        devices(routine)
+            .iter()
+            .map(|place| call.words[*place] as u32)
+    };
+    let device = numbers()
+        .filter(|device| session.gate.plan.records_device(*device))
+        .min()
+        .or(numbers().min())
+        .unwrap_or(0);
     let place = Place {
         callers: thread.callers(call.from),
         name: thread.kernel_name(),
@@ -79,14 +99,21 @@ unsafe fn begin(thread: &mut Thread, routine: u32, call: &Call) -> bool {
             MEMCPY => call.words[2],
             _ => return,
         };
-        session.journal.define(&record::SiteItem { site, bytes, ..Default::default() });
+        session.journal.define(&record::SiteItem {
+            site,
+            bytes,
+            ..Default::default()
+        });
     });
     construct::begin(
         thread,
         Seen::AsRoutine,
         site,
         device as i32,
-        &Description { construct: routine, ..Description::default() },
+        &Description {
+            construct: routine,
+            ..Description::default()
+        },
     );
     // SAFETY: passed on.
     if let Some((range, bytes)) = unsafe { destination(routine, &call.words) } {
@@ -103,7 +130,12 @@ unsafe fn begin(thread: &mut Thread, routine: u32, call: &Call) -> bool {
 /// `call` is one of `routine`, which `next` is.
 pub unsafe fn record(routine: u32, call: &Call, next: u64) -> u64 {
     // SAFETY: promised by the caller.
-    let (began, result) = unsafe { (enter_anew(|thread| begin(thread, routine, call)), call.forward(next)) };
+    let (began, result) = unsafe {
+        (
+            enter_anew(|thread| begin(thread, routine, call)),
+            call.forward(next),
+        )
+    };
     if began == Some(true) {
         enter(|thread| construct::end(thread, 0, None));
     }

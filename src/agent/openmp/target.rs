@@ -26,20 +26,45 @@ type Opaque = *mut c_void;
 pub fn callbacks() -> [(Layers, u32, *const c_void); 7] {
     let either = Layers::TARGET | Layers::DEVICE;
     [
-        (either, ompt_callback_device_initialize, on_device::<ompt_callback_device_initialize> as _),
+        (
+            either,
+            ompt_callback_device_initialize,
+            on_device::<ompt_callback_device_initialize> as _,
+        ),
         (either, ompt_callback_device_load, on_device_load as _),
-        (Layers::DEVICE, ompt_callback_device_finalize, on_device::<ompt_callback_device_finalize> as _),
-        (Layers::DEVICE, ompt_callback_device_unload, on_device::<ompt_callback_device_unload> as _),
+        (
+            Layers::DEVICE,
+            ompt_callback_device_finalize,
+            on_device::<ompt_callback_device_finalize> as _,
+        ),
+        (
+            Layers::DEVICE,
+            ompt_callback_device_unload,
+            on_device::<ompt_callback_device_unload> as _,
+        ),
         (Layers::TARGET, ompt_callback_target_emi, on_target as _),
-        (Layers::TARGET, ompt_callback_target_data_op_emi, on_data_op as _),
-        (Layers::TARGET, ompt_callback_target_submit_emi, on_submit as _),
+        (
+            Layers::TARGET,
+            ompt_callback_target_data_op_emi,
+            on_data_op as _,
+        ),
+        (
+            Layers::TARGET,
+            ompt_callback_target_submit_emi,
+            on_submit as _,
+        ),
     ]
 }
 
 fn device_event(callback: u32, device: c_int, bytes: u64) {
-    let Some(session) = enter(|thread| thread.session) else { return };
+    let Some(session) = enter(|thread| thread.session) else {
+        return;
+    };
     if [ompt_callback_device_initialize, ompt_callback_device_load].contains(&callback) {
-        session.constructs.ompt_connected.store(session.gate.traces(Layers::TARGET), Relaxed);
+        session
+            .constructs
+            .ompt_connected
+            .store(session.gate.traces(Layers::TARGET), Relaxed);
         session.constructs.count_load();
     }
     if session.gate.traces(Layers::DEVICE) {
@@ -51,7 +76,13 @@ extern "C" fn on_device<const CALLBACK: u32>(device: c_int) {
     device_event(CALLBACK, device, 0);
 }
 
-extern "C" fn on_device_load(device: c_int, _file: Opaque, _offset: i64, _address: Opaque, bytes: u64) {
+extern "C" fn on_device_load(
+    device: c_int,
+    _file: Opaque,
+    _offset: i64,
+    _address: Opaque,
+    bytes: u64,
+) {
     device_event(ompt_callback_device_load, device, bytes);
 }
 
@@ -69,8 +100,21 @@ fn is_end(endpoint: u32) -> bool {
     endpoint & ompt_scope_end != 0
 }
 
-extern "C" fn on_target(kind: u32, endpoint: u32, device: c_int, _: Opaque, _: Opaque, _: Opaque, caller: u64) {
-    let is_ours = |thread: &Thread| thread.calls.last().is_some_and(|call| call.seen == Seen::ByOmpt);
+extern "C" fn on_target(
+    kind: u32,
+    endpoint: u32,
+    device: c_int,
+    _: Opaque,
+    _: Opaque,
+    _: Opaque,
+    caller: u64,
+) {
+    let is_ours = |thread: &Thread| {
+        thread
+            .calls
+            .last()
+            .is_some_and(|call| call.seen == Seen::ByOmpt)
+    };
     if is_skipped(endpoint) {
         return;
     }
@@ -107,8 +151,20 @@ fn begin_unseen(thread: &mut Thread, kind: u32, device: c_int, caller: u64) {
         ompt_target_update_nowait => UPDATE | NOWAIT,
         _ => TARGET,
     };
-    let site = thread.session.sites.id(thread.session, &Place::bare(caller, construct), |_| {});
-    construct::begin(thread, Seen::ByOmpt, site, device, &Description { construct, ..Description::default() });
+    let site = thread
+        .session
+        .sites
+        .id(thread.session, &Place::bare(caller, construct), |_| {});
+    construct::begin(
+        thread,
+        Seen::ByOmpt,
+        site,
+        device,
+        &Description {
+            construct,
+            ..Description::default()
+        },
+    );
 }
 
 #[allow(non_upper_case_globals)]
@@ -135,15 +191,21 @@ extern "C" fn on_data_op(
                     && operation == ompt_target_data_transfer_to_device
                     && hsa::may_be_loaders_copy(thread, destination, bytes)
             };
-            if thread.calls.last().is_some_and(|call| call.seen == Seen::AsRoutine) && !is_loaders(thread) {
+            if thread
+                .calls
+                .last()
+                .is_some_and(|call| call.seen == Seen::AsRoutine)
+                && !is_loaders(thread)
+            {
                 construct::own_work_begins(thread);
             }
             let host_side = match operation {
                 ompt_target_data_alloc | ompt_target_data_alloc_async => Some((source, false)),
-                ompt_target_data_transfer_to_device | ompt_target_data_transfer_to_device_async => Some((source, true)),
-                ompt_target_data_transfer_from_device | ompt_target_data_transfer_from_device_async => {
-                    Some((destination, false))
+                ompt_target_data_transfer_to_device | ompt_target_data_transfer_to_device_async => {
+                    Some((source, true))
                 }
+                ompt_target_data_transfer_from_device
+                | ompt_target_data_transfer_from_device_async => Some((destination, false)),
                 _ => None,
             };
             let call = thread.calls.last().filter(|_| host_side.is_some());
@@ -154,8 +216,21 @@ extern "C" fn on_data_op(
             let asked = (thread.context.site == 0)
                 .then(|| thread.session.constructs.pending.claim(destination, bytes))
                 .flatten();
-            let (id, Context { range: parent, site, .. }) =
-                (if is_chosen { thread.id_if_recording() } else { 0 }, asked.unwrap_or(thread.context));
+            let (
+                id,
+                Context {
+                    range: parent,
+                    site,
+                    ..
+                },
+            ) = (
+                if is_chosen {
+                    thread.id_if_recording()
+                } else {
+                    0
+                },
+                asked.unwrap_or(thread.context),
+            );
             if id != 0 {
                 if let Some((host_address, _)) = host_side.filter(|_| role == role::BY_ITEMS) {
                     items::journal_once(thread);
@@ -176,9 +251,17 @@ extern "C" fn on_data_op(
                     role,
                 });
             }
-            thread.push_scope(ScopeKind::DataOp, Context { range: id, site, role });
+            thread.push_scope(
+                ScopeKind::DataOp,
+                Context {
+                    range: id,
+                    site,
+                    role,
+                },
+            );
             thread.sending = None;
-            let is_copy = ![ompt_target_data_alloc, ompt_target_data_alloc_async].contains(&operation);
+            let is_copy =
+                ![ompt_target_data_alloc, ompt_target_data_alloc_async].contains(&operation);
             if let Some((address, to_device)) = host_side.filter(|_| is_copy) {
                 contents::expect(thread, Copied { id, address, bytes }, to_device);
             }
@@ -196,12 +279,21 @@ extern "C" fn on_submit(endpoint: u32, _target: Opaque, _id: Opaque, teams: u32)
     }
     enter(|thread| {
         if is_begin(endpoint) {
-            thread.begin(ScopeKind::Submit, range::SUBMIT, thread.context.site, os::now);
+            thread.begin(
+                ScopeKind::Submit,
+                range::SUBMIT,
+                thread.context.site,
+                os::now,
+            );
         }
         if is_end(endpoint) && thread.innermost_scope() == Some(ScopeKind::Submit) {
             thread.end(
                 ScopeKind::Submit,
-                record::End { time: thread.ending_time(), value: teams.into(), ..Default::default() },
+                record::End {
+                    time: thread.ending_time(),
+                    value: teams.into(),
+                    ..Default::default()
+                },
             );
         }
     });

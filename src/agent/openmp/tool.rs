@@ -20,7 +20,10 @@ static FINALIZED: AtomicBool = AtomicBool::new(false);
 static ASKED: AtomicBool = AtomicBool::new(false);
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ompt_start_tool(version: u32, runtime: *const c_char) -> *mut ompt_start_tool_result_t {
+unsafe extern "C" fn ompt_start_tool(
+    version: u32,
+    runtime: *const c_char,
+) -> *mut ompt_start_tool_result_t {
     static mut TOOL: ompt_start_tool_result_t = ompt_start_tool_result_t {
         initialize: Some(initialize),
         finalize: Some(finalize),
@@ -30,22 +33,33 @@ unsafe extern "C" fn ompt_start_tool(version: u32, runtime: *const c_char) -> *m
     if !ASKED.swap(true, Relaxed) {
         // SAFETY: whatever has this name has this signature.
         let linked = unsafe {
-            let next: Option<unsafe extern "C" fn(u32, *const c_char) -> *mut ompt_start_tool_result_t> =
-                std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"ompt_start_tool".as_ptr()));
+            let next: Option<
+                unsafe extern "C" fn(u32, *const c_char) -> *mut ompt_start_tool_result_t,
+            > = std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"ompt_start_tool".as_ptr()));
             next.map_or(null_mut(), |next| next(version, runtime))
         };
         if !linked.is_null() || std::env::var_os(control::OMPT_LAST).is_some() {
             return linked;
         }
     }
-    if enter(|thread| thread.session.gate.traces(Layers::OMPT)) == Some(true) { &raw mut TOOL } else { null_mut() }
+    if enter(|thread| thread.session.gate.traces(Layers::OMPT)) == Some(true) {
+        &raw mut TOOL
+    } else {
+        null_mut()
+    }
 }
 
-unsafe extern "C" fn initialize(lookup: ompt_function_lookup_t, _host_device: c_int, _: *mut ompt_data_t) -> c_int {
+unsafe extern "C" fn initialize(
+    lookup: ompt_function_lookup_t,
+    _host_device: c_int,
+    _: *mut ompt_data_t,
+) -> c_int {
     // SAFETY: the runtime's lookup gives null or a function with the signature that OMPT specifies.
-    let set_callback: ompt_set_callback_t =
-        lookup.and_then(|lookup| unsafe { std::mem::transmute(lookup(c"ompt_set_callback".as_ptr())) });
-    let Some((set_callback, session)) = set_callback.zip(enter(|thread| thread.session)) else { return 0 };
+    let set_callback: ompt_set_callback_t = lookup
+        .and_then(|lookup| unsafe { std::mem::transmute(lookup(c"ompt_set_callback".as_ptr())) });
+    let Some((set_callback, session)) = set_callback.zip(enter(|thread| thread.session)) else {
+        return 0;
+    };
     for (layers, event, callback) in target::callbacks().into_iter().chain(host::callbacks()) {
         if session.gate.traces(layers) {
             // SAFETY: each callback takes the leading arguments of its event.
@@ -67,7 +81,13 @@ extern "C" fn finalize(_: *mut ompt_data_t) {
         thread.force_end(ScopeKind::Host(ompt_callback_implicit_task));
         // A preloaded agent's destructor runs before the runtime's.
         let session = thread.session;
-        if session.gate.plan.switches.contains(Switches::PRELOADED | Switches::WANTS_OMPT) && !session.is_exiting() {
+        if session
+            .gate
+            .plan
+            .switches
+            .contains(Switches::PRELOADED | Switches::WANTS_OMPT)
+            && !session.is_exiting()
+        {
             session.note("The OpenMP runtime ended OMPT before the program ended, so later OMPT events are missing.");
         }
         session.flush_if_exiting();
@@ -76,7 +96,8 @@ extern "C" fn finalize(_: *mut ompt_data_t) {
 
 /// Why a runtime that has OMPT did not take the agent.
 fn refusal() -> &'static str {
-    if std::env::var_os("OMP_TOOL").is_some_and(|setting| setting.eq_ignore_ascii_case("disabled")) {
+    if std::env::var_os("OMP_TOOL").is_some_and(|setting| setting.eq_ignore_ascii_case("disabled"))
+    {
         "OMP_TOOL disables it"
     } else {
         "the program has an OMPT tool of its own, or its OpenMP runtime takes none"
@@ -102,7 +123,9 @@ pub fn explain_silence(session: &Session) {
     } else {
         refusal()
     };
-    session.note(&format!("Copies have no variable names, since those need OMPT, and {cause}."));
+    session.note(&format!(
+        "Copies have no variable names, since those need OMPT, and {cause}."
+    ));
 }
 
 /// At exit: why a process that was to be traced through OMPT never called the agent. Nothing if it has no OpenMP.

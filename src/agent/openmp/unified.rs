@@ -52,7 +52,12 @@ unsafe fn requirements(description: u64) -> u64 {
         }
     };
     if words.len() % 7 == 0 && words.first() == Some(&0) && words[1] & 0xffff == 1 {
-        words.as_chunks::<7>().0.iter().filter(|entry| entry[1] >> 32 == REQUIRES).fold(0, |all, entry| all | entry[5])
+        words
+            .as_chunks::<7>()
+            .0
+            .iter()
+            .filter(|entry| entry[1] >> 32 == REQUIRES)
+            .fold(0, |all, entry| all | entry[5])
     } else {
         words
             .as_chunks::<4>()
@@ -68,8 +73,12 @@ impl Memory {
     /// As for [`requirements`].
     pub unsafe fn register(&self, description: u64) {
         self.is_offloading.store(true, Relaxed);
-        // SAFETY: passed on.
-        self.require(if description == 0 { 0 } else { unsafe { requirements(description) } });
+        self.require(if description == 0 {
+            0
+        } else {
+            // SAFETY: passed on.
+            unsafe { requirements(description) }
+        });
     }
 
     /// After a time in which kernels were not followed, and may have been given any block.
@@ -80,20 +89,27 @@ impl Memory {
     }
 
     pub fn require(&self, flags: u64) {
-        self.is_required.fetch_or(flags & UNIFIED_SHARED_MEMORY != 0, Relaxed);
+        self.is_required
+            .fetch_or(flags & UNIFIED_SHARED_MEMORY != 0, Relaxed);
     }
 }
 
 /// Journals the mode, by libomptarget's own rule. Call this whenever HSA has started or a library has been registered.
 pub fn settle(session: &Session) {
-    let (memory, Some((has_xnack, is_apu))) = (&session.memory, hsa::sharing()) else { return };
-    let is_set =
-        |name| std::env::var(name).is_ok_and(|value| ["1", "true", "on", "yes"].contains(&&*value.to_lowercase()));
+    let (memory, Some((has_xnack, is_apu))) = (&session.memory, hsa::sharing()) else {
+        return;
+    };
+    let is_set = |name| {
+        std::env::var(name)
+            .is_ok_and(|value| ["1", "true", "on", "yes"].contains(&&*value.to_lowercase()))
+    };
     let mode = match () {
         () if !memory.is_offloading.load(Relaxed) => return,
         () if memory.is_required.load(Relaxed) => "unified",
         () if is_set("OMPX_DGPU_MAPS") => "copy",
-        () if (has_xnack && (is_apu || is_set("OMPX_APU_MAPS"))) || (is_apu && is_set("OMPX_EAGER_ZERO_COPY_MAPS")) => {
+        () if (has_xnack && (is_apu || is_set("OMPX_APU_MAPS")))
+            || (is_apu && is_set("OMPX_EAGER_ZERO_COPY_MAPS")) =>
+        {
             "zero-copy"
         }
         () => "copy",
@@ -102,7 +118,11 @@ pub fn settle(session: &Session) {
     memory.is_shared.store(mode != "copy", Relaxed);
     if mode != "copy" {
         static REDIRECTOR: LazyLock<Redirector> = LazyLock::new(Redirector::default);
-        let find = |name: &[u8]| ALLOCATORS.iter().position(|(known, _)| known.as_bytes() == name);
+        let find = |name: &[u8]| {
+            ALLOCATORS
+                .iter()
+                .position(|(known, _)| known.as_bytes() == name)
+        };
         REDIRECTOR.redirect(
             |name| find(name).is_some(),
             |name, real| {
@@ -130,7 +150,8 @@ static NEXT: [AtomicU64; ALLOCATORS.len()] = [const { AtomicU64::new(0) }; ALLOC
 
 unsafe extern "C-unwind" fn allocate<const INDEX: usize>(a: u64, b: u64, c: u64) -> u64 {
     // SAFETY: the program's own call, of a function that takes at most three words.
-    let result = unsafe { std::mem::transmute::<u64, Allocator>(NEXT[INDEX].load(Relaxed))(a, b, c) };
+    let result =
+        unsafe { std::mem::transmute::<u64, Allocator>(NEXT[INDEX].load(Relaxed))(a, b, c) };
     let bytes = match INDEX {
         ..=4 => a,
         5 | 6 => b,
@@ -139,8 +160,12 @@ unsafe extern "C-unwind" fn allocate<const INDEX: usize>(a: u64, b: u64, c: u64)
         _ => 0,
     };
     if bytes >= LEAST_BYTES {
-        // SAFETY: `posix_memalign` has just written there.
-        let address = if INDEX == 8 { unsafe { *(a as *const u64) } } else { result };
+        let address = if INDEX == 8 {
+            // SAFETY: `posix_memalign` has just written there.
+            unsafe { *(a as *const u64) }
+        } else {
+            result
+        };
         enter(|thread| (address != 0).then(|| note_block(thread, address, bytes)));
     }
     result
@@ -150,7 +175,9 @@ unsafe extern "C-unwind" fn allocate<const INDEX: usize>(a: u64, b: u64, c: u64)
 fn is_untouched(address: u64) -> bool {
     let mut resident = 1u8;
     // SAFETY: one page's answer is one byte.
-    unsafe { libc::mincore((address & !4095) as *mut _, 1, &mut resident) == 0 && resident & 1 == 0 }
+    unsafe {
+        libc::mincore((address & !4095) as *mut _, 1, &mut resident) == 0 && resident & 1 == 0
+    }
 }
 
 fn note_block(thread: &mut Thread, address: u64, bytes: u64) {
@@ -167,9 +194,14 @@ fn note_block(thread: &mut Thread, address: u64, bytes: u64) {
         .range(..address + bytes)
         .next_back()
         .filter(overlaps)
-        .or(blocks.first_key_value().filter(|_| blocks.len() >= MOST_BLOCKS))
+        .or(blocks
+            .first_key_value()
+            .filter(|_| blocks.len() >= MOST_BLOCKS))
     {
-        memory.fresh.fetch_sub(blocks.remove(&start).is_some_and(|old| old.is_fresh).into(), Relaxed);
+        memory.fresh.fetch_sub(
+            blocks.remove(&start).is_some_and(|old| old.is_fresh).into(),
+            Relaxed,
+        );
     }
     memory.fresh.fetch_add(block.is_fresh.into(), Relaxed);
     blocks.insert(address, block);
@@ -180,20 +212,36 @@ fn note_block(thread: &mut Thread, address: u64, bytes: u64) {
 pub fn look_at(thread: &mut Thread, items: &Items, is_kernel: bool) {
     let (memory, gate) = (&thread.session.memory, &thread.session.gate);
     let names_pages = gate.plan.switches.contains(Switches::TRACES_PAGES);
-    if memory.is_shared.load(Relaxed) && (names_pages || (is_kernel && memory.fresh.load(Relaxed) > 0)) {
+    if memory.is_shared.load(Relaxed)
+        && (names_pages || (is_kernel && memory.fresh.load(Relaxed) > 0))
+    {
         journal_items(thread, items, is_kernel, names_pages);
     }
 }
 
 fn journal_items(thread: &mut Thread, items: &Items, is_kernel: bool, names_pages: bool) {
     let session = thread.session;
-    for Item { mut address, mut bytes, name, position, .. } in items.in_memory() {
+    for Item {
+        mut address,
+        mut bytes,
+        name,
+        position,
+        ..
+    } in items.in_memory()
+    {
         let mut blocks = session.memory.blocks.lock().unwrap();
-        let block = blocks.range_mut(..=address).next_back().filter(|(start, block)| address - **start < block.bytes);
+        let block = blocks
+            .range_mut(..=address)
+            .next_back()
+            .filter(|(start, block)| address - **start < block.bytes);
         let mut allocation = 0;
         if let Some((start, block)) = block {
             // A pointer that is not in a clause has no size.
-            (address, bytes) = if bytes == 0 { (*start, block.bytes) } else { (address, bytes) };
+            (address, bytes) = if bytes == 0 {
+                (*start, block.bytes)
+            } else {
+                (address, bytes)
+            };
             if is_kernel && std::mem::take(&mut block.is_fresh) {
                 allocation = block.site.max(1);
                 session.memory.fresh.fetch_sub(1, Relaxed);
@@ -201,12 +249,25 @@ fn journal_items(thread: &mut Thread, items: &Items, is_kernel: bool, names_page
         }
         drop(blocks);
         if allocation != 0 || (names_pages && bytes > 0 && !name.is_null()) {
-            let (id, context, variable) =
-                (thread.id_if_recording(), thread.context, session.sites.name(&session.journal, name));
+            let (id, context, variable) = (
+                thread.id_if_recording(),
+                thread.context,
+                session.sites.name(&session.journal, name),
+            );
             let (time, parent, site) = (os::now(), context.range, context.site);
             thread.write_if(
                 id != 0,
-                &record::HostItem { time, id, parent, address, bytes, site, variable, allocation, position },
+                &record::HostItem {
+                    time,
+                    id,
+                    parent,
+                    address,
+                    bytes,
+                    site,
+                    variable,
+                    allocation,
+                    position,
+                },
             );
         }
     }

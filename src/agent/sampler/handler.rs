@@ -38,50 +38,85 @@ pub static LOST: AtomicU64 = AtomicU64::new(0);
 impl Sample {
     pub fn read(&self, address: u64) -> Option<u64> {
         let offset = address.checked_sub(self.registers.stack)? as usize;
-        self.stack[..self.copied].get(offset..)?.first_chunk().map(|word| u64::from_ne_bytes(*word))
+        self.stack[..self.copied]
+            .get(offset..)?
+            .first_chunk()
+            .map(|word| u64::from_ne_bytes(*word))
     }
 
     /// The kernel copies page by page, and stops where the stack ends. If it will not, only the first page is safe.
     unsafe fn copy_stack(&mut self) {
-        let (from, first) = (self.registers.stack as usize, PAGE - self.registers.stack as usize % PAGE);
+        let (from, first) = (
+            self.registers.stack as usize,
+            PAGE - self.registers.stack as usize % PAGE,
+        );
         let page = |index: usize| libc::iovec {
-            iov_base: (if index == 0 { from } else { from + first + (index - 1) * PAGE }) as *mut c_void,
+            iov_base: (if index == 0 {
+                from
+            } else {
+                from + first + (index - 1) * PAGE
+            }) as *mut c_void,
             iov_len: if index == 0 { first } else { PAGE },
         };
         let (pages, to) = (
             std::array::from_fn::<_, STACK_PAGES, _>(page),
-            libc::iovec { iov_base: self.stack.as_mut_ptr().cast(), iov_len: self.stack.len() },
+            libc::iovec {
+                iov_base: self.stack.as_mut_ptr().cast(),
+                iov_len: self.stack.len(),
+            },
         );
         // SAFETY: there is room for all of the pages, and the signal's frame is on the first unless it has its own stack.
         unsafe {
-            self.copied = libc::process_vm_readv(self.tid as i32, &to, 1, pages.as_ptr(), STACK_PAGES as u64, 0)
-                .try_into()
-                .unwrap_or_else(|_| {
-                    self.stack.as_mut_ptr().copy_from_nonoverlapping(from as *const u8, first);
-                    first
-                });
+            self.copied = libc::process_vm_readv(
+                self.tid as i32,
+                &to,
+                1,
+                pages.as_ptr(),
+                STACK_PAGES as u64,
+                0,
+            )
+            .try_into()
+            .unwrap_or_else(|_| {
+                self.stack
+                    .as_mut_ptr()
+                    .copy_from_nonoverlapping(from as *const u8, first);
+                first
+            });
         }
     }
 }
 
-pub unsafe extern "C" fn on_signal(_: c_int, info: *const libc::siginfo_t, context: *const libc::ucontext_t) {
+pub unsafe extern "C" fn on_signal(
+    _: c_int,
+    info: *const libc::siginfo_t,
+    context: *const libc::ucontext_t,
+) {
     // SAFETY: the kernel passes both structures, the slot is claimed before it is written, and each call is safe in a handler.
     unsafe {
         if (*info).si_code != libc::SI_TIMER {
             return;
         }
         let claims = |state: &AtomicU8| {
-            state.load(Relaxed) == FREE && state.compare_exchange(FREE, FILLING, Acquire, Relaxed).is_ok()
+            state.load(Relaxed) == FREE
+                && state
+                    .compare_exchange(FREE, FILLING, Acquire, Relaxed)
+                    .is_ok()
         };
         let Some(index) = STATES.iter().position(claims) else {
             LOST.fetch_add(1, Relaxed);
             return;
         };
-        let (errno, sample) = (*libc::__errno_location(), &mut *SAMPLES.0.get().cast::<Sample>().add(index));
+        let (errno, sample) = (
+            *libc::__errno_location(),
+            &mut *SAMPLES.0.get().cast::<Sample>().add(index),
+        );
         let [at, stack, frame] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
             .map(|register| (*context).uc_mcontext.gregs[register as usize] as u64);
         (sample.time, sample.cpu_ns) = (os::now(), os::read_clock(libc::CLOCK_THREAD_CPUTIME_ID));
-        (sample.tid, sample.registers) = ((*info).si_value().sival_ptr as u32, Registers { at, stack, frame });
+        (sample.tid, sample.registers) = (
+            (*info).si_value().sival_ptr as u32,
+            Registers { at, stack, frame },
+        );
         sample.copy_stack();
         USED.fetch_max(index + 1, Relaxed);
         STATES[index].store(FULL, Release);
@@ -93,7 +128,9 @@ pub unsafe extern "C" fn on_signal(_: c_int, info: *const libc::siginfo_t, conte
 pub fn take(mut look: impl FnMut(&Sample)) {
     // SAFETY: a full slot is left alone until it is free again.
     let sample = |index: usize| unsafe { &*SAMPLES.0.get().cast::<Sample>().add(index) };
-    let mut full: Vec<_> = (0..USED.load(Relaxed)).filter(|index| STATES[*index].load(Acquire) == FULL).collect();
+    let mut full: Vec<_> = (0..USED.load(Relaxed))
+        .filter(|index| STATES[*index].load(Acquire) == FULL)
+        .collect();
     full.sort_by_key(|index| sample(*index).time);
     for index in full {
         look(sample(index));

@@ -3,7 +3,9 @@
 mod handler;
 mod timers;
 
-use super::{enter, imports::Redirector, session::Session, sites::Place, thread::Thread, unwind::Frame};
+use super::{
+    enter, imports::Redirector, session::Session, sites::Place, thread::Thread, unwind::Frame,
+};
 use crate::{
     journal::{
         record::{self, construct, sample},
@@ -44,9 +46,21 @@ fn action(signal: c_int, new: Option<libc::sighandler_t>) -> libc::sighandler_t 
         let (mut action, mut old): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
         (action.sa_sigaction, action.sa_flags) = (
             new.unwrap_or(0),
-            if new == Some(libc::SIG_DFL) { 0 } else { libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK },
+            if new == Some(libc::SIG_DFL) {
+                0
+            } else {
+                libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK
+            },
         );
-        libc::sigaction(signal, if new.is_some() { &action } else { std::ptr::null() }, &mut old);
+        libc::sigaction(
+            signal,
+            if new.is_some() {
+                &action
+            } else {
+                std::ptr::null()
+            },
+            &mut old,
+        );
         old.sa_sigaction
     }
 }
@@ -72,22 +86,33 @@ fn judge(frames: impl Iterator<Item = Frame>) -> (u64, u32) {
 impl Sampler {
     /// Takes the first signal after `after` that the program does not use.
     pub fn start(&self, session: &Session, after: c_int) {
-        let is_free = |signal: &c_int| *signal > after && [libc::SIG_DFL, ours()].contains(&action(*signal, None));
+        let is_free = |signal: &c_int| {
+            *signal > after && [libc::SIG_DFL, ours()].contains(&action(*signal, None))
+        };
         let Some(signal) = SIGNALS.into_iter().find(is_free) else {
-            return session.note("The CPU was not sampled while the program used both SIGURG and SIGWINCH.");
+            return session
+                .note("The CPU was not sampled while the program used both SIGURG and SIGWINCH.");
         };
         SIGNAL.store(signal, Relaxed);
         action(signal, Some(ours()));
         let mut timers = timers::Timers::default();
         timers.update(signal, session.gate.plan.sampling_ns, true);
-        *self.0.lock().unwrap() =
-            Some(State { timers, stream: session.journal.new_stream(), tid: 0, latest: 0, rounds: 0 });
+        *self.0.lock().unwrap() = Some(State {
+            timers,
+            stream: session.journal.new_stream(),
+            tid: 0,
+            latest: 0,
+            rounds: 0,
+        });
     }
 
     /// The program wants the signal.
     fn give_way(&self, thread: &mut Thread) {
         self.sweep(thread);
-        let (was_sampling, signal) = (self.0.lock().unwrap().take().is_some(), SIGNAL.swap(0, Relaxed));
+        let (was_sampling, signal) = (
+            self.0.lock().unwrap().take().is_some(),
+            SIGNAL.swap(0, Relaxed),
+        );
         if action(signal, None) == ours() {
             action(signal, Some(libc::SIG_DFL));
         }
@@ -99,28 +124,63 @@ impl Sampler {
     /// Journals the samples so far.
     pub fn sweep(&self, thread: &mut Thread) {
         let (session, mut state) = (thread.session, self.0.lock().unwrap());
-        let Some(State { timers, stream, tid, latest, .. }) = &mut *state else { return };
+        let Some(State {
+            timers,
+            stream,
+            tid,
+            latest,
+            ..
+        }) = &mut *state
+        else {
+            return;
+        };
         handler::take(|taken| {
             // A timer is no finer than the kernel's tick, so each sample stands for all that its thread has used since the last.
-            let Some(Some(timer)) = timers.0.get_mut(&taken.tid) else { return };
+            let Some(Some(timer)) = timers.0.get_mut(&taken.tid) else {
+                return;
+            };
             let (ns, id) = (
-                taken.cpu_ns.saturating_sub(std::mem::replace(&mut timer.cpu_ns, taken.cpu_ns)),
+                taken
+                    .cpu_ns
+                    .saturating_sub(std::mem::replace(&mut timer.cpu_ns, taken.cpu_ns)),
                 thread.id_if_recording(),
             );
             if id == 0 {
                 return;
             }
-            let (address, kind) = judge(session.unwinder.walk(taken.registers, |address| taken.read(address)));
+            let (address, kind) = judge(
+                session
+                    .unwinder
+                    .walk(taken.registers, |address| taken.read(address)),
+            );
             let site = if address == 0 {
                 0
             } else {
-                session.sites.id(session, &Place::bare(address + 1, construct::CODE), |_| {})
+                session
+                    .sites
+                    .id(session, &Place::bare(address + 1, construct::CODE), |_| {})
             };
             *latest = taken.time.max(*latest);
             if std::mem::replace(tid, taken.tid) != taken.tid {
-                session.journal.append(stream, &record::Thread { time: *latest, tid: *tid, unused: 0 });
+                session.journal.append(
+                    stream,
+                    &record::Thread {
+                        time: *latest,
+                        tid: *tid,
+                        unused: 0,
+                    },
+                );
             }
-            session.journal.append(stream, &record::Sample { time: *latest, id, ns, site, kind });
+            session.journal.append(
+                stream,
+                &record::Sample {
+                    time: *latest,
+                    id,
+                    ns,
+                    site,
+                    kind,
+                },
+            );
         });
         if handler::LOST.swap(0, Relaxed) > 0 {
             session.note(
@@ -139,10 +199,19 @@ impl Sampler {
             return self.give_way(thread);
         }
         self.sweep(thread);
-        let Some(State { timers, rounds, .. }) = &mut *self.0.lock().unwrap() else { return };
+        let Some(State { timers, rounds, .. }) = &mut *self.0.lock().unwrap() else {
+            return;
+        };
         *rounds += 1;
-        if timers.update(signal, thread.session.gate.plan.sampling_ns, *rounds % 50 == 0) > 500_000_000 {
-            thread.session.note("A busy thread was not sampled, since it blocks signals.");
+        if timers.update(
+            signal,
+            thread.session.gate.plan.sampling_ns,
+            *rounds % 50 == 0,
+        ) > 500_000_000
+        {
+            thread
+                .session
+                .note("A busy thread was not sampled, since it blocks signals.");
         }
     }
 }
@@ -160,15 +229,19 @@ unsafe extern "C" fn set_action<const INDEX: usize>(signal: c_int, new: u64, old
     }
     // SAFETY: the program's own call.
     unsafe {
-        std::mem::transmute::<u64, unsafe extern "C" fn(c_int, u64, u64) -> u64>(NEXT[INDEX].load(Relaxed))(
-            signal, new, old,
-        )
+        std::mem::transmute::<u64, unsafe extern "C" fn(c_int, u64, u64) -> u64>(
+            NEXT[INDEX].load(Relaxed),
+        )(signal, new, old)
     }
 }
 
 pub fn hook() {
     static REDIRECTOR: LazyLock<Redirector> = LazyLock::new(Redirector::default);
-    let find = |name: &[u8]| [&b"sigaction"[..], b"signal"].iter().position(|known| *known == name);
+    let find = |name: &[u8]| {
+        [&b"sigaction"[..], b"signal"]
+            .iter()
+            .position(|known| *known == name)
+    };
     let replace = |name: &[u8], real| {
         find(name)
             .filter(|index| Redirector::claim(&NEXT[*index], real))
@@ -182,9 +255,11 @@ pub fn hook() {
 extern "C" fn at_load() {
     let is_tool = |program: &Path| {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
-        let is_launcher = ["mpirun", "mpiexec", "orte", "prte", "hydra", "srun", "pals", "flux", "hsaprof"]
-            .iter()
-            .any(|start| name.starts_with(start));
+        let is_launcher = [
+            "mpirun", "mpiexec", "orte", "prte", "hydra", "srun", "pals", "flux", "hsaprof",
+        ]
+        .iter()
+        .any(|start| name.starts_with(start));
         is_launcher
             || ["/usr/bin", "/bin", "/usr/sbin", "/sbin", "/usr/libexec"]
                 .iter()

@@ -33,7 +33,11 @@ struct File<'a>(Vec<(&'a Site, usize)>);
 /// For each of `rows`, the index of its partner among `others`.
 pub fn partners(rows: &[Row], others: &[Row]) -> Vec<Option<usize>> {
     // One build needs no guessing.
-    if rows.iter().map(|row| &row.place).eq(others.iter().map(|row| &row.place)) {
+    if rows
+        .iter()
+        .map(|row| &row.place)
+        .eq(others.iter().map(|row| &row.place))
+    {
         return (0..rows.len()).map(Some).collect();
     }
     let name = |row: &Row| match &row.place {
@@ -41,13 +45,17 @@ pub fn partners(rows: &[Row], others: &[Row]) -> Vec<Option<usize>> {
         Place::Kernel(symbol) => Some(kernel_name::display_name(symbol)),
         Place::Outside => Some(String::new()),
     };
-    let mut named: BTreeMap<_, _> =
-        others.iter().enumerate().filter_map(|(index, row)| Some((name(row)?, index))).collect();
+    let mut named: BTreeMap<_, _> = others
+        .iter()
+        .enumerate()
+        .filter_map(|(index, row)| Some((name(row)?, index)))
+        .collect();
     let mut partners: Vec<_> = rows.iter().map(|row| named.remove(&name(row)?)).collect();
 
-    let has_files = [rows, others]
-        .iter()
-        .all(|rows| rows.iter().any(|row| row.place.site().is_some_and(|site| site.file.is_some())));
+    let has_files = [rows, others].iter().all(|rows| {
+        rows.iter()
+            .any(|row| row.place.site().is_some_and(|site| site.file.is_some()))
+    });
     let [ours, theirs] = [rows, others].map(|rows| files(rows, has_files));
     for (ours, theirs) in same_files(&ours, &theirs) {
         for (row, other) in align(ours, theirs) {
@@ -60,17 +68,28 @@ pub fn partners(rows: &[Row], others: &[Row]) -> Vec<Option<usize>> {
 /// By path. Where one side knows no files, all sites are in one.
 fn files(rows: &[Row], has_files: bool) -> BTreeMap<&str, File<'_>> {
     let mut files = BTreeMap::<_, File>::new();
-    for (index, site) in rows.iter().enumerate().filter_map(|(index, row)| Some((index, row.place.site()?))) {
+    for (index, site) in rows
+        .iter()
+        .enumerate()
+        .filter_map(|(index, row)| Some((index, row.place.site()?)))
+    {
         files
-            .entry(site.file.as_deref().filter(|_| has_files).unwrap_or_default())
+            .entry(
+                site.file
+                    .as_deref()
+                    .filter(|_| has_files)
+                    .unwrap_or_default(),
+            )
             .or_insert(File(Vec::new()))
             .0
             .push((site, index));
     }
-    let offset = |site: &Site| u64::from_str_radix(site.address.as_ref()?.rsplit_once("0x")?.1, 16).ok();
-    files
-        .values_mut()
-        .for_each(|file| file.0.sort_by_key(|(site, _)| (&site.function, site.line, site.column, offset(site))));
+    let offset =
+        |site: &Site| u64::from_str_radix(site.address.as_ref()?.rsplit_once("0x")?.1, 16).ok();
+    files.values_mut().for_each(|file| {
+        file.0
+            .sort_by_key(|(site, _)| (&site.function, site.line, site.column, offset(site)))
+    });
     files
 }
 
@@ -81,11 +100,24 @@ fn same_files<'a, 'b>(
 ) -> Vec<(&'b File<'a>, &'b File<'a>)> {
     fn by_name<'c>(files: &BTreeMap<&'c str, File>) -> BTreeMap<Option<&'c str>, Vec<&'c str>> {
         let mut names = BTreeMap::<_, Vec<_>>::new();
-        files.keys().for_each(|path| names.entry(path.rsplit('/').next()).or_default().push(*path));
+        files.keys().for_each(|path| {
+            names
+                .entry(path.rsplit('/').next())
+                .or_default()
+                .push(*path)
+        });
         names
     }
-    fn closest<'c>(path: &'c str, among: &BTreeMap<Option<&'c str>, Vec<&'c str>>) -> Option<&'c str> {
-        let shared = |other: &str| path.rsplit('/').zip(other.rsplit('/')).take_while(|(a, b)| a == b).count();
+    fn closest<'c>(
+        path: &'c str,
+        among: &BTreeMap<Option<&'c str>, Vec<&'c str>>,
+    ) -> Option<&'c str> {
+        let shared = |other: &str| {
+            path.rsplit('/')
+                .zip(other.rsplit('/'))
+                .take_while(|(a, b)| a == b)
+                .count()
+        };
         let namesakes = among.get(&path.rsplit('/').next())?;
         let most = namesakes.iter().map(|other| shared(other)).max()?;
         let mut best = namesakes.iter().filter(|other| shared(other) == most);
@@ -93,11 +125,19 @@ fn same_files<'a, 'b>(
     }
     let (our_names, their_names) = (by_name(ours), by_name(theirs));
     let mutual = ours.keys().filter_map(|path| {
-        Some((*path, closest(path, &their_names).filter(|other| closest(other, &our_names) == Some(path))?))
+        Some((
+            *path,
+            closest(path, &their_names).filter(|other| closest(other, &our_names) == Some(path))?,
+        ))
     });
     let mut pairs: Vec<_> = mutual.collect();
     // A file that was renamed keeps its functions.
-    let functions = |file: &File<'a>| file.0.iter().map(|(site, _)| site.function.as_deref()).collect::<BTreeSet<_>>();
+    let functions = |file: &File<'a>| {
+        file.0
+            .iter()
+            .map(|(site, _)| site.function.as_deref())
+            .collect::<BTreeSet<_>>()
+    };
     let mut rest = BTreeMap::<_, [Vec<&str>; 2]>::new();
     for (side, files) in [ours, theirs].into_iter().enumerate() {
         let paired: BTreeSet<_> = pairs.iter().map(|pair| [pair.0, pair.1][side]).collect();
@@ -109,12 +149,18 @@ fn same_files<'a, 'b>(
             .filter(|[ours, theirs]| ours.len() == 1 && theirs.len() == 1)
             .map(|[ours, theirs]| (ours[0], theirs[0])),
     );
-    pairs.into_iter().map(|(path, other)| (&ours[path], &theirs[other])).collect()
+    pairs
+        .into_iter()
+        .map(|(path, other)| (&ours[path], &theirs[other]))
+        .collect()
 }
 
 /// A clause's bounds may change, and the variable is still the same.
 fn names(site: &Site) -> BTreeSet<&str> {
-    site.variables.iter().filter_map(|variable| variable.split(['[', '(']).next()).collect()
+    site.variables
+        .iter()
+        .filter_map(|variable| variable.split(['[', '(']).next())
+        .collect()
 }
 
 fn share_variables(a: &Site, b: &Site) -> bool {
@@ -124,11 +170,21 @@ fn share_variables(a: &Site, b: &Site) -> bool {
 
 fn align(ours: &File, theirs: &File) -> Vec<(usize, usize)> {
     let files = [&ours.0, &theirs.0];
-    let on_both = |tells: fn(&Site) -> bool| files.iter().all(|file| file.iter().any(|(site, _)| tells(site)));
+    let on_both = |tells: fn(&Site) -> bool| {
+        files
+            .iter()
+            .all(|file| file.iter().any(|(site, _)| tells(site)))
+    };
     let mut known = Likeness::FUNCTION;
-    known.set(Likeness::DIRECTIVE, on_both(|site| site.directive_hash.is_some()));
+    known.set(
+        Likeness::DIRECTIVE,
+        on_both(|site| site.directive_hash.is_some()),
+    );
     known.set(Likeness::BODY, on_both(|site| site.body_hash.is_some()));
-    known.set(Likeness::VARIABLES, on_both(|site| !site.variables.is_empty()));
+    known.set(
+        Likeness::VARIABLES,
+        on_both(|site| !site.variables.is_empty()),
+    );
 
     // For each site of each side, the place of ours in its pair.
     let mut paired = files.map(|file| vec![None; file.len()]);
@@ -140,7 +196,10 @@ fn align(ours: &File, theirs: &File) -> Vec<(usize, usize)> {
             continue;
         }
         // First those that are alone of their like. Then those that are as many on each side, between the same neighbours.
-        for by_neighbours in [false, true].into_iter().filter(|by_neighbours| *by_neighbours || !is_last) {
+        for by_neighbours in [false, true]
+            .into_iter()
+            .filter(|by_neighbours| *by_neighbours || !is_last)
+        {
             let mut groups = BTreeMap::<_, [Vec<usize>; 2]>::new();
             for (side, file) in files.iter().enumerate() {
                 let mut after = None;
@@ -150,20 +209,23 @@ fn align(ours: &File, theirs: &File) -> Vec<(usize, usize)> {
                     let key = (
                         (site.construct, &site.name),
                         used.contains(Likeness::FUNCTION).then_some(&site.function),
-                        used.contains(Likeness::DIRECTIVE).then_some(site.directive_hash),
+                        used.contains(Likeness::DIRECTIVE)
+                            .then_some(site.directive_hash),
                         used.contains(Likeness::VARIABLES).then(|| names(site)),
                         used.contains(Likeness::BODY).then_some(site.body_hash),
                         after.filter(|_| by_neighbours),
                     );
-                    groups.entry(key).or_default()[side].extend(paired[side][at].is_none().then_some(at));
+                    groups.entry(key).or_default()[side]
+                        .extend(paired[side][at].is_none().then_some(at));
                 }
             }
-            for [ours, theirs] in groups
-                .values()
-                .filter(|[ours, theirs]| ours.len() == theirs.len() && (by_neighbours || ours.len() == 1))
-            {
+            for [ours, theirs] in groups.values().filter(|[ours, theirs]| {
+                ours.len() == theirs.len() && (by_neighbours || ours.len() == 1)
+            }) {
                 let candidates = || ours.iter().copied().zip(theirs.iter().copied());
-                if candidates().all(|(our, their)| share_variables(files[0][our].0, files[1][their].0)) {
+                if candidates()
+                    .all(|(our, their)| share_variables(files[0][our].0, files[1][their].0))
+                {
                     for (our, their) in candidates() {
                         (paired[0][our], paired[1][their]) = (Some(our), Some(our));
                         pairs.push((files[0][our].1, files[1][their].1));
@@ -190,10 +252,18 @@ mod tests {
                 directive_hash: hash(2),
                 body_hash: hash(3),
                 variables: words[4..].iter().map(|word| word.to_string()).collect(),
-                ..Site::of_kernel(&format!("__omp_offloading_1_{:x}_{}_l{line}", sites.as_ptr() as usize, words[1]))
-                    .unwrap()
+                ..Site::of_kernel(&format!(
+                    "__omp_offloading_1_{:x}_{}_l{line}",
+                    sites.as_ptr() as usize,
+                    words[1]
+                ))
+                .unwrap()
             };
-            Row { place: Place::Site(site), resources: BTreeMap::new(), runs: Vec::new() }
+            Row {
+                place: Place::Site(site),
+                resources: BTreeMap::new(),
+                runs: Vec::new(),
+            }
         };
         (1..).zip(sites).map(row).collect()
     }
@@ -202,7 +272,13 @@ mod tests {
     #[track_caller]
     fn check(old: &[&str], new: &[&str], expected: &str) {
         let found = partners(&rows(new), &rows(old));
-        assert_eq!(found.iter().map(|at| at.map_or("-".into(), |at| at.to_string())).collect::<String>(), expected);
+        assert_eq!(
+            found
+                .iter()
+                .map(|at| at.map_or("-".into(), |at| at.to_string()))
+                .collect::<String>(),
+            expected
+        );
     }
 
     #[test]
@@ -212,7 +288,11 @@ mod tests {
             &["/b/c/s.c f d x u", "/b/c/s.c f d z u", "/b/c/s.c f d y u"],
             "0-1",
         );
-        check(&["/a/x/s.c f d x", "/a/y/s.c f d x"], &["/b/y/s.c f d x", "/b/x/s.c f d x"], "10");
+        check(
+            &["/a/x/s.c f d x", "/a/y/s.c f d x"],
+            &["/b/y/s.c f d x", "/b/x/s.c f d x"],
+            "10",
+        );
     }
 
     #[test]
@@ -236,7 +316,15 @@ mod tests {
 
     #[test]
     fn without_the_source_functions_and_their_order_tell() {
-        check(&["- f - -", "- f - -", "- g - -"], &["s.c g d x u", "s.c f d x u", "s.c f d y u"], "201");
-        check(&["- f - -", "- f - -", "- g - -"], &["- f - -", "- f - -", "- f - -", "- g - -"], "---2");
+        check(
+            &["- f - -", "- f - -", "- g - -"],
+            &["s.c g d x u", "s.c f d x u", "s.c f d y u"],
+            "201",
+        );
+        check(
+            &["- f - -", "- f - -", "- g - -"],
+            &["- f - -", "- f - -", "- f - -", "- g - -"],
+            "---2",
+        );
     }
 }

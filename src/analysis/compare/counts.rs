@@ -16,16 +16,28 @@ pub struct Recount {
 /// The one value of each side, if it has only one.
 fn steady(pair: &Pair, count: Count, design: Design) -> Option<[u64; 2]> {
     let value = |side: usize| {
-        let Some(row) = pair.rows[side] else { return Some(0) };
-        let latest = if design == Design::History && side == 0 { STEADY_NIGHTS } else { usize::MAX };
+        let Some(row) = pair.rows[side] else {
+            return Some(0);
+        };
+        let latest = if design == Design::History && side == 0 {
+            STEADY_NIGHTS
+        } else {
+            usize::MAX
+        };
         let mut values = row.runs.iter().rev().take(latest).map(|run| run[count]);
-        values.next().filter(|first| values.all(|value| value == *first))
+        values
+            .next()
+            .filter(|first| values.all(|value| value == *first))
     };
     Some([value(0)?, value(1)?])
 }
 
 /// For each pair. `matters` says whether it is large enough to fail a build by its time.
-pub fn judge(pairs: &[Pair], matters: impl Fn(usize) -> bool, settings: &Settings) -> Vec<Vec<Recount>> {
+pub fn judge(
+    pairs: &[Pair],
+    matters: impl Fn(usize) -> bool,
+    settings: &Settings,
+) -> Vec<Vec<Recount>> {
     let mut recounts = vec![Vec::new(); pairs.len()];
     let most_calls = pairs
         .iter()
@@ -35,10 +47,21 @@ pub fn judge(pairs: &[Pair], matters: impl Fn(usize) -> bool, settings: &Setting
         .map(|run| run[Count::Calls].max(run[Count::Launches]))
         .max();
     for &count in Count::ALL {
-        let values: Vec<_> = pairs.iter().map(|pair| steady(pair, count, settings.design)).collect();
-        let total = [0, 1].map(|side| values.iter().flatten().map(|values| values[side] as f64).sum::<f64>());
-        for (index, values @ [base, new]) in
-            values.into_iter().enumerate().filter_map(|(index, values)| Some((index, values?)))
+        let values: Vec<_> = pairs
+            .iter()
+            .map(|pair| steady(pair, count, settings.design))
+            .collect();
+        let total = [0, 1].map(|side| {
+            values
+                .iter()
+                .flatten()
+                .map(|values| values[side] as f64)
+                .sum::<f64>()
+        });
+        for (index, values @ [base, new]) in values
+            .into_iter()
+            .enumerate()
+            .filter_map(|(index, values)| Some((index, values?)))
         {
             let (added, is_new) = (new.saturating_sub(base), pairs[index].rows[0].is_none());
             // What comes with each iteration matters even where no clock can see it.
@@ -50,13 +73,21 @@ pub fn judge(pairs: &[Pair], matters: impl Fn(usize) -> bool, settings: &Setting
                 Count::Calls => false,
                 // A kernel that is split in two makes a new construct, and only the total time can judge that.
                 Count::Launches => is_more && !is_new && (is_frequent || matters(index)),
-                Count::CopiesIn | Count::CopiesOut | Count::OtherCopies => is_more && (is_frequent || matters(index)),
+                Count::CopiesIn | Count::CopiesOut | Count::OtherCopies => {
+                    is_more && (is_frequent || matters(index))
+                }
                 Count::BytesIn | Count::BytesOut | Count::OtherBytes => {
                     let is_much = |of: f64| added as f64 > of * settings.threshold;
-                    is_more && is_much(base as f64) && (matters(index) || (is_much(total[0]) && added >= 1 << 20))
+                    is_more
+                        && is_much(base as f64)
+                        && (matters(index) || (is_much(total[0]) && added >= 1 << 20))
                 }
             };
-            recounts[index].extend((base != new).then_some(Recount { count, values, is_regression }));
+            recounts[index].extend((base != new).then_some(Recount {
+                count,
+                values,
+                is_regression,
+            }));
         }
     }
     recounts

@@ -26,12 +26,16 @@ impl Drift {
         witnesses.truncate(MOST);
         let (_, _, shape) = witnesses.get(FEWEST - 1)?;
         let run = |side: usize, run: usize| {
-            let mut distances: Vec<_> =
-                witnesses.iter().map(|(usual, index, series)| (series[side][run].ln() - usual, *index)).collect();
+            let mut distances: Vec<_> = witnesses
+                .iter()
+                .map(|(usual, index, series)| (series[side][run].ln() - usual, *index))
+                .collect();
             distances.sort_by(|a, b| a.0.total_cmp(&b.0));
             distances
         };
-        Some(Self { runs: [0, 1].map(|side| (0..shape[side].len()).map(|at| run(side, at)).collect()) })
+        Some(Self {
+            runs: [0, 1].map(|side| (0..shape[side].len()).map(|at| run(side, at)).collect()),
+        })
     }
 
     /// In logarithms. A construct is no witness for itself.
@@ -45,6 +49,8 @@ impl Drift {
                     .collect::<Vec<_>>(),
             )
         };
-        self.runs.each_ref().map(|side| side.iter().map(of_run).collect())
+        self.runs
+            .each_ref()
+            .map(|side| side.iter().map(of_run).collect())
     }
 }

@@ -18,7 +18,9 @@ pub struct Sample {
 pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
-    sorted.get(sorted.len() / 2).map_or(0.0, |upper| (upper + sorted[(sorted.len() - 1) / 2]) / 2.0)
+    sorted
+        .get(sorted.len() / 2)
+        .map_or(0.0, |upper| (upper + sorted[(sorted.len() - 1) / 2]) / 2.0)
 }
 
 impl Sample {
@@ -27,7 +29,11 @@ impl Sample {
         let mut sorted = values.to_vec();
         sorted.sort_by(f64::total_cmp);
         let kept = &sorted[sorted.len() / 8..sorted.len() - sorted.len() / 8];
-        let winsorized = || sorted.iter().map(|value| value.clamp(kept[0], kept[kept.len() - 1]));
+        let winsorized = || {
+            sorted
+                .iter()
+                .map(|value| value.clamp(kept[0], kept[kept.len() - 1]))
+        };
         let mean = winsorized().sum::<f64>() / sorted.len() as f64;
         Self {
             center: kept.iter().sum::<f64>() / kept.len() as f64,
@@ -39,7 +45,8 @@ impl Sample {
 
     /// Of one run. Nothing for a single value.
     pub fn spread(&self) -> Option<f64> {
-        (self.kept > 1.0).then(|| (self.squares / (self.kept - 1.0) * self.count / self.kept).sqrt())
+        (self.kept > 1.0)
+            .then(|| (self.squares / (self.kept - 1.0) * self.count / self.kept).sqrt())
     }
 }
 
@@ -58,14 +65,27 @@ impl Estimate {
         let (base, new) = (Sample::of(base), Sample::of(new));
         let (spread, freedom) = match (base.spread(), new.spread()) {
             (Some(first), Some(second)) => {
-                let parts = [(first, &base), (second, &new)]
-                    .map(|(spread, side)| (spread.max(LEAST_SPREAD).powi(2) / side.count, side.kept - 1.0));
+                let parts = [(first, &base), (second, &new)].map(|(spread, side)| {
+                    (
+                        spread.max(LEAST_SPREAD).powi(2) / side.count,
+                        side.kept - 1.0,
+                    )
+                });
                 let variance = parts[0].0 + parts[1].0;
-                let freedom =
-                    variance.powi(2) / parts.iter().map(|(part, freedom)| part.powi(2) / freedom).sum::<f64>();
-                ((variance / (1.0 / base.count + 1.0 / new.count)).sqrt(), freedom)
+                let freedom = variance.powi(2)
+                    / parts
+                        .iter()
+                        .map(|(part, freedom)| part.powi(2) / freedom)
+                        .sum::<f64>();
+                (
+                    (variance / (1.0 / base.count + 1.0 / new.count)).sqrt(),
+                    freedom,
+                )
             }
-            (first, second) => (first.or(second)?.max(LEAST_SPREAD), base.kept + new.kept - 2.0),
+            (first, second) => (
+                first.or(second)?.max(LEAST_SPREAD),
+                base.kept + new.kept - 2.0,
+            ),
         };
         Some(Self {
             change: new.center - base.center,
@@ -79,7 +99,9 @@ impl Estimate {
     pub fn pooled(base: &[f64], new: &[f64]) -> Option<Self> {
         let (base, new) = (Sample::of(base), Sample::of(new));
         let freedom = Some(base.kept + new.kept - 2.0).filter(|freedom| *freedom > 0.0)?;
-        let spread = ((base.squares + new.squares) / freedom).sqrt().max(LEAST_SPREAD);
+        let spread = ((base.squares + new.squares) / freedom)
+            .sqrt()
+            .max(LEAST_SPREAD);
         Some(Self {
             change: new.center - base.center,
             spread,
@@ -90,15 +112,29 @@ impl Estimate {
 
     /// For runs that were made in pairs, so that what the two share cancels.
     pub fn of_pairs(base: &[f64], new: &[f64]) -> Option<Self> {
-        let differences = Sample::of(&base.iter().zip(new).map(|(base, new)| new - base).collect::<Vec<_>>());
-        let (spread, scale) =
-            ((differences.spread()? / 2f64.sqrt()).max(LEAST_SPREAD), (2.0 / differences.count).sqrt());
-        Some(Self { change: differences.center, spread, scale, freedom: differences.kept - 1.0 })
+        let differences = Sample::of(
+            &base
+                .iter()
+                .zip(new)
+                .map(|(base, new)| new - base)
+                .collect::<Vec<_>>(),
+        );
+        let (spread, scale) = (
+            (differences.spread()? / 2f64.sqrt()).max(LEAST_SPREAD),
+            (2.0 / differences.count).sqrt(),
+        );
+        Some(Self {
+            change: differences.center,
+            spread,
+            scale,
+            freedom: differences.kept - 1.0,
+        })
     }
 
     /// The chance of an error larger than `margin` in one direction.
     fn tail(&self, margin: f64) -> f64 {
-        StudentsT::new(0.0, 1.0, self.freedom).map_or(1.0, |errors| errors.sf(margin / (self.spread * self.scale)))
+        StudentsT::new(0.0, 1.0, self.freedom)
+            .map_or(1.0, |errors| errors.sf(margin / (self.spread * self.scale)))
     }
 
     /// Whether noise alone would give such a change less often than `level`.
@@ -108,14 +144,19 @@ impl Estimate {
 
     /// With 95% confidence.
     pub fn interval(&self) -> (f64, f64) {
-        let errors = StudentsT::new(0.0, 1.0, self.freedom).map_or(f64::INFINITY, |errors| errors.inverse_cdf(0.975));
+        let errors = StudentsT::new(0.0, 1.0, self.freedom)
+            .map_or(f64::INFINITY, |errors| errors.inverse_cdf(0.975));
         let margin = errors * self.spread * self.scale;
         (self.change - margin, self.change + margin)
     }
 
     /// The same change and spread, from this many runs a side.
     pub fn with_runs(&self, runs: usize) -> Self {
-        Self { scale: (2.0 / runs as f64).sqrt(), freedom: 2.0 * (runs - runs / 8 * 2 - 1) as f64, ..*self }
+        Self {
+            scale: (2.0 / runs as f64).sqrt(),
+            freedom: 2.0 * (runs - runs / 8 * 2 - 1) as f64,
+            ..*self
+        }
     }
 }
 
@@ -129,7 +170,9 @@ mod tests {
         let estimate = Estimate::between(&[1.0, 2.0, 4.0, 5.0], &[6.0, 9.0, 12.0]).unwrap();
         let (low, high) = estimate.interval();
         assert!(
-            [estimate.freedom - 3.1057, low + 0.1126, high - 12.1126].iter().all(|error| error.abs() < 1e-3),
+            [estimate.freedom - 3.1057, low + 0.1126, high - 12.1126]
+                .iter()
+                .all(|error| error.abs() < 1e-3),
             "{estimate:?} {low} {high}"
         );
     }
@@ -139,7 +182,8 @@ mod tests {
         let base: Vec<_> = (0..10).map(|run| f64::from(run) / 1000.0).collect();
         let mut new = base.clone();
         new[9] = 3.0;
-        let [plain, stray] = [&base, &new].map(|new| Estimate::between(&base, new).unwrap().interval());
+        let [plain, stray] =
+            [&base, &new].map(|new| Estimate::between(&base, new).unwrap().interval());
         assert_eq!(plain, stray);
         assert!(Estimate::between(&[1.0], &[2.0]).is_none());
     }

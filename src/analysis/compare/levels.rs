@@ -4,7 +4,9 @@ use crate::{analysis::measurement::*, trace::*};
 use std::collections::BTreeSet;
 
 fn is_routine(row: &Row) -> bool {
-    row.place.site().is_some_and(|site| site.construct.is_routine())
+    row.place
+        .site()
+        .is_some_and(|site| site.construct.is_routine())
 }
 
 /// Where the other side has no routines, as in a result of an older release, their copies count as outside any construct.
@@ -12,21 +14,43 @@ pub fn without_routines(side: &Measurement, other: &Measurement) -> Option<Measu
     if !side.rows.iter().any(is_routine) || other.rows.iter().any(is_routine) {
         return None;
     }
-    let (folded, mut rows): (Vec<_>, Vec<_>) =
-        side.rows.iter().cloned().partition(|row| is_routine(row) || row.place == Place::Outside);
+    let (folded, mut rows): (Vec<_>, Vec<_>) = side
+        .rows
+        .iter()
+        .cloned()
+        .partition(|row| is_routine(row) || row.place == Place::Outside);
     let mut runs = vec![Figures::default(); side.runs()];
-    for (sum, mut run) in folded.into_iter().flat_map(|row| row.runs.into_iter().enumerate()) {
+    for (sum, mut run) in folded
+        .into_iter()
+        .flat_map(|row| row.runs.into_iter().enumerate())
+    {
         (run[Count::Calls], run[Clock::Host]) = Default::default();
         runs[sum].add(&run);
     }
-    rows.push(Row { place: Place::Outside, resources: Default::default(), runs });
-    Some(Measurement { rows, ..side.clone() })
+    rows.push(Row {
+        place: Place::Outside,
+        resources: Default::default(),
+        runs,
+    });
+    Some(Measurement {
+        rows,
+        ..side.clone()
+    })
 }
 
 /// With each caller's row in place of the lines that serve several. Nothing if no line does.
 pub fn by_caller(side: &Measurement) -> Option<Measurement> {
-    let shared: BTreeSet<_> = side.caller_rows.iter().filter_map(|row| row.place.site()?.through.as_ref()).collect();
-    let others = side.rows.iter().filter(|row| !shared.contains(&row.place.name()));
-    (!shared.is_empty())
-        .then(|| Measurement { rows: others.chain(&side.caller_rows).cloned().collect(), ..side.clone() })
+    let shared: BTreeSet<_> = side
+        .caller_rows
+        .iter()
+        .filter_map(|row| row.place.site()?.through.as_ref())
+        .collect();
+    let others = side
+        .rows
+        .iter()
+        .filter(|row| !shared.contains(&row.place.name()));
+    (!shared.is_empty()).then(|| Measurement {
+        rows: others.chain(&side.caller_rows).cloned().collect(),
+        ..side.clone()
+    })
 }

@@ -45,10 +45,16 @@ struct Pair<'a> {
 
 impl<'a> Pair<'a> {
     fn times(&self, clock: Clock, runs: [usize; 2]) -> [Vec<&'a Time>; 2] {
-        static NONE: Time = Time { ns: 0, untimed: 0, histogram: Vec::new() };
+        static NONE: Time = Time {
+            ns: 0,
+            untimed: 0,
+            histogram: Vec::new(),
+        };
         [0, 1].map(|side| {
-            self.rows[side]
-                .map_or_else(|| vec![&NONE; runs[side]], |row| row.runs.iter().map(|run| &run[clock]).collect())
+            self.rows[side].map_or_else(
+                || vec![&NONE; runs[side]],
+                |row| row.runs.iter().map(|run| &run[clock]).collect(),
+            )
         })
     }
 }
@@ -79,7 +85,9 @@ pub struct Entry {
 
 impl Entry {
     pub fn is_regression(&self) -> bool {
-        self.times.iter().any(|(_, change, matters)| *matters && change.verdict == Verdict::Slower)
+        self.times
+            .iter()
+            .any(|(_, change, matters)| *matters && change.verdict == Verdict::Slower)
             || self.counts.iter().any(|count| count.is_regression)
     }
 
@@ -87,14 +95,32 @@ impl Entry {
     pub fn headline(&self) -> Option<&(Clock, Change, bool)> {
         let rank = |(clock, change, matters): &(Clock, Change, bool)| {
             let has_changed = change.verdict <= Verdict::Faster;
-            ((!matters, change.verdict, has_changed && *clock == Clock::Host), -change.ns[1])
+            (
+                (
+                    !matters,
+                    change.verdict,
+                    has_changed && *clock == Clock::Host,
+                ),
+                -change.ns[1],
+            )
         };
-        self.times.iter().min_by(|a, b| rank(a).0.cmp(&rank(b).0).then(rank(a).1.total_cmp(&rank(b).1)))
+        self.times.iter().min_by(|a, b| {
+            rank(a)
+                .0
+                .cmp(&rank(b).0)
+                .then(rank(a).1.total_cmp(&rank(b).1))
+        })
     }
 
     pub fn has_changed(&self) -> bool {
-        let is_timed = self.times.iter().any(|(_, change, _)| change.verdict <= Verdict::Faster);
-        is_timed || self.status != Status::Matched || !self.counts.is_empty() || !self.resources.is_empty()
+        let is_timed = self
+            .times
+            .iter()
+            .any(|(_, change, _)| change.verdict <= Verdict::Faster);
+        is_timed
+            || self.status != Status::Matched
+            || !self.counts.is_empty()
+            || !self.resources.is_empty()
     }
 }
 
@@ -119,18 +145,37 @@ impl Comparison {
 
     pub fn is_regression(&self) -> bool {
         self.lost_all_kernels
-            || self.totals().any(|(_, change)| change.verdict == Verdict::Slower)
+            || self
+                .totals()
+                .any(|(_, change)| change.verdict == Verdict::Slower)
             || self.entries.iter().any(Entry::is_regression)
     }
 }
 
 /// Each construct is judged as a whole and, where it serves several on both sides, at each caller too.
 pub fn compare(base: &Measurement, new: &Measurement, settings: Settings) -> Comparison {
-    let folded = [levels::without_routines(base, new), levels::without_routines(new, base)];
-    let mut whole = compare_rows(folded[0].as_ref().unwrap_or(base), folded[1].as_ref().unwrap_or(new), settings);
+    let folded = [
+        levels::without_routines(base, new),
+        levels::without_routines(new, base),
+    ];
+    let mut whole = compare_rows(
+        folded[0].as_ref().unwrap_or(base),
+        folded[1].as_ref().unwrap_or(new),
+        settings,
+    );
     if let Some((base, new)) = levels::by_caller(base).zip(levels::by_caller(new)) {
-        let is_callers = |entry: &Entry| entry.place.site().is_some_and(|site| site.through.is_some());
-        whole.entries.extend(compare_rows(&base, &new, settings).entries.into_iter().filter(is_callers));
+        let is_callers = |entry: &Entry| {
+            entry
+                .place
+                .site()
+                .is_some_and(|site| site.through.is_some())
+        };
+        whole.entries.extend(
+            compare_rows(&base, &new, settings)
+                .entries
+                .into_iter()
+                .filter(is_callers),
+        );
     }
     let moved = |entry: &Entry| (entry.cost_ns[1] - entry.cost_ns[0]).abs();
     whole.entries.sort_by(|a, b| moved(b).total_cmp(&moved(a)));
@@ -144,16 +189,24 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
         .rows
         .iter()
         .zip(partners)
-        .map(|(row, partner)| Pair { rows: [partner.and_then(|at| unpaired[at].take()), Some(row)] })
+        .map(|(row, partner)| Pair {
+            rows: [partner.and_then(|at| unpaired[at].take()), Some(row)],
+        })
         .collect();
-    pairs.extend(unpaired.into_iter().flatten().map(|row| Pair { rows: [Some(row), None] }));
+    pairs.extend(unpaired.into_iter().flatten().map(|row| Pair {
+        rows: [Some(row), None],
+    }));
 
-    let (runs, mut warnings) = ([base.runs(), new.runs()], setup::warnings(&base.about, &new.about));
-    let has_wall = base.about.wall_is_commands == new.about.wall_is_commands;
-    warnings.extend(
-        (!has_wall).then(|| "Wall time is not compared: one side has the command's, and the other a trace's.".into()),
+    let (runs, mut warnings) = (
+        [base.runs(), new.runs()],
+        setup::warnings(&base.about, &new.about),
     );
-    let wall = has_wall.then(|| [base, new].map(|side| side.wall_ns.iter().map(|ns| *ns as f64).collect()));
+    let has_wall = base.about.wall_is_commands == new.about.wall_is_commands;
+    warnings.extend((!has_wall).then(|| {
+        "Wall time is not compared: one side has the command's, and the other a trace's.".into()
+    }));
+    let wall = has_wall
+        .then(|| [base, new].map(|side| side.wall_ns.iter().map(|ns| *ns as f64).collect()));
     let times = times::judge(&pairs, wall, runs, &settings);
     let counts = counts::judge(&pairs, |index| times.costs[index].1, &settings);
 
@@ -164,7 +217,11 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
                 .filter(|old| *old != value)
                 .map(|old| (name.clone(), [old.clone(), value.clone()]))
         };
-        let resources = new.iter().flat_map(|row| &row.resources).filter_map(differs).collect();
+        let resources = new
+            .iter()
+            .flat_map(|row| &row.resources)
+            .filter_map(differs)
+            .collect();
         let status = if base.is_none() {
             Status::New
         } else if new.is_none() {
@@ -182,12 +239,22 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
             counts,
             resources,
         };
-        let has_host = pair.times(Clock::Host, runs).iter().flatten().any(|time| time.ns > 0);
-        let clock = entry.headline().map_or(if has_host { Clock::Host } else { Clock::Kernel }, |(clock, ..)| *clock);
+        let has_host = pair
+            .times(Clock::Host, runs)
+            .iter()
+            .flatten()
+            .any(|time| time.ns > 0);
+        let clock = entry.headline().map_or(
+            if has_host { Clock::Host } else { Clock::Kernel },
+            |(clock, ..)| *clock,
+        );
         entry.histograms = pair.times(clock, runs).map(|times| {
             let mut counts = std::collections::BTreeMap::<u64, u64>::new();
             for (ns, count) in times.iter().flat_map(|time| &time.histogram) {
-                counts.entry(*ns).and_modify(|sum| *sum = sum.saturating_add(*count)).or_insert(*count);
+                counts
+                    .entry(*ns)
+                    .and_modify(|sum| *sum = sum.saturating_add(*count))
+                    .or_insert(*count);
             }
             counts.into_iter().collect()
         });
@@ -199,10 +266,19 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
             || pair.rows[1].is_some()
             || pair.rows[0].is_some_and(|row| row.runs.last() != Some(&Figures::default()))
     };
-    let all = pairs.iter().zip(times.clocks).zip(times.costs.into_iter().zip(counts));
-    let entries = all.filter(|((pair, _), _)| is_news(pair)).filter_map(entry).collect();
-    let has_kernels =
-        |side: &Measurement| side.rows.iter().any(|row| row.runs.last().is_some_and(|run| run[Count::Launches] > 0));
+    let all = pairs
+        .iter()
+        .zip(times.clocks)
+        .zip(times.costs.into_iter().zip(counts));
+    let entries = all
+        .filter(|((pair, _), _)| is_news(pair))
+        .filter_map(entry)
+        .collect();
+    let has_kernels = |side: &Measurement| {
+        side.rows
+            .iter()
+            .any(|row| row.runs.last().is_some_and(|run| run[Count::Launches] > 0))
+    };
     Comparison {
         settings,
         runs,

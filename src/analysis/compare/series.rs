@@ -16,7 +16,10 @@ pub type Series = [Vec<f64>; 2];
 
 /// Calls with no time count as average ones.
 fn total(time: &Time, hundredths: u64) -> f64 {
-    let timed = time.histogram.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count));
+    let timed = time
+        .histogram
+        .iter()
+        .fold(0u64, |sum, (_, count)| sum.saturating_add(*count));
     let mut left = if timed < FEWEST_CALLS {
         0
     } else {
@@ -26,15 +29,28 @@ fn total(time: &Time, hundredths: u64) -> f64 {
     let share = (timed.saturating_add(time.untimed)) as f64 / (timed - left).max(1) as f64;
     for &(ns, count) in time.histogram.iter().rev() {
         let taken = left.min(count);
-        (left, dropped, kept) =
-            (left - taken, dropped + taken as f64 * ns as f64, kept + (count - taken) as f64 * ns as f64);
+        (left, dropped, kept) = (
+            left - taken,
+            dropped + taken as f64 * ns as f64,
+            kept + (count - taken) as f64 * ns as f64,
+        );
     }
     // The total is exact, and the histogram is not.
-    (if dropped <= kept { time.ns as f64 - dropped } else { kept }).max(0.0) * if timed == 0 { 1.0 } else { share }
+    (if dropped <= kept {
+        time.ns as f64 - dropped
+    } else {
+        kept
+    })
+    .max(0.0)
+        * if timed == 0 { 1.0 } else { share }
 }
 
 pub fn logarithms(values: &[f64]) -> Vec<f64> {
-    values.iter().filter(|value| **value > 0.0).map(|value| value.ln()).collect()
+    values
+        .iter()
+        .filter(|value| **value > 0.0)
+        .map(|value| value.ln())
+        .collect()
 }
 
 /// Whether the calls that one series has and the other lacks add the same in every run.
@@ -48,7 +64,12 @@ fn is_regular(with: &Series, without: &Series) -> bool {
             .collect();
         let mean = parts.iter().sum::<f64>() / parts.len() as f64;
         // As odds, so that a part which is nearly all of the time does not look steady for that alone.
-        let odds = logarithms(&parts.iter().map(|part| part / (1.0 - part)).collect::<Vec<_>>());
+        let odds = logarithms(
+            &parts
+                .iter()
+                .map(|part| part / (1.0 - part))
+                .collect::<Vec<_>>(),
+        );
         let middle = median(&odds);
         parts.len() < 2
             || (mean > LEAST_PART
@@ -60,7 +81,9 @@ fn is_regular(with: &Series, without: &Series) -> bool {
 }
 
 fn trimmed(times: &[Vec<&Time>; 2], hundredths: u64) -> Series {
-    times.each_ref().map(|side| side.iter().map(|time| total(time, hundredths)).collect())
+    times
+        .each_ref()
+        .map(|side| side.iter().map(|time| total(time, hundredths)).collect())
 }
 
 pub fn whole(times: &[Vec<&Time>; 2]) -> Series {
@@ -71,7 +94,9 @@ pub fn whole(times: &[Vec<&Time>; 2]) -> Series {
 ///
 /// Where one run is judged, a single long call must not decide, so some are always left out.
 pub fn steady(times: &[Vec<&Time>; 2], judges_one_run: bool) -> Series {
-    let mut candidates = TRIMS[usize::from(judges_one_run)..].iter().map(|hundredths| trimmed(times, *hundredths));
+    let mut candidates = TRIMS[usize::from(judges_one_run)..]
+        .iter()
+        .map(|hundredths| trimmed(times, *hundredths));
     let mut best = candidates.next().unwrap_or_default();
     for deeper in candidates {
         if is_regular(&best, &deeper) {

@@ -67,7 +67,11 @@ struct Judge<'a> {
 
 fn typical(values: &[f64]) -> f64 {
     let logarithms = logarithms(values);
-    if logarithms.is_empty() { 0.0 } else { Sample::of(&logarithms).center.exp() }
+    if logarithms.is_empty() {
+        0.0
+    } else {
+        Sample::of(&logarithms).center.exp()
+    }
 }
 
 impl Judge<'_> {
@@ -78,7 +82,10 @@ impl Judge<'_> {
             Estimate::between(base, new)?
         };
         Some(if self.judges_one_run {
-            Estimate { freedom: estimate.freedom.min(ONE_RUN_FREEDOM), ..estimate }
+            Estimate {
+                freedom: estimate.freedom.min(ONE_RUN_FREEDOM),
+                ..estimate
+            }
         } else {
             estimate
         })
@@ -95,7 +102,8 @@ impl Judge<'_> {
     }
 
     fn change(&self, series: &Series, estimate: Option<Estimate>, level: f64) -> Option<Change> {
-        let ns = Some(series.each_ref().map(|side| typical(side))).filter(|ns| ns.iter().all(|ns| *ns > 0.0))?;
+        let ns = Some(series.each_ref().map(|side| typical(side)))
+            .filter(|ns| ns.iter().all(|ns| *ns > 0.0))?;
         let Some(estimate) = estimate else {
             let (ratio, limit) = (ns[1] / ns[0], 1.0 + self.settings.threshold);
             let verdict = match () {
@@ -104,19 +112,32 @@ impl Judge<'_> {
                 _ if ratio < 1.0 / limit => Verdict::Faster,
                 _ => Verdict::Same,
             };
-            return Some(Change { ns, ratio, interval: None, verdict, runs_needed: None });
+            return Some(Change {
+                ns,
+                ratio,
+                interval: None,
+                verdict,
+                runs_needed: None,
+            });
         };
         let (verdict, (low, high)) = (self.verdict(&estimate, level), estimate.interval());
         let more = || {
-            let counts: Vec<_> = (series[0].len().min(series[1].len()).max(2) + 1..=MOST_RUNS).collect();
+            let counts: Vec<_> =
+                (series[0].len().min(series[1].len()).max(2) + 1..=MOST_RUNS).collect();
             counts
-                .get(
-                    counts.partition_point(|runs| self.verdict(&estimate.with_runs(*runs), level) == Verdict::TooNoisy),
-                )
+                .get(counts.partition_point(|runs| {
+                    self.verdict(&estimate.with_runs(*runs), level) == Verdict::TooNoisy
+                }))
                 .copied()
         };
         let runs_needed = (verdict == Verdict::TooNoisy).then(more).flatten();
-        Some(Change { ns, ratio: estimate.change.exp(), interval: Some((low.exp(), high.exp())), verdict, runs_needed })
+        Some(Change {
+            ns,
+            ratio: estimate.change.exp(),
+            interval: Some((low.exp(), high.exp())),
+            verdict,
+            runs_needed,
+        })
     }
 
     /// Of a history, only the results since its last shift tell what is usual.
@@ -133,94 +154,174 @@ impl Judge<'_> {
     /// Nothing if a side never has it.
     fn plain(&self, series: &Series) -> Option<Estimate> {
         let logarithms = series.each_ref().map(|side| logarithms(side));
-        logarithms.iter().all(|side| !side.is_empty()).then(|| self.estimate(&logarithms)).flatten()
+        logarithms
+            .iter()
+            .all(|side| !side.is_empty())
+            .then(|| self.estimate(&logarithms))
+            .flatten()
     }
 
     /// With the runs' drift taken out, where that makes it sharper.
     fn sharpest(&self, series: &Series, drift: Option<Series>) -> Option<Estimate> {
         let plain = self.plain(series)?;
-        let Some(drift) = drift.filter(|_| series.iter().flatten().all(|ns| *ns > 0.0)) else { return Some(plain) };
-        let without =
-            [0, 1].map(|side| series[side].iter().zip(&drift[side]).map(|(ns, drift)| ns.ln() - drift).collect());
+        let Some(drift) = drift.filter(|_| series.iter().flatten().all(|ns| *ns > 0.0)) else {
+            return Some(plain);
+        };
+        let without = [0, 1].map(|side| {
+            series[side]
+                .iter()
+                .zip(&drift[side])
+                .map(|(ns, drift)| ns.ln() - drift)
+                .collect()
+        });
         let adjusted = self.estimate(&without)?;
         // What took no longer is not slower, however much faster the others became.
-        let is_seen = adjusted.change.abs() <= self.settings.threshold || plain.change / adjusted.change > 0.5;
-        Some(if adjusted.spread < 0.8 * plain.spread && is_seen { adjusted } else { plain })
+        let is_seen = adjusted.change.abs() <= self.settings.threshold
+            || plain.change / adjusted.change > 0.5;
+        Some(if adjusted.spread < 0.8 * plain.spread && is_seen {
+            adjusted
+        } else {
+            plain
+        })
     }
 }
 
 pub fn judge(pairs: &[Pair], wall: Option<Series>, runs: [usize; 2], settings: &Settings) -> Times {
-    let judge = Judge { settings, judges_one_run: runs.contains(&1) };
+    let judge = Judge {
+        settings,
+        judges_one_run: runs.contains(&1),
+    };
     let of_pair = |pair: &Pair, clock: Clock| {
         let times = pair.times(clock, runs);
-        (series::steady(&times, judge.judges_one_run), series::whole(&times))
+        (
+            series::steady(&times, judge.judges_one_run),
+            series::whole(&times),
+        )
     };
-    let all: Vec<Vec<(Series, Series)>> =
-        Clock::ALL.iter().map(|&clock| pairs.iter().map(|pair| of_pair(pair, clock)).collect()).collect();
-    let time = |clock: Clock, index: usize| all[clock as usize][index].0.each_ref().map(|side| typical(side));
+    let all: Vec<Vec<(Series, Series)>> = Clock::ALL
+        .iter()
+        .map(|&clock| pairs.iter().map(|pair| of_pair(pair, clock)).collect())
+        .collect();
+    let time = |clock: Clock, index: usize| {
+        all[clock as usize][index]
+            .0
+            .each_ref()
+            .map(|side| typical(side))
+    };
     let cost = |index| {
         [0, 1].map(|side| {
-            time(Clock::Host, index)[side].max(time(Clock::Kernel, index)[side] + time(Clock::Copy, index)[side])
+            time(Clock::Host, index)[side]
+                .max(time(Clock::Kernel, index)[side] + time(Clock::Copy, index)[side])
         })
     };
     let costs: Vec<_> = (0..pairs.len()).map(cost).collect();
     let larger = |[base, new]: [f64; 2]| base.max(new);
-    let least_ns = costs.iter().copied().map(larger).sum::<f64>() * LEAST_PART.min(1.0 / pairs.len() as f64);
+    let least_ns =
+        costs.iter().copied().map(larger).sum::<f64>() * LEAST_PART.min(1.0 / pairs.len() as f64);
 
     // The chance of a false alarm is shared among the times that can raise one: half evenly, and half by their size.
-    let sizes = Clock::ALL.iter().flat_map(|&clock| (0..pairs.len()).map(move |index| larger(time(clock, index))));
+    let sizes = Clock::ALL
+        .iter()
+        .flat_map(|&clock| (0..pairs.len()).map(move |index| larger(time(clock, index))));
     let sizes: Vec<_> = sizes.filter(|ns| *ns >= least_ns && *ns > 0.0).collect();
-    let (count, total_ns) = (sizes.len().max(1) as f64, sizes.iter().sum::<f64>().max(1.0));
-    let level_of = |ns: f64| FALSE_ALARMS * (1.0 - 2.0 * TOTALS_PART) * (1.0 / count + ns / total_ns) / 2.0;
+    let (count, total_ns) = (
+        sizes.len().max(1) as f64,
+        sizes.iter().sum::<f64>().max(1.0),
+    );
+    let level_of =
+        |ns: f64| FALSE_ALARMS * (1.0 - 2.0 * TOTALS_PART) * (1.0 / count + ns / total_ns) / 2.0;
     let totals_level = FALSE_ALARMS * TOTALS_PART;
 
     let mut clocks = vec![Vec::new(); pairs.len()];
     for (&clock, all) in Clock::ALL.iter().zip(&all) {
         // A shift of all constructs that is larger than the drift between runs is no drift.
-        let is_drift =
-            |drift: &Drift| judge.estimate(&drift.seen_without(None)).is_some_and(|shift| !shift.is_real(SHIFT_LEVEL));
+        let is_drift = |drift: &Drift| {
+            judge
+                .estimate(&drift.seen_without(None))
+                .is_some_and(|shift| !shift.is_real(SHIFT_LEVEL))
+        };
         let recent = |(index, (steady, _)): (usize, &(Series, Series))| {
-            if larger(time(clock, index)) >= least_ns { judge.since_shift(steady.clone()) } else { steady.clone() }
+            if larger(time(clock, index)) >= least_ns {
+                judge.since_shift(steady.clone())
+            } else {
+                steady.clone()
+            }
         };
         let recent: Vec<_> = all.iter().enumerate().map(recent).collect();
         let drift = Drift::of(recent.iter().enumerate()).filter(is_drift);
         let estimates: Vec<_> = recent
             .iter()
             .enumerate()
-            .map(|(index, steady)| judge.sharpest(steady, drift.as_ref().map(|drift| drift.seen_without(Some(index)))))
+            .map(|(index, steady)| {
+                judge.sharpest(
+                    steady,
+                    drift.as_ref().map(|drift| drift.seen_without(Some(index))),
+                )
+            })
             .collect();
         // A short history can look steadier than it is, and its neighbours tell what is usual.
         let matters = |index: &usize| larger(time(clock, *index)) >= least_ns;
-        let spreads: Vec<_> =
-            (0..pairs.len()).filter(matters).filter_map(|index| Some(estimates[index]?.spread)).collect();
-        let usual = if judge.judges_one_run && drift.is_some() { median(&spreads) } else { 0.0 };
+        let spreads: Vec<_> = (0..pairs.len())
+            .filter(matters)
+            .filter_map(|index| Some(estimates[index]?.spread))
+            .collect();
+        let usual = if judge.judges_one_run && drift.is_some() {
+            median(&spreads)
+        } else {
+            0.0
+        };
         for (index, ((steady, whole), estimate)) in all.iter().zip(estimates).enumerate() {
             let (estimate, level) = (
-                estimate.map(|estimate| Estimate { spread: estimate.spread.max(usual), ..estimate }),
+                estimate.map(|estimate| Estimate {
+                    spread: estimate.spread.max(usual),
+                    ..estimate
+                }),
                 level_of(larger(time(clock, index))),
             );
             let change = judge.change(&recent[index], estimate, 0.8 * level);
             // The longest calls alone may have become longer.
             let in_tail = || {
-                judge.change(whole, judge.plain(whole), 0.2 * level).filter(|change| change.verdict == Verdict::Slower)
+                judge
+                    .change(whole, judge.plain(whole), 0.2 * level)
+                    .filter(|change| change.verdict == Verdict::Slower)
             };
             let is_settled = judge.judges_one_run
                 || steady == whole
-                || change.as_ref().is_none_or(|change| change.verdict == Verdict::Slower);
+                || change
+                    .as_ref()
+                    .is_none_or(|change| change.verdict == Verdict::Slower);
             clocks[index].extend(
-                if is_settled { change } else { in_tail().or(change) }.map(|change| (clock, change, matters(&index))),
+                if is_settled {
+                    change
+                } else {
+                    in_tail().or(change)
+                }
+                .map(|change| (clock, change, matters(&index))),
             );
         }
     }
 
-    let on_gpu = || all[Clock::Kernel as usize].iter().chain(&all[Clock::Copy as usize]);
-    let gpu: Series =
-        [0, 1].map(|side| (0..runs[side]).map(|run| on_gpu().map(|(steady, _)| steady[side][run]).sum()).collect());
-    let (gpu, wall) = (judge.since_shift(gpu), wall.map(|wall| judge.since_shift(wall)));
+    let on_gpu = || {
+        all[Clock::Kernel as usize]
+            .iter()
+            .chain(&all[Clock::Copy as usize])
+    };
+    let gpu: Series = [0, 1].map(|side| {
+        (0..runs[side])
+            .map(|run| on_gpu().map(|(steady, _)| steady[side][run]).sum())
+            .collect()
+    });
+    let (gpu, wall) = (
+        judge.since_shift(gpu),
+        wall.map(|wall| judge.since_shift(wall)),
+    );
     let wall_estimate = |wall: &Series| {
         let estimate = judge.plain(wall)?;
         Some(if judge.judges_one_run {
-            Estimate { freedom: estimate.freedom.min(ONE_WALL_FREEDOM), ..estimate }
+            Estimate {
+                freedom: estimate.freedom.min(ONE_WALL_FREEDOM),
+                ..estimate
+            }
         } else {
             estimate
         })
@@ -229,6 +330,9 @@ pub fn judge(pairs: &[Pair], wall: Option<Series>, runs: [usize; 2], settings: &
         wall: wall.and_then(|wall| judge.change(&wall, wall_estimate(&wall), totals_level)),
         gpu: judge.change(&gpu, judge.plain(&gpu), totals_level),
         clocks,
-        costs: costs.into_iter().map(|cost| (cost, larger(cost) >= least_ns)).collect(),
+        costs: costs
+            .into_iter()
+            .map(|cost| (cost, larger(cost) >= least_ns))
+            .collect(),
     }
 }

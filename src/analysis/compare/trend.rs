@@ -40,13 +40,17 @@ fn split(values: &[f64], offset: usize, threshold: f64, level: f64, found: &mut 
     };
     let scatters = (SETTLED..=values.len().saturating_sub(CONFIRMED))
         .map(|at| (scatter(&values[..at]) + scatter(&values[at..]), at));
-    let Some((_, at)) = scatters.min_by(|a, b| a.0.total_cmp(&b.0)) else { return };
+    let Some((_, at)) = scatters.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+        return;
+    };
     let (mut before, mut after) = (Vec::new(), Vec::new());
     split(&values[..at], offset, threshold, level, &mut before);
     split(&values[at..], offset + at, threshold, level, &mut after);
     // Other shifts would pass for noise, so only the levels beside this one are compared.
-    let (from, to) =
-        (before.last().map_or(0, |shift| shift - offset), after.first().map_or(values.len(), |shift| shift - offset));
+    let (from, to) = (
+        before.last().map_or(0, |shift| shift - offset),
+        after.first().map_or(values.len(), |shift| shift - offset),
+    );
     let is_shift = Estimate::pooled(&values[from..at], &values[at..to]).is_some_and(|estimate| {
         let moved = median(&values[at..to]) - median(&values[from..at]);
         // One stray night moves a mean of two, and not both of its values.
@@ -55,16 +59,38 @@ fn split(values: &[f64], offset: usize, threshold: f64, level: f64, found: &mut 
             && moved.abs() > threshold.ln_1p()
             && (to - at > CONFIRMED || values[at..to].iter().all(is_kept))
     });
-    found.extend(before.into_iter().chain(is_shift.then_some(offset + at)).chain(after));
+    found.extend(
+        before
+            .into_iter()
+            .chain(is_shift.then_some(offset + at))
+            .chain(after),
+    );
 }
 
 pub(super) fn time_shifts(ns: &[f64], threshold: f64, level: f64) -> Vec<(usize, Shift)> {
-    let (present, values): (Vec<_>, _) = ((0..ns.len()).filter(|at| ns[*at] > 0.0).collect(), logarithms(ns));
+    let (present, values): (Vec<_>, _) = (
+        (0..ns.len()).filter(|at| ns[*at] > 0.0).collect(),
+        logarithms(ns),
+    );
     let mut bounds = vec![0];
-    split(&values, 0, threshold, level / values.len().max(1) as f64, &mut bounds);
+    split(
+        &values,
+        0,
+        threshold,
+        level / values.len().max(1) as f64,
+        &mut bounds,
+    );
     bounds.push(values.len());
     let typical = |from: usize, to: usize| median(&values[from..to]).exp();
-    bounds.windows(3).map(|at| (present[at[1]], Shift::Time([typical(at[0], at[1]), typical(at[1], at[2])]))).collect()
+    bounds
+        .windows(3)
+        .map(|at| {
+            (
+                present[at[1]],
+                Shift::Time([typical(at[0], at[1]), typical(at[1], at[2])]),
+            )
+        })
+        .collect()
 }
 
 /// Of counts that had held for a while, and then hold again.
@@ -77,8 +103,9 @@ fn count_shifts(row: &Row) -> impl Iterator<Item = (usize, Shift)> {
                 && holds(&values[at.saturating_sub(SETTLED)..at])
                 && holds(&values[at..values.len().min(at + CONFIRMED)])
         };
-        let shifts =
-            (1..values.len()).filter(is_shift).map(|at| (at, Shift::Count(count, [values[at - 1], values[at]])));
+        let shifts = (1..values.len())
+            .filter(is_shift)
+            .map(|at| (at, Shift::Count(count, [values[at - 1], values[at]])));
         shifts.collect::<Vec<_>>()
     })
 }
@@ -86,15 +113,34 @@ fn count_shifts(row: &Row) -> impl Iterator<Item = (usize, Shift)> {
 /// The wall time, then the constructs with the costliest first. Each has the time that shifted, or else its largest.
 pub fn trends(history: &Measurement, threshold: f64) -> Vec<Trend> {
     let level = FALSE_ALARMS / 2.0 / (1 + Clock::ALL.len() * history.rows.len()) as f64;
-    let course = |place, clock, ns: Vec<f64>| Trend { place, clock, shifts: time_shifts(&ns, threshold, level), ns };
-    let latest = |trend: &Trend| trend.ns.iter().copied().rfind(|ns| *ns > 0.0).unwrap_or(0.0);
+    let course = |place, clock, ns: Vec<f64>| Trend {
+        place,
+        clock,
+        shifts: time_shifts(&ns, threshold, level),
+        ns,
+    };
+    let latest = |trend: &Trend| {
+        trend
+            .ns
+            .iter()
+            .copied()
+            .rfind(|ns| *ns > 0.0)
+            .unwrap_or(0.0)
+    };
     let of_row = |row: &Row| {
         let of_clock = |&clock: &Clock| {
-            let [ns, _] = series::steady(&[row.runs.iter().map(|run| &run[clock]).collect(), Vec::new()], true);
+            let [ns, _] = series::steady(
+                &[row.runs.iter().map(|run| &run[clock]).collect(), Vec::new()],
+                true,
+            );
             course(Some(row.place.clone()), Some(clock), ns)
         };
-        let rank =
-            |trend: &Trend| (!trend.shifts.is_empty(), !trend.shifts.is_empty() && trend.clock != Some(Clock::Host));
+        let rank = |trend: &Trend| {
+            (
+                !trend.shifts.is_empty(),
+                !trend.shifts.is_empty() && trend.clock != Some(Clock::Host),
+            )
+        };
         let mut trend = Clock::ALL
             .iter()
             .map(of_clock)
@@ -105,6 +151,13 @@ pub fn trends(history: &Measurement, threshold: f64) -> Vec<Trend> {
     };
     let mut trends: Vec<_> = history.rows.iter().filter_map(of_row).collect();
     trends.sort_by(|a, b| latest(b).total_cmp(&latest(a)));
-    trends.insert(0, course(None, None, history.wall_ns.iter().map(|ns| *ns as f64).collect()));
+    trends.insert(
+        0,
+        course(
+            None,
+            None,
+            history.wall_ns.iter().map(|ns| *ns as f64).collect(),
+        ),
+    );
     trends
 }

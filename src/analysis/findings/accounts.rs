@@ -72,7 +72,16 @@ pub struct Charge {
 impl Charge {
     /// Nothing for what is not the program's own doing, or is in no construct.
     pub fn of(step: &DataStep) -> Option<Self> {
-        let (Origin::Site(site), DataOp { bytes, purpose, operation, .. }) = (step.origin, &step.operation) else {
+        let (
+            Origin::Site(site),
+            DataOp {
+                bytes,
+                purpose,
+                operation,
+                ..
+            },
+        ) = (step.origin, &step.operation)
+        else {
             return None;
         };
         let subject = Subject {
@@ -81,17 +90,28 @@ impl Charge {
             size_class: purpose.variable.is_none().then(|| bytes.max(&1).ilog2()),
             gpu: step.gpu,
         };
-        let fault = (*operation != DataOperation::Alloc && *bytes <= SMALL_BYTES).then_some(Fault::Small);
+        let fault =
+            (*operation != DataOperation::Alloc && *bytes <= SMALL_BYTES).then_some(Fault::Small);
         matches!(purpose.role, None | Some(Role::Variable)).then_some(Self {
             subject,
-            sum: Sum { count: 1, bytes: *bytes, cost: step.cost },
+            sum: Sum {
+                count: 1,
+                bytes: *bytes,
+                cost: step.cost,
+            },
             fault,
         })
     }
 
     /// Its cost, as a part of another operation's fault.
     pub fn beside(self, other: &Self) -> Self {
-        Self { sum: Sum { cost: self.sum.cost, ..Sum::default() }, ..*other }
+        Self {
+            sum: Sum {
+                cost: self.sum.cost,
+                ..Sum::default()
+            },
+            ..*other
+        }
     }
 }
 
@@ -117,17 +137,32 @@ pub struct Account {
 impl Account {
     pub fn sum(&self, faults: &[Fault]) -> Sum {
         let mut total = Sum::default();
-        faults.iter().filter_map(|fault| self.faults.get(fault)).for_each(|sum| total += *sum);
+        faults
+            .iter()
+            .filter_map(|fault| self.faults.get(fault))
+            .for_each(|sum| total += *sum);
         total
     }
 
     fn merge(&mut self, other: Self) {
         self.sent += other.sent;
         self.returned += other.returned;
-        (self.allocations, self.ranges) = (self.allocations + other.allocations, self.ranges + other.ranges);
-        (self.largest, self.after_mpi) = (self.largest.max(other.largest), self.after_mpi + other.after_mpi);
-        (self.is_reset, self.was_written) = (self.is_reset | other.is_reset, self.was_written | other.was_written);
-        other.faults.into_iter().for_each(|(fault, sum)| *self.faults.entry(fault).or_default() += sum);
+        (self.allocations, self.ranges) = (
+            self.allocations + other.allocations,
+            self.ranges + other.ranges,
+        );
+        (self.largest, self.after_mpi) = (
+            self.largest.max(other.largest),
+            self.after_mpi + other.after_mpi,
+        );
+        (self.is_reset, self.was_written) = (
+            self.is_reset | other.is_reset,
+            self.was_written | other.was_written,
+        );
+        other
+            .faults
+            .into_iter()
+            .for_each(|(fault, sum)| *self.faults.entry(fault).or_default() += sum);
     }
 
     pub fn copies(&self) -> u64 {
@@ -158,12 +193,21 @@ impl Accounts {
 
     /// What several callers do to one variable is the doing of the construct that they share.
     pub fn join_callers(&mut self, constructs: &[SiteId]) {
-        let joined = |subject: &Subject| Subject { site: constructs[subject.site.0], ..*subject };
+        let joined = |subject: &Subject| Subject {
+            site: constructs[subject.site.0],
+            ..*subject
+        };
         let mut callers = BTreeMap::<Subject, u64>::new();
-        self.0.keys().for_each(|subject| *callers.entry(joined(subject)).or_default() += 1);
+        self.0
+            .keys()
+            .for_each(|subject| *callers.entry(joined(subject)).or_default() += 1);
         for (subject, account) in std::mem::take(&mut self.0) {
             self.0
-                .entry(if callers[&joined(&subject)] > 1 { joined(&subject) } else { subject })
+                .entry(if callers[&joined(&subject)] > 1 {
+                    joined(&subject)
+                } else {
+                    subject
+                })
                 .or_default()
                 .merge(account);
         }
@@ -171,24 +215,39 @@ impl Accounts {
 
     /// A reduction's variable must go to the device and come back at each call, and so must a scalar that holds a result.
     pub fn drop_results(&mut self, catalogue: &Catalogue) {
-        let reduced = catalogue
-            .kernels
-            .iter()
-            .filter_map(|kernel| Some((kernel_name::without_suffix(&kernel.symbol), kernel.compiled?)));
+        let reduced = catalogue.kernels.iter().filter_map(|kernel| {
+            Some((
+                kernel_name::without_suffix(&kernel.symbol),
+                kernel.compiled?,
+            ))
+        });
         let reduced: FxHashMap<_, _> = reduced.collect();
-        let is_returned =
-            |(_, account): &(&Subject, &Account)| account.returned.count > 0 && account.largest <= SCALAR_BYTES;
-        let returned: BTreeSet<_> = self.0.iter().filter(is_returned).map(|(subject, _)| subject.variable).collect();
+        let is_returned = |(_, account): &(&Subject, &Account)| {
+            account.returned.count > 0 && account.largest <= SCALAR_BYTES
+        };
+        let returned: BTreeSet<_> = self
+            .0
+            .iter()
+            .filter(is_returned)
+            .map(|(subject, _)| subject.variable)
+            .collect();
         self.0.retain(|subject, account| {
             let site = &catalogue[subject.site];
-            let compiled = site.kernel_symbol.as_deref().and_then(|symbol| reduced.get(symbol));
+            let compiled = site
+                .kernel_symbol
+                .as_deref()
+                .and_then(|symbol| reduced.get(symbol));
             if compiled.is_some_and(|compiled| compiled.unrecognized.is_some()) {
                 return false;
             }
-            let reduction_bytes = compiled.map_or(0, |compiled| u64::from(compiled.reduction_bytes));
+            let reduction_bytes =
+                compiled.map_or(0, |compiled| u64::from(compiled.reduction_bytes));
             let is_reduced = account.largest <= reduction_bytes && account.returned.count > 0;
-            let is_one_scalar = account.largest <= SCALAR_BYTES && account.ranges <= (account.copies() / 4).max(8);
-            let is_packed = subject.variable.is_none() && !site.variables.is_empty() && account.largest <= PACKED_BYTES;
+            let is_one_scalar =
+                account.largest <= SCALAR_BYTES && account.ranges <= (account.copies() / 4).max(8);
+            let is_packed = subject.variable.is_none()
+                && !site.variables.is_empty()
+                && account.largest <= PACKED_BYTES;
             !(is_reduced || is_packed || (is_one_scalar && returned.contains(&subject.variable)))
         });
     }

@@ -16,11 +16,14 @@ pub struct Blame {
 impl Blame {
     /// A catalogue may grow while it is read, and the ids that are in use then stay.
     pub fn renewed(self, sites: &[Site]) -> Self {
-        let mut known: FxHashMap<_, _> = self.sites.iter().cloned().zip((0..).map(SiteId)).collect();
+        let mut known: FxHashMap<_, _> =
+            self.sites.iter().cloned().zip((0..).map(SiteId)).collect();
         let mut blame = self;
         let mut add = |site: Site, construct: Option<SiteId>| {
             *known.entry(site).or_insert_with_key(|site| {
-                blame.constructs.push(construct.unwrap_or(SiteId(blame.sites.len())));
+                blame
+                    .constructs
+                    .push(construct.unwrap_or(SiteId(blame.sites.len())));
                 blame.sites.push(site.clone());
                 SiteId(blame.sites.len() - 1)
             })
@@ -37,7 +40,13 @@ impl Blame {
                 .and_modify(|known| *known = if *known == caller { caller } else { alone })
                 .or_insert(caller);
         }
-        Self { ids: pairs.into_iter().map(|(caller, alone)| [caller, sole[&alone], alone]).collect(), ..blame }
+        Self {
+            ids: pairs
+                .into_iter()
+                .map(|(caller, alone)| [caller, sole[&alone], alone])
+                .collect(),
+            ..blame
+        }
     }
 
     pub fn is_for(&self, catalogue: &Catalogue) -> bool {
@@ -51,7 +60,11 @@ impl Blame {
     /// A library's kernel is known by its symbol.
     pub fn kernel(&self, origin: Origin) -> Origin {
         match origin {
-            Origin::Site(site) if self.sites[self.alone(site).0].construct == Construct::Library => Origin::Outside,
+            Origin::Site(site)
+                if self.sites[self.alone(site).0].construct == Construct::Library =>
+            {
+                Origin::Outside
+            }
             Origin::Site(site) => Origin::Site(self.ids[site.0][1]),
             other => other,
         }

@@ -6,8 +6,10 @@ use crate::trace::Process;
 /// Why a finding of this kind would be missed, or be wrong.
 pub fn blind_spot(kind: Kind, process: &Process) -> Option<&'static str> {
     let setup = &process.setup;
-    let is_about_absence =
-        matches!(kind, OffloadCandidate | SharedGpu | NoKernel | UnusedTransfer | UnusedAllocation | GpuIdle);
+    let is_about_absence = matches!(
+        kind,
+        OffloadCandidate | SharedGpu | NoKernel | UnusedTransfer | UnusedAllocation | GpuIdle
+    );
     let needs_operations = matches!(
         kind,
         NoKernel
@@ -22,11 +24,20 @@ pub fn blind_spot(kind: Kind, process: &Process) -> Option<&'static str> {
     let needs_kernels = is_about_absence
         || !(needs_operations
             || needs_copies
-            || matches!(kind, HostFallback | RankImbalance | ThreadImbalance | LockContention));
+            || matches!(
+                kind,
+                HostFallback | RankImbalance | ThreadImbalance | LockContention
+            ));
     let lacks = |layer: Option<bool>| layer == Some(false);
     [
-        (matches!(kind, DuplicateTransfer | RoundTrip) && !setup.checks_data, "it was not recorded with --check-data"),
-        (matches!(kind, HostFallback | FirstTouch) && lacks(setup.is_preloaded), "it was recorded with --no-preload"),
+        (
+            matches!(kind, DuplicateTransfer | RoundTrip) && !setup.checks_data,
+            "it was not recorded with --check-data",
+        ),
+        (
+            matches!(kind, HostFallback | FirstTouch) && lacks(setup.is_preloaded),
+            "it was recorded with --no-preload",
+        ),
         // Without the preload, what the program does with device addresses is not seen.
         (
             matches!(kind, UnusedTransfer | UnusedAllocation) && setup.is_preloaded != Some(true),
@@ -37,13 +48,26 @@ pub fn blind_spot(kind: Kind, process: &Process) -> Option<&'static str> {
             "it was recorded with neither --cpu-sampling nor --thread-trace",
         ),
         (
-            kind == ThreadImbalance && !setup.traces_barriers || kind == LockContention && !setup.traces_locks,
+            kind == ThreadImbalance && !setup.traces_barriers
+                || kind == LockContention && !setup.traces_locks,
             "it was not recorded with --thread-trace",
         ),
-        (needs_kernels && lacks(setup.traces_kernels), "kernels were not traced"),
-        (needs_operations && lacks(setup.traces_operations), "OMPT's target events were not traced"),
-        (needs_copies && lacks(setup.traces_copies) && lacks(setup.traces_operations), "copies were not traced"),
-        (is_about_absence && (setup.is_partial || process.lost > 0), "parts of the run are missing"),
+        (
+            needs_kernels && lacks(setup.traces_kernels),
+            "kernels were not traced",
+        ),
+        (
+            needs_operations && lacks(setup.traces_operations),
+            "OMPT's target events were not traced",
+        ),
+        (
+            needs_copies && lacks(setup.traces_copies) && lacks(setup.traces_operations),
+            "copies were not traced",
+        ),
+        (
+            is_about_absence && (setup.is_partial || process.lost > 0),
+            "parts of the run are missing",
+        ),
     ]
     .into_iter()
     .find_map(|(applies, reason)| applies.then_some(reason))

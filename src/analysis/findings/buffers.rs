@@ -61,22 +61,32 @@ impl Gpu {
 
 impl Buffer {
     fn note_foreign_uses(&mut self, count: u64) {
-        self.is_exposed |= self.own_since.is_some_and(|before| before != count || self.was_read);
+        self.is_exposed |= self
+            .own_since
+            .is_some_and(|before| before != count || self.was_read);
     }
 
     fn settle_waiting(&mut self, fault: Option<Fault>, accounts: &mut Accounts) {
         for copy in std::mem::take(&mut self.waiting.1).into_values() {
-            accounts.settle(Charge { fault: fault.or(copy.fault), ..copy });
+            accounts.settle(Charge {
+                fault: fault.or(copy.fault),
+                ..copy
+            });
         }
     }
 
     /// `kernels` is its GPU's count, where all that it ran is known.
     fn retire(mut self, kernels: Option<u64>, accounts: &mut Accounts) {
         let kernels = kernels.filter(|_| !self.is_exposed);
-        self.settle_waiting((kernels == Some(self.waiting.0)).then_some(Fault::Unread), accounts);
+        self.settle_waiting(
+            (kernels == Some(self.waiting.0)).then_some(Fault::Unread),
+            accounts,
+        );
         let is_unused = kernels.is_some() && kernels == self.unused_since;
         accounts.settle(Charge {
-            fault: is_unused.then_some(Fault::UnusedAllocation).or(self.allocation.fault),
+            fault: is_unused
+                .then_some(Fault::UnusedAllocation)
+                .or(self.allocation.fault),
             ..self.allocation
         });
         accounts.of(&self.allocation).freed += 1;
@@ -112,24 +122,43 @@ impl Buffers {
     }
 
     pub fn allocate(&mut self, step: &DataStep, accounts: &mut Accounts) {
-        let (address, host_address, bytes) = (step.operation.destination, step.operation.source, step.operation.bytes);
+        let (address, host_address, bytes) = (
+            step.operation.destination,
+            step.operation.source,
+            step.operation.bytes,
+        );
         if let Some(earlier) = self.remove(&[address], u64::MAX) {
             earlier.retire(None, accounts);
         }
-        let Some(mut allocation) = Charge::of(step).filter(|_| address != 0) else { return };
+        let Some(mut allocation) = Charge::of(step).filter(|_| address != 0) else {
+            return;
+        };
         let account = accounts.of(&allocation);
         account.allocations += 1;
         if account.freed > 0 {
             (account.freed, allocation.fault) = (account.freed - 1, Some(Fault::Reallocated));
         }
-        let (gpu, unused_since, (is_exposed, was_read, waiting)) =
-            (step.gpu, self.gpu(step.gpu).quiet_at(step.time.0), Default::default());
+        let (gpu, unused_since, (is_exposed, was_read, waiting)) = (
+            step.gpu,
+            self.gpu(step.gpu).quiet_at(step.time.0),
+            Default::default(),
+        );
         let own_since = (host_address == 0).then_some(self.foreign_uses);
         self.buffers.add(
             address,
             bytes,
             step.time.1,
-            Buffer { gpu, host_address, bytes, allocation, unused_since, is_exposed, was_read, own_since, waiting },
+            Buffer {
+                gpu,
+                host_address,
+                bytes,
+                allocation,
+                unused_since,
+                is_exposed,
+                was_read,
+                own_since,
+                waiting,
+            },
         );
         self.mapped.insert((gpu, host_address), address);
     }
@@ -144,10 +173,17 @@ impl Buffers {
 
     pub fn receive(&mut self, step: &DataStep, copy: Option<Charge>, accounts: &mut Accounts) {
         let Some(copy) = copy else { return };
-        let (start, quiet) = (step.operation.destination, self.gpu(step.gpu).quiet_at(step.time.0));
+        let (start, quiet) = (
+            step.operation.destination,
+            self.gpu(step.gpu).quiet_at(step.time.0),
+        );
         let end = start.saturating_add(copy.sum.bytes);
         // A global variable has no buffer, and neither has memory from HIP.
-        let Some((buffer, kernels)) = self.holder(start).filter(|buffer| !buffer.is_exposed).zip(quiet) else {
+        let Some((buffer, kernels)) = self
+            .holder(start)
+            .filter(|buffer| !buffer.is_exposed)
+            .zip(quiet)
+        else {
             return accounts.settle(copy);
         };
         if buffer.waiting.0 != kernels || buffer.waiting.1.len() >= REMEMBERED {
@@ -156,7 +192,10 @@ impl Buffers {
         let waiting = &mut buffer.waiting.1;
         while let Some((&address, &earlier)) = waiting.range(start..end).next() {
             let is_covered = address.saturating_add(earlier.sum.bytes) <= end;
-            accounts.settle(Charge { fault: is_covered.then_some(Fault::Overwritten).or(earlier.fault), ..earlier });
+            accounts.settle(Charge {
+                fault: is_covered.then_some(Fault::Overwritten).or(earlier.fault),
+                ..earlier
+            });
             waiting.remove(&address);
         }
         waiting.insert(start, copy);
@@ -164,20 +203,31 @@ impl Buffers {
     }
 
     pub fn read(&mut self, step: &DataStep) -> Source {
-        let was_read =
-            self.holder(step.operation.source).is_none_or(|buffer| std::mem::replace(&mut buffer.was_read, true));
-        if was_read { Source::Other } else { Source::NewBuffer }
+        let was_read = self
+            .holder(step.operation.source)
+            .is_none_or(|buffer| std::mem::replace(&mut buffer.was_read, true));
+        if was_read {
+            Source::Other
+        } else {
+            Source::NewBuffer
+        }
     }
 
     /// Returns whether the address is in a buffer.
     pub fn expose_own(&mut self, address: u64) -> bool {
-        self.holder(address).map(|buffer| buffer.is_exposed = true).is_some()
+        self.holder(address)
+            .map(|buffer| buffer.is_exposed = true)
+            .is_some()
     }
 
     pub fn expose(&mut self, host_address: u64) {
         for &gpu in self.gpus.keys() {
-            let mapped = self.mapped.range((gpu, 0)..=(gpu, host_address)).next_back();
-            if let Some(buffer) = mapped.and_then(|(_, address)| self.buffers.holder_mut(*address)) {
+            let mapped = self
+                .mapped
+                .range((gpu, 0)..=(gpu, host_address))
+                .next_back();
+            if let Some(buffer) = mapped.and_then(|(_, address)| self.buffers.holder_mut(*address))
+            {
                 buffer.is_exposed |= host_address - buffer.host_address < buffer.bytes;
             }
         }

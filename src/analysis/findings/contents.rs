@@ -32,11 +32,22 @@ pub struct Contents {
 }
 
 fn repeated(bytes: u64) -> Option<Fault> {
-    Some(if bytes <= SMALL_BYTES { Fault::RepeatedSmall } else { Fault::Repeated })
+    Some(if bytes <= SMALL_BYTES {
+        Fault::RepeatedSmall
+    } else {
+        Fault::Repeated
+    })
 }
 
-fn range<'a>(ranges: &'a mut Recent<Key, Range>, key: Key, charge: &Charge, accounts: &mut Accounts) -> &'a mut Range {
-    let range = ranges.entry(key, |old| old.held.into_iter().for_each(|held| accounts.settle(held)));
+fn range<'a>(
+    ranges: &'a mut Recent<Key, Range>,
+    key: Key,
+    charge: &Charge,
+    accounts: &mut Accounts,
+) -> &'a mut Range {
+    let range = ranges.entry(key, |old| {
+        old.held.into_iter().for_each(|held| accounts.settle(held))
+    });
     accounts.of(charge).ranges += u64::from(!(range.was_sent || range.was_returned));
     range
 }
@@ -49,36 +60,54 @@ impl Contents {
         let range = range(&mut self.ranges, key, &charge, accounts);
         let (held, returned) = (range.held.take(), range.returned.take());
         let was_changed = returned.is_some() && returned != range.sent;
-        let is_duplicate =
-            copy.contents.is_some_and(|hash| std::mem::replace(self.received.entry((key, hash), drop), true));
+        let is_duplicate = copy
+            .contents
+            .is_some_and(|hash| std::mem::replace(self.received.entry((key, hash), drop), true));
         let (fault, takes_return) = match copy.contents {
             Some(_) if was_changed && returned == copy.contents => (Some(Fault::SentBack), true),
             Some(_) if is_duplicate => (Some(Fault::Duplicate), false),
             None if range.was_sent => (repeated(copy.bytes), true),
             _ => (charge.fault, false),
         };
-        let is_after_mpi = std::mem::replace(&mut range.mpi_calls, self.mpi_calls) != self.mpi_calls && range.was_sent;
+        let is_after_mpi = std::mem::replace(&mut range.mpi_calls, self.mpi_calls)
+            != self.mpi_calls
+            && range.was_sent;
         (charge.fault, range.was_sent, range.sent) = (fault, true, copy.contents);
         let account = accounts.of(&charge);
         account.sent += charge.sum;
         account.after_mpi += u64::from(is_after_mpi);
         account.is_reset |= fault == Some(Fault::Duplicate) && was_changed;
         if let Some(held) = held {
-            accounts.settle(if takes_return { held.beside(&charge) } else { held });
+            accounts.settle(if takes_return {
+                held.beside(&charge)
+            } else {
+                held
+            });
         }
         Some(charge)
     }
 
     pub fn bring_back(&mut self, step: &DataStep, source: Source, accounts: &mut Accounts) {
-        let (Some(mut charge), copy) = (Charge::of(step), &step.operation) else { return };
-        let range = range(&mut self.ranges, (step.gpu, copy.destination, copy.bytes), &charge, accounts);
+        let (Some(mut charge), copy) = (Charge::of(step), &step.operation) else {
+            return;
+        };
+        let range = range(
+            &mut self.ranges,
+            (step.gpu, copy.destination, copy.bytes),
+            &charge,
+            accounts,
+        );
         let account = accounts.of(&charge);
         account.returned += charge.sum;
         account.was_written |= copy.contents.is_some() && copy.contents != range.sent;
         charge.fault = match copy.contents {
-            Some(_) if range.returned.is_none() && range.sent == copy.contents => Some(Fault::Unchanged),
+            Some(_) if range.returned.is_none() && range.sent == copy.contents => {
+                Some(Fault::Unchanged)
+            }
             // Unlike a `target update`, the end of a mapping copies whether the host needs it or not.
-            None if source == Source::NewBuffer && range.was_returned && !range.was_sent => repeated(copy.bytes),
+            None if source == Source::NewBuffer && range.was_returned && !range.was_sent => {
+                repeated(copy.bytes)
+            }
             _ => charge.fault,
         };
         (range.was_returned, range.returned) = (true, copy.contents);
@@ -88,6 +117,9 @@ impl Contents {
     }
 
     pub fn finish(&mut self, accounts: &mut Accounts) {
-        self.ranges.drain().filter_map(|range| range.held).for_each(|held| accounts.settle(held));
+        self.ranges
+            .drain()
+            .filter_map(|range| range.held)
+            .for_each(|held| accounts.settle(held));
     }
 }

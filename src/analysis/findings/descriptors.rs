@@ -17,11 +17,19 @@ pub struct Descriptors {
 impl Descriptors {
     /// `site` is the construct alone, since the mend is there.
     pub fn add(&mut self, site: SiteId, step: &DataStep) {
-        let DataOp { operation, source, destination, bytes, purpose, .. } = step.operation;
+        let DataOp {
+            operation,
+            source,
+            destination,
+            bytes,
+            purpose,
+            ..
+        } = step.operation;
         let key = (site, purpose.variable);
         let is_its = match (operation, purpose.role) {
             (DataOperation::Delete, _) => {
-                !self.live.is_empty() && (self.live.remove(&source) || self.live.remove(&destination))
+                !self.live.is_empty()
+                    && (self.live.remove(&source) || self.live.remove(&destination))
             }
             (_, Some(Role::Attachment)) => self.sums.contains_key(&key),
             (_, role) => role == Some(Role::Descriptor),
@@ -29,8 +37,11 @@ impl Descriptors {
         if is_its {
             let is_new = operation == DataOperation::Alloc;
             self.live.extend(is_new.then_some(destination));
-            *self.sums.entry(key).or_default() +=
-                Sum { count: is_new.into(), bytes: if is_new { bytes } else { 0 }, cost: step.cost };
+            *self.sums.entry(key).or_default() += Sum {
+                count: is_new.into(),
+                bytes: if is_new { bytes } else { 0 },
+                cost: step.cost,
+            };
         }
     }
 }

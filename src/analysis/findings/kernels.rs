@@ -30,7 +30,9 @@ impl Shape {
 
     /// Whether findings about how it uses its threads or its stack would rest on something that is not known.
     pub fn is_unrecognized(&self) -> bool {
-        self.resources.compiled.is_some_and(|compiled| compiled.unrecognized.is_some())
+        self.resources
+            .compiled
+            .is_some_and(|compiled| compiled.unrecognized.is_some())
     }
 
     /// The teams and the threads that have an iteration to run.
@@ -41,21 +43,34 @@ impl Shape {
                 (teams.min(trips), self.resources.grid.min(trips))
             }
             Some(Mode::OneThread) => (teams.min(trips), teams.min(trips)),
-            _ => (teams.min(trips), teams.min(trips).saturating_mul(self.resources.workgroup.into())),
+            _ => (
+                teams.min(trips),
+                teams
+                    .min(trips)
+                    .saturating_mul(self.resources.workgroup.into()),
+            ),
         }
     }
 
     /// Whether a quarter of the compute units would get no team, or no whole wave.
     fn is_too_small(&self) -> bool {
-        let ((teams, threads), enough) =
-            (self.working(), self.compute_units.unwrap_or(FEWEST_UNITS).saturating_mul(3) / 4);
+        let ((teams, threads), enough) = (
+            self.working(),
+            self.compute_units.unwrap_or(FEWEST_UNITS).saturating_mul(3) / 4,
+        );
         teams < enough || threads / u64::from(WAVE) < enough
     }
 
     /// Whether it has more waves than its GPU can hold at its occupancy.
     fn is_held_back(&self) -> bool {
-        let waves = self.resources.teams().saturating_mul(self.resources.workgroup.div_ceil(WAVE).into());
-        let held = self.resources.occupancy.map(|occupancy| u64::from(occupancy.waves * SIMDS));
+        let waves = self
+            .resources
+            .teams()
+            .saturating_mul(self.resources.workgroup.div_ceil(WAVE).into());
+        let held = self
+            .resources
+            .occupancy
+            .map(|occupancy| u64::from(occupancy.waves * SIMDS));
         held.is_some_and(|held| waves / held > self.compute_units.unwrap_or(0))
     }
 }
@@ -117,14 +132,38 @@ pub struct Kernels {
 impl Kernels {
     pub fn launch(&mut self, catalogue: &Catalogue, step: &KernelStep) {
         *self.launches.entry(step.gpu).or_default() += 1;
-        let Some((start, end)) = step.launch.timing.interval() else { return };
-        let account = self.accounts.entry((step.origin, step.launch.kernel)).or_default();
-        let Launch { agent, grid, workgroup, lds_bytes, scratch_bytes, .. } = step.launch;
+        let Some((start, end)) = step.launch.timing.interval() else {
+            return;
+        };
+        let account = self
+            .accounts
+            .entry((step.origin, step.launch.kernel))
+            .or_default();
+        let Launch {
+            agent,
+            grid,
+            workgroup,
+            lds_bytes,
+            scratch_bytes,
+            ..
+        } = step.launch;
         let size = (agent, grid, workgroup, lds_bytes, scratch_bytes);
         account.latest.take_if(|(known, _)| *known != size);
         let (_, shape) = account.latest.get_or_insert_with(|| {
-            let compute_units = catalogue[agent].properties.get("cu_count").copied().filter(|count| *count > 0);
-            (size, Shape { agent, resources: Resources::of(catalogue, &step.launch), trip_count: None, compute_units })
+            let compute_units = catalogue[agent]
+                .properties
+                .get("cu_count")
+                .copied()
+                .filter(|count| *count > 0);
+            (
+                size,
+                Shape {
+                    agent,
+                    resources: Resources::of(catalogue, &step.launch),
+                    trip_count: None,
+                    compute_units,
+                },
+            )
         });
         shape.trip_count = step.trip_count;
         account.all.add(step.share_ns, shape);
@@ -137,12 +176,19 @@ impl Kernels {
             }
         }
         // Where no construct tells what a launch cost, the gap before it does.
-        let gap = || step.gap_ns.filter(|ns| *ns < SHORTEST_IDLE_NS).map(|ns| (ns, Cost { ns, waited_ns: 0 }));
+        let gap = || {
+            step.gap_ns
+                .filter(|ns| *ns < SHORTEST_IDLE_NS)
+                .map(|ns| (ns, Cost { ns, waited_ns: 0 }))
+        };
         account.durations.add(end - start);
         if let Some(fresh) = &step.fresh {
             let sum = &mut account.fresh;
-            (sum.count, sum.ns, sum.bytes) =
-                (sum.count + 1, sum.ns.saturating_add(end - start), sum.bytes.saturating_add(fresh.bytes));
+            (sum.count, sum.ns, sum.bytes) = (
+                sum.count + 1,
+                sum.ns.saturating_add(end - start),
+                sum.bytes.saturating_add(fresh.bytes),
+            );
             sum.first.get_or_insert_with(|| fresh.clone());
         } else if catalogue.process.setup.shares_memory() {
             account.warm.add(end - start);

@@ -91,11 +91,17 @@ impl Finding {
 
     /// A cost that was mostly not waited for promises no saving.
     fn saving(self, Cost { ns, waited_ns }: Cost) -> Self {
-        Self { saving_ns: Some(waited_ns).filter(|waited| *waited > ns / 2), ..self.affecting(ns) }
+        Self {
+            saving_ns: Some(waited_ns).filter(|waited| *waited > ns / 2),
+            ..self.affecting(ns)
+        }
     }
 
     fn affecting(self, ns: u64) -> Self {
-        Self { affected_ns: Some(ns), ..self }
+        Self {
+            affected_ns: Some(ns),
+            ..self
+        }
     }
 
     /// Whether it says that the program does not offload.
@@ -110,7 +116,11 @@ impl Finding {
 
     fn rank(&self) -> impl Ord + use<> {
         (
-            if self.is_grave() { self.kind } else { Kind::GpuIdle },
+            if self.is_grave() {
+                self.kind
+            } else {
+                Kind::GpuIdle
+            },
             !self.is_of_placement(),
             Reverse((self.saving_ns, self.affected_ns, self.count)),
         )
@@ -118,10 +128,16 @@ impl Finding {
 
     fn conclude(mut self, run_ns: u64) -> Self {
         let of_run = |ns: u64| format!("{} of {}", units::time(ns), units::time(run_ns));
-        if self.place.site().is_some_and(|site| site.construct.is_openacc()) {
-            for (openmp, openacc) in
-                [("`target ", "`acc "), ("`nowait`", "`async`"), (" and with no `always` here", "")]
-            {
+        if self
+            .place
+            .site()
+            .is_some_and(|site| site.construct.is_openacc())
+        {
+            for (openmp, openacc) in [
+                ("`target ", "`acc "),
+                ("`nowait`", "`async`"),
+                (" and with no `always` here", ""),
+            ] {
                 self.message = self.message.replace(openmp, openacc);
             }
         }
@@ -129,7 +145,11 @@ impl Finding {
             self.message += &format!(" This goes through {construct}.");
         }
         self.message += &match (self.saving_ns, self.affected_ns) {
-            (Some(ns), _) => format!(" Saves {} {}.", if self.is_at_most { "up to" } else { "about" }, of_run(ns)),
+            (Some(ns), _) => format!(
+                " Saves {} {}.",
+                if self.is_at_most { "up to" } else { "about" },
+                of_run(ns)
+            ),
             (None, Some(ns)) => format!(" This takes {}.", of_run(ns)),
             (None, None) => String::new(),
         };
@@ -148,7 +168,12 @@ impl Findings {
 
     pub fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
-            let key = (finding.kind, finding.place.clone(), finding.variable.clone(), finding.detail.clone());
+            let key = (
+                finding.kind,
+                finding.place.clone(),
+                finding.variable.clone(),
+                finding.detail.clone(),
+            );
             let merged = match self.0.remove(&key) {
                 Some(known) => Finding {
                     processes: known.processes + finding.processes,
@@ -211,7 +236,10 @@ impl Advisor {
             DataOperation::FromDevice if self.buffers.expose_own(step.operation.destination) => {
                 _ = self.buffers.read(step)
             }
-            DataOperation::FromDevice => self.contents.bring_back(step, self.buffers.read(step), &mut self.data),
+            DataOperation::FromDevice => {
+                self.contents
+                    .bring_back(step, self.buffers.read(step), &mut self.data)
+            }
             _ => {}
         }
     }
@@ -227,7 +255,9 @@ impl Advisor {
                 *site = self.blame.caller(*site);
             }
         }
-        idle.code.iter_mut().for_each(|(site, _)| *site = self.blame.alone(*site));
+        idle.code
+            .iter_mut()
+            .for_each(|(site, _)| *site = self.blame.alone(*site));
         self.idle.add(idle);
     }
 
@@ -243,8 +273,13 @@ impl Advisor {
             Step::Call(call) if call.phase == Phase::OnHost => {
                 *self.on_host.entry(self.blame.alone(call.site)).or_default() += 1
             }
-            Step::Call(call) if call.lacks_kernel && call.was_ended && !catalogue[call.site].is_libgomps() => {
-                *self.without_kernel.entry(self.blame.alone(call.site)).or_default() += 1
+            Step::Call(call)
+                if call.lacks_kernel && call.was_ended && !catalogue[call.site].is_libgomps() =>
+            {
+                *self
+                    .without_kernel
+                    .entry(self.blame.alone(call.site))
+                    .or_default() += 1
             }
             Step::Data(step) => self.operate(catalogue, step),
             Step::Kernel(kernel) => {
@@ -259,7 +294,11 @@ impl Advisor {
                 self.contents.mpi_calls += u64::from(*is_mpi);
             }
             Step::Fault(origin, ns) => {
-                let sum = self.kernels.fault_ns.entry(self.blame.kernel(*origin)).or_default();
+                let sum = self
+                    .kernels
+                    .fault_ns
+                    .entry(self.blame.kernel(*origin))
+                    .or_default();
                 *sum = sum.saturating_add(*ns);
             }
             Step::Call(_) | Step::Other => {}
@@ -269,15 +308,24 @@ impl Advisor {
     /// `run_ns` is the process's own time, of which `startup_ns` was start-up.
     pub fn finish(mut self, catalogue: &Catalogue, run_ns: u64, startup_ns: u64) -> Vec<Finding> {
         self.prepare(catalogue);
-        let catalogue = &Catalogue { sites: self.blame.sites.clone(), ..catalogue.clone() };
-        self.buffers.finish(catalogue.process.complete, &mut self.data);
+        let catalogue = &Catalogue {
+            sites: self.blame.sites.clone(),
+            ..catalogue.clone()
+        };
+        self.buffers
+            .finish(catalogue.process.complete, &mut self.data);
         self.contents.finish(&mut self.data);
         self.data.join_callers(&self.blame.constructs);
         self.data.drop_results(catalogue);
         let working_ns = run_ns.saturating_sub(startup_ns);
-        let mut findings = rules::apply(&rules::Evidence { catalogue, working_ns, advisor: &self });
+        let mut findings = rules::apply(&rules::Evidence {
+            catalogue,
+            working_ns,
+            advisor: &self,
+        });
         findings.retain(|finding| {
-            blind_spot(finding.kind, &catalogue.process).is_none() || finding.kind == Kind::HostFallback
+            blind_spot(finding.kind, &catalogue.process).is_none()
+                || finding.kind == Kind::HostFallback
         });
 
         let mut totals = BTreeMap::<Kind, u64>::new();
@@ -285,13 +333,21 @@ impl Advisor {
             let total = totals.entry(finding.kind).or_default();
             *total = total.saturating_add(finding.affected_ns.unwrap_or(0));
         }
-        let reaches = |ns: u64, thousandths: u64| ns >= LEAST_NS.max(working_ns / 1000 * thousandths);
+        let reaches =
+            |ns: u64, thousandths: u64| ns >= LEAST_NS.max(working_ns / 1000 * thousandths);
         let matters = |finding: &Finding| {
-            let share =
-                if reaches(totals[&finding.kind], WIDESPREAD_SHARES.0) { WIDESPREAD_SHARES.1 } else { LEAST_SHARE };
+            let share = if reaches(totals[&finding.kind], WIDESPREAD_SHARES.0) {
+                WIDESPREAD_SHARES.1
+            } else {
+                LEAST_SHARE
+            };
             finding.is_certain || reaches(finding.affected_ns.unwrap_or(0), share)
         };
-        findings.into_iter().filter(matters).map(|finding| finding.conclude(run_ns)).collect()
+        findings
+            .into_iter()
+            .filter(matters)
+            .map(|finding| finding.conclude(run_ns))
+            .collect()
     }
 }
 

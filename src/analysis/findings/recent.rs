@@ -13,7 +13,10 @@ pub struct Recent<K, V> {
 
 impl<K, V> Default for Recent<K, V> {
     fn default() -> Self {
-        Self { new: FxHashMap::default(), old: FxHashMap::default() }
+        Self {
+            new: FxHashMap::default(),
+            old: FxHashMap::default(),
+        }
     }
 }
 
@@ -22,13 +25,20 @@ impl<K: Eq + Hash, V: Default> Recent<K, V> {
     pub fn entry(&mut self, key: K, forget: impl FnMut(V)) -> &mut V {
         let known = self.old.remove(&key);
         if self.new.len() >= REMEMBERED && !self.new.contains_key(&key) {
-            std::mem::replace(&mut self.old, std::mem::take(&mut self.new)).into_values().for_each(forget);
+            std::mem::replace(&mut self.old, std::mem::take(&mut self.new))
+                .into_values()
+                .for_each(forget);
         }
-        self.new.entry(key).or_insert_with(|| known.unwrap_or_default())
+        self.new
+            .entry(key)
+            .or_insert_with(|| known.unwrap_or_default())
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = V> {
-        self.old.drain().chain(self.new.drain()).map(|(_, value)| value)
+        self.old
+            .drain()
+            .chain(self.new.drain())
+            .map(|(_, value)| value)
     }
 }
 

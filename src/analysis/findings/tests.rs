@@ -34,7 +34,9 @@ impl Program {
 
     fn add_to(&mut self, summarizer: &mut Summarizer) {
         let (catalogue, events) = std::mem::take(&mut self.script).finish();
-        events.iter().for_each(|event| summarizer.event(&catalogue, event).unwrap());
+        events
+            .iter()
+            .for_each(|event| summarizer.event(&catalogue, event).unwrap());
         summarizer.end(&catalogue).unwrap();
     }
 
@@ -43,9 +45,19 @@ impl Program {
         let mut summarizer = Summarizer::new(Naming::default(), true);
         self.add_to(&mut summarizer);
         let brief = |finding: &Finding| {
-            (finding.kind, finding.place.site().unwrap().line.unwrap(), finding.saving_ns.unwrap() / MS)
+            (
+                finding.kind,
+                finding.place.site().unwrap().line.unwrap(),
+                finding.saving_ns.unwrap() / MS,
+            )
         };
-        summarizer.total.findings.ranked().into_iter().map(brief).collect()
+        summarizer
+            .total
+            .findings
+            .ranked()
+            .into_iter()
+            .map(brief)
+            .collect()
     }
 }
 
@@ -53,7 +65,9 @@ impl Program {
 fn repeating(lines: std::ops::Range<usize>, kernel_ns: u64) -> Program {
     let mut program = Program::default();
     for line in lines.flat_map(|line| [line; 10]) {
-        program.data(line, ToDevice, LARGE + line as u64).kernel(kernel_ns);
+        program
+            .data(line, ToDevice, LARGE + line as u64)
+            .kernel(kernel_ns);
     }
     program
 }
@@ -62,8 +76,19 @@ fn repeating(lines: std::ops::Range<usize>, kernel_ns: u64) -> Program {
 fn a_copy_that_is_both_repeated_and_unused_is_charged_once() {
     let mut program = Program::default();
     program.data(1, Alloc, LARGE);
-    (0..10).for_each(|_| _ = program.data(2, ToDevice, LARGE).data(3, ToDevice, LARGE).kernel(MS));
-    assert_eq!(program.findings(), [(Kind::RepeatedTransfer, 3, 10), (Kind::UnusedTransfer, 2, 10)]);
+    (0..10).for_each(|_| {
+        _ = program
+            .data(2, ToDevice, LARGE)
+            .data(3, ToDevice, LARGE)
+            .kernel(MS)
+    });
+    assert_eq!(
+        program.findings(),
+        [
+            (Kind::RepeatedTransfer, 3, 10),
+            (Kind::UnusedTransfer, 2, 10)
+        ]
+    );
 }
 
 #[test]
@@ -76,14 +101,23 @@ fn a_copy_is_used_if_any_of_it_lasts_until_a_kernel() {
             .kernel(MS)
             .findings()
     };
-    assert_eq!((run(LARGE - 1), run(LARGE)), (vec![], vec![(Kind::UnusedTransfer, 2, 1)]));
+    assert_eq!(
+        (run(LARGE - 1), run(LARGE)),
+        (vec![], vec![(Kind::UnusedTransfer, 2, 1)])
+    );
 }
 
 #[test]
 fn a_kernel_that_is_already_running_may_use_a_copy() {
     let mut program = Program::default();
     program.kernel(MS).now = 0;
-    assert_eq!(program.data(1, Alloc, LARGE << 4).data(2, Delete, 0).findings(), []);
+    assert_eq!(
+        program
+            .data(1, Alloc, LARGE << 4)
+            .data(2, Delete, 0)
+            .findings(),
+        []
+    );
 }
 
 #[test]
@@ -91,18 +125,31 @@ fn nothing_is_concluded_from_what_a_trace_may_lack() {
     let run = |change: fn(&mut Process)| {
         let mut program = Program::default();
         change(&mut program.script.catalogue.process);
-        program.kernel(MS).data(1, Alloc, LARGE).data(2, ToDevice, LARGE).findings()
+        program
+            .kernel(MS)
+            .data(1, Alloc, LARGE)
+            .data(2, ToDevice, LARGE)
+            .findings()
     };
-    assert_eq!(run(|_| {}), [(Kind::UnusedTransfer, 2, 1), (Kind::UnusedAllocation, 1, 1)]);
+    assert_eq!(
+        run(|_| {}),
+        [(Kind::UnusedTransfer, 2, 1), (Kind::UnusedAllocation, 1, 1)]
+    );
     assert_eq!(run(|process| process.setup.is_partial = true), []);
-    assert_eq!(run(|process| process.setup.traces_kernels = Some(false)), []);
+    assert_eq!(
+        run(|process| process.setup.traces_kernels = Some(false)),
+        []
+    );
     assert_eq!(run(|process| process.complete = false), []);
     assert_eq!(run(|process| process.lost = 1), []);
 }
 
 #[test]
 fn a_small_share_is_noise_unless_many_lines_have_it() {
-    assert_eq!(repeating(1..2, 40 * MS).findings(), [(Kind::RepeatedTransfer, 1, 9)]);
+    assert_eq!(
+        repeating(1..2, 40 * MS).findings(),
+        [(Kind::RepeatedTransfer, 1, 9)]
+    );
     assert_eq!(repeating(1..2, 50 * MS).findings(), []);
     assert_eq!(repeating(1..21, 2 * MS).findings().len(), 20);
 }
@@ -111,8 +158,13 @@ fn a_small_share_is_noise_unless_many_lines_have_it() {
 fn ranks_share_a_finding_whose_saving_is_not_their_sum() {
     let mut summarizer = Summarizer::new(Naming::default(), true);
     (0..3).for_each(|_| repeating(1..2, MS).add_to(&mut summarizer));
-    let [finding] = summarizer.total.findings.ranked()[..] else { panic!() };
-    assert_eq!((finding.processes, finding.count, finding.saving_ns), (3, 9, Some(9 * MS)));
+    let [finding] = summarizer.total.findings.ranked()[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (finding.processes, finding.count, finding.saving_ns),
+        (3, 9, Some(9 * MS))
+    );
 }
 
 #[test]
@@ -125,8 +177,21 @@ fn one_copy_back_unchanged_counts_beside_one_that_changed() {
             (3, FromDevice, LARGE, 7),
             (4, FromDevice, LARGE / 2, other),
         ] {
-            let last = program.kernel(MS).data(line, operation, bytes).script.events.last_mut();
-            let Some(Event { detail: Detail::Range(Range { kind: RangeKind::DataOp(copy), .. }), .. }) = last else {
+            let last = program
+                .kernel(MS)
+                .data(line, operation, bytes)
+                .script
+                .events
+                .last_mut();
+            let Some(Event {
+                detail:
+                    Detail::Range(Range {
+                        kind: RangeKind::DataOp(copy),
+                        ..
+                    }),
+                ..
+            }) = last
+            else {
                 panic!()
             };
             copy.contents = Some(hash);

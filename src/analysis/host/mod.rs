@@ -22,8 +22,10 @@ pub struct Heat {
 impl AddAssign for Heat {
     fn add_assign(&mut self, other: Self) {
         self.samples += other.samples;
-        (self.ns, self.gpu_idle_ns) =
-            (self.ns.saturating_add(other.ns), self.gpu_idle_ns.saturating_add(other.gpu_idle_ns));
+        (self.ns, self.gpu_idle_ns) = (
+            self.ns.saturating_add(other.ns),
+            self.gpu_idle_ns.saturating_add(other.gpu_idle_ns),
+        );
     }
 }
 
@@ -47,7 +49,10 @@ pub struct HotFunction<'a> {
 fn function_of(site: &Site) -> (&Option<String>, Option<&str>) {
     (
         &site.function,
-        site.address.as_deref().filter(|_| site.function.is_none()).and_then(|address| address.split('+').next()),
+        site.address
+            .as_deref()
+            .filter(|_| site.function.is_none())
+            .and_then(|address| address.split('+').next()),
     )
 }
 
@@ -55,25 +60,42 @@ fn function_of(site: &Site) -> (&Option<String>, Option<&str>) {
 pub fn by_function<'a>(lines: impl IntoIterator<Item = (&'a Site, Heat)>) -> Vec<HotFunction<'a>> {
     let mut functions = BTreeMap::new();
     for (site, heat) in lines {
-        let (most, function) =
-            functions.entry(function_of(site)).or_insert((0, HotFunction { hottest: site, heat: Heat::default() }));
+        let (most, function) = functions.entry(function_of(site)).or_insert((
+            0,
+            HotFunction {
+                hottest: site,
+                heat: Heat::default(),
+            },
+        ));
         function.heat += heat;
         // Code that the compiler made up has no line.
         if heat.ns > *most && (site.line.is_some() || function.hottest.line.is_none()) {
             (*most, function.hottest) = (if site.line.is_some() { heat.ns } else { 0 }, site);
         }
     }
-    let mut functions: Vec<_> = functions.into_values().map(|(_, function)| function).collect();
+    let mut functions: Vec<_> = functions
+        .into_values()
+        .map(|(_, function)| function)
+        .collect();
     functions.sort_by_key(|function| Reverse(function.heat.ns));
     functions
 }
 
 impl Host {
     pub fn merge(&mut self, other: Self) {
-        other.hotspots.into_iter().for_each(|(site, heat)| *self.hotspots.entry(site).or_default() += heat);
+        other
+            .hotspots
+            .into_iter()
+            .for_each(|(site, heat)| *self.hotspots.entry(site).or_default() += heat);
         self.waiting += other.waiting;
-        other.regions.into_iter().for_each(|(site, region)| self.regions.entry(site).or_default().merge(&region));
-        other.locks.into_iter().for_each(|(site, lock)| self.locks.entry(site).or_default().merge(&lock));
+        other
+            .regions
+            .into_iter()
+            .for_each(|(site, region)| self.regions.entry(site).or_default().merge(&region));
+        other
+            .locks
+            .into_iter()
+            .for_each(|(site, lock)| self.locks.entry(site).or_default().merge(&lock));
     }
 
     pub fn functions(&self) -> Vec<HotFunction<'_>> {
@@ -105,7 +127,10 @@ impl HostFold {
     #[inline]
     pub fn event(&mut self, catalogue: &Catalogue, event: &Event) {
         if !*self.is_wanted.get_or_insert_with(|| {
-            catalogue.sites.iter().any(|site| matches!(site.construct, Construct::Code | Construct::Parallel))
+            catalogue
+                .sites
+                .iter()
+                .any(|site| matches!(site.construct, Construct::Code | Construct::Parallel))
                 || catalogue.process.setup.samples_cpu
                 || catalogue.process.setup.traces_regions
         }) {
@@ -117,12 +142,20 @@ impl HostFold {
         match (event.label(), event.origin) {
             (Some(label), origin) if label.category == SAMPLE_CATEGORY => {
                 let ns = label.number("ns").unwrap_or(0);
-                let heat = Heat { samples: 1, ns, gpu_idle_ns: if self.busy.covers(event.time) { 0 } else { ns } };
+                let heat = Heat {
+                    samples: 1,
+                    ns,
+                    gpu_idle_ns: if self.busy.covers(event.time) { 0 } else { ns },
+                };
                 match origin {
                     Origin::Site(site) => {
                         *self
                             .samples
-                            .entry((site, event.thread, self.threads.is_in_region(event.thread, event.time)))
+                            .entry((
+                                site,
+                                event.thread,
+                                self.threads.is_in_region(event.thread, event.time),
+                            ))
                             .or_default() += heat
                     }
                     _ => self.waiting += heat,
@@ -133,24 +166,44 @@ impl HostFold {
     }
 
     pub fn finish(self, catalogue: &Catalogue) -> (Host, Vec<Serial>) {
-        let mut host = Host { waiting: self.waiting, ..Host::default() };
+        let mut host = Host {
+            waiting: self.waiting,
+            ..Host::default()
+        };
         let mut by_thread = BTreeMap::<_, BTreeMap<u32, u64>>::new();
         let mut outside = BTreeMap::<&Site, Heat>::new();
         for ((site, thread, is_in_region), heat) in self.samples {
             let site = &catalogue[site];
             *host.hotspots.entry(site.clone()).or_default() += heat;
             if !is_in_region {
-                let ns = by_thread.entry(function_of(site)).or_default().entry(thread).or_default();
+                let ns = by_thread
+                    .entry(function_of(site))
+                    .or_default()
+                    .entry(thread)
+                    .or_default();
                 *ns = ns.saturating_add(heat.gpu_idle_ns);
-                *outside.entry(site).or_default() += Heat { ns: heat.gpu_idle_ns, ..heat };
+                *outside.entry(site).or_default() += Heat {
+                    ns: heat.gpu_idle_ns,
+                    ..heat
+                };
             }
         }
         (host.regions, host.locks) = self.threads.finish(catalogue);
         // Threads that run one function mostly do so side by side, so the busiest tells how long it took.
-        let hot =
-            by_function(outside).into_iter().filter(|function| function.hottest.library.is_none()).map(|function| {
-                let ns = by_thread[&function_of(function.hottest)].values().copied().max().unwrap_or(0);
-                Serial { site: function.hottest.alone(), ns, calls: None }
+        let hot = by_function(outside)
+            .into_iter()
+            .filter(|function| function.hottest.library.is_none())
+            .map(|function| {
+                let ns = by_thread[&function_of(function.hottest)]
+                    .values()
+                    .copied()
+                    .max()
+                    .unwrap_or(0);
+                Serial {
+                    site: function.hottest.alone(),
+                    ns,
+                    calls: None,
+                }
             });
         let regions = host.regions.iter().map(|(site, region)| Serial {
             site: site.clone(),

@@ -20,9 +20,19 @@ impl Program {
         Self(script)
     }
 
-    fn add(&mut self, thread: u32, site: Option<usize>, (start, end): (u64, Option<u64>), label: Label) {
+    fn add(
+        &mut self,
+        thread: u32,
+        site: Option<usize>,
+        (start, end): (u64, Option<u64>),
+        label: Label,
+    ) {
         let detail = match end {
-            Some(end) => Detail::Range(Range { end: end * MS, was_ended: true, kind: RangeKind::Labelled(label) }),
+            Some(end) => Detail::Range(Range {
+                end: end * MS,
+                was_ended: true,
+                kind: RangeKind::Labelled(label),
+            }),
             None => Detail::Instant(label),
         };
         let origin = site.map_or(Origin::Outside, |site| Origin::Site(SiteId(site)));
@@ -38,7 +48,12 @@ impl Program {
 
     /// From 0 to 400. Each thread reaches the last barrier at its time, and a worker is told to have left it much later.
     fn region(&mut self, arrivals: [u64; 2]) {
-        self.add(1, Some(1), (0, None), Label::new("OMPT", "omp_parallel_begin"));
+        self.add(
+            1,
+            Some(1),
+            (0, None),
+            Label::new("OMPT", "omp_parallel_begin"),
+        );
         for (index, (arrival, end)) in (0..).zip(arrivals.into_iter().zip([400, 900])) {
             self.add(
                 index + 1,
@@ -51,10 +66,18 @@ impl Program {
                 index + 1,
                 None,
                 (arrival, Some(end)),
-                Label { arguments, ..Label::new("OMPT", "omp_sync_region_wait") },
+                Label {
+                    arguments,
+                    ..Label::new("OMPT", "omp_sync_region_wait")
+                },
             );
         }
-        self.add(1, Some(1), (400, None), Label::new("OMPT", "omp_parallel_end"));
+        self.add(
+            1,
+            Some(1),
+            (400, None),
+            Label::new("OMPT", "omp_parallel_end"),
+        );
     }
 
     fn summary(self) -> Summary {
@@ -78,7 +101,12 @@ fn a_workers_wait_ends_with_its_region_and_a_gpus_work_is_no_gain() {
     program.region([400, 100]);
     program.0.construct(2, Phase::Target, 0, 300 * MS..301 * MS);
     program.0.kernel(300 * MS, 350 * MS..800 * MS);
-    program.0.events.iter_mut().filter(|event| event.label().is_none()).for_each(|event| event.thread = 9);
+    program
+        .0
+        .events
+        .iter_mut()
+        .filter(|event| event.label().is_none())
+        .for_each(|event| event.thread = 9);
     let summary = program.summary();
     let shares: Vec<_> = summary
         .host
@@ -89,7 +117,10 @@ fn a_workers_wait_ends_with_its_region_and_a_gpus_work_is_no_gain() {
         .collect();
     assert_eq!(
         (shares, savings(&summary)),
-        (vec![(400, 0), (100, 300)], vec![("offload-candidate", 350), ("thread-imbalance", 150)])
+        (
+            vec![(400, 0), (100, 300)],
+            vec![("offload-candidate", 350), ("thread-imbalance", 150)]
+        )
     );
 }
 
@@ -98,7 +129,12 @@ fn tasks_that_a_thread_runs_in_a_barrier_are_work() {
     let mut program = Program::new();
     program.region([400, 0]);
     for (time, next) in [(1, 7), (200, 8), (399, 0)] {
-        program.add(2, None, (time, None), Label::new("OMPT", "omp_task_schedule").with_number("next_task", next));
+        program.add(
+            2,
+            None,
+            (time, None),
+            Label::new("OMPT", "omp_task_schedule").with_number("next_task", next),
+        );
     }
     assert_eq!(savings(&program.summary()), [("offload-candidate", 400)]);
 }

@@ -53,7 +53,10 @@ impl Region {
         ] {
             add(sum, part);
         }
-        self.threads.resize(self.threads.len().max(other.threads.len()), Share::default());
+        self.threads.resize(
+            self.threads.len().max(other.threads.len()),
+            Share::default(),
+        );
         for (sum, part) in self.threads.iter_mut().zip(&other.threads) {
             [
                 (&mut sum.work_ns, part.work_ns),
@@ -114,27 +117,62 @@ pub struct Threads {
 
 impl Threads {
     pub fn is_in_region(&self, thread: u32, time: u64) -> bool {
-        self.teams.iter().any(|team| team.members.get(&thread).is_some_and(|member| member.start <= time))
+        self.teams.iter().any(|team| {
+            team.members
+                .get(&thread)
+                .is_some_and(|member| member.start <= time)
+        })
     }
 
     fn member(&mut self, thread: u32) -> Option<&mut Member> {
-        self.teams.iter_mut().rev().find_map(|team| team.members.get_mut(&thread))
+        self.teams
+            .iter_mut()
+            .rev()
+            .find_map(|team| team.members.get_mut(&thread))
     }
 
     fn end(&mut self, event: &Event, busy: &Union) {
-        let Some(team) =
-            self.teams.iter().rposition(|team| team.thread == event.thread).map(|at| self.teams.remove(at))
+        let Some(team) = self
+            .teams
+            .iter()
+            .rposition(|team| team.thread == event.thread)
+            .map(|at| self.teams.remove(at))
         else {
             return;
         };
         let (end, ns) = (event.time, event.time.saturating_sub(team.start));
-        let mut call = Region { calls: 1, ns, ..Region::default() };
-        call.threads.resize(team.members.values().map(|member| member.index + 1).max().unwrap_or(0), Share::default());
+        let mut call = Region {
+            calls: 1,
+            ns,
+            ..Region::default()
+        };
+        call.threads.resize(
+            team.members
+                .values()
+                .map(|member| member.index + 1)
+                .max()
+                .unwrap_or(0),
+            Share::default(),
+        );
         for member in team.members.values() {
-            let last = member.last_barrier.1.min(end).saturating_sub(member.last_barrier.0);
-            let barrier_ns = member.barrier_ns.saturating_add(last).saturating_sub(member.tasks_ns);
-            let work_ns = end.saturating_sub(member.start).saturating_sub(barrier_ns).saturating_sub(member.lock_ns);
-            call.threads[member.index] = Share { work_ns, barrier_ns, lock_ns: member.lock_ns };
+            let last = member
+                .last_barrier
+                .1
+                .min(end)
+                .saturating_sub(member.last_barrier.0);
+            let barrier_ns = member
+                .barrier_ns
+                .saturating_add(last)
+                .saturating_sub(member.tasks_ns);
+            let work_ns = end
+                .saturating_sub(member.start)
+                .saturating_sub(barrier_ns)
+                .saturating_sub(member.lock_ns);
+            call.threads[member.index] = Share {
+                work_ns,
+                barrier_ns,
+                lock_ns: member.lock_ns,
+            };
         }
         let occupied = |share: &Share| share.work_ns.saturating_add(share.lock_ns);
         call.imbalance_ns = call.threads.iter().map(occupied).max().unwrap_or(0)
@@ -148,7 +186,12 @@ impl Threads {
     }
 
     pub fn event(&mut self, event: &Event, busy: &Union) {
-        let Event { time, thread, origin, .. } = *event;
+        let Event {
+            time,
+            thread,
+            origin,
+            ..
+        } = *event;
         let Some(label) = event.label().filter(|_| event.domain() != Domain::Mpi) else {
             self.teams
                 .iter_mut()
@@ -180,38 +223,78 @@ impl Threads {
                         }
                 };
                 if let Some(team) = self.teams.iter_mut().rev().find(has_room) {
-                    team.members.insert(thread, Member { index, start: time, ..Member::default() });
+                    team.members.insert(
+                        thread,
+                        Member {
+                            index,
+                            start: time,
+                            ..Member::default()
+                        },
+                    );
                 }
             }
-            ("omp_sync_region_wait", _) if label.text("kind").is_some_and(|kind| kind.starts_with("barrier")) => {
-                let Some(member) = self.member(thread) else { return };
+            ("omp_sync_region_wait", _)
+                if label
+                    .text("kind")
+                    .is_some_and(|kind| kind.starts_with("barrier")) =>
+            {
+                let Some(member) = self.member(thread) else {
+                    return;
+                };
                 let (start, end) = std::mem::replace(&mut member.last_barrier, (time, event.end()));
                 add(&mut member.barrier_ns, end - start);
             }
             ("omp_task_schedule", _) => {
-                let Some(member) = self.member(thread).filter(|member| member.last_barrier.1 >= time) else { return };
-                add(&mut member.tasks_ns, member.task_since.map_or(0, |since| time.saturating_sub(since)));
+                let Some(member) = self
+                    .member(thread)
+                    .filter(|member| member.last_barrier.1 >= time)
+                else {
+                    return;
+                };
+                add(
+                    &mut member.tasks_ns,
+                    member
+                        .task_since
+                        .map_or(0, |since| time.saturating_sub(since)),
+                );
                 member.task_since = (label.number("next_task") != Some(0)).then_some(time);
             }
             ("omp_mutex_acquire", _) => _ = self.asking.insert(thread, (origin, time)),
             ("omp_mutex_acquired", _) => {
-                let Some((Origin::Site(site), since)) = self.asking.remove(&thread) else { return };
+                let Some((Origin::Site(site), since)) = self.asking.remove(&thread) else {
+                    return;
+                };
                 let wait_ns = time.saturating_sub(since);
-                self.locks.entry((site, thread)).or_default().merge(&Lock { count: 1, wait_ns, threads: 1 });
-                self.member(thread).into_iter().for_each(|member| add(&mut member.lock_ns, wait_ns));
+                self.locks.entry((site, thread)).or_default().merge(&Lock {
+                    count: 1,
+                    wait_ns,
+                    threads: 1,
+                });
+                self.member(thread)
+                    .into_iter()
+                    .for_each(|member| add(&mut member.lock_ns, wait_ns));
             }
             _ => {}
         }
     }
 
     pub fn finish(self, catalogue: &Catalogue) -> (BTreeMap<Site, Region>, BTreeMap<Site, Lock>) {
-        let (mut regions, mut locks) = (BTreeMap::<Site, Region>::new(), BTreeMap::<Site, Lock>::new());
-        self.regions
-            .iter()
-            .for_each(|(site, region)| regions.entry(catalogue[*site].alone()).or_default().merge(region));
+        let (mut regions, mut locks) = (
+            BTreeMap::<Site, Region>::new(),
+            BTreeMap::<Site, Lock>::new(),
+        );
+        self.regions.iter().for_each(|(site, region)| {
+            regions
+                .entry(catalogue[*site].alone())
+                .or_default()
+                .merge(region)
+        });
         for ((site, _), lock) in self.locks {
             let sum = locks.entry(catalogue[site].alone()).or_default();
-            sum.merge(&Lock { threads: sum.threads + 1, ..lock });
+            sum.merge(&Lock {
+                threads: sum.threads + 1,
+                ..lock
+            });
         }
         (regions, locks)
     }

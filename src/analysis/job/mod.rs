@@ -22,16 +22,28 @@ pub struct Spread {
 
 impl Spread {
     pub fn of(ns: u64) -> Self {
-        Self { processes: 1, total: ns, min: ns, max: ns, slowest: 0 }
+        Self {
+            processes: 1,
+            total: ns,
+            min: ns,
+            max: ns,
+            slowest: 0,
+        }
     }
 
     pub fn merge(&mut self, other: Self) {
         if self.processes == 0 {
             *self = other;
         } else if other.processes > 0 {
-            (self.max, self.slowest) =
-                if other.max > self.max { (other.max, other.slowest) } else { (self.max, self.slowest) };
-            (self.processes, self.total) = (self.processes + other.processes, self.total.saturating_add(other.total));
+            (self.max, self.slowest) = if other.max > self.max {
+                (other.max, other.slowest)
+            } else {
+                (self.max, self.slowest)
+            };
+            (self.processes, self.total) = (
+                self.processes + other.processes,
+                self.total.saturating_add(other.total),
+            );
             self.min = self.min.min(other.min);
         }
     }
@@ -60,7 +72,10 @@ impl Summary {
     /// Once every process of the job has been added.
     pub fn conclude(&mut self) {
         if let Some(missing) = self.missing_ranks().filter(|missing| !missing.is_empty()) {
-            let (names, size) = (name_ranks(&missing), units::count(missing.count() + self.ranks().count()));
+            let (names, size) = (
+                name_ranks(&missing),
+                units::count(missing.count() + self.ranks().count()),
+            );
             self.note(format!(
                 "There is no trace of {names}, of {size} in the job. A rank leaves none if it uses no GPU, does not get \
                  hsaprof's environment, or cannot write to the output folder."
@@ -79,23 +94,41 @@ impl Summary {
         for device in &self.devices {
             // Partitions may share a UUID and an address, and cgroups may make every GPU the first.
             let (host, agent) = (&*self.processes[device.process].host, &device.agent);
-            let gpu = gpus.entry((host, agent.node, &agent.pci_address, &agent.uuid)).or_insert_with(|| {
-                let (users, launchers, numbers, busy_ns, peak_bytes) = Default::default();
-                PhysicalGpu { host, agent, users, launchers, numbers, busy_ns, peak_bytes }
-            });
+            let gpu = gpus
+                .entry((host, agent.node, &agent.pci_address, &agent.uuid))
+                .or_insert_with(|| {
+                    let (users, launchers, numbers, busy_ns, peak_bytes) = Default::default();
+                    PhysicalGpu {
+                        host,
+                        agent,
+                        users,
+                        launchers,
+                        numbers,
+                        busy_ns,
+                        peak_bytes,
+                    }
+                });
             if device.busy_ns > 0 {
                 gpu.users.push(device.process);
-                gpu.launchers.extend((device.kernel_busy_ns > 0).then_some(device.process));
+                gpu.launchers
+                    .extend((device.kernel_busy_ns > 0).then_some(device.process));
                 gpu.numbers.extend(agent.visible_index);
                 gpu.busy_ns = gpu.busy_ns.saturating_add(device.busy_ns);
-                gpu.peak_bytes = gpu.peak_bytes.into_iter().chain(device.peak_bytes).reduce(u64::saturating_add);
+                gpu.peak_bytes = gpu
+                    .peak_bytes
+                    .into_iter()
+                    .chain(device.peak_bytes)
+                    .reduce(u64::saturating_add);
             }
         }
         gpus.into_values().collect()
     }
 
     pub fn ranks(&self) -> Numbers {
-        self.processes.iter().filter_map(|process| process.rank).collect()
+        self.processes
+            .iter()
+            .filter_map(|process| process.rank)
+            .collect()
     }
 
     pub fn is_job(&self) -> bool {
@@ -104,13 +137,29 @@ impl Summary {
 
     /// Nothing if no launcher told the job's size.
     pub fn missing_ranks(&self) -> Option<Numbers> {
-        Some(self.ranks().missing_below(self.processes.iter().filter_map(|process| process.setup.job_size).max()?))
+        Some(
+            self.ranks().missing_below(
+                self.processes
+                    .iter()
+                    .filter_map(|process| process.setup.job_size)
+                    .max()?,
+            ),
+        )
     }
 
     /// Such as `ranks 0-3,8`, `rank 5` or `2 processes`.
     pub fn name_processes(&self, indices: &[usize]) -> String {
-        let processes: Vec<&Process> = indices.iter().map(|index| &self.processes[*index]).collect();
-        match (&processes[..], processes.iter().map(|process| process.rank).collect::<Option<Numbers>>()) {
+        let processes: Vec<&Process> = indices
+            .iter()
+            .map(|index| &self.processes[*index])
+            .collect();
+        match (
+            &processes[..],
+            processes
+                .iter()
+                .map(|process| process.rank)
+                .collect::<Option<Numbers>>(),
+        ) {
             ([process], _) => process.name(),
             (_, Some(ranks)) => name_ranks(&ranks),
             (_, None) => format!("{} processes", units::count(processes.len() as u64)),
@@ -124,7 +173,11 @@ pub fn name_ranks(ranks: &Numbers) -> String {
     let rest = Some(ranks.count() - shown.count())
         .filter(|rest| *rest > 0)
         .map(|rest| format!(" and {} more", units::count(rest)));
-    format!("rank{} {shown}{}", if ranks.count() == 1 { "" } else { "s" }, rest.unwrap_or_default())
+    format!(
+        "rank{} {shown}{}",
+        if ranks.count() == 1 { "" } else { "s" },
+        rest.unwrap_or_default()
+    )
 }
 
 #[cfg(test)]

@@ -39,7 +39,13 @@ impl Clocks {
         if self.visits == 0 || passed == 0 {
             return;
         }
-        let share = |among: u64| if among > 1 { passed as f64 / among as f64 } else { (passed * among) as f64 };
+        let share = |among: u64| {
+            if among > 1 {
+                passed as f64 / among as f64
+            } else {
+                (passed * among) as f64
+            }
+        };
         let kernel_share = share(self.kernels);
         self.in_kernels += kernel_share;
         for gpu in &mut self.gpus {
@@ -53,16 +59,26 @@ impl Clocks {
 
     #[inline]
     fn gpu(&mut self, number: u32) -> &mut Gpu {
-        let index = self.gpus.iter().position(|gpu| gpu.number == number).unwrap_or_else(|| {
-            self.gpus.push(Gpu { number, ..Gpu::default() });
-            self.gpus.len() - 1
-        });
+        let index = self
+            .gpus
+            .iter()
+            .position(|gpu| gpu.number == number)
+            .unwrap_or_else(|| {
+                self.gpus.push(Gpu {
+                    number,
+                    ..Gpu::default()
+                });
+                self.gpus.len() - 1
+            });
         &mut self.gpus[index]
     }
 
     #[inline]
     pub fn read(&mut self, gpu: u32) -> Reading {
-        Reading { time: self.now, exposed: self.gpu(gpu).exposed as u64 }
+        Reading {
+            time: self.now,
+            exposed: self.gpu(gpu).exposed as u64,
+        }
     }
 
     /// Returns whether the GPU had no visit.
@@ -82,15 +98,26 @@ impl Clocks {
     /// As a kernel starts or ends.
     pub fn kernel(&mut self, gpu: u32, is_end: bool, step: Option<&mut Step>) {
         let (now, in_kernels) = (self.now, self.in_kernels as u64);
-        let change = |count: u64| if is_end { count.saturating_sub(1) } else { count + 1 };
+        let change = |count: u64| {
+            if is_end {
+                count.saturating_sub(1)
+            } else {
+                count + 1
+            }
+        };
         self.kernels = change(self.kernels);
         let gpu = self.gpu(gpu);
         if let Some(Step::Kernel(step)) = step {
             if is_end {
-                (step.share_ns, step.alone_ns) = (in_kernels - step.readings.0, gpu.alone as u64 - step.readings.1);
+                (step.share_ns, step.alone_ns) = (
+                    in_kernels - step.readings.0,
+                    gpu.alone as u64 - step.readings.1,
+                );
             } else {
                 step.readings = (in_kernels, gpu.alone as u64);
-                step.gap_ns = gpu.last_kernel_end.map(|end| if gpu.kernels == 0 { now - end } else { 0 });
+                step.gap_ns = gpu
+                    .last_kernel_end
+                    .map(|end| if gpu.kernels == 0 { now - end } else { 0 });
             }
         }
         gpu.kernels = change(gpu.kernels);

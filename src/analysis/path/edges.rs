@@ -32,7 +32,9 @@ impl Edges {
     pub fn pop_if(&mut self, is_due: impl Fn(&Edge) -> bool) -> Option<Edge> {
         match self.others.peek() {
             Some(Reverse(other)) if self.few.last().is_none_or(|edge| other < edge) => {
-                is_due(other).then(|| self.others.pop())?.map(|Reverse(edge)| edge)
+                is_due(other)
+                    .then(|| self.others.pop())?
+                    .map(|Reverse(edge)| edge)
             }
             _ => self.few.pop_if(|edge| is_due(edge)),
         }
@@ -45,8 +47,13 @@ mod tests {
 
     #[test]
     fn more_than_a_few_come_out_in_order() {
-        let edge =
-            |step| Edge { time: step as u64 * 37 % 29, is_end: step % 3 == 0, visit: 0, doing: Doing::Queued, step };
+        let edge = |step| Edge {
+            time: step as u64 * 37 % 29,
+            is_end: step % 3 == 0,
+            visit: 0,
+            doing: Doing::Queued,
+            step,
+        };
         let (mut edges, mut expected) = (Edges::default(), Vec::from_iter((0..4 * FEW).map(edge)));
         expected.iter().for_each(|edge| edges.push(*edge));
         expected.sort();

@@ -68,7 +68,11 @@ impl Stretches {
     }
 
     pub fn sample(&mut self, site: SiteId, ns: u64) {
-        for sum in self.0.values_mut().map(|stretch| stretch.code.entry(site).or_default()) {
+        for sum in self
+            .0
+            .values_mut()
+            .map(|stretch| stretch.code.entry(site).or_default())
+        {
             *sum = sum.saturating_add(ns);
         }
     }
@@ -80,23 +84,34 @@ impl Stretches {
         // A worker's task lasts until the next region, so only the first thread's tells.
         let is_primary = || {
             let has = |name: &str, value: Argument| {
-                label.arguments.iter().any(|argument| argument.0 == name && argument.1 == value)
+                label
+                    .arguments
+                    .iter()
+                    .any(|argument| argument.0 == name && argument.1 == value)
             };
             has("index", Argument::Number(0)) && has("flags", Argument::Text("implicit".into()))
         };
         match (Domain::of_category(&label.category), &label.message) {
             (Domain::Marker, Some(name)) => {
-                self.occupy(None, Occupation::Marker(name), start..end, || Occupation::Marker(name.clone()))
+                self.occupy(None, Occupation::Marker(name), start..end, || {
+                    Occupation::Marker(name.clone())
+                })
             }
-            (Domain::Mpi, _) => self.occupy(None, Occupation::Mpi(&label.name, origin), start..end, || {
-                Occupation::Mpi(label.name.to_string(), origin)
-            }),
+            (Domain::Mpi, _) => self.occupy(
+                None,
+                Occupation::Mpi(&label.name, origin),
+                start..end,
+                || Occupation::Mpi(label.name.to_string(), origin),
+            ),
             (Domain::Ompt, _) if is_primary() => {
-                self.occupy(None, Occupation::Parallel, start..end, || Occupation::Parallel)
+                self.occupy(None, Occupation::Parallel, start..end, || {
+                    Occupation::Parallel
+                })
             }
             (Domain::Ompt | Domain::Offload | Domain::Marker, _) => {}
-            _ => self
-                .occupy(None, Occupation::Call(&label.name), start..end, || Occupation::Call(label.name.to_string())),
+            _ => self.occupy(None, Occupation::Call(&label.name), start..end, || {
+                Occupation::Call(label.name.to_string())
+            }),
         }
     }
 
@@ -107,8 +122,10 @@ impl Stretches {
         time: Range<u64>,
         owned: impl Fn() -> Occupation,
     ) {
-        for Stretch { since, host, .. } in
-            self.0.values_mut().filter(|stretch| thread.is_none_or(|thread| thread == stretch.thread))
+        for Stretch { since, host, .. } in self
+            .0
+            .values_mut()
+            .filter(|stretch| thread.is_none_or(|thread| thread == stretch.thread))
         {
             let mut known = host.iter().position(|(other, ..)| other.borrowed() == what);
             if known.is_none() && host.len() < MOST_NAMES {
@@ -122,22 +139,49 @@ impl Stretches {
         }
     }
 
-    pub fn visit_ended(&mut self, gpu: u32, thread: u32, time: Range<u64>, work: Work, leaves_idle: bool) {
+    pub fn visit_ended(
+        &mut self,
+        gpu: u32,
+        thread: u32,
+        time: Range<u64>,
+        work: Work,
+        leaves_idle: bool,
+    ) {
         let since = time.end;
         // Work for another GPU keeps this one idle only if one thread serves both.
         if !self.0.is_empty() {
-            self.occupy(Some(thread), Occupation::OtherGpu(gpu), time, || Occupation::OtherGpu(gpu));
+            self.occupy(Some(thread), Occupation::OtherGpu(gpu), time, || {
+                Occupation::OtherGpu(gpu)
+            });
         }
         if leaves_idle {
-            self.0.insert(gpu, Stretch { since, before: work, thread, host: Vec::new(), code: BTreeMap::new() });
+            self.0.insert(
+                gpu,
+                Stretch {
+                    since,
+                    before: work,
+                    thread,
+                    host: Vec::new(),
+                    code: BTreeMap::new(),
+                },
+            );
         }
     }
 
     pub fn end(&mut self, gpu: u32, time: u64, after: Work) -> Option<Idle> {
-        let Stretch { since, before, host, code, .. } = self.0.remove(&gpu)?;
+        let Stretch {
+            since,
+            before,
+            host,
+            code,
+            ..
+        } = self.0.remove(&gpu)?;
         let ns = Some(time.saturating_sub(since)).filter(|ns| *ns >= SHORTEST_NS)?;
         let within = |(what, union, last_end): (Occupation, Union, u64)| {
-            (what, union.total().saturating_sub(last_end.saturating_sub(time)))
+            (
+                what,
+                union.total().saturating_sub(last_end.saturating_sub(time)),
+            )
         };
         Some(Idle {
             gpu,

@@ -65,16 +65,32 @@ pub struct Path {
 
 /// OpenMP's number for a GPU, or the nearest that another tool's file has.
 pub fn gpu_number(agent: &Agent) -> u32 {
-    agent.visible_index.or(agent.type_index).unwrap_or(agent.logical_index)
+    agent
+        .visible_index
+        .or(agent.type_index)
+        .unwrap_or(agent.logical_index)
 }
 
 impl Path {
     pub fn event(&mut self, catalogue: &Catalogue, event: &Event) {
         self.advance(event.time);
-        let owner = event.parent.and_then(|parent| self.owners.get(&parent)).copied();
+        let owner = event
+            .parent
+            .and_then(|parent| self.owners.get(&parent))
+            .copied();
         match &event.detail {
-            Detail::Range(Range { kind: RangeKind::Startup(_), end, .. }) => match owner {
-                Some(owner) => self.span(owner.visit, Doing::StartingUp, self.queue.next_index(), event, *end),
+            Detail::Range(Range {
+                kind: RangeKind::Startup(_),
+                end,
+                ..
+            }) => match owner {
+                Some(owner) => self.span(
+                    owner.visit,
+                    Doing::StartingUp,
+                    self.queue.next_index(),
+                    event,
+                    *end,
+                ),
                 None => self.stretches.forget(),
             },
             // The first construct's comes before the device has started.
@@ -87,7 +103,9 @@ impl Path {
                     })
                 };
                 let fresh = self.fresh.entry(event.thread).or_insert_with(first);
-                fresh.bytes = fresh.bytes.saturating_add(label.number("bytes").unwrap_or(0));
+                fresh.bytes = fresh
+                    .bytes
+                    .saturating_add(label.number("bytes").unwrap_or(0));
             }
             _ if event.origin == Origin::Startup => {}
             Detail::Range(range) => self.range(catalogue, event, range, owner),
@@ -119,7 +137,10 @@ impl Path {
     #[inline]
     pub fn take_steps(&mut self, mut take: impl FnMut(&mut Step)) {
         let is_due = |queue: &Queue| {
-            queue.len() > LONGEST_QUEUE || queue.first_visit().is_none_or(|visit| !self.visits.contains_key(&visit))
+            queue.len() > LONGEST_QUEUE
+                || queue
+                    .first_visit()
+                    .is_none_or(|visit| !self.visits.contains_key(&visit))
         };
         while self.queue.len() > 0 && is_due(&self.queue) {
             self.queue.pass_first(&mut take);
@@ -138,11 +159,18 @@ impl Path {
                 if catalogue[site].nowait && !std::mem::replace(&mut self.has_helpers, true) {
                     self.stretches.forget();
                 }
-                let visit = self.open(event, call.device.unwrap_or(0), Work::Site(site), !catalogue[site].nowait);
+                let visit = self.open(
+                    event,
+                    call.device.unwrap_or(0),
+                    Work::Site(site),
+                    !catalogue[site].nowait,
+                );
                 self.queue.push(Some(visit), Step::Call(step));
                 let state = self.visit(visit);
-                (state.trip_count, state.lacks_times) =
-                    (call.trip_count, catalogue.process.setup.traces_copies == Some(false));
+                (state.trip_count, state.lacks_times) = (
+                    call.trip_count,
+                    catalogue.process.setup.traces_copies == Some(false),
+                );
                 self.span(visit, Doing::InRuntime, visit, event, range.end);
                 self.adopt(event, visit, None);
             }
@@ -150,10 +178,17 @@ impl Path {
                 // A `nowait` construct frees its buffers after its visit.
                 let visit = self.visit_of(owner, event, operation.device(), Work::Copy);
                 let step = self.add_data(visit, event, operation.clone());
-                let is_copy = matches!(operation.operation, DataOperation::ToDevice | DataOperation::FromDevice);
+                let is_copy = matches!(
+                    operation.operation,
+                    DataOperation::ToDevice | DataOperation::FromDevice
+                );
                 self.span(
                     visit,
-                    if is_copy { Doing::PreparingCopy } else { Doing::Allocating },
+                    if is_copy {
+                        Doing::PreparingCopy
+                    } else {
+                        Doing::Allocating
+                    },
                     step,
                     event,
                     range.end,
@@ -161,18 +196,31 @@ impl Path {
                 self.adopt(event, visit, Some(step));
             }
             (RangeKind::Submit, _) => {
-                let Some(Owner { visit, .. }) = owner else { return };
+                let Some(Owner { visit, .. }) = owner else {
+                    return;
+                };
                 self.visit(visit).has_work = true;
                 self.adopt(event, visit, None);
             }
             (RangeKind::Labelled(label), _) if label.name == DATA_CHECK => match owner {
-                Some(owner) => self.span(owner.visit, Doing::Checking, self.queue.next_index(), event, range.end),
+                Some(owner) => self.span(
+                    owner.visit,
+                    Doing::Checking,
+                    self.queue.next_index(),
+                    event,
+                    range.end,
+                ),
                 None => self.stretches.forget(),
             },
             (RangeKind::Labelled(label), origin) if label.category == PAGING_CATEGORY => {
                 if label.name == PAGE_FAULT {
-                    self.queue
-                        .push(None, Step::Fault(origin, range.end.saturating_sub(event.time.max(self.faults_end))));
+                    self.queue.push(
+                        None,
+                        Step::Fault(
+                            origin,
+                            range.end.saturating_sub(event.time.max(self.faults_end)),
+                        ),
+                    );
                     self.faults_end = self.faults_end.max(range.end);
                 }
             }
@@ -180,13 +228,20 @@ impl Path {
                 if event.domain() == Domain::Mpi {
                     self.queue.push(None, Step::Foreign { is_mpi: true });
                 }
-                self.stretches.host_range(label, origin, event.time, range.end);
+                self.stretches
+                    .host_range(label, origin, event.time, range.end);
             }
             (RangeKind::Construct(_) | RangeKind::Startup(_), _) => {}
         }
     }
 
-    fn launch(&mut self, catalogue: &Catalogue, event: &Event, launch: &Launch, owner: Option<Owner>) {
+    fn launch(
+        &mut self,
+        catalogue: &Catalogue,
+        event: &Event,
+        launch: &Launch,
+        owner: Option<Owner>,
+    ) {
         let gpu = gpu_number(&catalogue[launch.agent]);
         let visit = self.visit_of(owner, event, gpu, Work::Kernel(launch.kernel));
         let mut step = KernelStep::new(event.origin, gpu, launch, self.visit(visit).trip_count);
@@ -196,7 +251,13 @@ impl Path {
         self.on_gpu(visit, Doing::Kernel { gpu }, step, event);
     }
 
-    fn transfer(&mut self, catalogue: &Catalogue, event: &Event, transfer: &Transfer, owner: Option<Owner>) {
+    fn transfer(
+        &mut self,
+        catalogue: &Catalogue,
+        event: &Event,
+        transfer: &Transfer,
+        owner: Option<Owner>,
+    ) {
         let copier = &catalogue[transfer.copier(catalogue)];
         if !copier.is_gpu {
             return;
@@ -227,16 +288,26 @@ impl Path {
                 contents,
             })
         };
-        let step =
-            owner.and_then(|owner| owner.operation).or_else(|| Some(self.add_data(visit, event, unannounced()?)));
+        let step = owner
+            .and_then(|owner| owner.operation)
+            .or_else(|| Some(self.add_data(visit, event, unannounced()?)));
         let step = step.unwrap_or_else(|| {
-            self.queue.push(Some(visit), if owner.is_some() { Step::Other } else { Step::Foreign { is_mpi: false } })
+            self.queue.push(
+                Some(visit),
+                if owner.is_some() {
+                    Step::Other
+                } else {
+                    Step::Foreign { is_mpi: false }
+                },
+            )
         });
         self.on_gpu(visit, Doing::Copying, step, event);
     }
 
     fn visit(&mut self, visit: usize) -> &mut Visit {
-        self.visits.get_mut(&visit).expect("a visit is open while it has edges or owns ranges")
+        self.visits
+            .get_mut(&visit)
+            .expect("a visit is open while it has edges or owns ranges")
     }
 
     fn visit_of(&mut self, owner: Option<Owner>, event: &Event, gpu: u32, work: Work) -> usize {
@@ -244,7 +315,10 @@ impl Path {
             Origin::Site(site) => (Work::Site(site), false),
             _ => (work, event.timing().is_none()),
         };
-        owner.map_or_else(|| self.open(event, gpu, work, is_blocking), |owner| owner.visit)
+        owner.map_or_else(
+            || self.open(event, gpu, work, is_blocking),
+            |owner| owner.visit,
+        )
     }
 
     /// A visit is known by the index of its first step, which the caller adds next.
@@ -255,8 +329,17 @@ impl Path {
             self.queue.push(None, Step::Idle(idle));
         }
         let visit = self.queue.next_index();
-        self.visits
-            .insert(visit, Visit::new(gpu, event.thread, work, is_blocking, self.clocks.read(gpu), self.spare.take()));
+        self.visits.insert(
+            visit,
+            Visit::new(
+                gpu,
+                event.thread,
+                work,
+                is_blocking,
+                self.clocks.read(gpu),
+                self.spare.take(),
+            ),
+        );
         visit
     }
 
@@ -266,9 +349,21 @@ impl Path {
     }
 
     fn add_data(&mut self, visit: usize, event: &Event, operation: DataOp) -> usize {
-        let (origin, gpu, time) = (event.origin, self.visit(visit).gpu, (event.time, event.end()));
-        let step =
-            self.queue.push(Some(visit), Step::Data(DataStep { origin, gpu, time, operation, cost: Cost::default() }));
+        let (origin, gpu, time) = (
+            event.origin,
+            self.visit(visit).gpu,
+            (event.time, event.end()),
+        );
+        let step = self.queue.push(
+            Some(visit),
+            Step::Data(DataStep {
+                origin,
+                gpu,
+                time,
+                operation,
+                cost: Cost::default(),
+            }),
+        );
         let state = self.visit(visit);
         state.steps.push(step);
         state.has_work = true;
@@ -278,18 +373,48 @@ impl Path {
     fn on_gpu(&mut self, visit: usize, doing: Doing, step: usize, event: &Event) {
         let interval = event.interval();
         self.visit(visit).lacks_times |= interval.is_none();
-        self.span(visit, Doing::Queued, step, event, interval.map_or(event.time, |(start, _)| start));
+        self.span(
+            visit,
+            Doing::Queued,
+            step,
+            event,
+            interval.map_or(event.time, |(start, _)| start),
+        );
         if let Some((start, end)) = interval {
-            self.schedule(Edge { time: start, is_end: false, visit, doing, step });
-            self.schedule(Edge { time: end, is_end: true, visit, doing, step });
+            self.schedule(Edge {
+                time: start,
+                is_end: false,
+                visit,
+                doing,
+                step,
+            });
+            self.schedule(Edge {
+                time: end,
+                is_end: true,
+                visit,
+                doing,
+                step,
+            });
         }
     }
 
     /// From the event's time on.
     fn span(&mut self, visit: usize, doing: Doing, step: usize, event: &Event, end: u64) {
-        self.schedule(Edge { time: end.max(event.time), is_end: true, visit, doing, step });
+        self.schedule(Edge {
+            time: end.max(event.time),
+            is_end: true,
+            visit,
+            doing,
+            step,
+        });
         self.visit(visit).edges += 1;
-        self.cross(Edge { time: event.time, is_end: false, visit, doing, step });
+        self.cross(Edge {
+            time: event.time,
+            is_end: false,
+            visit,
+            doing,
+            step,
+        });
     }
 
     fn schedule(&mut self, edge: Edge) {
@@ -305,18 +430,44 @@ impl Path {
         self.clocks.advance(time);
     }
 
-    fn cross(&mut self, Edge { time, is_end, visit, doing, step }: Edge) {
+    fn cross(
+        &mut self,
+        Edge {
+            time,
+            is_end,
+            visit,
+            doing,
+            step,
+        }: Edge,
+    ) {
         self.clocks.advance(time);
-        let Some(state) = self.visits.get_mut(&visit) else { return };
-        state.change(self.clocks.read(state.gpu), doing, step, is_end, &mut self.queue);
+        let Some(state) = self.visits.get_mut(&visit) else {
+            return;
+        };
+        state.change(
+            self.clocks.read(state.gpu),
+            doing,
+            step,
+            is_end,
+            &mut self.queue,
+        );
         let is_over = state.edges == 0;
         if let Doing::Kernel { gpu } = doing {
             self.clocks.kernel(gpu, is_end, self.queue.get(step));
         }
         if is_over && let Some(mut state) = self.visits.remove(&visit) {
-            state.ranges.iter().for_each(|range| _ = self.owners.remove(range));
+            state
+                .ranges
+                .iter()
+                .for_each(|range| _ = self.owners.remove(range));
             let is_idle = self.clocks.leave(state.gpu);
-            self.stretches.visit_ended(state.gpu, state.thread, state.began..time, state.work, is_idle);
+            self.stretches.visit_ended(
+                state.gpu,
+                state.thread,
+                state.began..time,
+                state.work,
+                is_idle,
+            );
             state.close(visit, &mut self.queue);
             self.spare = Some(state);
         }

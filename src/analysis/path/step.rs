@@ -42,13 +42,19 @@ pub struct Cost {
 impl Cost {
     pub fn share(self, part: u64, whole: u64) -> Self {
         let share = |ns: u64| (u128::from(ns) * u128::from(part) / u128::from(whole.max(1))) as u64;
-        Self { ns: share(self.ns), waited_ns: share(self.waited_ns) }
+        Self {
+            ns: share(self.ns),
+            waited_ns: share(self.waited_ns),
+        }
     }
 }
 
 impl AddAssign for Cost {
     fn add_assign(&mut self, other: Self) {
-        (self.ns, self.waited_ns) = (self.ns.saturating_add(other.ns), self.waited_ns.saturating_add(other.waited_ns));
+        (self.ns, self.waited_ns) = (
+            self.ns.saturating_add(other.ns),
+            self.waited_ns.saturating_add(other.waited_ns),
+        );
     }
 }
 
@@ -67,14 +73,31 @@ pub struct Breakdown {
 
 impl Breakdown {
     pub fn parts(&self) -> [u64; 6] {
-        [self.allocation, self.copies, self.queue, self.kernel, self.runtime, self.unknown]
+        [
+            self.allocation,
+            self.copies,
+            self.queue,
+            self.kernel,
+            self.runtime,
+            self.unknown,
+        ]
     }
 }
 
 impl AddAssign for Breakdown {
     fn add_assign(&mut self, other: Self) {
-        let Self { allocation, copies, queue, kernel, runtime, unknown } = self;
-        for (part, ns) in [allocation, copies, queue, kernel, runtime, unknown].into_iter().zip(other.parts()) {
+        let Self {
+            allocation,
+            copies,
+            queue,
+            kernel,
+            runtime,
+            unknown,
+        } = self;
+        for (part, ns) in [allocation, copies, queue, kernel, runtime, unknown]
+            .into_iter()
+            .zip(other.parts())
+        {
             *part = part.saturating_add(ns);
         }
     }
@@ -91,7 +114,13 @@ pub struct CallStep {
 
 impl CallStep {
     pub(super) fn new(site: SiteId, call: &Call, was_ended: bool) -> Self {
-        Self { site, phase: call.phase, was_ended, lacks_kernel: false, breakdown: Breakdown::default() }
+        Self {
+            site,
+            phase: call.phase,
+            was_ended,
+            lacks_kernel: false,
+            breakdown: Breakdown::default(),
+        }
     }
 }
 
@@ -125,7 +154,21 @@ impl KernelStep {
     pub(super) fn new(origin: Origin, gpu: u32, launch: &Launch, trip_count: Option<u64>) -> Self {
         let (fresh, alone_ns, gap_ns, overhead, readings) = Default::default();
         // This stands for a kernel that outlasts the queue of steps.
-        let share_ns = launch.timing.interval().map_or(0, |(start, end)| end - start);
-        Self { origin, gpu, launch: launch.clone(), trip_count, fresh, share_ns, alone_ns, gap_ns, overhead, readings }
+        let share_ns = launch
+            .timing
+            .interval()
+            .map_or(0, |(start, end)| end - start);
+        Self {
+            origin,
+            gpu,
+            launch: launch.clone(),
+            trip_count,
+            fresh,
+            share_ns,
+            alone_ns,
+            gap_ns,
+            overhead,
+            readings,
+        }
     }
 }

@@ -18,7 +18,13 @@ fn steps(script: Script) -> Vec<Step> {
 fn data_costs(steps: &[Step]) -> Vec<(u64, u64)> {
     steps
         .iter()
-        .filter_map(|step| if let Step::Data(data) = step { Some((data.cost.ns, data.cost.waited_ns)) } else { None })
+        .filter_map(|step| {
+            if let Step::Data(data) = step {
+                Some((data.cost.ns, data.cost.waited_ns))
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
@@ -30,9 +36,17 @@ fn each_instant_of_a_construct_goes_to_one_thing() {
     script.data(DataOperation::ToDevice, 0, 1 << 20, 40..60, Some(100..300));
     script.kernel(70, 350..700);
     // This waits for the kernel, which is not its cost.
-    script.data(DataOperation::FromDevice, 0, 1 << 20, 80..85, Some(710..900));
+    script.data(
+        DataOperation::FromDevice,
+        0,
+        1 << 20,
+        80..85,
+        Some(710..900),
+    );
     let steps = steps(script);
-    let [Step::Call(call), _, _, Step::Kernel(kernel), _] = &steps[..] else { panic!() };
+    let [Step::Call(call), _, _, Step::Kernel(kernel), _] = &steps[..] else {
+        panic!()
+    };
     let expected = Breakdown {
         allocation: 20,
         copies: 20 + 5 + 200 + 190 + 100,
@@ -41,9 +55,15 @@ fn each_instant_of_a_construct_goes_to_one_thing() {
         runtime: 20,
         unknown: 0,
     };
-    assert_eq!((call.breakdown, expected.parts().iter().sum()), (expected, 1000));
+    assert_eq!(
+        (call.breakdown, expected.parts().iter().sum()),
+        (expected, 1000)
+    );
     assert_eq!(data_costs(&steps), [(20, 20), (255, 255), (305, 305)]);
-    assert_eq!((kernel.share_ns, kernel.overhead.map(|(ns, _)| ns)), (350, Some(70)));
+    assert_eq!(
+        (kernel.share_ns, kernel.overhead.map(|(ns, _)| ns)),
+        (350, Some(70))
+    );
 }
 
 #[test]
@@ -55,7 +75,10 @@ fn a_copy_behind_a_kernel_costs_nothing_and_threads_share_the_rest() {
         script.construct(site, Phase::Update, gpu, time.clone());
         script.data(DataOperation::ToDevice, 0, 64, time.clone(), Some(time));
     }
-    assert_eq!(data_costs(&steps(script)), [(200, 200), (500, 500), (500, 500)]);
+    assert_eq!(
+        data_costs(&steps(script)),
+        [(200, 200), (500, 500), (500, 500)]
+    );
 }
 
 #[test]
@@ -97,12 +120,19 @@ fn another_gpus_work_explains_a_gap_only_on_the_same_thread() {
             script.construct(0, Phase::Update, gpu, start..start + 900_000);
         }
         script.events[1].thread = thread;
-        steps(script)
-            .into_iter()
-            .find_map(|step| if let Step::Idle(idle) = step { Some((idle.ns, idle.host)) } else { None })
+        steps(script).into_iter().find_map(|step| {
+            if let Step::Idle(idle) = step {
+                Some((idle.ns, idle.host))
+            } else {
+                None
+            }
+        })
     };
     assert_eq!(
         [host(1), host(2)],
-        [Some((1_100_000, vec![(Occupation::OtherGpu(1), 900_000)])), Some((1_100_000, vec![]))]
+        [
+            Some((1_100_000, vec![(Occupation::OtherGpu(1), 900_000)])),
+            Some((1_100_000, vec![]))
+        ]
     );
 }

@@ -57,7 +57,9 @@ impl Queue {
 
     #[inline]
     pub fn get(&mut self, index: usize) -> Option<&mut Step> {
-        self.steps.get_mut(index.checked_sub(self.passed)?).map(|(_, step)| step)
+        self.steps
+            .get_mut(index.checked_sub(self.passed)?)
+            .map(|(_, step)| step)
     }
 }
 
@@ -130,9 +132,21 @@ impl Visit {
             tail,
             launching,
         };
-        let Some(mut visit) = spare else { return Box::new(new) };
-        let Self { steps, ranges, doing, .. } = *visit;
-        *visit = Self { steps, ranges, doing, ..new };
+        let Some(mut visit) = spare else {
+            return Box::new(new);
+        };
+        let Self {
+            steps,
+            ranges,
+            doing,
+            ..
+        } = *visit;
+        *visit = Self {
+            steps,
+            ranges,
+            doing,
+            ..new
+        };
         visit.steps.clear();
         visit.ranges.clear();
         visit.doing.clear();
@@ -140,11 +154,24 @@ impl Visit {
     }
 
     #[inline]
-    pub fn change(&mut self, now: Reading, doing: Doing, step: usize, is_end: bool, queue: &mut Queue) {
+    pub fn change(
+        &mut self,
+        now: Reading,
+        doing: Doing,
+        step: usize,
+        is_end: bool,
+        queue: &mut Queue,
+    ) {
         let before = std::mem::replace(&mut self.last, now);
         let ns = now.exposed - before.exposed;
         self.charge(
-            Spent(now.time - before.time, Cost { ns, waited_ns: if self.is_blocking { ns } else { 0 } }),
+            Spent(
+                now.time - before.time,
+                Cost {
+                    ns,
+                    waited_ns: if self.is_blocking { ns } else { 0 },
+                },
+            ),
             queue,
         );
         self.edges -= 1;
@@ -161,7 +188,9 @@ impl Visit {
     }
 
     fn charge(&mut self, spent: Spent, queue: &mut Queue) {
-        let Some(&(doing, step)) = self.doing.front() else { return };
+        let Some(&(doing, step)) = self.doing.front() else {
+            return;
+        };
         let breakdown = &mut self.breakdown;
         *match doing {
             Doing::Kernel { .. } => return breakdown.kernel += spent.0,
@@ -180,9 +209,16 @@ impl Visit {
 
     /// Shares a cost among the data operations by their weights. Returns whether any had one.
     fn spread(&self, cost: Cost, queue: &mut Queue, weight: impl Fn(&DataOp) -> u64) -> bool {
-        let weight_of =
-            |step: Option<&mut Step>| if let Some(Step::Data(data)) = step { weight(&data.operation) } else { 0 };
-        let whole = self.steps.iter().fold(0u64, |sum, step| sum.saturating_add(weight_of(queue.get(*step))));
+        let weight_of = |step: Option<&mut Step>| {
+            if let Some(Step::Data(data)) = step {
+                weight(&data.operation)
+            } else {
+                0
+            }
+        };
+        let whole = self.steps.iter().fold(0u64, |sum, step| {
+            sum.saturating_add(weight_of(queue.get(*step)))
+        });
         for step in &self.steps {
             if let Some(Step::Data(data)) = queue.get(*step) {
                 data.cost += cost.share(weight(&data.operation), whole);
@@ -193,11 +229,21 @@ impl Visit {
 
     /// `first` is its first step.
     pub fn close(&mut self, first: usize, queue: &mut Queue) {
-        let Some(Step::Call(CallStep { phase, .. })) = queue.get(first) else { return };
+        let Some(Step::Call(CallStep { phase, .. })) = queue.get(first) else {
+            return;
+        };
         let is_target = *phase == Phase::Target;
-        let kernel = self.steps.iter().copied().find(|step| matches!(queue.get(*step), Some(Step::Kernel(_))));
+        let kernel = self
+            .steps
+            .iter()
+            .copied()
+            .find(|step| matches!(queue.get(*step), Some(Step::Kernel(_))));
         let staged = |copy: &DataOp| {
-            if copy.operation == DataOperation::FromDevice && copy.bytes > STAGED_BYTES { copy.bytes } else { 0 }
+            if copy.operation == DataOperation::FromDevice && copy.bytes > STAGED_BYTES {
+                copy.bytes
+            } else {
+                0
+            }
         };
         if self.lacks_times || (is_target && kernel.is_none()) {
             self.breakdown.unknown = self.runtime.0 + self.tail.0;
@@ -210,13 +256,18 @@ impl Visit {
             self.breakdown.runtime = self.runtime.0;
             self.launching.add(self.runtime);
             match kernel.and_then(|kernel| queue.get(kernel)) {
-                Some(Step::Kernel(kernel)) => kernel.overhead = Some((self.launching.0, self.launching.1)),
+                Some(Step::Kernel(kernel)) => {
+                    kernel.overhead = Some((self.launching.0, self.launching.1))
+                }
                 // A construct that only moves data goes with its operations.
                 _ => _ = self.spread(self.launching.1, queue, |_| 1),
             }
         }
         if let Some(Step::Call(call)) = queue.get(first) {
-            (call.breakdown, call.lacks_kernel) = (self.breakdown, is_target && self.has_work && kernel.is_none());
+            (call.breakdown, call.lacks_kernel) = (
+                self.breakdown,
+                is_target && self.has_work && kernel.is_none(),
+            );
         }
     }
 }

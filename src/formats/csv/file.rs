@@ -29,28 +29,39 @@ pub struct CsvFile {
 impl CsvFile {
     /// `headings` are separated by spaces.
     pub fn create(path: &str, headings: &str) -> Result<Self> {
-        let mut file = Self { draft: Draft::new(Path::new(path))? };
+        let mut file = Self {
+            draft: Draft::new(Path::new(path))?,
+        };
         file.row(headings.split_whitespace().map(Cell::Text))?;
         Ok(file)
     }
 
     pub fn row<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result<()> {
         let out = &mut self.draft;
-        let written = cells.into_iter().enumerate().try_for_each(|(column, cell)| {
-            out.write_all(if column == 0 { b"" } else { b"," })?;
-            match cell {
-                Cell::Text(text) => write!(
-                    out,
-                    "\"{}{}\"",
-                    if super::looks_like_formula(text) { "'" } else { "" },
-                    text.replace('"', "\"\"")
-                ),
-                Cell::Number(number) => write!(out, "{number}"),
-                Cell::Bare(number) => write!(out, "{number}"),
-                Cell::Empty => Ok(()),
-            }
-        });
-        written.and_then(|()| out.write_all(b"\n")).with_context(|| self.draft.failure())
+        let written = cells
+            .into_iter()
+            .enumerate()
+            .try_for_each(|(column, cell)| {
+                out.write_all(if column == 0 { b"" } else { b"," })?;
+                match cell {
+                    Cell::Text(text) => write!(
+                        out,
+                        "\"{}{}\"",
+                        if super::looks_like_formula(text) {
+                            "'"
+                        } else {
+                            ""
+                        },
+                        text.replace('"', "\"\"")
+                    ),
+                    Cell::Number(number) => write!(out, "{number}"),
+                    Cell::Bare(number) => write!(out, "{number}"),
+                    Cell::Empty => Ok(()),
+                }
+            });
+        written
+            .and_then(|()| out.write_all(b"\n"))
+            .with_context(|| self.draft.failure())
     }
 
     pub fn finish(self) -> Result<PathBuf> {

@@ -14,5 +14,6 @@ pub use {
 
 /// A spreadsheet would run a text that starts with one of these, so it is written behind an apostrophe.
 fn looks_like_formula(text: &str) -> bool {
-    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
+    text.trim_start_matches('\'')
+        .starts_with(['=', '+', '-', '@', '\t', '\r'])
 }

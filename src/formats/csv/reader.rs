@@ -23,37 +23,67 @@ const AGENT: &[&str] = &["agentid", "gpuid"];
 const THREAD: &[&str] = &["threadid", "tid"];
 const PROCESS: &[&str] = &["processid", "pid"];
 const LDS: &[&str] = &["ldsblocksize", "groupsegmentsize", "ldsperworkgroup", "lds"];
-const SCRATCH: &[&str] = &["scratchsize", "privatesegmentsize", "scratchperworkitem", "scr"];
+const SCRATCH: &[&str] = &[
+    "scratchsize",
+    "privatesegmentsize",
+    "scratchperworkitem",
+    "scr",
+];
 const VGPR: &[&str] = &["vgprcount", "archvgpr", "vgpr"];
-const GRID: [&[&str]; 3] = [&["gridsizex", "gridsize", "grd"], &["gridsizey"], &["gridsizez"]];
-const WORKGROUP: [&[&str]; 3] = [&["workgroupsizex", "workgroupsize", "wgr"], &["workgroupsizey"], &["workgroupsizez"]];
+const GRID: [&[&str]; 3] = [
+    &["gridsizex", "gridsize", "grd"],
+    &["gridsizey"],
+    &["gridsizez"],
+];
+const WORKGROUP: [&[&str]; 3] = [
+    &["workgroupsizex", "workgroupsize", "wgr"],
+    &["workgroupsizey"],
+    &["workgroupsizez"],
+];
 const COPY_SIZE: &[&str] = &["size", "bytes"];
 
 /// For a file that is named as rocprofv3 names them, the `DIR/NAME` of its run.
 pub fn run_of(path: &Path) -> Option<&str> {
     let path = path.to_str()?;
-    let endings = Domain::ALL.iter().map(|domain| format!("_{}_trace.csv", domain.file_stem()));
-    endings.chain([AGENTS_ENDING.into()]).find_map(|ending| path.strip_suffix(&ending))
+    let endings = Domain::ALL
+        .iter()
+        .map(|domain| format!("_{}_trace.csv", domain.file_stem()));
+    endings
+        .chain([AGENTS_ENDING.into()])
+        .find_map(|ending| path.strip_suffix(&ending))
 }
 
 pub fn is_trace(path: &Path) -> bool {
-    Table::open(path, START).is_ok_and(|table| table.is_some_and(|table| !table.has(&["countername"])))
+    Table::open(path, START)
+        .is_ok_and(|table| table.is_some_and(|table| !table.has(&["countername"])))
 }
 
 /// `files` are of one run. Its file of agents is read too, if that is beside them.
 pub fn read(files: &[PathBuf]) -> Result<Imported> {
-    let mut reader = Reader { importer: Importer::new()?, agents: FxHashMap::default(), kernels: FxHashMap::default() };
+    let mut reader = Reader {
+        importer: Importer::new()?,
+        agents: FxHashMap::default(),
+        kernels: FxHashMap::default(),
+    };
     let is_agents = |path: &&PathBuf| path.to_string_lossy().ends_with(AGENTS_ENDING);
-    let mut traces: Vec<_> = files.iter().filter(|path| !is_agents(path) || files.len() == 1).collect();
+    let mut traces: Vec<_> = files
+        .iter()
+        .filter(|path| !is_agents(path) || files.len() == 1)
+        .collect();
     // Kernels and copies tell which agents are GPUs, and allocations do not.
     traces.sort_by_key(|path| path.to_string_lossy().ends_with("allocation_trace.csv"));
-    let agents =
-        run_of(&files[0]).map(|run| PathBuf::from(format!("{run}{AGENTS_ENDING}"))).filter(|path| path.exists());
+    let agents = run_of(&files[0])
+        .map(|run| PathBuf::from(format!("{run}{AGENTS_ENDING}")))
+        .filter(|path| path.exists());
     if let Some(path) = agents {
-        reader.read_agents(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        reader
+            .read_agents(&path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
     }
     for path in traces {
-        reader.read_trace(path).with_context(|| format!("cannot read {}", path.display()))?;
+        reader
+            .read_trace(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
     }
     reader.importer.end_process()?;
     reader.importer.finish()
@@ -97,7 +127,8 @@ fn open_trace(path: &Path) -> Result<(Table, RowReader)> {
 
 impl Reader {
     fn read_agents(&mut self, path: &Path) -> Result<()> {
-        let mut table = Table::open(path, &["agenttype"])?.context("no line near its start has a column Agent_Type")?;
+        let mut table = Table::open(path, &["agenttype"])?
+            .context("no line near its start has a column Agent_Type")?;
         while table.advance()? {
             let cell = |column: &str| {
                 let value = table
@@ -105,13 +136,35 @@ impl Reader {
                     .ok()
                     .flatten()
                     .map_or_else(|| table.text(&[column]).map(str::trim).into(), Into::into);
-                let name = table.heading(column).to_lowercase().replace([' ', '-'], "_");
-                (if column == "agenttype" { "type".into() } else { name }, value)
+                let name = table
+                    .heading(column)
+                    .to_lowercase()
+                    .replace([' ', '-'], "_");
+                (
+                    if column == "agenttype" {
+                        "type".into()
+                    } else {
+                        name
+                    },
+                    value,
+                )
             };
-            let described: serde_json::Value = table.keys().map(cell).collect::<serde_json::Map<_, _>>().into();
-            let (mut agent, catalogue) = (agent_properties::from_json(&described), &mut self.importer.catalogue);
-            agent.type_index =
-                Some(catalogue.agents.iter().filter(|other| other.is_gpu == agent.is_gpu).count() as u32);
+            let described: serde_json::Value = table
+                .keys()
+                .map(cell)
+                .collect::<serde_json::Map<_, _>>()
+                .into();
+            let (mut agent, catalogue) = (
+                agent_properties::from_json(&described),
+                &mut self.importer.catalogue,
+            );
+            agent.type_index = Some(
+                catalogue
+                    .agents
+                    .iter()
+                    .filter(|other| other.is_gpu == agent.is_gpu)
+                    .count() as u32,
+            );
             catalogue.add_agent(agent);
         }
         Ok(())
@@ -121,12 +174,21 @@ impl Reader {
         let (mut table, detail) = open_trace(path)?;
         let (mut long_times, mut round_times) = (0, 0);
         while table.advance()? {
-            let (start, end) = self.row(&table, detail).with_context(|| format!("line {}", table.line()))?;
-            for time in [start, end].into_iter().filter(|time| *time >= 1_000_000_000_000_000) {
-                (long_times, round_times) = (long_times + 1, round_times + u64::from(time % 10 == 0));
+            let (start, end) = self
+                .row(&table, detail)
+                .with_context(|| format!("line {}", table.line()))?;
+            for time in [start, end]
+                .into_iter()
+                .filter(|time| *time >= 1_000_000_000_000_000)
+            {
+                (long_times, round_times) =
+                    (long_times + 1, round_times + u64::from(time % 10 == 0));
             }
         }
-        let (name, catalogue) = (path.file_name().unwrap_or_default().display(), &mut self.importer.catalogue);
+        let (name, catalogue) = (
+            path.file_name().unwrap_or_default().display(),
+            &mut self.importer.catalogue,
+        );
         if long_times >= 6 && round_times == long_times {
             catalogue.note(format!(
                 "Every time in {name} ends in 0: they have been rounded, as by a spreadsheet, which keeps 15 digits."
@@ -150,8 +212,14 @@ impl Reader {
         } else if pid != 0 && pid != catalogue.process.pid {
             catalogue.note("The CSV files have rows of several processes, which are shown as one.");
         }
-        let time = table.number(&["dispatchns"])?.filter(|submitted| (1..start).contains(submitted)).unwrap_or(start);
-        let (thread, id) = (table.small(THREAD)?.into(), table.number(&["correlationid"])?.unwrap_or(0));
+        let time = table
+            .number(&["dispatchns"])?
+            .filter(|submitted| (1..start).contains(submitted))
+            .unwrap_or(start);
+        let (thread, id) = (
+            table.small(THREAD)?.into(),
+            table.number(&["correlationid"])?.unwrap_or(0),
+        );
         let event = import::event(time, thread, id, detail(self, table, (start, end))?);
         self.importer.add(&event).map(|()| (start, end))
     }
@@ -162,17 +230,27 @@ impl Reader {
         if let Some(known) = self.agents.get(&cell) {
             return Ok(*known);
         }
-        let (word, digits) = cell.0.split_at(cell.0.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
+        let (word, digits) = cell
+            .0
+            .split_at(cell.0.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
         let number: u32 = digits
             .parse()
             .ok()
             .filter(|_| ["", "agent", "gpu", "cpu"].contains(&word))
             .with_context(|| format!("{text:?} is not an agent"))?;
         let by_type = ["gpu", "cpu"].contains(&word).then_some(number);
-        let is_gpu = if by_type.is_some() { Some(word == "gpu") } else { is_gpu };
+        let is_gpu = if by_type.is_some() {
+            Some(word == "gpu")
+        } else {
+            is_gpu
+        };
         let is_it = |agent: &Agent| {
             is_gpu.is_none_or(|is_gpu| agent.is_gpu == is_gpu)
-                && if by_type.is_some() { agent.type_index == by_type } else { agent.logical_index == number }
+                && if by_type.is_some() {
+                    agent.type_index == by_type
+                } else {
+                    agent.logical_index == number
+                }
         };
         let new = Agent {
             is_gpu: is_gpu == Some(true),
@@ -181,21 +259,49 @@ impl Reader {
             type_index: by_type,
             ..Agent::default()
         };
-        let id = catalogue.agents.iter().position(is_it).map_or_else(|| catalogue.add_agent(new), AgentId);
+        let id = catalogue
+            .agents
+            .iter()
+            .position(is_it)
+            .map_or_else(|| catalogue.add_agent(new), AgentId);
         self.agents.insert(cell, id);
         Ok(id)
     }
 
     fn launch(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
         let name = &table.required_text(KERNEL)?.replace('\u{a0}', " ");
-        let symbol = [" [clone .kd]", " (.kd)"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
-        let (accum_vgpr, sgpr) = (table.small(&["accumvgprcount", "accumvgpr"])?, table.small(&["sgprcount", "sgpr"])?);
-        let registers = table.text(VGPR).is_some().then_some(Registers { vgpr: table.small(VGPR)?, accum_vgpr, sgpr });
-        let add =
-            || self.importer.catalogue.add_kernel(Kernel { symbol: symbol.into(), registers, ..Kernel::default() });
-        let kernel = *self.kernels.entry((symbol.into(), registers)).or_insert_with(add);
+        let symbol = [" [clone .kd]", " (.kd)"]
+            .iter()
+            .find_map(|ending| name.strip_suffix(ending))
+            .unwrap_or(name);
+        let (accum_vgpr, sgpr) = (
+            table.small(&["accumvgprcount", "accumvgpr"])?,
+            table.small(&["sgprcount", "sgpr"])?,
+        );
+        let registers = table.text(VGPR).is_some().then_some(Registers {
+            vgpr: table.small(VGPR)?,
+            accum_vgpr,
+            sgpr,
+        });
+        let add = || {
+            self.importer.catalogue.add_kernel(Kernel {
+                symbol: symbol.into(),
+                registers,
+                ..Kernel::default()
+            })
+        };
+        let kernel = *self
+            .kernels
+            .entry((symbol.into(), registers))
+            .or_insert_with(add);
         let sizes = |columns: [&[&str]; 3]| {
-            let [x, y, z] = columns.map(|names| if table.has(names) { table.small(names) } else { Ok(1) });
+            let [x, y, z] = columns.map(|names| {
+                if table.has(names) {
+                    table.small(names)
+                } else {
+                    Ok(1)
+                }
+            });
             anyhow::Ok([x?, y?, z?])
         };
         Ok(Detail::Launch(Launch {
@@ -215,14 +321,25 @@ impl Reader {
 
     fn transfer(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
         let text = table.required_text(&["direction"])?.to_uppercase();
-        let direction = Direction::from_name(&text).or(Direction::from_name(&format!("MEMORY_COPY_{text}")));
-        let name = direction.with_context(|| format!("{text} is not a direction"))?.name();
+        let direction =
+            Direction::from_name(&text).or(Direction::from_name(&format!("MEMORY_COPY_{text}")));
+        let name = direction
+            .with_context(|| format!("{text} is not a direction"))?
+            .name();
         let mut buffer = |column: &str, is_gpu| {
-            anyhow::Ok(Buffer { agent: self.agent(table.required_text(&[column])?, is_gpu)?, address: 0 })
+            anyhow::Ok(Buffer {
+                agent: self.agent(table.required_text(&[column])?, is_gpu)?,
+                address: 0,
+            })
         };
         let is_copy = direction != Some(Direction::Fill);
-        let source = is_copy.then(|| buffer("sourceagentid", Some(name.contains("DEVICE_TO")))).transpose()?;
-        let destination = buffer("destinationagentid", is_copy.then_some(name.ends_with("DEVICE")))?;
+        let source = is_copy
+            .then(|| buffer("sourceagentid", Some(name.contains("DEVICE_TO"))))
+            .transpose()?;
+        let destination = buffer(
+            "destinationagentid",
+            is_copy.then_some(name.ends_with("DEVICE")),
+        )?;
         let catalogue = &mut self.importer.catalogue;
         let variable = table.text(&["variable"]).map(|name| {
             catalogue
@@ -236,7 +353,10 @@ impl Reader {
             destination,
             bytes: table.number(COPY_SIZE)?.unwrap_or(0),
             stream: table.small(&["streamid"])?,
-            purpose: Purpose { role: None, variable },
+            purpose: Purpose {
+                role: None,
+                variable,
+            },
             timing: import::gpu_timing(start, end),
         }))
     }
@@ -244,12 +364,15 @@ impl Reader {
     fn memory(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
         ensure!(start <= end, "it ends before it starts");
         let name = table.required_text(&["operation"])?.to_uppercase();
-        let memory =
-            Memory::from_operation_name(&name).with_context(|| format!("{name} is not an operation on memory"))?;
+        let memory = Memory::from_operation_name(&name)
+            .with_context(|| format!("{name} is not an operation on memory"))?;
         let is_gpu = (memory.level == MemoryLevel::Scratch).then_some(true);
         Ok(Detail::Memory(Memory {
             end,
-            agent: table.text(AGENT).map(|agent| self.agent(agent, is_gpu)).transpose()?,
+            agent: table
+                .text(AGENT)
+                .map(|agent| self.agent(agent, is_gpu))
+                .transpose()?,
             address: table.number(&["address"])?.unwrap_or(0),
             bytes: table.number(&["allocationsize"])?.unwrap_or(0),
             queue: table.small(&["queueid"])?,
@@ -264,13 +387,20 @@ impl Reader {
             .map(serde_json::from_str::<serde_json::Map<_, _>>)
             .transpose()
             .context("Arguments is not JSON")?;
-        let arguments =
-            listed.into_iter().flatten().map(|(name, value)| (name.into(), Argument::from_json(&value))).collect();
+        let arguments = listed
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| (name.into(), Argument::from_json(&value)))
+            .collect();
         let category = table.required_text(&["domain"])?.to_uppercase();
         // Only a marker may have no name.
-        let function = table
-            .required_text(&["function"])
-            .or_else(|error| if category.starts_with("MARKER") { Ok("") } else { Err(error) })?;
+        let function = table.required_text(&["function"]).or_else(|error| {
+            if category.starts_with("MARKER") {
+                Ok("")
+            } else {
+                Err(error)
+            }
+        })?;
         import::host_detail(&category, function, interval, arguments)
     }
 }

@@ -10,19 +10,41 @@ use anyhow::Result;
 use std::{cmp::Reverse, path::PathBuf};
 
 fn write(path: &str, rows: &[Row]) -> Result<PathBuf> {
-    let real = |value: f64| if value > 0.01 { format!("{value:.6}") } else { scientific(value, 8) };
+    let real = |value: f64| {
+        if value > 0.01 {
+            format!("{value:.6}")
+        } else {
+            scientific(value, 8)
+        }
+    };
     let percentage = |value: f64| match value {
         1.0.. => format!("{value:.2}"),
         0.01.. => format!("{value:.4}"),
         _ => scientific(value, 3),
     };
     let whole = statistics::total(rows).total.max(1) as f64;
-    let mut file = CsvFile::create(path, "Name Calls TotalDurationNs AverageNs Percentage MinNs MaxNs StdDev")?;
+    let mut file = CsvFile::create(
+        path,
+        "Name Calls TotalDurationNs AverageNs Percentage MinNs MaxNs StdDev",
+    )?;
     for Row { name, moments, .. } in rows {
-        let (mean, share, deviation) =
-            (real(moments.mean()), percentage(100.0 * moments.total as f64 / whole), real(moments.variance().sqrt()));
-        let [count, total, min, max] = [moments.count, moments.total, moments.min, moments.max].map(Number);
-        file.row([Text(name), count, total, Bare(&mean), Bare(&share), min, max, Bare(&deviation)])?;
+        let (mean, share, deviation) = (
+            real(moments.mean()),
+            percentage(100.0 * moments.total as f64 / whole),
+            real(moments.variance().sqrt()),
+        );
+        let [count, total, min, max] =
+            [moments.count, moments.total, moments.min, moments.max].map(Number);
+        file.row([
+            Text(name),
+            count,
+            total,
+            Bare(&mean),
+            Bare(&share),
+            min,
+            max,
+            Bare(&deviation),
+        ])?;
     }
     file.finish()
 }
@@ -31,8 +53,15 @@ pub fn write_statistics(statistics: &Statistics, name: &str) -> Result<Vec<PathB
     let (mut written, mut totals) = (Vec::new(), Vec::new());
     for domain in statistics.domains() {
         let rows = statistics.rows(|other| other == domain);
-        written.push(write(&format!("{name}_{}_stats.csv", domain.file_stem()), &rows)?);
-        totals.push(Row { domain, name: domain.name(), moments: statistics::total(&rows) });
+        written.push(write(
+            &format!("{name}_{}_stats.csv", domain.file_stem()),
+            &rows,
+        )?);
+        totals.push(Row {
+            domain,
+            name: domain.name(),
+            moments: statistics::total(&rows),
+        });
     }
     totals.sort_by_key(|row| Reverse(row.moments.total));
     written.push(write(&format!("{name}_domain_stats.csv"), &totals)?);

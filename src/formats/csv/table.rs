@@ -17,7 +17,11 @@ const HEAD_BYTES: u64 = 1 << 20;
 
 /// Without case, spaces and punctuation.
 pub fn key(heading: &str) -> String {
-    heading.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+    heading
+        .chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|c| c.to_ascii_lowercase())
+        .collect()
 }
 
 pub struct Table {
@@ -31,11 +35,20 @@ pub struct Table {
 }
 
 fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
+    ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text)
 }
 
 fn decoded(path: &Path) -> std::io::Result<impl BufRead + use<>> {
-    Ok(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?)))
+    Ok(BufReader::new(
+        DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(File::open(path)?),
+    ))
 }
 
 impl Table {
@@ -46,18 +59,30 @@ impl Table {
             let (mut line, bytes_before) = (Vec::new(), HEAD_BYTES - text.limit());
             text.read_until(b'\n', &mut line)?;
             let splits_up = |delimiter: &u8| {
-                let first = reader(line.as_slice(), *delimiter).into_records().next().and_then(Result::ok);
+                let first = reader(line.as_slice(), *delimiter)
+                    .into_records()
+                    .next()
+                    .and_then(Result::ok);
                 first.is_some_and(|record| {
-                    record.len() > 2 && record.iter().any(|heading| marks.contains(&key(heading).as_str()))
+                    record.len() > 2
+                        && record
+                            .iter()
+                            .any(|heading| marks.contains(&key(heading).as_str()))
                 })
             };
             if let Some(delimiter) = b",;\t|".iter().copied().find(splits_up) {
-                let mut records =
-                    reader(Box::new(Cursor::new(line).chain(text.into_inner())) as Box<dyn Read>, delimiter);
+                let mut records = reader(
+                    Box::new(Cursor::new(line).chain(text.into_inner())) as Box<dyn Read>,
+                    delimiter,
+                );
                 let mut headings = StringRecord::new();
                 records.read_record(&mut headings)?;
                 let mut columns = FxHashMap::default();
-                for (column, heading) in headings.iter().enumerate().filter(|(_, heading)| !key(heading).is_empty()) {
+                for (column, heading) in headings
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, heading)| !key(heading).is_empty())
+                {
                     ensure!(
                         columns.insert(key(heading), column).is_none(),
                         "line {} has two columns {heading:?}",
@@ -78,7 +103,9 @@ impl Table {
     }
 
     fn column(&self, names: &[&str]) -> Option<usize> {
-        names.iter().find_map(|name| self.columns.get(*name).copied())
+        names
+            .iter()
+            .find_map(|name| self.columns.get(*name).copied())
     }
 
     pub fn has(&self, names: &[&str]) -> bool {
@@ -90,15 +117,20 @@ impl Table {
     }
 
     pub fn heading(&self, key: &str) -> &str {
-        self.column(&[key]).map_or("", |column| self.headings[column].trim())
+        self.column(&[key])
+            .map_or("", |column| self.headings[column].trim())
     }
 
     /// The row's line, for a message. The parser's own count leaves out the line ends that it skips before a row, so
     /// this reads the file again.
     pub fn line(&self) -> u64 {
         let start = self.bytes_before + self.record.position().map_or(0, csv::Position::byte);
-        let bytes = decoded(&self.path).into_iter().flat_map(|text| text.bytes().map_while(Result::ok));
-        let before = (0..).zip(bytes).take_while(|(at, byte)| *at < start || b"\r\n".contains(byte));
+        let bytes = decoded(&self.path)
+            .into_iter()
+            .flat_map(|text| text.bytes().map_while(Result::ok));
+        let before = (0..)
+            .zip(bytes)
+            .take_while(|(at, byte)| *at < start || b"\r\n".contains(byte));
         let ends_line = |last: &mut u8, (_, byte)| {
             let last = std::mem::replace(last, byte);
             Some(byte == b'\r' || (byte == b'\n' && last != b'\r'))
@@ -109,10 +141,16 @@ impl Table {
     /// Moves to the next row that has data. Blank rows and repeated headings have none.
     pub fn advance(&mut self) -> Result<bool> {
         loop {
-            let found = self.records.read_record(&mut self.record).map_err(|error| match error.kind() {
-                csv::ErrorKind::Utf8 { .. } => anyhow!("line {} is not UTF-8. Save the file as CSV UTF-8", self.line()),
-                _ => error.into(),
-            })?;
+            let found = self
+                .records
+                .read_record(&mut self.record)
+                .map_err(|error| match error.kind() {
+                    csv::ErrorKind::Utf8 { .. } => anyhow!(
+                        "line {} is not UTF-8. Save the file as CSV UTF-8",
+                        self.line()
+                    ),
+                    _ => error.into(),
+                })?;
             if !found {
                 return Ok(false);
             }
@@ -141,12 +179,19 @@ impl Table {
 
     /// Nothing if there is no such column, or the cell is empty.
     pub fn text(&self, names: &[&str]) -> Option<&str> {
-        let text = Some(&self.record[self.column(names)?]).filter(|text| !text.trim().is_empty())?;
-        Some(text.strip_prefix('\'').filter(|_| super::looks_like_formula(text)).unwrap_or(text))
+        let text =
+            Some(&self.record[self.column(names)?]).filter(|text| !text.trim().is_empty())?;
+        Some(
+            text.strip_prefix('\'')
+                .filter(|_| super::looks_like_formula(text))
+                .unwrap_or(text),
+        )
     }
 
     pub fn number(&self, names: &[&str]) -> Result<Option<u64>> {
-        let Some((column, text)) = self.column(names).zip(self.text(names)) else { return Ok(None) };
+        let Some((column, text)) = self.column(names).zip(self.text(names)) else {
+            return Ok(None);
+        };
         numbers::whole_number(text)
             .map(Some)
             .map_err(|problem| anyhow!("{} {text} {problem}", self.headings[column].trim()))
@@ -155,25 +200,35 @@ impl Table {
     /// Zero where it is not given.
     pub fn small(&self, names: &[&str]) -> Result<u32> {
         let number = self.number(names)?.unwrap_or(0);
-        number.try_into().ok().with_context(|| format!("{} {number} is too large", self.heading(names[0])))
+        number
+            .try_into()
+            .ok()
+            .with_context(|| format!("{} {number} is too large", self.heading(names[0])))
     }
 
     pub fn missing(&self, names: &[&str]) -> anyhow::Error {
         match self.column(names) {
             Some(column) => {
-                anyhow!("{} is empty. If the file was cut off there, remove that line", self.headings[column].trim())
+                anyhow!(
+                    "{} is empty. If the file was cut off there, remove that line",
+                    self.headings[column].trim()
+                )
             }
             None => anyhow!("there is no column {}", names[0]),
         }
     }
 
     pub fn required_text(&self, names: &[&str]) -> Result<&str> {
-        self.text(names).map(str::trim).ok_or_else(|| self.missing(names))
+        self.text(names)
+            .map(str::trim)
+            .ok_or_else(|| self.missing(names))
     }
 
     pub fn required_number(&self, names: &[&str]) -> Result<u64> {
         match self.number(names)? {
-            Some(number) if i64::try_from(number).is_err() => bail!("{number} is too large for a time"),
+            Some(number) if i64::try_from(number).is_err() => {
+                bail!("{number} is too large for a time")
+            }
             number => number.ok_or_else(|| self.missing(names)),
         }
     }

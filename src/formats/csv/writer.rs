@@ -58,7 +58,13 @@ pub struct CsvWriter {
 
 impl CsvWriter {
     pub fn new(name: &str, naming: Naming) -> Self {
-        Self { name: name.into(), naming, files: BTreeMap::new(), agents: Vec::new(), dispatches: 0 }
+        Self {
+            name: name.into(),
+            naming,
+            files: BTreeMap::new(),
+            agents: Vec::new(),
+            dispatches: 0,
+        }
     }
 }
 
@@ -78,29 +84,49 @@ fn arguments_as_json(event: &Event) -> String {
 impl Sink for CsvWriter {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
         self.dispatches += u64::from(matches!(event.detail, Detail::Launch(_)));
-        let (domain, Some((start, end))) = (event.domain(), event.interval()) else { return Ok(()) };
+        let (domain, Some((start, end))) = (event.domain(), event.interval()) else {
+            return Ok(());
+        };
         let file = match self.files.entry(domain) {
             Entry::Occupied(file) => file.into_mut(),
-            Entry::Vacant(place) => place
-                .insert(CsvFile::create(&format!("{}_{}_trace.csv", self.name, domain.file_stem()), columns(domain))?),
+            Entry::Vacant(place) => place.insert(CsvFile::create(
+                &format!("{}_{}_trace.csv", self.name, domain.file_stem()),
+                columns(domain),
+            )?),
         };
-        let agent =
-            |agent: Option<AgentId>| agent.map(|agent| self.naming.agent(&catalogue[agent])).unwrap_or_default();
+        let agent = |agent: Option<AgentId>| {
+            agent
+                .map(|agent| self.naming.agent(&catalogue[agent]))
+                .unwrap_or_default()
+        };
         let [first_agent, second_agent] = match &event.detail {
             Detail::Launch(launch) => [Some(launch.agent), None],
-            Detail::Transfer(copy) => [copy.source.map(|source| source.agent), Some(copy.destination.agent)],
+            Detail::Transfer(copy) => [
+                copy.source.map(|source| source.agent),
+                Some(copy.destination.agent),
+            ],
             Detail::Memory(memory) => [memory.agent, None],
             _ => [None, None],
         }
         .map(agent);
-        let (kind, name) = (Text(domain.name()), Text(self.naming.event(catalogue, event)));
+        let (kind, name) = (
+            Text(domain.name()),
+            Text(self.naming.event(catalogue, event)),
+        );
         let small = |number: u32| Number(number.into());
-        let (thread, id, start, end) = (small(event.thread), Number(event.correlation()), Number(start), Number(end));
+        let (thread, id, start, end) = (
+            small(event.thread),
+            Number(event.correlation()),
+            Number(start),
+            Number(end),
+        );
         let variable = Text(event.variable(catalogue).unwrap_or_default());
         match &event.detail {
             Detail::Launch(launch) => {
-                let (dispatch, kernel) =
-                    (Number(launch.dispatch.unwrap_or(self.dispatches)), Number(launch.kernel.0 as u64 + 1));
+                let (dispatch, kernel) = (
+                    Number(launch.dispatch.unwrap_or(self.dispatches)),
+                    Number(launch.kernel.0 as u64 + 1),
+                );
                 let head = [
                     kind,
                     Text(&first_agent),
@@ -114,8 +140,11 @@ impl Sink for CsvWriter {
                     start,
                     end,
                 ];
-                let registers = catalogue[launch.kernel].registers.map(|r| [r.vgpr, r.accum_vgpr, r.sgpr]);
-                let registers = [0, 1, 2].map(|index| Cell::from(registers.map(|counts| counts[index].into())));
+                let registers = catalogue[launch.kernel]
+                    .registers
+                    .map(|r| [r.vgpr, r.accum_vgpr, r.sgpr]);
+                let registers =
+                    [0, 1, 2].map(|index| Cell::from(registers.map(|counts| counts[index].into())));
                 let sizes = launch.workgroup.into_iter().chain(launch.grid).map(small);
                 file.row(
                     head.into_iter()
@@ -167,7 +196,8 @@ impl Sink for CsvWriter {
                 ])
             }
             Detail::Range(_) | Detail::Instant(_) => {
-                let category = Some(event.category_and_name().0).filter(|category| *category != MARKER_RANGE_CATEGORY);
+                let category = Some(event.category_and_name().0)
+                    .filter(|category| *category != MARKER_RANGE_CATEGORY);
                 let common = [
                     Text(category.unwrap_or(MARK_CATEGORY)),
                     name,
@@ -177,11 +207,17 @@ impl Sink for CsvWriter {
                     start,
                     end,
                 ];
-                if !matches!(domain, Domain::Ompt | Domain::Offload | Domain::Mpi | Domain::Paging | Domain::Sample) {
+                if !matches!(
+                    domain,
+                    Domain::Ompt | Domain::Offload | Domain::Mpi | Domain::Paging | Domain::Sample
+                ) {
                     return file.row(common);
                 }
                 let (site, arguments) = (event.site(catalogue), arguments_as_json(event));
-                let source = Text(site.and_then(|site| site.file.as_deref()).unwrap_or_default());
+                let source = Text(
+                    site.and_then(|site| site.file.as_deref())
+                        .unwrap_or_default(),
+                );
                 file.row(common.into_iter().chain([
                     Text(&arguments),
                     source,
@@ -197,7 +233,11 @@ impl Sink for CsvWriter {
         for agent in &catalogue.agents {
             let mut described = agent_properties::to_columns(agent);
             described.insert("agent_type".into(), agent.kind().into());
-            if !self.agents.iter().any(|known| known.as_object() == Some(&described)) {
+            if !self
+                .agents
+                .iter()
+                .any(|known| known.as_object() == Some(&described))
+            {
                 self.agents.push(described.into());
             }
         }
@@ -209,9 +249,15 @@ impl Writer for CsvWriter {
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
         let mut agents = CsvFile::create(&format!("{}{AGENTS_ENDING}", self.name), AGENT_COLUMNS)?;
         for agent in &self.agents {
-            let values = AGENT_COLUMNS.split_whitespace().map(|column| &agent[column.to_lowercase()]);
+            let values = AGENT_COLUMNS
+                .split_whitespace()
+                .map(|column| &agent[column.to_lowercase()]);
             agents.row(values.map(|value| value.as_str().map_or(value.as_u64().into(), Text)))?;
         }
-        self.files.into_values().chain([agents]).map(CsvFile::finish).collect()
+        self.files
+            .into_values()
+            .chain([agents])
+            .map(CsvFile::finish)
+            .collect()
     }
 }

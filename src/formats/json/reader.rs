@@ -59,20 +59,41 @@ struct Message {
 }
 
 fn parser(path: &Path) -> Result<serde_json::Deserializer<serde_json::de::IoRead<impl Read>>> {
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?);
+    let text = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(File::open(path)?);
     Ok(serde_json::Deserializer::from_reader(BufReader::new(text)))
 }
 
 pub fn read(path: &Path) -> Result<Imported> {
     let read = || {
         let mut first = parser(path)?;
-        let heads = Heads::deserialize(&mut first).and_then(|heads| first.end().map(|()| heads)).map_err(|error| {
-            anyhow::anyhow!("it is {}: {error}", if error.is_eof() { "cut off" } else { "not rocprofv3's JSON" })
+        let heads = Heads::deserialize(&mut first)
+            .and_then(|heads| first.end().map(|()| heads))
+            .map_err(|error| {
+                anyhow::anyhow!(
+                    "it is {}: {error}",
+                    if error.is_eof() {
+                        "cut off"
+                    } else {
+                        "not rocprofv3's JSON"
+                    }
+                )
+            })?;
+        let heads = heads.processes.with_context(|| {
+            format!("it is JSON, but has no key \"{ROOT}\" as rocprofv3's does")
         })?;
-        let heads =
-            heads.processes.with_context(|| format!("it is JSON, but has no key \"{ROOT}\" as rocprofv3's does"))?;
-        let mut reader = Reader { importer: Importer::new()?, heads: heads.into_iter(), current: Current::default() };
-        Walk { reader: &mut reader, level: Level::File }.deserialize(&mut parser(path)?)?;
+        let mut reader = Reader {
+            importer: Importer::new()?,
+            heads: heads.into_iter(),
+            current: Current::default(),
+        };
+        Walk {
+            reader: &mut reader,
+            level: Level::File,
+        }
+        .deserialize(&mut parser(path)?)?;
         reader.importer.finish()
     };
     read().with_context(|| format!("cannot read {}", path.display()))
@@ -94,7 +115,11 @@ struct Current {
 
 /// Zero where it is not given.
 fn number(value: &Value) -> u64 {
-    value.as_u64().or(value["handle"].as_u64()).or_else(|| numbers::whole_number(value.as_str()?).ok()).unwrap_or(0)
+    value
+        .as_u64()
+        .or(value["handle"].as_u64())
+        .or_else(|| numbers::whole_number(value.as_str()?).ok())
+        .unwrap_or(0)
 }
 
 fn small(value: &Value) -> u32 {
@@ -107,13 +132,24 @@ fn text(value: &Value) -> String {
 
 impl Reader {
     fn begin_process(&mut self) {
-        let Head { metadata, agents, kernel_symbols, strings } = self.heads.next().unwrap_or_default();
+        let Head {
+            metadata,
+            agents,
+            kernel_symbols,
+            strings,
+        } = self.heads.next().unwrap_or_default();
         let catalogue = &mut self.importer.catalogue;
         catalogue.process = Process {
             pid: small(&metadata["pid"]),
             host: text(&metadata["node"]["hostname"]),
             machine_id: text(&metadata["node"]["machine_id"]),
-            command: metadata["command"].as_array().into_iter().flatten().map(text).collect::<Vec<_>>().join(" "),
+            command: metadata["command"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(text)
+                .collect::<Vec<_>>()
+                .join(" "),
             start: number(&metadata["init_time"]),
             end: number(&metadata["fini_time"]),
             complete: true,
@@ -121,11 +157,19 @@ impl Reader {
         };
         let agents = agents
             .iter()
-            .map(|agent| (number(&agent["id"]), catalogue.add_agent(agent_properties::from_json(agent))))
+            .map(|agent| {
+                (
+                    number(&agent["id"]),
+                    catalogue.add_agent(agent_properties::from_json(agent)),
+                )
+            })
             .collect();
         let kernel = |symbol: &Value| {
-            let (vgpr, accum_vgpr, sgpr) =
-                (&symbol["arch_vgpr_count"], small(&symbol["accum_vgpr_count"]), small(&symbol["sgpr_count"]));
+            let (vgpr, accum_vgpr, sgpr) = (
+                &symbol["arch_vgpr_count"],
+                small(&symbol["accum_vgpr_count"]),
+                small(&symbol["sgpr_count"]),
+            );
             Kernel {
                 symbol: text(&symbol["kernel_name"]),
                 code_object: None,
@@ -134,15 +178,36 @@ impl Reader {
                 kernarg_alignment: small(&symbol["kernarg_segment_alignment"]),
                 lds_bytes: small(&symbol["group_segment_size"]),
                 scratch_bytes: small(&symbol["private_segment_size"]),
-                registers: vgpr.is_number().then(|| Registers { vgpr: small(vgpr), accum_vgpr, sgpr }),
+                registers: vgpr.is_number().then(|| Registers {
+                    vgpr: small(vgpr),
+                    accum_vgpr,
+                    sgpr,
+                }),
                 compiled: None,
             }
         };
-        let named = kernel_symbols.iter().filter(|symbol| symbol["kernel_name"] != "");
-        let kernels =
-            named.map(|symbol| (number(&symbol["kernel_id"]), catalogue.add_kernel(kernel(symbol)))).collect();
-        let messages = strings.marker_api.into_iter().map(|message| (message.key, message.value)).collect();
-        self.current = Current { kinds: strings.buffer_records, messages, agents, kernels };
+        let named = kernel_symbols
+            .iter()
+            .filter(|symbol| symbol["kernel_name"] != "");
+        let kernels = named
+            .map(|symbol| {
+                (
+                    number(&symbol["kernel_id"]),
+                    catalogue.add_kernel(kernel(symbol)),
+                )
+            })
+            .collect();
+        let messages = strings
+            .marker_api
+            .into_iter()
+            .map(|message| (message.key, message.value))
+            .collect();
+        self.current = Current {
+            kinds: strings.buffer_records,
+            messages,
+            agents,
+            kernels,
+        };
     }
 
     fn agent(&self, handle: &Value) -> Result<AgentId> {
@@ -158,7 +223,9 @@ impl Reader {
             && !list.ends_with("_api")
             && Domain::from_name(&list.to_uppercase()).is_none()
         {
-            self.importer.catalogue.note(format!("The records in {list} are not read."));
+            self.importer
+                .catalogue
+                .note(format!("The records in {list} are not read."));
             return Ok(());
         }
         let time = |key: &str| {
@@ -167,11 +234,18 @@ impl Reader {
                 .and_then(|time| time.try_into().ok())
                 .with_context(|| format!("its {key} {} is not a whole number", record[key]))
         };
-        let (start, end, id) =
-            (time("start_timestamp")?, time("end_timestamp")?, number(&record["correlation_id"]["internal"]));
+        let (start, end, id) = (
+            time("start_timestamp")?,
+            time("end_timestamp")?,
+            number(&record["correlation_id"]["internal"]),
+        );
         let kind = self.current.kinds.get(number(&record["kind"]) as usize);
-        let operation = kind.and_then(|kind| kind.operations.get(number(&record["operation"]) as usize));
-        let names = || kind.zip(operation).context("its kind or its operation is not in strings.buffer_records");
+        let operation =
+            kind.and_then(|kind| kind.operations.get(number(&record["operation"]) as usize));
+        let names = || {
+            kind.zip(operation)
+                .context("its kind or its operation is not in strings.buffer_records")
+        };
         let (timing, stream) = (import::gpu_timing(start, end), small(&record["stream_id"]));
         let detail = match list {
             "kernel_dispatch" => {
@@ -196,10 +270,17 @@ impl Reader {
                 })
             }
             "memory_copy" => {
-                let buffer = |key: &str| anyhow::Ok(Buffer { agent: self.agent(&record[key])?, address: 0 });
+                let buffer = |key: &str| {
+                    anyhow::Ok(Buffer {
+                        agent: self.agent(&record[key])?,
+                        address: 0,
+                    })
+                };
                 let is_fill = operation.is_some_and(|name| name == Direction::Fill.name());
-                let (source, destination) =
-                    ((!is_fill).then(|| buffer("src_agent_id")).transpose()?, buffer("dst_agent_id")?);
+                let (source, destination) = (
+                    (!is_fill).then(|| buffer("src_agent_id")).transpose()?,
+                    buffer("dst_agent_id")?,
+                );
                 Detail::Transfer(Transfer {
                     source,
                     destination,
@@ -225,15 +306,34 @@ impl Reader {
             }
             _ => {
                 let (kind, operation) = names()?;
-                let message = self.current.messages.get(&id).filter(|_| list == "marker_api");
+                let message = self
+                    .current
+                    .messages
+                    .get(&id)
+                    .filter(|_| list == "marker_api");
                 let listed = record["args"].as_array().into_iter().flatten();
                 let arguments = listed
-                    .map(|argument| (text(&argument["name"]).into(), Argument::from_json(&argument["value"])))
+                    .map(|argument| {
+                        (
+                            text(&argument["name"]).into(),
+                            Argument::from_json(&argument["value"]),
+                        )
+                    })
                     .collect();
-                import::host_detail(&kind.kind, message.unwrap_or(operation), (start, end), arguments)?
+                import::host_detail(
+                    &kind.kind,
+                    message.unwrap_or(operation),
+                    (start, end),
+                    arguments,
+                )?
             }
         };
-        self.importer.add(&import::event(start, number(&record["thread_id"]), id, detail))
+        self.importer.add(&import::event(
+            start,
+            number(&record["thread_id"]),
+            id,
+            detail,
+        ))
     }
 }
 
@@ -283,17 +383,29 @@ impl<'de> Visitor<'de> for Walk<'_> {
                     continue;
                 }
             };
-            map.next_value_seed(Walk { reader: self.reader, level })?;
+            map.next_value_seed(Walk {
+                reader: self.reader,
+                level,
+            })?;
         }
         if matches!(self.level, Level::Process) {
-            self.reader.importer.end_process().map_err(|error| A::Error::custom(format!("{error:#}")))?;
+            self.reader
+                .importer
+                .end_process()
+                .map_err(|error| A::Error::custom(format!("{error:#}")))?;
         }
         Ok(())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         let Level::Records(name) = &self.level else {
-            while list.next_element_seed(Walk { reader: self.reader, level: Level::Process })?.is_some() {}
+            while list
+                .next_element_seed(Walk {
+                    reader: self.reader,
+                    level: Level::Process,
+                })?
+                .is_some()
+            {}
             return Ok(());
         };
         while let Some(record) = list.next_element::<Value>()? {

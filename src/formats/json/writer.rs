@@ -29,15 +29,27 @@ const KINDS: [(&str, &str); 17] = [
     ("HSA_FINALIZE_EXT_API", ""),
     ("HIP_RUNTIME_API", ""),
     ("HIP_COMPILER_API", ""),
-    ("MARKER_CORE_API", "roctxMarkA roctxRangePushA roctxRangePop roctxRangeStartA roctxRangeStop"),
-    ("MARKER_CONTROL_API", "roctxProfilerPause roctxProfilerResume"),
+    (
+        "MARKER_CORE_API",
+        "roctxMarkA roctxRangePushA roctxRangePop roctxRangeStartA roctxRangeStop",
+    ),
+    (
+        "MARKER_CONTROL_API",
+        "roctxProfilerPause roctxProfilerResume",
+    ),
     ("MARKER_NAME_API", ""),
     (
         "MEMORY_COPY",
         "MEMORY_COPY_NONE MEMORY_COPY_HOST_TO_HOST MEMORY_COPY_HOST_TO_DEVICE MEMORY_COPY_DEVICE_TO_HOST MEMORY_COPY_DEVICE_TO_DEVICE",
     ),
-    ("KERNEL_DISPATCH", "KERNEL_DISPATCH_NONE KERNEL_DISPATCH_ENQUEUE KERNEL_DISPATCH_COMPLETE"),
-    ("SCRATCH_MEMORY", "SCRATCH_MEMORY_NONE SCRATCH_MEMORY_ALLOC SCRATCH_MEMORY_FREE SCRATCH_MEMORY_ASYNC_RECLAIM"),
+    (
+        "KERNEL_DISPATCH",
+        "KERNEL_DISPATCH_NONE KERNEL_DISPATCH_ENQUEUE KERNEL_DISPATCH_COMPLETE",
+    ),
+    (
+        "SCRATCH_MEMORY",
+        "SCRATCH_MEMORY_NONE SCRATCH_MEMORY_ALLOC SCRATCH_MEMORY_FREE SCRATCH_MEMORY_ASYNC_RECLAIM",
+    ),
     ("CORRELATION_ID_RETIREMENT", ""),
     ("RCCL_API", ""),
     ("OMPT", ""),
@@ -52,7 +64,11 @@ struct Spool(BufWriter<File>, bool);
 
 impl Spool {
     fn push(&mut self, value: &Value) -> io::Result<()> {
-        self.0.write_all(if std::mem::replace(&mut self.1, true) { b"," } else { b"" })?;
+        self.0.write_all(if std::mem::replace(&mut self.1, true) {
+            b","
+        } else {
+            b""
+        })?;
         Ok(serde_json::to_writer(&mut self.0, value)?)
     }
 }
@@ -91,33 +107,62 @@ impl JsonWriter {
         write!(draft, "{{\"{ROOT}\":[")?;
         let kinds = KINDS
             .iter()
-            .map(|(kind, names)| ((*kind).into(), names.split_whitespace().map(Into::into).collect()))
+            .map(|(kind, names)| {
+                (
+                    (*kind).into(),
+                    names.split_whitespace().map(Into::into).collect(),
+                )
+            })
             .collect();
         let (spools, statistics, dispatches, processes) = Default::default();
-        Ok(Self { draft, folder: folder_of(path).into(), naming, kinds, spools, statistics, dispatches, processes })
+        Ok(Self {
+            draft,
+            folder: folder_of(path).into(),
+            naming,
+            kinds,
+            spools,
+            statistics,
+            dispatches,
+            processes,
+        })
     }
 
     fn spool(&mut self, list: Option<Domain>) -> io::Result<&mut Spool> {
         Ok(match self.spools.entry(list) {
             Entry::Occupied(spool) => spool.into_mut(),
-            Entry::Vacant(place) => place.insert(Spool(BufWriter::new(tempfile::tempfile_in(&self.folder)?), false)),
+            Entry::Vacant(place) => place.insert(Spool(
+                BufWriter::new(tempfile::tempfile_in(&self.folder)?),
+                false,
+            )),
         })
     }
 
     fn numbers(&mut self, kind: &str, operation: &str) -> (usize, usize) {
-        let index = self.kinds.iter().position(|(known, _)| known == kind).unwrap_or_else(|| {
-            self.kinds.push((kind.into(), Vec::new()));
-            self.kinds.len() - 1
-        });
+        let index = self
+            .kinds
+            .iter()
+            .position(|(known, _)| known == kind)
+            .unwrap_or_else(|| {
+                self.kinds.push((kind.into(), Vec::new()));
+                self.kinds.len() - 1
+            });
         let operations = &mut self.kinds[index].1;
-        let number = operations.iter().position(|known| known == operation).unwrap_or_else(|| {
-            operations.push(operation.into());
-            operations.len() - 1
-        });
+        let number = operations
+            .iter()
+            .position(|known| known == operation)
+            .unwrap_or_else(|| {
+                operations.push(operation.into());
+                operations.len() - 1
+            });
         (index, number)
     }
 
-    fn record(&mut self, catalogue: &Catalogue, event: &Event, (start, end): (u64, u64)) -> io::Result<()> {
+    fn record(
+        &mut self,
+        catalogue: &Catalogue,
+        event: &Event,
+        (start, end): (u64, u64),
+    ) -> io::Result<()> {
         let (category, mut operation) = event.category_and_name();
         let own = match &event.detail {
             Detail::Launch(launch) => {
@@ -139,7 +184,11 @@ impl JsonWriter {
             }
             Detail::Memory(block) => {
                 operation = block.operation_name();
-                let bytes = if block.operation == MemoryOperation::Alloc { block.bytes } else { 0 };
+                let bytes = if block.operation == MemoryOperation::Alloc {
+                    block.bytes
+                } else {
+                    0
+                };
                 json!({
                     "agent_id": handle(block.agent), "address": format!("{:#018x}", block.address), "allocation_size": bytes,
                     "queue_id": { "handle": block.queue }, "flags": block.scratch_flags, "stream_id": { "handle": 0 },
@@ -160,14 +209,20 @@ impl JsonWriter {
             ("site", event.site(catalogue).map(Site::place)),
             ("variable", event.variable(catalogue).map(String::from)),
         ];
-        let more = own.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value.clone()));
-        for (key, value) in
-            more.chain(source.map(|(key, value)| (key, value.into()))).filter(|(_, value)| !value.is_null())
+        let more = own
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| (key.as_str(), value.clone()));
+        for (key, value) in more
+            .chain(source.map(|(key, value)| (key, value.into())))
+            .filter(|(_, value)| !value.is_null())
         {
             record[key] = value;
         }
         if let Some(message) = event.label().and_then(|label| label.message.as_ref()) {
-            self.spool(None)?.push(&json!({ "key": event.id, "value": message }))?;
+            self.spool(None)?
+                .push(&json!({ "key": event.id, "value": message }))?;
         }
         self.spool(Some(event.domain()))?.push(&record)
     }
@@ -193,16 +248,21 @@ impl JsonWriter {
         };
         // Scripts index this list by a kernel's id, so it starts with an empty entry.
         let mut kernels = vec![kernel(0, &Kernel::default(), "")];
-        kernels.extend(
-            (0..catalogue.kernels.len())
-                .map(|id| kernel(id + 1, &catalogue.kernels[id], self.naming.kernel(catalogue, KernelId(id)))),
-        );
+        kernels.extend((0..catalogue.kernels.len()).map(|id| {
+            kernel(
+                id + 1,
+                &catalogue.kernels[id],
+                self.naming.kernel(catalogue, KernelId(id)),
+            )
+        }));
         let statistics = std::mem::take(&mut self.statistics);
         let summary = statistics.domains().map(|domain| {
             let rows = statistics.rows(|other| other == domain);
             let mut stats = moments(statistics::total(&rows));
-            stats["operations"] =
-                rows.iter().map(|row| json!({ "key": row.name, "value": moments(row.moments) })).collect();
+            stats["operations"] = rows
+                .iter()
+                .map(|row| json!({ "key": row.name, "value": moments(row.moments) }))
+                .collect();
             json!({ "domain": domain.name(), "stats": stats })
         });
         json!({
@@ -228,9 +288,15 @@ impl JsonWriter {
     }
 
     fn write_process(&mut self, catalogue: &Catalogue) -> io::Result<()> {
-        let (head, separator) = (self.head(catalogue).to_string(), if self.processes == 0 { "" } else { "," });
-        let kinds: Value =
-            self.kinds.iter().map(|(kind, operations)| json!({ "kind": kind, "operations": operations })).collect();
+        let (head, separator) = (
+            self.head(catalogue).to_string(),
+            if self.processes == 0 { "" } else { "," },
+        );
+        let kinds: Value = self
+            .kinds
+            .iter()
+            .map(|(kind, operations)| json!({ "kind": kind, "operations": operations }))
+            .collect();
         write!(
             self.draft,
             "{separator}{},\"strings\":{{\"callback_records\":[],\"buffer_records\":{kinds},",
@@ -239,7 +305,9 @@ impl JsonWriter {
         self.write_list("marker_api", None)?;
         self.draft
             .write_all(br#""correlation_id":{"external":[]},"counters":{"dimension_ids":[]}},"buffer_records":{"#)?;
-        Domain::ALL.iter().try_for_each(|&domain| self.write_list(&list_name(domain), Some(domain)))?;
+        Domain::ALL
+            .iter()
+            .try_for_each(|&domain| self.write_list(&list_name(domain), Some(domain)))?;
         self.processes += 1;
         self.naming.reset();
         self.draft
@@ -270,13 +338,16 @@ impl Sink for JsonWriter {
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
-        self.write_process(catalogue).with_context(|| self.draft.failure())
+        self.write_process(catalogue)
+            .with_context(|| self.draft.failure())
     }
 }
 
 impl Writer for JsonWriter {
     fn finish(mut self: Box<Self>) -> Result<Vec<PathBuf>> {
-        self.draft.write_all(b"]}\n").with_context(|| self.draft.failure())?;
+        self.draft
+            .write_all(b"]}\n")
+            .with_context(|| self.draft.failure())?;
         Ok(vec![self.draft.publish()?])
     }
 }

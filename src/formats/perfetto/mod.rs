@@ -41,12 +41,24 @@ struct TraceFile {
 impl TraceFile {
     fn write(&mut self, packet: Packet) -> Result<()> {
         self.draft
-            .write_all(&Trace { packet: Packet { sequence: 1, ..packet } }.encode_to_vec())
+            .write_all(
+                &Trace {
+                    packet: Packet {
+                        sequence: 1,
+                        ..packet
+                    },
+                }
+                .encode_to_vec(),
+            )
             .with_context(|| self.draft.failure())
     }
 
     fn event(&mut self, time: u64, event: TrackEvent) -> Result<()> {
-        self.write(Packet { timestamp: Some(time), event: Some(event), ..Packet::default() })
+        self.write(Packet {
+            timestamp: Some(time),
+            event: Some(event),
+            ..Packet::default()
+        })
     }
 
     fn new_id(&mut self) -> u64 {
@@ -56,7 +68,11 @@ impl TraceFile {
 
     fn track(&mut self, track: TrackDescriptor) -> Result<u64> {
         let uuid = self.new_id();
-        self.write(Packet { track: Some(TrackDescriptor { uuid, ..track }), ..Packet::default() }).map(|()| uuid)
+        self.write(Packet {
+            track: Some(TrackDescriptor { uuid, ..track }),
+            ..Packet::default()
+        })
+        .map(|()| uuid)
     }
 
     /// Viewers join processes that have one pid, as two on different nodes may.
@@ -64,38 +80,61 @@ impl TraceFile {
         if let Some(known) = self.process {
             return Ok(known);
         }
-        let pid = (process.pid.max(1) as i32..).find(|pid| self.pids.insert(*pid)).unwrap_or_default();
-        let name = process.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default() + &process.command;
-        let uuid = self
-            .track(TrackDescriptor { process: Some(ProcessDescriptor { pid, name }), ..TrackDescriptor::default() })?;
+        let pid = (process.pid.max(1) as i32..)
+            .find(|pid| self.pids.insert(*pid))
+            .unwrap_or_default();
+        let name = process
+            .rank
+            .map(|rank| format!("rank {rank}: "))
+            .unwrap_or_default()
+            + &process.command;
+        let uuid = self.track(TrackDescriptor {
+            process: Some(ProcessDescriptor { pid, name }),
+            ..TrackDescriptor::default()
+        })?;
         Ok(*self.process.insert((uuid, pid)))
     }
 
     /// The flow that an event starts, and the one that it ends.
     fn flows(&mut self, event: &Event) -> (Option<u64>, Option<u64>) {
         let leads_to = match &event.detail {
-            Detail::Range(Range { kind: RangeKind::Construct(Call { phase: Phase::Target, .. }), .. }) => {
-                Domain::Kernel
-            }
             Detail::Range(Range {
-                kind: RangeKind::DataOp(DataOp { operation: DataOperation::ToDevice | DataOperation::FromDevice, .. }),
+                kind:
+                    RangeKind::Construct(Call {
+                        phase: Phase::Target,
+                        ..
+                    }),
+                ..
+            }) => Domain::Kernel,
+            Detail::Range(Range {
+                kind:
+                    RangeKind::DataOp(DataOp {
+                        operation: DataOperation::ToDevice | DataOperation::FromDevice,
+                        ..
+                    }),
                 ..
             }) => Domain::Copy,
             Detail::Launch(_) | Detail::Transfer(_) => {
-                let flow =
-                    self.flows.remove(&(event.thread, event.domain())).filter(|(origin, _)| *origin == event.origin);
+                let flow = self
+                    .flows
+                    .remove(&(event.thread, event.domain()))
+                    .filter(|(origin, _)| *origin == event.origin);
                 return (None, flow.map(|(_, flow)| flow));
             }
             _ => return (None, None),
         };
         let flow = self.new_id();
-        self.flows.insert((event.thread, leads_to), (event.origin, flow));
+        self.flows
+            .insert((event.thread, leads_to), (event.origin, flow));
         (Some(flow), None)
     }
 }
 
 fn annotations(catalogue: &Catalogue, event: &Event) -> Vec<Annotation> {
-    let (number, text) = (|number: u64| Argument::Number(number as i64), |text: String| Argument::Text(text.into()));
+    let (number, text) = (
+        |number: u64| Argument::Number(number as i64),
+        |text: String| Argument::Text(text.into()),
+    );
     let sizes = |[x, y, z]: [u32; 3]| text(format!("{x}x{y}x{z}"));
     let mut own = vec![("corr_id", number(event.correlation()))];
     match &event.detail {
@@ -110,35 +149,84 @@ fn annotations(catalogue: &Catalogue, event: &Event) -> Vec<Annotation> {
         }
         _ => {}
     }
-    own.extend(event.site(catalogue).map(|site| ("site", text(format!("{} {}", site.place(), site.directive())))));
-    own.extend(event.variable(catalogue).map(|variable| ("variable", text(variable.into()))));
+    own.extend(event.site(catalogue).map(|site| {
+        (
+            "site",
+            text(format!("{} {}", site.place(), site.directive())),
+        )
+    }));
+    own.extend(
+        event
+            .variable(catalogue)
+            .map(|variable| ("variable", text(variable.into()))),
+    );
     let annotate = |(name, value): (Text, Argument)| match value {
-        Argument::Number(number) => Annotation { name: name.into(), number: Some(number), text: None },
-        Argument::Text(text) => Annotation { name: name.into(), number: None, text: Some(text.into()) },
+        Argument::Number(number) => Annotation {
+            name: name.into(),
+            number: Some(number),
+            text: None,
+        },
+        Argument::Text(text) => Annotation {
+            name: name.into(),
+            number: None,
+            text: Some(text.into()),
+        },
     };
-    own.into_iter().map(|(name, value)| (name.into(), value)).chain(event.arguments()).map(annotate).collect()
+    own.into_iter()
+        .map(|(name, value)| (name.into(), value))
+        .chain(event.arguments())
+        .map(annotate)
+        .collect()
 }
 
 impl Canvas for TraceFile {
-    fn lane(&mut self, catalogue: &Catalogue, _: LaneId, track: Track, index: usize, name: &str) -> Result<()> {
+    fn lane(
+        &mut self,
+        catalogue: &Catalogue,
+        _: LaneId,
+        track: Track,
+        index: usize,
+        name: &str,
+    ) -> Result<()> {
         let (parent, pid) = self.process(&catalogue.process)?;
         let described = match track {
             Track::Thread(tid @ 1..) if index == 0 => TrackDescriptor {
-                thread: Some(ThreadDescriptor { pid, tid: tid as i32, name: name.into() }),
+                thread: Some(ThreadDescriptor {
+                    pid,
+                    tid: tid as i32,
+                    name: name.into(),
+                }),
                 ..TrackDescriptor::default()
             },
-            _ => TrackDescriptor { name: Some(name.into()), ..TrackDescriptor::default() },
+            _ => TrackDescriptor {
+                name: Some(name.into()),
+                ..TrackDescriptor::default()
+            },
         };
-        let uuid = self.track(TrackDescriptor { parent: Some(parent), ..described })?;
+        let uuid = self.track(TrackDescriptor {
+            parent: Some(parent),
+            ..described
+        })?;
         self.lanes.push(uuid);
         Ok(())
     }
 
-    fn enter(&mut self, catalogue: &Catalogue, lane: LaneId, time: u64, event: &Event, name: &str) -> Result<()> {
+    fn enter(
+        &mut self,
+        catalogue: &Catalogue,
+        lane: LaneId,
+        time: u64,
+        event: &Event,
+        name: &str,
+    ) -> Result<()> {
         let (starts_flow, ends_flow) = self.flows(event);
         let slice = TrackEvent {
             annotations: annotations(catalogue, event),
-            kind: if matches!(event.detail, Detail::Instant(_)) { INSTANT } else { SLICE_BEGIN },
+            kind: if matches!(event.detail, Detail::Instant(_)) {
+                INSTANT
+            } else {
+                SLICE_BEGIN
+            },
             track: self.lanes[lane.0],
             category: Some(event.domain().name().to_lowercase()),
             name: Some(name.into()),
@@ -150,7 +238,14 @@ impl Canvas for TraceFile {
     }
 
     fn leave(&mut self, lane: LaneId, time: u64) -> Result<()> {
-        self.event(time, TrackEvent { kind: SLICE_END, track: self.lanes[lane.0], ..TrackEvent::default() })
+        self.event(
+            time,
+            TrackEvent {
+                kind: SLICE_END,
+                track: self.lanes[lane.0],
+                ..TrackEvent::default()
+            },
+        )
     }
 }
 
@@ -158,8 +253,20 @@ impl PerfettoWriter {
     pub fn create(path: &Path, naming: Naming) -> Result<Self> {
         let draft = Draft::new(path)?;
         let (last_id, lanes, process, pids, flows, blocks, in_use) = Default::default();
-        let file = TraceFile { draft, last_id, lanes, process, pids, flows };
-        Ok(Self { timeline: Timeline::new(naming), file, blocks, in_use })
+        let file = TraceFile {
+            draft,
+            last_id,
+            lanes,
+            process,
+            pids,
+            flows,
+        };
+        Ok(Self {
+            timeline: Timeline::new(naming),
+            file,
+            blocks,
+            in_use,
+        })
     }
 
     fn count_memory(&mut self, catalogue: &Catalogue, time: u64, memory: &Memory) -> Result<()> {
@@ -169,13 +276,19 @@ impl PerfettoWriter {
         } else {
             self.blocks.remove(&memory.address)
         };
-        let Some((agent, bytes)) = block.filter(|(agent, _)| catalogue[*agent].is_gpu) else { return Ok(()) };
-        self.blocks.extend(is_alloc.then_some((memory.address, (agent, bytes))));
+        let Some((agent, bytes)) = block.filter(|(agent, _)| catalogue[*agent].is_gpu) else {
+            return Ok(());
+        };
+        self.blocks
+            .extend(is_alloc.then_some((memory.address, (agent, bytes))));
         let (track, before) = match self.in_use.get(&agent) {
             Some(known) => *known,
             None => {
                 let (name, counter) = (
-                    format!("{} memory in use", self.timeline.naming.agent(&catalogue[agent])),
+                    format!(
+                        "{} memory in use",
+                        self.timeline.naming.agent(&catalogue[agent])
+                    ),
                     CounterDescriptor { unit: UNIT_BYTES },
                 );
                 let parent = Some(self.file.process(&catalogue.process)?.0);
@@ -190,9 +303,21 @@ impl PerfettoWriter {
                 )
             }
         };
-        let after = if is_alloc { before.saturating_add(bytes) } else { before.saturating_sub(bytes) };
+        let after = if is_alloc {
+            before.saturating_add(bytes)
+        } else {
+            before.saturating_sub(bytes)
+        };
         self.in_use.insert(agent, (track, after));
-        self.file.event(time, TrackEvent { kind: COUNTER, track, counter: Some(after as i64), ..TrackEvent::default() })
+        self.file.event(
+            time,
+            TrackEvent {
+                kind: COUNTER,
+                track,
+                counter: Some(after as i64),
+                ..TrackEvent::default()
+            },
+        )
     }
 }
 

@@ -37,8 +37,12 @@ fn or_default<T: Default + rusqlite::types::FromSql>(row: &Row, column: &str) ->
 }
 
 fn json<T: DeserializeOwned>(row: &Row, column: &str) -> Result<Option<T>> {
-    let parsed = row.get::<_, Option<String>>(column)?.map(|text| serde_json::from_str(&text));
-    parsed.transpose().with_context(|| format!("the JSON in its column {column} is damaged"))
+    let parsed = row
+        .get::<_, Option<String>>(column)?
+        .map(|text| serde_json::from_str(&text));
+    parsed
+        .transpose()
+        .with_context(|| format!("the JSON in its column {column} is damaged"))
 }
 
 /// Reads the process's rows of a table, and maps their ids to what `read` gives.
@@ -48,13 +52,19 @@ fn by_id<T>(
     pid: i64,
     mut read: impl FnMut(&Row) -> Result<T>,
 ) -> Result<FxHashMap<i64, T>> {
-    database.prepare(sql)?.query_and_then([pid], |row| Ok((row.get("id")?, read(row)?)))?.collect()
+    database
+        .prepare(sql)?
+        .query_and_then([pid], |row| Ok((row.get("id")?, read(row)?)))?
+        .collect()
 }
 
 /// The rows of the processes, in the order in which they were written.
 pub fn processes(database: &Tables) -> Result<Vec<i64>> {
     let sql = "SELECT id FROM rocpd_info_process$ LEFT JOIN hsaprof_process x USING (id) ORDER BY x.first_event, x.last_event, id";
-    Ok(database.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    Ok(database
+        .prepare(sql)?
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<_, _>>()?)
 }
 
 /// A queue's or a stream's number is in its name, since its id depends on the processes before it.
@@ -63,7 +73,9 @@ fn lane_number(row: &Row) -> Result<u32> {
     let number = if name.starts_with("Default") {
         Some(0)
     } else {
-        name.rsplit(' ').next().and_then(|number| number.parse().ok())
+        name.rsplit(' ')
+            .next()
+            .and_then(|number| number.parse().ok())
     };
     Ok(number.unwrap_or(row.get::<_, i64>("id")? as u32))
 }
@@ -75,8 +87,13 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
     let mut rows = statement.query([pid])?;
     let row = rows.next()?.context("a process has vanished")?;
     let notes = json(row, "notes")?.unwrap_or_default();
-    let mut catalogue = Catalogue { process: process(row)?, notes, ..Catalogue::default() };
-    let events = or_default(row, "first_event")?..=row.get::<_, Option<i64>>("last_event")?.unwrap_or(i64::MAX);
+    let mut catalogue = Catalogue {
+        process: process(row)?,
+        notes,
+        ..Catalogue::default()
+    };
+    let events = or_default(row, "first_event")?
+        ..=row.get::<_, Option<i64>>("last_event")?.unwrap_or(i64::MAX);
     let of_process = |table: &str| format!("SELECT * FROM {table} WHERE pid = ? ORDER BY id");
 
     let threads = by_id(database, &of_process("rocpd_info_thread$"), pid, |row| {
@@ -85,30 +102,69 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
         Ok(tid)
     })?;
     let queues = by_id(database, &of_process("rocpd_info_queue$"), pid, lane_number)?;
-    let streams = by_id(database, &of_process("rocpd_info_stream$"), pid, lane_number)?;
-    let sql = "SELECT a.*, x.uuid AS gpu_uuid, x.pci_address, x.visible_index FROM rocpd_info_agent$ a
+    let streams = by_id(
+        database,
+        &of_process("rocpd_info_stream$"),
+        pid,
+        lane_number,
+    )?;
+    let sql =
+        "SELECT a.*, x.uuid AS gpu_uuid, x.pci_address, x.visible_index FROM rocpd_info_agent$ a
         LEFT JOIN hsaprof_agent x USING (id) WHERE a.pid = ? ORDER BY a.id";
-    let agents = by_id(database, sql, pid, |row| Ok(catalogue.add_agent(agent(row)?)))?;
-    let code_objects = by_id(database, &of_process("rocpd_info_code_object$"), pid, |row| {
-        Ok(catalogue.add_code_object(CodeObject {
-            agent: row.get::<_, Option<i64>>("agent_id")?.and_then(|id| agents.get(&id).copied()),
-            uri: or_default(row, "uri")?,
-            load_base: unsigned(row, "load_base")?.unwrap_or(0),
-            load_size: unsigned(row, "load_size")?.unwrap_or(0),
-            load_delta: or_default(row, "load_delta")?,
-        }))
+    let agents = by_id(database, sql, pid, |row| {
+        Ok(catalogue.add_agent(agent(row)?))
     })?;
-    let kernels =
-        by_id(database, &of_process("rocpd_info_kernel_symbol$ LEFT JOIN hsaprof_kernel USING (id)"), pid, |row| {
-            Ok(catalogue.add_kernel(kernel(row, code_objects.get(&row.get("code_object_id")?).copied())?))
-        })?;
-    let sites = by_id(database, &of_process("hsaprof_site"), pid, |row| Ok(catalogue.add_site(site(row)?)))?;
-    let variables =
-        by_id(database, &of_process("hsaprof_variable"), pid, |row| Ok(catalogue.add_variable(row.get("name")?)))?;
-    if database.prepare("SELECT 1 FROM rocpd_pmc_event$")?.exists([])? {
+    let code_objects = by_id(
+        database,
+        &of_process("rocpd_info_code_object$"),
+        pid,
+        |row| {
+            Ok(catalogue.add_code_object(CodeObject {
+                agent: row
+                    .get::<_, Option<i64>>("agent_id")?
+                    .and_then(|id| agents.get(&id).copied()),
+                uri: or_default(row, "uri")?,
+                load_base: unsigned(row, "load_base")?.unwrap_or(0),
+                load_size: unsigned(row, "load_size")?.unwrap_or(0),
+                load_delta: or_default(row, "load_delta")?,
+            }))
+        },
+    )?;
+    let kernels = by_id(
+        database,
+        &of_process("rocpd_info_kernel_symbol$ LEFT JOIN hsaprof_kernel USING (id)"),
+        pid,
+        |row| {
+            Ok(catalogue.add_kernel(kernel(
+                row,
+                code_objects.get(&row.get("code_object_id")?).copied(),
+            )?))
+        },
+    )?;
+    let sites = by_id(database, &of_process("hsaprof_site"), pid, |row| {
+        Ok(catalogue.add_site(site(row)?))
+    })?;
+    let variables = by_id(database, &of_process("hsaprof_variable"), pid, |row| {
+        Ok(catalogue.add_variable(row.get("name")?))
+    })?;
+    if database
+        .prepare("SELECT 1 FROM rocpd_pmc_event$")?
+        .exists([])?
+    {
         catalogue.note("The database's counters are not read.");
     }
-    Ok(Stored { catalogue, pid, events, threads, queues, streams, agents, kernels, sites, variables })
+    Ok(Stored {
+        catalogue,
+        pid,
+        events,
+        threads,
+        queues,
+        streams,
+        agents,
+        kernels,
+        sites,
+        variables,
+    })
 }
 
 fn process(row: &Row) -> Result<Process> {
@@ -132,7 +188,8 @@ fn process(row: &Row) -> Result<Process> {
 }
 
 fn agent(row: &Row) -> Result<Agent> {
-    let more: serde_json::Value = serde_json::from_str(&or_default::<String>(row, "extdata")?).unwrap_or_default();
+    let more: serde_json::Value =
+        serde_json::from_str(&or_default::<String>(row, "extdata")?).unwrap_or_default();
     Ok(Agent {
         is_gpu: or_default::<String>(row, "type")? == "GPU",
         node: or_default(row, "absolute_index")?,
@@ -149,7 +206,10 @@ fn agent(row: &Row) -> Result<Agent> {
 }
 
 fn kernel(row: &Row, code_object: Option<CodeObjectId>) -> Result<Kernel> {
-    let (accum_vgpr, sgpr) = (or_default(row, "accum_vgpr_count")?, or_default(row, "sgpr_count")?);
+    let (accum_vgpr, sgpr) = (
+        or_default(row, "accum_vgpr_count")?,
+        or_default(row, "sgpr_count")?,
+    );
     Ok(Kernel {
         symbol: or_default(row, "kernel_name")?,
         code_object,
@@ -158,7 +218,13 @@ fn kernel(row: &Row, code_object: Option<CodeObjectId>) -> Result<Kernel> {
         kernarg_alignment: or_default(row, "kernarg_segment_alignment")?,
         lds_bytes: or_default(row, "group_segment_size")?,
         scratch_bytes: or_default(row, "private_segment_size")?,
-        registers: row.get::<_, Option<u32>>("arch_vgpr_count")?.map(|vgpr| Registers { vgpr, accum_vgpr, sgpr }),
+        registers: row
+            .get::<_, Option<u32>>("arch_vgpr_count")?
+            .map(|vgpr| Registers {
+                vgpr,
+                accum_vgpr,
+                sgpr,
+            }),
         compiled: json(row, "compiled")?,
     })
 }

@@ -13,16 +13,15 @@ use serde_json::Value;
 use std::cmp::Reverse;
 
 /// Each query starts with these columns, and [`Fields`] reads them in turn.
-const COMMON: &str =
-    "t.id, e.stack_id, e.parent_stack_id, x.site_id, x.variable_id, x.role, x.status, x.submitted, x.shift";
+const COMMON: &str = "t.id, e.stack_id, e.parent_stack_id, x.site_id, x.variable_id, x.role, x.status, x.submitted, x.shift";
 const KERNEL: &str = "t.kernel_id, t.agent_id, t.queue_id, t.stream_id, t.dispatch_id,
     (SELECT string FROM rocpd_string$ WHERE id = t.region_name_id), t.grid_size_x, t.grid_size_y, t.grid_size_z,
     t.workgroup_size_x, t.workgroup_size_y, t.workgroup_size_z, t.group_segment_size, t.private_segment_size";
-const COPY: &str = "t.src_agent_id, t.src_address, t.dst_agent_id, t.dst_address, t.size, t.stream_id";
+const COPY: &str =
+    "t.src_agent_id, t.src_address, t.dst_agent_id, t.dst_address, t.size, t.stream_id";
 const LABEL: &str = "(SELECT string FROM rocpd_string$ WHERE id = e.category_id),
     (SELECT string FROM rocpd_string$ WHERE id = t.name_id), e.extdata, ARGUMENTS";
-const CONSTRUCT: &str =
-    "x.kind, x.host_ns, x.device, x.bytes, x.src_device, x.src_address, x.dst_address, x.trip_count, x.contents";
+const CONSTRUCT: &str = "x.kind, x.host_ns, x.device, x.bytes, x.src_device, x.src_address, x.dst_address, x.trip_count, x.contents";
 /// An instant has its thread and its name from its track.
 const SAMPLES: &str = "(SELECT s.id, s.event_id, s.timestamp AS start, s.timestamp AS \"end\", k.pid, k.tid, k.name_id
     FROM rocpd_sample$ s LEFT JOIN rocpd_track$ k ON k.id = s.track_id)";
@@ -32,8 +31,15 @@ type Reader = fn(&mut Fields, &Common) -> Result<Detail>;
 /// A table's name, where its rows come from, and its own columns.
 const QUERIES: [(&str, &str, &[&str], Reader); 7] = [
     ("rocpd_region", "rocpd_region$", &[CONSTRUCT, LABEL], range),
-    ("rocpd_sample", SAMPLES, &[LABEL], |fields, _| label(fields).map(Detail::Instant)),
-    ("rocpd_kernel_dispatch", "rocpd_kernel_dispatch$", &[KERNEL], launch),
+    ("rocpd_sample", SAMPLES, &[LABEL], |fields, _| {
+        label(fields).map(Detail::Instant)
+    }),
+    (
+        "rocpd_kernel_dispatch",
+        "rocpd_kernel_dispatch$",
+        &[KERNEL],
+        launch,
+    ),
     ("rocpd_memory_copy", "rocpd_memory_copy$", &[COPY], transfer),
     (
         "rocpd_memory_allocate",
@@ -41,8 +47,18 @@ const QUERIES: [(&str, &str, &[&str], Reader); 7] = [
         &["t.type, t.level, t.agent_id, t.address, t.size, t.queue_id, t.extdata"],
         memory,
     ),
-    ("hsaprof_untimed_kernel", "hsaprof_untimed_kernel", &[KERNEL], launch),
-    ("hsaprof_untimed_copy", "hsaprof_untimed_copy", &[COPY], transfer),
+    (
+        "hsaprof_untimed_kernel",
+        "hsaprof_untimed_kernel",
+        &[KERNEL],
+        launch,
+    ),
+    (
+        "hsaprof_untimed_copy",
+        "hsaprof_untimed_copy",
+        &[COPY],
+        transfer,
+    ),
 ];
 
 pub fn prepare<'a>(tables: &Tables<'a>) -> Result<Vec<Statement<'a>>> {
@@ -51,14 +67,29 @@ pub fn prepare<'a>(tables: &Tables<'a>) -> Result<Vec<Statement<'a>>> {
         // rocprofv3's table of arguments has no index, so it is grouped once.
         let (arguments, join, filter) = if tables.are_ours {
             let ids = format!("t.id * {ARGUMENT_IDS} AND (t.id + 1) * {ARGUMENT_IDS} - 1");
-            let lookup = format!("iif(x.kind IS NULL, (SELECT {list} FROM rocpd_arg$ WHERE id BETWEEN {ids}), NULL)");
+            let lookup = format!(
+                "iif(x.kind IS NULL, (SELECT {list} FROM rocpd_arg$ WHERE id BETWEEN {ids}), NULL)"
+            );
             (lookup, String::new(), "t.id BETWEEN ?1 AND ?2")
         } else {
-            let join =
-                format!("LEFT JOIN (SELECT event_id, {list} AS list FROM rocpd_arg$ GROUP BY 1) a USING (event_id)");
-            ("a.list".into(), if columns.contains(&LABEL) { join } else { String::new() }, "t.pid BETWEEN ?1 AND ?2")
+            let join = format!(
+                "LEFT JOIN (SELECT event_id, {list} AS list FROM rocpd_arg$ GROUP BY 1) a USING (event_id)"
+            );
+            (
+                "a.list".into(),
+                if columns.contains(&LABEL) {
+                    join
+                } else {
+                    String::new()
+                },
+                "t.pid BETWEEN ?1 AND ?2",
+            )
         };
-        let order = if tables.need_sorting { "coalesce(x.submitted, t.start), t.\"end\" DESC, t.id" } else { "t.id" };
+        let order = if tables.need_sorting {
+            "coalesce(x.submitted, t.start), t.\"end\" DESC, t.id"
+        } else {
+            "t.id"
+        };
         format!(
             "SELECT {COMMON}, t.tid, t.start, t.\"end\", {} FROM {source} t {join}
             LEFT JOIN rocpd_event$ e ON e.id = t.event_id LEFT JOIN hsaprof_event x ON x.id = t.id
@@ -66,8 +97,12 @@ pub fn prepare<'a>(tables: &Tables<'a>) -> Result<Vec<Statement<'a>>> {
             columns.join(", ").replace("ARGUMENTS", &arguments)
         )
     };
-    let queries = QUERIES.iter().filter(|(table, ..)| tables.are_ours || table.starts_with("rocpd"));
-    Ok(queries.map(|query| tables.prepare(&sql(query))).collect::<Result<_, _>>()?)
+    let queries = QUERIES
+        .iter()
+        .filter(|(table, ..)| tables.are_ours || table.starts_with("rocpd"));
+    Ok(queries
+        .map(|query| tables.prepare(&sql(query)))
+        .collect::<Result<_, _>>()?)
 }
 
 pub struct Merge<'a> {
@@ -77,10 +112,25 @@ pub struct Merge<'a> {
     cursors: Vec<(Rows<'a>, Option<(i64, Event)>)>,
 }
 
-pub fn merge<'a>(statements: &'a mut [Statement], tables: &Tables, stored: &'a Stored) -> Result<Merge<'a>> {
-    let bounds = if tables.are_ours { [*stored.events.start(), *stored.events.end()] } else { [stored.pid; 2] };
-    let cursors = statements.iter_mut().map(|statement| Ok((statement.query(bounds)?, None))).collect::<Result<_>>()?;
-    let mut merge = Merge { stored, by_time: tables.need_sorting, cursors };
+pub fn merge<'a>(
+    statements: &'a mut [Statement],
+    tables: &Tables,
+    stored: &'a Stored,
+) -> Result<Merge<'a>> {
+    let bounds = if tables.are_ours {
+        [*stored.events.start(), *stored.events.end()]
+    } else {
+        [stored.pid; 2]
+    };
+    let cursors = statements
+        .iter_mut()
+        .map(|statement| Ok((statement.query(bounds)?, None)))
+        .collect::<Result<_>>()?;
+    let mut merge = Merge {
+        stored,
+        by_time: tables.need_sorting,
+        cursors,
+    };
     (0..merge.cursors.len()).try_for_each(|query| merge.advance(query).map(drop))?;
     Ok(merge)
 }
@@ -91,16 +141,34 @@ impl Merge<'_> {
         let ((table, _, _, reader), (rows, next)) = (QUERIES[query], &mut self.cursors[query]);
         let read = |row: &Row| {
             let id: i64 = row.get(0)?;
-            let event = event(&mut Fields { row, next: 1, stored: self.stored }, reader);
+            let event = event(
+                &mut Fields {
+                    row,
+                    next: 1,
+                    stored: self.stored,
+                },
+                reader,
+            );
             anyhow::Ok((id, event.with_context(|| format!("row {id} of {table}"))?))
         };
         Ok(std::mem::replace(next, rows.next()?.map(read).transpose()?).map(|(_, event)| event))
     }
 
     pub fn next(&mut self) -> Result<Option<Event>> {
-        let key = |(id, event): &(i64, Event)| (self.by_time.then(|| (event.time, Reverse(event.end()))), *id);
-        let heads = self.cursors.iter().enumerate().filter_map(|(query, (_, next))| Some((key(next.as_ref()?), query)));
-        heads.min().map_or(Ok(None), |(_, query)| self.advance(query))
+        let key = |(id, event): &(i64, Event)| {
+            (
+                self.by_time.then(|| (event.time, Reverse(event.end()))),
+                *id,
+            )
+        };
+        let heads = self
+            .cursors
+            .iter()
+            .enumerate()
+            .filter_map(|(query, (_, next))| Some((key(next.as_ref()?), query)));
+        heads
+            .min()
+            .map_or(Ok(None), |(_, query)| self.advance(query))
     }
 }
 
@@ -131,21 +199,33 @@ impl<'a> Fields<'a> {
 
     fn json(&mut self) -> Result<Value> {
         let text = self.text()?.filter(|text| !["", "{}", "[]"].contains(text));
-        Ok(text.map(serde_json::from_str).transpose().context("its JSON is damaged")?.unwrap_or_default())
+        Ok(text
+            .map(serde_json::from_str)
+            .transpose()
+            .context("its JSON is damaged")?
+            .unwrap_or_default())
     }
 
     fn optional<T: Copy>(&mut self, what: &str, known: &FxHashMap<i64, T>) -> Result<Option<T>> {
-        let find = |id: i64| known.get(&id).copied().with_context(|| format!("its {what} {id} is not in the database"));
+        let find = |id: i64| {
+            known
+                .get(&id)
+                .copied()
+                .with_context(|| format!("its {what} {id} is not in the database"))
+        };
         self.get::<Option<i64>>()?.map(find).transpose()
     }
 
     fn required<T: Copy>(&mut self, what: &str, known: &FxHashMap<i64, T>) -> Result<T> {
-        self.optional(what, known)?.with_context(|| format!("it has no {what}"))
+        self.optional(what, known)?
+            .with_context(|| format!("it has no {what}"))
     }
 
     /// The number of a thread, a queue or a stream. rocprofv3 uses that as the id, and may leave the row out.
     fn numbered(&mut self, known: &FxHashMap<i64, u32>) -> Result<u32> {
-        Ok(self.get::<Option<i64>>()?.map_or(0, |id| known.get(&id).copied().unwrap_or(id as u32)))
+        Ok(self
+            .get::<Option<i64>>()?
+            .map_or(0, |id| known.get(&id).copied().unwrap_or(id as u32)))
     }
 }
 
@@ -158,48 +238,105 @@ struct Common {
 
 fn event(fields: &mut Fields, detail: Reader) -> Result<Event> {
     let stored = fields.stored;
-    let (id, parent) = (fields.number()?, fields.unsigned()?.filter(|&parent| parent != 0));
+    let (id, parent) = (
+        fields.number()?,
+        fields.unsigned()?.filter(|&parent| parent != 0),
+    );
     let origin = match fields.get::<Option<i64>>()? {
         None => Origin::Outside,
         Some(0) => Origin::Startup,
-        Some(site) => Origin::Site(*stored.sites.get(&site).context("its site is not in the database")?),
+        Some(site) => Origin::Site(
+            *stored
+                .sites
+                .get(&site)
+                .context("its site is not in the database")?,
+        ),
     };
     let purpose = Purpose {
         variable: fields.optional("variable", &stored.variables)?,
         role: fields.text()?.map(named).transpose()?,
     };
-    let (is_unfinished, submitted, shift) =
-        (fields.text()? == Some("unfinished"), fields.unsigned()?, fields.get::<Option<i64>>()?);
-    let (thread, span) = (fields.numbered(&stored.threads)?, fields.unsigned()?.zip(fields.unsigned()?));
+    let (is_unfinished, submitted, shift) = (
+        fields.text()? == Some("unfinished"),
+        fields.unsigned()?,
+        fields.get::<Option<i64>>()?,
+    );
+    let (thread, span) = (
+        fields.numbered(&stored.threads)?,
+        fields.unsigned()?.zip(fields.unsigned()?),
+    );
     let timing = match (span, shift) {
-        (Some((start, end)), Some(shift_ns)) => Timing::Timed { start, end, shift_ns },
+        (Some((start, end)), Some(shift_ns)) => Timing::Timed {
+            start,
+            end,
+            shift_ns,
+        },
         (Some((start, end)), None) => import::gpu_timing(start, end),
         (None, _) if is_unfinished => Timing::Unfinished,
         (None, _) => Timing::Untimed,
     };
     let (start, end) = span.unwrap_or_default();
-    let detail = detail(fields, &Common { purpose, timing, is_unfinished, end })?;
-    let event = Event { time: submitted.unwrap_or(start), thread, id, parent, origin, detail };
-    ensure!(event.interval().is_none_or(|(start, end)| start <= end), "it ends before it starts");
+    let detail = detail(
+        fields,
+        &Common {
+            purpose,
+            timing,
+            is_unfinished,
+            end,
+        },
+    )?;
+    let event = Event {
+        time: submitted.unwrap_or(start),
+        thread,
+        id,
+        parent,
+        origin,
+        detail,
+    };
+    ensure!(
+        event.interval().is_none_or(|(start, end)| start <= end),
+        "it ends before it starts"
+    );
     Ok(event)
 }
 
 fn label(fields: &mut Fields) -> Result<Label> {
-    let [category, name] = [fields.text()?, fields.text()?].map(|text| text.unwrap_or_default().to_owned());
-    let (message, listed) = (fields.json()?["message"].as_str().map(String::from), fields.json()?);
-    let argument =
-        |pair: &Value| (pair[0].as_str().unwrap_or_default().to_owned().into(), Argument::from_json(&pair[1]));
+    let [category, name] =
+        [fields.text()?, fields.text()?].map(|text| text.unwrap_or_default().to_owned());
+    let (message, listed) = (
+        fields.json()?["message"].as_str().map(String::from),
+        fields.json()?,
+    );
+    let argument = |pair: &Value| {
+        (
+            pair[0].as_str().unwrap_or_default().to_owned().into(),
+            Argument::from_json(&pair[1]),
+        )
+    };
     Ok(Label {
         message,
-        arguments: listed.as_array().into_iter().flatten().map(argument).collect(),
+        arguments: listed
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(argument)
+            .collect(),
         ..Label::new(category, name)
     })
 }
 
 fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
-    let (kind, host_ns, device) = (fields.text()?, fields.number()?, fields.get::<Option<i32>>()?.unwrap_or(-1));
-    let (bytes, source_device, source, destination) =
-        (fields.number()?, fields.get::<Option<i32>>()?, fields.number()?, fields.number()?);
+    let (kind, host_ns, device) = (
+        fields.text()?,
+        fields.number()?,
+        fields.get::<Option<i32>>()?.unwrap_or(-1),
+    );
+    let (bytes, source_device, source, destination) = (
+        fields.number()?,
+        fields.get::<Option<i32>>()?,
+        fields.number()?,
+        fields.number()?,
+    );
     let (trip_count, contents, label) = (fields.unsigned()?, fields.unsigned()?, label(fields)?);
     let kind = match (kind, &*label.name) {
         (None, _) => RangeKind::Labelled(label),
@@ -223,7 +360,11 @@ fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
         (Some(_), "omp_target_submit_emi") => RangeKind::Submit,
         (Some(step), _) => RangeKind::Startup(named(step)?),
     };
-    Ok(Detail::Range(Range { end: common.end, was_ended: !common.is_unfinished, kind }))
+    Ok(Detail::Range(Range {
+        end: common.end,
+        was_ended: !common.is_unfinished,
+        kind,
+    }))
 }
 
 fn launch(fields: &mut Fields, common: &Common) -> Result<Detail> {
@@ -234,7 +375,10 @@ fn launch(fields: &mut Fields, common: &Common) -> Result<Detail> {
         queue: fields.numbered(&stored.queues)?,
         stream: fields.numbered(&stored.streams)?,
         dispatch: fields.unsigned()?,
-        region: fields.text()?.filter(|region| !region.is_empty()).map(String::from),
+        region: fields
+            .text()?
+            .filter(|region| !region.is_empty())
+            .map(String::from),
         grid: [fields.get()?, fields.get()?, fields.get()?],
         workgroup: [fields.get()?, fields.get()?, fields.get()?],
         lds_bytes: fields.number()? as u32,
@@ -248,7 +392,10 @@ fn transfer(fields: &mut Fields, common: &Common) -> Result<Detail> {
     let (source, address) = (fields.optional("agent", &stored.agents)?, fields.number()?);
     Ok(Detail::Transfer(Transfer {
         source: source.map(|agent| Buffer { agent, address }),
-        destination: Buffer { agent: fields.required("agent", &stored.agents)?, address: fields.number()? },
+        destination: Buffer {
+            agent: fields.required("agent", &stored.agents)?,
+            address: fields.number()?,
+        },
         bytes: fields.number()?,
         stream: fields.numbered(&stored.streams)?,
         purpose: common.purpose,

@@ -46,9 +46,13 @@ impl Database {
             let connection = connect(path)?;
             let is_ours = connection.table_exists(None, "hsaprof_metadata")?;
             if is_ours {
-                let sql = "SELECT CAST(value AS INTEGER) FROM hsaprof_metadata WHERE tag = 'format'";
+                let sql =
+                    "SELECT CAST(value AS INTEGER) FROM hsaprof_metadata WHERE tag = 'format'";
                 let format: u32 = connection.query_row(sql, [], |row| row.get(0))?;
-                ensure!(format <= FORMAT, "it is a database of format {format}, which needs a newer hsaprof");
+                ensure!(
+                    format <= FORMAT,
+                    "it is a database of format {format}, which needs a newer hsaprof"
+                );
             }
             add_what_is_missing(&connection)?;
             anyhow::Ok(Self {
@@ -66,24 +70,41 @@ impl Database {
     pub fn stored_summary(path: &Path) -> Option<Summary> {
         let mut header = [0; 28];
         File::open(path).ok()?.read_exact(&mut header).ok()?;
-        let connection = (header.starts_with(super::MAGIC) && header[18] == 1 && header[24..] == 1u32.to_be_bytes())
-            .then(|| connect(path).ok())??;
+        let connection = (header.starts_with(super::MAGIC)
+            && header[18] == 1
+            && header[24..] == 1u32.to_be_bytes())
+        .then(|| connect(path).ok())??;
         let sql = "SELECT summary FROM hsaprof_summary, hsaprof_metadata WHERE tag = 'format' AND CAST(value AS INTEGER) <= ?";
-        summary::from_cache(&connection.query_row(sql, [FORMAT], |row| row.get::<_, Vec<u8>>(0)).ok()?)
+        summary::from_cache(
+            &connection
+                .query_row(sql, [FORMAT], |row| row.get::<_, Vec<u8>>(0))
+                .ok()?,
+        )
     }
 
     /// For a database that was not written in order of time.
     pub fn in_order_of_time(self) -> Self {
-        Self { sorts: true, ..self }
+        Self {
+            sorts: true,
+            ..self
+        }
     }
 
     fn replay_process(&self, tables: &Tables, row: i64, sink: &mut dyn Sink) -> Result<()> {
         let unreadable = || format!("cannot read {}", self.path.display());
         let stored = read_catalogue::read(tables, row).with_context(unreadable)?;
         let mut statements = read_events::prepare(tables).with_context(unreadable)?;
-        let mut events = read_events::merge(&mut statements, tables, &stored).with_context(unreadable)?;
+        let mut events =
+            read_events::merge(&mut statements, tables, &stored).with_context(unreadable)?;
         let (process, mut count) = (&stored.catalogue.process, 0u64);
-        let mut span = (if process.start == 0 { u64::MAX } else { process.start }, process.end);
+        let mut span = (
+            if process.start == 0 {
+                u64::MAX
+            } else {
+                process.start
+            },
+            process.end,
+        );
         while let Some(event) = events.next().with_context(unreadable)? {
             sink.event(&stored.catalogue, &event)?;
             if event.interval().is_some() {
@@ -91,7 +112,10 @@ impl Database {
             }
             count += 1;
             if count % 4096 == 0 {
-                sink.progress(event.time.saturating_sub(span.0) as f64 / span.1.saturating_sub(span.0).max(1) as f64);
+                sink.progress(
+                    event.time.saturating_sub(span.0) as f64
+                        / span.1.saturating_sub(span.0).max(1) as f64,
+                );
             }
         }
         let mut catalogue = stored.catalogue.clone();
@@ -103,7 +127,11 @@ impl Database {
 /// Takes no lock where it can do without, so that it works on any file system and in a folder that is read-only.
 fn connect(path: &Path) -> Result<Connection> {
     // An absolute path is never taken for a URI.
-    let (whole, flags, mut header) = (fs::canonicalize(path)?, OpenFlags::SQLITE_OPEN_READ_ONLY, [0; 19]);
+    let (whole, flags, mut header) = (
+        fs::canonicalize(path)?,
+        OpenFlags::SQLITE_OPEN_READ_ONLY,
+        [0; 19],
+    );
     let is_in_wal_mode = File::open(&whole)?.read_exact(&mut header).is_ok() && header[18] == 2;
     let mut log = whole.clone().into_os_string();
     log.push("-wal");
@@ -112,8 +140,16 @@ fn connect(path: &Path) -> Result<Connection> {
     } else if Path::new(&log).exists() {
         Connection::open_with_flags(whole, flags)?
     } else {
-        let escaped: String = whole.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
-        Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags | OpenFlags::SQLITE_OPEN_URI)?
+        let escaped: String = whole
+            .as_os_str()
+            .as_encoded_bytes()
+            .iter()
+            .map(|byte| format!("%{byte:02x}"))
+            .collect();
+        Connection::open_with_flags(
+            format!("file:{escaped}?immutable=1"),
+            flags | OpenFlags::SQLITE_OPEN_URI,
+        )?
     })
 }
 
@@ -121,36 +157,65 @@ fn connect(path: &Path) -> Result<Connection> {
 /// and rocprofv3's files too.
 fn add_what_is_missing(connection: &Connection) -> Result<()> {
     let names = |connection: &Connection, sql: &str| -> rusqlite::Result<Vec<String>> {
-        connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+        connection
+            .prepare(sql)?
+            .query_map([], |row| row.get(0))?
+            .collect()
     };
     let current = Connection::open_in_memory()?;
-    current.execute_batch(include_str!("hsaprof.sql").split("CREATE VIEW").next().unwrap_or_default())?;
-    for table in names(&current, "SELECT name FROM sqlite_schema WHERE type = 'table'")? {
+    current.execute_batch(
+        include_str!("hsaprof.sql")
+            .split("CREATE VIEW")
+            .next()
+            .unwrap_or_default(),
+    )?;
+    for table in names(
+        &current,
+        "SELECT name FROM sqlite_schema WHERE type = 'table'",
+    )? {
         let sql = format!("SELECT name FROM pragma_table_info('{table}')");
         let (wanted, present) = (names(&current, &sql)?, names(connection, &sql)?);
         let missing = wanted.iter().filter(|column| !present.contains(column));
-        let nulls = missing.map(|column| format!("NULL AS \"{column}\"")).collect::<Vec<_>>().join(", ");
+        let nulls = missing
+            .map(|column| format!("NULL AS \"{column}\""))
+            .collect::<Vec<_>>()
+            .join(", ");
         if present.is_empty() {
-            connection.execute_batch(&format!("CREATE TEMP TABLE {table} AS SELECT {nulls} WHERE FALSE"))?;
+            connection.execute_batch(&format!(
+                "CREATE TEMP TABLE {table} AS SELECT {nulls} WHERE FALSE"
+            ))?;
         } else if !nulls.is_empty() {
-            connection.execute_batch(&format!("CREATE TEMP VIEW {table} AS SELECT *, {nulls} FROM main.{table}"))?;
+            connection.execute_batch(&format!(
+                "CREATE TEMP VIEW {table} AS SELECT *, {nulls} FROM main.{table}"
+            ))?;
         }
     }
     Ok(())
 }
 
 fn suffixes(connection: &Connection) -> Result<Vec<String>> {
-    let sql =
-        "SELECT substr(name, 15) FROM sqlite_schema WHERE type = 'table' AND name GLOB 'rocpd_metadata*' ORDER BY 1";
-    let suffixes: Vec<String> = connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    ensure!(!suffixes.is_empty(), "it is a SQLite database, but has no table rocpd_metadata as a trace does");
+    let sql = "SELECT substr(name, 15) FROM sqlite_schema WHERE type = 'table' AND name GLOB 'rocpd_metadata*' ORDER BY 1";
+    let suffixes: Vec<String> = connection
+        .prepare(sql)?
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    ensure!(
+        !suffixes.is_empty(),
+        "it is a SQLite database, but has no table rocpd_metadata as a trace does"
+    );
     for suffix in &suffixes {
         ensure!(
-            suffix.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+            suffix
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || c == '_'),
             "its table rocpd_metadata{suffix} has an odd name"
         );
-        let sql = format!("SELECT max(CAST(value AS TEXT)) FROM rocpd_metadata{suffix} WHERE tag = 'schema_version'");
-        let version = connection.query_row(&sql, [], |row| row.get::<_, Option<String>>(0))?.unwrap_or("none".into());
+        let sql = format!(
+            "SELECT max(CAST(value AS TEXT)) FROM rocpd_metadata{suffix} WHERE tag = 'schema_version'"
+        );
+        let version = connection
+            .query_row(&sql, [], |row| row.get::<_, Option<String>>(0))?
+            .unwrap_or("none".into());
         let is_known = version.split('.').next() == Some(&ROCPD_SCHEMA.to_string());
         ensure!(
             is_known,
@@ -163,10 +228,14 @@ fn suffixes(connection: &Connection) -> Result<Vec<String>> {
 impl Source for Database {
     fn replay(&self, sink: &mut dyn Sink) -> Result<()> {
         for suffix in &self.suffixes {
-            let tables =
-                Tables { connection: &self.connection, suffix, are_ours: self.is_ours, need_sorting: self.sorts };
-            for row in
-                read_catalogue::processes(&tables).with_context(|| format!("cannot read {}", self.path.display()))?
+            let tables = Tables {
+                connection: &self.connection,
+                suffix,
+                are_ours: self.is_ours,
+                need_sorting: self.sorts,
+            };
+            for row in read_catalogue::processes(&tables)
+                .with_context(|| format!("cannot read {}", self.path.display()))?
             {
                 self.replay_process(&tables, row, sink)?;
             }

@@ -2,8 +2,7 @@
 
 use rusqlite::Connection;
 
-const PLACE: &str =
-    "nid INTEGER NOT NULL REFERENCES rocpd_info_node$ (id), pid INTEGER NOT NULL REFERENCES rocpd_info_process$ (id)";
+const PLACE: &str = "nid INTEGER NOT NULL REFERENCES rocpd_info_node$ (id), pid INTEGER NOT NULL REFERENCES rocpd_info_process$ (id)";
 const THREAD: &str = "tid INTEGER REFERENCES rocpd_info_thread$ (id)";
 const AGENT: &str = "agent_id INTEGER REFERENCES rocpd_info_agent$ (id)";
 const EVENT: &str = "event_id INTEGER REFERENCES rocpd_event$ (id)";
@@ -11,8 +10,7 @@ const SPAN: &str = r#"start BIGINT NOT NULL, "end" BIGINT NOT NULL"#;
 const NO_SPAN: &str = r#"start BIGINT, "end" BIGINT"#;
 const NAME: &str = "name_id INTEGER NOT NULL REFERENCES rocpd_string$ (id)";
 const REGION_NAME: &str = "region_name_id INTEGER REFERENCES rocpd_string$ (id)";
-const LANES: &str =
-    "queue_id INTEGER REFERENCES rocpd_info_queue$ (id), stream_id INTEGER REFERENCES rocpd_info_stream$ (id)";
+const LANES: &str = "queue_id INTEGER REFERENCES rocpd_info_queue$ (id), stream_id INTEGER REFERENCES rocpd_info_stream$ (id)";
 const EXTDATA: &str = "extdata JSONB NOT NULL DEFAULT '{}'";
 
 const LAUNCH_OF: &str = "agent_id INTEGER NOT NULL REFERENCES rocpd_info_agent$ (id),
@@ -76,7 +74,10 @@ pub struct Schema {
 impl Schema {
     pub fn new() -> Self {
         let guid = uuid::Uuid::now_v7().to_string();
-        Self { suffix: format!("_{}", guid.replace('-', "_")), guid }
+        Self {
+            suffix: format!("_{}", guid.replace('-', "_")),
+            guid,
+        }
     }
 
     pub fn sql(&self, template: &str) -> String {
@@ -85,9 +86,15 @@ impl Schema {
 
     pub fn create(&self, database: &Connection) -> rusqlite::Result<()> {
         let guid = format!("guid TEXT NOT NULL DEFAULT '{}'", self.guid);
-        let tables = TABLES.iter().map(|(name, columns)| (*name, format!("{guid}, {}", columns.join(", "))));
-        for (name, columns) in tables.chain([("rocpd_metadata$", "tag TEXT NOT NULL, value TEXT NOT NULL".into())]) {
-            let mut sql = format!("CREATE TABLE {name} (id INTEGER NOT NULL PRIMARY KEY, {columns});");
+        let tables = TABLES
+            .iter()
+            .map(|(name, columns)| (*name, format!("{guid}, {}", columns.join(", "))));
+        for (name, columns) in tables.chain([(
+            "rocpd_metadata$",
+            "tag TEXT NOT NULL, value TEXT NOT NULL".into(),
+        )]) {
+            let mut sql =
+                format!("CREATE TABLE {name} (id INTEGER NOT NULL PRIMARY KEY, {columns});");
             if let Some(bare) = name.strip_suffix('$') {
                 sql += &format!("CREATE VIEW {bare} AS SELECT * FROM {name};");
             }

@@ -42,7 +42,10 @@ struct Current {
 
 /// A process's or a thread's row has its own number, as in rocprofv3's files, unless another has had that.
 fn claim(taken: &mut FxHashSet<i64>, number: u32) -> i64 {
-    (0..).map(|round| (round << 32) + i64::from(number)).find(|id| taken.insert(*id)).expect("the range is endless")
+    (0..)
+        .map(|round| (round << 32) + i64::from(number))
+        .find(|id| taken.insert(*id))
+        .expect("the range is endless")
 }
 
 impl Rows {
@@ -66,7 +69,10 @@ impl Rows {
     pub fn lanes(&mut self, queue: u32, stream: u32) -> (i64, i64) {
         self.current.queues.insert(queue);
         self.current.streams.insert(stream);
-        (self.bases.queue + i64::from(queue), self.bases.stream + i64::from(stream))
+        (
+            self.bases.queue + i64::from(queue),
+            self.bases.stream + i64::from(stream),
+        )
     }
 
     pub fn stack_id(&mut self, id: u64) -> i64 {
@@ -75,25 +81,65 @@ impl Rows {
         id
     }
 
-    fn process(&mut self, output: &Output, process: &Process, first_event: i64) -> Result<(i64, i64, i64)> {
+    fn process(
+        &mut self,
+        output: &Output,
+        process: &Process,
+        first_event: i64,
+    ) -> Result<(i64, i64, i64)> {
         if let Some(place) = self.current.place {
             return Ok(place);
         }
-        let hash = xxhash_rust::xxh3::xxh3_64(format!("{} {}", process.machine_id, process.host).as_bytes());
+        let hash = xxhash_rust::xxh3::xxh3_64(
+            format!("{} {}", process.machine_id, process.host).as_bytes(),
+        );
         let nid = signed(hash >> 33);
         if self.nodes.insert(nid) {
-            let Process { machine_id, host, os_release, os_version, .. } = process;
-            let columns = "id, hash, machine_id, system_name, hostname, release, version, hardware_name";
-            let values = params![nid, signed(hash >> 1), machine_id, "Linux", host, os_release, os_version, "x86_64"];
+            let Process {
+                machine_id,
+                host,
+                os_release,
+                os_version,
+                ..
+            } = process;
+            let columns =
+                "id, hash, machine_id, system_name, hostname, release, version, hardware_name";
+            let values = params![
+                nid,
+                signed(hash >> 1),
+                machine_id,
+                "Linux",
+                host,
+                os_release,
+                os_version,
+                "x86_64"
+            ];
             output.insert("rocpd_info_node$", columns, values)?;
         }
-        Ok(*self.current.place.insert((nid, claim(&mut self.processes, process.pid), first_event)))
+        Ok(*self
+            .current
+            .place
+            .insert((nid, claim(&mut self.processes, process.pid), first_event)))
     }
 
     /// The rows of an event's node, process and thread.
-    pub fn place(&mut self, output: &Output, catalogue: &Catalogue, tid: u32, event: i64) -> Result<(i64, i64, i64)> {
+    pub fn place(
+        &mut self,
+        output: &Output,
+        catalogue: &Catalogue,
+        tid: u32,
+        event: i64,
+    ) -> Result<(i64, i64, i64)> {
         let (nid, pid, _) = self.process(output, &catalogue.process, event)?;
-        Ok((nid, pid, *self.current.threads.entry(tid).or_insert_with(|| claim(&mut self.threads, tid))))
+        Ok((
+            nid,
+            pid,
+            *self
+                .current
+                .threads
+                .entry(tid)
+                .or_insert_with(|| claim(&mut self.threads, tid)),
+        ))
     }
 
     /// The track of a thread's instants that have this name.
@@ -102,19 +148,43 @@ impl Rows {
             return Ok(*track);
         }
         let (nid, pid, _) = self.current.place.unwrap_or_default();
-        let track = output.insert("rocpd_track$", "nid, pid, tid, name_id", [nid, pid, thread, name])?;
+        let track = output.insert(
+            "rocpd_track$",
+            "nid, pid, tid, name_id",
+            [nid, pid, thread, name],
+        )?;
         self.current.tracks.insert((thread, name), track);
         Ok(track)
     }
 
-    pub fn finish(&mut self, output: &Output, catalogue: &Catalogue, last_event: i64, naming: Naming) -> Result<()> {
+    pub fn finish(
+        &mut self,
+        output: &Output,
+        catalogue: &Catalogue,
+        last_event: i64,
+        naming: Naming,
+    ) -> Result<()> {
         let process = &catalogue.process;
         let (nid, pid, first_event) = self.process(output, process, last_event + 1)?;
-        let (start, end, notes) = (signed(process.start), signed(process.end), json!(catalogue.notes).to_string());
+        let (start, end, notes) = (
+            signed(process.start),
+            signed(process.end),
+            json!(catalogue.notes).to_string(),
+        );
         output.insert(
             "rocpd_info_process$",
             "id, nid, ppid, pid, init, fini, start, \"end\", command",
-            params![pid, nid, process.parent_pid, process.pid, start, end, start, end, process.command],
+            params![
+                pid,
+                nid,
+                process.parent_pid,
+                process.pid,
+                start,
+                end,
+                start,
+                end,
+                process.command
+            ],
         )?;
         output.insert(
             "hsaprof_process",
@@ -133,17 +203,46 @@ impl Rows {
             ],
         )?;
         for (tid, id) in &self.current.threads {
-            let values = params![id, nid, process.parent_pid, pid, tid, catalogue.threads.get(tid)];
-            output.insert("rocpd_info_thread$", "id, nid, ppid, pid, tid, name", values)?;
+            let values = params![
+                id,
+                nid,
+                process.parent_pid,
+                pid,
+                tid,
+                catalogue.threads.get(tid)
+            ];
+            output.insert(
+                "rocpd_info_thread$",
+                "id, nid, ppid, pid, tid, name",
+                values,
+            )?;
         }
         let (current, bases) = (&self.current, &mut self.bases);
         for (table, word, numbers, base) in [
-            ("rocpd_info_queue$", "Queue", &current.queues, &mut bases.queue),
-            ("rocpd_info_stream$", "Stream", &current.streams, &mut bases.stream),
+            (
+                "rocpd_info_queue$",
+                "Queue",
+                &current.queues,
+                &mut bases.queue,
+            ),
+            (
+                "rocpd_info_stream$",
+                "Stream",
+                &current.streams,
+                &mut bases.stream,
+            ),
         ] {
             for &number in numbers {
-                let name = if number == 0 { format!("Default {word}") } else { format!("{word} {number}") };
-                output.insert(table, "id, nid, pid, name", params![*base + i64::from(number), nid, pid, name])?;
+                let name = if number == 0 {
+                    format!("Default {word}")
+                } else {
+                    format!("{word} {number}")
+                };
+                output.insert(
+                    table,
+                    "id, nid, pid, name",
+                    params![*base + i64::from(number), nid, pid, name],
+                )?;
             }
             *base += numbers.last().map_or(0, |last| i64::from(*last) + 1);
         }
@@ -161,11 +260,28 @@ impl Rows {
         Ok(())
     }
 
-    fn write_agents(&self, output: &Output, catalogue: &Catalogue, nid: i64, pid: i64) -> Result<()> {
+    fn write_agents(
+        &self,
+        output: &Output,
+        catalogue: &Catalogue,
+        nid: i64,
+        pid: i64,
+    ) -> Result<()> {
         for (index, agent) in catalogue.agents.iter().enumerate() {
-            let Agent { node, logical_index, type_index, name, vendor, product, .. } = agent;
-            let (id, kind, pci_device) =
-                (self.agent(AgentId(index)), agent.kind(), agent.properties.get("device_id").copied().map(signed));
+            let Agent {
+                node,
+                logical_index,
+                type_index,
+                name,
+                vendor,
+                product,
+                ..
+            } = agent;
+            let (id, kind, pci_device) = (
+                self.agent(AgentId(index)),
+                agent.kind(),
+                agent.properties.get("device_id").copied().map(signed),
+            );
             let more = json!(agent_properties::to_json(agent));
             output.insert(
                 "rocpd_info_agent$",
@@ -189,7 +305,11 @@ impl Rows {
                 ],
             )?;
             let values = params![id, agent.uuid, agent.pci_address, agent.visible_index];
-            output.insert("hsaprof_agent", "id, uuid, pci_address, visible_index", values)?;
+            output.insert(
+                "hsaprof_agent",
+                "id, uuid, pci_address, visible_index",
+                values,
+            )?;
         }
         Ok(())
     }
@@ -203,19 +323,44 @@ impl Rows {
         pid: i64,
         mut naming: Naming,
     ) -> Result<()> {
-        let code_object = |id: Option<CodeObjectId>| self.bases.code_object + id.map_or(0, |id| id.0 as i64 + 1);
+        let code_object =
+            |id: Option<CodeObjectId>| self.bases.code_object + id.map_or(0, |id| id.0 as i64 + 1);
         let empty = CodeObject::default();
-        let unknown = catalogue.kernels.iter().any(|kernel| kernel.code_object.is_none()).then_some((None, &empty));
-        for (id, code) in
-            catalogue.code_objects.iter().enumerate().map(|(id, code)| (Some(CodeObjectId(id)), code)).chain(unknown)
+        let unknown = catalogue
+            .kernels
+            .iter()
+            .any(|kernel| kernel.code_object.is_none())
+            .then_some((None, &empty));
+        for (id, code) in catalogue
+            .code_objects
+            .iter()
+            .enumerate()
+            .map(|(id, code)| (Some(CodeObjectId(id)), code))
+            .chain(unknown)
         {
-            let storage = code.uri.split_once("://").map(|(scheme, _)| scheme.to_uppercase());
-            let (agent, base, size) =
-                (code.agent.map(|agent| self.agent(agent)), signed(code.load_base), signed(code.load_size));
+            let storage = code
+                .uri
+                .split_once("://")
+                .map(|(scheme, _)| scheme.to_uppercase());
+            let (agent, base, size) = (
+                code.agent.map(|agent| self.agent(agent)),
+                signed(code.load_base),
+                signed(code.load_size),
+            );
             output.insert(
                 "rocpd_info_code_object$",
                 "id, nid, pid, agent_id, uri, load_base, load_size, load_delta, storage_type",
-                params![code_object(id), nid, pid, agent, code.uri, base, size, code.load_delta, storage],
+                params![
+                    code_object(id),
+                    nid,
+                    pid,
+                    agent,
+                    code.uri,
+                    base,
+                    size,
+                    code.load_delta,
+                    storage
+                ],
             )?;
         }
         for (index, kernel) in catalogue.kernels.iter().enumerate() {
@@ -224,13 +369,25 @@ impl Rows {
                 code_object(kernel.code_object),
                 naming.kernel(catalogue, KernelId(index)),
             );
-            let (demangled, truncated) =
-                (kernel_name::display_name(&kernel.symbol), kernel_name::truncated(&kernel.symbol));
-            let more =
-                json!({ "kernel_id": id, "demangled_kernel_name": demangled, "truncated_kernel_name": truncated });
-            let Kernel { symbol, kernarg_bytes, kernarg_alignment, lds_bytes, scratch_bytes, registers, .. } = kernel;
-            let (sgpr, vgpr, accum) =
-                (registers.map(|r| r.sgpr), registers.map(|r| r.vgpr), registers.map(|r| r.accum_vgpr));
+            let (demangled, truncated) = (
+                kernel_name::display_name(&kernel.symbol),
+                kernel_name::truncated(&kernel.symbol),
+            );
+            let more = json!({ "kernel_id": id, "demangled_kernel_name": demangled, "truncated_kernel_name": truncated });
+            let Kernel {
+                symbol,
+                kernarg_bytes,
+                kernarg_alignment,
+                lds_bytes,
+                scratch_bytes,
+                registers,
+                ..
+            } = kernel;
+            let (sgpr, vgpr, accum) = (
+                registers.map(|r| r.sgpr),
+                registers.map(|r| r.vgpr),
+                registers.map(|r| r.accum_vgpr),
+            );
             #[rustfmt::skip]
             output.insert(
                 "rocpd_info_kernel_symbol$",
@@ -243,7 +400,11 @@ impl Rows {
                 ],
             )?;
             if let Some(compiled) = kernel.compiled {
-                output.insert("hsaprof_kernel", "id, compiled", params![id, json!(compiled).to_string()])?;
+                output.insert(
+                    "hsaprof_kernel",
+                    "id, compiled",
+                    params![id, json!(compiled).to_string()],
+                )?;
             }
         }
         Ok(())
@@ -251,9 +412,23 @@ impl Rows {
 
     fn write_sites(&self, output: &Output, catalogue: &Catalogue, pid: i64) -> Result<()> {
         for (index, site) in catalogue.sites.iter().enumerate() {
-            let Site { file, line, column, function, address, construct, teams, nowait, kernel_symbol, .. } = site;
-            let (id, variables, hash) =
-                (self.site(SiteId(index)), json!(site.variables).to_string(), site.directive_hash.map(signed));
+            let Site {
+                file,
+                line,
+                column,
+                function,
+                address,
+                construct,
+                teams,
+                nowait,
+                kernel_symbol,
+                ..
+            } = site;
+            let (id, variables, hash) = (
+                self.site(SiteId(index)),
+                json!(site.variables).to_string(),
+                site.directive_hash.map(signed),
+            );
             output.insert(
                 "hsaprof_site",
                 "id, pid, file, line, \"column\", function, address, construct, teams, nowait, kernel_symbol, variables, \
@@ -266,7 +441,11 @@ impl Rows {
             )?;
         }
         for (index, name) in catalogue.variables.iter().enumerate() {
-            output.insert("hsaprof_variable", "id, pid, name", params![self.variable(VariableId(index)), pid, name])?;
+            output.insert(
+                "hsaprof_variable",
+                "id, pid, name",
+                params![self.variable(VariableId(index)), pid, name],
+            )?;
         }
         Ok(())
     }

@@ -36,13 +36,19 @@ const COPY_COLUMNS: &str = "id, event_id, nid, pid, tid, start, \"end\", name_id
 
 /// In the order of [`Table`].
 const INSERTS: [(&str, &str); 10] = [
-    ("rocpd_event$", "id, category_id, stack_id, parent_stack_id, correlation_id, extdata"),
+    (
+        "rocpd_event$",
+        "id, category_id, stack_id, parent_stack_id, correlation_id, extdata",
+    ),
     (
         "hsaprof_event",
         "id, site_id, variable_id, role, status, submitted, shift, kind, host_ns, device, bytes, src_device, src_address, \
          dst_address, trip_count, contents",
     ),
-    ("rocpd_region$", "id, event_id, nid, pid, tid, start, \"end\", name_id"),
+    (
+        "rocpd_region$",
+        "id, event_id, nid, pid, tid, start, \"end\", name_id",
+    ),
     ("rocpd_sample$", "id, event_id, track_id, timestamp"),
     ("rocpd_kernel_dispatch$", KERNEL_COLUMNS),
     ("hsaprof_untimed_kernel", KERNEL_COLUMNS),
@@ -65,12 +71,17 @@ pub struct Output {
 impl Output {
     pub fn sql_to_insert(&self, table: &str, columns: &str) -> String {
         let places = vec!["?"; columns.split(',').count()].join(", ");
-        format!("INSERT INTO {} ({columns}) VALUES ({places})", self.schema.sql(table))
+        format!(
+            "INSERT INTO {} ({columns}) VALUES ({places})",
+            self.schema.sql(table)
+        )
     }
 
     /// Returns the new row's id.
     pub fn insert(&self, table: &str, columns: &str, values: impl Params) -> rusqlite::Result<i64> {
-        self.connection.prepare_cached(&self.sql_to_insert(table, columns))?.insert(values)
+        self.connection
+            .prepare_cached(&self.sql_to_insert(table, columns))?
+            .insert(values)
     }
 
     pub fn string(&mut self, text: &str) -> rusqlite::Result<i64> {
@@ -118,19 +129,27 @@ impl Extra {
             Some(Timing::Unfinished) => extra.status = Some("unfinished"),
             None => {}
         }
-        Self { submitted: event.timing().map(|_| event.time), ..extra }
+        Self {
+            submitted: event.timing().map(|_| event.time),
+            ..extra
+        }
     }
 
     fn add_range(&mut self, kind: &RangeKind) {
         match kind {
             RangeKind::Construct(call) => {
-                (self.kind, self.host_ns, self.device) =
-                    (Some(call.phase.name()), Some(call.host_ns), call.device.map(i64::from));
+                (self.kind, self.host_ns, self.device) = (
+                    Some(call.phase.name()),
+                    Some(call.host_ns),
+                    call.device.map(i64::from),
+                );
                 self.trip_count = call.trip_count;
             }
             RangeKind::DataOp(op) => {
-                (self.kind, self.purpose, self.bytes) = (Some(op.operation.name()), op.purpose, Some(op.bytes));
-                (self.source_device, self.device) = (Some(op.source_device), Some(op.destination_device.into()));
+                (self.kind, self.purpose, self.bytes) =
+                    (Some(op.operation.name()), op.purpose, Some(op.bytes));
+                (self.source_device, self.device) =
+                    (Some(op.source_device), Some(op.destination_device.into()));
                 (self.addresses, self.contents) = (Some((op.source, op.destination)), op.contents);
             }
             RangeKind::Submit => self.kind = Some("submit"),
@@ -155,42 +174,72 @@ impl DatabaseWriter {
         let draft = Draft::new(path)?;
         let open = || {
             // Network file systems may have no locks, and nobody else knows of the draft.
-            let connection = Connection::open_with_flags_and_vfs(draft.path(), Default::default(), "unix-none")?;
+            let connection =
+                Connection::open_with_flags_and_vfs(draft.path(), Default::default(), "unix-none")?;
             connection.set_prepared_statement_cache_capacity(64);
             connection.execute_batch(
                 "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; BEGIN",
             )?;
-            let output = Output { connection, schema: Schema::new(), strings: FxHashMap::default() };
+            let output = Output {
+                connection,
+                schema: Schema::new(),
+                strings: FxHashMap::default(),
+            };
             output.schema.create(&output.connection)?;
             let Schema { guid, suffix } = &output.schema;
-            for entry in [["schema_version", &ROCPD_SCHEMA.to_string()], ["uuid", suffix], ["guid", guid]] {
+            for entry in [
+                ["schema_version", &ROCPD_SCHEMA.to_string()],
+                ["uuid", suffix],
+                ["guid", guid],
+            ] {
                 output.insert("rocpd_metadata$", "tag, value", entry)?;
             }
-            for entry in [["format", &FORMAT.to_string()], ["version", env!("CARGO_PKG_VERSION")]] {
+            for entry in [
+                ["format", &FORMAT.to_string()],
+                ["version", env!("CARGO_PKG_VERSION")],
+            ] {
                 output.insert("hsaprof_metadata", "tag, value", entry)?;
             }
             rusqlite::Result::<_>::Ok(output)
         };
         let output = open().with_context(|| draft.failure())?;
         let inserts = INSERTS.map(|(table, columns)| output.sql_to_insert(table, columns));
-        Ok(Self { output, inserts, rows: Rows::default(), events: 0, dispatches: 0, naming, draft })
+        Ok(Self {
+            output,
+            inserts,
+            rows: Rows::default(),
+            events: 0,
+            dispatches: 0,
+            naming,
+            draft,
+        })
     }
 
     fn add(&self, table: Table, values: impl Params) -> rusqlite::Result<()> {
-        self.output.connection.prepare_cached(&self.inserts[table as usize])?.execute(values).map(drop)
+        self.output
+            .connection
+            .prepare_cached(&self.inserts[table as usize])?
+            .execute(values)
+            .map(drop)
     }
 
     fn write(&mut self, catalogue: &Catalogue, event: &Event) -> rusqlite::Result<()> {
         self.events += 1;
         let id = self.events;
         let (nid, pid, tid) = self.rows.place(&self.output, catalogue, event.thread, id)?;
-        let (start, end) = event.interval().map(|(start, end)| (signed(start), signed(end))).unzip();
+        let (start, end) = event
+            .interval()
+            .map(|(start, end)| (signed(start), signed(end)))
+            .unzip();
         let ((category, name), mut parent) = (event.category_and_name(), Some(event.correlation()));
         match &event.detail {
             Detail::Range(_) | Detail::Instant(_) => {
                 let name = self.output.string(name)?;
                 if matches!(event.detail, Detail::Range(_)) {
-                    self.add(Table::Region, params![id, id, nid, pid, tid, start, end, name])?;
+                    self.add(
+                        Table::Region,
+                        params![id, id, nid, pid, tid, start, end, name],
+                    )?;
                 } else {
                     let track = self.rows.track(&self.output, tid, name)?;
                     self.add(Table::Sample, params![id, id, track, start])?;
@@ -198,23 +247,42 @@ impl DatabaseWriter {
                 for (position, (name, value)) in (0..ARGUMENT_IDS).zip(event.arguments()) {
                     self.add(
                         Table::Argument,
-                        params![id * ARGUMENT_IDS + position, id, position, value.type_name(), name, value.to_string()],
+                        params![
+                            id * ARGUMENT_IDS + position,
+                            id,
+                            position,
+                            value.type_name(),
+                            name,
+                            value.to_string()
+                        ],
                     )?;
                 }
                 parent = event.parent;
             }
             Detail::Launch(launch) => {
                 self.dispatches += 1;
-                let (agent, kernel) = (self.rows.agent(launch.agent), self.rows.kernel(launch.kernel));
+                let (agent, kernel) = (
+                    self.rows.agent(launch.agent),
+                    self.rows.kernel(launch.kernel),
+                );
                 let ((queue, stream), region) = (
                     self.rows.lanes(launch.queue, launch.stream),
-                    self.output.string(launch.region.as_deref().unwrap_or_default())?,
+                    self.output
+                        .string(launch.region.as_deref().unwrap_or_default())?,
                 );
                 let Launch {
-                    workgroup: [wx, wy, wz], grid: [gx, gy, gz], scratch_bytes: scratch, lds_bytes: lds, ..
+                    workgroup: [wx, wy, wz],
+                    grid: [gx, gy, gz],
+                    scratch_bytes: scratch,
+                    lds_bytes: lds,
+                    ..
                 } = launch;
                 let (table, dispatch) = (
-                    if start.is_some() { Table::Kernel } else { Table::UntimedKernel },
+                    if start.is_some() {
+                        Table::Kernel
+                    } else {
+                        Table::UntimedKernel
+                    },
                     launch.dispatch.map_or(self.dispatches, signed),
                 );
                 #[rustfmt::skip]
@@ -224,12 +292,26 @@ impl DatabaseWriter {
                 ])?;
             }
             Detail::Transfer(copy) => {
-                let (name, region) = (self.output.string(copy.direction(catalogue).name())?, self.output.string("")?);
-                let (to_agent, to) = (self.rows.agent(copy.destination.agent), signed(copy.destination.address));
-                let (from_agent, from) =
-                    copy.source.map(|from| (self.rows.agent(from.agent), signed(from.address))).unzip();
-                let (table, (queue, stream)) =
-                    (if start.is_some() { Table::Copy } else { Table::UntimedCopy }, self.rows.lanes(0, copy.stream));
+                let (name, region) = (
+                    self.output.string(copy.direction(catalogue).name())?,
+                    self.output.string("")?,
+                );
+                let (to_agent, to) = (
+                    self.rows.agent(copy.destination.agent),
+                    signed(copy.destination.address),
+                );
+                let (from_agent, from) = copy
+                    .source
+                    .map(|from| (self.rows.agent(from.agent), signed(from.address)))
+                    .unzip();
+                let (table, (queue, stream)) = (
+                    if start.is_some() {
+                        Table::Copy
+                    } else {
+                        Table::UntimedCopy
+                    },
+                    self.rows.lanes(0, copy.stream),
+                );
                 #[rustfmt::skip]
                 self.add(table, params![
                     id, id, nid, pid, tid, start, end, name, to_agent, to, from_agent, from, signed(copy.bytes),
@@ -237,10 +319,15 @@ impl DatabaseWriter {
                 ])?;
             }
             Detail::Memory(block) => {
-                let (agent, (queue, stream)) =
-                    (block.agent.map(|agent| self.rows.agent(agent)), self.rows.lanes(block.queue, 0));
-                let (kind, level, [address, bytes]) =
-                    (block.operation.name(), block.level.name(), [block.address, block.bytes].map(signed));
+                let (agent, (queue, stream)) = (
+                    block.agent.map(|agent| self.rows.agent(agent)),
+                    self.rows.lanes(block.queue, 0),
+                );
+                let (kind, level, [address, bytes]) = (
+                    block.operation.name(),
+                    block.level.name(),
+                    [block.address, block.bytes].map(signed),
+                );
                 let more = if block.level == MemoryLevel::Scratch {
                     json!({ "flags": block.scratch_flags })
                 } else {
@@ -253,13 +340,26 @@ impl DatabaseWriter {
                 ])?;
             }
         }
-        let (category, stack) = (self.output.string(category)?, self.rows.stack_id(event.correlation()));
+        let (category, stack) = (
+            self.output.string(category)?,
+            self.rows.stack_id(event.correlation()),
+        );
         let parent = parent.map_or(0, |parent| self.rows.stack_id(parent));
         let message = event
             .label()
             .and_then(|label| label.message.as_ref())
             .map(|message| json!({ "message": message }).to_string());
-        self.add(Table::Event, params![id, category, stack, parent, 0, message.as_deref().unwrap_or("{}")])?;
+        self.add(
+            Table::Event,
+            params![
+                id,
+                category,
+                stack,
+                parent,
+                0,
+                message.as_deref().unwrap_or("{}")
+            ],
+        )?;
         self.write_extra(id, event)
     }
 
@@ -283,11 +383,16 @@ impl DatabaseWriter {
             Origin::Startup => Some(0),
             Origin::Outside => None,
         };
-        let (variable, role) =
-            (purpose.variable.map(|variable| self.rows.variable(variable)), purpose.role.map(Role::name));
+        let (variable, role) = (
+            purpose
+                .variable
+                .map(|variable| self.rows.variable(variable)),
+            purpose.role.map(Role::name),
+        );
         let (from, to) = addresses.unzip();
         let [submitted, host_ns, bytes, from, to, trip_count, contents] =
-            [submitted, host_ns, bytes, from, to, trip_count, contents].map(|value| value.map(signed));
+            [submitted, host_ns, bytes, from, to, trip_count, contents]
+                .map(|value| value.map(signed));
         #[rustfmt::skip]
         let values = params![
             id, site, variable, role, status, submitted, shift, kind, host_ns, device, bytes, source_device, from, to,
@@ -299,7 +404,8 @@ impl DatabaseWriter {
 
 impl Sink for DatabaseWriter {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        self.write(catalogue, event).with_context(|| self.draft.failure())
+        self.write(catalogue, event)
+            .with_context(|| self.draft.failure())
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
@@ -318,7 +424,9 @@ impl Writer for DatabaseWriter {
     }
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
         let connection = self.output.connection;
-        let closed = connection.execute_batch("COMMIT").and_then(|()| connection.close().map_err(|(_, error)| error));
+        let closed = connection
+            .execute_batch("COMMIT")
+            .and_then(|()| connection.close().map_err(|(_, error)| error));
         closed.with_context(|| self.draft.failure())?;
         Ok(vec![self.draft.publish()?])
     }

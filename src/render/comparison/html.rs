@@ -16,7 +16,9 @@ pub fn render(comparison: &Comparison) -> String {
             "histograms": entry.histograms,
         })
     };
-    let total = |(name, change): (&str, &Change)| json!([vec![name.to_owned()], cells(change, true).into()].concat());
+    let total = |(name, change): (&str, &Change)| {
+        json!([vec![name.to_owned()], cells(change, true).into()].concat())
+    };
     let data = json!({
         "page": "comparison",
         "conclusion": conclusion(comparison),

@@ -23,7 +23,10 @@ fn change(change: &Change) -> Value {
 
 fn entry(entry: &Entry) -> Value {
     let time = |(clock, time, matters): &(_, Change, bool)| {
-        (Named::name(*clock).into(), join(change(time), json!({ "matters": matters })))
+        (
+            Named::name(*clock).into(),
+            join(change(time), json!({ "matters": matters })),
+        )
     };
     let count = |count: &Recount| json!({ "name": count.count.name(), "base": count.values[0], "new": count.values[1], "regression": count.is_regression });
     let resource = |(name, [base, new]): &(String, [Value; 2])| json!({ "name": name, "base": base, "new": new });

@@ -4,8 +4,7 @@ use super::{cells, conclusion, details, labeller, notes};
 use crate::{analysis::compare::*, render::table::printable, trace::Named};
 
 /// For a run that has nothing to be compared with.
-pub const NO_JUNIT_CASES: &str =
-    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites><testsuite name=\"hsaprof\" tests=\"0\"/></testsuites>\n";
+pub const NO_JUNIT_CASES: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites><testsuite name=\"hsaprof\" tests=\"0\"/></testsuites>\n";
 
 struct Case {
     class: String,
@@ -26,7 +25,11 @@ fn described(time: &str, change: &Change, matters: bool) -> String {
     let [base, new, ratio, interval, verdict] = cells(change, matters);
     format!(
         "{time} {base} -> {new}, ratio {ratio}{}: {verdict}",
-        if interval.is_empty() { interval } else { format!(" ({interval})") }
+        if interval.is_empty() {
+            interval
+        } else {
+            format!(" ({interval})")
+        }
     )
 }
 
@@ -45,15 +48,29 @@ pub fn render(comparison: &Comparison) -> String {
     };
     let label = labeller(comparison);
     let construct = |entry: &Entry| {
-        let times = entry.times.iter().map(|(clock, change, matters)| described(clock.name(), change, *matters));
+        let times = entry
+            .times
+            .iter()
+            .map(|(clock, change, matters)| described(clock.name(), change, *matters));
         let status = (entry.status != Status::Matched).then(|| entry.status.name().to_owned());
         Case {
-            class: entry.place.site().and_then(|site| site.function.clone()).unwrap_or("other".into()),
+            class: entry
+                .place
+                .site()
+                .and_then(|site| site.function.clone())
+                .unwrap_or("other".into()),
             name: label(entry),
             ns: entry.cost_ns[1],
             fails: entry.is_regression(),
-            is_open: entry.headline().is_some_and(|(_, change, _)| is_open(change)),
-            message: status.into_iter().chain(times).chain(details(entry)).collect::<Vec<_>>().join("; "),
+            is_open: entry
+                .headline()
+                .is_some_and(|(_, change, _)| is_open(change)),
+            message: status
+                .into_iter()
+                .chain(times)
+                .chain(details(entry))
+                .collect::<Vec<_>>()
+                .join("; "),
         }
     };
     let lost = || Case {
@@ -73,13 +90,24 @@ pub fn render(comparison: &Comparison) -> String {
         .collect();
     let (failures, skipped) = (
         cases.iter().filter(|case| case.fails).count(),
-        cases.iter().filter(|case| case.is_open && !case.fails).count(),
+        cases
+            .iter()
+            .filter(|case| case.is_open && !case.fails)
+            .count(),
     );
     let mut text = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"hsaprof\" tests=\"{}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\">\n",
         cases.len()
     );
-    for Case { class, name, ns, fails, is_open, message } in &cases {
+    for Case {
+        class,
+        name,
+        ns,
+        fails,
+        is_open,
+        message,
+    } in &cases
+    {
         let [class, name, message] = [class, name, message].map(|text| escaped(text));
         let outcome = match (fails, is_open) {
             (true, _) => format!("<failure message=\"{message}\">{message}</failure>"),
@@ -91,7 +119,13 @@ pub fn render(comparison: &Comparison) -> String {
             ns / 1e9
         );
     }
-    let said: Vec<_> =
-        notes(comparison).into_iter().chain([conclusion(comparison)]).map(|line| escaped(&line)).collect();
-    text + &format!("    <system-out>{}</system-out>\n  </testsuite>\n</testsuites>\n", said.join("\n"))
+    let said: Vec<_> = notes(comparison)
+        .into_iter()
+        .chain([conclusion(comparison)])
+        .map(|line| escaped(&line))
+        .collect();
+    text + &format!(
+        "    <system-out>{}</system-out>\n  </testsuite>\n</testsuites>\n",
+        said.join("\n")
+    )
 }

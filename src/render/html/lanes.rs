@@ -96,20 +96,37 @@ impl Slice {
     /// It takes the kind of whichever is busy for longer.
     fn absorb(&mut self, next: Self, is_level: bool) {
         let busy = |slice: &Self| slice.end - slice.start - slice.empty;
-        let kind =
-            if busy(&next) > busy(self) / u64::from(self.others.saturating_add(1)) { next.kind } else { self.kind };
-        let bytes = if is_level { self.bytes.max(next.bytes) } else { self.bytes.saturating_add(next.bytes) };
+        let kind = if busy(&next) > busy(self) / u64::from(self.others.saturating_add(1)) {
+            next.kind
+        } else {
+            self.kind
+        };
+        let bytes = if is_level {
+            self.bytes.max(next.bytes)
+        } else {
+            self.bytes.saturating_add(next.bytes)
+        };
         let (empty, others) = (
             self.empty + next.empty + (next.start - self.end),
             self.others.saturating_add(next.others).saturating_add(1),
         );
-        *self = Self { start: self.start, end: next.end, wait: 0, bytes, empty, others, kind };
+        *self = Self {
+            start: self.start,
+            end: next.end,
+            wait: 0,
+            bytes,
+            empty,
+            others,
+            kind,
+        };
     }
 }
 
 impl Kind {
     pub fn durations(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.bins.iter().map(|(bin, count)| (((f64::from(*bin) + 0.5) / BINS).exp2() as u64, *count))
+        self.bins
+            .iter()
+            .map(|(bin, count)| (((f64::from(*bin) + 0.5) / BINS).exp2() as u64, *count))
     }
 }
 
@@ -122,30 +139,50 @@ fn style(catalogue: &Catalogue, event: &Event) -> Option<Style> {
             Direction::DeviceToHost => Style::From,
             _ => Style::Copy,
         },
-        (Detail::Range(Range { kind: RangeKind::Construct(_), .. }), _) => Style::Construct,
+        (
+            Detail::Range(Range {
+                kind: RangeKind::Construct(_),
+                ..
+            }),
+            _,
+        ) => Style::Construct,
         (_, Domain::Marker) => Style::Marker,
         (_, Domain::Mpi) => Style::Mpi,
         (_, Domain::Paging) => Style::Paging,
         (_, Domain::Sample) if event.origin != Origin::Outside => Style::Sample,
         (Detail::Instant(_), _) => return None,
-        (Detail::Range(Range { kind: RangeKind::Labelled(label), .. }), Domain::Ompt)
-            if label.name == "omp_implicit_task" =>
-        {
-            event.site(catalogue).map(|_| Style::Parallel)?
-        }
+        (
+            Detail::Range(Range {
+                kind: RangeKind::Labelled(label),
+                ..
+            }),
+            Domain::Ompt,
+        ) if label.name == "omp_implicit_task" => event.site(catalogue).map(|_| Style::Parallel)?,
         _ => Style::Operation,
     })
 }
 
 impl Lanes {
     fn track_id(&self, gpu: Option<u32>, thread: u32, style: Style) -> TrackId {
-        let style = if gpu.is_some() || style == Style::Sample { style } else { Style::Construct };
-        TrackId { process: self.processes.len(), gpu, thread: if gpu.is_some() { 0 } else { thread }, style }
+        let style = if gpu.is_some() || style == Style::Sample {
+            style
+        } else {
+            Style::Construct
+        };
+        TrackId {
+            process: self.processes.len(),
+            gpu,
+            thread: if gpu.is_some() { 0 } else { thread },
+            style,
+        }
     }
 
     fn describe(&mut self, catalogue: &Catalogue, event: &Event, style: Style) -> Kind {
         if self.callers.len() != catalogue.sites.len() {
-            self.callers = true_callers_of(&catalogue.sites).into_iter().map(Option::<&Frame>::cloned).collect();
+            self.callers = true_callers_of(&catalogue.sites)
+                .into_iter()
+                .map(Option::<&Frame>::cloned)
+                .collect();
         }
         let site = if let Origin::Site(site) = event.origin {
             Some((catalogue[site].alone(), self.callers[site.0].clone()))
@@ -156,31 +193,51 @@ impl Lanes {
         match (&event.detail, &site) {
             (Detail::Launch(launch), _) => {
                 let own = kernel_name::without_suffix(&catalogue[launch.kernel].symbol);
-                (name, symbol) = launch
-                    .region
-                    .clone()
-                    .map_or_else(|| (kernel_name::readable(own), Some(own.into())), |region| (name, Some(region)));
+                (name, symbol) = launch.region.clone().map_or_else(
+                    || (kernel_name::readable(own), Some(own.into())),
+                    |region| (name, Some(region)),
+                );
             }
             (Detail::Transfer(copy), _) => {
-                let direction =
-                    copy.direction(catalogue).name().trim_start_matches("MEMORY_").to_lowercase().replace('_', " ");
+                let direction = copy
+                    .direction(catalogue)
+                    .name()
+                    .trim_start_matches("MEMORY_")
+                    .to_lowercase()
+                    .replace('_', " ");
                 name = event.variable(catalogue).map_or(direction, String::from);
             }
-            (Detail::Range(Range { kind: RangeKind::DataOp(operation), .. }), _) => {
-                name = operation.operation.name().into()
-            }
-            (Detail::Range(Range { kind: RangeKind::Submit, .. }), _) => name = "launch".into(),
+            (
+                Detail::Range(Range {
+                    kind: RangeKind::DataOp(operation),
+                    ..
+                }),
+                _,
+            ) => name = operation.operation.name().into(),
+            (
+                Detail::Range(Range {
+                    kind: RangeKind::Submit,
+                    ..
+                }),
+                _,
+            ) => name = "launch".into(),
             (_, Some((site, caller))) if matches!(style, Style::Construct | Style::Parallel) => {
                 name = format!(
                     "{} {}{}",
                     site.place(),
                     site.directive(),
-                    caller.as_ref().map(|caller| format!(" from {}", caller.place())).unwrap_or_default()
+                    caller
+                        .as_ref()
+                        .map(|caller| format!(" from {}", caller.place()))
+                        .unwrap_or_default()
                 );
             }
             _ => {}
         }
-        let variable = event.variable(catalogue).map(String::from).or_else(|| event.label()?.text("variable"));
+        let variable = event
+            .variable(catalogue)
+            .map(String::from)
+            .or_else(|| event.label()?.text("variable"));
         Kind {
             name,
             style,
@@ -195,11 +252,17 @@ impl Lanes {
     fn kind(&mut self, catalogue: &Catalogue, event: &Event, style: Style) -> u32 {
         use std::hash::BuildHasher;
         let detail = match &event.detail {
-            Detail::Range(Range { kind: RangeKind::DataOp(operation), .. }) => operation.operation as usize,
+            Detail::Range(Range {
+                kind: RangeKind::DataOp(operation),
+                ..
+            }) => operation.operation as usize,
             Detail::Launch(launch) => launch.kernel.0,
             _ => 0,
         };
-        let paged = event.label().filter(|_| style == Style::Paging).and_then(|label| label.text("variable"));
+        let paged = event
+            .label()
+            .filter(|_| style == Style::Paging)
+            .and_then(|label| label.text("variable"));
         let key = (
             style,
             event.origin,
@@ -222,17 +285,26 @@ impl Lanes {
             if slice.end < *window.start() || slice.start > *window.end() {
                 return;
             }
-            slice.wait = if slice.start < *window.start() { 0 } else { slice.wait };
+            slice.wait = if slice.start < *window.start() {
+                0
+            } else {
+                slice.wait
+            };
         }
         let rows = &mut self.tracks.entry(id).or_default().rows;
         // A sample stands for the time since the one before, which the clock of CPU time may overstate.
         if let (Style::Sample, Some(last)) = (id.style, rows.first().and_then(|row| row.last())) {
             slice.start = slice.start.max(last.end).min(slice.end);
         }
-        let index =
-            rows.iter().position(|row| row.last().is_none_or(|last| last.end <= slice.start)).unwrap_or(rows.len());
+        let index = rows
+            .iter()
+            .position(|row| row.last().is_none_or(|last| last.end <= slice.start))
+            .unwrap_or(rows.len());
         rows.resize_with(rows.len().max(index + 1), Vec::new);
-        match rows[index].last_mut().filter(|last| slice.end - last.start < self.grain) {
+        match rows[index]
+            .last_mut()
+            .filter(|last| slice.end - last.start < self.grain)
+        {
             Some(last) => last.absorb(slice, id.style == Style::Memory),
             None => {
                 rows[index].push(slice);
@@ -247,8 +319,10 @@ impl Lanes {
     fn coarsen(&mut self, most: usize) {
         while self.count > most && self.grain < u64::MAX {
             (self.grain, self.count) = (self.grain.saturating_mul(2).max(1000), 0);
-            for (id, row) in
-                self.tracks.iter_mut().flat_map(|(id, track)| track.rows.iter_mut().map(move |row| (id, row)))
+            for (id, row) in self
+                .tracks
+                .iter_mut()
+                .flat_map(|(id, track)| track.rows.iter_mut().map(move |row| (id, row)))
             {
                 row.dedup_by(|next, last| {
                     (next.end - last.start < self.grain)
@@ -263,8 +337,13 @@ impl Lanes {
 
     /// Ends a GPU's level of memory at this time, and starts the one that it has now.
     fn level(&mut self, catalogue: &Catalogue, gpu: AgentId, time: u64) {
-        let Some((start, bytes)) = self.levels.insert(gpu, (time, self.memory.now(gpu))) else { return };
-        let (id, name) = (self.track_id(Some(gpu_number(&catalogue[gpu])), 0, Style::Memory), "memory in use".into());
+        let Some((start, bytes)) = self.levels.insert(gpu, (time, self.memory.now(gpu))) else {
+            return;
+        };
+        let (id, name) = (
+            self.track_id(Some(gpu_number(&catalogue[gpu])), 0, Style::Memory),
+            "memory in use".into(),
+        );
         let kind = *self.known.entry(0).or_insert_with(|| {
             self.kinds.push(Kind {
                 name,
@@ -277,7 +356,18 @@ impl Lanes {
             });
             self.kinds.len() as u32 - 1
         });
-        self.place(id, Slice { start, end: time.max(start), wait: 0, bytes, empty: 0, others: 0, kind });
+        self.place(
+            id,
+            Slice {
+                start,
+                end: time.max(start),
+                wait: 0,
+                bytes,
+                empty: 0,
+                others: 0,
+                kind,
+            },
+        );
     }
 
     /// Each row's columns in turn, as numbers of seven bits a byte. A start counts from the end before it, or from `origin`.
@@ -292,9 +382,13 @@ impl Lanes {
             |slice| slice.empty,
         ];
         for row in self.tracks.values().flat_map(|track| &track.rows) {
-            let gaps = row
-                .iter()
-                .scan(origin, |end, slice| Some(slice.start.saturating_sub(std::mem::replace(end, slice.end))));
+            let gaps = row.iter().scan(origin, |end, slice| {
+                Some(
+                    slice
+                        .start
+                        .saturating_sub(std::mem::replace(end, slice.end)),
+                )
+            });
             gaps.chain(columns.iter().flat_map(|column| row.iter().map(column)))
                 .for_each(|number| prost::encoding::encode_varint(number, &mut packed));
         }
@@ -303,9 +397,22 @@ impl Lanes {
 
     /// The first start of a process or a slice, and the last end of a process.
     pub fn run(&self) -> [u64; 2] {
-        let slices = self.tracks.values().flat_map(|track| &track.rows).filter_map(|row| Some(row.first()?.start));
-        let start = self.processes.iter().map(|process| process.start).chain(slices).min();
-        [start, self.processes.iter().map(|process| process.end).max()].map(Option::unwrap_or_default)
+        let slices = self
+            .tracks
+            .values()
+            .flat_map(|track| &track.rows)
+            .filter_map(|row| Some(row.first()?.start));
+        let start = self
+            .processes
+            .iter()
+            .map(|process| process.start)
+            .chain(slices)
+            .min();
+        [
+            start,
+            self.processes.iter().map(|process| process.end).max(),
+        ]
+        .map(Option::unwrap_or_default)
     }
 }
 
@@ -317,8 +424,9 @@ impl Track {
 
 impl Sink for Lanes {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        let Some((style, (mut start, end))) =
-            style(catalogue, event).zip(event.interval()).filter(|_| self.unseen.has(&catalogue.process))
+        let Some((style, (mut start, end))) = style(catalogue, event)
+            .zip(event.interval())
+            .filter(|_| self.unseen.has(&catalogue.process))
         else {
             return Ok(());
         };
@@ -326,11 +434,20 @@ impl Sink for Lanes {
         match &event.detail {
             Detail::Launch(launch) => agent = Some(launch.agent),
             Detail::Transfer(copy) => {
-                (agent, bytes) = (Some(copy.copier(catalogue)).filter(|agent| catalogue[*agent].is_gpu), copy.bytes)
+                (agent, bytes) = (
+                    Some(copy.copier(catalogue)).filter(|agent| catalogue[*agent].is_gpu),
+                    copy.bytes,
+                )
             }
-            Detail::Range(Range { kind: RangeKind::Construct(call), .. }) => ns = call.host_ns,
+            Detail::Range(Range {
+                kind: RangeKind::Construct(call),
+                ..
+            }) => ns = call.host_ns,
             Detail::Instant(label) if style == Style::Sample => {
-                start = end.saturating_sub(label.number("ns").unwrap_or(0)).max(catalogue.process.start).min(end)
+                start = end
+                    .saturating_sub(label.number("ns").unwrap_or(0))
+                    .max(catalogue.process.start)
+                    .min(end)
             }
             Detail::Memory(block) => self
                 .memory
@@ -340,9 +457,27 @@ impl Sink for Lanes {
             _ => {}
         }
         let kind = self.kind(catalogue, event, style);
-        *self.kinds[kind as usize].bins.entry(((ns.max(1) as f64).log2() * BINS) as u16).or_default() += 1;
-        let id = self.track_id(agent.map(|agent| gpu_number(&catalogue[agent])), event.thread, style);
-        self.place(id, Slice { start, end, wait: start.saturating_sub(event.time), bytes, empty: 0, others: 0, kind });
+        *self.kinds[kind as usize]
+            .bins
+            .entry(((ns.max(1) as f64).log2() * BINS) as u16)
+            .or_default() += 1;
+        let id = self.track_id(
+            agent.map(|agent| gpu_number(&catalogue[agent])),
+            event.thread,
+            style,
+        );
+        self.place(
+            id,
+            Slice {
+                start,
+                end,
+                wait: start.saturating_sub(event.time),
+                bytes,
+                empty: 0,
+                others: 0,
+                kind,
+            },
+        );
         Ok(())
     }
 
@@ -351,11 +486,25 @@ impl Sink for Lanes {
         if !self.unseen.has(process) {
             return Ok(());
         }
-        Vec::from_iter(self.levels.keys().copied()).into_iter().for_each(|gpu| self.level(catalogue, gpu, process.end));
-        for (id, track) in self.tracks.iter_mut().rev().take_while(|(id, _)| id.process == self.processes.len()) {
-            let thread = catalogue.threads.get(&id.thread).filter(|name| !name.is_empty());
+        Vec::from_iter(self.levels.keys().copied())
+            .into_iter()
+            .for_each(|gpu| self.level(catalogue, gpu, process.end));
+        for (id, track) in self
+            .tracks
+            .iter_mut()
+            .rev()
+            .take_while(|(id, _)| id.process == self.processes.len())
+        {
+            let thread = catalogue
+                .threads
+                .get(&id.thread)
+                .filter(|name| !name.is_empty());
             let owner = id.gpu.map_or_else(
-                || thread.map_or(format!("Thread {}", id.thread), |name| format!("{name} {}", id.thread)),
+                || {
+                    thread.map_or(format!("Thread {}", id.thread), |name| {
+                        format!("{name} {}", id.thread)
+                    })
+                },
                 |gpu| format!("GPU {gpu}"),
             );
             track.name = match id.style {
@@ -386,7 +535,18 @@ mod tests {
         let mut lanes = Lanes::default();
         let id = lanes.track_id(Some(0), 0, Style::To);
         for start in (0..10_000).map(|index| index * 700 + index / 5000 * 50_000_000) {
-            lanes.place(id, Slice { start, end: start + 300, wait: 5, bytes: 8, empty: 0, others: 0, kind: 0 });
+            lanes.place(
+                id,
+                Slice {
+                    start,
+                    end: start + 300,
+                    wait: 5,
+                    bytes: 8,
+                    empty: 0,
+                    others: 0,
+                    kind: 0,
+                },
+            );
         }
         lanes.coarsen(100);
         let row = &lanes.tracks[&id].rows[0];
@@ -399,6 +559,11 @@ mod tests {
             ],
             [10_000, 3_000_000, 80_000]
         );
-        assert!((40..=100).contains(&row.len()) && row.iter().all(|slice| slice.end - slice.start < lanes.grain));
+        assert!(
+            (40..=100).contains(&row.len())
+                && row
+                    .iter()
+                    .all(|slice| slice.end - slice.start < lanes.grain)
+        );
     }
 }

@@ -21,15 +21,29 @@ macro_rules! modules {
 /// Each comes after those that it imports. They share one scope, so their own names must differ too.
 const MODULES: [&str; 14] = modules!("dom" "units" "slices" "paint" "grid" "histogram" "details" "timeline" "controls" "overview" "tables" "source" "regressions" "main");
 /// The browser itself then refuses any request.
-const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
+const POLICY: &str =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
 
 pub fn document(title: &str, data: &Value, slices: &[u8]) -> String {
-    let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
-    let script: String = lines.flat_map(|line| [line.trim_start_matches("export "), "\n"]).collect();
+    let lines = MODULES
+        .iter()
+        .flat_map(|module| module.lines())
+        .filter(|line| !line.starts_with("import "));
+    let script: String = lines
+        .flat_map(|line| [line.trim_start_matches("export "), "\n"])
+        .collect();
     let mut deflated = Vec::new();
-    ZlibEncoder::new(slices, Compression::new(4)).read_to_end(&mut deflated).expect("memory can be read");
-    let (title, style) = (quick_xml::escape::escape(super::table::printable(title)), include_str!("page/style.css"));
-    let (data, slices) = (data.to_string().replace('<', "\\u003c"), BASE64_STANDARD.encode(deflated));
+    ZlibEncoder::new(slices, Compression::new(4))
+        .read_to_end(&mut deflated)
+        .expect("memory can be read");
+    let (title, style) = (
+        quick_xml::escape::escape(super::table::printable(title)),
+        include_str!("page/style.css"),
+    );
+    let (data, slices) = (
+        data.to_string().replace('<', "\\u003c"),
+        BASE64_STANDARD.encode(deflated),
+    );
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" content=\"width=device-width\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n<link rel=\"icon\" href=\"data:,\">\n\
@@ -40,27 +54,47 @@ pub fn document(title: &str, data: &Value, slices: &[u8]) -> String {
 }
 
 /// The durations of the kinds to which `key` gives one.
-fn histograms<Key: Ord>(kinds: &[Kind], key: impl Fn(&Kind) -> Option<Key>) -> BTreeMap<Key, Vec<(u64, u64)>> {
+fn histograms<Key: Ord>(
+    kinds: &[Kind],
+    key: impl Fn(&Kind) -> Option<Key>,
+) -> BTreeMap<Key, Vec<(u64, u64)>> {
     let mut merged = BTreeMap::<Key, BTreeMap<u64, u64>>::new();
     for (key, kind) in kinds.iter().filter_map(|kind| Some((key(kind)?, kind))) {
         let counts = merged.entry(key).or_default();
-        kind.durations().for_each(|(ns, count)| *counts.entry(ns).or_default() += count);
+        kind.durations()
+            .for_each(|(ns, count)| *counts.entry(ns).or_default() += count);
     }
-    merged.into_iter().map(|(key, counts)| (key, counts.into_iter().collect())).collect()
+    merged
+        .into_iter()
+        .map(|(key, counts)| (key, counts.into_iter().collect()))
+        .collect()
 }
 
 pub fn report(summary: &Summary, lanes: &Lanes, with_source: bool) -> String {
     let sites = summary.ranked_sites();
-    let indices: BTreeMap<&Site, usize> = sites.iter().enumerate().map(|(index, (site, _))| (*site, index)).collect();
+    let indices: BTreeMap<&Site, usize> = sites
+        .iter()
+        .enumerate()
+        .map(|(index, (site, _))| (*site, index))
+        .collect();
     // Another tool's file has its constructs only in its kernels' names.
     let site_of = |kind: &Kind| match &kind.site {
         Some((site, _)) => indices.get(site).copied(),
-        None => indices.get(&Site::of_kernel(kind.symbol.as_ref()?)?).copied(),
+        None => indices
+            .get(&Site::of_kernel(kind.symbol.as_ref()?)?)
+            .copied(),
     };
-    let tracks: BTreeMap<_, _> = lanes.tracks.keys().enumerate().map(|(index, id)| (id, index)).collect();
+    let tracks: BTreeMap<_, _> = lanes
+        .tracks
+        .keys()
+        .enumerate()
+        .map(|(index, id)| (id, index))
+        .collect();
     let kind = |kind: &Kind| {
         let places = kind.site.iter().flat_map(|(site, caller)| {
-            [(&site.file, site.line)].into_iter().chain(caller.iter().map(|caller| (&caller.file, caller.line)))
+            [(&site.file, site.line)]
+                .into_iter()
+                .chain(caller.iter().map(|caller| (&caller.file, caller.line)))
         });
         json!({
             "name": kind.name,
@@ -75,8 +109,12 @@ pub fn report(summary: &Summary, lanes: &Lanes, with_source: bool) -> String {
     };
     let track = |(id, track): (&lanes::TrackId, &lanes::Track)| json!({ "process": id.process, "name": track.name, "style": id.style, "gpu": id.gpu, "rows": track.row_lengths() });
     let [origin, end] = lanes.run();
-    let span = lanes.window.as_ref().map_or([origin, end], |window| [*window.start(), end.min(*window.end())]);
-    let mut of_sites = histograms(&lanes.kinds, |kind| site_of(kind).filter(|_| kind.style == Style::Construct));
+    let span = lanes.window.as_ref().map_or([origin, end], |window| {
+        [*window.start(), end.min(*window.end())]
+    });
+    let mut of_sites = histograms(&lanes.kinds, |kind| {
+        site_of(kind).filter(|_| kind.style == Style::Construct)
+    });
     let data = json!({
         "page": "report",
         "report": json::report(summary, GroupBy::Site),
@@ -93,6 +131,10 @@ pub fn report(summary: &Summary, lanes: &Lanes, with_source: bool) -> String {
             "variables": histograms(&lanes.kinds, |kind| kind.variable.clone().filter(|_| (Style::To..=Style::Copy).contains(&kind.style))),
         },
     });
-    let command = summary.processes.iter().map(|process| &*process.command).find(|command| !command.is_empty());
+    let command = summary
+        .processes
+        .iter()
+        .map(|process| &*process.command)
+        .find(|command| !command.is_empty());
     document(command.unwrap_or("A trace"), &data, &lanes.pack(origin))
 }

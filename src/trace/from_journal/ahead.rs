@@ -41,18 +41,27 @@ pub fn run(
         Ok(())
     };
     let mut finished = thread::scope(|scope| {
-        let ((send, full), (give_back, empty), read) = (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel(), &read);
+        let ((send, full), (give_back, empty), read) =
+            (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel(), &read);
         let reader = thread::Builder::new().spawn_scoped(scope, move || {
             read(&mut |delivery| {
                 let next = empty.try_recv().unwrap_or_default();
-                send.send(std::mem::replace(delivery, next)).map_err(|_| anyhow!("the sink has failed"))
+                send.send(std::mem::replace(delivery, next))
+                    .map_err(|_| anyhow!("the sink has failed"))
             })
         });
         // A node may be at its limit of threads.
-        let Ok(reader) = reader else { return read(&mut receive) };
-        let fed =
-            full.into_iter().try_for_each(|mut delivery| receive(&mut delivery).map(|()| _ = give_back.send(delivery)));
-        fed.and(reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let Ok(reader) = reader else {
+            return read(&mut receive);
+        };
+        let fed = full.into_iter().try_for_each(|mut delivery| {
+            receive(&mut delivery).map(|()| _ = give_back.send(delivery))
+        });
+        fed.and(
+            reader
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
     })?;
     finished.process.end = catalogue.process.end;
     Ok(finished)
@@ -68,7 +77,8 @@ mod tests {
     impl Sink for Symbols {
         fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
             anyhow::ensure!(self.0.len() < self.1, "the disk is full");
-            self.0.push(catalogue.kernels[event.id as usize].symbol.clone());
+            self.0
+                .push(catalogue.kernels[event.id as usize].symbol.clone());
             Ok(())
         }
 
@@ -81,9 +91,21 @@ mod tests {
         let mut delivery = Delivery::default();
         for id in 0..50 {
             let detail = Detail::Instant(Label::default());
-            delivery.events =
-                vec![(Event { time: id, thread: 1, id, parent: None, origin: Origin::Outside, detail }, None)];
-            delivery.new_kernels = vec![Kernel { symbol: id.to_string(), ..Kernel::default() }];
+            delivery.events = vec![(
+                Event {
+                    time: id,
+                    thread: 1,
+                    id,
+                    parent: None,
+                    origin: Origin::Outside,
+                    detail,
+                },
+                None,
+            )];
+            delivery.new_kernels = vec![Kernel {
+                symbol: id.to_string(),
+                ..Kernel::default()
+            }];
             deliver(&mut delivery)?;
         }
         Ok(Catalogue::default())
@@ -92,7 +114,13 @@ mod tests {
     #[test]
     fn a_sink_gets_each_kernel_with_its_first_event_and_its_error_stops_the_reader() {
         let mut sink = Symbols(Vec::new(), 50);
-        assert_eq!(run(Catalogue::default(), read, &mut sink).unwrap().process.end, 49);
+        assert_eq!(
+            run(Catalogue::default(), read, &mut sink)
+                .unwrap()
+                .process
+                .end,
+            49
+        );
         assert!(sink.0.into_iter().eq((0..50).map(|id| id.to_string())));
         let failed = run(Catalogue::default(), read, &mut Symbols(Vec::new(), 3));
         assert_eq!(failed.unwrap_err().to_string(), "the disk is full");

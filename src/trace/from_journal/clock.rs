@@ -24,7 +24,12 @@ fn is_near(value: f64, expected: f64) -> bool {
 impl GpuClock {
     pub fn add(&mut self, pair: Clock) {
         let is_sane = pair.ns_per_tick.is_finite() && pair.ns_per_tick > 0.0;
-        if !is_sane || self.pairs.last().is_some_and(|last| pair.tick <= last.tick || pair.time <= last.time) {
+        if !is_sane
+            || self
+                .pairs
+                .last()
+                .is_some_and(|last| pair.tick <= last.tick || pair.time <= last.time)
+        {
             return;
         }
         // The newest pair is always kept. The one before it goes if it adds little, so that long runs need few.
@@ -37,7 +42,9 @@ impl GpuClock {
         self.added += 1;
         if self.added <= 64 || self.added.is_power_of_two() {
             let mut rates: Vec<_> = self.pairs.iter().map(|pair| pair.ns_per_tick).collect();
-            self.usual_rate = *rates.select_nth_unstable_by(self.pairs.len() / 2, f64::total_cmp).1;
+            self.usual_rate = *rates
+                .select_nth_unstable_by(self.pairs.len() / 2, f64::total_cmp)
+                .1;
         }
     }
 
@@ -54,11 +61,19 @@ impl GpuClock {
         let after = self.pairs.partition_point(|pair| pair.tick <= tick);
         let anchor = self.pairs.get(after.saturating_sub(1))?;
         let next = self.pairs.get(after).filter(|_| after > 0);
-        let slope =
-            next.map_or(anchor.ns_per_tick, |next| (next.time - anchor.time) as f64 / (next.tick - anchor.tick) as f64);
+        let slope = next.map_or(anchor.ns_per_tick, |next| {
+            (next.time - anchor.time) as f64 / (next.tick - anchor.tick) as f64
+        });
         let ns = (tick.wrapping_sub(anchor.tick) as i64 as f64 * slope).round() as i64;
         let rate = next.unwrap_or(anchor).ns_per_tick;
-        Some((anchor.time.checked_add_signed(ns)?, if is_near(rate, self.usual_rate) { rate } else { self.usual_rate }))
+        Some((
+            anchor.time.checked_add_signed(ns)?,
+            if is_near(rate, self.usual_rate) {
+                rate
+            } else {
+                self.usual_rate
+            },
+        ))
     }
 
     /// A short operation's length comes from the long-run rate, since pairs that lie close together have their
@@ -82,15 +97,24 @@ mod tests {
 
     fn clock(pairs: impl IntoIterator<Item = (u64, u64)>) -> GpuClock {
         let mut clock = GpuClock::default();
-        pairs
-            .into_iter()
-            .for_each(|(tick, time)| clock.add(Clock { tick, time, ns_per_tick: 10.0, node: 1, unused: 0 }));
+        pairs.into_iter().for_each(|(tick, time)| {
+            clock.add(Clock {
+                tick,
+                time,
+                ns_per_tick: 10.0,
+                node: 1,
+                unused: 0,
+            })
+        });
         clock
     }
 
     #[test]
     fn one_pair_serves_before_and_after_it_and_none_gives_no_time() {
-        assert_eq!(clock([(1000, 50_000)]).interval(900, 1100), Some((49_000, 51_000)));
+        assert_eq!(
+            clock([(1000, 50_000)]).interval(900, 1100),
+            Some((49_000, 51_000))
+        );
         assert_eq!(clock([]).interval(900, 1100), None);
     }
 
@@ -110,15 +134,27 @@ mod tests {
     fn one_bent_rate_gives_way_to_the_usual_one() {
         let mut clock = GpuClock::default();
         for (step, ns_per_tick) in (1..).zip([10.0, 12.6, 10.0]) {
-            clock.add(Clock { tick: step * 2_000_000, time: step * 20_000_000, ns_per_tick, node: 1, unused: 0 });
+            clock.add(Clock {
+                tick: step * 2_000_000,
+                time: step * 20_000_000,
+                ns_per_tick,
+                node: 1,
+                unused: 0,
+            });
         }
-        assert_eq!(clock.interval(3_000_000, 3_001_000), Some((30_000_000, 30_010_000)));
+        assert_eq!(
+            clock.interval(3_000_000, 3_001_000),
+            Some((30_000_000, 30_010_000))
+        );
     }
 
     #[test]
     fn a_day_of_sweeps_keeps_ten_pairs_a_second() {
         let day = clock((0..86_400 * 50).map(|sweep| (sweep * 2_000_000, sweep * 20_000_000)));
         assert!(day.pairs.len() < 86_400 * 10 + 100, "{}", day.pairs.len());
-        assert_eq!(day.interval(123_456_789_000, 123_456_789_500), Some((1_234_567_890_000, 1_234_567_895_000)));
+        assert_eq!(
+            day.interval(123_456_789_000, 123_456_789_500),
+            Some((1_234_567_890_000, 1_234_567_895_000))
+        );
     }
 }

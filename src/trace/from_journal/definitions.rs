@@ -47,7 +47,10 @@ pub struct Lookups {
 
 impl Lookups {
     pub fn kernel(&self, object: u64, time: u64) -> Option<KernelId> {
-        self.kernels.range((object, 0)..=(object, time)).next_back().map(|(_, kernel)| *kernel)
+        self.kernels
+            .range((object, 0)..=(object, time))
+            .next_back()
+            .map(|(_, kernel)| *kernel)
     }
 }
 
@@ -82,10 +85,21 @@ pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
 impl Reader {
     /// From the definitions so far.
     pub fn resolve(&mut self) -> (Catalogue, Lookups) {
-        let (mut catalogue, mut lookups, Self { texts, sites, modules, .. }) =
-            (self.catalogue.clone(), self.lookups.clone(), self);
+        let (
+            mut catalogue,
+            mut lookups,
+            Self {
+                texts,
+                sites,
+                modules,
+                ..
+            },
+        ) = (self.catalogue.clone(), self.lookups.clone(), self);
         // The executable is the first. Other files are only passed through, and may be huge.
-        for (_, module) in modules.iter_mut().filter(|(id, _)| **id == 1 || sites.has_construct_in(**id)) {
+        for (_, module) in modules
+            .iter_mut()
+            .filter(|(id, _)| **id == 1 || sites.has_construct_in(**id))
+        {
             module.read_code();
         }
         modules::describe_code(modules, &mut catalogue);
@@ -94,13 +108,21 @@ impl Reader {
             catalogue.process.setup.environment.get(visible::VARIABLE),
             catalogue.agents.iter().filter(|agent| agent.is_gpu).count(),
         );
-        if let Some(warning) =
-            filter.filter(|_| !catalogue.agents.is_empty()).and_then(|filter| visible::ignored(filter, shown))
+        if let Some(warning) = filter
+            .filter(|_| !catalogue.agents.is_empty())
+            .and_then(|filter| visible::ignored(filter, shown))
         {
             catalogue.note(warning);
         }
-        let chosen = catalogue.process.setup.devices.as_ref().and_then(|list| list.parse::<Numbers>().ok()?.last());
-        if let Some(missing) = chosen.filter(|last| *last as usize >= shown && !catalogue.agents.is_empty()) {
+        let chosen = catalogue
+            .process
+            .setup
+            .devices
+            .as_ref()
+            .and_then(|list| list.parse::<Numbers>().ok()?.last());
+        if let Some(missing) =
+            chosen.filter(|last| *last as usize >= shown && !catalogue.agents.is_empty())
+        {
             catalogue.note(format!(
                 "--devices names GPU {missing}, but the process saw {}.",
                 crate::units::counted(shown as u64, "GPU")
@@ -113,7 +135,13 @@ impl Reader {
 pub fn process(file: &JournalFile) -> io::Result<Process> {
     let mut reader = Reader::default();
     file.definitions(|raw| {
-        if [record::Text::KIND, record::Process::KIND, record::Exit::KIND].contains(&raw.kind) {
+        if [
+            record::Text::KIND,
+            record::Process::KIND,
+            record::Exit::KIND,
+        ]
+        .contains(&raw.kind)
+        {
             reader.define(raw);
         }
     })?;
@@ -122,21 +150,45 @@ pub fn process(file: &JournalFile) -> io::Result<Process> {
 
 /// What the driver and the runtime list, and what rocprofv3 works out from that.
 fn properties(agent: &record::Agent, listed: &str) -> BTreeMap<String, u64> {
-    let told =
-        [("device_id", agent.pci_device), ("cu_count", agent.compute_units), ("wave_front_size", agent.wave_size)];
+    let told = [
+        ("device_id", agent.pci_device),
+        ("cu_count", agent.compute_units),
+        ("wave_front_size", agent.wave_size),
+    ];
     let listed = listed
         .lines()
         .filter_map(|line| line.split_once(' '))
         .filter_map(|(key, value)| Some((key.into(), value.parse().ok()?)));
-    let mut known: BTreeMap<String, u64> =
-        told.into_iter().map(|(key, value)| (key.into(), value.into())).chain(listed).collect();
+    let mut known: BTreeMap<String, u64> = told
+        .into_iter()
+        .map(|(key, value)| (key.into(), value.into()))
+        .chain(listed)
+        .collect();
     type Rule = fn(u64, u64) -> Option<u64>;
     for (key, first, second, rule) in [
-        ("num_shader_banks", "array_count", "simd_arrays_per_engine", u64::checked_div as Rule),
-        ("cu_per_engine", "cu_count", "num_shader_banks", u64::checked_div),
-        ("max_waves_per_cu", "max_waves_per_simd", "simd_per_cu", u64::checked_mul),
+        (
+            "num_shader_banks",
+            "array_count",
+            "simd_arrays_per_engine",
+            u64::checked_div as Rule,
+        ),
+        (
+            "cu_per_engine",
+            "cu_count",
+            "num_shader_banks",
+            u64::checked_div,
+        ),
+        (
+            "max_waves_per_cu",
+            "max_waves_per_simd",
+            "simd_per_cu",
+            u64::checked_mul,
+        ),
     ] {
-        let value = known.get(first).zip(known.get(second)).map(|(first, second)| rule(*first, *second).unwrap_or(0));
+        let value = known
+            .get(first)
+            .zip(known.get(second))
+            .map(|(first, second)| rule(*first, *second).unwrap_or(0));
         known.extend(value.map(|value| (key.into(), value)));
     }
     known
@@ -144,14 +196,26 @@ fn properties(agent: &record::Agent, listed: &str) -> BTreeMap<String, u64> {
 
 impl Reader {
     pub fn define(&mut self, raw: RawRecord) {
-        let Self { catalogue, lookups, texts, sites, modules } = self;
+        let Self {
+            catalogue,
+            lookups,
+            texts,
+            sites,
+            modules,
+        } = self;
         match raw.kind {
             record::Text::KIND => {
                 let text: record::Text = raw.read();
-                texts.0.entry(text.id).or_default().extend(raw.tail::<record::Text>(text.length));
+                texts
+                    .0
+                    .entry(text.id)
+                    .or_default()
+                    .extend(raw.tail::<record::Text>(text.length));
             }
             record::Process::KIND => self.process(raw.read()),
-            record::Exit::KIND => (catalogue.process.end, catalogue.process.complete) = (raw.time(), true),
+            record::Exit::KIND => {
+                (catalogue.process.end, catalogue.process.complete) = (raw.time(), true)
+            }
             record::ThreadName::KIND => {
                 let thread: record::ThreadName = raw.read();
                 catalogue.threads.insert(thread.tid, texts.get(thread.name));
@@ -159,17 +223,31 @@ impl Reader {
             record::Note::KIND => catalogue.note(texts.get(raw.read::<record::Note>().text)),
             record::Settings::KIND => self.settings(raw.read()),
             record::Runtime::KIND => {
-                _ = catalogue.process.setup.runtimes.insert(texts.get(raw.read::<record::Runtime>().name))
+                _ = catalogue
+                    .process
+                    .setup
+                    .runtimes
+                    .insert(texts.get(raw.read::<record::Runtime>().name))
             }
             record::Fault::KIND => {
-                let record::Fault { address, node, reasons } = raw.read();
-                catalogue.process.ending.fault.get_or_insert(Fault { address, node, reasons });
+                let record::Fault {
+                    address,
+                    node,
+                    reasons,
+                } = raw.read();
+                catalogue.process.ending.fault.get_or_insert(Fault {
+                    address,
+                    node,
+                    reasons,
+                });
             }
             record::Fact::KIND => self.fact(raw.read()),
             record::Partial::KIND => catalogue.process.setup.is_partial = true,
             record::OpenMpDevices::KIND => {
-                let (count, least) =
-                    (raw.read::<record::OpenMpDevices>().count, &mut catalogue.process.setup.openmp_devices);
+                let (count, least) = (
+                    raw.read::<record::OpenMpDevices>().count,
+                    &mut catalogue.process.setup.openmp_devices,
+                );
                 *least = Some(least.map_or(count, |least| least.min(count)));
             }
             record::Module::KIND => {
@@ -179,12 +257,29 @@ impl Reader {
             record::Agent::KIND => self.agent(raw.read()),
             record::Queue::KIND => {
                 let queue: record::Queue = raw.read();
-                lookups.queues.extend(lookups.agents.get(&queue.node).map(|agent| (queue.id, *agent)));
+                lookups.queues.extend(
+                    lookups
+                        .agents
+                        .get(&queue.node)
+                        .map(|agent| (queue.id, *agent)),
+                );
             }
             record::CodeObject::KIND => {
-                let record::CodeObject { load_base, load_size, load_delta, node, uri } = raw.read();
+                let record::CodeObject {
+                    load_base,
+                    load_size,
+                    load_delta,
+                    node,
+                    uri,
+                } = raw.read();
                 let (agent, uri) = (lookups.agents.get(&node).copied(), texts.get(uri));
-                catalogue.add_code_object(CodeObject { agent, uri, load_base, load_size, load_delta });
+                catalogue.add_code_object(CodeObject {
+                    agent,
+                    uri,
+                    load_base,
+                    load_size,
+                    load_delta,
+                });
             }
             record::Kernel::KIND => self.kernel(raw.read()),
             record::Clock::KIND => {
@@ -205,14 +300,19 @@ impl Reader {
             machine_id: text(process.machine_id),
             os_release: text(process.release),
             os_version: text(process.version),
-            command: text(process.command).trim_end_matches('\0').replace('\0', " "),
+            command: text(process.command)
+                .trim_end_matches('\0')
+                .replace('\0', " "),
             start: process.time,
             end: process.time,
             wall_start: Some(process.wall_time),
             complete: false,
             lost: 0,
             setup: Setup {
-                arguments: text(process.command).split_terminator('\0').map(String::from).collect(),
+                arguments: text(process.command)
+                    .split_terminator('\0')
+                    .map(String::from)
+                    .collect(),
                 ..Setup::default()
             },
             ending: Ending::default(),
@@ -220,12 +320,18 @@ impl Reader {
     }
 
     fn settings(&mut self, settings: record::Settings) {
-        let (layers, switches) =
-            (Layers::from_bits_retain(settings.layers), Switches::from_bits_retain(settings.switches));
+        let (layers, switches) = (
+            Layers::from_bits_retain(settings.layers),
+            Switches::from_bits_retain(settings.switches),
+        );
         let listed = self.texts.get(settings.environment);
-        let variables = listed.split('\0').filter_map(|variable| variable.split_once('='));
+        let variables = listed
+            .split('\0')
+            .filter_map(|variable| variable.split_once('='));
         self.catalogue.process.setup = Setup {
-            environment: variables.map(|(name, value)| (name.into(), value.into())).collect(),
+            environment: variables
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
             arguments: std::mem::take(&mut self.catalogue.process.setup.arguments),
             ..Setup::of_plan(layers, switches)
         };
@@ -262,32 +368,49 @@ impl Reader {
             return;
         }
         let (is_gpu, known) = (agent.is_gpu != 0, &self.catalogue.agents);
-        let count = |is_gpu: bool| known.iter().filter(|other| other.is_gpu == is_gpu).count() as u32;
-        let (bus, device, function) =
-            (agent.pci_location >> 8 & 0xff, agent.pci_location >> 3 & 0x1f, agent.pci_location & 7);
+        let count =
+            |is_gpu: bool| known.iter().filter(|other| other.is_gpu == is_gpu).count() as u32;
+        let (bus, device, function) = (
+            agent.pci_location >> 8 & 0xff,
+            agent.pci_location >> 3 & 0x1f,
+            agent.pci_location & 7,
+        );
         let properties = properties(&agent, &self.texts.get(agent.properties));
         let described = Agent {
             is_gpu,
-            node: properties.get("node_id").map_or(agent.node, |node| *node as u32),
+            node: properties
+                .get("node_id")
+                .map_or(agent.node, |node| *node as u32),
             logical_index: agent.node,
             // The driver numbers the CPUs first, and the runtime hides none of them.
-            type_index: agent.node.checked_sub(if is_gpu { count(false) } else { 0 }),
+            type_index: agent
+                .node
+                .checked_sub(if is_gpu { count(false) } else { 0 }),
             visible_index: is_gpu.then(|| count(true)),
             name: self.texts.get(agent.name),
             product: self.texts.get(agent.product).trim().into(),
             vendor: self.texts.get(agent.vendor),
             uuid: is_gpu.then(|| self.texts.get(agent.uuid)),
-            pci_address: is_gpu.then(|| format!("{:04x}:{bus:02x}:{device:02x}.{function}", agent.pci_domain)),
+            pci_address: is_gpu
+                .then(|| format!("{:04x}:{bus:02x}:{device:02x}.{function}", agent.pci_domain)),
             properties,
         };
-        self.lookups.agents.insert(agent.node, self.catalogue.add_agent(described));
+        self.lookups
+            .agents
+            .insert(agent.node, self.catalogue.add_agent(described));
     }
 
     fn kernel(&mut self, kernel: record::Kernel) {
         let catalogue = &mut self.catalogue;
         let holds = |code: &CodeObject| kernel.object.wrapping_sub(code.load_base) < code.load_size;
-        let code_object = catalogue.code_objects.iter().rposition(holds).map(CodeObjectId);
-        let gpu = code_object.and_then(|code| catalogue[code].agent).filter(|_| kernel.has_descriptor != 0);
+        let code_object = catalogue
+            .code_objects
+            .iter()
+            .rposition(holds)
+            .map(CodeObjectId);
+        let gpu = code_object
+            .and_then(|code| catalogue[code].agent)
+            .filter(|_| kernel.has_descriptor != 0);
         let id = catalogue.add_kernel(Kernel {
             symbol: self.texts.get(kernel.name),
             code_object,
@@ -296,9 +419,12 @@ impl Reader {
             kernarg_alignment: kernel.kernarg_alignment,
             lds_bytes: kernel.lds_bytes,
             scratch_bytes: kernel.scratch_bytes,
-            registers: gpu.map(|gpu| descriptor::registers(&kernel.descriptor, &catalogue[gpu].name)),
+            registers: gpu
+                .map(|gpu| descriptor::registers(&kernel.descriptor, &catalogue[gpu].name)),
             compiled: None,
         });
-        self.lookups.kernels.insert((kernel.object, kernel.time), id);
+        self.lookups
+            .kernels
+            .insert((kernel.object, kernel.time), id);
     }
 }

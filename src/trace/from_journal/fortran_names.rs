@@ -33,10 +33,14 @@ struct Argument<'a> {
 impl Argument<'_> {
     fn may_be(&self, parameter: &Parameter) -> bool {
         if let Some(written) = self.written {
-            return written.split(['(', '%']).next().is_some_and(|name| name.eq_ignore_ascii_case(&parameter.name));
+            return written
+                .split(['(', '%'])
+                .next()
+                .is_some_and(|name| name.eq_ignore_ascii_case(&parameter.name));
         }
         let has_rank = |rank: u64| {
-            self.is_descriptor && self.bytes.saturating_sub(DESCRIPTOR_HEADER_BYTES) / DIMENSION_BYTES == rank
+            self.is_descriptor
+                && self.bytes.saturating_sub(DESCRIPTOR_HEADER_BYTES) / DIMENSION_BYTES == rank
         };
         match parameter.shape {
             Shape::Assumed { rank } => has_rank(rank) && !self.is_static,
@@ -44,7 +48,9 @@ impl Argument<'_> {
             // An array with lower bounds may be given a descriptor.
             Shape::Explicit { .. } if self.is_descriptor => !self.is_static,
             Shape::Explicit { bytes } => {
-                !self.is_literal && !self.is_partial && bytes.is_none_or(|bytes| bytes == self.bytes)
+                !self.is_literal
+                    && !self.is_partial
+                    && bytes.is_none_or(|bytes| bytes == self.bytes)
             }
             Shape::Scalar { bytes } => !self.is_descriptor && bytes == self.bytes,
             Shape::Unknown => true,
@@ -56,10 +62,15 @@ impl Argument<'_> {
 /// arguments' order, with gaps. So each is between its earliest and its latest possible place.
 fn certain_places(arguments: &[Argument], parameters: &[Parameter]) -> Option<Vec<Option<usize>>> {
     let mut ahead = 0..arguments.len();
-    let earliest = parameters.iter().map(|parameter| ahead.find(|index| arguments[*index].may_be(parameter)));
+    let earliest = parameters
+        .iter()
+        .map(|parameter| ahead.find(|index| arguments[*index].may_be(parameter)));
     let earliest: Vec<usize> = earliest.collect::<Option<_>>()?;
     let mut behind = 0..arguments.len();
-    let latest = parameters.iter().rev().map(|parameter| behind.rfind(|index| arguments[*index].may_be(parameter)));
+    let latest = parameters
+        .iter()
+        .rev()
+        .map(|parameter| behind.rfind(|index| arguments[*index].may_be(parameter)));
     let latest: Vec<usize> = latest.collect::<Option<_>>()?;
     Some(
         earliest
@@ -80,16 +91,23 @@ pub fn names<'a>(
     let mut names = BTreeMap::new();
     for (meaning, clue) in list.meanings.iter().zip(clues) {
         if let Some(written) = &clue.written {
-            names.entry(meaning.variable).or_insert_with(|| written.clone());
+            names
+                .entry(meaning.variable)
+                .or_insert_with(|| written.clone());
         }
     }
     // A derived type's item spans the components that a clause names.
     let mut structures = BTreeMap::new();
     for (index, item) in list.items.iter().enumerate() {
-        let parent =
-            ((item.map_type & MEMBER_OF) >> MEMBER_OF.trailing_zeros()).checked_sub(1).map(|index| index as usize);
-        let component = names.get(&list.meanings[index].variable).and_then(|name| name.split_once('%'));
-        if let Some((parent, (structure, _))) = parent.zip(component).filter(|(parent, _)| !names.contains_key(parent))
+        let parent = ((item.map_type & MEMBER_OF) >> MEMBER_OF.trailing_zeros())
+            .checked_sub(1)
+            .map(|index| index as usize);
+        let component = names
+            .get(&list.meanings[index].variable)
+            .and_then(|name| name.split_once('%'));
+        if let Some((parent, (structure, _))) = parent
+            .zip(component)
+            .filter(|(parent, _)| !names.contains_key(parent))
         {
             structures.insert(parent, structure.to_owned());
         }
@@ -114,8 +132,10 @@ pub fn names<'a>(
             is_partial: structures.contains_key(&index),
         }
     };
-    let arguments: Vec<_> =
-        (0..list.items.len()).filter(|index| list.items[*index].has(TARGET_PARAM)).map(argument).collect();
+    let arguments: Vec<_> = (0..list.items.len())
+        .filter(|index| list.items[*index].has(TARGET_PARAM))
+        .map(argument)
+        .collect();
     let parameters = parameters();
     let places = certain_places(&arguments, parameters).unwrap_or_default();
     let from_parameters: Vec<_> = places
@@ -123,7 +143,8 @@ pub fn names<'a>(
         .zip(parameters)
         .filter_map(|(place, parameter)| Some((arguments[place?].variable, parameter.name.clone())))
         .collect();
-    let from_symbols = variables().filter_map(|variable| Some((variable, clues[variable].symbol.clone()?)));
+    let from_symbols =
+        variables().filter_map(|variable| Some((variable, clues[variable].symbol.clone()?)));
     for (variable, name) in from_parameters.into_iter().chain(from_symbols) {
         names.entry(variable).or_insert(name);
     }
@@ -136,18 +157,32 @@ mod tests {
 
     fn array(bytes: u64) -> Argument<'static> {
         let (is_literal, is_descriptor, is_static, is_partial) = Default::default();
-        Argument { variable: 0, written: None, bytes, is_literal, is_descriptor, is_static, is_partial }
+        Argument {
+            variable: 0,
+            written: None,
+            bytes,
+            is_literal,
+            is_descriptor,
+            is_static,
+            is_partial,
+        }
     }
 
     fn explicit(bytes: Option<u64>) -> Parameter {
-        Parameter { name: "x".into(), shape: Shape::Explicit { bytes } }
+        Parameter {
+            name: "x".into(),
+            shape: Shape::Explicit { bytes },
+        }
     }
 
     #[test]
     fn a_parameter_names_an_argument_only_if_it_fits_no_other() {
         let arguments = [array(80), array(160), array(240), array(320)];
         let places = |parameters: &[Parameter]| certain_places(&arguments, parameters);
-        assert_eq!(places(&[explicit(None), explicit(Some(160)), explicit(None)]), Some(vec![Some(0), Some(1), None]));
+        assert_eq!(
+            places(&[explicit(None), explicit(Some(160)), explicit(None)]),
+            Some(vec![Some(0), Some(1), None])
+        );
         assert_eq!(places(&[explicit(Some(160)), explicit(Some(80))]), None);
     }
 }

@@ -43,7 +43,8 @@ impl Opening {
             | Self::Paging(record::Paging { time, id, .. })
             | Self::Sample(record::Sample { time, id, .. })
             | Self::Marker(record::Marker { time, id, .. }) => (time, id),
-            Self::MapList(record::MapList { time, .. }) | Self::MapItem(record::MapItem { time, .. }) => (time, 0),
+            Self::MapList(record::MapList { time, .. })
+            | Self::MapItem(record::MapItem { time, .. }) => (time, 0),
         }
     }
 
@@ -151,7 +152,13 @@ pub struct Joined {
 impl Joined {
     fn force_end(&mut self, time: u64) {
         let id = self.opening.time_and_id().1;
-        self.end.get_or_insert(record::End { time, id, value: 0, device: -1, flags: end::FORCED });
+        self.end.get_or_insert(record::End {
+            time,
+            id,
+            value: 0,
+            device: -1,
+            flags: end::FORCED,
+        });
     }
 
     fn apply(&mut self, closer: Closer) {
@@ -198,7 +205,10 @@ impl Queue {
                 self.tids[stream] = tid;
             }
             Step::Open(opening) => {
-                let (id, tid) = (opening.awaits(), self.tids.get(stream).copied().unwrap_or(0));
+                let (id, tid) = (
+                    opening.awaits(),
+                    self.tids.get(stream).copied().unwrap_or(0),
+                );
                 if let Some(id) = id {
                     self.open.insert(id, self.passed + self.waiting.len());
                 }
@@ -216,12 +226,22 @@ impl Queue {
             }
             Step::Close(closer) => {
                 let id = closer.id();
-                let place = if closer.is_last() { self.open.remove(&id) } else { self.open.get(&id).copied() };
-                if let Some(joined) = place.and_then(|place| self.waiting.get_mut(place.wrapping_sub(self.passed))) {
+                let place = if closer.is_last() {
+                    self.open.remove(&id)
+                } else {
+                    self.open.get(&id).copied()
+                };
+                if let Some(joined) =
+                    place.and_then(|place| self.waiting.get_mut(place.wrapping_sub(self.passed)))
+                {
                     joined.apply(closer);
                 } else if let Some(mut joined) = self.aside.remove(&id) {
                     joined.apply(closer);
-                    if joined.is_open { _ = self.aside.insert(id, joined) } else { self.waiting.push_back(joined) }
+                    if joined.is_open {
+                        _ = self.aside.insert(id, joined)
+                    } else {
+                        self.waiting.push_back(joined)
+                    }
                 }
             }
         }
@@ -234,7 +254,12 @@ impl Queue {
     /// Gives the first event's id if that is still open, and stops looking for its closers.
     #[inline]
     fn give_up_on_first(&mut self) -> Option<u64> {
-        self.waiting.front().filter(|joined| joined.is_open)?.opening.awaits().inspect(|id| _ = self.open.remove(id))
+        self.waiting
+            .front()
+            .filter(|joined| joined.is_open)?
+            .opening
+            .awaits()
+            .inspect(|id| _ = self.open.remove(id))
     }
 
     /// There must be a first event.
@@ -258,7 +283,9 @@ impl Queue {
     pub fn finish(self, exit: u64) -> (bool, Vec<Joined>) {
         let mut rest: Vec<_> = self.aside.into_values().chain(self.waiting).collect();
         rest.sort_by_key(|joined| joined.opening.time());
-        rest.iter_mut().filter(|joined| joined.is_open).for_each(|joined| joined.force_end(exit.max(self.last_time)));
+        rest.iter_mut()
+            .filter(|joined| joined.is_open)
+            .for_each(|joined| joined.force_end(exit.max(self.last_time)));
         (self.has_set_aside, rest)
     }
 }
@@ -295,7 +322,13 @@ impl<'a> Joiner<'a> {
 
     /// Ranges that never end last at least until then.
     pub fn exiting_at(self, last_time: u64) -> Self {
-        Self { queue: Queue { last_time, ..self.queue }, ..self }
+        Self {
+            queue: Queue {
+                last_time,
+                ..self.queue
+            },
+            ..self
+        }
     }
 
     pub fn progress(&self) -> f64 {
@@ -309,7 +342,11 @@ impl<'a> Joiner<'a> {
             self.queue.pop();
         }
         while !self.exhausted && !self.queue.is_ready(self.window) {
-            match self.events.next()?.filter(|(_, raw)| raw.time() <= self.until) {
+            match self
+                .events
+                .next()?
+                .filter(|(_, raw)| raw.time() <= self.until)
+            {
                 Some((stream, raw)) => self.queue.take(stream, raw),
                 None => self.exhausted = true,
             }
@@ -318,8 +355,15 @@ impl<'a> Joiner<'a> {
             if !self.exhausted && self.late.is_none() {
                 self.late = Some(self.find_late()?);
             }
-            let (late, joined) = (self.late.get_or_insert_default(), &mut self.queue.waiting[0]);
-            late.closers.remove(&id).into_iter().flatten().for_each(|closer| joined.apply(closer));
+            let (late, joined) = (
+                self.late.get_or_insert_default(),
+                &mut self.queue.waiting[0],
+            );
+            late.closers
+                .remove(&id)
+                .into_iter()
+                .flatten()
+                .for_each(|closer| joined.apply(closer));
             joined.force_end(late.last_time.max(self.queue.last_time));
         }
         self.has_lent = !self.queue.waiting.is_empty();
@@ -340,7 +384,10 @@ impl<'a> Joiner<'a> {
                     begun += 1;
                 }
                 Step::Close(closer) => {
-                    if open.get(&closer.id()).is_some_and(|place| begun - place > self.window) {
+                    if open
+                        .get(&closer.id())
+                        .is_some_and(|place| begun - place > self.window)
+                    {
                         late.closers.entry(closer.id()).or_default().push(closer);
                     }
                     if closer.is_last() {

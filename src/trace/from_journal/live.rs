@@ -1,7 +1,8 @@
 //! Builds a trace from a journal while that is written, in memory and on a disk that do not grow.
 
 use super::{
-    add_signs_of_life, ahead, conclude, definitions, join, renumber::Numbering, skew::Events, translate::Translator,
+    add_signs_of_life, ahead, conclude, definitions, join, renumber::Numbering, skew::Events,
+    translate::Translator,
 };
 use crate::{
     journal::{
@@ -59,13 +60,22 @@ impl LiveTrace {
             has_changed |= raw.kind != record::Clock::KIND;
             self.definitions.define(raw);
         })?;
-        self.definitions.lookups.clocks.values_mut().for_each(|clock| clock.thin_out());
+        self.definitions
+            .lookups
+            .clocks
+            .values_mut()
+            .for_each(|clock| clock.thin_out());
         if has_changed {
             let (fresh, lookups) = self.definitions.resolve();
-            let lookups = self.numbering.update(&mut self.translator.catalogue, fresh, lookups);
+            let lookups = self
+                .numbering
+                .update(&mut self.translator.catalogue, fresh, lookups);
             self.translator.look_up_in(lookups);
         }
-        self.translator.lookups.clocks.clone_from(&self.definitions.lookups.clocks);
+        self.translator
+            .lookups
+            .clocks
+            .clone_from(&self.definitions.lookups.clocks);
         Ok(())
     }
 
@@ -78,7 +88,9 @@ impl LiveTrace {
 
     /// Returns whether more is waiting.
     fn step(&mut self, until: u64, sink: &mut dyn Sink) -> Result<bool> {
-        let has_more = self.follower.events(until, STEP_RECORDS, |stream, raw| self.queue.take(stream, raw))?;
+        let has_more = self.follower.events(until, STEP_RECORDS, |stream, raw| {
+            self.queue.take(stream, raw)
+        })?;
         while let Some(joined) = self.queue.next_or_set_aside(join::WINDOW) {
             self.pass(Some(&joined), sink)?;
         }
@@ -89,7 +101,10 @@ impl LiveTrace {
     pub fn advance(&mut self, sink: &mut dyn Sink) -> Result<bool> {
         self.catch_up()?;
         for _ in 0..STEPS {
-            if !self.step(self.follower.journal.heartbeat().saturating_sub(LAG_NS), sink)? {
+            if !self.step(
+                self.follower.journal.heartbeat().saturating_sub(LAG_NS),
+                sink,
+            )? {
                 return Ok(false);
             }
         }
@@ -99,8 +114,12 @@ impl LiveTrace {
     pub fn finish(mut self, sink: &mut dyn Sink) -> Result<()> {
         self.catch_up()?;
         while self.step(u64::MAX, sink)? {}
-        add_signs_of_life(&self.follower.journal, &mut self.translator.catalogue.process);
-        let (has_late, rest) = std::mem::take(&mut self.queue).finish(self.translator.catalogue.process.end);
+        add_signs_of_life(
+            &self.follower.journal,
+            &mut self.translator.catalogue.process,
+        );
+        let (has_late, rest) =
+            std::mem::take(&mut self.queue).finish(self.translator.catalogue.process.end);
         for joined in rest {
             self.pass(Some(&joined), sink)?;
         }

@@ -35,15 +35,50 @@ pub struct MapItem {
 
 impl From<&record::MapItem> for MapItem {
     fn from(
-        &record::MapItem { position, base, address, bytes, map_type, name, has_mapper, .. }: &record::MapItem,
+        &record::MapItem {
+            position,
+            base,
+            address,
+            bytes,
+            map_type,
+            name,
+            has_mapper,
+            ..
+        }: &record::MapItem,
     ) -> Self {
-        Self { position, base, address, bytes, map_type, name, has_mapper: has_mapper != 0 }
+        Self {
+            position,
+            base,
+            address,
+            bytes,
+            map_type,
+            name,
+            has_mapper: has_mapper != 0,
+        }
     }
 }
 
 impl From<&record::SiteItem> for MapItem {
-    fn from(&record::SiteItem { position, base, address, bytes, map_type, name, .. }: &record::SiteItem) -> Self {
-        Self { position, base, address, bytes, map_type, name, has_mapper: false }
+    fn from(
+        &record::SiteItem {
+            position,
+            base,
+            address,
+            bytes,
+            map_type,
+            name,
+            ..
+        }: &record::SiteItem,
+    ) -> Self {
+        Self {
+            position,
+            base,
+            address,
+            bytes,
+            map_type,
+            name,
+            has_mapper: false,
+        }
     }
 }
 
@@ -127,13 +162,25 @@ pub struct MapList {
 impl MapList {
     pub fn interpret(items: Vec<MapItem>, is_fortran: bool) -> Self {
         let mut list = Self {
-            meanings: (0..items.len()).map(|variable| Meaning { is_descriptor: false, variable }).collect(),
+            meanings: (0..items.len())
+                .map(|variable| Meaning {
+                    is_descriptor: false,
+                    variable,
+                })
+                .collect(),
             oddity: items.iter().find_map(|item| Oddity::of(item, is_fortran)),
-            own: (0..items.len()).filter(|index| items[*index].position != 0).collect(),
+            own: (0..items.len())
+                .filter(|index| items[*index].position != 0)
+                .collect(),
             starts: FxHashMap::default(),
             items,
         };
-        for (index, item) in list.items.iter().enumerate().filter(|(_, item)| item.is_storage()) {
+        for (index, item) in list
+            .items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| item.is_storage())
+        {
             list.starts.entry(item.address).or_default().push(index);
         }
         if is_fortran {
@@ -154,26 +201,44 @@ impl MapList {
         }
         // A derived type that starts with the descriptor has the same address, and is larger. Flang 22 maps what
         // follows the pointer as an item of its own.
-        let whole = self.starting_at(link.base).map(|index| self.items[index].bytes);
+        let whole = self
+            .starting_at(link.base)
+            .map(|index| self.items[index].bytes);
         let after_pointer = self.starting_at(link.base.wrapping_add(POINTER_BYTES));
-        let split = after_pointer.map(|index| self.items[index].bytes.saturating_add(POINTER_BYTES));
-        whole.chain(split).filter(|bytes| is_descriptor_size(*bytes)).min()
+        let split =
+            after_pointer.map(|index| self.items[index].bytes.saturating_add(POINTER_BYTES));
+        whole
+            .chain(split)
+            .filter(|bytes| is_descriptor_size(*bytes))
+            .min()
     }
 
     /// Makes one variable of each Fortran array's descriptor, data and attachment.
     fn join_arrays(&mut self) {
-        let links = || self.items.iter().filter(|item| item.has(ATTACH | PTR_AND_OBJ));
-        let descriptors: BTreeMap<u64, u64> =
-            links().filter_map(|link| Some((link.base, self.descriptor_bytes(link)?))).collect();
-        let attached_through: FxHashMap<u64, u64> =
-            links().filter(|link| link.has(ATTACH)).map(|link| (link.address, link.base)).collect();
+        let links = || {
+            self.items
+                .iter()
+                .filter(|item| item.has(ATTACH | PTR_AND_OBJ))
+        };
+        let descriptors: BTreeMap<u64, u64> = links()
+            .filter_map(|link| Some((link.base, self.descriptor_bytes(link)?)))
+            .collect();
+        let attached_through: FxHashMap<u64, u64> = links()
+            .filter(|link| link.has(ATTACH))
+            .map(|link| (link.address, link.base))
+            .collect();
         let enclosing_descriptor = |item: &MapItem| {
             let (start, bytes) = descriptors.range(..=item.address).next_back()?;
             let offset = item.address - start;
             (offset < *bytes && item.bytes <= bytes - offset).then_some(*start)
         };
         let mut first_items = FxHashMap::default();
-        for (index, item) in self.items.iter().enumerate().filter(|(_, item)| !item.has(LITERAL)) {
+        for (index, item) in self
+            .items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| !item.has(LITERAL))
+        {
             let is_link = item.has(ATTACH | PTR_AND_OBJ);
             let own_descriptor = enclosing_descriptor(item).filter(|_| !is_link);
             // Two pointers may have one target. An array's base tells which it is reached through, a component's not.
@@ -187,29 +252,46 @@ impl MapList {
                     *pointer
                 }
             });
-            let pointer = if is_link { Some(item.base) } else { own_descriptor.or(attachment) };
+            let pointer = if is_link {
+                Some(item.base)
+            } else {
+                own_descriptor.or(attachment)
+            };
             if let Some(pointer) = pointer {
                 let variable = *first_items.entry(pointer).or_insert(index);
-                self.meanings[index] = Meaning { is_descriptor: own_descriptor.is_some(), variable };
+                self.meanings[index] = Meaning {
+                    is_descriptor: own_descriptor.is_some(),
+                    variable,
+                };
             }
         }
     }
 
     /// Whether the descriptor at this address is the first component of a larger item.
     fn is_structure_at(&self, address: u64, descriptors: &BTreeMap<u64, u64>) -> bool {
-        self.starting_at(address).any(|index| self.items[index].bytes > descriptors[&address])
+        self.starting_at(address)
+            .any(|index| self.items[index].bytes > descriptors[&address])
     }
 
     /// A mapper begins with its own item. A part that lies in no item is reached through a pointer from the latest.
     fn join_mapper_parts(&mut self) {
         let mut owner = None;
-        for (index, part) in self.items.iter().enumerate().filter(|(_, item)| item.position == 0) {
+        for (index, part) in self
+            .items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| item.position == 0)
+        {
             let owns = |own: &usize| {
                 let item = &self.items[*own];
                 item.has_mapper && (item.holds(part.address) || item.holds(part.base))
             };
-            owner = owner.filter(owns).or_else(|| self.own.iter().copied().find(owns)).or(owner);
-            self.meanings[index].variable = owner.map_or(index, |owner| self.meanings[owner].variable);
+            owner = owner
+                .filter(owns)
+                .or_else(|| self.own.iter().copied().find(owns))
+                .or(owner);
+            self.meanings[index].variable =
+                owner.map_or(index, |owner| self.meanings[owner].variable);
         }
     }
 
@@ -218,13 +300,19 @@ impl MapList {
         // An allocation may be padded, and a structure holds its members, so the closest size decides.
         let distance = |index: &usize| self.items[*index].bytes.abs_diff(bytes);
         let holds = |index: &usize| self.items[*index].holds(address);
-        let holders = self.starting_at(address).chain(self.own.iter().copied()).filter(holds);
+        let holders = self
+            .starting_at(address)
+            .chain(self.own.iter().copied())
+            .filter(holds);
         holders.min_by_key(distance)
     }
 
     /// The indices of the strided sections, whose addresses do not tell where their elements are.
     pub fn strided(&self) -> impl Iterator<Item = usize> {
-        self.own.iter().copied().filter(|index| self.items[*index].has(NON_CONTIG))
+        self.own
+            .iter()
+            .copied()
+            .filter(|index| self.items[*index].has(NON_CONTIG))
     }
 }
 
@@ -250,16 +338,25 @@ mod tests {
     }
 
     fn descriptors(list: &MapList) -> Vec<bool> {
-        list.meanings.iter().map(|meaning| meaning.is_descriptor).collect()
+        list.meanings
+            .iter()
+            .map(|meaning| meaning.is_descriptor)
+            .collect()
     }
 
     fn variables(list: &MapList) -> Vec<usize> {
-        list.meanings.iter().map(|meaning| meaning.variable).collect()
+        list.meanings
+            .iter()
+            .map(|meaning| meaning.variable)
+            .collect()
     }
 
     #[test]
     fn a_structure_that_starts_with_a_pointer_is_a_descriptor_only_in_fortran() {
-        let rows = [[DESCRIPTOR, DESCRIPTOR, 48, TO], [DESCRIPTOR, DATA, 4096, TO | PTR_AND_OBJ]];
+        let rows = [
+            [DESCRIPTOR, DESCRIPTOR, 48, TO],
+            [DESCRIPTOR, DATA, 4096, TO | PTR_AND_OBJ],
+        ];
         assert_eq!(descriptors(&list(&rows, true)), [true, false]);
         assert_eq!(descriptors(&list(&rows, false)), [false, false]);
     }
@@ -280,7 +377,10 @@ mod tests {
             true,
         );
         assert_eq!(variables(&components), [0, 1, 1, 3, 3, 1, 3]);
-        assert_eq!(descriptors(&components), [false, true, false, true, false, false, false]);
+        assert_eq!(
+            descriptors(&components),
+            [false, true, false, true, false, false, false]
+        );
         assert_eq!(components.serving(DESCRIPTOR, 96), Some(0));
         assert_eq!(components.serving(DESCRIPTOR, 48), Some(1));
     }

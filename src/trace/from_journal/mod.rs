@@ -45,17 +45,20 @@ pub struct JournalTrace {
 
 /// Locks may not reach across nodes, so a process on another is running if its last sweep was a moment ago.
 fn beats_elsewhere(process: &Process) -> bool {
-    let last = process
-        .wall_start
-        .map(|start| SystemTime::UNIX_EPOCH + Duration::from_nanos(start.saturating_add(process.run_ns())));
+    let last = process.wall_start.map(|start| {
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(start.saturating_add(process.run_ns()))
+    });
     process.host != os::uname().host
-        && last.is_some_and(|last| last.elapsed().unwrap_or_else(|ahead| ahead.duration()) < Duration::from_secs(5))
+        && last.is_some_and(|last| {
+            last.elapsed().unwrap_or_else(|ahead| ahead.duration()) < Duration::from_secs(5)
+        })
 }
 
 fn add_signs_of_life(file: &JournalFile, process: &mut Process) {
     if !process.complete {
         process.end = process.end.max(file.heartbeat());
-        process.ending.is_running = file.is_live() || (file.ending().is_none() && beats_elsewhere(process));
+        process.ending.is_running =
+            file.is_live() || (file.ending().is_none() && beats_elsewhere(process));
     }
 }
 
@@ -77,7 +80,12 @@ impl JournalTrace {
             let file = JournalFile::open(path)?;
             let (mut catalogue, lookups) = definitions::read(&file)?;
             add_signs_of_life(&file, &mut catalogue.process);
-            std::io::Result::Ok(Self { path: path.into(), file, catalogue, lookups })
+            std::io::Result::Ok(Self {
+                path: path.into(),
+                file,
+                catalogue,
+                lookups,
+            })
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }
@@ -104,18 +112,32 @@ fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
     };
     if let Some((error, lost)) = &failure {
         catalogue.process.lost += lost;
-        catalogue.note(format!("Recording stopped early, since the journal could not be written: {error}."));
+        catalogue.note(format!(
+            "Recording stopped early, since the journal could not be written: {error}."
+        ));
     } else if file.is_cut() {
-        catalogue.note(format!("The journal {name} is cut off. Its whole records were read."));
+        catalogue.note(format!(
+            "The journal {name} is cut off. Its whole records were read."
+        ));
     } else if !catalogue.process.complete {
-        let state = if catalogue.process.ending.is_running { "is still running" } else { "did not shut down normally" };
-        catalogue
-            .note(format!("Process {} {state}, so its last operations may lack times.{how}", catalogue.process.pid));
+        let state = if catalogue.process.ending.is_running {
+            "is still running"
+        } else {
+            "did not shut down normally"
+        };
+        catalogue.note(format!(
+            "Process {} {state}, so its last operations may lack times.{how}",
+            catalogue.process.pid
+        ));
     }
     if file.is_damaged() && catalogue.process.setup.is_folded {
-        catalogue.note(format!("The journal {name} has only the end of its run, since --summary-only freed the rest."));
+        catalogue.note(format!(
+            "The journal {name} has only the end of its run, since --summary-only freed the rest."
+        ));
     } else if file.is_damaged() {
-        catalogue.note(format!("The journal {name} is damaged. Records after the damage in a chunk are missing."));
+        catalogue.note(format!(
+            "The journal {name} is damaged. Records after the damage in a chunk are missing."
+        ));
     }
     catalogue.process.complete &= !(failure.is_some() || file.is_cut() || file.is_damaged());
 }
@@ -127,17 +149,23 @@ impl JournalTrace {
         // A live journal grows as it is read, and its later records may need definitions that came since.
         let until = Some(self.file.heartbeat())
             .filter(|beat| *beat != 0 && !self.catalogue.process.complete && self.file.is_live());
-        let mut joiner = joiner.exiting_at(self.catalogue.process.end).until(until.unwrap_or(u64::MAX));
-        let mut translator = translate::Translator::new(self.catalogue.clone(), self.lookups.clone());
-        let (mut delivery, mut kernels) = (ahead::Delivery::default(), self.catalogue.kernels.len());
+        let mut joiner = joiner
+            .exiting_at(self.catalogue.process.end)
+            .until(until.unwrap_or(u64::MAX));
+        let mut translator =
+            translate::Translator::new(self.catalogue.clone(), self.lookups.clone());
+        let (mut delivery, mut kernels) =
+            (ahead::Delivery::default(), self.catalogue.kernels.len());
         loop {
             let joined = joiner.next().with_context(unreadable)?;
             let is_last = joined.is_none();
             if translator.pass(joined, &mut delivery.events) {
                 let catalogue = &translator.catalogue;
-                delivery.new_kernels =
-                    catalogue.kernels[std::mem::replace(&mut kernels, catalogue.kernels.len())..].into();
-                (delivery.memory_mode, delivery.progress) = (catalogue.process.setup.memory_mode, joiner.progress());
+                delivery.new_kernels = catalogue.kernels
+                    [std::mem::replace(&mut kernels, catalogue.kernels.len())..]
+                    .into();
+                (delivery.memory_mode, delivery.progress) =
+                    (catalogue.process.setup.memory_mode, joiner.progress());
                 deliver(&mut delivery)?;
             }
             if is_last {

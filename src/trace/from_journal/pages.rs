@@ -20,7 +20,9 @@ pub struct Pages {
 
 impl Pages {
     fn forget_before(&mut self, time: u64) {
-        while self.kernels.len() > MOST || self.kernels.front().is_some_and(|(_, end, ..)| *end < time) {
+        while self.kernels.len() > MOST
+            || self.kernels.front().is_some_and(|(_, end, ..)| *end < time)
+        {
             self.kernels.pop_front();
         }
     }
@@ -28,8 +30,16 @@ impl Pages {
     /// `seen` is when the host saw that it had ended, which unlike its own stamp has no skew.
     pub fn launch(&mut self, time: u64, origin: Origin, launch: &Launch, seen: Option<u64>) {
         self.forget_before(time);
-        let end = launch.timing.interval().map(|(_, end)| end).into_iter().chain(seen).min().unwrap_or(u64::MAX);
-        self.kernels.push_back((launch.agent, end, origin, launch.kernel));
+        let end = launch
+            .timing
+            .interval()
+            .map(|(_, end)| end)
+            .into_iter()
+            .chain(seen)
+            .min()
+            .unwrap_or(u64::MAX);
+        self.kernels
+            .push_back((launch.agent, end, origin, launch.kernel));
     }
 
     pub fn name(&mut self, address: u64, bytes: u64, variable: VariableId) {
@@ -39,7 +49,10 @@ impl Pages {
             .range(..end)
             .next_back()
             .filter(|(_, (known, _))| *known > address)
-            .or(self.named.first_key_value().filter(|_| self.named.len() > MOST))
+            .or(self
+                .named
+                .first_key_value()
+                .filter(|_| self.named.len() > MOST))
         {
             self.named.remove(&start);
         }
@@ -55,27 +68,49 @@ impl Pages {
     ) -> (Origin, Label) {
         self.forget_before(event.time);
         let gpu = agents[1].filter(|agent| catalogue[*agent].is_gpu);
-        let running = self.kernels.iter().find(|(agent, end, ..)| Some(*agent) == gpu && *end >= event.time);
+        let running = self
+            .kernels
+            .iter()
+            .find(|(agent, end, ..)| Some(*agent) == gpu && *end >= event.time);
         // A variable need not start where its page does.
         let last_byte = event.address.saturating_add(event.bytes.max(4096) - 1);
         let overlap = |(start, (end, _)): &(&u64, &(u64, _))| {
-            (*end).min(last_byte.saturating_add(1)).saturating_sub(event.address.max(**start))
+            (*end)
+                .min(last_byte.saturating_add(1))
+                .saturating_sub(event.address.max(**start))
         };
-        let named = self.named.range(..=last_byte).rev().take_while(|range| overlap(range) > 0).max_by_key(overlap);
+        let named = self
+            .named
+            .range(..=last_byte)
+            .rev()
+            .take_while(|range| overlap(range) > 0)
+            .max_by_key(overlap);
         let name = match (event.kind, gpu) {
             (paging::FAULT, _) => PAGE_FAULT,
             (_, Some(_)) => "page_migration_to_gpu",
             _ => "page_migration_to_host",
         };
-        let mut label =
-            Label::new(PAGING_CATEGORY, name).with_number("address", event.address).with_number("bytes", event.bytes);
+        let mut label = Label::new(PAGING_CATEGORY, name)
+            .with_number("address", event.address)
+            .with_number("bytes", event.bytes);
         let texts = [
-            ("variable", named.map(|(_, (_, variable))| catalogue[*variable].clone())),
-            ("kernel", running.map(|(.., kernel)| kernel_name::readable(&catalogue[*kernel].symbol))),
+            (
+                "variable",
+                named.map(|(_, (_, variable))| catalogue[*variable].clone()),
+            ),
+            (
+                "kernel",
+                running.map(|(.., kernel)| kernel_name::readable(&catalogue[*kernel].symbol)),
+            ),
         ];
-        label
-            .arguments
-            .extend(texts.into_iter().filter_map(|(name, text)| Some((name.into(), Argument::Text(text?.into())))));
-        (running.map_or(Origin::Outside, |(_, _, origin, _)| *origin), label)
+        label.arguments.extend(
+            texts
+                .into_iter()
+                .filter_map(|(name, text)| Some((name.into(), Argument::Text(text?.into())))),
+        );
+        (
+            running.map_or(Origin::Outside, |(_, _, origin, _)| *origin),
+            label,
+        )
     }
 }

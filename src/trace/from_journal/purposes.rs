@@ -85,67 +85,146 @@ impl Purposes {
         }
     }
 
-    pub fn of_operation(&mut self, setting: Setting, record: &record::DataOp, operation: DataOperation) -> Purpose {
+    pub fn of_operation(
+        &mut self,
+        setting: Setting,
+        record: &record::DataOp,
+        operation: DataOperation,
+    ) -> Purpose {
         let own = if record.role == role::BY_ITEMS {
             self.by_items(setting, record, operation)
         } else {
             let variable = setting.lookups.variable(record.site, 0, record.variable);
-            Purpose { role: journalled_role(record.role), variable }
+            Purpose {
+                role: journalled_role(record.role),
+                variable,
+            }
         };
-        let purpose = self.complete(setting, record.site, own, [record.source, record.destination]);
+        let purpose = self.complete(
+            setting,
+            record.site,
+            own,
+            [record.source, record.destination],
+        );
         let allocated_for = (operation == DataOperation::Alloc).then_some(record.source);
-        self.latest.insert(setting.thread, LatestOperation { id: record.id, purpose, allocated_for });
+        self.latest.insert(
+            setting.thread,
+            LatestOperation {
+                id: record.id,
+                purpose,
+                allocated_for,
+            },
+        );
         purpose
     }
 
     pub fn of_transfer(&self, setting: Setting, transfer: &record::Transfer) -> Purpose {
-        if let Some(purpose) =
-            self.of_parent(setting.thread, transfer.parent).filter(|_| transfer.role == role::BY_ITEMS)
+        if let Some(purpose) = self
+            .of_parent(setting.thread, transfer.parent)
+            .filter(|_| transfer.role == role::BY_ITEMS)
         {
             return purpose;
         }
-        let variable = setting.lookups.variable(transfer.site, 0, transfer.variable);
-        let own = Purpose { role: journalled_role(transfer.role), variable };
-        self.complete(setting, transfer.site, own, [transfer.source, transfer.destination])
+        let variable = setting
+            .lookups
+            .variable(transfer.site, 0, transfer.variable);
+        let own = Purpose {
+            role: journalled_role(transfer.role),
+            variable,
+        };
+        self.complete(
+            setting,
+            transfer.site,
+            own,
+            [transfer.source, transfer.destination],
+        )
     }
 
-    pub fn variable_of_block(&self, setting: Setting, block: &record::Memory) -> Option<VariableId> {
+    pub fn variable_of_block(
+        &self,
+        setting: Setting,
+        block: &record::Memory,
+    ) -> Option<VariableId> {
         let journalled = setting.lookups.variable(block.site, 0, block.variable);
-        let is_allocation = self.latest.get(&setting.thread).is_some_and(|latest| latest.allocated_for.is_some());
-        journalled.or_else(|| self.of_parent(setting.thread, block.parent).filter(|_| is_allocation)?.variable)
+        let is_allocation = self
+            .latest
+            .get(&setting.thread)
+            .is_some_and(|latest| latest.allocated_for.is_some());
+        journalled.or_else(|| {
+            self.of_parent(setting.thread, block.parent)
+                .filter(|_| is_allocation)?
+                .variable
+        })
     }
 
     /// Whether the item is a part of a variable whose device address the program was given.
-    pub fn is_taken(&mut self, lookups: &Lookups, thread: u32, taken: &record::AddressTaken) -> bool {
-        let Some(list) = self.lists.get_mut(&(thread, taken.site)).filter(|_| taken.position != 0) else {
+    pub fn is_taken(
+        &mut self,
+        lookups: &Lookups,
+        thread: u32,
+        taken: &record::AddressTaken,
+    ) -> bool {
+        let Some(list) = self
+            .lists
+            .get_mut(&(thread, taken.site))
+            .filter(|_| taken.position != 0)
+        else {
             return true;
         };
         let list = list.get(lookups.fortran_sites.contains(&taken.site));
-        let Some(index) = list.items.iter().position(|item| item.position == taken.position) else { return true };
+        let Some(index) = list
+            .items
+            .iter()
+            .position(|item| item.position == taken.position)
+        else {
+            return true;
+        };
         let item = &list.items[index];
         let is_returned_with_it = |(other, meaning): (&MapItem, &map_items::Meaning)| {
             let is_namesake = other.name == item.name && item.name != TextId(0);
             let is_same_variable = meaning.variable == list.meanings[index].variable;
-            other.has(RETURN_PARAM) && (is_same_variable || is_namesake || other.address == item.address)
+            other.has(RETURN_PARAM)
+                && (is_same_variable || is_namesake || other.address == item.address)
         };
-        list.oddity.is_some() || list.items.iter().zip(&list.meanings).any(is_returned_with_it)
+        list.oddity.is_some()
+            || list
+                .items
+                .iter()
+                .zip(&list.meanings)
+                .any(is_returned_with_it)
     }
 
     fn of_parent(&self, thread: u32, parent: u64) -> Option<Purpose> {
-        self.latest.get(&thread).filter(|latest| latest.id == parent).map(|latest| latest.purpose)
+        self.latest
+            .get(&thread)
+            .filter(|latest| latest.id == parent)
+            .map(|latest| latest.purpose)
     }
 
-    fn by_items(&mut self, setting: Setting, record: &record::DataOp, operation: DataOperation) -> Purpose {
+    fn by_items(
+        &mut self,
+        setting: Setting,
+        record: &record::DataOp,
+        operation: DataOperation,
+    ) -> Purpose {
         // A journal that is damaged may lack the list.
-        let Some(list) = self.lists.get_mut(&(setting.thread, record.site)) else { return Purpose::default() };
+        let Some(list) = self.lists.get_mut(&(setting.thread, record.site)) else {
+            return Purpose::default();
+        };
         let is_fortran = setting.lookups.fortran_sites.contains(&record.site);
         let list = list.get(is_fortran);
-        let host_address = if operation == DataOperation::FromDevice { record.destination } else { record.source };
+        let host_address = if operation == DataOperation::FromDevice {
+            record.destination
+        } else {
+            record.source
+        };
         let served = list.serving(host_address, record.bytes);
         // The runtime sends a pointer from a buffer of its own. It does the same with the `firstprivate` variables that
         // it has packed, but allocates for those first.
-        let is_packed =
-            self.latest.get(&setting.thread).is_some_and(|latest| latest.allocated_for == Some(host_address));
+        let is_packed = self
+            .latest
+            .get(&setting.thread)
+            .is_some_and(|latest| latest.allocated_for == Some(host_address));
         let is_attachment = served.is_none()
             && operation == DataOperation::ToDevice
             && map_items::is_pointer_size(record.bytes, is_fortran)
@@ -163,32 +242,53 @@ impl Purposes {
         self.oddities.extend(list.oddity);
         let variable = served.and_then(|index| {
             let item = &list.items[list.meanings[index].variable];
-            setting.lookups.variable(record.site, item.position, item.name)
+            setting
+                .lookups
+                .variable(record.site, item.position, item.name)
         });
-        Purpose { role: Some(role), variable }
+        Purpose {
+            role: Some(role),
+            variable,
+        }
     }
 
     /// An operation with no name of its own, or only a wrapper's, takes that of the buffer that holds one of its
     /// addresses.
     fn complete(&self, setting: Setting, site: u32, own: Purpose, addresses: [u64; 2]) -> Purpose {
-        let Setting { catalogue, lookups, origin, .. } = setting;
+        let Setting {
+            catalogue,
+            lookups,
+            origin,
+            ..
+        } = setting;
         let is_runtimes = origin == Origin::Startup || lookups.runtime_sites.contains(&site);
         if is_runtimes || own.role == Some(Role::Runtime) {
-            return Purpose { role: Some(Role::Runtime), variable: None };
+            return Purpose {
+                role: Some(Role::Runtime),
+                variable: None,
+            };
         }
-        let of_buffer = || addresses.iter().find_map(|&address| self.buffers.variable_at(address));
+        let of_buffer = || {
+            addresses
+                .iter()
+                .find_map(|&address| self.buffers.variable_at(address))
+        };
         let is_passed = |variable: &VariableId| lookups.passed_through.contains(variable);
         let variable = match own.variable {
             Some(own) if lookups.passed_through.is_empty() => Some(own),
             Some(own) if !is_passed(&own) => {
                 let is_namesake = |other: &VariableId| {
-                    is_passed(other) && catalogue[*other].split(FROM).next() == Some(&catalogue[own])
+                    is_passed(other)
+                        && catalogue[*other].split(FROM).next() == Some(&catalogue[own])
                 };
                 of_buffer().filter(is_namesake).or(Some(own))
             }
             own => of_buffer().or(own),
         };
-        Purpose { role: own.role, variable }
+        Purpose {
+            role: own.role,
+            variable,
+        }
     }
 }
 

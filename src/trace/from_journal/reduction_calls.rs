@@ -21,11 +21,25 @@ pub struct Neighbour {
 /// The ids of the compiler's calls, among the sites that were first called `before` and `after` a reduction's launch.
 pub fn find(before: &[Neighbour], after: &[Neighbour]) -> Vec<u32> {
     let is_preparation = |calls: &&[Neighbour]| {
-        calls.iter().map(|call| call.construct).eq([ALLOC, ALLOC, MEMCPY])
-            && calls[1..].iter().all(|call| call.bytes == Some(COUNTER_BYTES))
+        calls
+            .iter()
+            .map(|call| call.construct)
+            .eq([ALLOC, ALLOC, MEMCPY])
+            && calls[1..]
+                .iter()
+                .all(|call| call.bytes == Some(COUNTER_BYTES))
             && calls.iter().all(|call| call.may_be_compilers)
     };
     let preparations: Vec<_> = before.rchunks_exact(3).take_while(is_preparation).collect();
-    let frees = after.iter().take_while(|call| call.construct == FREE).take(2 * preparations.len());
-    preparations.iter().copied().flatten().chain(frees).map(|call| call.id).collect()
+    let frees = after
+        .iter()
+        .take_while(|call| call.construct == FREE)
+        .take(2 * preparations.len());
+    preparations
+        .iter()
+        .copied()
+        .flatten()
+        .chain(frees)
+        .map(|call| call.id)
+        .collect()
 }

@@ -22,10 +22,14 @@ fn merge<Key: Copy + Eq + Hash, Item: Clone + Eq + Hash>(
     keys: &[(Key, usize)],
 ) -> Vec<usize> {
     let mut places: FxHashMap<_, _> = list.iter().cloned().zip(0..).collect();
-    let mut taken: FxHashSet<_> = fresh.iter().filter_map(|item| places.get(item).copied()).collect();
+    let mut taken: FxHashSet<_> = fresh
+        .iter()
+        .filter_map(|item| places.get(item).copied())
+        .collect();
     for (key, index) in keys {
-        if let Some(&place) =
-            known.get(key).filter(|place| !places.contains_key(&fresh[*index]) && taken.insert(**place))
+        if let Some(&place) = known
+            .get(key)
+            .filter(|place| !places.contains_key(&fresh[*index]) && taken.insert(**place))
         {
             list[place] = fresh[*index].clone();
             places.insert(fresh[*index].clone(), place);
@@ -43,31 +47,73 @@ fn merge<Key: Copy + Eq + Hash, Item: Clone + Eq + Hash>(
 }
 
 impl Numbering {
-    pub fn update(&mut self, catalogue: &mut Catalogue, mut fresh: Catalogue, mut lookups: Lookups) -> Lookups {
-        let keys: Vec<_> = lookups.sites.iter().map(|(key, (site, _))| (*key, site.0)).collect();
+    pub fn update(
+        &mut self,
+        catalogue: &mut Catalogue,
+        mut fresh: Catalogue,
+        mut lookups: Lookups,
+    ) -> Lookups {
+        let keys: Vec<_> = lookups
+            .sites
+            .iter()
+            .map(|(key, (site, _))| (*key, site.0))
+            .collect();
         let sites = merge(&mut catalogue.sites, &fresh.sites, &mut self.sites, &keys);
-        let keys: Vec<_> = lookups.variables.iter().map(|(key, variable)| (*key, variable.0)).collect();
-        let variables = merge(&mut catalogue.variables, &fresh.variables, &mut self.variables, &keys);
+        let keys: Vec<_> = lookups
+            .variables
+            .iter()
+            .map(|(key, variable)| (*key, variable.0))
+            .collect();
+        let variables = merge(
+            &mut catalogue.variables,
+            &fresh.variables,
+            &mut self.variables,
+            &keys,
+        );
         for (index, kernel) in std::mem::take(&mut fresh.kernels).into_iter().enumerate() {
             match self.kernels.get(index) {
                 Some(id) => catalogue.kernels[id.0] = kernel,
                 None => self.kernels.push(catalogue.add_kernel(kernel)),
             }
         }
-        lookups.sites.values_mut().for_each(|(site, _)| site.0 = sites[site.0]);
-        lookups.variables.values_mut().for_each(|variable| variable.0 = variables[variable.0]);
-        lookups.passed_through =
-            lookups.passed_through.iter().map(|variable| VariableId(variables[variable.0])).collect();
-        lookups.kernel_sites =
-            lookups.kernel_sites.iter().map(|(kernel, site)| (self.kernels[kernel.0], SiteId(sites[site.0]))).collect();
-        lookups.kernels.values_mut().for_each(|kernel| *kernel = self.kernels[kernel.0]);
+        lookups
+            .sites
+            .values_mut()
+            .for_each(|(site, _)| site.0 = sites[site.0]);
+        lookups
+            .variables
+            .values_mut()
+            .for_each(|variable| variable.0 = variables[variable.0]);
+        lookups.passed_through = lookups
+            .passed_through
+            .iter()
+            .map(|variable| VariableId(variables[variable.0]))
+            .collect();
+        lookups.kernel_sites = lookups
+            .kernel_sites
+            .iter()
+            .map(|(kernel, site)| (self.kernels[kernel.0], SiteId(sites[site.0])))
+            .collect();
+        lookups
+            .kernels
+            .values_mut()
+            .for_each(|kernel| *kernel = self.kernels[kernel.0]);
 
         // These come from the events.
         let (old, process) = (std::mem::take(catalogue), &mut fresh.process);
         (process.end, process.lost) = (process.end.max(old.process.end), old.process.lost);
-        process.setup.memory_mode =
-            old.process.setup.memory_mode.filter(|mode| *mode == MemoryMode::Copy).or(process.setup.memory_mode);
-        *catalogue = Catalogue { sites: old.sites, variables: old.variables, kernels: old.kernels, ..fresh };
+        process.setup.memory_mode = old
+            .process
+            .setup
+            .memory_mode
+            .filter(|mode| *mode == MemoryMode::Copy)
+            .or(process.setup.memory_mode);
+        *catalogue = Catalogue {
+            sites: old.sites,
+            variables: old.variables,
+            kernels: old.kernels,
+            ..fresh
+        };
         lookups
     }
 }
@@ -79,9 +125,22 @@ mod tests {
     #[test]
     fn an_item_keeps_its_place_when_it_is_renamed_and_when_others_come_before_it() {
         let (mut list, mut known) = (Vec::new(), FxHashMap::default());
-        assert_eq!(merge(&mut list, &["a", "b"], &mut known, &[(1, 0), (2, 1), (3, 1)]), [0, 1]);
         assert_eq!(
-            merge(&mut list, &["new", "b", "a from x", "b from y"], &mut known, &[(4, 0), (3, 3), (2, 1), (1, 2)]),
+            merge(
+                &mut list,
+                &["a", "b"],
+                &mut known,
+                &[(1, 0), (2, 1), (3, 1)]
+            ),
+            [0, 1]
+        );
+        assert_eq!(
+            merge(
+                &mut list,
+                &["new", "b", "a from x", "b from y"],
+                &mut known,
+                &[(4, 0), (3, 3), (2, 1), (1, 2)]
+            ),
             [2, 1, 0, 3]
         );
         assert_eq!(list, ["a from x", "b", "new", "b from y"]);

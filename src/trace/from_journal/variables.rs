@@ -38,22 +38,46 @@ pub fn name(items: &[Item], catalogue: &mut Catalogue, lookups: &mut Lookups) {
     // Flang makes several items of one array, of which the largest is its data.
     let mut largest = BTreeMap::<_, (u64, u64)>::new();
     for item in items {
-        let known = largest.entry((item.key.0, item.site, &item.name)).or_default();
+        let known = largest
+            .entry((item.key.0, item.site, &item.name))
+            .or_default();
         *known = item.extent.max(*known);
     }
-    let wrapper = |site: SiteId| (&sites[site.0].file, sites[site.0].line, &sites[site.0].address);
+    let wrapper = |site: SiteId| {
+        (
+            &sites[site.0].file,
+            sites[site.0].line,
+            &sites[site.0].address,
+        )
+    };
     let mut extents = BTreeMap::<_, BTreeSet<_>>::new();
-    largest
-        .into_iter()
-        .for_each(|((_, site, name), extent)| _ = extents.entry((wrapper(site), name)).or_default().insert(extent));
+    largest.into_iter().for_each(|((_, site, name), extent)| {
+        _ = extents
+            .entry((wrapper(site), name))
+            .or_default()
+            .insert(extent)
+    });
 
     let mut ids = FxHashMap::default();
-    for Item { key, site, name, is_unnamed, .. } in items {
+    for Item {
+        key,
+        site,
+        name,
+        is_unnamed,
+        ..
+    } in items
+    {
         let is_many = key.1 == ROUTINES_BUFFER || extents[&(wrapper(*site), name)].len() > 1;
-        let origin =
-            callers[site.0].filter(|_| is_many).map(Frame::place).or_else(|| is_unnamed.then(|| sites[site.0].place()));
-        let full = origin.as_ref().map_or(name.clone(), |origin| format!("{name}{FROM}{origin}"));
-        let id = *ids.entry(full).or_insert_with_key(|full| catalogue.add_variable(full.clone()));
+        let origin = callers[site.0]
+            .filter(|_| is_many)
+            .map(Frame::place)
+            .or_else(|| is_unnamed.then(|| sites[site.0].place()));
+        let full = origin
+            .as_ref()
+            .map_or(name.clone(), |origin| format!("{name}{FROM}{origin}"));
+        let id = *ids
+            .entry(full)
+            .or_insert_with_key(|full| catalogue.add_variable(full.clone()));
         lookups.variables.insert(*key, id);
         if origin.is_some() {
             lookups.passed_through.insert(id);

@@ -2,7 +2,10 @@
 
 use clap::Parser;
 use kfdsim::{Arch, Simulator, ledger::Ledger};
-use std::{ffi::OsString, io, io::Write, os::unix::process::CommandExt, path::Path, path::PathBuf, process::ExitCode};
+use std::{
+    ffi::OsString, io, io::Write, os::unix::process::CommandExt, path::Path, path::PathBuf,
+    process::ExitCode,
+};
 
 /// Run a command on simulated AMD GPUs
 #[derive(Parser)]
@@ -28,10 +31,27 @@ struct Args {
 fn print(path: &Path) -> io::Result<()> {
     let ledger = Ledger::read(path)?;
     let mut out = io::BufWriter::new(io::stdout().lock());
-    writeln!(out, "# {:?}\nkind,gpu,queue,start_ns,end_ns,size,workgroup,kernel_object", ledger.counters)?;
+    writeln!(
+        out,
+        "# {:?}\nkind,gpu,queue,start_ns,end_ns,size,workgroup,kernel_object",
+        ledger.counters
+    )?;
     for e in &ledger.entries {
-        let fields = [e.gpu, e.queue, e.start_ns, e.end_ns, e.size, e.workgroup, e.kernel_object];
-        writeln!(out, "{},{}", e.kind.name(), fields.map(|field| field.to_string()).join(","))?;
+        let fields = [
+            e.gpu,
+            e.queue,
+            e.start_ns,
+            e.end_ns,
+            e.size,
+            e.workgroup,
+            e.kernel_object,
+        ];
+        writeln!(
+            out,
+            "{},{}",
+            e.kind.name(),
+            fields.map(|field| field.to_string()).join(",")
+        )?;
     }
     out.flush()
 }
@@ -40,9 +60,20 @@ fn run(args: Args) -> io::Result<()> {
     if let Some(path) = &args.print {
         return print(path);
     }
-    let simulator = Simulator { gpus: args.gpus, arch: args.arch, ledger: args.ledger, rough: args.rough };
-    let error = simulator.command(&args.command[0])?.args(&args.command[1..]).exec();
-    Err(io::Error::other(format!("cannot run {}: {error}", args.command[0].display())))
+    let simulator = Simulator {
+        gpus: args.gpus,
+        arch: args.arch,
+        ledger: args.ledger,
+        rough: args.rough,
+    };
+    let error = simulator
+        .command(&args.command[0])?
+        .args(&args.command[1..])
+        .exec();
+    Err(io::Error::other(format!(
+        "cannot run {}: {error}",
+        args.command[0].display()
+    )))
 }
 
 fn main() -> ExitCode {

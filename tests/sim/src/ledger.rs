@@ -31,7 +31,9 @@ impl Kind {
     pub const BLIT_FILL: Self = Self(4);
 
     pub fn name(self) -> &'static str {
-        ["none", "kernel", "sdma_copy", "blit_copy", "blit_fill"].get(self.0 as usize).unwrap_or(&"unknown")
+        ["none", "kernel", "sdma_copy", "blit_copy", "blit_fill"]
+            .get(self.0 as usize)
+            .unwrap_or(&"unknown")
     }
 }
 
@@ -64,10 +66,12 @@ impl Ledger {
         let mut file = File::open(path)?;
         let mut counters = Counters::zeroed();
         file.read_exact(bytemuck::bytes_of_mut(&mut counters))?;
-        let capacity = (file.metadata()?.len() - size_of::<Counters>() as u64) / size_of::<Entry>() as u64;
+        let capacity =
+            (file.metadata()?.len() - size_of::<Counters>() as u64) / size_of::<Entry>() as u64;
         if counters.entries > capacity {
             let (path, entries) = (path.display(), counters.entries);
-            let problem = format!("{path} kept {capacity} of {entries} entries: raise KFDSIM_LEDGER_ENTRIES");
+            let problem =
+                format!("{path} kept {capacity} of {entries} entries: raise KFDSIM_LEDGER_ENTRIES");
             return Err(io::Error::other(problem));
         }
         let mut entries = vec![Entry::zeroed(); counters.entries as usize];
@@ -76,6 +80,8 @@ impl Ledger {
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.kind == Kind::KERNEL)
+        self.entries
+            .iter()
+            .filter(|entry| entry.kind == Kind::KERNEL)
     }
 }

@@ -21,7 +21,12 @@ pub struct Simulator {
 
 impl Default for Simulator {
     fn default() -> Self {
-        Self { gpus: 1, arch: Arch::GFX90A, ledger: None, rough: None }
+        Self {
+            gpus: 1,
+            arch: Arch::GFX90A,
+            ledger: None,
+            rough: None,
+        }
     }
 }
 
@@ -36,7 +41,10 @@ impl Simulator {
         command
             .env("LD_PRELOAD", preload)
             .env("KFDSIM_GPUS", self.gpus.to_string())
-            .env("KFDSIM_SYSFS", topology::cached(Path::new(env!("OUT_DIR")), self.gpus, self.arch)?);
+            .env(
+                "KFDSIM_SYSFS",
+                topology::cached(Path::new(env!("OUT_DIR")), self.gpus, self.arch)?,
+            );
         if let Some(folder) = &self.ledger {
             fs::create_dir_all(folder)?;
             command.env("KFDSIM_LEDGER", path::absolute(folder)?);

@@ -28,8 +28,20 @@ impl Arch {
         Self::new("gfx950", 90500, 0x75a0, 256, 8),
     ];
 
-    const fn new(name: &'static str, target_version: u64, device_id: u64, compute_units: u64, xccs: u64) -> Self {
-        Self { name, target_version, device_id, compute_units, xccs }
+    const fn new(
+        name: &'static str,
+        target_version: u64,
+        device_id: u64,
+        compute_units: u64,
+        xccs: u64,
+    ) -> Self {
+        Self {
+            name,
+            target_version,
+            device_id,
+            compute_units,
+            xccs,
+        }
     }
 }
 
@@ -37,8 +49,16 @@ impl FromStr for Arch {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let known = || format!("the simulator knows {}", Self::ALL.map(|arch| arch.name).join(", "));
-        Self::ALL.into_iter().find(|arch| arch.name == name).ok_or_else(known)
+        let known = || {
+            format!(
+                "the simulator knows {}",
+                Self::ALL.map(|arch| arch.name).join(", ")
+            )
+        };
+        Self::ALL
+            .into_iter()
+            .find(|arch| arch.name == name)
+            .ok_or_else(known)
     }
 }
 
@@ -61,14 +81,20 @@ fn write(path: PathBuf, text: &str) -> io::Result<()> {
 }
 
 fn lines(properties: &[(&str, u64)]) -> String {
-    properties.iter().map(|(key, value)| format!("{key} {value}\n")).collect()
+    properties
+        .iter()
+        .map(|(key, value)| format!("{key} {value}\n"))
+        .collect()
 }
 
 fn write_tree(root: &Path, gpus: u64, arch: Arch) -> io::Result<()> {
     let top = root.join("topology");
     write(root.join("initstate"), "live\n")?;
     write(top.join("generation_id"), "1\n")?;
-    write(top.join("system_properties"), &lines(&[("platform_oem", 1), ("platform_id", 1), ("platform_rev", 1)]))?;
+    write(
+        top.join("system_properties"),
+        &lines(&[("platform_oem", 1), ("platform_id", 1), ("platform_rev", 1)]),
+    )?;
     for node in 0..=gpus {
         let folder = top.join(format!("nodes/{node}"));
         if node == 0 {
@@ -77,7 +103,10 @@ fn write_tree(root: &Path, gpus: u64, arch: Arch) -> io::Result<()> {
             write_gpu(&folder, node, gpus, arch)?;
         }
         for (link, peer) in (0..=gpus).filter(|&peer| peer != node).enumerate() {
-            write(folder.join(format!("io_links/{link}/properties")), &link_properties(node, peer))?;
+            write(
+                folder.join(format!("io_links/{link}/properties")),
+                &link_properties(node, peer),
+            )?;
         }
     }
     Ok(())
@@ -86,16 +115,31 @@ fn write_tree(root: &Path, gpus: u64, arch: Arch) -> io::Result<()> {
 fn write_cpu(folder: &Path, gpus: u64, arch: Arch) -> io::Result<()> {
     // SAFETY: sysconf has no preconditions.
     let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as u64;
-    let no_gpu: Vec<_> = gpu_properties(0, gpus, arch).into_iter().map(|(key, _)| (key, 0)).collect();
-    write(folder.join("properties"), &(node_properties(cores, 0, gpus) + &lines(&no_gpu)))?;
+    let no_gpu: Vec<_> = gpu_properties(0, gpus, arch)
+        .into_iter()
+        .map(|(key, _)| (key, 0))
+        .collect();
+    write(
+        folder.join("properties"),
+        &(node_properties(cores, 0, gpus) + &lines(&no_gpu)),
+    )?;
     write(folder.join("gpu_id"), "0\n")?;
     write(folder.join("name"), "\n")?;
-    write(folder.join("mem_banks/0/properties"), &memory_properties(0, 16, 64))
+    write(
+        folder.join("mem_banks/0/properties"),
+        &memory_properties(0, 16, 64),
+    )
 }
 
 fn write_gpu(folder: &Path, node: u64, gpus: u64, arch: Arch) -> io::Result<()> {
-    write(folder.join("properties"), &(node_properties(0, 2, gpus) + &lines(&gpu_properties(node, gpus, arch))))?;
-    write(folder.join("gpu_id"), &format!("{}\n", u64::from(FIRST_GPU_ID) + node - 1))?;
+    write(
+        folder.join("properties"),
+        &(node_properties(0, 2, gpus) + &lines(&gpu_properties(node, gpus, arch))),
+    )?;
+    write(
+        folder.join("gpu_id"),
+        &format!("{}\n", u64::from(FIRST_GPU_ID) + node - 1),
+    )?;
     write(folder.join("name"), "simulated\n")?;
     for (level, kilobytes) in [(1, 16), (2, 8192)] {
         let cache = lines(&[
@@ -108,9 +152,15 @@ fn write_gpu(folder: &Path, node: u64, gpus: u64, arch: Arch) -> io::Result<()> 
             ("latency", 0),
             ("type", 9),
         ]);
-        write(folder.join(format!("caches/{}/properties", level - 1)), &(cache + "sibling_map 1,0,0,0\n"))?;
+        write(
+            folder.join(format!("caches/{}/properties", level - 1)),
+            &(cache + "sibling_map 1,0,0,0\n"),
+        )?;
     }
-    write(folder.join("mem_banks/0/properties"), &memory_properties(1, 64, 4096))
+    write(
+        folder.join("mem_banks/0/properties"),
+        &memory_properties(1, 64, 4096),
+    )
 }
 
 fn first_simd(node: u64) -> u64 {
@@ -137,11 +187,17 @@ fn gpu_properties(node: u64, gpus: u64, arch: Arch) -> Vec<(&'static str, u64)> 
         ("simd_count", arch.compute_units * 4),
         ("simd_id_base", first_simd(node)),
         ("max_waves_per_simd", 8),
-        ("lds_size_in_kb", if arch.name == "gfx950" { 160 } else { 64 }),
+        (
+            "lds_size_in_kb",
+            if arch.name == "gfx950" { 160 } else { 64 },
+        ),
         ("wave_front_size", 64),
         ("array_count", 4 * arch.xccs),
         ("simd_arrays_per_engine", 1),
-        ("cu_per_simd_array", arch.compute_units.div_ceil(4 * arch.xccs)),
+        (
+            "cu_per_simd_array",
+            arch.compute_units.div_ceil(4 * arch.xccs),
+        ),
         ("simd_per_cu", 4),
         ("max_slots_scratch_cu", 32),
         ("gfx_target_version", arch.target_version),
@@ -166,7 +222,13 @@ fn gpu_properties(node: u64, gpus: u64, arch: Arch) -> Vec<(&'static str, u64)> 
 
 fn memory_properties(heap_type: u64, gibibytes: u64, width: u64) -> String {
     let size = gibibytes << 30;
-    lines(&[("heap_type", heap_type), ("size_in_bytes", size), ("flags", 0), ("width", width), ("mem_clk_max", 1600)])
+    lines(&[
+        ("heap_type", heap_type),
+        ("size_in_bytes", size),
+        ("flags", 0),
+        ("width", width),
+        ("mem_clk_max", 1600),
+    ])
 }
 
 fn link_properties(from: u64, to: u64) -> String {

@@ -14,7 +14,10 @@ pub fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
 
 /// The parts that the arguments name. With none, all.
 pub fn chosen_parts<'a, T>(parts: &'a [(&str, T)]) -> impl Iterator<Item = &'a T> {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     parts
         .iter()
         .filter(move |(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name))
@@ -24,16 +27,33 @@ pub fn chosen_parts<'a, T>(parts: &'a [(&str, T)]) -> impl Iterator<Item = &'a T
 /// The peak resident memory of one process, without its children, in KiB. It is read as the process exits.
 fn peak_kib(pid: u32) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim_end_matches("kB").trim().parse().ok()
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?
+        .trim_end_matches("kB")
+        .trim()
+        .parse()
+        .ok()
 }
 
 /// The peaks of a command and of its child, sampled until it ends.
 pub fn peaks_kib(mut command: Command) -> [f64; 2] {
-    let mut child = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("it starts");
+    let mut child = command
+        .process_group(0)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .expect("it starts");
     let (pid, mut peaks) = (child.id(), [0.0; 2]);
-    while child.try_wait().expect("it is our child").inspect(|status| assert!(status.success())).is_none() {
-        let inner =
-            fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok().and_then(|pid| pid.trim().parse().ok());
+    while child
+        .try_wait()
+        .expect("it is our child")
+        .inspect(|status| assert!(status.success()))
+        .is_none()
+    {
+        let inner = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))
+            .ok()
+            .and_then(|pid| pid.trim().parse().ok());
         for (peak, pid) in peaks.iter_mut().zip([Some(pid), inner]) {
             *peak = pid.and_then(peak_kib).unwrap_or(0.0).max(*peak);
         }

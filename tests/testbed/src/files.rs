@@ -12,15 +12,22 @@ pub fn csv_rows(path: &Path) -> Vec<CsvRow> {
 
 #[track_caller]
 pub fn cell(row: &CsvRow, column: &str) -> u64 {
-    row[column].parse().unwrap_or_else(|_| panic!("{column} in {row:?}"))
+    row[column]
+        .parse()
+        .unwrap_or_else(|_| panic!("{column} in {row:?}"))
 }
 
 /// Requires success, and silence on stderr.
 pub fn output_of(program: impl AsRef<OsStr>, arguments: &[&Path]) -> String {
     let mut command = Command::new(program);
     let output = command.args(arguments).output();
-    let output = output.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}. Run scripts/setup.sh"));
-    assert!(output.status.success() && output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = output
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}. Run scripts/setup.sh"));
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8_lossy(&output.stdout).into()
 }
 

@@ -18,19 +18,29 @@ use std::{
 
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is two folders down").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("this crate is two folders down")
+        .join(path)
 }
 
 /// Cargo's folder for the running profile, which holds the executable under test.
 fn target_folder() -> PathBuf {
     let test = std::env::current_exe().expect("the test has a path");
-    test.ancestors().nth(2).expect("tests are built into deps/").into()
+    test.ancestors()
+        .nth(2)
+        .expect("tests are built into deps/")
+        .into()
 }
 
 /// A path in the folder where scripts/setup.sh installs things.
 pub fn installed(path: &str) -> PathBuf {
     let home = || std::env::home_dir().unwrap_or_default().join(".cache");
-    std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("hsaprof-tests").join(path)
+    std::env::var_os("XDG_CACHE_HOME")
+        .map_or_else(home, PathBuf::from)
+        .join("hsaprof-tests")
+        .join(path)
 }
 
 pub fn hsaprof() -> PathBuf {
@@ -46,7 +56,10 @@ pub fn skipped(what: &str, why: &str) {
 pub fn shared(path: &str) -> Option<PathBuf> {
     let found = Some(repository("../shared").join(path)).filter(|path| path.exists());
     if found.is_none() {
-        skipped(std::thread::current().name().unwrap_or("a test"), &format!("../shared/{path} is missing"));
+        skipped(
+            std::thread::current().name().unwrap_or("a test"),
+            &format!("../shared/{path} is missing"),
+        );
     }
     found
 }

@@ -14,7 +14,9 @@ pub struct Llvm {
 pub fn llvm() -> &'static Llvm {
     static CHOSEN: LazyLock<Llvm> = LazyLock::new(|| {
         let version = match env::var("HSAPROF_TEST_LLVM") {
-            Ok(text) => text.parse().expect("HSAPROF_TEST_LLVM is a major version, such as 22"),
+            Ok(text) => text
+                .parse()
+                .expect("HSAPROF_TEST_LLVM is a major version, such as 22"),
             Err(_) => PACKAGED_VERSION,
         };
         let prefix = match version {
@@ -40,25 +42,42 @@ impl Llvm {
     }
 
     pub fn flang(&self) -> String {
-        self.tool(if self.version == PACKAGED_VERSION { "flang-new" } else { "flang" })
+        self.tool(if self.version == PACKAGED_VERSION {
+            "flang-new"
+        } else {
+            "flang"
+        })
     }
 
     /// Flags that find libomp and libomptarget, both when linking and when running.
     pub fn library_flags(&self) -> [String; 2] {
         let folder = self.prefix.join("lib");
-        [format!("-L{}", folder.display()), format!("-Wl,-rpath,{}", folder.display())]
+        [
+            format!("-L{}", folder.display()),
+            format!("-Wl,-rpath,{}", folder.display()),
+        ]
     }
 
     /// Flags for an offload program, beside `--offload-arch`. They leave out ROCm's device libraries, which Debian has
     /// only for another LLVM.
     pub fn offload_flags(&self) -> Vec<String> {
-        let mut flags = ["-fopenmp", "-nogpulib", "-lomptarget"].map(String::from).to_vec();
+        let mut flags = ["-fopenmp", "-nogpulib", "-lomptarget"]
+            .map(String::from)
+            .to_vec();
         flags.extend(self.library_flags());
         if self.version == PACKAGED_VERSION {
             flags.push("-lomptarget.devicertl".into());
         } else {
             let search = format!("-L{}", self.prefix.join("lib/amdgcn-amd-amdhsa").display());
-            flags.extend(["-Xoffload-linker", &search, "-Xoffload-linker", "-lompdevice"].map(String::from));
+            flags.extend(
+                [
+                    "-Xoffload-linker",
+                    &search,
+                    "-Xoffload-linker",
+                    "-lompdevice",
+                ]
+                .map(String::from),
+            );
         }
         flags
     }
@@ -66,7 +85,11 @@ impl Llvm {
     /// The place of a kernel's nth variable among its arguments, where the first is 1. The runtime's own argument comes
     /// before them until version 22.
     pub fn argument(&self, variable: u32) -> u32 {
-        if self.version < 23 { variable } else { variable - 1 }
+        if self.version < 23 {
+            variable
+        } else {
+            variable - 1
+        }
     }
 
     /// Whether it is at least `version`. If not, says that the running test is skipped, and why.

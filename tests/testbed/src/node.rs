@@ -17,10 +17,20 @@ impl Rocr {
     /// Debian's package.
     pub fn system() -> &'static Self {
         static SYSTEM: LazyLock<Rocr> = LazyLock::new(|| {
-            let query = Command::new("dpkg-query").args(["-W", "-f", "${Version}", "libhsa-runtime-dev"]).output();
-            let package_version = String::from_utf8(query.expect("this is Debian").stdout).expect("it is UTF-8").leak();
-            let version = package_version.split(['-', '+', '~']).next().unwrap_or_default();
-            Rocr { version, prefix: None }
+            let query = Command::new("dpkg-query")
+                .args(["-W", "-f", "${Version}", "libhsa-runtime-dev"])
+                .output();
+            let package_version = String::from_utf8(query.expect("this is Debian").stdout)
+                .expect("it is UTF-8")
+                .leak();
+            let version = package_version
+                .split(['-', '+', '~'])
+                .next()
+                .unwrap_or_default();
+            Rocr {
+                version,
+                prefix: None,
+            }
         });
         &SYSTEM
     }
@@ -29,12 +39,23 @@ impl Rocr {
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Rocr>> = LazyLock::new(|| {
             // Code object version 6 is the default after LLVM 19.
-            let oldest_usable = if crate::llvm().version > 19 { "6.3" } else { "" };
-            let from_conda = CONDA_VERSIONS.into_iter().filter(|version| *version >= oldest_usable);
+            let oldest_usable = if crate::llvm().version > 19 {
+                "6.3"
+            } else {
+                ""
+            };
+            let from_conda = CONDA_VERSIONS
+                .into_iter()
+                .filter(|version| *version >= oldest_usable);
             let mut all: Vec<_> = from_conda.filter_map(Rocr::from_conda).collect();
-            all.extend(Some(Rocr::system().clone()).filter(|system| system.version >= oldest_usable));
+            all.extend(
+                Some(Rocr::system().clone()).filter(|system| system.version >= oldest_usable),
+            );
             all.sort_by_key(|rocr| rocr.version);
-            assert!(!all.is_empty(), "this LLVM needs ROCr {oldest_usable}, which scripts/setup.sh installs");
+            assert!(
+                !all.is_empty(),
+                "this LLVM needs ROCr {oldest_usable}, which scripts/setup.sh installs"
+            );
             all
         });
         &ALL
@@ -43,10 +64,16 @@ impl Rocr {
     fn from_conda(version: &'static str) -> Option<Self> {
         let prefix = crate::installed(&format!("rocr-{version}"));
         if !prefix.join("lib/libhsa-runtime64.so").exists() {
-            crate::skipped(&format!("ROCr {version}"), "scripts/setup.sh installs it only where micromamba is present");
+            crate::skipped(
+                &format!("ROCr {version}"),
+                "scripts/setup.sh installs it only where micromamba is present",
+            );
             return None;
         }
-        Some(Self { version, prefix: Some(prefix) })
+        Some(Self {
+            version,
+            prefix: Some(prefix),
+        })
     }
 
     /// Whether it takes its system clock from the driver. If not, says that a check which needs that is skipped.
@@ -68,7 +95,10 @@ impl Rocr {
     /// The version for tests that need only one. ROCr 7 polls so hard that on the simulator it takes the cores from
     /// the program, so this is the newest before it.
     pub fn usual() -> &'static Self {
-        Self::all().iter().rfind(|rocr| rocr.version < "7").unwrap_or(Self::oldest())
+        Self::all()
+            .iter()
+            .rfind(|rocr| rocr.version < "7")
+            .unwrap_or(Self::oldest())
     }
 }
 
@@ -81,10 +111,22 @@ pub struct Node {
 
 impl Node {
     /// This machine as it is, for programs that use no GPU.
-    pub const PLAIN: Self = Self { simulator: None, rocr: Rocr { version: "of this node", prefix: None } };
+    pub const PLAIN: Self = Self {
+        simulator: None,
+        rocr: Rocr {
+            version: "of this node",
+            prefix: None,
+        },
+    };
 
     pub fn simulated(gpus: u32, rocr: &Rocr) -> Self {
-        Self { simulator: Some(Simulator { gpus, ..Simulator::default() }), rocr: rocr.clone() }
+        Self {
+            simulator: Some(Simulator {
+                gpus,
+                ..Simulator::default()
+            }),
+            rocr: rocr.clone(),
+        }
     }
 
     /// One for each installed version of ROCr.
@@ -96,17 +138,33 @@ impl Node {
     }
 
     pub fn rough(self, seed: u64) -> Self {
-        Self { simulator: self.simulator.map(|simulator| Simulator { rough: Some(seed), ..simulator }), ..self }
+        Self {
+            simulator: self.simulator.map(|simulator| Simulator {
+                rough: Some(seed),
+                ..simulator
+            }),
+            ..self
+        }
     }
 
     pub fn with_arch(self, arch: &str) -> Self {
         let arch = arch.parse().expect("the simulator knows it");
-        Self { simulator: self.simulator.map(|simulator| Simulator { arch, ..simulator }), ..self }
+        Self {
+            simulator: self
+                .simulator
+                .map(|simulator| Simulator { arch, ..simulator }),
+            ..self
+        }
     }
 
     /// The real GPUs if there are any, and else simulated ones.
     pub fn any(simulated_gpus: u32) -> Self {
-        if File::options().read(true).write(true).open("/dev/kfd").is_ok() {
+        if File::options()
+            .read(true)
+            .write(true)
+            .open("/dev/kfd")
+            .is_ok()
+        {
             Self::PLAIN
         } else {
             Self::simulated(simulated_gpus, Rocr::usual())
@@ -116,15 +174,23 @@ impl Node {
     /// A command whose programs get this node's ROCr.
     pub fn command_with_rocr(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.command(program, None);
-        command.envs(self.rocr.prefix.iter().map(|prefix| ("LD_LIBRARY_PATH", prefix.join("lib"))));
+        command.envs(
+            self.rocr
+                .prefix
+                .iter()
+                .map(|prefix| ("LD_LIBRARY_PATH", prefix.join("lib"))),
+        );
         command
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>, ledger: Option<PathBuf>) -> Command {
         match &self.simulator {
-            Some(simulator) => {
-                Simulator { ledger, ..simulator.clone() }.command(program).expect("the simulator is set up")
+            Some(simulator) => Simulator {
+                ledger,
+                ..simulator.clone()
             }
+            .command(program)
+            .expect("the simulator is set up"),
             None => Command::new(program),
         }
     }

@@ -57,11 +57,12 @@ impl Program {
     }
 
     pub fn offload_to(arch: &str, source: &str, flags: &[&str]) -> Self {
-        let (compiler, language_flags): (_, &[&str]) = match Path::new(source).extension().and_then(OsStr::to_str) {
-            Some("f90") => (llvm().flang(), &["-fopenmp-version=52"]),
-            Some("cpp") => (llvm().clangxx(), &[]),
-            _ => (llvm().clang(), &["-lm"]),
-        };
+        let (compiler, language_flags): (_, &[&str]) =
+            match Path::new(source).extension().and_then(OsStr::to_str) {
+                Some("f90") => (llvm().flang(), &["-fopenmp-version=52"]),
+                Some("cpp") => (llvm().clangxx(), &[]),
+                _ => (llvm().clang(), &["-lm"]),
+            };
         let arch_flag = format!("--offload-arch={arch}");
         let offload_flags = llvm().offload_flags();
         let mut all_flags = [&["-O2", &arch_flag], flags, language_flags].concat();
@@ -88,24 +89,42 @@ impl Program {
 
     pub fn edited_with(source: &str, folder: &str, edits: &[(&str, &str)], flags: &[&str]) -> Self {
         static WRITING: Mutex<()> = Mutex::new(());
-        let original = fs::read_to_string(crate::repository(source)).expect("the source is readable");
-        let text = edits.iter().fold(original, |text, (old, new)| text.replacen(old, new, 1));
+        let original =
+            fs::read_to_string(crate::repository(source)).expect("the source is readable");
+        let text = edits
+            .iter()
+            .fold(original, |text, (old, new)| text.replacen(old, new, 1));
         let folder = crate::target_folder().join("editions").join(folder);
-        let (copy, guard) =
-            (folder.join(Path::new(source).file_name().expect("the source has a name")), WRITING.lock());
+        let (copy, guard) = (
+            folder.join(
+                Path::new(source)
+                    .file_name()
+                    .expect("the source has a name"),
+            ),
+            WRITING.lock(),
+        );
         if fs::read_to_string(&copy).ok().as_ref() != Some(&text) {
-            fs::create_dir_all(folder).and_then(|()| fs::write(&copy, text)).expect("the cache is writable");
+            fs::create_dir_all(folder)
+                .and_then(|()| fs::write(&copy, text))
+                .expect("the cache is writable");
         }
         drop(guard);
         let headers = format!("-I{}", crate::repository("tests/programs").display());
-        Self::offload(copy.to_str().expect("the path is UTF-8"), &[&["-g", &headers], flags].concat())
+        Self::offload(
+            copy.to_str().expect("the path is UTF-8"),
+            &[&["-g", &headers], flags].concat(),
+        )
     }
 
     /// An offload program for any node, with amdclang++ where the GPUs are real.
     pub fn offload_for(node: &Node, source: &str, flags: &[&str]) -> Self {
         match node.simulator {
             Some(_) => Self::offload(source, flags),
-            None => Self::build("amdclang++", source, &[&["-O2", "-fopenmp", "--offload-arch=native"], flags].concat()),
+            None => Self::build(
+                "amdclang++",
+                source,
+                &[&["-O2", "-fopenmp", "--offload-arch=native"], flags].concat(),
+            ),
         }
     }
 
@@ -114,7 +133,11 @@ impl Program {
         let source = crate::repository(source);
         let folder = source.parent().expect("the source is in a folder");
         let modified = |entry: fs::DirEntry| entry.metadata().and_then(|file| file.modified()).ok();
-        let newest = fs::read_dir(folder).expect("the folder exists").flatten().filter_map(modified).max();
+        let newest = fs::read_dir(folder)
+            .expect("the folder exists")
+            .flatten()
+            .filter_map(modified)
+            .max();
         let mut key = DefaultHasher::new();
         // The unstable root shares this cache, and has other compilers under the same names.
         (compiler, &source, flags, newest, Rocr::system().version).hash(&mut key);
@@ -124,16 +147,32 @@ impl Program {
             fs::create_dir_all(&cache).expect("the cache is writable");
             let draft = tempfile::tempdir_in(&cache).expect("the cache is writable");
             let mut command = Command::new(compiler);
-            command.current_dir(folder).args(source.file_name()).args(flags).arg("-o").arg(draft.path().join("out"));
+            command
+                .current_dir(folder)
+                .args(source.file_name())
+                .args(flags)
+                .arg("-o")
+                .arg(draft.path().join("out"));
             // Modules would otherwise be written beside the source.
-            if source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("f90")) {
+            if source
+                .extension()
+                .is_some_and(|extension| extension.eq_ignore_ascii_case("f90"))
+            {
                 command.arg("-J").arg(draft.path());
             }
-            let output =
-                command.output().unwrap_or_else(|error| panic!("cannot run {compiler}: {error}. Run scripts/setup.sh"));
-            assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
-            fs::write(draft.path().join("log"), [output.stdout, output.stderr].concat())
-                .expect("the cache is writable");
+            let output = command.output().unwrap_or_else(|error| {
+                panic!("cannot run {compiler}: {error}. Run scripts/setup.sh")
+            });
+            assert!(
+                output.status.success(),
+                "{command:?} failed:\n{}",
+                String::from_utf8_lossy(&output.stderr)
+            );
+            fs::write(
+                draft.path().join("log"),
+                [output.stdout, output.stderr].concat(),
+            )
+            .expect("the cache is writable");
             _ = fs::hard_link(draft.path().join("log"), path.with_extension("log"));
             // Unlike a rename, this leaves alone a copy that another test has built and may be running.
             _ = fs::hard_link(draft.path().join("out"), &path);
@@ -143,7 +182,8 @@ impl Program {
 
     /// What the compiler printed.
     pub fn remarks(&self) -> String {
-        fs::read_to_string(self.path.with_extension("log")).expect("the log is kept with the program")
+        fs::read_to_string(self.path.with_extension("log"))
+            .expect("the log is kept with the program")
     }
 
     pub fn name(&self) -> &str {
@@ -153,8 +193,13 @@ impl Program {
     /// The number of the line after the comment `site: NAME`.
     pub fn line(&self, site: &str) -> u64 {
         let text = fs::read_to_string(&self.source).expect("the source is readable");
-        let names =
-            |line: &str| line.split_once("site: ").is_some_and(|(_, rest)| rest.split(' ').next() == Some(site));
-        text.lines().position(names).unwrap_or_else(|| panic!("{:?} has no site {site}", self.source)) as u64 + 2
+        let names = |line: &str| {
+            line.split_once("site: ")
+                .is_some_and(|(_, rest)| rest.split(' ').next() == Some(site))
+        };
+        text.lines()
+            .position(names)
+            .unwrap_or_else(|| panic!("{:?} has no site {site}", self.source)) as u64
+            + 2
     }
 }

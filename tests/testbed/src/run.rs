@@ -21,9 +21,16 @@ pub struct Job {
 
 impl Node {
     pub fn job(&self, command: &[&str]) -> Job {
-        let (folder, command) =
-            (TempDir::new().expect("there is a temporary folder"), command.iter().map(|word| word.to_string()));
-        Job { node: self.clone(), folder, command: command.collect(), variables: Vec::new() }
+        let (folder, command) = (
+            TempDir::new().expect("there is a temporary folder"),
+            command.iter().map(|word| word.to_string()),
+        );
+        Job {
+            node: self.clone(),
+            folder,
+            command: command.collect(),
+            variables: Vec::new(),
+        }
     }
 }
 
@@ -40,16 +47,27 @@ impl Job {
     /// With `options`, the job runs under hsaprof.
     pub fn command(&self, options: Option<&[&str]>, keep_ledger: bool) -> Command {
         // Only the job gets the chosen ROCr's folder, which has other libraries too.
-        let libraries = self.node.rocr.prefix.iter().map(|prefix| format!("LD_LIBRARY_PATH={}/lib", prefix.display()));
-        let program = if options.is_some() { crate::hsaprof() } else { "env".into() };
-        let mut command = self.node.command(program, keep_ledger.then(|| self.folder().join("ledger")));
+        let libraries = self
+            .node
+            .rocr
+            .prefix
+            .iter()
+            .map(|prefix| format!("LD_LIBRARY_PATH={}/lib", prefix.display()));
+        let program = if options.is_some() {
+            crate::hsaprof()
+        } else {
+            "env".into()
+        };
+        let mut command = self
+            .node
+            .command(program, keep_ledger.then(|| self.folder().join("ledger")));
         if let Some(options) = options {
             command.args(options).args(["--", "env"]);
         }
         // As it shuts down, this version locks a mutex that it has freed, and hangs if malloc has written over that. A
         // cache that never fills keeps the block as it was.
-        let spare_freed_blocks =
-            (self.node.rocr.version == "6.1.0").then_some("GLIBC_TUNABLES=glibc.malloc.tcache_count=60000");
+        let spare_freed_blocks = (self.node.rocr.version == "6.1.0")
+            .then_some("GLIBC_TUNABLES=glibc.malloc.tcache_count=60000");
         command
             .args(libraries)
             .args(spare_freed_blocks)
@@ -65,7 +83,8 @@ impl Job {
     }
 
     pub fn profile_with(self, options: &[&str]) -> Run {
-        self.attempt(Some(&[&["-o", "run"], options].concat())).succeeded()
+        self.attempt(Some(&[&["-o", "run"], options].concat()))
+            .succeeded()
     }
 
     pub fn unprofiled(self) -> Run {
@@ -73,13 +92,19 @@ impl Job {
     }
 
     pub fn attempt(self, options: Option<&[&str]>) -> Run {
-        let output = self.command(options, true).output().expect("the job starts");
+        let output = self
+            .command(options, true)
+            .output()
+            .expect("the job starts");
         self.ended(output)
     }
 
     /// For benchmarks.
     pub fn without_ledger(self, options: Option<&[&str]>) -> Run {
-        let output = self.command(options, false).output().expect("the job starts");
+        let output = self
+            .command(options, false)
+            .output()
+            .expect("the job starts");
         self.ended(output)
     }
 
@@ -105,37 +130,64 @@ pub fn hsaprof_in(folder: &Path, arguments: &[&str]) -> Run {
 /// Each row as an object.
 pub fn query(database: &Path, sql: &str) -> Vec<Value> {
     let connection =
-        Connection::open_with_flags(database, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY).expect("it opens");
-    let mut statement = connection.prepare(sql).unwrap_or_else(|error| panic!("{error}"));
-    let names: Vec<String> = statement.column_names().into_iter().map(String::from).collect();
+        Connection::open_with_flags(database, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)
+            .expect("it opens");
+    let mut statement = connection
+        .prepare(sql)
+        .unwrap_or_else(|error| panic!("{error}"));
+    let names: Vec<String> = statement
+        .column_names()
+        .into_iter()
+        .map(String::from)
+        .collect();
     let value = |value: ValueRef| match value {
         ValueRef::Integer(number) => number.into(),
         ValueRef::Real(number) => number.into(),
         ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
         ValueRef::Null | ValueRef::Blob(_) => Value::Null,
     };
-    let object =
-        |row: &rusqlite::Row| Ok((0..).zip(&names).map(|(at, name)| (name, value(row.get_ref_unwrap(at)))).collect());
-    statement.query_map([], object).and_then(Iterator::collect).unwrap_or_else(|error| panic!("{error}"))
+    let object = |row: &rusqlite::Row| {
+        Ok((0..)
+            .zip(&names)
+            .map(|(at, name)| (name, value(row.get_ref_unwrap(at))))
+            .collect())
+    };
+    statement
+        .query_map([], object)
+        .and_then(Iterator::collect)
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// A whole number in a row or a report.
 #[track_caller]
 pub fn int(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("{value} is not a whole number"))
+    value
+        .as_u64()
+        .unwrap_or_else(|| panic!("{value} is not a whole number"))
 }
 
 /// The one site of a report that is on this line.
 #[track_caller]
 pub fn site_at(report: &Value, line: u64) -> &Value {
-    let found: Vec<_> =
-        report["sites"].as_array().expect("it has sites").iter().filter(|site| site["line"] == line).collect();
+    let found: Vec<_> = report["sites"]
+        .as_array()
+        .expect("it has sites")
+        .iter()
+        .filter(|site| site["line"] == line)
+        .collect();
     assert_eq!(found.len(), 1, "line {line} in {:#}", report["sites"]);
     found[0]
 }
 
 impl Run {
-    fn new(folder: TempDir, Output { status, stdout, stderr }: Output) -> Self {
+    fn new(
+        folder: TempDir,
+        Output {
+            status,
+            stdout,
+            stderr,
+        }: Output,
+    ) -> Self {
         Self {
             folder,
             status,
@@ -146,25 +198,44 @@ impl Run {
 
     /// Of any command, which has chosen its own folder.
     pub fn of(mut command: Command) -> Self {
-        Self::new(TempDir::new().expect("there is a temporary folder"), command.output().expect("the command starts"))
+        Self::new(
+            TempDir::new().expect("there is a temporary folder"),
+            command.output().expect("the command starts"),
+        )
     }
 
     #[track_caller]
     pub fn succeeded(self) -> Self {
-        assert!(self.status.success(), "{}\n{}\n{}", self.status, self.stdout, self.stderr);
+        assert!(
+            self.status.success(),
+            "{}\n{}\n{}",
+            self.status,
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
     /// Requires hsaprof's own status for an error, and these words in its message.
     #[track_caller]
     pub fn refused(self, words: &[&str]) -> Self {
-        assert_eq!(self.status.code(), Some(2), "{}\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status.code(),
+            Some(2),
+            "{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self.says(words)
     }
 
     #[track_caller]
     pub fn says(self, words: &[&str]) -> Self {
-        assert!(words.iter().all(|word| self.stderr.contains(word)), "{words:?} in:\n{}", self.stderr);
+        assert!(
+            words.iter().all(|word| self.stderr.contains(word)),
+            "{words:?} in:\n{}",
+            self.stderr
+        );
         self
     }
 
@@ -174,9 +245,14 @@ impl Run {
 
     /// The names in its folder, in order, without the ledger.
     pub fn files(&self) -> Vec<String> {
-        let names = fs::read_dir(self.folder.path()).expect("it is readable").flatten().map(|entry| entry.file_name());
-        let mut names: Vec<String> =
-            names.map(|name| name.display().to_string()).filter(|name| name != "ledger").collect();
+        let names = fs::read_dir(self.folder.path())
+            .expect("it is readable")
+            .flatten()
+            .map(|entry| entry.file_name());
+        let mut names: Vec<String> = names
+            .map(|name| name.display().to_string())
+            .filter(|name| name != "ledger")
+            .collect();
         names.sort();
         names
     }
@@ -190,7 +266,9 @@ impl Run {
     }
 
     pub fn report(&self) -> Value {
-        self.hsaprof(&["report", ".", "--format", "json"]).succeeded().json()
+        self.hsaprof(&["report", ".", "--format", "json"])
+            .succeeded()
+            .json()
     }
 
     pub fn rows(&self, sql: &str) -> Vec<Value> {
@@ -205,8 +283,17 @@ impl Run {
 
     /// What a query's first column names, with the number in its second.
     pub fn counts(&self, sql: &str) -> Value {
-        let rows = self.rows(&format!("WITH pairs(key, number) AS ({sql}) SELECT * FROM pairs"));
-        rows.iter().map(|row| (row["key"].as_str().expect("it is text"), row["number"].clone())).collect()
+        let rows = self.rows(&format!(
+            "WITH pairs(key, number) AS ({sql}) SELECT * FROM pairs"
+        ));
+        rows.iter()
+            .map(|row| {
+                (
+                    row["key"].as_str().expect("it is text"),
+                    row["number"].clone(),
+                )
+            })
+            .collect()
     }
 
     /// The one value that a query gives.
@@ -217,7 +304,10 @@ impl Run {
 
     /// Of the one process that used the GPUs.
     pub fn ledger(&self) -> Ledger {
-        let files: Vec<_> = fs::read_dir(self.path("ledger")).expect("there is a ledger").flatten().collect();
+        let files: Vec<_> = fs::read_dir(self.path("ledger"))
+            .expect("there is a ledger")
+            .flatten()
+            .collect();
         assert_eq!(files.len(), 1);
         Ledger::read(&files[0].path()).expect("the ledger is whole")
     }

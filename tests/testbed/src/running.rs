@@ -19,7 +19,10 @@ pub struct Running {
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(120),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(100));
     }
 }
@@ -27,10 +30,19 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
 impl Running {
     pub fn start(mut command: Command) -> Self {
         let outputs = [(); 2].map(|()| tempfile::tempfile().expect("there is a temporary folder"));
-        let [stdout, stderr] = outputs.each_ref().map(|file| file.try_clone().expect("there are descriptors"));
-        let child = command.process_group(0).stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn();
+        let [stdout, stderr] = outputs
+            .each_ref()
+            .map(|file| file.try_clone().expect("there are descriptors"));
+        let child = command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(stdout)
+            .stderr(stderr)
+            .spawn();
         Self {
-            child: child.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}. Run scripts/setup.sh")),
+            child: child.unwrap_or_else(|error| {
+                panic!("cannot run {command:?}: {error}. Run scripts/setup.sh")
+            }),
             outputs,
         }
     }
@@ -45,7 +57,10 @@ impl Running {
 
     /// `target` is a pid, or a group's with a minus.
     fn kill(signal: &str, target: &str) {
-        _ = Command::new("sh").args(["-c", &format!("kill -{signal} {target}")]).stderr(Stdio::null()).status();
+        _ = Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {target}")])
+            .stderr(Stdio::null())
+            .status();
     }
 
     pub fn signal(&self, signal: &str) {
@@ -56,10 +71,16 @@ impl Running {
         wait_until("the command ends", || !self.is_running());
         let [stdout, stderr] = self.outputs.each_mut().map(|file| {
             let mut bytes = Vec::new();
-            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).expect("it is readable");
+            file.rewind()
+                .and_then(|()| file.read_to_end(&mut bytes))
+                .expect("it is readable");
             bytes
         });
-        Output { status: self.child.wait().expect("it is our child"), stdout, stderr }
+        Output {
+            status: self.child.wait().expect("it is our child"),
+            stdout,
+            stderr,
+        }
     }
 }
 

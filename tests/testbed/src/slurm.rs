@@ -17,10 +17,14 @@ impl Slurm {
             return None;
         }
         let folder = TempDir::new().expect("there is a temporary folder");
-        let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").expect("there is a free port"));
+        let free =
+            [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").expect("there is a free port"));
         let [controller, node] = free.map(|port| port.local_addr().expect("it is bound").port());
         let host = fs::read_to_string("/proc/sys/kernel/hostname").expect("there is a /proc");
-        let (host, at) = (host.trim().split('.').next().unwrap_or_default(), folder.path().display());
+        let (host, at) = (
+            host.trim().split('.').next().unwrap_or_default(),
+            folder.path().display(),
+        );
         let settings = format!(
             "ClusterName=test\nSlurmctldHost={host}(127.0.0.1)\nSlurmctldPort={controller}\nSlurmdPort={node}\nSlurmUser=root\n\
              AuthType=auth/none\nCredType=cred/none\nCommunicationParameters=NoCtldInAddrAny,NoInAddrAny\n\
@@ -32,12 +36,20 @@ impl Slurm {
         fs::write(folder.path().join("slurm.conf"), settings).expect("the folder is writable");
         let daemon = |name: &str| {
             let mut command = Command::new(format!("/usr/sbin/{name}"));
-            command.arg("-D").env("SLURM_CONF", folder.path().join("slurm.conf"));
+            command
+                .arg("-D")
+                .env("SLURM_CONF", folder.path().join("slurm.conf"));
             Running::start(command)
         };
-        let slurm = Self { _daemons: ["slurmctld", "slurmd"].map(daemon), folder };
+        let slurm = Self {
+            _daemons: ["slurmctld", "slurmd"].map(daemon),
+            folder,
+        };
         wait_until("Slurm's node is idle", || {
-            slurm.command("sinfo -h -o %t").output().is_ok_and(|output| output.stdout == b"idle\n")
+            slurm
+                .command("sinfo -h -o %t")
+                .output()
+                .is_ok_and(|output| output.stdout == b"idle\n")
         });
         Some(slurm)
     }
@@ -48,7 +60,9 @@ impl Slurm {
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new("env");
-        command.args(line.split(' ')).env("SLURM_CONF", self.settings());
+        command
+            .args(line.split(' '))
+            .env("SLURM_CONF", self.settings());
         command
     }
 }

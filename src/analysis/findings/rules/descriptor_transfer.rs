@@ -5,37 +5,70 @@ use crate::{analysis::findings::accounts::Sum, trace::*, units};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
-    let Evidence { catalogue, advisor, .. } = evidence;
+    let Evidence {
+        catalogue, advisor, ..
+    } = evidence;
     // An array that is itself mapped at every call has a finding of its own, whose mend serves its descriptor too.
-    let mapped = advisor.data.0.iter().filter(|(_, account)| account.allocations >= MANY);
-    let mapped: BTreeSet<_> =
-        mapped.map(|(subject, _)| (advisor.blame.constructs[subject.site.0], subject.variable)).collect();
+    let mapped = advisor
+        .data
+        .0
+        .iter()
+        .filter(|(_, account)| account.allocations >= MANY);
+    let mapped: BTreeSet<_> = mapped
+        .map(|(subject, _)| (advisor.blame.constructs[subject.site.0], subject.variable))
+        .collect();
     let mut sites = BTreeMap::<SiteId, (Sum, BTreeSet<&str>)>::new();
-    for ((site, variable), sum) in
-        advisor.descriptors.sums.iter().filter(|(key, sum)| sum.count > 0 && !mapped.contains(key))
+    for ((site, variable), sum) in advisor
+        .descriptors
+        .sums
+        .iter()
+        .filter(|(key, sum)| sum.count > 0 && !mapped.contains(key))
     {
         let (total, names) = sites.entry(*site).or_default();
         *total += *sum;
         names.extend(variable.and_then(|variable| catalogue[variable].split(' ').next()));
     }
     let finding = |(site, (sum, names)): (SiteId, (Sum, BTreeSet<&str>))| {
-        let mut quoted: Vec<_> = names.iter().take(3).map(|name| format!("`{name}`")).collect();
+        let mut quoted: Vec<_> = names
+            .iter()
+            .take(3)
+            .map(|name| format!("`{name}`"))
+            .collect();
         quoted.extend((names.len() > 3).then(|| format!("{} more", names.len() - 3)));
         let message = format!(
             "The descriptor{} of {} {} copied to the GPU {}, since an assumed-shape argument or a pointer gets a new one at each call. Declare {} with an explicit shape, as `{}(n)`, which needs none.",
             if names.len() > 1 { "s" } else { "" },
-            if names.is_empty() { "an array".into() } else { units::listed(&quoted) },
+            if names.is_empty() {
+                "an array".into()
+            } else {
+                units::listed(&quoted)
+            },
             if names.len() > 1 { "are" } else { "is" },
             times(sum.count),
             if names.len() > 1 { "them" } else { "it" },
-            names.iter().find(|name| !name.starts_with(UNNAMED_ARRAY)).unwrap_or(&"a"),
+            names
+                .iter()
+                .find(|name| !name.starts_with(UNNAMED_ARRAY))
+                .unwrap_or(&"a"),
         );
-        let variable = names.first().filter(|_| names.len() == 1).map(|name| name.to_string());
+        let variable = names
+            .first()
+            .filter(|_| names.len() == 1)
+            .map(|name| name.to_string());
         Finding {
             variable,
-            ..Finding::new(Kind::DescriptorTransfer, Place::Site(catalogue[site].clone()), sum.count, message)
-                .saving(sum.cost)
+            ..Finding::new(
+                Kind::DescriptorTransfer,
+                Place::Site(catalogue[site].clone()),
+                sum.count,
+                message,
+            )
+            .saving(sum.cost)
         }
     };
-    sites.into_iter().filter(|(_, (sum, names))| sum.count >= MANY * names.len().max(1) as u64).map(finding).collect()
+    sites
+        .into_iter()
+        .filter(|(_, (sum, names))| sum.count >= MANY * names.len().max(1) as u64)
+        .map(finding)
+        .collect()
 }

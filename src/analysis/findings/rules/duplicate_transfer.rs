@@ -7,9 +7,15 @@ pub fn find(variable: &Variable) -> Option<Finding> {
     let (account, name, gpu) = (variable.account, variable.name(), variable.subject.gpu);
     let sum = Some(account.sum(&[Fault::Duplicate])).filter(|sum| sum.count > 0)?;
     let fact = if account.sent.count == sum.count {
-        format!("{name} is copied to GPU {gpu} {}, with the bytes that an earlier construct had sent", how_much(sum))
+        format!(
+            "{name} is copied to GPU {gpu} {}, with the bytes that an earlier construct had sent",
+            how_much(sum)
+        )
     } else if account.sent.count == sum.count + account.ranges.max(1) {
-        format!("{name} is copied to GPU {gpu} {} and never changes", how_much(account.sent))
+        format!(
+            "{name} is copied to GPU {gpu} {} and never changes",
+            how_much(account.sent)
+        )
     } else {
         format!(
             "{name} is copied to GPU {gpu} {}, and {} of those repeat bytes that it was already sent",

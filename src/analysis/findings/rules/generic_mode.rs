@@ -11,7 +11,10 @@ pub fn is_one_thread_a_team(shape: &Shape) -> bool {
 pub fn find(kernel: &Launched) -> Option<Finding> {
     let launches = kernel.account.all;
     let (_, shape) = launches.longest?;
-    let (teams, threads) = (counted(shape.resources.teams(), "team"), shape.resources.workgroup);
+    let (teams, threads) = (
+        counted(shape.resources.teams(), "team"),
+        shape.resources.workgroup,
+    );
     let message = if is_one_thread_a_team(&shape) {
         format!(
             "This kernel has {teams} of {threads} threads, but no `parallel`, so one thread of each works. Use `teams distribute parallel for`, also in place of a `teams loop` that calls a function."

@@ -31,11 +31,22 @@ pub struct Gaps(BTreeMap<(u32, Work, Work), Group>);
 
 impl Gaps {
     pub fn add(&mut self, idle: &mut Idle) {
-        let Idle { gpu, before, after, ns, .. } = *idle;
+        let Idle {
+            gpu,
+            before,
+            after,
+            ns,
+            ..
+        } = *idle;
         let group = self.0.entry((gpu, before, after)).or_default();
-        (group.count, group.ns, group.longest_ns) = (group.count + 1, group.ns + ns, group.longest_ns.max(ns));
+        (group.count, group.ns, group.longest_ns) =
+            (group.count + 1, group.ns + ns, group.longest_ns.max(ns));
         idle.code.drain(..).for_each(|(site, ns)| {
-            _ = group.code.entry(site).and_modify(|sum| *sum = sum.saturating_add(ns)).or_insert(ns)
+            _ = group
+                .code
+                .entry(site)
+                .and_modify(|sum| *sum = sum.saturating_add(ns))
+                .or_insert(ns)
         });
         for (occupation, ns) in idle.host.drain(..) {
             if group.host.len() < MOST_OCCUPATIONS || group.host.contains_key(&occupation) {
@@ -55,19 +66,36 @@ fn place(catalogue: &Catalogue, work: Work) -> Place {
 
 /// The functions in which the samples of these gaps fell. Nothing if the threads hardly ran.
 fn code(catalogue: &Catalogue, group: &Group) -> Option<String> {
-    let functions =
-        host::by_function(group.code.iter().map(|(site, ns)| (&catalogue[*site], Heat { ns: *ns, ..Heat::default() })));
-    let total = Some(functions.iter().fold(0, |sum, function| function.heat.ns.saturating_add(sum)))
-        .filter(|total| *total > group.ns / 5)?;
+    let functions = host::by_function(group.code.iter().map(|(site, ns)| {
+        (
+            &catalogue[*site],
+            Heat {
+                ns: *ns,
+                ..Heat::default()
+            },
+        )
+    }));
+    let total = Some(
+        functions
+            .iter()
+            .fold(0, |sum, function| function.heat.ns.saturating_add(sum)),
+    )
+    .filter(|total| *total > group.ns / 5)?;
     let name = |function: &host::HotFunction| {
         let site = function.hottest;
         let share = units::percent(function.heat.ns, total.max(group.ns));
         site.function
             .as_ref()
-            .map_or(format!("{} ({share})", site.place()), |name| format!("`{name}` ({}, {share})", site.place()))
+            .map_or(format!("{} ({share})", site.place()), |name| {
+                format!("`{name}` ({}, {share})", site.place())
+            })
     };
-    let names: Vec<_> =
-        functions.iter().take(2).filter(|function| function.heat.ns >= functions[0].heat.ns / 3).map(name).collect();
+    let names: Vec<_> = functions
+        .iter()
+        .take(2)
+        .filter(|function| function.heat.ns >= functions[0].heat.ns / 3)
+        .map(name)
+        .collect();
     Some(units::listed(&names))
 }
 
@@ -78,8 +106,18 @@ fn host(catalogue: &Catalogue, group: &Group, is_openmp: bool) -> String {
         "Move that work to the GPU, or overlap it with kernels"
     };
     // Ranges nest, and the innermost that has most of the time says most.
-    let most = group.host.iter().filter(|(_, ns)| **ns > group.ns / 2).min_by_key(|(_, ns)| **ns);
-    let largest = || group.host.iter().filter(|(_, ns)| **ns > group.ns / 5).max_by_key(|(_, ns)| **ns);
+    let most = group
+        .host
+        .iter()
+        .filter(|(_, ns)| **ns > group.ns / 2)
+        .min_by_key(|(_, ns)| **ns);
+    let largest = || {
+        group
+            .host
+            .iter()
+            .filter(|(_, ns)| **ns > group.ns / 5)
+            .max_by_key(|(_, ns)| **ns)
+    };
     let code = code(catalogue, group);
     let Some((occupation, ns)) = most.or_else(largest) else {
         return match code {
@@ -100,14 +138,26 @@ None => format!("The host was in code that is not traced, which --cpu-sampling o
                 "The host spent {share} of that waiting in `{name}`{at}. Give the GPU other work meanwhile, or even out the ranks' work."
             );
         }
-        Occupation::Parallel => ("OpenMP parallel regions".into(), "Offload those, or overlap them with `nowait`"),
-        Occupation::Call(name) => (format!("`{name}`"), "Call it less often, or overlap it with the GPU's work"),
-        Occupation::OtherGpu(gpu) => {
-            (format!("work for GPU {gpu}"), "Run the GPUs at once, asynchronously or with a thread for each")
-        }
+        Occupation::Parallel => (
+            "OpenMP parallel regions".into(),
+            "Offload those, or overlap them with `nowait`",
+        ),
+        Occupation::Call(name) => (
+            format!("`{name}`"),
+            "Call it less often, or overlap it with the GPU's work",
+        ),
+        Occupation::OtherGpu(gpu) => (
+            format!("work for GPU {gpu}"),
+            "Run the GPUs at once, asynchronously or with a thread for each",
+        ),
     };
-    let running = code.map(|code| format!(", running {code}")).unwrap_or_default();
-    format!("The host spent {} of that in {what}{running}. {advice}.", units::percent(*ns, group.ns))
+    let running = code
+        .map(|code| format!(", running {code}"))
+        .unwrap_or_default();
+    format!(
+        "The host spent {} of that in {what}{running}. {advice}.",
+        units::percent(*ns, group.ns)
+    )
 }
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
@@ -126,7 +176,11 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         };
         let often = match group.count {
             1 => format!("for {}", units::time(group.ns)),
-            count => format!("{} for up to {}", super::times(count), units::time(group.longest_ns)),
+            count => format!(
+                "{} for up to {}",
+                super::times(count),
+                units::time(group.longest_ns)
+            ),
         };
         // Another tool's file may give an agent's number alone.
         let is_numbered = evidence
@@ -134,13 +188,19 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             .agents
             .iter()
             .any(|agent| agent.is_gpu && agent.visible_index.or(agent.type_index) == Some(gpu));
-        let (device, place) = (if is_numbered { "GPU" } else { "Agent" }, place(evidence.catalogue, before));
+        let (device, place) = (
+            if is_numbered { "GPU" } else { "Agent" },
+            place(evidence.catalogue, before),
+        );
         let message = format!(
             "{device} {gpu} is idle between this and {next}, {often}. {}",
             host(evidence.catalogue, group, place.site().is_some())
         );
         let finding = Finding::new(Kind::GpuIdle, place, group.count, message);
-        Finding { detail: format!("{gpu} {next}"), ..finding.affecting(group.ns) }
+        Finding {
+            detail: format!("{gpu} {next}"),
+            ..finding.affecting(group.ns)
+        }
     };
     groups.map(finding).collect()
 }

@@ -7,12 +7,24 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let catalogue = evidence.catalogue;
     let finding = |site: &Site, count, message| Finding {
         is_certain: true,
-        ..Finding::new(Kind::HostFallback, Place::Site(site.clone()), count, message)
+        ..Finding::new(
+            Kind::HostFallback,
+            Place::Site(site.clone()),
+            count,
+            message,
+        )
     };
     let mut findings = Vec::new();
     if let Some(cause) = cause(catalogue) {
         findings.extend(evidence.advisor.on_host.iter().map(|(&site, &count)| {
-            finding(&catalogue[site], count, format!("This target region ran on the host, {}: {cause}", times(count)))
+            finding(
+                &catalogue[site],
+                count,
+                format!(
+                    "This target region ran on the host, {}: {cause}",
+                    times(count)
+                ),
+            )
         }));
     }
     let arch = gpus(catalogue).first().map_or("native", |arch| arch);
@@ -31,7 +43,12 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
 
 /// The architectures of those that the runtime showed.
 fn gpus(catalogue: &Catalogue) -> Vec<&str> {
-    let mut names: Vec<_> = catalogue.agents.iter().filter(|agent| agent.is_gpu).map(|agent| &*agent.name).collect();
+    let mut names: Vec<_> = catalogue
+        .agents
+        .iter()
+        .filter(|agent| agent.is_gpu)
+        .map(|agent| &*agent.name)
+        .collect();
     names.sort();
     names.dedup();
     names
@@ -39,14 +56,24 @@ fn gpus(catalogue: &Catalogue) -> Vec<&str> {
 
 /// Nothing if the program asked for the host. A runtime that has a device and may use it fails, and does not fall back.
 fn cause(catalogue: &Catalogue) -> Option<String> {
-    let Setup { environment, targets, openmp_devices, .. } = &catalogue.process.setup;
+    let Setup {
+        environment,
+        targets,
+        openmp_devices,
+        ..
+    } = &catalogue.process.setup;
     let setting = |name: &str| environment.get(name).map(|value| format!("{name}={value}"));
-    if let Some(setting) = setting("OMP_TARGET_OFFLOAD").filter(|setting| setting.to_lowercase().ends_with("disabled"))
+    if let Some(setting) =
+        setting("OMP_TARGET_OFFLOAD").filter(|setting| setting.to_lowercase().ends_with("disabled"))
     {
         return Some(format!("offload is disabled by `{setting}`. Unset it."));
     }
-    let (gpus, targets) =
-        (gpus(catalogue), targets.as_ref().map(|targets| targets.iter().map(String::as_str).collect::<Vec<_>>()));
+    let (gpus, targets) = (
+        gpus(catalogue),
+        targets
+            .as_ref()
+            .map(|targets| targets.iter().map(String::as_str).collect::<Vec<_>>()),
+    );
     if openmp_devices.map_or(!gpus.is_empty() && targets.is_none(), |count| count > 0) {
         return None;
     }

@@ -10,12 +10,18 @@ const DEAREST_LAUNCH_NS: u64 = 25_000;
 /// A busy node or a full queue makes launches slow too, so only the fastest tenth tell their cost.
 pub fn applies(account: &KernelAccount) -> bool {
     account.overheads.count() >= MANY_LAUNCHES.max(account.all.count - account.all.count / 4)
-        && account.durations.quantile(0.5) < account.overheads.quantile(0.1).min(Some(DEAREST_LAUNCH_NS))
+        && account.durations.quantile(0.5)
+            < account.overheads.quantile(0.1).min(Some(DEAREST_LAUNCH_NS))
 }
 
 pub fn find(kernel: &Launched) -> Option<Finding> {
-    let KernelAccount { all, durations, overheads, launching, .. } =
-        applies(kernel.account).then_some(kernel.account)?;
+    let KernelAccount {
+        all,
+        durations,
+        overheads,
+        launching,
+        ..
+    } = applies(kernel.account).then_some(kernel.account)?;
     let advice = if kernel.is_openmp() {
         "Give it more work: move the loop around it into the region, or fuse it with its neighbours"
     } else {
@@ -27,5 +33,10 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
         units::count(all.count),
         units::time(overheads.quantile(0.5)?)
     );
-    Some(Finding { is_at_most: true, ..kernel.finding(Kind::LaunchBound, all.count, message).saving(*launching) })
+    Some(Finding {
+        is_at_most: true,
+        ..kernel
+            .finding(Kind::LaunchBound, all.count, message)
+            .saving(*launching)
+    })
 }

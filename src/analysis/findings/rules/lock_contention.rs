@@ -21,6 +21,12 @@ pub fn find(site: &Site, lock: &Lock) -> Option<Finding> {
     Some(Finding {
         saving_ns: Some(ns),
         is_at_most: true,
-        ..Finding::new(Kind::LockContention, Place::Site(site.clone()), lock.count, message).affecting(ns)
+        ..Finding::new(
+            Kind::LockContention,
+            Place::Site(site.clone()),
+            lock.count,
+            message,
+        )
+        .affecting(ns)
     })
 }

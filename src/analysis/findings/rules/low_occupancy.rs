@@ -9,7 +9,9 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     let launches = kernel.account.held_back;
     let (_, shape) = launches.longest?;
     let resources = shape.resources;
-    let occupancy = resources.occupancy.filter(|occupancy| occupancy.waves <= FEW_WAVES)?;
+    let occupancy = resources
+        .occupancy
+        .filter(|occupancy| occupancy.waves <= FEW_WAVES)?;
     let limit = match occupancy.limit {
         Limit::VectorRegisters => format!(
             "its {} vector registers (VGPRs). With {} or fewer, another wave fits: split the kernel, or keep fewer values alive",
@@ -21,7 +23,11 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
             units::bytes(resources.lds_bytes.into()),
             resources.workgroup,
             units::bytes(occupancy.lds_for_more.into()),
-            if kernel.is_openmp() { "team" } else { "workgroup" }
+            if kernel.is_openmp() {
+                "team"
+            } else {
+                "workgroup"
+            }
         ),
         Limit::None | Limit::ScalarRegisters | Limit::Workgroup => return None,
     };

@@ -17,9 +17,19 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
         Some(count) => format!("this GPU's {}", counted(count, "compute unit")),
         None => "the compute units of any Instinct GPU".into(),
     };
-    let (team, thread) = if kernel.is_openmp() { ("team", "thread") } else { ("workgroup", "work-item") };
-    let size = format!("{} of {}", counted(teams, team), counted(threads / teams.max(1), thread));
-    let is_short = shape.trip_count.filter(|trips| *trips <= threads.max(teams) && threads > 1);
+    let (team, thread) = if kernel.is_openmp() {
+        ("team", "thread")
+    } else {
+        ("workgroup", "work-item")
+    };
+    let size = format!(
+        "{} of {}",
+        counted(teams, team),
+        counted(threads / teams.max(1), thread)
+    );
+    let is_short = shape
+        .trip_count
+        .filter(|trips| *trips <= threads.max(teams) && threads > 1);
     let message = match is_short {
         Some(trips) => format!(
             "This loop has {}, which cannot fill {gpu}. Add `collapse` to take in inner loops, or run several such regions at once with `nowait`.",
@@ -33,7 +43,10 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
             } else if workgroup < WAVE && shape.trip_count.is_some() {
                 "Use `teams distribute parallel for`, with no small `thread_limit`".into()
             } else if let Some(trips) = shape.trip_count {
-                format!("Its loop has {}, so leave out `num_teams`, or raise it", units::counted(trips, "iteration"))
+                format!(
+                    "Its loop has {}, so leave out `num_teams`, or raise it",
+                    units::counted(trips, "iteration")
+                )
             } else {
                 "Give it more iterations with `collapse`, or raise `num_teams`".into()
             };
@@ -43,7 +56,8 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     // A small grid is right for a small job. Only its time or its loop shows that the job is not small.
     let finding = kernel.flaw(Kind::LowParallelism, launches, message);
     Some(Finding {
-        is_certain: finding.is_certain && shape.trip_count.is_some_and(|trips| trips / 100 > threads),
+        is_certain: finding.is_certain
+            && shape.trip_count.is_some_and(|trips| trips / 100 > threads),
         ..finding
     })
 }

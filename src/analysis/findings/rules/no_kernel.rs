@@ -5,7 +5,13 @@ use crate::trace::SiteId;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let catalogue = evidence.catalogue;
-    let cause = if catalogue.process.setup.targets.as_ref().is_some_and(|targets| targets.is_empty()) {
+    let cause = if catalogue
+        .process
+        .setup
+        .targets
+        .as_ref()
+        .is_some_and(|targets| targets.is_empty())
+    {
         "The binary has no code for an AMD GPU, so its device is another, such as the host's CPU. Build with `--offload-arch=native`."
     } else if catalogue.agents.is_empty() {
         "The HSA runtime was not seen at all. Check that the device is an AMD GPU, and that no script clears HSA_TOOLS_LIB."
@@ -13,13 +19,25 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         "Check that its `device` clause and the default device name an AMD GPU."
     };
     let finding = |(&site, &count): (&SiteId, &u64)| {
-        let message =
-            format!("This target region moved data or submitted {}, but no kernel ran on a GPU. {cause}", times(count));
+        let message = format!(
+            "This target region moved data or submitted {}, but no kernel ran on a GPU. {cause}",
+            times(count)
+        );
 
         Finding {
             is_certain: true,
-            ..Finding::new(Kind::NoKernel, Place::Site(catalogue[site].clone()), count, message)
+            ..Finding::new(
+                Kind::NoKernel,
+                Place::Site(catalogue[site].clone()),
+                count,
+                message,
+            )
         }
     };
-    evidence.advisor.without_kernel.iter().map(finding).collect()
+    evidence
+        .advisor
+        .without_kernel
+        .iter()
+        .map(finding)
+        .collect()
 }

@@ -20,7 +20,16 @@ pub fn find(serial: &Serial, run_ns: u64) -> Option<Finding> {
     let message = format!(
         "{what} runs while every GPU is idle. If its loops can be offloaded, the whole run could be up to {gain}."
     );
-    let finding =
-        Finding::new(Kind::OffloadCandidate, Place::Site(serial.site.clone()), serial.calls.unwrap_or(1), message);
-    Some(Finding { saving_ns: Some(ns), is_at_most: true, detail: what, ..finding.affecting(ns) })
+    let finding = Finding::new(
+        Kind::OffloadCandidate,
+        Place::Site(serial.site.clone()),
+        serial.calls.unwrap_or(1),
+        message,
+    );
+    Some(Finding {
+        saving_ns: Some(ns),
+        is_at_most: true,
+        detail: what,
+        ..finding.affecting(ns)
+    })
 }

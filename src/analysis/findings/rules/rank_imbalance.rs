@@ -12,7 +12,12 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
     if !summary.is_job() {
         return Vec::new();
     }
-    let loads: Vec<_> = summary.loads.iter().filter(|load| **load > 0).map(|load| u128::from(*load)).collect();
+    let loads: Vec<_> = summary
+        .loads
+        .iter()
+        .filter(|load| **load > 0)
+        .map(|load| u128::from(*load))
+        .collect();
     let mean_load = (loads.iter().sum::<u128>() / loads.len().max(1) as u128) as u64;
     let findings = summary.sites.iter().filter_map(|(site, costs)| {
         let spread = costs.spread;

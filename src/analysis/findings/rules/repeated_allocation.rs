@@ -6,7 +6,11 @@ use crate::analysis::findings::accounts::Fault;
 pub fn find(variable: &Variable) -> Option<Finding> {
     let account = variable.account;
     let sum = Some(account.sum(&[Fault::Reallocated])).filter(|sum| sum.count + 1 >= MANY)?;
-    let updates = if account.copies() > 0 { ", and use `target update` for what must be copied" } else { "" };
+    let updates = if account.copies() > 0 {
+        ", and use `target update` for what must be copied"
+    } else {
+        ""
+    };
     let message = format!(
         "{} is allocated on GPU {} and freed {}. {}{updates}.",
         variable.name(),

@@ -5,25 +5,42 @@ use crate::analysis::findings::accounts::Fault;
 
 pub fn find(variable: &Variable) -> Option<Finding> {
     let (account, gpu) = (variable.account, variable.subject.gpu);
-    let faults: &[_] =
-        if account.is_piecemeal() { &[Fault::Repeated] } else { &[Fault::Repeated, Fault::RepeatedSmall] };
+    let faults: &[_] = if account.is_piecemeal() {
+        &[Fault::Repeated]
+    } else {
+        &[Fault::Repeated, Fault::RepeatedSmall]
+    };
     let sum = Some(account.sum(faults)).filter(|sum| sum.count + 1 >= MANY)?;
     let map_once = variable.map_once().to_lowercase();
     let rest = if account.sent.count == 0 {
-        format!("from GPU {gpu} {}. If the host needs only the last, {map_once}.", how_much(account.returned))
+        format!(
+            "from GPU {gpu} {}. If the host needs only the last, {map_once}.",
+            how_much(account.returned)
+        )
     } else if variable.is_updated() && account.after_mpi > account.sent.count / 2 {
         format!(
             "to GPU {gpu} {}, each time after a call of MPI. If it holds what was received, give a GPU-aware MPI its device address, as with `use_device_ptr`. --check-data tells whether it changes.",
             how_much(account.sent)
         )
     } else {
-        let back = if account.returned.count > 0 { " and back" } else { "" };
-        let advice = if variable.is_updated() { &format!("{} it only once", variable.update()) } else { &map_once };
+        let back = if account.returned.count > 0 {
+            " and back"
+        } else {
+            ""
+        };
+        let advice = if variable.is_updated() {
+            &format!("{} it only once", variable.update())
+        } else {
+            &map_once
+        };
         format!(
             "to GPU {gpu}{back} {}. If the host does not change it in between, {advice}. --check-data tells whether it does.",
             how_much(account.sent)
         )
     };
     let message = format!("{} is copied {rest}", variable.name());
-    Some(Finding { is_at_most: true, ..variable.finding(Kind::RepeatedTransfer, sum, message) })
+    Some(Finding {
+        is_at_most: true,
+        ..variable.finding(Kind::RepeatedTransfer, sum, message)
+    })
 }

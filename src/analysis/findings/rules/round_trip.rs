@@ -21,8 +21,10 @@ pub fn sent_back(variable: &Variable) -> Option<Finding> {
 
 /// What a kernel changes only at times must still come back. One copy says little where no kernel changed anything.
 pub fn unchanged(variable: &Variable) -> Option<Finding> {
-    let sum = Some(variable.account.sum(&[Fault::Unchanged]))
-        .filter(|sum| sum.count > u64::from(!variable.kernels_write) && sum.count == variable.account.returned.count)?;
+    let sum = Some(variable.account.sum(&[Fault::Unchanged])).filter(|sum| {
+        sum.count > u64::from(!variable.kernels_write)
+            && sum.count == variable.account.returned.count
+    })?;
     let advice = if variable.is_updated() {
         "drop this copy"
     } else {
@@ -35,5 +37,8 @@ pub fn unchanged(variable: &Variable) -> Option<Finding> {
         how_much(sum)
     );
     let finding = variable.finding(Kind::RoundTrip, sum, message);
-    Some(Finding { detail: format!("unchanged {}", finding.detail), ..finding })
+    Some(Finding {
+        detail: format!("unchanged {}", finding.detail),
+        ..finding
+    })
 }

@@ -16,13 +16,22 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let mut sites = BTreeMap::<_, Vec<(Variable, Sum)>>::new();
     for variable in evidence.variables() {
         let account = variable.account;
-        let sum =
-            account.sum(if account.is_piecemeal() { &[Fault::Small, Fault::RepeatedSmall] } else { &[Fault::Small] });
+        let sum = account.sum(if account.is_piecemeal() {
+            &[Fault::Small, Fault::RepeatedSmall]
+        } else {
+            &[Fault::Small]
+        });
         if sum.count > 0 {
-            sites.entry((variable.subject.site, variable.subject.gpu)).or_default().push((variable, sum));
+            sites
+                .entry((variable.subject.site, variable.subject.gpu))
+                .or_default()
+                .push((variable, sum));
         }
     }
-    sites.into_iter().filter_map(|((_, gpu), variables)| at_site(variables, evidence.launches_on(gpu))).collect()
+    sites
+        .into_iter()
+        .filter_map(|((_, gpu), variables)| at_site(variables, evidence.launches_on(gpu)))
+        .collect()
 }
 
 fn at_site(mut variables: Vec<(Variable, Sum)>, launches: u64) -> Option<Finding> {
@@ -38,12 +47,17 @@ fn at_site(mut variables: Vec<(Variable, Sum)>, launches: u64) -> Option<Finding
     let are_arguments = variables.iter().all(is_argument);
     // One copy for each kernel leaves nothing to gather.
     if total.count < MANY_COPIES
-        || (total.count <= launches + launches / 2 && !are_arguments && first.account.ranges < total.count)
+        || (total.count <= launches + launches / 2
+            && !are_arguments
+            && first.account.ranges < total.count)
     {
         return None;
     }
-    let mut names: Vec<_> =
-        variables.iter().filter_map(|(variable, _)| variable.written()).map(|name| format!("`{name}`")).collect();
+    let mut names: Vec<_> = variables
+        .iter()
+        .filter_map(|(variable, _)| variable.written())
+        .map(|name| format!("`{name}`"))
+        .collect();
     if names.len() > 3 {
         let more = names.split_off(2).len();
         names.push(format!("{more} more"));
@@ -57,7 +71,11 @@ fn at_site(mut variables: Vec<(Variable, Sum)>, launches: u64) -> Option<Finding
     };
     let message = format!(
         "{} {} copied in {} pieces of {} on average, so their cost is latency and not bytes. {advice}.",
-        if names.is_empty() { "Data".into() } else { units::listed(&names) },
+        if names.is_empty() {
+            "Data".into()
+        } else {
+            units::listed(&names)
+        },
         if names.len() > 1 { "are" } else { "is" },
         units::count(total.count),
         units::bytes(total.bytes / total.count),

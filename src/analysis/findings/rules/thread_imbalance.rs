@@ -7,21 +7,36 @@ const PART_OF_REGION: u64 = 6;
 
 pub fn find(site: &Site, region: &Region) -> Option<Finding> {
     let ranked = || region.threads.iter().enumerate();
-    let ((most, busiest), (least, idlest)) =
-        (ranked().max_by_key(|(_, share)| share.work_ns)?, ranked().min_by_key(|(_, share)| share.work_ns)?);
+    let ((most, busiest), (least, idlest)) = (
+        ranked().max_by_key(|(_, share)| share.work_ns)?,
+        ranked().min_by_key(|(_, share)| share.work_ns)?,
+    );
     // What no thread waited for is nothing to gain.
-    let ns = Some(region.imbalance_ns.min(region.total(|share| share.barrier_ns) / region.threads.len() as u64))
-        .filter(|ns| *ns >= region.ns / PART_OF_REGION)?;
+    let ns = Some(
+        region
+            .imbalance_ns
+            .min(region.total(|share| share.barrier_ns) / region.threads.len() as u64),
+    )
+    .filter(|ns| *ns >= region.ns / PART_OF_REGION)?;
     let message = format!(
         "The {} threads of this region wait at barriers for {} of its time: thread {most} works for {}, and thread {least} for {}. Share the work evenly, as with `schedule(dynamic)`.",
         region.threads.len(),
-        units::percent(region.total(|share| share.barrier_ns) / region.threads.len() as u64, region.ns),
+        units::percent(
+            region.total(|share| share.barrier_ns) / region.threads.len() as u64,
+            region.ns
+        ),
         units::time(busiest.work_ns),
         units::time(idlest.work_ns),
     );
     Some(Finding {
         saving_ns: Some(ns),
         is_at_most: true,
-        ..Finding::new(Kind::ThreadImbalance, Place::Site(site.clone()), region.calls, message).affecting(ns)
+        ..Finding::new(
+            Kind::ThreadImbalance,
+            Place::Site(site.clone()),
+            region.calls,
+            message,
+        )
+        .affecting(ns)
     })
 }

@@ -13,7 +13,11 @@ pub fn find(variable: &Variable) -> Option<Finding> {
         variable.name(),
         variable.subject.gpu,
         how_much(sum),
-        if variable.site().construct.is_routine() { "Allocate" } else { "Map" }
+        if variable.site().construct.is_routine() {
+            "Allocate"
+        } else {
+            "Map"
+        }
     );
     Some(Finding {
         is_certain: sum.bytes / sum.count >= LARGE_BYTES,

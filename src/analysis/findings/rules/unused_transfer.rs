@@ -10,16 +10,31 @@ fn find(variable: &Variable, fault: Fault, fate: &str) -> Option<Finding> {
         Fault::Overwritten => "Map it with `alloc` and not `to`",
         _ => "Leave it out of the clause",
     };
-    let message =
-        format!("{} is copied to GPU {} {}, {fate}. {advice}.", variable.name(), variable.subject.gpu, how_much(sum));
+    let message = format!(
+        "{} is copied to GPU {} {}, {fate}. {advice}.",
+        variable.name(),
+        variable.subject.gpu,
+        how_much(sum)
+    );
     let finding = variable.finding(Kind::UnusedTransfer, sum, message);
-    Some(Finding { detail: format!("{fate} {}", finding.detail), ..finding })
+    Some(Finding {
+        detail: format!("{fate} {}", finding.detail),
+        ..finding
+    })
 }
 
 pub fn overwritten(variable: &Variable) -> Option<Finding> {
-    find(variable, Fault::Overwritten, "and is overwritten before any kernel runs")
+    find(
+        variable,
+        Fault::Overwritten,
+        "and is overwritten before any kernel runs",
+    )
 }
 
 pub fn unread(variable: &Variable) -> Option<Finding> {
-    find(variable, Fault::Unread, "and no kernel runs before it is freed")
+    find(
+        variable,
+        Fault::Unread,
+        "and no kernel runs before it is freed",
+    )
 }

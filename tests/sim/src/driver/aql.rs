@@ -50,7 +50,9 @@ impl Packet {
             let bytes: [u8; 64] = bytemuck::cast(self.0);
             let half = |at: usize| u64::from(u16::from_le_bytes([bytes[at], bytes[at + 1]]));
             let clusters = [self.0[1] >> 32, half(16), half(18)];
-            return std::array::from_fn(|axis| clusters[axis] * u64::from(bytes[20 + axis]) * half(4 + 2 * axis));
+            return std::array::from_fn(|axis| {
+                clusters[axis] * u64::from(bytes[20 + axis]) * half(4 + 2 * axis)
+            });
         }
         [self.0[1] >> 32, self.0[2] & 0xffff_ffff, self.0[2] >> 32]
     }
@@ -73,15 +75,24 @@ impl Packet {
 
     /// Whether the signals that a barrier waits for let it pass.
     fn is_open(&self) -> bool {
-        let mut dependencies = self.0[1..6].iter().filter_map(|&handle| Signal::new(handle)).peekable();
+        let mut dependencies = self.0[1..6]
+            .iter()
+            .filter_map(|&handle| Signal::new(handle))
+            .peekable();
         match self.kind() {
             BARRIER_AND => dependencies.all(|signal| signal.value() == 0),
-            BARRIER_OR => dependencies.peek().is_none() || dependencies.any(|signal| signal.value() == 0),
-            VENDOR if (self.0[0] >> 16) as u8 == VENDOR_BARRIER_VALUE => Signal::new(self.0[1]).is_none_or(|signal| {
-                let (have, want) = (signal.value() & self.0[3] as i64, self.0[2] as i64);
-                [have == want, have != want, have < want, have >= want][(self.0[4] as u32).min(3) as usize]
-            }),
-            _ if self.is_extended_dispatch() => Signal::new(self.0[6]).is_none_or(|signal| signal.value() == 0),
+            BARRIER_OR => {
+                dependencies.peek().is_none() || dependencies.any(|signal| signal.value() == 0)
+            }
+            VENDOR if (self.0[0] >> 16) as u8 == VENDOR_BARRIER_VALUE => Signal::new(self.0[1])
+                .is_none_or(|signal| {
+                    let (have, want) = (signal.value() & self.0[3] as i64, self.0[2] as i64);
+                    [have == want, have != want, have < want, have >= want]
+                        [(self.0[4] as u32).min(3) as usize]
+                }),
+            _ if self.is_extended_dispatch() => {
+                Signal::new(self.0[6]).is_none_or(|signal| signal.value() == 0)
+            }
             _ => true,
         }
     }
@@ -136,7 +147,8 @@ impl Signal {
         // The owner may free the signal as soon as its value changes.
         let interrupts = word64(self.0 + Self::MAILBOX).load(Relaxed) != 0;
         let event = word32(self.0 + Self::EVENT).load(Relaxed);
-        let _always_ok = word64(self.0 + Self::VALUE).fetch_update(AcqRel, Acquire, |value| Some(change(value)));
+        let _always_ok =
+            word64(self.0 + Self::VALUE).fetch_update(AcqRel, Acquire, |value| Some(change(value)));
         if interrupts {
             count!(driver, interrupts);
             driver.events.set(event);
@@ -170,7 +182,14 @@ pub struct AqlQueue {
 
 impl AqlQueue {
     pub fn new(ring: Ring, dice: Option<Dice>) -> Self {
-        Self { ring, dice, rung_to: 0, running: Vec::new(), scratch: Scratch::Settled, kernels: 0 }
+        Self {
+            ring,
+            dice,
+            rung_to: 0,
+            running: Vec::new(),
+            scratch: Scratch::Settled,
+            kernels: 0,
+        }
     }
 
     fn has_property(&self, property: u32) -> bool {
@@ -181,10 +200,21 @@ impl AqlQueue {
         Signal(word64(self.ring.read_index + INACTIVE_SIGNAL).load(Acquire))
     }
 
-    fn complete(&self, driver: &Driver, packet: &Packet, (start, end): (u64, u64), spoil: Option<Spoil>) {
-        let Some(signal) = packet.completion() else { return };
+    fn complete(
+        &self,
+        driver: &Driver,
+        packet: &Packet,
+        (start, end): (u64, u64),
+        spoil: Option<Spoil>,
+    ) {
+        let Some(signal) = packet.completion() else {
+            return;
+        };
         if self.has_property(PROFILING) && !driver.settings.omits_stamps {
-            let mut ticks = (driver.clocks.ticks(self.ring.gpu, start), driver.clocks.ticks(self.ring.gpu, end));
+            let mut ticks = (
+                driver.clocks.ticks(self.ring.gpu, start),
+                driver.clocks.ticks(self.ring.gpu, end),
+            );
             if let Some(spoil) = spoil {
                 count!(driver, spoiled_stamps);
                 ticks = spoil.apply(ticks.0, ticks.1);
@@ -200,9 +230,19 @@ impl AqlQueue {
 
     fn finish_one(&mut self, driver: &Driver) {
         let now = clock::now();
-        let Some(position) = self.running.iter().position(|kernel| kernel.until <= now) else { return };
-        let Running { packet, entry, spoil, .. } = self.running.swap_remove(position);
-        driver.ledger.record(Entry { end_ns: now, ..entry });
+        let Some(position) = self.running.iter().position(|kernel| kernel.until <= now) else {
+            return;
+        };
+        let Running {
+            packet,
+            entry,
+            spoil,
+            ..
+        } = self.running.swap_remove(position);
+        driver.ledger.record(Entry {
+            end_ns: now,
+            ..entry
+        });
         self.complete(driver, &packet, (entry.start_ns, now), spoil);
         if packet.private_size() != 0 && self.has_property(SCRATCH_ONCE) {
             self.inactive_signal().update(driver, |_| RETURNS_SCRATCH);
@@ -214,7 +254,9 @@ impl AqlQueue {
         let waits = match self.scratch {
             Scratch::Settled => return false,
             Scratch::Requested => self.inactive_signal().value() != 0,
-            Scratch::Returning => self.inactive_signal().value() != 0 || self.has_property(SCRATCH_ONCE),
+            Scratch::Returning => {
+                self.inactive_signal().value() != 0 || self.has_property(SCRATCH_ONCE)
+            }
         };
         if !waits {
             self.scratch = Scratch::Settled;
@@ -226,29 +268,51 @@ impl AqlQueue {
     fn peek(&mut self, driver: &Driver) -> Option<(Packet, u64)> {
         let index = word64(self.ring.read_index).load(Relaxed);
         let backlog = driver.settings.backlog;
-        if index == 0 && backlog * 64 <= self.ring.bytes && word64(self.ring.write_index).load(Acquire) < backlog {
+        if index == 0
+            && backlog * 64 <= self.ring.bytes
+            && word64(self.ring.write_index).load(Acquire) < backlog
+        {
             return None;
         }
         if index >= self.rung_to {
             // Producers may ring out of order, so the doorbell's value is not used.
-            let doorbell = driver.engine.doorbell(&self.ring).filter(|bell| bell.load(Acquire) != u64::MAX)?;
+            let doorbell = driver
+                .engine
+                .doorbell(&self.ring)
+                .filter(|bell| bell.load(Acquire) != u64::MAX)?;
             doorbell.swap(u64::MAX, SeqCst);
             self.rung_to = word64(self.ring.write_index).load(Acquire);
         }
         let slot = self.ring.base + index * 64 % self.ring.bytes;
-        (index < self.rung_to && word32(slot).load(Acquire) as u8 != INVALID)
-            .then(|| (Packet(std::array::from_fn(|word| word64(slot + word as u64 * 8).load(Relaxed))), slot))
+        (index < self.rung_to && word32(slot).load(Acquire) as u8 != INVALID).then(|| {
+            (
+                Packet(std::array::from_fn(|word| {
+                    word64(slot + word as u64 * 8).load(Relaxed)
+                })),
+                slot,
+            )
+        })
     }
 
     fn launch(&mut self, driver: &Driver, packet: Packet) {
         let start_ns = clock::now();
         let items = packet.grid().iter().product();
         let (kind, size) = packet.run_blit(driver).unwrap_or((Kind::KERNEL, items));
-        let mut ns =
-            if kind == Kind::KERNEL { driver.settings.kernel_time(items) } else { driver.settings.copy_time(size) };
-        for &(argument, offset) in driver.settings.writes.iter().filter(|_| kind == Kind::KERNEL) {
+        let mut ns = if kind == Kind::KERNEL {
+            driver.settings.kernel_time(items)
+        } else {
+            driver.settings.copy_time(size)
+        };
+        for &(argument, offset) in driver
+            .settings
+            .writes
+            .iter()
+            .filter(|_| kind == Kind::KERNEL)
+        {
             if argument < packet.argument_count() {
-                driver.memory.change(packet.argument(argument).wrapping_add(offset));
+                driver
+                    .memory
+                    .change(packet.argument(argument).wrapping_add(offset));
             }
         }
         let mut stalled = 0;
@@ -268,12 +332,15 @@ impl AqlQueue {
         }
         ns += stalled;
         self.kernels += u64::from(kind == Kind::KERNEL);
-        if let Some([_, argument, offset]) =
-            driver.settings.fault.filter(|[nth, ..]| kind == Kind::KERNEL && *nth == self.kernels)
+        if let Some([_, argument, offset]) = driver
+            .settings
+            .fault
+            .filter(|[nth, ..]| kind == Kind::KERNEL && *nth == self.kernels)
         {
-            driver
-                .events
-                .raise_fault(packet.argument(argument).wrapping_add(offset), crate::FIRST_GPU_ID + self.ring.gpu);
+            driver.events.raise_fault(
+                packet.argument(argument).wrapping_add(offset),
+                crate::FIRST_GPU_ID + self.ring.gpu,
+            );
             ns = u64::MAX / 4;
         }
         let mut spoil = None;
@@ -288,8 +355,24 @@ impl AqlQueue {
         let tuning = &driver.engine.tunings[self.ring.id as usize];
         let priority = tuning.priority.load(Relaxed);
         let cu_mask = tuning.cu_mask.load(Relaxed);
-        let entry = Entry { kind, gpu, queue, start_ns, end_ns: 0, size, workgroup, kernel_object, priority, cu_mask };
-        self.running.push(Running { packet, entry, until: start_ns + ns, spoil });
+        let entry = Entry {
+            kind,
+            gpu,
+            queue,
+            start_ns,
+            end_ns: 0,
+            size,
+            workgroup,
+            kernel_object,
+            priority,
+            cu_mask,
+        };
+        self.running.push(Running {
+            packet,
+            entry,
+            until: start_ns + ns,
+            spoil,
+        });
     }
 }
 
@@ -304,14 +387,19 @@ impl Queue for AqlQueue {
         if self.waits_for_scratch() {
             return true;
         }
-        let Some((packet, slot)) = self.peek(driver) else { return !self.running.is_empty() };
+        let Some((packet, slot)) = self.peek(driver) else {
+            return !self.running.is_empty();
+        };
         let is_dispatch = packet.kind() == DISPATCH || packet.is_extended_dispatch();
         // Scratch changes hands only while the queue is empty.
         let runs_alone = packet.waits_for_earlier() || (is_dispatch && packet.private_size() != 0);
         if (runs_alone && !self.running.is_empty()) || !packet.is_open() {
             return true;
         }
-        if is_dispatch && packet.private_size() > word32(self.ring.read_index + SCRATCH_LANE_BYTES).load(Acquire) {
+        if is_dispatch
+            && packet.private_size()
+                > word32(self.ring.read_index + SCRATCH_LANE_BYTES).load(Acquire)
+        {
             self.inactive_signal().update(driver, |_| NEEDS_SCRATCH);
             self.scratch = Scratch::Requested;
             return true;

@@ -14,7 +14,12 @@ extern "C" fn close_render(fd: c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn amdgpu_device_initialize(fd: c_int, major: &mut u32, minor: &mut u32, handle: &mut usize) -> c_int {
+extern "C" fn amdgpu_device_initialize(
+    fd: c_int,
+    major: &mut u32,
+    minor: &mut u32,
+    handle: &mut usize,
+) -> c_int {
     (*major, *minor, *handle) = (3, 57, fd as usize);
     0
 }
@@ -42,6 +47,8 @@ extern "C" fn amdgpu_query_gpu_info(_handle: usize, info: &mut [u32; 20]) -> c_i
     *info = [0; 20];
     (info[FAMILY], info[COUNTER_KHZ]) = (141, 100_000);
     // The lowest flag says that the GPU is fused with the CPU.
-    info[FLAGS] = super::Driver::current().is_some_and(|driver| driver.settings.is_apu).into();
+    info[FLAGS] = super::Driver::current()
+        .is_some_and(|driver| driver.settings.is_apu)
+        .into();
     0
 }

@@ -77,21 +77,34 @@ impl Default for Engine {
 impl Engine {
     /// The queue's doorbell, which holds `u64::MAX` until it is rung.
     pub fn doorbell(&self, ring: &Ring) -> Option<&'static AtomicU64> {
-        let page = self.doorbells[ring.gpu as usize].address.load(Ordering::Acquire);
+        let page = self.doorbells[ring.gpu as usize]
+            .address
+            .load(Ordering::Acquire);
         (page != 0).then(|| super::word64(page + u64::from(ring.id) * 8))
     }
 
     /// Gives `ring` an id and starts to serve it.
-    pub fn create_queue(&self, driver: &'static Driver, mut ring: Ring, is_aql: bool) -> Option<u32> {
+    pub fn create_queue(
+        &self,
+        driver: &'static Driver,
+        mut ring: Ring,
+        is_aql: bool,
+    ) -> Option<u32> {
         let mut live = self.live.lock().unwrap();
         ring.id = (0..MAX_QUEUES).find(|&id| live.iter().all(|other| other.id != id))?;
         live.push(ring);
         if let Some(doorbell) = self.doorbell(&ring) {
             doorbell.store(u64::MAX, Ordering::Release);
         }
-        let dice = driver.settings.rough_seed.map(|seed| Dice::new(seed, ring.id.into()));
-        let queue: Box<dyn Queue> =
-            if is_aql { Box::new(AqlQueue::new(ring, dice)) } else { Box::new(SdmaQueue::new(ring, dice)) };
+        let dice = driver
+            .settings
+            .rough_seed
+            .map(|seed| Dice::new(seed, ring.id.into()));
+        let queue: Box<dyn Queue> = if is_aql {
+            Box::new(AqlQueue::new(ring, dice))
+        } else {
+            Box::new(SdmaQueue::new(ring, dice))
+        };
         self.send(Change::Add(ring.id, queue));
         self.started.call_once(|| start(driver));
         Some(ring.id)
@@ -100,7 +113,8 @@ impl Engine {
     /// Returns once the engine has let go of the queues, since the runtime then unmaps them.
     pub fn destroy_queues(&self, doomed: impl Fn(&Ring) -> bool) {
         let mut live = self.live.lock().unwrap();
-        live.extract_if(.., |ring| doomed(ring)).for_each(|ring| self.send(Change::Remove(ring.id)));
+        live.extract_if(.., |ring| doomed(ring))
+            .for_each(|ring| self.send(Change::Remove(ring.id)));
         while self.changed.load(Ordering::Acquire) {
             thread::yield_now();
         }
@@ -108,7 +122,11 @@ impl Engine {
 
     /// `hsa_shut_down` frees and then unmaps each GPU's doorbells, even if the program left queues alive.
     pub fn free_doorbells(&self, handle: u64) {
-        if let Some(gpu) = self.doorbells.iter().position(|page| page.handle.load(Ordering::Relaxed) == handle) {
+        if let Some(gpu) = self
+            .doorbells
+            .iter()
+            .position(|page| page.handle.load(Ordering::Relaxed) == handle)
+        {
             self.destroy_queues(|ring| ring.gpu as usize == gpu);
             self.doorbells[gpu].address.store(0, Ordering::Release);
         }
@@ -139,7 +157,10 @@ fn start(driver: &'static Driver) {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        thread::Builder::new().name("kfdsim-engine".into()).spawn(|| run(driver)).expect("kfdsim: engine thread");
+        thread::Builder::new()
+            .name("kfdsim-engine".into())
+            .spawn(|| run(driver))
+            .expect("kfdsim: engine thread");
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
     }
 }
@@ -153,12 +174,17 @@ fn run(driver: &Driver) {
         if driver.engine.changed.load(Ordering::Acquire) {
             driver.engine.apply_changes(&mut queues);
         }
-        let working = queues.iter_mut().fold(false, |working, (_, queue)| queue.step(driver) | working);
+        let working = queues
+            .iter_mut()
+            .fold(false, |working, (_, queue)| queue.step(driver) | working);
         // The engine may share a core with the threads that it waits for. But a yield to a spinning thread costs a
         // whole time slice, which would stretch short work a hundredfold.
         if round % 256 == 0 {
             let soon = clock::now() + MILLISECOND;
-            if !queues.iter().any(|(_, queue)| queue.busy_until().is_some_and(|end| end < soon)) {
+            if !queues
+                .iter()
+                .any(|(_, queue)| queue.busy_until().is_some_and(|end| end < soon))
+            {
                 thread::yield_now();
             }
         }

@@ -49,7 +49,10 @@ impl State {
     }
 
     fn waiter(&self, wake: &Arc<Condvar>) -> usize {
-        self.waiters.iter().position(|waiter| Arc::ptr_eq(&waiter.wake, wake)).expect("a waiter removes only itself")
+        self.waiters
+            .iter()
+            .position(|waiter| Arc::ptr_eq(&waiter.wake, wake))
+            .expect("a waiter removes only itself")
     }
 }
 
@@ -72,7 +75,11 @@ impl Events {
         let mut state = self.0.lock().unwrap();
         let mut candidates = (1..=MAX_EVENTS).map(|step| (state.last_created + step) % MAX_EVENTS);
         let id = candidates.find(|&id| id != 0 && state.events[id].is_none())?;
-        state.events[id] = Some(Event { signaled: false, auto_reset, age: 1 });
+        state.events[id] = Some(Event {
+            signaled: false,
+            auto_reset,
+            age: 1,
+        });
         state.last_created = id;
         if is_for_faults {
             state.fault_event = id as u32;
@@ -94,7 +101,11 @@ impl Events {
         let mut state = self.0.lock().unwrap();
         let mut woke = false;
         for waiter in &mut state.waiters {
-            for (_, fired) in waiter.events.iter_mut().filter(|(awaited, _)| *awaited == id) {
+            for (_, fired) in waiter
+                .events
+                .iter_mut()
+                .filter(|(awaited, _)| *awaited == id)
+            {
                 (*fired, woke) = (true, true);
                 waiter.wake.notify_one();
             }
@@ -117,18 +128,27 @@ impl Events {
     pub fn wait(&self, awaited: &mut [EventData], for_all: bool, timeout: Duration) -> bool {
         let satisfied = |waiter: &Waiter| {
             let mut fired = waiter.events.iter().map(|&(_, fired)| fired);
-            if for_all { fired.all(|fired| fired) } else { fired.any(|fired| fired) }
+            if for_all {
+                fired.all(|fired| fired)
+            } else {
+                fired.any(|fired| fired)
+            }
         };
         let mut state = self.0.lock().unwrap();
         let consume = |data: &EventData| {
-            let Some(event) = state.event(data.id) else { return (data.id, false) };
+            let Some(event) = state.event(data.id) else {
+                return (data.id, false);
+            };
             let fired = event.signaled || (data.last_age != 0 && data.last_age != event.age);
             event.signaled &= !event.auto_reset;
             (data.id, fired)
         };
         let events = awaited.iter().map(consume).collect();
         let wake = Arc::new(Condvar::new());
-        state.waiters.push(Waiter { wake: wake.clone(), events });
+        state.waiters.push(Waiter {
+            wake: wake.clone(),
+            events,
+        });
 
         let pending = |state: &mut State| !satisfied(&state.waiters[state.waiter(&wake)]);
         state = wake.wait_timeout_while(state, timeout, pending).unwrap().0;
@@ -138,7 +158,9 @@ impl Events {
             if let Some(event) = state.event(id).filter(|_| fired && data.last_age != 0) {
                 data.last_age = event.age;
             }
-            if let Some((address, gpu_id)) = state.fault.filter(|_| fired && id == state.fault_event) {
+            if let Some((address, gpu_id)) =
+                state.fault.filter(|_| fired && id == state.fault_event)
+            {
                 (data.last_age, data.address, data.gpu_id) = (NOT_PRESENT, address, gpu_id.into());
             }
         }

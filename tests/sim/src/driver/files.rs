@@ -24,7 +24,9 @@ macro_rules! next {
 }
 
 fn kind_of(fd: c_int) -> u8 {
-    KINDS.get(fd as usize).map_or(OTHER, |kind| kind.load(Ordering::Relaxed))
+    KINDS
+        .get(fd as usize)
+        .map_or(OTHER, |kind| kind.load(Ordering::Relaxed))
 }
 
 fn set_kind(fd: c_int, kind: u8) {
@@ -42,23 +44,45 @@ pub fn open_device(kind: u8) -> c_int {
 }
 
 unsafe fn bytes<'a>(path: *const c_char) -> &'a [u8] {
-    // SAFETY: the caller passes null or a C string.
-    if path.is_null() { b"" } else { unsafe { CStr::from_ptr(path) }.to_bytes() }
+    if path.is_null() {
+        b""
+    } else {
+        // SAFETY: the caller passes null or a C string.
+        unsafe { CStr::from_ptr(path) }.to_bytes()
+    }
 }
 
 /// Calls `real` with `path`, or with its place in the simulated sysfs.
 unsafe fn redirected<T>(path: *const c_char, real: impl FnOnce(*const c_char) -> T) -> T {
-    const ROOTS: [&[u8]; 3] = [b"/sys/devices/virtual/kfd/kfd", b"/sys/class/kfd/kfd", b"/sys/module/amdgpu"];
+    const ROOTS: [&[u8]; 3] = [
+        b"/sys/devices/virtual/kfd/kfd",
+        b"/sys/class/kfd/kfd",
+        b"/sys/module/amdgpu",
+    ];
     // SAFETY: passed on from the caller.
     let name = unsafe { bytes(path) };
-    let moved = ROOTS.iter().find_map(|root| name.strip_prefix(*root)).and_then(|rest| {
-        let sysfs = std::env::var_os("KFDSIM_SYSFS")?;
-        CString::new([sysfs.as_bytes(), rest].concat()).ok()
-    });
+    let moved = ROOTS
+        .iter()
+        .find_map(|root| name.strip_prefix(*root))
+        .and_then(|rest| {
+            let sysfs = std::env::var_os("KFDSIM_SYSFS")?;
+            CString::new([sysfs.as_bytes(), rest].concat()).ok()
+        });
     // The machine's own PCI devices must not pass for the simulated ones.
     let moved = moved.or_else(|| {
-        let (rest, pci) = (name.strip_prefix(b"/sys/bus/pci/devices")?, std::env::var_os("KFDSIM_PCI"));
-        CString::new([pci.as_ref().map_or(&b"/nonexistent"[..], |pci| pci.as_bytes()), rest].concat()).ok()
+        let (rest, pci) = (
+            name.strip_prefix(b"/sys/bus/pci/devices")?,
+            std::env::var_os("KFDSIM_PCI"),
+        );
+        CString::new(
+            [
+                pci.as_ref()
+                    .map_or(&b"/nonexistent"[..], |pci| pci.as_bytes()),
+                rest,
+            ]
+            .concat(),
+        )
+        .ok()
     });
     real(moved.as_ref().map_or(path, |moved| moved.as_ptr()))
 }
@@ -70,7 +94,9 @@ unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_i
         match bytes(path) {
             b"/dev/kfd" => open_device(KFD),
             name if name.starts_with(b"/dev/dri/renderD") => open_device(RENDER),
-            _ => redirected(path, |path| libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path, flags, mode) as c_int),
+            _ => redirected(path, |path| {
+                libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path, flags, mode) as c_int
+            }),
         }
     }
 }
@@ -97,13 +123,21 @@ unsafe extern "C" fn fopen64(path: *const c_char, mode: *const c_char) -> *mut c
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opendir(path: *const c_char) -> *mut c_void {
     // SAFETY: the argument is that of opendir(3).
-    unsafe { redirected(path, |path| next!(c"opendir" as extern "C" fn(*const c_char) -> *mut c_void)(path)) }
+    unsafe {
+        redirected(path, |path| {
+            next!(c"opendir" as extern "C" fn(*const c_char) -> *mut c_void)(path)
+        })
+    }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn stat(path: *const c_char, out: *mut c_void) -> c_int {
     // SAFETY: the arguments are those of stat(2).
-    unsafe { redirected(path, |path| libc::syscall(libc::SYS_stat, path, out) as c_int) }
+    unsafe {
+        redirected(path, |path| {
+            libc::syscall(libc::SYS_stat, path, out) as c_int
+        })
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -113,7 +147,9 @@ unsafe extern "C" fn access(path: *const c_char, mode: c_int) -> c_int {
         if bytes(path) == b"/dev/kfd" {
             return 0;
         }
-        redirected(path, |path| libc::syscall(libc::SYS_access, path, mode) as c_int)
+        redirected(path, |path| {
+            libc::syscall(libc::SYS_access, path, mode) as c_int
+        })
     }
 }
 
@@ -143,25 +179,48 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, args: *mut c_void) -> c_
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mmap(at: u64, size: usize, protection: c_int, flags: c_int, fd: c_int, offset: off_t) -> u64 {
+unsafe extern "C" fn mmap(
+    at: u64,
+    size: usize,
+    protection: c_int,
+    flags: c_int,
+    fd: c_int,
+    offset: off_t,
+) -> u64 {
     // SAFETY: the arguments are those of mmap(2). A fixed mapping of a device has memory behind it already.
     unsafe {
         if kind_of(fd) == OTHER || flags & libc::MAP_ANONYMOUS != 0 {
             return libc::syscall(libc::SYS_mmap, at, size, protection, flags, fd, offset) as u64;
         }
-        let (writable, anonymous) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        let at = if flags & libc::MAP_FIXED != 0 { at } else { mmap(0, size, writable, anonymous, -1, 0) };
+        let (writable, anonymous) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+        );
+        let at = if flags & libc::MAP_FIXED != 0 {
+            at
+        } else {
+            mmap(0, size, writable, anonymous, -1, 0)
+        };
         let offset = offset as u64;
         if let Some(driver) = Driver::current().filter(|_| offset >= ioctl::DOORBELL_OFFSET) {
             (at as *mut u8).write_bytes(0xff, size);
-            driver.engine.doorbells[(offset >> ioctl::GPU_SHIFT & 63) as usize].address.store(at, Ordering::Release);
+            driver.engine.doorbells[(offset >> ioctl::GPU_SHIFT & 63) as usize]
+                .address
+                .store(at, Ordering::Release);
         }
         at
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mmap64(at: u64, size: usize, protection: c_int, flags: c_int, fd: c_int, offset: off_t) -> u64 {
+unsafe extern "C" fn mmap64(
+    at: u64,
+    size: usize,
+    protection: c_int,
+    flags: c_int,
+    fd: c_int,
+    offset: off_t,
+) -> u64 {
     // SAFETY: the same function under another name.
     unsafe { mmap(at, size, protection, flags, fd, offset) }
 }

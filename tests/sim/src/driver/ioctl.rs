@@ -48,10 +48,14 @@ struct SetCuMask {
 }
 
 fn set_cu_mask(driver: &Driver, args: &SetCuMask) {
-    let word =
-        |index: u32| u64::from(super::word32(args.mask + u64::from(index) * 4).load(Ordering::Relaxed)) << (32 * index);
+    let word = |index: u32| {
+        u64::from(super::word32(args.mask + u64::from(index) * 4).load(Ordering::Relaxed))
+            << (32 * index)
+    };
     let mask = (0..args.bits.div_ceil(32).min(2)).map(word).sum();
-    driver.engine.tunings[args.queue_id as usize].cu_mask.store(mask, Ordering::Relaxed);
+    driver.engine.tunings[args.queue_id as usize]
+        .cu_mask
+        .store(mask, Ordering::Relaxed);
 }
 
 fn create_queue(driver: &'static Driver, args: &mut CreateQueue) -> Outcome {
@@ -64,11 +68,17 @@ fn create_queue(driver: &'static Driver, args: &mut CreateQueue) -> Outcome {
         read_index: args.read_pointer,
         write_index: args.write_pointer,
     };
-    args.queue_id = driver.engine.create_queue(driver, ring, args.queue_type == COMPUTE_AQL).ok_or(libc::ENOMEM)?;
+    args.queue_id = driver
+        .engine
+        .create_queue(driver, ring, args.queue_type == COMPUTE_AQL)
+        .ok_or(libc::ENOMEM)?;
     let tuning = &driver.engine.tunings[args.queue_id as usize];
-    tuning.priority.store(args.priority.into(), Ordering::Relaxed);
+    tuning
+        .priority
+        .store(args.priority.into(), Ordering::Relaxed);
     tuning.cu_mask.store(0, Ordering::Relaxed);
-    args.doorbell_offset = DOORBELL_OFFSET | u64::from(ring.gpu) << GPU_SHIFT | (u64::from(args.queue_id) * 8);
+    args.doorbell_offset =
+        DOORBELL_OFFSET | u64::from(ring.gpu) << GPU_SHIFT | (u64::from(args.queue_id) * 8);
     Ok(())
 }
 
@@ -85,7 +95,9 @@ fn clock_counters(driver: &Driver, args: &mut ClockCounters) {
     count!(driver, clock_ioctls);
     args.cpu = clock::read(libc::CLOCK_MONOTONIC_RAW);
     args.system_frequency = 1_000_000_000;
-    (args.gpu, args.system) = driver.clocks.correlate(args.gpu_id.checked_sub(FIRST_GPU_ID));
+    (args.gpu, args.system) = driver
+        .clocks
+        .correlate(args.gpu_id.checked_sub(FIRST_GPU_ID));
 }
 
 #[repr(C)]
@@ -103,9 +115,16 @@ fn create_event(driver: &Driver, args: &mut CreateEvent) -> Outcome {
     const SIGNAL: u32 = 0;
     const MEMORY: u32 = 8;
     count!(driver, events_created);
-    let id = driver.events.create(args.auto_reset != 0, args.event_type == MEMORY).ok_or(libc::ENOSPC)?;
+    let id = driver
+        .events
+        .create(args.auto_reset != 0, args.event_type == MEMORY)
+        .ok_or(libc::ENOSPC)?;
     (args.event_id, args.slot_index, args.trigger_data) = (id, id, id);
-    args.page_offset = if args.event_type == SIGNAL { EVENT_PAGE_OFFSET } else { 0 };
+    args.page_offset = if args.event_type == SIGNAL {
+        EVENT_PAGE_OFFSET
+    } else {
+        0
+    };
     Ok(())
 }
 
@@ -144,7 +163,12 @@ fn apertures(driver: &Driver, args: &mut GetApertures) {
     let window = |base: u64| [base, base | 0xffff_ffff];
     for gpu in 0..driver.settings.gpus.min(args.count) {
         let (gpuvm, gpu_id) = ([0x10000, (1 << 47) - 1], FIRST_GPU_ID + gpu);
-        let entry = Apertures { lds: window(1 << 48), scratch: window(2 << 48), gpuvm, gpu_id };
+        let entry = Apertures {
+            lds: window(1 << 48),
+            scratch: window(2 << 48),
+            gpuvm,
+            gpu_id,
+        };
         // SAFETY: the list has room for `count` entries.
         unsafe { args.list.add(gpu as usize).write(entry) };
     }
@@ -167,11 +191,15 @@ fn allocate(driver: &Driver, args: &mut Allocate) -> Outcome {
     const DOORBELL: u32 = 1 << 3;
     args.handle = driver.memory.new_handle(args.gpu_id);
     if args.flags & USER_POINTER != 0 {
-        driver.memory.pin(args.handle, args.address, args.mmap_offset, args.size);
+        driver
+            .memory
+            .pin(args.handle, args.address, args.mmap_offset, args.size);
         return Ok(());
     }
     if args.flags & DOORBELL != 0 {
-        driver.engine.doorbells[(args.gpu_id - FIRST_GPU_ID) as usize].handle.store(args.handle, Ordering::Relaxed);
+        driver.engine.doorbells[(args.gpu_id - FIRST_GPU_ID) as usize]
+            .handle
+            .store(args.handle, Ordering::Relaxed);
     }
     if args.size > GPU_MEMORY {
         return Err(libc::ENOMEM);
@@ -199,11 +227,15 @@ pub unsafe fn handle(driver: &'static Driver, number: u8, args: *mut c_void) -> 
         match number {
             0x01 => *args.cast::<[u32; 2]>() = [1, 14], // the interface's version
             0x02 => create_queue(driver, &mut *args.cast())?,
-            0x03 => driver.engine.destroy_queues(|ring| ring.id == *args.cast::<u32>()),
+            0x03 => driver
+                .engine
+                .destroy_queues(|ring| ring.id == *args.cast::<u32>()),
             0x05 => clock_counters(driver, &mut *args.cast()),
             0x07 => {
                 let args = &*args.cast::<UpdateQueue>();
-                driver.engine.tunings[args.queue_id as usize].priority.store(args.priority.into(), Ordering::Relaxed);
+                driver.engine.tunings[args.queue_id as usize]
+                    .priority
+                    .store(args.priority.into(), Ordering::Relaxed);
             }
             0x08 => create_event(driver, &mut *args.cast())?,
             0x09 => driver.events.destroy(*args.cast()),

@@ -31,23 +31,42 @@ impl Memory {
         self.blocks.lock().unwrap().insert(address, (handle, size));
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
         // SAFETY: the runtime reserved the range for this allocation.
-        unsafe { libc::mmap(address as *mut _, size as usize, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+        unsafe {
+            libc::mmap(
+                address as *mut _,
+                size as usize,
+                libc::PROT_READ | libc::PROT_WRITE,
+                flags,
+                -1,
+                0,
+            )
+        };
     }
 
     pub fn pin(&self, handle: u64, gpu_address: u64, host_address: u64, size: u64) {
         if gpu_address != host_address {
-            self.pins.lock().unwrap().push(Pin { handle, gpu_address, host_address, size });
+            self.pins.lock().unwrap().push(Pin {
+                handle,
+                gpu_address,
+                host_address,
+                size,
+            });
         }
     }
 
     pub fn release(&self, handle: u64) {
-        self.blocks.lock().unwrap().retain(|_, (owner, _)| *owner != handle);
+        self.blocks
+            .lock()
+            .unwrap()
+            .retain(|_, (owner, _)| *owner != handle);
         self.pins.lock().unwrap().retain(|pin| pin.handle != handle);
     }
 
     fn on_host(&self, address: u64) -> *mut u8 {
         let pins = self.pins.lock().unwrap();
-        let pin = pins.iter().find(|pin| address.wrapping_sub(pin.gpu_address) < pin.size);
+        let pin = pins
+            .iter()
+            .find(|pin| address.wrapping_sub(pin.gpu_address) < pin.size);
         pin.map_or(address, |pin| address - pin.gpu_address + pin.host_address) as *mut u8
     }
 
@@ -72,6 +91,9 @@ impl Memory {
 
     pub fn fill(&self, address: u64, value: u32, bytes: u64) {
         // SAFETY: the runtime gave the range to the GPU, and fills are aligned to words.
-        unsafe { std::slice::from_raw_parts_mut(self.on_host(address).cast::<u32>(), bytes as usize / 4) }.fill(value);
+        unsafe {
+            std::slice::from_raw_parts_mut(self.on_host(address).cast::<u32>(), bytes as usize / 4)
+        }
+        .fill(value);
     }
 }

@@ -25,7 +25,10 @@ pub struct Paging {
 /// table entry, the lock goes when the program unmaps the memory.
 fn map(page: u64) -> bool {
     // SAFETY: neither call reads or changes the memory. The first fails on a locked page, and on one that is not there.
-    unsafe { libc::msync(page as *mut _, 1, libc::MS_INVALIDATE) == 0 && libc::mlock(page as *const _, 1) == 0 }
+    unsafe {
+        libc::msync(page as *mut _, 1, libc::MS_INVALIDATE) == 0
+            && libc::mlock(page as *const _, 1) == 0
+    }
 }
 
 impl Paging {
@@ -38,13 +41,21 @@ impl Paging {
 
     /// As in the kernel, a line that does not fit is dropped.
     fn tell(&self, gpu_id: u32, event: u32, time: u64, rest: std::fmt::Arguments) {
-        for (_, socket, mask) in self.logs.lock().unwrap().iter_mut().filter(|(gpu, ..)| *gpu == gpu_id) {
+        for (_, socket, mask) in self
+            .logs
+            .lock()
+            .unwrap()
+            .iter_mut()
+            .filter(|(gpu, ..)| *gpu == gpu_id)
+        {
             let mut written = [0; 8];
             if socket.read_exact(&mut written).is_ok() {
                 *mask = u64::from_le_bytes(written);
             }
             if *mask >> (event - 1) & 1 != 0 {
-                _ = socket.write_all(format!("{event:x} {time} -{} {rest}\n", std::process::id()).as_bytes());
+                _ = socket.write_all(
+                    format!("{event:x} {time} -{} {rest}\n", std::process::id()).as_bytes(),
+                );
             }
         }
     }
@@ -52,12 +63,27 @@ impl Paging {
     /// A kernel touches these bytes from `time` on. Returns how long it is held up.
     pub fn touch(&self, driver: &Driver, gpu_id: u32, address: u64, bytes: u64, time: u64) -> u64 {
         let (mut now, each) = (time, driver.settings.page_fault_ns);
-        let granules = (0..bytes).step_by(GRANULE as usize).filter(|_| self.has_xnack.load(Ordering::Relaxed));
+        let granules = (0..bytes)
+            .step_by(GRANULE as usize)
+            .filter(|_| self.has_xnack.load(Ordering::Relaxed));
         for offset in granules.filter(|offset| map(address.wrapping_add(*offset) / PAGE * PAGE)) {
-            let (page, pages) = ((address + offset) / PAGE, GRANULE.min(bytes - offset).div_ceil(PAGE));
+            let (page, pages) = (
+                (address + offset) / PAGE,
+                GRANULE.min(bytes - offset).div_ceil(PAGE),
+            );
             self.tell(gpu_id, 7, now, format_args!("@{page:x}({gpu_id:x}) W"));
-            self.tell(gpu_id, 5, now + each / 4, format_args!("@{page:x}({pages:x}) 0->{gpu_id:x} {gpu_id:x}:0 1"));
-            self.tell(gpu_id, 6, now + each / 2, format_args!("@{page:x}({pages:x}) 0->{gpu_id:x} 1"));
+            self.tell(
+                gpu_id,
+                5,
+                now + each / 4,
+                format_args!("@{page:x}({pages:x}) 0->{gpu_id:x} {gpu_id:x}:0 1"),
+            );
+            self.tell(
+                gpu_id,
+                6,
+                now + each / 2,
+                format_args!("@{page:x}({pages:x}) 0->{gpu_id:x} 1"),
+            );
             now += each;
             self.tell(gpu_id, 8, now, format_args!("@{page:x}({gpu_id:x}) M"));
         }

@@ -7,7 +7,9 @@ use std::{fs, fs::File, os::fd::AsRawFd, path::Path, sync::atomic::Ordering};
 /// Adds one to a field of [`Counters`].
 macro_rules! count {
     ($driver:expr, $field:ident) => {
-        $driver.ledger.count(std::mem::offset_of!($crate::ledger::Counters, $field))
+        $driver
+            .ledger
+            .count(std::mem::offset_of!($crate::ledger::Counters, $field))
     };
 }
 pub(super) use count;
@@ -22,7 +24,9 @@ fn create(folder: &Path, bytes: u64) -> std::io::Result<File> {
     let pid = std::process::id();
     let path = folder.join(format!("{pid}.ledger"));
     if path.exists() {
-        let older = (1..).map(|n| folder.join(format!("{pid}.{n}.ledger"))).find(|older| !older.exists());
+        let older = (1..)
+            .map(|n| folder.join(format!("{pid}.{n}.ledger")))
+            .find(|older| !older.exists());
         fs::rename(&path, older.expect("the range is endless"))?;
     }
     let file = File::create_new(path)?;
@@ -32,15 +36,36 @@ fn create(folder: &Path, bytes: u64) -> std::io::Result<File> {
 
 impl Recorder {
     pub fn open(settings: &Settings) -> Self {
-        let capacity = if settings.ledger_folder.is_some() { settings.ledger_entries } else { 0 };
+        let capacity = if settings.ledger_folder.is_some() {
+            settings.ledger_entries
+        } else {
+            0
+        };
         let bytes = size_of::<Counters>() + capacity as usize * size_of::<Entry>();
-        let file = settings.ledger_folder.as_ref().map(|folder| create(folder, bytes as u64).expect("kfdsim: ledger"));
+        let file = settings
+            .ledger_folder
+            .as_ref()
+            .map(|folder| create(folder, bytes as u64).expect("kfdsim: ledger"));
         let anonymous = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1);
-        let (flags, fd) = file.as_ref().map_or(anonymous, |file| (libc::MAP_SHARED, file.as_raw_fd()));
+        let (flags, fd) = file
+            .as_ref()
+            .map_or(anonymous, |file| (libc::MAP_SHARED, file.as_raw_fd()));
         // SAFETY: a new mapping at an address of the kernel's choice.
-        let base = unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, fd, 0) };
+        let base = unsafe {
+            libc::mmap(
+                std::ptr::null_mut(),
+                bytes,
+                libc::PROT_READ | libc::PROT_WRITE,
+                flags,
+                fd,
+                0,
+            )
+        };
         assert!(base != libc::MAP_FAILED, "kfdsim: cannot map the ledger");
-        Self { base: base as u64, capacity }
+        Self {
+            base: base as u64,
+            capacity,
+        }
     }
 
     pub fn count(&self, offset: usize) {

@@ -40,7 +40,9 @@ pub struct Dice(fastrand::Rng);
 
 impl Dice {
     pub fn new(seed: u64, stream: u64) -> Self {
-        Self(fastrand::Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ stream))
+        Self(fastrand::Rng::with_seed(
+            seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ stream,
+        ))
     }
 
     /// Between a quarter of `ns` and three times it, so that a later kernel often finishes first.
@@ -49,7 +51,12 @@ impl Dice {
     }
 
     pub fn spoil(&mut self) -> Option<Spoil> {
-        let ways = [Spoil::ZeroStart, Spoil::ZeroEnd, Spoil::ZeroBoth, Spoil::Reversed];
+        let ways = [
+            Spoil::ZeroStart,
+            Spoil::ZeroEnd,
+            Spoil::ZeroBoth,
+            Spoil::Reversed,
+        ];
         (self.0.u32(..SPOILED) == 0).then(|| ways[self.0.usize(..ways.len())])
     }
 

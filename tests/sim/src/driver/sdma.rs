@@ -47,11 +47,17 @@ impl Command {
         }
         let element = 1 << self.bits(0, 29, 3);
         let row_at = |side: u64, y: u64, z: u64| {
-            let (pitch, slice) = (self.bits(side + 3, 13, 19) + 1, self.bits(side + 4, 0, 28) + 1);
+            let (pitch, slice) = (
+                self.bits(side + 3, 13, 19) + 1,
+                self.bits(side + 4, 0, 28) + 1,
+            );
             self.wide(side) + element * (self.bits(side + 2, 0, 14) + y * pitch + z * slice)
         };
-        let (row, rows, slices) =
-            (element * (self.bits(11, 0, 14) + 1), self.bits(11, 16, 14) + 1, self.bits(12, 0, 11) + 1);
+        let (row, rows, slices) = (
+            element * (self.bits(11, 0, 14) + 1),
+            self.bits(11, 16, 14) + 1,
+            self.bits(12, 0, 11) + 1,
+        );
         for z in 0..slices {
             for y in 0..rows {
                 driver.memory.copy(row_at(6, y, z), row_at(1, y, z), row);
@@ -72,11 +78,18 @@ pub struct SdmaQueue {
 
 impl SdmaQueue {
     pub fn new(ring: Ring, dice: Option<Dice>) -> Self {
-        Self { ring, dice, running: None, edge: None }
+        Self {
+            ring,
+            dice,
+            running: None,
+            edge: None,
+        }
     }
 
     fn stamp(&mut self, driver: &Driver, address: u64) {
-        let mut tick = driver.clocks.ticks(self.ring.gpu, *self.edge.get_or_insert_with(clock::now));
+        let mut tick = driver
+            .clocks
+            .ticks(self.ring.gpu, *self.edge.get_or_insert_with(clock::now));
         if self.dice.as_mut().and_then(Dice::spoil).is_some() {
             count!(driver, spoiled_stamps);
             tick = 0;
@@ -92,7 +105,14 @@ impl SdmaQueue {
                 let start_ns = self.edge.unwrap_or_else(clock::now);
                 let (size, words) = command.copy(driver);
                 let (gpu, queue) = (self.ring.gpu.into(), self.ring.id.into());
-                let entry = Entry { kind: Kind::SDMA_COPY, gpu, queue, start_ns, size, ..bytemuck::Zeroable::zeroed() };
+                let entry = Entry {
+                    kind: Kind::SDMA_COPY,
+                    gpu,
+                    queue,
+                    start_ns,
+                    size,
+                    ..bytemuck::Zeroable::zeroed()
+                };
                 self.running = Some((entry, start_ns + driver.settings.copy_time(size)));
                 words
             }
@@ -109,7 +129,10 @@ impl SdmaQueue {
             POLL => {
                 // A poll of a register, not of memory, is the HDP flush.
                 let of_memory = command.bits(0, 31, 1) == 1;
-                if of_memory && u64::from(word32(command.wide(1)).load(Acquire)) & command.word(4) != command.word(3) {
+                if of_memory
+                    && u64::from(word32(command.wide(1)).load(Acquire)) & command.word(4)
+                        != command.word(3)
+                {
                     return None;
                 }
                 6
@@ -120,7 +143,11 @@ impl SdmaQueue {
                 8
             }
             FILL => {
-                driver.memory.fill(command.wide(1), command.word(3) as u32, command.bits(4, 0, 30) + 4);
+                driver.memory.fill(
+                    command.wide(1),
+                    command.word(3) as u32,
+                    command.bits(4, 0, 30) + 4,
+                );
                 5
             }
             TIMESTAMP => {
@@ -140,7 +167,10 @@ impl Queue for SdmaQueue {
             if now < until {
                 return true;
             }
-            driver.ledger.record(Entry { end_ns: now, ..entry });
+            driver.ledger.record(Entry {
+                end_ns: now,
+                ..entry
+            });
             (self.running, self.edge) = (None, Some(now));
         }
         let read = word64(self.ring.read_index);
@@ -148,7 +178,9 @@ impl Queue for SdmaQueue {
         if offset == word64(self.ring.write_index).load(Acquire) {
             return false;
         }
-        if let Some(words) = self.execute(driver, Command(self.ring.base + offset % self.ring.bytes)) {
+        if let Some(words) =
+            self.execute(driver, Command(self.ring.base + offset % self.ring.bytes))
+        {
             read.store(offset + words * 4, Release);
         }
         true

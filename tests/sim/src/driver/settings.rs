@@ -29,7 +29,10 @@ pub struct Settings {
 
 fn number<T: FromStr>(name: &str) -> Option<T> {
     let text = env::var(name).ok()?;
-    Some(text.parse().unwrap_or_else(|_| panic!("kfdsim: {name} must be a whole number, not {text:?}")))
+    Some(
+        text.parse()
+            .unwrap_or_else(|_| panic!("kfdsim: {name} must be a whole number, not {text:?}")),
+    )
 }
 
 fn pairs(name: &str) -> Vec<(u64, u64)> {
@@ -37,9 +40,13 @@ fn pairs(name: &str) -> Vec<(u64, u64)> {
     let parse = |entry: &str| {
         let (argument, offset) = entry.split_once('+').unwrap_or((entry, "0"));
         let parsed = argument.parse().ok().zip(offset.parse().ok());
-        parsed.unwrap_or_else(|| panic!("kfdsim: {name} must be a list such as 1,3+64, not {text:?}"))
+        parsed
+            .unwrap_or_else(|| panic!("kfdsim: {name} must be a list such as 1,3+64, not {text:?}"))
     };
-    text.split(',').filter(|entry| !entry.is_empty()).map(parse).collect()
+    text.split(',')
+        .filter(|entry| !entry.is_empty())
+        .map(parse)
+        .collect()
 }
 
 impl Settings {
@@ -54,10 +61,15 @@ impl Settings {
             touches: pairs("KFDSIM_TOUCHES"),
             page_fault_ns: number("KFDSIM_PAGE_FAULT_NS").unwrap_or(200_000),
             fault: env::var("KFDSIM_FAULT").ok().map(|text| {
-                let numbers: Option<Vec<u64>> = text.split([':', '+']).map(|number| number.parse().ok()).collect();
+                let numbers: Option<Vec<u64>> = text
+                    .split([':', '+'])
+                    .map(|number| number.parse().ok())
+                    .collect();
                 numbers
                     .and_then(|numbers| numbers.try_into().ok())
-                    .unwrap_or_else(|| panic!("kfdsim: KFDSIM_FAULT must be such as 3:1+64, not {text:?}"))
+                    .unwrap_or_else(|| {
+                        panic!("kfdsim: KFDSIM_FAULT must be such as 3:1+64, not {text:?}")
+                    })
             }),
             backlog: number("KFDSIM_BACKLOG").unwrap_or(0),
             drift_ppm: number("KFDSIM_DRIFT_PPM").unwrap_or(20),
