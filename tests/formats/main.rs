@@ -124,15 +124,7 @@ fn a_result_of_version_1_opens_whole_however_it_was_saved() {
         fs::write(folder.path().join("base.json"), saved).unwrap();
         hsaprof_in(
             folder.path(),
-            &[
-                "compare",
-                "base.json",
-                "v2.db",
-                "--threshold",
-                "1000",
-                "--format",
-                "json",
-            ],
+            &["compare", "base.json", "v2.db", "--format", "json"],
         )
     };
     let found = compare(text.as_bytes()).succeeded().json();
