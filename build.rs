@@ -20,39 +20,41 @@ fn main() {
     }
 }
 
+fn cargo_variable(name: &str) -> String {
+    env::var(name).expect("cargo sets this variable")
+}
+
 fn build_agent() {
-    let variable = |name: &str| env::var(name).expect("cargo sets this variable");
-    let (target_dir, target) = (
-        PathBuf::from(variable("OUT_DIR")).join("agent"),
-        variable("TARGET"),
-    );
-    let mut cargo = Command::new(variable("CARGO"));
+    let out_dir = PathBuf::from(cargo_variable("OUT_DIR"));
+    let target = cargo_variable("TARGET");
+    println!("cargo::rerun-if-env-changed=HSAPROF_AGENT_TARGET_DIR");
+    let target_dir = match env::var_os("HSAPROF_AGENT_TARGET_DIR") {
+        Some(shared) => PathBuf::from(shared),
+        None => out_dir.join("agent"),
+    };
+
+    let mut cargo = Command::new(cargo_variable("CARGO"));
     cargo
-        .args([
-            "rustc",
-            "--quiet",
-            "--lib",
-            "--crate-type=cdylib",
-            "--no-default-features",
-            "--features=agent",
-        ])
+        .args(["rustc", "--quiet", "--lib", "--crate-type=cdylib"])
+        .args(["--no-default-features", "--features=agent"])
         .args(["--profile=agent", "--target", &target, "--target-dir"])
         .arg(&target_dir)
         // ROCr closes its tools at each shutdown, while the agent's thread and callbacks live on.
         .args(["--", "-Clink-arg=-Wl,-z,nodelete"])
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
-    for (name, _) in
-        env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CARGO_FEATURE_"))
-    {
-        cargo.env_remove(name);
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"CARGO_FEATURE_") {
+            cargo.env_remove(name);
+        }
     }
-    assert!(
-        cargo.status().expect("cargo can be started").success(),
-        "the agent did not build"
-    );
+    let status = cargo.status().expect("cargo can be started");
+    assert!(status.success(), "the agent did not build");
 
-    let library = target_dir.join(target).join("agent/libhsaprof.so");
-    let hash = xxhash_rust::xxh3::xxh3_64(&fs::read(&library).expect("cargo wrote the agent"));
+    let built = target_dir.join(target).join("agent/libhsaprof.so");
+    let bytes = fs::read(built).expect("cargo wrote the agent");
+    let library = out_dir.join("libhsaprof.so");
+    fs::write(&library, &bytes).expect("the build folder is writable");
+    let hash = twox_hash::XxHash3_64::oneshot(&bytes);
     println!("cargo::rustc-env=AGENT_LIBRARY={}", library.display());
     println!("cargo::rustc-env=AGENT_HASH={hash:016x}");
 }

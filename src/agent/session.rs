@@ -34,6 +34,7 @@ use std::{
     },
     time::{SystemTime, UNIX_EPOCH},
 };
+use twox_hash::XxHash3_64;
 
 pub struct Session {
     pub journal: Journal,
@@ -190,7 +191,7 @@ impl Session {
     /// Tells the reader of the report something, once.
     pub fn note(&self, text: &str) {
         self.notes
-            .get_or_insert(xxhash_rust::xxh3::xxh3_64(text.as_bytes()), || {
+            .get_or_insert(XxHash3_64::oneshot(text.as_bytes()), || {
                 self.journal.define(&record::Note {
                     text: self.journal.define_text(text.as_bytes()),
                     unused: 0,
@@ -212,8 +213,7 @@ impl Session {
     }
 
     pub fn define_once<R: record::Record>(&self, definition: &R) {
-        let key =
-            xxhash_rust::xxh3::xxh3_64_with_seed(bytemuck::bytes_of(definition), R::KIND.into());
+        let key = XxHash3_64::oneshot_with_seed(R::KIND.into(), bytemuck::bytes_of(definition));
         self.notes
             .get_or_insert(key, || self.journal.define(definition));
     }

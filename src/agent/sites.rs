@@ -20,6 +20,7 @@ use std::{
         atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
 };
+use twox_hash::XxHash3_64;
 
 /// What tells one site from another. Compilers merge equal calls, so the return address alone does not.
 #[derive(Clone, Copy)]
@@ -205,9 +206,7 @@ impl Sites {
     pub fn text(&self, journal: &Journal, text: &[u8]) -> TextId {
         *self
             .texts
-            .get_or_insert(xxhash_rust::xxh3::xxh3_64(text), || {
-                journal.define_text(text)
-            })
+            .get_or_insert(XxHash3_64::oneshot(text), || journal.define_text(text))
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use std::{
     io::Write,
     path::{Path, PathBuf},
 };
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 pub const EXTENSION: &str = "hsas";
 pub const MAGIC: &[u8; 8] = b"HSAPROFS";
@@ -23,7 +23,7 @@ pub fn encode(summary: &Summary) -> Vec<u8> {
     [
         MAGIC,
         &VERSION.to_le_bytes(),
-        &xxh3_64(&body).to_le_bytes(),
+        &XxHash3_64::oneshot(&body).to_le_bytes(),
         &body[..],
     ]
     .concat()
@@ -41,7 +41,10 @@ fn decode(bytes: &[u8]) -> Result<(u64, Summary)> {
         version <= VERSION,
         "it is a summary of version {version}, which needs a newer hsaprof"
     );
-    ensure!(checksum == xxh3_64(body), "it is cut off or damaged");
+    ensure!(
+        checksum == XxHash3_64::oneshot(body),
+        "it is cut off or damaged"
+    );
     Ok((version, rmp_serde::from_slice(body)?))
 }
 

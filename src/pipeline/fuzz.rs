@@ -76,6 +76,7 @@ fn no_damage_to_a_journal_makes_hsaprof_panic() {
     let journals = inputs::files_under(&stored)
         .unwrap()
         .into_iter()
+        .filter(|file| file.parent() == Some(&stored))
         .filter(|file| file.to_string_lossy().ends_with(".hsaj.gz"));
     for name in journals {
         let journal = Command::new("gzip")

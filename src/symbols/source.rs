@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use std::{fs, time::SystemTime};
+use twox_hash::XxHash3_64;
 
 const LARGEST_FILE: u64 = 64 << 20;
 
@@ -10,12 +11,12 @@ pub struct Sources(FxHashMap<String, Option<(SystemTime, Vec<String>)>>);
 
 /// Of what [`directive`] gives.
 pub fn directive_hash(words: &str) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(words.as_bytes())
+    XxHash3_64::oneshot(words.as_bytes())
 }
 
 /// White space does not count.
 pub fn line_hash(text: &str) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(text.split_whitespace().collect::<String>().as_bytes())
+    XxHash3_64::oneshot(text.split_whitespace().collect::<String>().as_bytes())
 }
 
 pub fn read(path: &str) -> Option<(SystemTime, Vec<String>)> {

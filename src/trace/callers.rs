@@ -4,7 +4,7 @@
 use super::{Site, site::place_of};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -121,7 +121,9 @@ impl Site {
         else {
             return self.alone();
         };
-        let directive_hash = self.directive_hash.map(|hash| xxh3_64(&hash.to_le_bytes()));
+        let directive_hash = self
+            .directive_hash
+            .map(|hash| XxHash3_64::oneshot(&hash.to_le_bytes()));
         Self {
             file,
             line,

@@ -9,6 +9,7 @@ use crate::{
     journal::record::{self, end, range},
     sys::{control::Switches, os},
 };
+use twox_hash::XxHash3_64;
 
 /// The host's side of a copy, and the id of its data operation.
 #[derive(Clone, Copy)]
@@ -111,7 +112,7 @@ fn checking<R>(thread: &mut Thread, work: impl FnOnce(&mut Thread) -> R) -> R {
 impl Copied {
     fn hash(self) -> u64 {
         // SAFETY: the program gave the runtime these bytes of host memory, and has not been given them back.
-        twox_hash::XxHash3_64::oneshot(unsafe {
+        XxHash3_64::oneshot(unsafe {
             std::slice::from_raw_parts(self.address as _, self.bytes as usize)
         })
     }

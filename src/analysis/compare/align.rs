@@ -240,13 +240,14 @@ fn align(ours: &File, theirs: &File) -> Vec<(usize, usize)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use twox_hash::XxHash3_64;
 
     /// Each is `file function directive body variables...`, on a line of its own. A `-` is not known.
     fn rows(sites: &[&str]) -> Vec<Row> {
         let row = |(line, text): (u32, &&str)| {
             let words: Vec<_> = text.split(' ').collect();
             let known = |at: usize| Some(words[at]).filter(|word| *word != "-");
-            let hash = |at| known(at).map(|word| xxhash_rust::xxh3::xxh3_64(word.as_bytes()));
+            let hash = |at| known(at).map(|word| XxHash3_64::oneshot(word.as_bytes()));
             let site = Site {
                 file: known(0).map(String::from),
                 directive_hash: hash(2),

@@ -6,6 +6,7 @@ use rusqlite::{Result, params};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 use std::collections::BTreeSet;
+use twox_hash::XxHash3_64;
 
 /// The first free id of each table.
 #[derive(Default)]
@@ -90,9 +91,8 @@ impl Rows {
         if let Some(place) = self.current.place {
             return Ok(place);
         }
-        let hash = xxhash_rust::xxh3::xxh3_64(
-            format!("{} {}", process.machine_id, process.host).as_bytes(),
-        );
+        let hash =
+            XxHash3_64::oneshot(format!("{} {}", process.machine_id, process.host).as_bytes());
         let nid = signed(hash >> 33);
         if self.nodes.insert(nid) {
             let Process {

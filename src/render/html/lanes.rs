@@ -7,7 +7,12 @@ use crate::{
 };
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault},
+    ops::RangeInclusive,
+};
+use twox_hash::XxHash3_64;
 
 /// docs/html.md states this.
 const MOST_SLICES: usize = 1_500_000;
@@ -250,7 +255,6 @@ impl Lanes {
     }
 
     fn kind(&mut self, catalogue: &Catalogue, event: &Event, style: Style) -> u32 {
-        use std::hash::BuildHasher;
         let detail = match &event.detail {
             Detail::Range(Range {
                 kind: RangeKind::DataOp(operation),
@@ -272,7 +276,7 @@ impl Lanes {
             paged,
             self.naming.event(catalogue, event),
         );
-        let key = xxhash_rust::xxh3::Xxh3DefaultBuilder.hash_one(key);
+        let key = BuildHasherDefault::<XxHash3_64>::default().hash_one(key);
         self.known.get(&key).copied().unwrap_or_else(|| {
             let kind = self.describe(catalogue, event, style);
             self.kinds.push(kind);

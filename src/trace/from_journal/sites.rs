@@ -21,6 +21,7 @@ use crate::{
 };
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, path::Path, time::SystemTime};
+use twox_hash::XxHash3_64;
 
 #[derive(Default)]
 struct RawSite {
@@ -671,7 +672,7 @@ impl Resolver<'_> {
             kernel_symbol,
             variables,
             directive_hash: directive.as_deref().map(source::directive_hash),
-            body_hash: body.map(|body| xxhash_rust::xxh3::xxh3_64(body.as_bytes())),
+            body_hash: body.map(|body| XxHash3_64::oneshot(body.as_bytes())),
             ..Site::default()
         };
         with_callers(site, path)
