@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
-# Installs hsaprof from a git URL (of the last commit) and from its package. Each must give one executable that
-# profiles the example once its sources are gone.
+# check-install.sh [--with-archive]
+#
+# Installs hsaprof from a git URL (of the last commit), from its package and, if asked, from the archive that
+# release.sh makes. Each must give one executable that profiles the example once its sources are gone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# This is about packaging, so it saves the minutes of optimizing three builds.
+# This is about packaging, so it saves the minutes of optimizing each build.
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}/install")
 export CARGO_TARGET_DIR=$target CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
+export CARGO_PROFILE_AGENT_LTO=off HSAPROF_AGENT_TARGET_DIR=$target/agent
 
 scripts/demo.sh
 scratch=$(mktemp -d)
@@ -19,9 +22,20 @@ cargo package --quiet --allow-dirty --no-verify --package hsaprof --target-dir "
 tar -xf "$scratch"/packed/package/hsaprof-*.crate -C "$scratch/packed"
 cargo install --quiet --locked --target-dir "$target" --root "$scratch/from-package" --path "$scratch"/packed/hsaprof-*/
 rm -rf "$scratch/clone" "$scratch/packed"
+roots=(from-git from-package)
+
+if [[ ${1:-} == --with-archive ]]; then
+  rm -f target/dist/hsaprof-*.tar.gz
+  scripts/release.sh
+  mkdir "$scratch/from-archive"
+  tar -xf target/dist/hsaprof-*.tar.gz -C "$scratch/from-archive" --strip-components=1
+  # The archive is not optimized, so nobody must take it for a release.
+  rm -r target/dist/hsaprof-*
+  roots+=(from-archive)
+fi
 
 cd "$scratch"
-for root in from-git from-package; do
+for root in "${roots[@]}"; do
   [[ $(ls "$root/bin") == hsaprof ]]
   TMPDIR=$scratch/$root "$target/release/examples/kfdsim" -- "$root/bin/hsaprof" -o "$root/run" -- ./jacobi 32 7 &>/dev/null
   [[ $(sqlite3 "$root/run_results.db" "SELECT count(*) FROM hsaprof_kernels WHERE file LIKE '%/jacobi_naive.c'") == 7 ]]

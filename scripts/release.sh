@@ -11,12 +11,12 @@ compiler=$tools/bin/x86_64-conda-linux-gnu-gcc
 sed -i 's/%{!static:-rpath [^}]*}//' "$("$compiler" -print-file-name=specs)"
 
 export CC=$compiler CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$compiler
+export HSAPROF_AGENT_TARGET_DIR=$PWD/target/dist/agent
 cargo build --locked --release --target-dir target/dist/build
 built=target/dist/build/release
+agent=$HSAPROF_AGENT_TARGET_DIR/x86_64-unknown-linux-gnu/agent/libhsaprof.so
 
-mapfile -t agents < <(find $built/build -name 'libhsaprof*.so')
-((${#agents[@]})) || { echo "The agent was not found under $built/build." >&2; exit 1; }
-for file in $built/hsaprof "${agents[@]}"; do
+for file in $built/hsaprof "$agent"; do
   newest=$(readelf --version-info "$file" | grep -o 'GLIBC_[0-9.]*' | cut -c7- | sort -V | tail -1)
   if [[ $(printf '%s\n' "$newest" $glibc | sort -V | tail -1) != "$glibc" ]]; then
     echo "$file needs glibc $newest." >&2
@@ -29,7 +29,7 @@ for file in $built/hsaprof "${agents[@]}"; do
 done
 # The old loader and libc themselves must accept it.
 old=$tools/x86_64-conda-linux-gnu/sysroot/lib64
-version=$(LD_BIND_NOW=1 LD_PRELOAD=$PWD/${agents[0]} "$old/ld-linux-x86-64.so.2" --library-path "$old:$tools/lib" $built/hsaprof --version)
+version=$(LD_BIND_NOW=1 LD_PRELOAD=$agent "$old/ld-linux-x86-64.so.2" --library-path "$old:$tools/lib" $built/hsaprof --version)
 
 name=hsaprof-${version#hsaprof }-x86_64
 root=target/dist/$name

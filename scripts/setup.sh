@@ -28,6 +28,14 @@ cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
 cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests
+if ! cargo nextest --version >/dev/null 2>&1 && [[ ! -x $cache/nextest/bin/cargo-nextest ]]; then
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$cache/nextest" -c conda-forge cargo-nextest
+  else
+    cargo install --quiet --locked --root "$cache/nextest" cargo-nextest
+  fi
+fi
+
 requirements=$(dirname "$0")/requirements.txt
 if ! cmp -s "$requirements" "$cache/python/requirements.txt"; then
   python3 -m venv --clear "$cache/python"

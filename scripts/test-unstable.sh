@@ -19,6 +19,7 @@ declare -A left_out=(
   [page::]="Chromium and Node"
   [models::]="GCC's offload compiler and Kokkos"
   [slurm]="Slurm"
+  [_with_llvm_19]="LLVM 19"
   [reaches_another_node]="Open MPI 4, whose way to other nodes it imitates"
 )
 

@@ -1,16 +1,30 @@
 #!/usr/bin/env bash
-# Installs what is missing, then runs every check.
+# Installs what is missing, then runs every check. CONTRIBUTING.md describes the tiers.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/setup.sh
-scripts/lint.sh
-cargo test --locked --no-fail-fast
+# Runs a command, and says how long it took.
+step() {
+  local began=$SECONDS
+  "$@"
+  echo "== $* took $((SECONDS - began)) s" >&2
+}
+
+# The build needs only a C compiler, and the set-up mostly waits for the network and the disk.
+command -v cc >/dev/null || scripts/setup.sh demo
+step scripts/setup.sh &
+setup=$!
+step cargo test --quiet --locked --no-run
+wait $setup
+PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests/nextest/bin
+
+step scripts/lint.sh
+step cargo nextest run --locked
 if command -v micromamba >/dev/null; then
-  # These modules test what no compiler has a part in.
-  HSAPROF_TEST_LLVM=22 cargo test --locked --no-fail-fast --test simulated --test gpu -- \
-    --skip attach:: --skip command_line:: --skip disks:: --skip jobs:: --skip outputs:: --skip page:: --skip plain_hsa::
+  step env HSAPROF_TEST_LLVM=22 cargo nextest run --locked --profile llvm-22
+  step scripts/check-install.sh --with-archive
 else
-  echo "SKIPPED the tests with LLVM 22: its code needs ROCr 6, which comes from micromamba" >&2
+  echo "SKIPPED the tests with LLVM 22 and the release archive: they need ROCr 6 and glibc 2.28, from micromamba" >&2
+  [[ -z ${HSAPROF_TEST_NO_SKIPS:-} ]]
+  step scripts/check-install.sh
 fi
-scripts/check-install.sh

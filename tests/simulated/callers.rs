@@ -188,15 +188,7 @@ fn a_comparison_names_the_caller_that_changed() {
     );
     let paths = [&base, &new].map(|run| run.path("run_results.db").display().to_string());
     let compared = base
-        .hsaprof(&[
-            "compare",
-            &paths[0],
-            &paths[1],
-            "--threshold",
-            "50",
-            "--format",
-            "json",
-        ])
+        .hsaprof(&["compare", &paths[0], &paths[1], "--format", "json"])
         .json();
     let recounted = compared["rows"]
         .as_array()

@@ -60,13 +60,6 @@ fn it_names_what_to_change() {
         1,
         &["Unset ROCR_VISIBLE_DEVICES"],
     );
-    if node.rocr.has_the_drivers_clock() {
-        check(
-            of(&node, good.name()).env("KFDSIM_SYSTEM_OFFSET_NS", "5000000000"),
-            0,
-            &["5.00 s from CLOCK_BOOTTIME"],
-        );
-    }
     check(
         of(&node, Program::with_clang(SOURCE, &["-fopenmp"]).name()),
         1,
@@ -89,4 +82,16 @@ fn a_run_says_which_visible_devices_were_ignored() {
         run("2,7,0").says(&["from \"7\" on, and all after it"]);
         assert!(!run("2,GPU-abcd000000000001").stderr.contains("ignores"));
     }
+}
+
+#[test]
+fn it_tells_of_a_system_clock_that_is_not_boottime_with_llvm_19() {
+    if !Rocr::oldest().has_the_drivers_clock() {
+        return skipped("an offset of the system clock", "it needs ROCr 5.2");
+    }
+    let program = Program::offload(SOURCE, &["-g"]);
+    let job = Node::simulated(1, Rocr::oldest())
+        .job(&[hsaprof().to_str().unwrap(), "doctor", program.name()])
+        .env("KFDSIM_SYSTEM_OFFSET_NS", "5000000000");
+    check(job, 0, &["5.00 s from CLOCK_BOOTTIME"]);
 }

@@ -350,17 +350,22 @@ fn rules_for_kernels_work_on_rocprofv3s_csv() {
 
 #[test]
 fn occupancy_is_what_clang_says() {
-    for arch in ["gfx908", "gfx90a", "gfx942", "gfx950"] {
-        let rocr = if arch == "gfx950" {
-            Rocr::all().last().unwrap()
-        } else {
-            Rocr::usual()
-        };
-        if (arch == "gfx942" && rocr.version < "6") || (arch == "gfx950" && rocr.version < "7") {
-            skipped(
-                &format!("occupancy on {arch}"),
-                &format!("ROCr {} does not know it", rocr.version),
-            );
+    assert_occupancy(&["gfx908", "gfx90a", "gfx942"], Rocr::usual());
+}
+
+#[test]
+fn occupancy_of_gfx950_is_what_clang_says_in_unstable() {
+    let newest = Rocr::all().last().unwrap();
+    if newest.version < "7" {
+        return skipped("occupancy on gfx950", "ROCr knows it from version 7");
+    }
+    assert_occupancy(&["gfx950"], newest);
+}
+
+fn assert_occupancy(architectures: &[&str], rocr: &Rocr) {
+    for &arch in architectures {
+        if arch == "gfx942" && rocr.version < "6" {
+            skipped("occupancy on gfx942", "ROCr knows it from version 6");
             continue;
         }
         let program = Program::offload_to(

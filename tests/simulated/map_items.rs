@@ -47,7 +47,7 @@ fn variable<'a>(report: &'a Value, name: &str) -> &'a Value {
 }
 
 #[test]
-fn an_allocatable_that_is_sent_at_each_step_is_a_finding_and_its_twin_has_none() {
+fn an_allocatable_that_is_sent_at_each_step_is_a_finding_and_its_twin_has_none_from_llvm_21() {
     let Some(program) = arrays() else { return };
     let report = profile(&program, "naive")
         .says(&["`forcing` is copied to GPU 0 50 times (50.0 MiB)"])
@@ -82,7 +82,7 @@ fn an_allocatable_that_is_sent_at_each_step_is_a_finding_and_its_twin_has_none()
 }
 
 #[test]
-fn assumed_shape_arguments_cost_one_descriptor_each_at_each_call() {
+fn assumed_shape_arguments_cost_one_descriptor_each_at_each_call_from_llvm_21() {
     let Some(program) = arrays() else { return };
     let run = profile(&program, "assumed_shape")
         .says(&["descriptors of `left` and `right` are copied to the GPU 400 times"]);
@@ -97,7 +97,7 @@ fn assumed_shape_arguments_cost_one_descriptor_each_at_each_call() {
 }
 
 #[test]
-fn each_arrays_data_is_under_its_name_and_nothing_else_counts_as_data() {
+fn each_arrays_data_is_under_its_name_and_nothing_else_counts_as_data_from_llvm_21() {
     let Some(program) = arrays() else { return };
     for (part, expected) in [
         (
@@ -135,7 +135,7 @@ fn each_arrays_data_is_under_its_name_and_nothing_else_counts_as_data() {
 }
 
 #[test]
-fn without_debug_information_an_implicit_array_is_still_one_variable_and_its_construct_has_its_file()
+fn without_debug_information_an_implicit_array_is_still_one_variable_and_its_construct_has_its_file_from_llvm_21()
  {
     if !llvm().is_at_least(21, LACKS_LOOPS) {
         return;
@@ -155,7 +155,7 @@ fn without_debug_information_an_implicit_array_is_still_one_variable_and_its_con
 }
 
 #[test]
-fn a_deferred_fortran_region_has_its_file() {
+fn a_deferred_fortran_region_has_its_file_from_llvm_21() {
     let Some(program) = arrays() else { return };
     let report = profile(&program, "nowait").report();
     let site = site_at(&report, program.line("nowait"));
@@ -171,7 +171,7 @@ fn a_deferred_fortran_region_has_its_file() {
 }
 
 #[test]
-fn an_array_whose_device_address_is_taken_is_not_called_unused() {
+fn an_array_whose_device_address_is_taken_is_not_called_unused_from_llvm_21() {
     let Some(program) = arrays() else { return };
     assert_eq!(
         findings(&profile(&program, "address_taken").report()),
@@ -180,7 +180,7 @@ fn an_array_whose_device_address_is_taken_is_not_called_unused() {
 }
 
 #[test]
-fn a_fortran_reduction_is_no_fault() {
+fn a_fortran_reduction_is_no_fault_from_llvm_21() {
     if !llvm().is_at_least(21, LACKS_LOOPS) {
         return;
     }
@@ -199,7 +199,7 @@ fn a_fortran_reduction_is_no_fault() {
 }
 
 #[test]
-fn do_concurrent_has_its_line_and_its_array() {
+fn do_concurrent_has_its_line_and_its_array_from_llvm_22() {
     if !llvm().is_at_least(22, "flang offloads `do concurrent` from version 22") {
         return;
     }

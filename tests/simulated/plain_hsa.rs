@@ -26,21 +26,17 @@ pub fn job(node: &Node, scenarios: &[&str]) -> Job {
     node.job(&[&[program().name(), kernels().name()], scenarios].concat())
 }
 
-/// Those whose runtime can start again after a shutdown.
-fn restartable_nodes() -> impl Iterator<Item = Node> {
-    Node::each_runtime(1).filter(|node| {
-        let restarts = job(node, &["own_signal", "own_signal"])
-            .attempt(None)
-            .status
-            .success();
-        if !restarts {
-            skipped(
-                &format!("a second start of ROCr {}", node.rocr.version),
-                "it aborts, with no profiler too",
-            );
-        }
-        restarts
-    })
+/// The nodes whose ROCr can start again after a shutdown. Some versions abort then, with no profiler too.
+fn restartable_nodes() -> Vec<Node> {
+    let can_restart = |node: &Node| {
+        let twice = job(node, &["own_signal", "own_signal"]);
+        twice.attempt(None).status.success()
+    };
+    let nodes: Vec<_> = Node::each_runtime(1).filter(can_restart).collect();
+    if nodes.is_empty() {
+        skipped("a second start of ROCr", "no installed version survives it");
+    }
+    nodes
 }
 
 /// Each scenario, its kernels, and how many of those can have no time.

@@ -174,7 +174,7 @@ fn a_fortran_solver_reads_like_its_c_twin_but_for_its_descriptors() {
 }
 
 #[test]
-fn a_librarys_work_is_at_the_line_that_called_it_and_gets_no_advice() {
+fn a_librarys_work_is_at_the_line_that_called_it_and_gets_no_advice_with_system_rocr() {
     if Rocr::all().iter().all(|rocr| rocr.prefix.is_some()) {
         return skipped(
             "a HIP library beside OpenMP",
@@ -340,7 +340,7 @@ fn fortrans_bindings_are_timed_and_a_program_that_probes_for_mpi_finds_none() {
 }
 
 #[test]
-fn rocblas_rccl_and_roctx_work_as_they_do_unprofiled() {
+fn rocblas_rccl_and_roctx_work_as_they_do_unprofiled_in_unstable() {
     if !std::path::Path::new("/usr/include/rccl/rccl.h").exists() {
         return skipped(
             "rocBLAS, RCCL and ROCTx",

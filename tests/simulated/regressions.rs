@@ -1,12 +1,12 @@
-//! `bench`, `compare` and `history`. Other tests load the machine, so the thresholds here are wide: benches/regressions.rs
-//! has the default one.
+//! `bench`, `compare` and `history`, at the default threshold.
+//!
+//! The simulator gives each kernel an exact time here. Times on the host depend on the machine's load, so a test takes
+//! them out of a baseline before it is used. benches/regressions.rs measures how those are judged.
 
 use serde_json::{Value, json};
 use std::{fs, path::Path};
 use testbed::*;
 
-/// A threshold that leaves only counts to fail.
-const NO_TIME: &str = "1e9";
 const MORE: &str = "    /* more */\n";
 
 fn edition(name: &str, edits: &[(&str, &str)]) -> Program {
@@ -30,6 +30,7 @@ fn hsaprof(folder: &Path, words: &[&str]) -> Run {
         .args(words)
         .current_dir(folder)
         .env("KFDSIM_ITEM_PS", "200000")
+        .env("KFDSIM_EXACT_TIMES", "1")
         .env("SECRET_TOKEN", "hunter2")
         .env("OMP_NUM_THREADS", "2");
     Run::of(command)
@@ -49,6 +50,16 @@ fn rows(report: &Value, keys: &[&str]) -> Vec<Value> {
 
 fn saved(folder: &Path, name: &str) -> Value {
     serde_json::from_str(&fs::read_to_string(folder.join(name)).unwrap()).unwrap()
+}
+
+/// Leaves a saved result with only the times that the simulator sets.
+fn forget_host_times(path: &Path) {
+    let mut result: Value = serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();
+    result["wall_is_commands"] = false.into();
+    for row in result["rows"].as_array_mut().unwrap() {
+        row["times"].as_object_mut().unwrap().remove("host");
+    }
+    fs::write(path, result.to_string()).unwrap();
 }
 
 #[test]
@@ -99,7 +110,8 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
             && text.contains("\"launches\": [8,8,8,8,8,8,8,8]\n")
     );
 
-    let judge = |program: &Program, runs: &str, threshold: &str, status: i32| {
+    forget_host_times(&folder.join("base.json"));
+    let judge = |program: &Program, runs: &str, status: i32| {
         let options = [
             "bench",
             "--runs",
@@ -108,8 +120,6 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
             "base.json",
             "--save",
             "new.json",
-            "--threshold",
-            threshold,
             "--format",
             "json",
         ];
@@ -123,16 +133,20 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
         );
         run.json()
     };
-    let report = judge(&moved(), "3", NO_TIME, 0);
+    let report = judge(&moved(), "3", 0);
+    assert_eq!(
+        rows(&report, &["/times/kernel/verdict"])[1..],
+        vec![json!(["same"]); 3]
+    );
     assert_eq!(
         rows(&report, &["/base/line", "/line"]),
         [[7, 11], [9, 13], [12, 17], [14, 19]].map(|pair| json!(pair))
     );
     assert_eq!(report["warnings"], json!([]));
 
-    // The new construct has its neighbours' directive and variable.
+    // The new construct has its neighbours' directive and variable. It adds a third to the GPU's time.
     let directive = "#pragma omp target teams distribute parallel for num_teams(TEAMS)\n    for (int i = 0; i < N; i++) a[i] /= 7;\n";
-    let report = judge(&edition("longer", &[(MORE, directive)]), "1", NO_TIME, 0);
+    let report = judge(&edition("longer", &[(MORE, directive)]), "1", 1);
     assert_eq!(
         rows(&report, &["/base/line", "/status"])[1..],
         [
@@ -146,7 +160,6 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
     let report = judge(
         &edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]),
         "1",
-        NO_TIME,
         1,
     );
     let failed: Vec<_> = rows(&report, &["/regression", "/line", "/construct"])
@@ -156,9 +169,8 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
     assert_eq!(failed, [json!([true, 11, "target update"])]);
 
     let report = judge(
-        &edition("slower", &[("MIDDLE_TEAMS = 200", "MIDDLE_TEAMS = 2000")]),
+        &edition("slower", &[("MIDDLE_TEAMS = 200", "MIDDLE_TEAMS = 210")]),
         "1",
-        "300",
         1,
     );
     let first = &report["rows"][0];
@@ -172,21 +184,13 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
     );
     assert_eq!(
         first["resources"],
-        json!([{ "name": "grid", "base": 200 * 256, "new": 2000 * 256 }])
+        json!([{ "name": "grid", "base": 200 * 256, "new": 210 * 256 }])
     );
 
     let compared = |format: &str| {
         let run = hsaprof_in(
             folder,
-            &[
-                "compare",
-                "base.json",
-                "new.json",
-                "--threshold",
-                "300",
-                "--format",
-                format,
-            ],
+            &["compare", "base.json", "new.json", "--format", format],
         );
         assert_eq!(run.status.code(), Some(1));
         run.stdout
@@ -244,8 +248,6 @@ fn traces_and_rocprofv3s_files_are_compared_too() {
             "new_kernel_trace.csv",
             "--skip",
             "3",
-            "--threshold",
-            NO_TIME,
             "--format",
             "json",
         ],
@@ -347,8 +349,8 @@ fn two_builds_take_turns_and_each_run_starts_afresh() {
             "bench",
             "--runs",
             "2",
-            "--threshold",
-            NO_TIME,
+            "--format",
+            "json",
             "--against",
             &old,
             "--",
@@ -356,9 +358,15 @@ fn two_builds_take_turns_and_each_run_starts_afresh() {
             "-c",
             &new,
         ],
-    )
-    .succeeded();
-    assert!(run.stdout.contains("2 interleaved pairs"), "{}", run.stdout);
+    );
+    let report = run.json();
+    assert_eq!(report["design"], "interleaved");
+    assert_eq!(
+        rows(&report, &["/times/kernel/verdict"])[1..],
+        vec![json!(["same"]); 3]
+    );
+    // Only a time on the host, which nothing here controls, could fail this run.
+    assert_eq!(run.status.success(), report["regression"] == false);
     assert_eq!(
         fs::read_to_string(folder.join("order")).unwrap(),
         "old\nnew\nnew\nold\nold\nnew\n"
@@ -384,20 +392,20 @@ fn a_history_judges_tonight_and_shows_the_night_of_a_shift() {
                 "nights",
                 "--baseline",
                 "nights",
-                "--threshold",
-                NO_TIME,
                 "--label",
             ];
-            hsaprof(
+            let run = hsaprof(
                 folder,
                 &[
                     &options[..],
                     &[&format!("commit {night}"), "--", program.name()],
                 ]
                 .concat(),
-            )
-            .status
-            .code()
+            );
+            for result in fs::read_dir(folder.join("nights")).unwrap() {
+                forget_host_times(&result.unwrap().path());
+            }
+            run.status.code()
         })
         .collect();
     assert_eq!(statuses, [0, 0, 0, 1].map(Some));

@@ -3,6 +3,10 @@
 use std::fs;
 use testbed::*;
 
+/// Makes the self-test's long kernels take 50 ms, as they do on a GPU. At the simulator's default they take less than a
+/// time slice, so that on a busy machine a launch is mostly waiting, and the self-test rightly calls the kernel short.
+const ITEM_PS: &str = "3000";
+
 /// A compiler's command that works on the simulator.
 fn command(compiler: String) -> String {
     [compiler]
@@ -23,6 +27,7 @@ fn job(gpus: u32, fortran: &str) -> Job {
     ];
     Node::simulated(gpus, Rocr::usual())
         .job(&[&[hsaprof().to_str().unwrap()], &arguments[..]].concat())
+        .env("KFDSIM_ITEM_PS", ITEM_PS)
 }
 
 /// The subjects of the lines in this state.
@@ -103,6 +108,7 @@ fn it_finds_the_nodes_compiler_and_the_flags_that_it_needs() {
     ]);
     let run = job
         .env("PATH", &path)
+        .env("KFDSIM_ITEM_PS", ITEM_PS)
         .env("ROCM_PATH", "/nowhere")
         .attempt(None)
         .succeeded();

@@ -209,7 +209,7 @@ fn a_region_that_falls_back_to_the_host_is_told() {
 }
 
 #[test]
-fn an_older_compilers_entry_point_counts_once() {
+fn an_older_compilers_entry_point_counts_once_with_llvm_19() {
     if llvm().version > 19 {
         return skipped(
             "an older compiler's entry point",

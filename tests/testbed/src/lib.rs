@@ -47,19 +47,29 @@ pub fn hsaprof() -> PathBuf {
     target_folder().join("hsaprof")
 }
 
-/// Says that a test or a part of one did not run. This goes past the harness, which hides a passing test's output.
-pub fn skipped(what: &str, why: &str) {
+/// Writes past the harness, which hides a passing test's output.
+fn announce_skip(what: &str, why: &str) {
     _ = std::io::stderr().write_all(format!("SKIPPED {what}: {why}\n").as_bytes());
 }
 
-/// A path in the shared material beside the repository, which may be missing.
+/// Says that a test or a part of one did not run. CI sets `HSAPROF_TEST_NO_SKIPS`, which makes that a failure.
+#[track_caller]
+pub fn skipped(what: &str, why: &str) {
+    assert!(
+        std::env::var_os("HSAPROF_TEST_NO_SKIPS").is_none(),
+        "{what} would be skipped: {why}"
+    );
+    announce_skip(what, why);
+}
+
+/// A path in the shared material beside the repository. Even CI may lack that.
 pub fn shared(path: &str) -> Option<PathBuf> {
-    let found = Some(repository("../shared").join(path)).filter(|path| path.exists());
-    if found.is_none() {
-        skipped(
-            std::thread::current().name().unwrap_or("a test"),
-            &format!("../shared/{path} is missing"),
-        );
+    let found = repository("../shared").join(path);
+    if found.exists() {
+        return Some(found);
     }
-    found
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    announce_skip(test, &format!("../shared/{path} is missing"));
+    None
 }

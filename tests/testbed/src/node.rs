@@ -76,16 +76,9 @@ impl Rocr {
         })
     }
 
-    /// Whether it takes its system clock from the driver. If not, says that a check which needs that is skipped.
+    /// Whether this version takes its system clock from the driver. Later ones read `CLOCK_BOOTTIME` themselves.
     pub fn has_the_drivers_clock(&self) -> bool {
-        let has_it = self.version.starts_with("5.2");
-        if !has_it {
-            crate::skipped(
-                &format!("an offset of the system clock on ROCr {}", self.version),
-                "only 5.2 asks the driver",
-            );
-        }
-        has_it
+        self.version.starts_with("5.2")
     }
 
     pub fn oldest() -> &'static Self {

@@ -3,11 +3,10 @@
 use crate::{Node, Rocr, llvm};
 use std::{
     ffi::OsStr,
-    fs,
+    fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     process::Command,
-    sync::Mutex,
 };
 
 pub struct Program {
@@ -45,6 +44,14 @@ impl Mpi {
             Self::Mpich => &["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"],
         }
     }
+}
+
+/// Makes a folder of the cache, and keeps other tests out of it while the result lives. Each test is a process.
+fn lock_folder(folder: &Path) -> File {
+    fs::create_dir_all(folder).expect("the cache is writable");
+    let lock = File::open(folder).expect("the cache is readable");
+    lock.lock().expect("the cache can be locked");
+    lock
 }
 
 impl Program {
@@ -88,27 +95,19 @@ impl Program {
     }
 
     pub fn edited_with(source: &str, folder: &str, edits: &[(&str, &str)], flags: &[&str]) -> Self {
-        static WRITING: Mutex<()> = Mutex::new(());
-        let original =
+        let mut text =
             fs::read_to_string(crate::repository(source)).expect("the source is readable");
-        let text = edits
-            .iter()
-            .fold(original, |text, (old, new)| text.replacen(old, new, 1));
-        let folder = crate::target_folder().join("editions").join(folder);
-        let (copy, guard) = (
-            folder.join(
-                Path::new(source)
-                    .file_name()
-                    .expect("the source has a name"),
-            ),
-            WRITING.lock(),
-        );
-        if fs::read_to_string(&copy).ok().as_ref() != Some(&text) {
-            fs::create_dir_all(folder)
-                .and_then(|()| fs::write(&copy, text))
-                .expect("the cache is writable");
+        for (old, new) in edits {
+            text = text.replacen(old, new, 1);
         }
-        drop(guard);
+        let folder = crate::target_folder().join("editions").join(folder);
+        let name = Path::new(source).file_name();
+        let copy = folder.join(name.expect("the source has a name"));
+        let lock = lock_folder(&folder);
+        if fs::read_to_string(&copy).ok().as_ref() != Some(&text) {
+            fs::write(&copy, text).expect("the cache is writable");
+        }
+        drop(lock);
         let headers = format!("-I{}", crate::repository("tests/programs").display());
         Self::offload(
             copy.to_str().expect("the path is UTF-8"),
@@ -143,8 +142,8 @@ impl Program {
         (compiler, &source, flags, newest, Rocr::system().version).hash(&mut key);
         let cache = crate::target_folder().join(format!("programs/{:016x}", key.finish()));
         let path = cache.join(source.file_stem().expect("the source has a name"));
+        let _lock = lock_folder(&cache);
         if !path.exists() {
-            fs::create_dir_all(&cache).expect("the cache is writable");
             let draft = tempfile::tempdir_in(&cache).expect("the cache is writable");
             let mut command = Command::new(compiler);
             command
@@ -168,14 +167,9 @@ impl Program {
                 "{command:?} failed:\n{}",
                 String::from_utf8_lossy(&output.stderr)
             );
-            fs::write(
-                draft.path().join("log"),
-                [output.stdout, output.stderr].concat(),
-            )
-            .expect("the cache is writable");
-            _ = fs::hard_link(draft.path().join("log"), path.with_extension("log"));
-            // Unlike a rename, this leaves alone a copy that another test has built and may be running.
-            _ = fs::hard_link(draft.path().join("out"), &path);
+            let log = [output.stdout, output.stderr].concat();
+            fs::write(path.with_extension("log"), log).expect("the cache is writable");
+            fs::rename(draft.path().join("out"), &path).expect("the compiler wrote the program");
         }
         Self { source, path }
     }

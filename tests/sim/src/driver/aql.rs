@@ -237,13 +237,11 @@ impl AqlQueue {
             packet,
             entry,
             spoil,
-            ..
+            until,
         } = self.running.swap_remove(position);
-        driver.ledger.record(Entry {
-            end_ns: now,
-            ..entry
-        });
-        self.complete(driver, &packet, (entry.start_ns, now), spoil);
+        let end_ns = driver.settings.end_time(until, now);
+        driver.ledger.record(Entry { end_ns, ..entry });
+        self.complete(driver, &packet, (entry.start_ns, end_ns), spoil);
         if packet.private_size() != 0 && self.has_property(SCRATCH_ONCE) {
             self.inactive_signal().update(driver, |_| RETURNS_SCRATCH);
             self.scratch = Scratch::Returning;

@@ -167,11 +167,10 @@ impl Queue for SdmaQueue {
             if now < until {
                 return true;
             }
-            driver.ledger.record(Entry {
-                end_ns: now,
-                ..entry
-            });
-            (self.running, self.edge) = (None, Some(now));
+            let end_ns = driver.settings.end_time(until, now);
+            driver.ledger.record(Entry { end_ns, ..entry });
+            self.running = None;
+            self.edge = Some(end_ns);
         }
         let read = word64(self.ring.read_index);
         let offset = read.load(Relaxed);

@@ -21,6 +21,8 @@ pub struct Settings {
     pub system_offset_ns: i64,
     pub late_stamp_ns: u64,
     pub omits_stamps: bool,
+    /// Whether an operation ends when the model says, however late the engine's thread gets to it.
+    has_exact_times: bool,
     pub is_apu: bool,
     pub rough_seed: Option<u64>,
     pub ledger_folder: Option<PathBuf>,
@@ -77,6 +79,7 @@ impl Settings {
             system_offset_ns: number("KFDSIM_SYSTEM_OFFSET_NS").unwrap_or(0),
             late_stamp_ns: number("KFDSIM_LATE_STAMP_NS").unwrap_or(0),
             omits_stamps: number::<u8>("KFDSIM_NO_STAMPS") == Some(1),
+            has_exact_times: number::<u8>("KFDSIM_EXACT_TIMES") == Some(1),
             is_apu: number::<u8>("KFDSIM_APU") == Some(1),
             rough_seed: number("KFDSIM_ROUGH"),
             ledger_folder: env::var_os("KFDSIM_LEDGER").map(PathBuf::from),
@@ -86,6 +89,11 @@ impl Settings {
 
     pub fn kernel_time(&self, items: u64) -> u64 {
         self.kernel_ns + items * self.item_ps / 1000
+    }
+
+    /// The end of an operation that was due at `due_ns`, and that the engine found finished at `now_ns`.
+    pub fn end_time(&self, due_ns: u64, now_ns: u64) -> u64 {
+        if self.has_exact_times { due_ns } else { now_ns }
     }
 
     pub fn copy_time(&self, bytes: u64) -> u64 {
