@@ -3,13 +3,18 @@
 use std::sync::OnceLock;
 
 const FIRST_LEVEL: usize = 256;
-/// Each level is four times the one before, so the last could not be allocated.
+/// Each level is four times as large as the one before, so memory runs out before the last.
 const LEVELS: usize = 14;
 const PROBES: usize = 4;
 /// 2^64 over the golden ratio.
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
-type Cell<T> = OnceLock<(u64, Box<T>)>;
+struct Entry<T> {
+    key: u64,
+    value: Box<T>,
+}
+
+type Cell<T> = OnceLock<Entry<T>>;
 
 /// A key lives in the first cell of its probe sequence that was free, so a free cell ends a search.
 pub struct AddressMap<T> {
@@ -44,9 +49,9 @@ impl<T> AddressMap<T> {
     /// Nearly every search ends at its first cell.
     #[inline(always)]
     pub fn get(&self, key: u64) -> Option<&T> {
-        let (found, value) = probes(self.levels[0].get()?, 0, key).next()?.get()?;
-        if *found == key {
-            Some(value)
+        let entry = probes(self.levels[0].get()?, 0, key).next()?.get()?;
+        if entry.key == key {
+            Some(&entry.value)
         } else {
             self.search(key)
         }
@@ -56,9 +61,9 @@ impl<T> AddressMap<T> {
     fn search(&self, key: u64) -> Option<&T> {
         for (depth, level) in self.levels.iter().enumerate() {
             for cell in probes(level.get()?, depth, key) {
-                let (found, value) = cell.get()?;
-                if *found == key {
-                    return Some(value);
+                let entry = cell.get()?;
+                if entry.key == key {
+                    return Some(&entry.value);
                 }
             }
         }
@@ -81,10 +86,13 @@ impl<T> AddressMap<T> {
                     .collect()
             });
             for cell in probes(level, depth, key) {
-                let (found, value) = cell
-                    .get_or_init(|| (key, Box::new(create.take().expect("one cell is filled")())));
-                if *found == key {
-                    return value;
+                let entry = cell.get_or_init(|| {
+                    let create = create.take().expect("only one cell is filled");
+                    let value = Box::new(create());
+                    Entry { key, value }
+                });
+                if entry.key == key {
+                    return &entry.value;
                 }
             }
         }
@@ -97,18 +105,19 @@ impl<T> AddressMap<T> {
             .map_while(OnceLock::get)
             .flatten()
             .filter_map(OnceLock::get)
-            .map(|(_, value)| &**value)
+            .map(|entry| &*entry.value)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{AddressMap, combine};
     use std::sync::atomic::{AtomicU64, Ordering};
 
     #[test]
     fn racing_threads_create_each_value_once() {
-        let (map, created) = (AddressMap::default(), AtomicU64::new(0));
+        let map = AddressMap::default();
+        let created = AtomicU64::new(0);
         let keys = || (1..=50_000u64).map(|index| 0x7f00_0000_0000 + index * 128);
         let create = |key: u64| {
             created.fetch_add(1, Ordering::Relaxed);

@@ -8,112 +8,133 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// It stays mapped while the loader is visiting it.
-pub struct Loaded<'a> {
-    /// Empty for the executable.
-    pub path: &'a Path,
-    pub bias: u64,
-    pub segments: &'a [libc::Elf64_Phdr],
-    /// How many files had been loaded so far.
-    pub loads: u64,
+/// A file that the loader is visiting, and that stays mapped meanwhile.
+pub struct LoadedFile<'a> {
+    path: &'a Path,
+    bias: u64,
+    segments: &'a [libc::Elf64_Phdr],
+    load_count: u64,
 }
 
-impl Loaded<'_> {
-    pub fn spans(&self, kind: u32) -> impl Iterator<Item = Range<u64>> {
-        let segments = self
-            .segments
-            .iter()
-            .filter(move |segment| segment.p_type == kind);
-        segments.map(|segment| {
-            self.bias + segment.p_vaddr..self.bias + segment.p_vaddr + segment.p_memsz
-        })
-    }
-
-    pub fn holds(&self, address: u64) -> bool {
-        self.spans(libc::PT_LOAD)
-            .any(|span| span.contains(&address))
+impl LoadedFile<'_> {
+    /// Empty for the executable.
+    pub fn path(&self) -> &Path {
+        self.path
     }
 
     pub fn is_executable(&self) -> bool {
         self.path.as_os_str().is_empty()
     }
 
-    /// From the address to the end of its segment.
-    pub fn bytes_from(&self, address: u64) -> Option<&[u8]> {
-        let span = self
-            .spans(libc::PT_LOAD)
-            .find(|span| span.contains(&address))?;
-        // SAFETY: the segment is mapped.
-        Some(unsafe {
-            std::slice::from_raw_parts(address as *const u8, (span.end - address) as usize)
+    /// How far the file's addresses in memory are from its own.
+    pub fn bias(&self) -> u64 {
+        self.bias
+    }
+
+    /// How many files the process has loaded so far.
+    pub fn load_count(&self) -> u64 {
+        self.load_count
+    }
+
+    /// The addresses of the segments of one kind, such as `PT_LOAD`.
+    pub fn segments(&self, kind: u32) -> impl Iterator<Item = Range<u64>> {
+        let of_kind = self
+            .segments
+            .iter()
+            .filter(move |segment| segment.p_type == kind);
+        of_kind.map(|segment| {
+            let start = self.bias + segment.p_vaddr;
+            start..start + segment.p_memsz
         })
+    }
+
+    fn segment_at(&self, address: u64) -> Option<Range<u64>> {
+        self.segments(libc::PT_LOAD)
+            .find(|segment| segment.contains(&address))
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        self.segment_at(address).is_some()
+    }
+
+    /// The bytes from an address to the end of its segment.
+    pub fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+        let length = self.segment_at(address)?.end - address;
+        // SAFETY: the segment is mapped for as long as the loader visits the file.
+        Some(unsafe { std::slice::from_raw_parts(address as *const u8, length as usize) })
     }
 }
 
-/// `visit` runs under one of the loader's locks, so it must not call `dlopen`, `dlsym` or `dladdr`.
-pub fn each<T>(mut visit: impl FnMut(&Loaded) -> ControlFlow<T>) -> Option<T> {
-    type Visit<'a> = &'a mut dyn FnMut(&Loaded) -> bool;
+/// Visits each file until one gives a result. `visit` runs under one of the loader's locks, so it must not call
+/// `dlopen`, `dlsym` or `dladdr`.
+pub fn each<T>(mut visit: impl FnMut(&LoadedFile) -> ControlFlow<T>) -> Option<T> {
+    /// Returns whether to stop.
+    type Visitor<'a> = &'a mut dyn FnMut(&LoadedFile) -> bool;
+    type Callback =
+        unsafe extern "C-unwind" fn(*mut libc::dl_phdr_info, usize, *mut c_void) -> c_int;
+
+    // Unlike libc's declaration, this one lets a panic pass through.
+    unsafe extern "C-unwind" {
+        fn dl_iterate_phdr(callback: Callback, visitor: *mut c_void) -> c_int;
+    }
+
     unsafe extern "C-unwind" fn relay(
         info: *mut libc::dl_phdr_info,
         _size: usize,
-        visit: *mut c_void,
+        visitor: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader passes a valid description, and the closure below.
+        // SAFETY: the loader passes a valid description of a file, and the visitor that `each` gave it.
         unsafe {
-            let path = Path::new(OsStr::from_bytes(
-                CStr::from_ptr((*info).dlpi_name).to_bytes(),
-            ));
-            let segments = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            (*visit.cast::<Visit>())(&Loaded {
-                path,
+            let name = CStr::from_ptr((*info).dlpi_name);
+            let file = LoadedFile {
+                path: Path::new(OsStr::from_bytes(name.to_bytes())),
                 bias: (*info).dlpi_addr,
-                segments,
-                loads: (*info).dlpi_adds,
-            })
-            .into()
+                segments: std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
+                load_count: (*info).dlpi_adds,
+            };
+            (*visitor.cast::<Visitor>())(&file).into()
         }
     }
-    unsafe extern "C-unwind" {
-        fn dl_iterate_phdr(
-            relay: unsafe extern "C-unwind" fn(
-                *mut libc::dl_phdr_info,
-                usize,
-                *mut c_void,
-            ) -> c_int,
-            visit: *mut c_void,
-        ) -> c_int;
-    }
+
     let mut found = None;
-    let mut visit: Visit = &mut |loaded| {
-        found = visit(loaded).break_value();
+    let mut visitor: Visitor = &mut |file| {
+        found = visit(file).break_value();
         found.is_some()
     };
-    // SAFETY: `relay` is given what it expects.
-    unsafe { dl_iterate_phdr(relay, (&raw mut visit).cast()) };
+    // SAFETY: `relay` is given the visitor that it expects.
+    unsafe { dl_iterate_phdr(relay, (&raw mut visitor).cast()) };
     found
 }
 
-pub fn at<T>(address: u64, look: impl Fn(&Loaded) -> T) -> Option<T> {
-    each(|loaded| {
-        if loaded.holds(address) {
-            ControlFlow::Break(look(loaded))
+/// Looks at the file that holds an address, under the same lock as [`each`].
+pub fn at<T>(address: u64, look: impl Fn(&LoadedFile) -> T) -> Option<T> {
+    each(|file| {
+        if file.holds(address) {
+            ControlFlow::Break(look(file))
         } else {
             ControlFlow::Continue(())
         }
     })
 }
 
-/// The real path and the load bias of the file that holds `address`.
-pub fn find(address: u64) -> Option<(PathBuf, u64)> {
-    let (path, bias) = at(address, |loaded| {
-        (
-            if loaded.is_executable() {
-                "/proc/self/exe".into()
-            } else {
-                loaded.path.to_owned()
-            },
-            loaded.bias,
-        )
+pub struct Mapping {
+    /// With no symbolic link in it.
+    pub path: PathBuf,
+    pub bias: u64,
+}
+
+/// The file that holds an address.
+pub fn find(address: u64) -> Option<Mapping> {
+    let mut mapping = at(address, |file| Mapping {
+        path: if file.is_executable() {
+            "/proc/self/exe".into()
+        } else {
+            file.path.to_owned()
+        },
+        bias: file.bias,
     })?;
-    Some((fs::canonicalize(&path).unwrap_or(path), bias))
+    if let Ok(real_path) = fs::canonicalize(&mapping.path) {
+        mapping.path = real_path;
+    }
+    Some(mapping)
 }

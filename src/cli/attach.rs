@@ -12,7 +12,7 @@ use crate::{
         self, View,
         inputs::{self, Input},
     },
-    sys::control::Request,
+    sys::control::WindowRequest,
     trace::{Excerpt, from_journal::JournalTrace},
     units,
 };
@@ -57,9 +57,18 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 /// A process with no journal of its own, such as a launcher, stands for all that it started.
 fn journals(target: &Path) -> Result<Vec<PathBuf>> {
     let pid = target.to_str().and_then(|pid| pid.parse().ok());
-    let (folder, start) = pid.map_or(Ok((target.into(), String::new())), attach::locate)?;
+    let attach::JournalLocation {
+        folder,
+        name_prefix: start,
+    } = match pid {
+        Some(pid) => attach::locate(pid)?,
+        None => attach::JournalLocation {
+            folder: target.into(),
+            name_prefix: String::new(),
+        },
+    };
     let mut journals = inputs::files_under(&folder)?;
-    journals.retain(|path| inputs::has_extension(path, journal::EXTENSION));
+    journals.retain(|path| inputs::has_extension(path, journal::file_name::EXTENSION));
     let is_own = |path: &PathBuf| {
         path.file_name()
             .is_some_and(|name| name.to_string_lossy().starts_with(&start))
@@ -73,10 +82,14 @@ fn journals(target: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn wait(listeners: &[(Listener, u32)], duration: Duration) {
-    let is_there = || listeners.iter().any(|(listener, _)| listener.0.exists());
+    let is_there = || {
+        listeners
+            .iter()
+            .any(|(listener, _)| listener.journal.exists())
+    };
     if child::sleep_until_interrupted(duration, is_there) {
         listeners.iter().for_each(|(listener, id)| {
-            _ = listener.ask(Request {
+            _ = listener.ask(WindowRequest {
                 id: *id,
                 duration_ns: 0,
             })
@@ -107,7 +120,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     child::hold_interrupts();
     let duration_ns = args.duration.as_nanos() as u64;
     listeners.iter().try_for_each(|(listener, id)| {
-        listener.ask(Request {
+        listener.ask(WindowRequest {
             id: *id,
             duration_ns,
         })
@@ -134,13 +147,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
                     },
                     ..View::default()
                 };
-                pipeline::summarize_one(&Input(vec![listener.0.clone()]), &view)
+                pipeline::summarize_one(&Input(vec![listener.journal.clone()]), &view)
             };
             time.map(summarize).transpose()
         });
         match part {
             Ok(Some(part)) => summary.merge(part),
-            Err(error) if listener.0.exists() => return Err(error),
+            Err(error) if listener.journal.exists() => return Err(error),
             _ => silent += 1,
         }
     }

@@ -20,7 +20,7 @@ use crate::{
     },
     pipeline::{inputs, live::Folds},
     sys::{
-        control::{self, Layers, Plan, Switches},
+        control::{Layers, Plan, Switches},
         job,
         numbers::Numbers,
     },
@@ -94,6 +94,7 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
     if is_on(args.output.kernel_rename) {
         plan.layers |= Layers::MARKERS;
     }
+    plan.most_journal_bytes = args.max_size;
     plan.switches.set(Switches::CHECKS_DATA, args.check_data);
     plan.switches.set(Switches::SUMMARY_ONLY, args.summary_only);
     ensure!(
@@ -139,10 +140,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     }
     let outpost = outpost(&args, &name);
     let mut command = Command::new(program);
-    command.args(arguments).envs(
-        args.max_size
-            .map(|bytes| (control::MOST_BYTES, bytes.to_string())),
-    );
+    command.args(arguments);
     let settings = environment::Settings {
         journals: &path::absolute(&journals)?,
         plan: &plan,
@@ -243,7 +241,7 @@ fn finish(
     (pid, status): (u32, ExitStatus),
 ) -> Result<Option<Summary>> {
     let journals = inputs::files_under(folder)?;
-    journals::note_ending(&journals, pid, status);
+    journals::note_termination(&journals, pid, status);
     if !journals.is_empty() {
         return Results {
             output: &args.output,

@@ -7,7 +7,7 @@ use crate::{
     launch::output_name::OutputName,
     pipeline::{self, inputs::Input, live::Folds},
     render::text,
-    sys::{control::Request, job, numbers::Numbers},
+    sys::{control::WindowRequest, job, numbers::Numbers},
     trace::{Process, from_journal::JournalTrace},
 };
 use anyhow::{Context, Result};
@@ -115,7 +115,7 @@ impl Results<'_> {
             for journal in journals.iter().flat_map(|journal| &journal.0) {
                 fs::remove_file(journal)
                     .with_context(|| format!("cannot remove {}", journal.display()))?;
-                _ = fs::remove_file(Request::path(journal));
+                _ = fs::remove_file(WindowRequest::path(journal));
             }
         }
         if has_the_word(self.ranks) {

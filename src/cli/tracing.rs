@@ -315,6 +315,7 @@ impl TracingArgs {
             sampling_ns: self.cpu_sampling.map_or(0, |rate| 1_000_000_000 / rate),
             periods,
             devices: self.devices.clone().unwrap_or_default(),
+            ..Plan::default()
         })
     }
 }

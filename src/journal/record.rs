@@ -2,24 +2,8 @@
 //!
 //! Times are nanoseconds of `CLOCK_BOOTTIME`. A `node` is an agent's number in the driver. An id of zero means none.
 
+use super::raw::{field_or_zero, opening_records, records};
 use bytemuck::{Pod, Zeroable};
-
-pub trait Record: Pod {
-    const KIND: u32;
-}
-
-macro_rules! records {
-    ($($(#[$doc:meta])* $kind:literal => $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
-        $(#[$doc])*
-        #[repr(C)]
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
-        pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
-
-        impl Record for $name {
-            const KIND: u32 = $kind;
-        }
-    )*};
-}
 
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
@@ -30,8 +14,10 @@ pub const SITE_STARTUP: u32 = u32::MAX;
 /// A number that is not known, such as a rank outside a job.
 pub const UNKNOWN: u32 = u32::MAX;
 
-// Definitions
 records! {
+    /// What events refer to, and what is known of the process.
+    enum Definition;
+
     /// `length` bytes follow. A long text is several of these with one id.
     1 => Text { id: TextId, length: u32, }
     2 => Process {
@@ -85,6 +71,34 @@ records! {
     }
     /// An executable or a shared library, with what tells whether it has been rebuilt.
     10 => Module { file_bytes: u64, modified_ns: u64, id: u32, path: TextId, }
+    /// A tick of a GPU's clock, its time, and the clock's rate.
+    15 => Clock { tick: u64, time: u64, ns_per_tick: f64, node: u32, unused: u32, }
+    16 => Settings {
+        /// The bits of the agent's plan.
+        layers: u64,
+        switches: u64,
+        /// Each `NAME=value` ends with a zero byte.
+        environment: TextId,
+        unused: u32,
+    }
+    /// Some GPU work was not recorded. A note says why.
+    17 => Partial { unused: u64, }
+    /// How many devices OpenMP had, when a target region ran on the host.
+    18 => OpenMpDevices { count: u32, unused: u32, }
+    /// The file name of a runtime library.
+    19 => Runtime { name: TextId, unused: u32, }
+    /// A GPU touched an address that it may not. `reasons` are the runtime's bits.
+    20 => Fault { address: u64, node: u32, reasons: u32, }
+    /// Something about the process or its node. `kind` is one of [`fact`].
+    21 => Fact { kind: u32, text: TextId, }
+    /// `hsaprof attach` turned recording on or off.
+    22 => Window { time: u64, id: u32, is_open: u32, }
+}
+
+records! {
+    /// The definitions that describe a site: a place in the program from which a construct is called.
+    enum SiteDefinition;
+
     11 => Site {
         /// In the module's own addresses, like `region`.
         return_address: u64,
@@ -92,7 +106,7 @@ records! {
         region: u64,
         id: u32,
         module: u32,
-        /// As the compiler passed it.
+        /// The compiler's string with the file, function, line and column.
         location: TextId,
         /// One of [`construct`], with its flags.
         construct: u32,
@@ -118,28 +132,6 @@ records! {
     13 => SiteKernel { time: u64, object: u64, site: u32, unused: u32, }
     /// Two sites that are the start and the end of one `target data` region.
     14 => SitePair { enter: u32, exit: u32, }
-    /// A tick of a GPU's clock, its time, and the clock's rate.
-    15 => Clock { tick: u64, time: u64, ns_per_tick: f64, node: u32, unused: u32, }
-    16 => Settings {
-        /// The bits of the agent's plan.
-        layers: u64,
-        switches: u64,
-        /// Each `NAME=value` ends with a zero byte.
-        environment: TextId,
-        unused: u32,
-    }
-    /// Some GPU work was not recorded. A note says why.
-    17 => Partial { unused: u64, }
-    /// How many devices OpenMP had, when a target region ran on the host.
-    18 => OpenMpDevices { count: u32, unused: u32, }
-    /// The file name of a runtime library.
-    19 => Runtime { name: TextId, unused: u32, }
-    /// A GPU touched an address that it may not. `reasons` are the runtime's bits.
-    20 => Fault { address: u64, node: u32, reasons: u32, }
-    /// Something about the process or its node. `kind` is one of [`fact`].
-    21 => Fact { kind: u32, text: TextId, }
-    /// `hsaprof attach` turned recording on or off.
-    22 => Window { time: u64, id: u32, is_open: u32, }
     /// A return address on the way to a site, in its module's own addresses. The nearest comes first.
     23 => SiteCaller { address: u64, site: u32, module: u32, }
     /// An address in the function of a library that a site calls.
@@ -150,37 +142,19 @@ records! {
     26 => SiteSymbol { site: u32, name: TextId, }
 }
 
-// Events. Each starts with its time. Ranges and GPU operations share one series of ids, and `parent` is a range.
 records! {
+    /// What says whose events a stream holds.
+    enum StreamChange;
+
     /// The stream's later events are this thread's.
     32 => Thread { time: u64, tid: u32, unused: u32, }
-    33 => Begin {
-        time: u64,
-        id: u64,
-        parent: u64,
-        site: u32,
-        /// One of [`range`].
-        kind: u32,
-        /// Of a target region's loop, or zero.
-        trip_count: u64,
-    }
-    /// Begins the range of an OpenMP data operation.
-    34 => DataOp {
-        time: u64,
-        id: u64,
-        parent: u64,
-        source: u64,
-        destination: u64,
-        bytes: u64,
-        site: u32,
-        variable: TextId,
-        source_device: i32,
-        destination_device: i32,
-        /// OMPT's number for it.
-        operation: u32,
-        /// One of [`role`].
-        role: u32,
-    }
+}
+
+records! {
+    /// A record that ends the event with its `id`, or adds to it. Each starts with its time.
+    enum Closer;
+
+    /// Ends a range.
     35 => End {
         time: u64,
         id: u64,
@@ -193,6 +167,55 @@ records! {
     }
     /// How much longer a `nowait` construct held helper threads, after its end.
     36 => Held { time: u64, id: u64, ns: u64, }
+    /// All that will be known of an operation's times. It had finished by `time`, unless it is untimed.
+    39 => Done {
+        time: u64,
+        id: u64,
+        start: u64,
+        end: u64,
+        /// The node whose ticks these are, or one of [`clock`].
+        clock: u32,
+        unused: u32,
+    }
+    /// The hash of what the data operation `id` copied. It follows an end that continues.
+    43 => Contents { time: u64, id: u64, hash: u64, }
+}
+
+opening_records! {
+    /// The first record of an event. Each starts with its time. Ranges and GPU operations share one series of ids, and
+    /// `parent` is the range that the thread was in.
+    enum Opening;
+
+    /// Begins a range.
+    33 => Begin {
+        time: u64,
+        id: u64,
+        parent: u64,
+        site: u32,
+        /// One of [`range`].
+        kind: u32,
+        /// Of a target region's loop, or zero.
+        trip_count: u64,
+    }
+    awaits closer if |_| true;
+    /// Begins the range of an OpenMP data operation.
+    34 => DataOp {
+        time: u64,
+        id: u64,
+        parent: u64,
+        source: u64,
+        destination: u64,
+        bytes: u64,
+        site: u32,
+        variable: TextId,
+        source_device: i32,
+        destination_device: i32,
+        /// OMPT's number for the kind of operation.
+        operation: u32,
+        /// One of [`role`].
+        role: u32,
+    }
+    awaits closer if |_| true;
     /// A kernel was submitted, perhaps by another thread than the stream's.
     37 => Dispatch {
         time: u64,
@@ -208,6 +231,7 @@ records! {
         workgroup: [u16; 3],
         unused: u16,
     }
+    awaits closer if |_| true;
     /// A copy or a fill was submitted.
     38 => Transfer {
         time: u64,
@@ -224,16 +248,8 @@ records! {
         role: u32,
         unused: u32,
     }
-    /// All that will be known of an operation's times. It had finished by `time`, unless it is untimed.
-    39 => Done {
-        time: u64,
-        id: u64,
-        start: u64,
-        end: u64,
-        /// The node whose ticks these are, or one of [`clock`].
-        clock: u32,
-        unused: u32,
-    }
+    awaits closer if |_| true;
+    /// An allocation or a free in HSA.
     40 => Memory {
         time: u64,
         end: u64,
@@ -248,7 +264,7 @@ records! {
         flags: u32,
         variable: TextId,
         queue: u32,
-        /// The runtime's own.
+        /// ROCr's flags for a scratch event.
         scratch_flags: u32,
     }
     /// An OMPT callback other than those of constructs: an instant, or the beginning of a range. A text follows.
@@ -256,14 +272,16 @@ records! {
         time: u64,
         id: u64,
         parent: u64,
-        /// These and the kind depend on the callback. For a region, its tasks and a lock, a site is the second's upper half.
+        /// What these values and `kind` mean depends on the callback. For a parallel region, its implicit tasks and
+        /// a lock, the upper half of the second value is a site.
         values: [u64; 2],
-        /// OMPT's number for it.
+        /// OMPT's number for the callback.
         callback: u32,
         kind: u32,
         is_range: u32,
         length: u32,
     }
+    awaits closer if |callback| callback.is_range != 0;
     /// A ROCTx mark, or the beginning of a range. Its message follows.
     42 => Marker {
         time: u64,
@@ -273,8 +291,7 @@ records! {
         kind: u32,
         length: u32,
     }
-    /// The hash of what the data operation `id` copied. It follows an end that continues.
-    43 => Contents { time: u64, id: u64, hash: u64, }
+    awaits closer if |record| ![marker::MARK, marker::PAUSE, marker::RESUME].contains(&record.kind);
     /// The program was given the device address of what is mapped from this host address.
     44 => AddressTaken {
         time: u64,
@@ -333,9 +350,48 @@ records! {
     }
 }
 
+impl End {
+    /// An end with nothing to tell but its time. The writer fills in the id.
+    #[inline]
+    pub fn at(time: u64) -> Self {
+        Self {
+            time,
+            ..Self::default()
+        }
+    }
+
+    /// The end of a range whose own end never came.
+    pub fn forced_at(time: u64) -> Self {
+        Self {
+            device: -1,
+            flags: end::FORCED,
+            ..Self::at(time)
+        }
+    }
+}
+
+impl Closer {
+    /// The id of the event that it belongs to.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        match self {
+            Self::End(end) => end.id,
+            Self::Held(held) => held.id,
+            Self::Done(done) => done.id,
+            Self::Contents(contents) => contents.id,
+        }
+    }
+
+    /// Whether the event has no further record.
+    #[inline]
+    pub fn is_last(&self) -> bool {
+        !matches!(self, Self::End(ending) if ending.flags & end::CONTINUES != 0)
+    }
+}
+
 pub mod sample {
     pub const WORKING: u32 = 1;
-    /// In a runtime or in MPI.
+    /// The thread spun in a runtime or in MPI.
     pub const WAITING: u32 = 2;
 }
 
@@ -349,7 +405,7 @@ pub mod fact {
     pub const JOB_SIZE: u32 = 1;
     /// The cores that the process may use, as in `0-3,8`.
     pub const CORES: u32 = 2;
-    /// Those that are attached to each GPU, a line for each.
+    /// The cores that are attached to each GPU, a line for each GPU.
     pub const NEAR_CORES: u32 = 3;
     /// How many GPUs the process could use, before `ROCR_VISIBLE_DEVICES`.
     pub const USABLE_GPUS: u32 = 4;
@@ -409,14 +465,14 @@ pub mod construct {
     /// Where a sample fell. Its return address is one past that.
     pub const CODE: u32 = 17;
     pub const PARALLEL: u32 = 18;
-    /// OpenACC's.
+    /// OpenACC's `wait`.
     pub const WAIT: u32 = 19;
     pub const KIND_MASK: u32 = 0xff;
     pub const TEAMS: u32 = 1 << 8;
     pub const NOWAIT: u32 = 1 << 9;
-    /// It is OpenACC's counterpart.
+    /// The construct is OpenACC's counterpart of its kind.
     pub const OPENACC: u32 = 1 << 10;
-    /// It is libgomp's, so its region is the address of its host version.
+    /// The construct is libgomp's, so its region is the address of its host version.
     pub const GCC: u32 = 1 << 11;
 }
 

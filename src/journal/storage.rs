@@ -1,20 +1,25 @@
 //! The file behind a journal, and the memory of its chunks.
 
-use super::{CHUNK_BYTES, HEADER_BYTES, WORD};
+use super::layout::{CHUNK_BYTES, FileHeader, HEADER_BYTES, WORD};
 use std::{
     fs::File,
     io,
     mem::ManuallyDrop,
+    ops::Range,
     os::{
-        fd::{AsRawFd, FromRawFd, IntoRawFd},
+        fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd},
         unix::fs::{FileExt, MetadataExt},
     },
     path::{Path, PathBuf},
     sync::{
-        Mutex, OnceLock,
+        LazyLock, Mutex,
         atomic::{AtomicI32, AtomicU64, Ordering},
     },
 };
+
+const PAGE_BYTES: usize = 4096;
+/// Programs and shells pick lower numbers for their own descriptors.
+const LOWEST_DESCRIPTOR: RawFd = 900;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -24,24 +29,38 @@ pub enum Mode {
     Buffered,
 }
 
-/// Memory that stands for a range of the file.
+/// The words of a [`FileHeader`] in memory, which stays mapped for good.
+pub type HeaderWords = &'static [AtomicU64; size_of::<FileHeader>() / WORD];
+
+/// The memory that stands for one chunk of the file. Copies of this refer to the same memory, until [`release`].
 #[derive(Clone, Copy)]
-pub struct Region {
-    pub address: usize,
-    pub offset: u64,
+pub struct Chunk {
+    address: usize,
+    file_offset: u64,
 }
 
-impl Region {
-    /// The word at byte `position`, which must be inside the region while that is mapped.
-    pub fn word(&self, position: usize) -> &AtomicU64 {
-        // SAFETY: a region is page-aligned, and only its last owner unmaps it.
+impl Chunk {
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// # Safety
+    /// The chunk has not been released, and `position` is that of a word in it.
+    #[inline]
+    pub unsafe fn word(&self, position: usize) -> &AtomicU64 {
+        // SAFETY: a chunk is page-aligned, and the caller promises the rest.
         unsafe { AtomicU64::from_ptr((self.address + position) as *mut u64) }
     }
 
-    /// Where a chunk's whole records end, looking from the one at `position`.
-    pub fn end_of_records(&self, mut position: usize) -> usize {
+    /// Where the chunk's whole records end.
+    ///
+    /// # Safety
+    /// The chunk has not been released, and `position` is that of a record in it, or the end of one.
+    pub unsafe fn end_of_records(&self, mut position: usize) -> usize {
         while position + WORD <= CHUNK_BYTES {
-            match self.word(position).load(Ordering::Acquire) >> 32 {
+            // SAFETY: the position is inside the chunk, and the length of every record is a multiple of a word.
+            let first_word = unsafe { self.word(position) }.load(Ordering::Acquire);
+            match first_word >> 32 {
                 0 => break,
                 length => position += length as usize,
             }
@@ -50,12 +69,27 @@ impl Region {
     }
 }
 
-static ZEROS: OnceLock<Vec<u8>> = OnceLock::new();
+/// What tells one file from another.
+#[derive(Clone, Copy, PartialEq)]
+struct FileIdentity {
+    device: u64,
+    inode: u64,
+}
+
+impl FileIdentity {
+    fn of(file: &File) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        Ok(Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+        })
+    }
+}
 
 pub struct Storage {
     path: PathBuf,
-    identity: (u64, u64),
-    fd: AtomicI32,
+    identity: FileIdentity,
+    descriptor: AtomicI32,
     reopening: Mutex<()>,
     pub mode: Mode,
 }
@@ -63,7 +97,7 @@ pub struct Storage {
 /// Whether preallocated blocks can be written through a mapping with no risk of SIGBUS. That rules out network file
 /// systems, and those that copy on write.
 fn can_map(file: &File) -> bool {
-    const KNOWN: [i64; 4] = [
+    const SAFE_FILE_SYSTEMS: [i64; 4] = [
         libc::EXT4_SUPER_MAGIC,
         libc::XFS_SUPER_MAGIC,
         libc::TMPFS_MAGIC,
@@ -73,38 +107,42 @@ fn can_map(file: &File) -> bool {
     unsafe {
         let mut info: libc::statfs = std::mem::zeroed();
         libc::fstatfs(file.as_raw_fd(), &mut info) == 0
-            && KNOWN.contains(&info.f_type)
+            && SAFE_FILE_SYSTEMS.contains(&info.f_type)
             && libc::fallocate(file.as_raw_fd(), 0, 0, HEADER_BYTES as i64) == 0
     }
 }
 
-/// Locks the file as being written, and moves it away from the numbers that programs and shells pick themselves.
-fn keep_open(file: File) -> i32 {
+/// Locks the file as being written, and gives it a descriptor that the program is unlikely to touch.
+fn keep_open(file: File) -> RawFd {
     // A file system without locks only costs readers the knowledge that the writer is alive.
     // SAFETY: the descriptor is open.
-    let high = unsafe {
+    let moved = unsafe {
         libc::flock(file.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB);
-        libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 900)
+        libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR)
     };
-    if high >= 0 { high } else { file.into_raw_fd() }
+    if moved >= 0 {
+        moved
+    } else {
+        file.into_raw_fd()
+    }
 }
 
 /// Growing a file past the process's limit would raise SIGXFSZ, which kills the program.
-fn check_size_limit(bytes: u64) -> io::Result<()> {
+fn check_size_limit(file_bytes: u64) -> io::Result<()> {
     let mut limit = libc::rlimit {
         rlim_cur: libc::RLIM_INFINITY,
         rlim_max: 0,
     };
     // SAFETY: `limit` is valid for writing.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if bytes > limit.rlim_cur {
-        Err(io::Error::from_raw_os_error(libc::EFBIG))
-    } else {
-        Ok(())
+    if file_bytes > limit.rlim_cur {
+        return Err(io::Error::from_raw_os_error(libc::EFBIG));
     }
+    Ok(())
 }
 
 impl Storage {
+    /// Without a `mode`, the file system decides.
     pub fn create(path: &Path, mode: Option<Mode>) -> io::Result<Self> {
         check_size_limit(HEADER_BYTES as u64)?;
         let file = File::options()
@@ -112,104 +150,124 @@ impl Storage {
             .write(true)
             .create_new(true)
             .open(path)?;
-        let metadata = file.metadata()?;
+        let mode = match mode {
+            Some(chosen) => chosen,
+            None if can_map(&file) => Mode::Mapped,
+            None => Mode::Buffered,
+        };
         Ok(Self {
             path: path.to_owned(),
-            identity: (metadata.dev(), metadata.ino()),
-            mode: mode.unwrap_or_else(|| {
-                if can_map(&file) {
-                    Mode::Mapped
-                } else {
-                    Mode::Buffered
-                }
-            }),
-            fd: AtomicI32::new(keep_open(file)),
+            identity: FileIdentity::of(&file)?,
+            mode,
+            descriptor: AtomicI32::new(keep_open(file)),
             reopening: Mutex::new(()),
         })
     }
 
-    fn open_file(&self) -> Option<ManuallyDrop<File>> {
-        // SAFETY: the `File` is never dropped, and is used only if it is still ours.
-        let file = ManuallyDrop::new(unsafe { File::from_raw_fd(self.fd.load(Ordering::Relaxed)) });
-        file.metadata()
-            .is_ok_and(|metadata| (metadata.dev(), metadata.ino()) == self.identity)
-            .then_some(file)
+    /// `None` if the descriptor is no longer the journal's.
+    fn file_if_open(&self) -> Option<ManuallyDrop<File>> {
+        let descriptor = self.descriptor.load(Ordering::Relaxed);
+        // SAFETY: the `File` is not dropped, and is used only if it is still the journal.
+        let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
+        (FileIdentity::of(&file).ok() == Some(self.identity)).then_some(file)
     }
 
-    /// The program may have closed every descriptor, and opened a file of its own under our number.
+    /// The program may have closed every descriptor, and opened a file of its own under the journal's number.
     fn file(&self) -> io::Result<ManuallyDrop<File>> {
         let _one_at_a_time = self.reopening.lock();
-        if let Some(file) = self.open_file() {
+        if let Some(file) = self.file_if_open() {
             return Ok(file);
         }
-        self.fd.store(
-            keep_open(File::options().read(true).write(true).open(&self.path)?),
-            Ordering::Relaxed,
-        );
-        self.open_file()
+        let reopened = File::options().read(true).write(true).open(&self.path)?;
+        self.descriptor
+            .store(keep_open(reopened), Ordering::Relaxed);
+        self.file_if_open()
             .ok_or_else(|| io::Error::from_raw_os_error(libc::ESTALE))
     }
 
-    /// Safe to call between `fork` and `exec`.
+    /// This may be called between `fork` and `exec`.
     pub fn close(&self) {
-        drop(self.open_file().map(ManuallyDrop::into_inner));
+        drop(self.file_if_open().map(ManuallyDrop::into_inner));
     }
 
-    /// Zeroed memory for `bytes` of the file at `offset`. A forked child does not inherit it.
-    pub fn allocate(&self, offset: u64, bytes: usize) -> io::Result<Region> {
-        check_size_limit(offset + bytes as u64)?;
-        let (flags, fd, file_offset) = match self.mode {
-            Mode::Buffered => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0),
-            Mode::Mapped => {
-                let fd = self.file()?.as_raw_fd();
-                // SAFETY: the descriptor is open.
-                while unsafe { libc::fallocate(fd, 0, offset as i64, bytes as i64) } != 0 {
-                    let error = io::Error::last_os_error();
-                    if error.kind() != io::ErrorKind::Interrupted {
-                        return Err(error);
-                    }
-                }
-                // Linux gives a write large blocks of its page cache, and a fault mostly single pages at thrice the cost.
-                // Untouched, this memory is the kernel's one page of zeros.
-                let zeros = ZEROS.get_or_init(|| vec![0; 2 << 20]);
-                for start in (0..bytes).step_by(zeros.len()) {
-                    self.write_at(
-                        &zeros[..zeros.len().min(bytes - start)],
-                        offset + start as u64,
-                    )?;
-                }
-                (libc::MAP_SHARED, fd, offset as i64)
+    /// Gives a range of the file its blocks, and returns the file's descriptor.
+    fn preallocate(&self, offset: u64, bytes: usize) -> io::Result<RawFd> {
+        // This memory is never written, so all of it is the kernel's one page of zeros.
+        static ZEROS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; 2 << 20]);
+
+        let descriptor = self.file()?.as_raw_fd();
+        // SAFETY: the descriptor is open.
+        while unsafe { libc::fallocate(descriptor, 0, offset as i64, bytes as i64) } != 0 {
+            let error = io::Error::last_os_error();
+            if error.kind() != io::ErrorKind::Interrupted {
+                return Err(error);
             }
-        };
-        // SAFETY: a new mapping at an address of the kernel's choice.
-        unsafe {
-            let protection = libc::PROT_READ | libc::PROT_WRITE;
-            let address = libc::mmap(
-                std::ptr::null_mut(),
-                bytes,
-                protection,
-                flags,
-                fd,
-                file_offset,
-            );
-            if address == libc::MAP_FAILED {
-                return Err(io::Error::last_os_error());
-            }
-            libc::madvise(address, bytes, libc::MADV_DONTFORK);
-            Ok(Region {
-                address: address as usize,
-                offset,
-            })
         }
+        // Linux gives a write large blocks of its page cache, and a fault mostly single pages at thrice the cost.
+        for start in (0..bytes).step_by(ZEROS.len()) {
+            let count = ZEROS.len().min(bytes - start);
+            self.write_at(&ZEROS[..count], offset + start as u64)?;
+        }
+        Ok(descriptor)
     }
 
-    /// Copies a part of a buffered region, which no writer changes any more, to the file.
-    pub fn write_out(&self, region: &Region, part: std::ops::Range<usize>) -> io::Result<()> {
-        // SAFETY: the part is inside the region.
-        let bytes = unsafe {
-            std::slice::from_raw_parts((region.address + part.start) as *const u8, part.len())
+    /// Returns the address of zeroed memory for a range of the file. A forked child does not inherit that memory.
+    fn map(&self, offset: u64, bytes: usize) -> io::Result<usize> {
+        check_size_limit(offset + bytes as u64)?;
+        let map = |flags, descriptor, offset| {
+            let protection = libc::PROT_READ | libc::PROT_WRITE;
+            // SAFETY: this is a new mapping at an address of the kernel's choice.
+            unsafe {
+                libc::mmap(
+                    std::ptr::null_mut(),
+                    bytes,
+                    protection,
+                    flags,
+                    descriptor,
+                    offset,
+                )
+            }
         };
-        self.write_at(bytes, region.offset + part.start as u64)
+        let address = match self.mode {
+            Mode::Buffered => map(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0),
+            Mode::Mapped => map(
+                libc::MAP_SHARED,
+                self.preallocate(offset, bytes)?,
+                offset as i64,
+            ),
+        };
+        if address == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the range is that of the new mapping.
+        unsafe { libc::madvise(address, bytes, libc::MADV_DONTFORK) };
+        Ok(address as usize)
+    }
+
+    pub fn map_header(&self) -> io::Result<HeaderWords> {
+        let address = self.map(0, HEADER_BYTES)?;
+        // SAFETY: the memory is new, zeroed, aligned and larger than the header, and is never unmapped.
+        Ok(unsafe { &*(address as *const _) })
+    }
+
+    /// Makes `count` chunks for the file from `offset` on.
+    pub fn map_chunks(&self, offset: u64, count: usize) -> io::Result<NewChunks> {
+        let first = Chunk {
+            address: self.map(offset, count * CHUNK_BYTES)?,
+            file_offset: offset,
+        };
+        Ok(NewChunks { first, count })
+    }
+
+    /// Copies a part of a buffered chunk to the file.
+    ///
+    /// # Safety
+    /// The chunk has not been released. The part is inside it, and no writer changes that part any more.
+    pub unsafe fn write_out(&self, chunk: &Chunk, part: Range<usize>) -> io::Result<()> {
+        let start = (chunk.address + part.start) as *const u8;
+        // SAFETY: the caller promises that these bytes are there, and final.
+        let bytes = unsafe { std::slice::from_raw_parts(start, part.len()) };
+        self.write_at(bytes, chunk.file_offset + part.start as u64)
     }
 
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
@@ -221,22 +279,46 @@ impl Storage {
     }
 }
 
-/// Takes a new region's page faults now, so that its writers need not.
-pub fn prefault(region: &Region, bytes: usize) {
-    // SAFETY: the region is mapped, and no byte of it changes. Linux has had this since 5.14.
-    if unsafe { libc::madvise(region.address as *mut _, bytes, libc::MADV_POPULATE_WRITE) } == 0 {
-        return;
-    }
-    for page in (0..bytes).step_by(4096) {
-        region.word(page).store(0, Ordering::Relaxed);
+/// Neighbouring chunks that no writer has yet.
+pub struct NewChunks {
+    first: Chunk,
+    count: usize,
+}
+
+impl NewChunks {
+    /// Takes the chunks' page faults now, so that their writers need not.
+    pub fn prefault(self) -> impl Iterator<Item = Chunk> {
+        let Self { first, count } = self;
+        let bytes = count * CHUNK_BYTES;
+        // SAFETY: the chunks are mapped, and hold only zeros.
+        unsafe {
+            // Linux has had this advice since 5.14.
+            if libc::madvise(first.address as *mut _, bytes, libc::MADV_POPULATE_WRITE) != 0 {
+                for page in (0..bytes).step_by(PAGE_BYTES) {
+                    ((first.address + page) as *mut u64).write_volatile(0);
+                }
+            }
+        }
+        (0..bytes).step_by(CHUNK_BYTES).map(move |start| Chunk {
+            address: first.address + start,
+            file_offset: first.file_offset + start as u64,
+        })
     }
 }
 
-/// Unmaps neighbours together, since each call interrupts every core that runs the program.
-pub fn release(mut chunks: Vec<Region>) {
+/// Unmaps chunks. Neighbours go together, since each call interrupts every core that runs the program.
+///
+/// # Safety
+/// No copy of these chunks is used again.
+pub unsafe fn release(mut chunks: Vec<Chunk>) {
     chunks.sort_by_key(|chunk| chunk.address);
-    for run in chunks.chunk_by(|a, b| a.address + CHUNK_BYTES == b.address) {
-        // SAFETY: the chunks' writers have given them up.
-        unsafe { libc::munmap(run[0].address as *mut _, run.len() * CHUNK_BYTES) };
+    for neighbours in chunks.chunk_by(|lower, upper| lower.address + CHUNK_BYTES == upper.address) {
+        // SAFETY: the caller promises that the memory is no longer used.
+        unsafe {
+            libc::munmap(
+                neighbours[0].address as *mut _,
+                neighbours.len() * CHUNK_BYTES,
+            )
+        };
     }
 }

@@ -1,11 +1,17 @@
 use super::{
+    follower::Follower,
+    layout::{CHUNK_BYTES, HEADER_BYTES, WORD},
+    raw::{RawRecord, Record},
     reader::JournalFile,
-    record::{Held, Record, Text},
+    record::{Held, Marker, Opening, Text},
     writer::{Journal, Mode},
-    *,
 };
-use proptest::{prelude::*, test_runner::RngSeed};
-use std::{fs, path::Path};
+use proptest::{
+    prop_assert, prop_oneof, proptest,
+    test_runner::{Config as ProptestConfig, RngSeed},
+};
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use std::{collections::BTreeMap, fs, path::Path, thread, time::Duration};
 
 const MODES: [Mode; 2] = [Mode::Mapped, Mode::Buffered];
 const HELD_BYTES: usize = WORD + size_of::<Held>();
@@ -38,7 +44,7 @@ fn threads_that_race_with_maintenance_lose_nothing_and_are_read_in_order_of_time
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal");
         let journal = &Journal::create(&path, Some(mode)).unwrap();
-        std::thread::scope(|scope| {
+        thread::scope(|scope| {
             let write = move |first| {
                 let mut stream = journal.new_stream();
                 (first..200_000)
@@ -50,7 +56,7 @@ fn threads_that_race_with_maintenance_lose_nothing_and_are_read_in_order_of_time
                 .collect();
             while !writers.iter().all(|writer| writer.is_finished()) {
                 journal.maintain();
-                journal.supply_for(std::time::Duration::from_millis(1));
+                journal.supply_for(Duration::from_millis(1));
             }
         });
         journal.flush();
@@ -67,15 +73,97 @@ fn threads_that_race_with_maintenance_lose_nothing_and_are_read_in_order_of_time
     }
 }
 
+const WRITERS: u64 = 4;
+const MARKERS_OF_A_WRITER: u64 = 3000;
+
+/// The messages of one writer. Most are short, and some fill a good part of a chunk.
+fn messages(seed: u64, writer: u64) -> impl Iterator<Item = Vec<u8>> {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed * WRITERS + writer);
+    (0..MARKERS_OF_A_WRITER).map(move |_| {
+        let longest = if random.random_ratio(1, 100) {
+            30_000
+        } else {
+            60
+        };
+        vec![random.random_range(1..=u8::MAX); random.random_range(0..longest)]
+    })
+}
+
+/// Appends markers whose `id` is the writer. Now and then it also flushes, as a program's exit or fault does.
+fn write_markers(journal: &Journal, seed: u64, writer: u64) {
+    let mut stream = journal.new_stream();
+    for (time, message) in (1..).zip(messages(seed, writer)) {
+        let marker = Marker {
+            time,
+            id: writer,
+            length: message.len() as u32,
+            ..Marker::default()
+        };
+        journal.append_with_tail(&mut stream, &marker, &message);
+        match message.len() {
+            7 => journal.flush(),
+            8 => thread::yield_now(),
+            9 => _ = journal.define_text(&message),
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn a_follower_that_races_with_writers_and_flushes_gets_each_record_once_and_whole() {
+    for (seed, mode) in (0..6).zip(MODES.into_iter().cycle()) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        let journal = &Journal::create(&path, Some(mode)).unwrap();
+        let mut follower = Follower::open(&path).unwrap();
+        let mut received = BTreeMap::<u64, Vec<Vec<u8>>>::new();
+        let mut follow = || {
+            follower.look().unwrap();
+            let receive = |_, raw: RawRecord| {
+                let marker = Opening::decode(raw).unwrap();
+                let own = received.entry(marker.header().id).or_default();
+                own.push(marker.text(raw).to_vec());
+            };
+            follower.events(u64::MAX, usize::MAX, receive).unwrap();
+        };
+        thread::scope(|scope| {
+            let writers: Vec<_> = (0..WRITERS)
+                .map(|writer| scope.spawn(move || write_markers(journal, seed, writer)))
+                .collect();
+            while !writers.iter().all(|writer| writer.is_finished()) {
+                journal.maintain();
+                follow();
+            }
+        });
+        journal.flush();
+        follow();
+
+        assert!(journal.failure().is_none());
+        for writer in 0..WRITERS {
+            let own = received.remove(&writer).unwrap();
+            assert!(
+                own.into_iter().eq(messages(seed, writer)),
+                "seed {seed}, writer {writer}"
+            );
+        }
+    }
+}
+
+#[test]
+#[should_panic(expected = "a record fits in a chunk")]
+fn a_record_that_no_chunk_can_hold_is_not_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = Journal::create(&folder.path().join("journal"), None).unwrap();
+    journal.append_with_tail(&mut journal.new_stream(), &held(1), &[1; CHUNK_BYTES]);
+}
+
 #[test]
 fn last_words_that_are_zero_take_no_room_and_come_back() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
     let journal = Journal::create(&path, Some(Mode::Mapped)).unwrap();
-    let (mut stream, records) = (
-        journal.new_stream(),
-        [(0, 0), (7, 0), (0, 7)].map(|(id, ns)| Held { time: 1, id, ns }),
-    );
+    let mut stream = journal.new_stream();
+    let records = [(0, 0), (7, 0), (0, 7)].map(|(id, ns)| Held { time: 1, id, ns });
     records
         .iter()
         .for_each(|record| journal.append(&mut stream, record));
@@ -98,7 +186,7 @@ fn a_text_longer_than_a_chunk_comes_back_whole() {
         .define_text(&text);
 
     let mut read = Vec::new();
-    let collect = |record: reader::RawRecord| {
+    let collect = |record: RawRecord| {
         let piece: Text = record.read();
         assert_eq!((record.kind, piece.id), (Text::KIND, id));
         read.extend_from_slice(record.tail::<Text>(piece.length));

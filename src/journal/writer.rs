@@ -1,13 +1,19 @@
 //! Appends records. A writer takes no lock and makes no system call while [`Journal::maintain`] keeps ahead of it.
+//!
+//! A chunk goes from `ready` to one [`Stream`], then to `full`. Only [`Journal::flush`] releases it, from there.
 
 pub use super::storage::Mode;
 use super::{
-    CHUNK_BYTES, DEFINITIONS, FileHeader, HEADER_BYTES, MAGIC, VERSION, WORD,
-    record::{Record, Text, TextId},
-    storage::{self, Region, Storage},
+    layout::{
+        self, CHUNK_BYTES, DEFINITIONS_STREAM, FileHeader, HEADER_BYTES, MAGIC, REACHED_CAP,
+        VERSION, WORD,
+    },
+    raw::Record,
+    record::{Text, TextId},
+    storage::{self, Chunk, HeaderWords, Storage},
 };
-use bytemuck::Zeroable;
 use crossbeam_queue::SegQueue;
+use rustc_hash::FxHashSet;
 use std::{
     arch::x86_64::{_MM_HINT_T0, _mm_prefetch},
     io,
@@ -15,24 +21,30 @@ use std::{
     path::Path,
     sync::{
         Condvar, Mutex,
-        atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::*},
+        atomic::{
+            AtomicBool, AtomicU32, AtomicU64, AtomicUsize,
+            Ordering::{Acquire, Relaxed, Release},
+        },
     },
     time::{Duration, Instant},
 };
 
-const FEWEST_READY: usize = 4;
-const MOST_READY: usize = 128;
+const FEWEST_READY_CHUNKS: usize = 4;
+const MOST_READY_CHUNKS: usize = 128;
 /// How many chunks may wait for a slow file system before recording stops: 1 GiB.
-const MOST_UNWRITTEN: usize = 16384;
-const TEXT_PIECE: usize = 4096;
+const MOST_UNWRITTEN_CHUNKS: usize = 16384;
+/// How many chunks are readied for each that the last period used.
+const SUPPLY_FACTOR: usize = 3;
+const TEXT_PIECE_BYTES: usize = 4096;
 const PREFETCH_BYTES: usize = 256;
+/// How often chunks are readied during a burst.
 const HURRIED_PAUSE: Duration = Duration::from_millis(2);
 
 /// One writer's place in its chunk.
 pub struct Stream {
     id: u32,
     next_sequence: u32,
-    chunk: Option<Region>,
+    chunk: Option<Chunk>,
     position: usize,
 }
 
@@ -47,69 +59,104 @@ impl Stream {
     }
 }
 
+/// In buffered mode, a chunk that a stream has taken.
+struct BufferedChunk {
+    chunk: Chunk,
+    /// How much of the chunk is in the file.
+    written_bytes: usize,
+}
+
 pub struct Journal {
     storage: Storage,
-    header: Region,
+    header: HeaderWords,
     /// The file's length, which one thread at a time adds to.
-    length: Mutex<u64>,
+    file_bytes: Mutex<u64>,
     most_bytes: u64,
-    ready: SegQueue<Region>,
-    full: SegQueue<Region>,
-    /// In buffered mode, the chunks that were taken since the last sweep.
-    taken: SegQueue<Region>,
+    ready: SegQueue<Chunk>,
+    full: SegQueue<Chunk>,
+    /// In buffered mode, the chunks that were taken since the last flush.
+    newly_taken: SegQueue<Chunk>,
+    /// In buffered mode, the chunks that were taken before that. Every flush holds this lock.
+    buffered: Mutex<Vec<BufferedChunk>>,
+    /// How many chunks were taken since the last [`Journal::maintain`].
     taken_count: AtomicUsize,
     /// How many chunks should be ready.
-    wanted: Mutex<usize>,
+    wanted_count: Mutex<usize>,
     ran_dry: Condvar,
-    /// In buffered mode, the chunks in use, and how much of each is in the file.
-    in_use: Mutex<Vec<(Region, usize)>>,
     definitions: Mutex<Stream>,
-    streams: AtomicU32,
-    texts: AtomicU32,
-    failed: AtomicBool,
+    next_stream_id: AtomicU32,
+    next_text_id: AtomicU32,
+    has_failed: AtomicBool,
+}
+
+/// How many bytes at the end of a record are zero and need not be stored. Only the last two words are looked at.
+#[inline(always)]
+fn trailing_zero_bytes<R: Record>(record: &R) -> usize {
+    let (words, _) = bytemuck::bytes_of(record).as_chunks::<WORD>();
+    let last_words = words.iter().rev().take(2);
+    WORD * last_words.take_while(|word| **word == [0; WORD]).count()
 }
 
 impl Journal {
     /// Without a `mode`, the file system decides.
     pub fn create(path: &Path, mode: Option<Mode>) -> io::Result<Self> {
         let storage = Storage::create(path, mode)?;
-        let header = storage.allocate(0, HEADER_BYTES)?;
-        let fields = FileHeader {
-            magic: MAGIC,
-            version: VERSION,
-            file_bytes: HEADER_BYTES as u64,
-            ..Zeroable::zeroed()
-        };
-        // SAFETY: the region is new, aligned and larger than the header.
-        unsafe { (header.address as *mut FileHeader).write(fields) };
-        if storage.mode == Mode::Buffered {
-            storage.write_out(&header, 0..HEADER_BYTES)?;
-        }
-        Ok(Self {
+        let journal = Self {
+            header: storage.map_header()?,
             storage,
-            header,
-            length: Mutex::new(HEADER_BYTES as u64),
+            file_bytes: Mutex::new(HEADER_BYTES as u64),
             most_bytes: u64::MAX,
             ready: SegQueue::new(),
             full: SegQueue::new(),
-            taken: SegQueue::new(),
+            newly_taken: SegQueue::new(),
+            buffered: Mutex::default(),
             taken_count: AtomicUsize::new(0),
-            wanted: Mutex::new(0),
+            wanted_count: Mutex::new(0),
             ran_dry: Condvar::new(),
-            in_use: Mutex::default(),
-            definitions: Mutex::new(Stream::new(DEFINITIONS)),
-            streams: AtomicU32::new(DEFINITIONS + 1),
-            texts: AtomicU32::new(1),
-            failed: AtomicBool::new(false),
-        })
+            definitions: Mutex::new(Stream::new(DEFINITIONS_STREAM)),
+            next_stream_id: AtomicU32::new(DEFINITIONS_STREAM + 1),
+            next_text_id: AtomicU32::new(1),
+            has_failed: AtomicBool::new(false),
+        };
+        let magic = journal.header_word(offset_of!(FileHeader, magic));
+        magic.store(u64::from_le_bytes(MAGIC), Relaxed);
+        journal.version_and_failure().store(VERSION.into(), Relaxed);
+        journal
+            .stored_file_bytes()
+            .store(HEADER_BYTES as u64, Relaxed);
+        if journal.is_buffered() {
+            let mut first_page = [0; HEADER_BYTES];
+            let header = journal.copy_of_header();
+            first_page[..size_of::<FileHeader>()].copy_from_slice(bytemuck::bytes_of(&header));
+            journal.storage.write_at(&first_page, 0)?;
+        }
+        Ok(journal)
     }
 
     pub fn capped_at(self, most_bytes: u64) -> Self {
         Self { most_bytes, ..self }
     }
 
+    #[inline]
+    fn header_word(&self, offset: usize) -> &AtomicU64 {
+        &self.header[offset / WORD]
+    }
+
+    /// The failure is the upper half of this word.
+    fn version_and_failure(&self) -> &AtomicU64 {
+        self.header_word(offset_of!(FileHeader, version))
+    }
+
+    fn stored_file_bytes(&self) -> &AtomicU64 {
+        self.header_word(offset_of!(FileHeader, file_bytes))
+    }
+
+    fn copy_of_header(&self) -> FileHeader {
+        bytemuck::cast(self.header.each_ref().map(|word| word.load(Acquire)))
+    }
+
     pub fn new_stream(&self) -> Stream {
-        Stream::new(self.streams.fetch_add(1, Relaxed))
+        Stream::new(self.next_stream_id.fetch_add(1, Relaxed))
     }
 
     #[inline]
@@ -122,148 +169,121 @@ impl Journal {
     }
 
     pub fn define_text(&self, text: &[u8]) -> TextId {
-        let id = TextId(self.texts.fetch_add(1, Relaxed));
+        let id = TextId(self.next_text_id.fetch_add(1, Relaxed));
         let mut stream = self.definitions.lock().unwrap();
-        for piece in text.chunks(TEXT_PIECE) {
-            self.append_with_tail(
-                &mut stream,
-                &Text {
-                    id,
-                    length: piece.len() as u32,
-                },
-                piece,
-            );
+        for piece in text.chunks(TEXT_PIECE_BYTES) {
+            let length = piece.len() as u32;
+            self.append_with_tail(&mut stream, &Text { id, length }, piece);
         }
         id
     }
 
-    /// The tail must leave the record smaller than a chunk.
+    /// # Panics
+    /// If the record with its tail does not fit in a chunk.
     #[inline(always)]
     pub fn append_with_tail<R: Record>(&self, stream: &mut Stream, record: &R, tail: &[u8]) {
-        const { assert!(size_of::<R>().is_multiple_of(WORD)) };
+        const { assert!(size_of::<R>().is_multiple_of(WORD) && align_of::<R>() <= WORD) };
         let mut length = WORD + size_of::<R>() + tail.len().next_multiple_of(WORD);
         if stream.position + length > CHUNK_BYTES {
-            self.next_chunk(stream);
+            assert!(WORD + length <= CHUNK_BYTES, "a record fits in a chunk");
+            self.take_next_chunk(stream);
         }
         // After a failure nothing is written, since a record may need a definition that was lost.
-        let Some(chunk) = stream.chunk.filter(|_| !self.failed.load(Relaxed)) else {
-            self.header
-                .word(offset_of!(FileHeader, lost))
-                .fetch_add(1, Relaxed);
+        let Some(chunk) = stream.chunk.filter(|_| !self.has_failed.load(Relaxed)) else {
+            let lost = self.header_word(offset_of!(FileHeader, lost));
+            lost.fetch_add(1, Relaxed);
             return;
         };
-        // SAFETY: the stream owns the chunk, and the record fits at this aligned position.
+        if tail.is_empty() {
+            length -= trailing_zero_bytes(record);
+        }
+        // SAFETY: a stream's chunk is not released, and the record fits at this aligned position.
         unsafe {
-            let body = (chunk.address + stream.position + WORD) as *mut R;
+            let body = (chunk.address() + stream.position + WORD) as *mut R;
             body.write(*record);
-            body.add(1)
-                .cast::<u8>()
-                .copy_from_nonoverlapping(tail.as_ptr(), tail.len());
+            let after_body = body.add(1).cast::<u8>();
+            after_body.copy_from_nonoverlapping(tail.as_ptr(), tail.len());
             // The next atomic instruction waits for these stores, so their lines must not be in another core's cache.
             _mm_prefetch(body.cast::<i8>().wrapping_add(PREFETCH_BYTES), _MM_HINT_T0);
+            let first_word = u64::from(R::KIND) | (length as u64) << 32;
+            chunk.word(stream.position).store(first_word, Release);
         }
-        if tail.is_empty() {
-            length -= WORD
-                * bytemuck::bytes_of(record)
-                    .as_chunks::<WORD>()
-                    .0
-                    .iter()
-                    .rev()
-                    .take(2)
-                    .take_while(|word| **word == [0; WORD])
-                    .count();
-        }
-        chunk
-            .word(stream.position)
-            .store(u64::from(R::KIND) | (length as u64) << 32, Release);
         stream.position += length;
     }
 
+    /// Leaves the stream with no chunk if recording has failed.
     #[cold]
-    fn next_chunk(&self, stream: &mut Stream) {
+    fn take_next_chunk(&self, stream: &mut Stream) {
         if let Some(chunk) = stream.chunk.take() {
             self.full.push(chunk);
         }
-        // A burst may outrun the sweeps. A few system calls are then better than a hole in the trace.
-        let chunk = loop {
-            if self.failed.load(Relaxed) {
-                return;
-            }
-            match self.ready.pop() {
-                Some(chunk) => break chunk,
-                None if self.most_bytes.saturating_sub(*self.length.lock().unwrap())
-                    < CHUNK_BYTES as u64 =>
-                {
-                    self.fail(&io::Error::from_raw_os_error(super::CAPPED));
-                }
-                None => {
-                    self.ran_dry.notify_one();
-                    self.grow(
-                        self.taken_count
-                            .load(Relaxed)
-                            .clamp(FEWEST_READY, MOST_READY / 4),
-                    );
-                }
-            }
+        let Some(chunk) = self.pop_ready_chunk() else {
+            return;
         };
-        chunk.word(0).store(
-            u64::from(stream.id) | u64::from(stream.next_sequence) << 32,
-            Release,
-        );
+        let chunk_header = u64::from(stream.id) | u64::from(stream.next_sequence) << 32;
+        // SAFETY: the chunk was ready, so it has not been released.
+        unsafe { chunk.word(0) }.store(chunk_header, Release);
         self.taken_count.fetch_add(1, Relaxed);
-        if self.storage.mode == Mode::Buffered {
-            self.taken.push(chunk);
-            if self.taken.len() > MOST_UNWRITTEN {
+        if self.is_buffered() {
+            self.newly_taken.push(chunk);
+            if self.newly_taken.len() > MOST_UNWRITTEN_CHUNKS {
                 self.fail(&io::Error::from_raw_os_error(libc::ENOBUFS));
             }
         }
-        (stream.chunk, stream.position) = (Some(chunk), WORD);
+        stream.chunk = Some(chunk);
+        stream.position = WORD;
         stream.next_sequence += 1;
     }
 
-    fn grow(&self, chunks: usize) {
-        let mut length = self.length.lock().unwrap();
-        let bytes = chunks
-            .min((self.most_bytes.saturating_sub(*length) / CHUNK_BYTES as u64) as usize)
-            * CHUNK_BYTES;
-        if bytes == 0 {
+    /// A burst may outrun the sweeps. A few system calls are then better than a hole in the trace.
+    fn pop_ready_chunk(&self) -> Option<Chunk> {
+        while !self.has_failed.load(Relaxed) {
+            if let Some(chunk) = self.ready.pop() {
+                return Some(chunk);
+            }
+            if self.chunks_below_cap(*self.file_bytes.lock().unwrap()) == 0 {
+                self.fail(&io::Error::from_raw_os_error(REACHED_CAP));
+            } else {
+                self.ran_dry.notify_one();
+                let taken = self.taken_count.load(Relaxed);
+                self.grow(taken.clamp(FEWEST_READY_CHUNKS, MOST_READY_CHUNKS / 4));
+            }
+        }
+        None
+    }
+
+    fn chunks_below_cap(&self, file_bytes: u64) -> usize {
+        (self.most_bytes.saturating_sub(file_bytes) / CHUNK_BYTES as u64) as usize
+    }
+
+    fn grow(&self, wanted_chunks: usize) {
+        let mut file_bytes = self.file_bytes.lock().unwrap();
+        let count = wanted_chunks.min(self.chunks_below_cap(*file_bytes));
+        if count == 0 {
             return;
         }
-        let extent = match self.storage.allocate(*length, bytes) {
-            Ok(extent) => extent,
+        let chunks = match self.storage.map_chunks(*file_bytes, count) {
+            Ok(chunks) => chunks,
             Err(error) => return self.fail(&error),
         };
-        *length += bytes as u64;
-        self.header
-            .word(offset_of!(FileHeader, file_bytes))
-            .store(*length, Release);
-        drop(length);
-        storage::prefault(&extent, bytes);
-        for start in (0..bytes).step_by(CHUNK_BYTES) {
-            self.ready.push(Region {
-                address: extent.address + start,
-                offset: extent.offset + start as u64,
-            });
+        *file_bytes += (count * CHUNK_BYTES) as u64;
+        self.stored_file_bytes().store(*file_bytes, Release);
+        drop(file_bytes);
+        for chunk in chunks.prefault() {
+            self.ready.push(chunk);
         }
     }
 
     fn fail(&self, error: &io::Error) {
-        if !self.failed.swap(true, Relaxed) {
+        if !self.has_failed.swap(true, Relaxed) {
             let errno = error.raw_os_error().unwrap_or(libc::EIO) as u64;
-            self.header
-                .word(offset_of!(FileHeader, version))
-                .fetch_or(errno << 32, Release);
+            self.version_and_failure().fetch_or(errno << 32, Release);
         }
     }
 
     /// Why recording stopped, if it has.
     pub fn failure(&self) -> Option<io::Error> {
-        let errno = self
-            .header
-            .word(offset_of!(FileHeader, version))
-            .load(Acquire)
-            >> 32;
-        (errno != 0).then(|| super::failure(errno as i32))
+        layout::failure_as_error((self.version_and_failure().load(Acquire) >> 32) as u32)
     }
 
     pub fn is_buffered(&self) -> bool {
@@ -272,102 +292,105 @@ impl Journal {
 
     /// Tells readers that the process was alive at this time. Call it before a flush.
     pub fn beat(&self, time: u64) {
-        self.header
-            .word(offset_of!(FileHeader, heartbeat))
-            .store(time, Release);
+        let heartbeat = self.header_word(offset_of!(FileHeader, heartbeat));
+        heartbeat.store(time, Release);
     }
 
     /// Flushes, and readies more chunks than were used since the last call.
     pub fn maintain(&self) {
         self.flush();
-        let mut wanted = self.wanted.lock().unwrap();
-        *wanted = 3 * self.taken_count.swap(0, Relaxed);
+        let mut wanted = self.wanted_count.lock().unwrap();
+        *wanted = SUPPLY_FACTOR * self.taken_count.swap(0, Relaxed);
         self.top_up(*wanted);
     }
 
     /// Waits between two calls of `maintain`. Meanwhile it keeps up with writers that its chunks would not last for.
     pub fn supply_for(&self, period: Duration) {
-        let (end, mut wanted) = (Instant::now() + period, self.wanted.lock().unwrap());
-        let mut is_hurried = *wanted > MOST_READY;
+        let end = Instant::now() + period;
+        let mut wanted = self.wanted_count.lock().unwrap();
+        let mut is_hurried = *wanted > MOST_READY_CHUNKS;
         while let Some(left) = end.checked_duration_since(Instant::now()) {
-            let waited;
-            (wanted, waited) = self
-                .ran_dry
-                .wait_timeout(
-                    wanted,
-                    if is_hurried {
-                        left.min(HURRIED_PAUSE)
-                    } else {
-                        left
-                    },
-                )
-                .unwrap();
-            is_hurried |= !waited.timed_out();
+            let pause = if is_hurried {
+                left.min(HURRIED_PAUSE)
+            } else {
+                left
+            };
+            let (guard, wait) = self.ran_dry.wait_timeout(wanted, pause).unwrap();
+            wanted = guard;
+            is_hurried |= !wait.timed_out();
             if is_hurried {
-                self.top_up(
-                    (*wanted)
-                        .max(3 * self.taken_count.load(Relaxed))
-                        .min(MOST_READY / 2),
-                );
+                let needed = SUPPLY_FACTOR * self.taken_count.load(Relaxed);
+                self.top_up(needed.max(*wanted).min(MOST_READY_CHUNKS / 2));
             }
         }
     }
 
     fn top_up(&self, wanted: usize) {
-        let missing = wanted
-            .clamp(FEWEST_READY, MOST_READY)
-            .saturating_sub(self.ready.len());
-        if missing > 0 && !self.failed.load(Relaxed) {
-            self.grow(missing.max(FEWEST_READY));
+        let wanted = wanted.clamp(FEWEST_READY_CHUNKS, MOST_READY_CHUNKS);
+        let missing = wanted.saturating_sub(self.ready.len());
+        if missing > 0 && !self.has_failed.load(Relaxed) {
+            self.grow(missing.max(FEWEST_READY_CHUNKS));
         }
     }
 
     /// Puts every whole record in the file, and lets go of the full chunks.
     pub fn flush(&self) {
-        let mut in_use = self.in_use.lock().unwrap();
+        let mut buffered = self.buffered.lock().unwrap();
         // Full chunks are listed first, so that all their records are among those written out.
         let full: Vec<_> = std::iter::from_fn(|| self.full.pop())
-            .take(MOST_UNWRITTEN)
+            .take(MOST_UNWRITTEN_CHUNKS)
             .collect();
-        if self.storage.mode == Mode::Buffered {
-            in_use.extend(
-                (0..self.taken.len())
-                    .filter_map(|_| self.taken.pop())
-                    .map(|chunk| (chunk, 0)),
-            );
-            if let Err(error) = self.write_out(&mut in_use) {
+        if self.is_buffered() {
+            for _ in 0..self.newly_taken.len() {
+                buffered.extend(self.newly_taken.pop().map(|chunk| BufferedChunk {
+                    chunk,
+                    written_bytes: 0,
+                }));
+            }
+            // SAFETY: a chunk leaves this list before it is released, just below.
+            if let Err(error) = unsafe { self.write_out_records(&mut buffered) } {
                 self.fail(&error);
             }
-            // Rewriting the header needs no new block, so it can tell of a full disk.
-            let header: [u64; size_of::<FileHeader>() / WORD] =
-                std::array::from_fn(|word| self.header.word(word * WORD).load(Acquire));
-            let written = self
-                .storage
-                .set_length(header[offset_of!(FileHeader, file_bytes) / WORD]);
-            if let Err(error) = written.and(self.storage.write_at(bytemuck::bytes_of(&header), 0)) {
+            if let Err(error) = self.write_out_header() {
                 self.fail(&error);
             }
-            let finished: rustc_hash::FxHashSet<_> =
-                full.iter().map(|chunk| chunk.address).collect();
-            in_use.retain(|(chunk, _)| !finished.contains(&chunk.address));
+            let finished: FxHashSet<_> = full.iter().map(Chunk::address).collect();
+            buffered.retain(|entry| !finished.contains(&entry.chunk.address()));
         }
-        storage::release(full);
+        // SAFETY: their streams have given these chunks up, and no list has them any more.
+        unsafe { storage::release(full) };
     }
 
-    fn write_out(&self, in_use: &mut [(Region, usize)]) -> io::Result<()> {
-        // Ends are taken from the youngest chunk to the oldest, the definitions' last, and are written the other way
-        // round. So wherever this is cut short, a record is not in the file before those that it needs.
-        let is_definitions = |chunk: &Region| chunk.word(0).load(Acquire) as u32 == DEFINITIONS;
-        in_use.sort_by_key(|(chunk, _)| !is_definitions(chunk));
-        let ends: Vec<_> = in_use
-            .iter()
-            .rev()
-            .map(|(chunk, done)| chunk.end_of_records(WORD.max(*done)))
-            .collect();
-        for ((chunk, done), end) in in_use.iter_mut().zip(ends.into_iter().rev()) {
-            if end > *done {
-                self.storage.write_out(chunk, *done..end)?;
-                *done = end;
+    /// Rewriting the header needs no new block, so it can tell of a full disk.
+    fn write_out_header(&self) -> io::Result<()> {
+        let header = self.copy_of_header();
+        let resized = self.storage.set_length(header.file_bytes);
+        let written = self.storage.write_at(bytemuck::bytes_of(&header), 0);
+        resized.and(written)
+    }
+
+    /// The ends of the records are taken from the youngest chunk to the oldest, the definitions' last, and the chunks
+    /// are written the other way round. So wherever this is cut short, no record is in the file before those that it
+    /// needs.
+    ///
+    /// # Safety
+    /// None of the chunks has been released.
+    unsafe fn write_out_records(&self, buffered: &mut [BufferedChunk]) -> io::Result<()> {
+        // SAFETY: the chunks are mapped. `written_bytes` is zero or the end of a record, and whole records are final.
+        unsafe {
+            buffered.sort_by_key(|entry| {
+                entry.chunk.word(0).load(Acquire) as u32 != DEFINITIONS_STREAM
+            });
+            let youngest_first = buffered.iter().rev();
+            let ends: Vec<_> = youngest_first
+                .map(|entry| entry.chunk.end_of_records(entry.written_bytes.max(WORD)))
+                .collect();
+            for (entry, end) in buffered.iter_mut().zip(ends.into_iter().rev()) {
+                if end > entry.written_bytes {
+                    self.storage
+                        .write_out(&entry.chunk, entry.written_bytes..end)?;
+                    entry.written_bytes = end;
+                }
             }
         }
         Ok(())

@@ -3,21 +3,22 @@
 use super::agent_file;
 use crate::{
     journal::{
-        self,
+        file_name,
         reader::JournalFile,
-        record::{self, Record},
+        record::{self, Definition},
     },
     sys::{
-        control::{self, Request},
+        control::{self, WindowRequest},
         os,
     },
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use procfs::process::{Process, all_processes};
 use std::{
     ffi::OsStr,
     fs,
     ops::RangeInclusive,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -25,49 +26,85 @@ use std::{
 pub const HOW_TO_START: &str = "Start the program as `hsaprof --paused -- ./app`, and then attach";
 /// How long processes get to answer. One on a network file system looks twice a second.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// How long after a window has closed its operations are taken to be timed: a few sweeps.
+const SETTLING_NS: u64 = 50_000_000;
+const POLL_PERIOD: Duration = Duration::from_millis(20);
 
-fn journal_folder(pid: u32) -> Option<PathBuf> {
-    let variables = fs::read(format!("/proc/{pid}/environ")).ok()?;
-    let start = format!("{}=", control::JOURNAL_FOLDER);
-    variables
-        .split(|byte| *byte == 0)
-        .find_map(|entry| Some(OsStr::from_bytes(entry.strip_prefix(start.as_bytes())?).into()))
+fn journal_folder(process: &Process) -> Option<PathBuf> {
+    let folder = process
+        .environ()
+        .ok()?
+        .remove(OsStr::new(control::JOURNAL_FOLDER))?;
+    Some(folder.into())
 }
 
-fn children(parent: u32) -> impl Iterator<Item = u32> {
-    let pids = fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let line = format!("\nPPid:\t{parent}\n");
-    pids.filter(move |pid| {
-        fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| status.contains(&line))
+fn journal_folder_of_a_child(parent: &Process) -> Option<PathBuf> {
+    let is_child = |process: &Process| process.stat().is_ok_and(|stat| stat.ppid == parent.pid);
+    let mut children = all_processes().ok()?.flatten().filter(is_child);
+    children.find_map(|child| journal_folder(&child))
+}
+
+/// Where the journals of a process are.
+pub struct JournalLocation {
+    pub folder: PathBuf,
+    /// What the names of the process's own journals start with.
+    pub name_prefix: String,
+}
+
+/// `pid` may also be that of the hsaprof which runs the program.
+pub fn locate(pid: u32) -> Result<JournalLocation> {
+    let process = Process::new(pid as i32).ok();
+    let process = process.with_context(|| format!("there is no process {pid} on this node"))?;
+    ensure!(
+        process.uid()? == agent_file::user(),
+        "process {pid} is another user's"
+    );
+    let folder = journal_folder(&process)
+        .or_else(|| journal_folder_of_a_child(&process))
+        .with_context(|| format!("process {pid} was not started by hsaprof. {HOW_TO_START}"))?;
+    Ok(JournalLocation {
+        folder,
+        name_prefix: file_name::prefix(&os::uname().host, pid),
     })
 }
 
-/// The folder of a process's journal, and the start of that one's name. `pid` may also be hsaprof's own.
-pub fn locate(pid: u32) -> Result<(PathBuf, String)> {
-    let owner = fs::metadata(format!("/proc/{pid}"))
-        .with_context(|| format!("there is no process {pid} on this node"))?
-        .uid();
-    ensure!(
-        owner == agent_file::user(),
-        "process {pid} is another user's"
-    );
-    let folder = journal_folder(pid).or_else(|| children(pid).find_map(journal_folder));
-    let folder = folder
-        .with_context(|| format!("process {pid} was not started by hsaprof. {HOW_TO_START}"))?;
-    Ok((folder, journal::name_start(&os::uname().host, pid)))
+/// What a journal says of its process's windows.
+struct WindowHistory {
+    /// Each opening and closing, in order.
+    edges: Vec<record::Window>,
+    has_process_ended: bool,
+}
+
+impl WindowHistory {
+    fn read(file: &JournalFile) -> Result<Self> {
+        let mut history = Self {
+            edges: Vec::new(),
+            has_process_ended: file.termination().is_some() || file.failure().is_some(),
+        };
+        file.definitions(|raw| match Definition::decode(raw) {
+            Some(Definition::Window(edge)) => history.edges.push(edge),
+            Some(Definition::Exit(_)) => history.has_process_ended = true,
+            _ => {}
+        })?;
+        Ok(history)
+    }
+
+    fn time_of_edge(&self, id: u32, is_open: bool) -> Option<u64> {
+        let is_wanted =
+            |edge: &&record::Window| edge.id == id && edge.is_open == u32::from(is_open);
+        self.edges.iter().find(is_wanted).map(|edge| edge.time)
+    }
 }
 
 /// A process that can be asked for a window.
-pub struct Listener(pub PathBuf);
+pub struct Listener {
+    pub journal: PathBuf,
+}
 
 impl Listener {
-    /// Nothing if it was started without `--paused`.
+    /// `None` if the journal's process was started without `--paused`.
     pub fn of(journal: &Path) -> Result<Option<Self>> {
-        let Ok(file) = fs::metadata(Request::path(journal)) else {
+        let Ok(file) = fs::metadata(WindowRequest::path(journal)) else {
             return Ok(None);
         };
         ensure!(
@@ -75,63 +112,43 @@ impl Listener {
             "{} is another user's",
             journal.display()
         );
-        Ok(Some(Self(journal.into())))
+        Ok(Some(Self {
+            journal: journal.into(),
+        }))
     }
 
-    pub fn ask(&self, request: Request) -> Result<()> {
-        let path = Request::path(&self.0);
+    pub fn ask(&self, request: WindowRequest) -> Result<()> {
+        let path = WindowRequest::path(&self.journal);
         fs::write(&path, request.encode())
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// The windows' edges in order, and whether the process has ended.
-    fn edges(file: &JournalFile) -> Result<(Vec<record::Window>, bool)> {
-        let (mut edges, mut has_ended) = (
-            Vec::new(),
-            file.ending().is_some() || file.failure().is_some(),
-        );
-        file.definitions(|raw| match raw.kind {
-            record::Window::KIND => edges.push(raw.read()),
-            record::Exit::KIND => has_ended = true,
-            _ => {}
-        })?;
-        Ok((edges, has_ended))
-    }
-
     /// The id for the next window.
     pub fn next_id(&self) -> Result<u32> {
-        let (edges, _) = Self::edges(&JournalFile::open(&self.0)?)?;
-        if edges.last().is_some_and(|edge| edge.is_open != 0) {
-            bail!(
-                "another `hsaprof attach` is recording {}. Wait until its window has closed",
-                self.0.display()
-            );
-        }
-        let asked = fs::read_to_string(Request::path(&self.0))
-            .ok()
-            .and_then(|text| Request::decode(&text));
-        Ok(asked.map_or(0, |request| request.id).wrapping_add(1))
+        let history = WindowHistory::read(&JournalFile::open(&self.journal)?)?;
+        ensure!(
+            history.edges.last().is_none_or(|edge| edge.is_open == 0),
+            "another `hsaprof attach` is recording {}. Wait until its window has closed",
+            self.journal.display()
+        );
+        let text = fs::read_to_string(WindowRequest::path(&self.journal)).unwrap_or_default();
+        let latest_id = WindowRequest::decode(&text).map_or(0, |request| request.id);
+        Ok(latest_id.wrapping_add(1))
     }
 
-    /// The window's times, once its operations have had a few sweeps to be timed. Nothing if it never opened.
+    /// A window's times, once its operations have been timed. `None` if it never opened.
     pub fn wait_for(&self, id: u32, since: Instant) -> Result<Option<RangeInclusive<u64>>> {
         loop {
-            let file = JournalFile::open(&self.0)
-                .with_context(|| format!("cannot read {}", self.0.display()))?;
-            let (edges, has_ended) = Self::edges(&file)?;
-            let [closed, opened] = [0, 1].map(|state| {
-                edges
-                    .iter()
-                    .find(|edge| edge.id == id && edge.is_open == state)
-                    .map(|edge| edge.time)
-            });
-            if has_ended
-                || since.elapsed() > PATIENCE
-                || closed.is_some_and(|time| file.heartbeat() > time + 50_000_000)
-            {
-                return Ok(opened.map(|time| time..=closed.unwrap_or(u64::MAX).max(time)));
+            let file = JournalFile::open(&self.journal)
+                .with_context(|| format!("cannot read {}", self.journal.display()))?;
+            let history = WindowHistory::read(&file)?;
+            let closed = history.time_of_edge(id, false);
+            let has_settled = closed.is_some_and(|time| file.heartbeat() > time + SETTLING_NS);
+            if has_settled || history.has_process_ended || since.elapsed() > PATIENCE {
+                let opened = history.time_of_edge(id, true);
+                return Ok(opened.map(|opened| opened..=closed.unwrap_or(u64::MAX).max(opened)));
             }
-            std::thread::sleep(Duration::from_millis(20));
+            std::thread::sleep(POLL_PERIOD);
         }
     }
 }

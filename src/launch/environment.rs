@@ -66,9 +66,14 @@ pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
         .outpost
         .map_or_else(agent_file::unpack, |outpost| Ok(outpost.agent.clone()))?
         .into_os_string();
-    command
-        .env(control::JOURNAL_FOLDER, settings.journals)
-        .env(control::PLAN, settings.plan.encode());
+    let has_listed_ompt_tools =
+        env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|tools| !tools.is_empty());
+    let plan = Plan {
+        is_last_ompt_tool: has_listed_ompt_tools && settings.plan.has(Switches::PRELOADED),
+        ..settings.plan.clone()
+    };
+    command.env(control::JOURNAL_FOLDER, settings.journals);
+    command.env(control::PLAN, plan.encode());
     add_to_list(command, "HSA_TOOLS_LIB", " ", Put::Last, &agent);
     // Without this, ROCr skips its tools when anything in the process uses rocprofiler-sdk.
     command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
@@ -85,9 +90,6 @@ pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
             Put::First,
             "verify_asan_link_order=0".as_ref(),
         );
-        if env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|tools| !tools.is_empty()) {
-            command.env(control::OMPT_LAST, "1");
-        }
     }
     for library in settings
         .preloads

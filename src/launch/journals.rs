@@ -1,7 +1,10 @@
 //! The folder that a command's processes write their journals to.
 
 use crate::{
-    journal::{self, reader},
+    journal::{
+        file_name,
+        reader::{self, Termination},
+    },
     sys::os,
 };
 use anyhow::{Context, Result};
@@ -12,7 +15,7 @@ use std::{
     process::ExitStatus,
 };
 
-/// `option` chooses another parent.
+/// Makes a folder of a new name. `option` is the one with which the user can choose another parent.
 pub fn new_folder(parent: &Path, option: &str) -> Result<PathBuf> {
     let create = || {
         fs::create_dir_all(parent)?;
@@ -30,22 +33,19 @@ pub fn new_folder(parent: &Path, option: &str) -> Result<PathBuf> {
     })
 }
 
-/// Only its parent learns how a process ended. `journals` are in order of their names, which is that of their starts.
-pub fn note_ending(journals: &[PathBuf], pid: u32, status: ExitStatus) {
-    let start = journal::name_start(&os::uname().host, pid);
-    let is_its = |path: &&PathBuf| {
+/// Only a process's parent learns how it ended, and writes that into its journals. `journals` are in order of their
+/// names, which is that of their starts.
+pub fn note_termination(journals: &[PathBuf], pid: u32, status: ExitStatus) {
+    let prefix = file_name::prefix(&os::uname().host, pid);
+    let is_of_process = |path: &&PathBuf| {
         path.file_name()
-            .is_some_and(|name| name.to_string_lossy().starts_with(&start))
+            .is_some_and(|name| name.to_string_lossy().starts_with(&prefix))
     };
-    for (age, path) in journals.iter().rev().filter(is_its).enumerate() {
-        // Without it, the report says only that the process did not shut down.
-        _ = reader::write_ending(
-            path,
-            if age == 0 {
-                reader::Ending::Status(status.into_raw())
-            } else {
-                reader::Ending::Exec
-            },
-        );
+    // The newest journal is of the program that ended. Each earlier one was replaced by `exec`.
+    let mut termination = Termination::Status(status.into_raw());
+    for path in journals.iter().rev().filter(is_of_process) {
+        // If this fails, the report says only that the process did not shut down.
+        _ = reader::write_termination(path, termination);
+        termination = Termination::Exec;
     }
 }

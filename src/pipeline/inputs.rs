@@ -60,7 +60,7 @@ fn rank_of_format(path: &Path) -> usize {
 
 fn is_trace(path: &Path) -> bool {
     let is_csv = || has_extension(path, "csv") && csv::is_trace(path);
-    has_extension(path, journal::EXTENSION)
+    has_extension(path, journal::file_name::EXTENSION)
         || has_extension(path, "db")
         || has_extension(path, summary::EXTENSION)
         || (run_of(path).is_some() && !path.to_string_lossy().ends_with(csv::AGENTS_ENDING))
@@ -158,7 +158,9 @@ impl Input {
         let first_letter = start.iter().find(|byte| byte.is_ascii_graphic());
         Ok(if start.starts_with(rocpd::MAGIC) {
             Box::new(rocpd::Database::open(path)?)
-        } else if start.starts_with(&journal::MAGIC) || has_extension(path, journal::EXTENSION) {
+        } else if start.starts_with(&journal::layout::MAGIC)
+            || has_extension(path, journal::file_name::EXTENSION)
+        {
             Box::new(JournalTrace::open(path)?)
         } else if start.starts_with(summary::MAGIC) {
             bail!(

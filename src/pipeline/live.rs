@@ -53,7 +53,7 @@ impl Folds {
         // What another node has written may show here in any order.
         let host = os::uname().host;
         for path in inputs::files_under(&self.folder).unwrap_or_default() {
-            let is_new = journal::is_of_host(&path, &host)
+            let is_new = journal::file_name::is_of_host(&path, &host)
                 && !self.running.contains_key(&path)
                 && !self.ended.contains_key(&path);
             if is_new

@@ -1,15 +1,12 @@
 //! How the executable instructs the agent: through the environment, and later through a file.
 
 use super::numbers::Numbers;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
-/// The folder for journals. Without it the agent does nothing.
+/// The variable with the folder for journals. Without it the agent does nothing.
 pub const JOURNAL_FOLDER: &str = "HSAPROF_AGENT_JOURNALS";
-/// Set when the agent is preloaded and the user named OMPT tools of their own, which must be asked first.
-pub const OMPT_LAST: &str = "HSAPROF_AGENT_OMPT_LAST";
-/// The most bytes of a journal.
-pub const MOST_BYTES: &str = "HSAPROF_AGENT_MOST_BYTES";
-/// An encoded [`Plan`].
+/// The variable with the [`Plan`], as JSON.
 pub const PLAN: &str = "HSAPROF_AGENT_PLAN";
 
 /// For users: `mapped` or `buffered`, in place of the choice by file system.
@@ -21,10 +18,15 @@ pub const COPY_TIMES: &str = "HSAPROF_COPY_TIMES";
 pub const PARTLY_RECORDED: &str =
     "Only parts of the run were recorded. Shares of time are still of the whole run.";
 
+/// What is traced. Constructs always are. Journals hold these bits and those of [`Switches`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Layers(u64);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Switches(u64);
+
 bitflags::bitflags! {
-    /// What is traced. Constructs always are. Journals hold these bits and those of [`Switches`].
-    #[derive(Clone, Copy, Debug, Default, PartialEq)]
-    pub struct Layers: u64 {
+    impl Layers: u64 {
         const KERNELS = 1;
         const COPIES = 1 << 1;
         const ALLOCATIONS = 1 << 2;
@@ -44,19 +46,20 @@ bitflags::bitflags! {
         const OMPT = 0xff << 8;
     }
 
-    #[derive(Clone, Copy, Debug, Default, PartialEq)]
-    pub struct Switches: u64 {
+    impl Switches: u64 {
+        /// The agent is in `LD_PRELOAD`.
         const PRELOADED = 1;
         /// An option named OMPT, so a runtime that gives none must be told of.
         const WANTS_OMPT = 1 << 1;
         /// Recording waits for `roctxProfilerResume`.
         const STARTS_PAUSED = 1 << 2;
-        /// It takes as many pauses as there were resumes.
+        /// Recording stops only after as many pauses as there were resumes.
         const COUNTS_RESUMES = 1 << 3;
         /// What OpenMP copies is hashed.
         const CHECKS_DATA = 1 << 4;
         /// Recording waits for `hsaprof attach`.
         const AWAITS_ATTACH = 1 << 5;
+        /// Stacks are not walked for the callers of constructs.
         const NO_CALLERS = 1 << 6;
         /// Page faults and migrations are recorded.
         const TRACES_PAGES = 1 << 7;
@@ -65,80 +68,49 @@ bitflags::bitflags! {
     }
 }
 
-/// Waits, then records, so many times over. Zero repeats mean for ever.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A delay and then a time of recording, which are repeated. Zero repeats mean for ever.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Period {
     pub delay_ns: u64,
     pub duration_ns: u64,
     pub repeats: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// What the agent is to record.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub layers: Layers,
     pub switches: Switches,
-    /// The CPU time between two samples of a thread, or zero for none.
+    /// The CPU time between two samples of a thread, or zero for no samples.
     pub sampling_ns: u64,
-    /// One after the other. With none, the whole run is recorded.
+    /// The periods follow each other. With none, the whole run is recorded.
     pub periods: Vec<Period>,
-    /// By OpenMP's numbers. With none, every GPU is recorded.
+    /// The GPUs to record, by OpenMP's numbers. With none, every GPU is recorded.
     pub devices: Numbers,
+    pub most_journal_bytes: Option<u64>,
+    /// The user has named OMPT tools of their own, which must be asked before the preloaded agent.
+    pub is_last_ompt_tool: bool,
 }
 
 impl Plan {
     pub fn encode(&self) -> String {
-        let head = [
-            self.layers.bits(),
-            self.switches.bits(),
-            self.sampling_ns,
-            self.periods.len() as u64,
-        ];
-        let periods = self
-            .periods
-            .iter()
-            .flat_map(|period| [period.delay_ns, period.duration_ns, period.repeats]);
-        let devices = self
-            .devices
-            .ranges()
-            .iter()
-            .flat_map(|range| [*range.start(), *range.end()].map(u64::from));
-        head.into_iter()
-            .chain(periods)
-            .chain(devices)
-            .map(|number| number.to_string())
-            .collect::<Vec<_>>()
-            .join(",")
+        serde_json::to_string(self).expect("a plan is plain data")
     }
 
-    pub fn from_environment() -> Option<Self> {
-        Self::decode(&std::env::var(PLAN).ok()?)
+    pub fn decode(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok()
     }
 
-    fn decode(text: &str) -> Option<Self> {
-        let numbers: Vec<u64> = text
-            .split(',')
-            .map(|number| number.parse().ok())
-            .collect::<Option<_>>()?;
-        let (&[layers, switches, sampling_ns, periods], rest) = numbers.split_first_chunk()?;
-        let (periods, devices) = rest.split_at_checked((periods as usize).checked_mul(3)?)?;
-        let period = |&[delay_ns, duration_ns, repeats]: &[u64; 3]| Period {
-            delay_ns,
-            duration_ns,
-            repeats,
-        };
-        Some(Self {
-            layers: Layers::from_bits(layers)?,
-            switches: Switches::from_bits(switches)?,
-            sampling_ns,
-            periods: periods.as_chunks().0.iter().map(period).collect(),
-            devices: Numbers::of_ranges(
-                devices
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&[first, last]| first as u32..=last as u32),
-            ),
-        })
+    /// Whether any of these layers is traced.
+    #[inline]
+    pub fn traces(&self, layers: Layers) -> bool {
+        self.layers.intersects(layers)
+    }
+
+    /// Whether all of these switches are on.
+    #[inline]
+    pub fn has(&self, switches: Switches) -> bool {
+        self.switches.contains(switches)
     }
 
     #[inline]
@@ -146,13 +118,20 @@ impl Plan {
         self.devices.is_empty() || self.devices.contains(number)
     }
 
+    /// Whether the plan itself leaves a part of the run unrecorded.
+    pub fn has_pauses(&self) -> bool {
+        self.has(Switches::STARTS_PAUSED)
+            || self.has(Switches::AWAITS_ATTACH)
+            || !self.periods.is_empty()
+    }
+
     pub fn is_in_period(&self, mut elapsed_ns: u64) -> bool {
         for period in &self.periods {
-            let cycle = period.delay_ns.saturating_add(period.duration_ns).max(1);
-            if period.repeats == 0 || elapsed_ns / cycle < period.repeats {
-                return elapsed_ns % cycle >= period.delay_ns;
+            let cycle_ns = period.delay_ns.saturating_add(period.duration_ns).max(1);
+            if period.repeats == 0 || elapsed_ns / cycle_ns < period.repeats {
+                return elapsed_ns % cycle_ns >= period.delay_ns;
             }
-            elapsed_ns -= cycle * period.repeats;
+            elapsed_ns -= cycle_ns * period.repeats;
         }
         self.periods.is_empty()
     }
@@ -160,25 +139,24 @@ impl Plan {
 
 /// What `hsaprof attach` asks of a process. The same id with another duration ends the window early.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Request {
+pub struct WindowRequest {
     pub id: u32,
     pub duration_ns: u64,
 }
 
-impl Request {
-    /// A hidden file beside the journal.
+impl WindowRequest {
+    /// The hidden file beside a journal that holds the latest request.
     pub fn path(journal: &Path) -> PathBuf {
-        journal.with_file_name(format!(
-            ".{}.window",
-            journal.file_name().unwrap_or_default().display()
-        ))
+        let name = journal.file_name().unwrap_or_default();
+        journal.with_file_name(format!(".{}.window", name.display()))
     }
 
+    /// A line with the two numbers. A job that an older hsaprof started must understand it too.
     pub fn encode(self) -> String {
         format!("{} {}\n", self.id, self.duration_ns)
     }
 
-    /// Nothing for one that is still being written.
+    /// `None` for a request that is still being written.
     pub fn decode(text: &str) -> Option<Self> {
         let (id, duration) = text.strip_suffix('\n')?.split_once(' ')?;
         Some(Self {
@@ -190,33 +168,34 @@ impl Request {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Layers, Period, Plan, Switches};
 
     #[test]
     fn periods_follow_each_other_and_survive_the_environment() {
-        let periods = [(1, 2, 2), (3, 1, 0)].map(|(delay_ns, duration_ns, repeats)| Period {
-            delay_ns,
-            duration_ns,
-            repeats,
-        });
-        let plan = Plan {
+        let twice = Period {
+            delay_ns: 1,
+            duration_ns: 2,
+            repeats: 2,
+        };
+        let for_ever = Period {
+            delay_ns: 3,
+            duration_ns: 1,
+            repeats: 0,
+        };
+        let mut plan = Plan {
             layers: Layers::OMPT,
             switches: Switches::PRELOADED,
-            sampling_ns: 4,
-            periods: periods.into(),
+            periods: vec![twice, for_ever],
             devices: "0-3,8".parse().unwrap(),
+            most_journal_bytes: Some(u64::MAX),
+            ..Plan::default()
         };
         assert_eq!(Plan::decode(&plan.encode()).as_ref(), Some(&plan));
         let recorded: String = (0..14)
             .map(|ns| if plan.is_in_period(ns) { '#' } else { '.' })
             .collect();
         assert_eq!(recorded, ".##.##...#...#");
-        assert!(
-            !Plan {
-                periods: periods[..1].into(),
-                ..plan
-            }
-            .is_in_period(7)
-        );
+        plan.periods.pop();
+        assert!(!plan.is_in_period(7));
     }
 }

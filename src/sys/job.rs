@@ -24,22 +24,19 @@ pub fn rank() -> Option<Rank> {
 }
 
 fn rank_from(number: impl Fn(&str) -> Option<u32>) -> Option<Rank> {
-    let (name, rank) = LAUNCHERS.iter().find_map(|&(name, size)| {
-        Some((
-            name,
-            Rank {
-                index: number(name)?,
-                size: number(size),
-            },
-        ))
-    })?;
+    let mut launchers = LAUNCHERS.into_iter();
+    let (rank_variable, size_variable) = launchers.find(|(name, _)| number(name).is_some())?;
+    let rank = Rank {
+        index: number(rank_variable)?,
+        size: number(size_variable),
+    };
     // A batch script has SLURM_PROCID too, but belongs to no step.
-    (name != "SLURM_PROCID" || rank.size.is_some()).then_some(rank)
+    (rank_variable != "SLURM_PROCID" || rank.size.is_some()).then_some(rank)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Rank, rank_from};
 
     fn rank_in(variables: &[(&str, u32)]) -> Option<Rank> {
         rank_from(|name| {

@@ -11,7 +11,7 @@ pub enum Owner {
     Program,
     /// Any other library that is not known.
     Library,
-    /// One of ROCm's or of the system's.
+    /// A library of ROCm, or one that is installed with the system.
     Vendor,
     Mpi,
     /// OpenMP, HSA, HIP, or the agent: where threads wait, and through which all GPU work passes.
@@ -20,6 +20,7 @@ pub enum Owner {
     System,
 }
 
+// How the names of each owner's files start.
 const RUNTIMES: &str = "libhsaprof libomp libiomp libgomp libhsa-runtime libhsakmt libamdhip libamd_comgr libLLVM libkfdsim libdrm";
 const SYSTEM: &str =
     "libc.so libc-2 libpthread libdl librt ld-linux ld-2 linux-vdso libstdc++ libc++ libgcc_s";
@@ -27,22 +28,27 @@ const VENDORS: &str = "libroc libhip librccl libMIOpen libm.so libm-2 libmvec li
 const MPI: &str = "libmpi libopen-pal libopen-rte mca_ libucp libuct libucs libfabric";
 
 impl Owner {
-    /// Never `Program`, which no name tells.
+    /// The result is never `Program`, which no name tells.
     pub fn of_library(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_among = |names: &str| names.split(' ').any(|start| name.starts_with(start));
         let is_installed = ["/usr/lib", "/usr/lib64", "/lib", "/lib64"]
             .iter()
             .any(|folder| path.starts_with(folder));
-        match () {
-            () if is_among(RUNTIMES) => Self::Runtime,
-            () if is_among(SYSTEM) => Self::System,
-            () if is_among(MPI) => Self::Mpi,
-            () if is_among(VENDORS) || is_installed => Self::Vendor,
-            () => Self::Library,
+        if is_among(RUNTIMES) {
+            Self::Runtime
+        } else if is_among(SYSTEM) {
+            Self::System
+        } else if is_among(MPI) {
+            Self::Mpi
+        } else if is_among(VENDORS) || is_installed {
+            Self::Vendor
+        } else {
+            Self::Library
         }
     }
 
+    /// Whether the code only serves its caller, so that nothing is attributed to it.
     pub fn is_plumbing(self) -> bool {
         matches!(self, Self::Runtime | Self::System)
     }

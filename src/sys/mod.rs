@@ -10,6 +10,13 @@
 #[allow(clippy::undocumented_unsafe_blocks)]
 pub mod bindings;
 pub mod control;
+/// The type of each HSA function that the agent calls or hooks.
+pub mod hsa_functions {
+    pub use super::{
+        bindings::*,
+        late_abi::{hsa_amd_memory_async_batch_copy_fn, hsa_amd_queue_create_fn},
+    };
+}
 pub mod job;
 pub mod late_abi;
 pub mod libraries;

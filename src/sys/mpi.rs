@@ -11,23 +11,27 @@ const FUNCTIONS: &str = "Init Init_thread Finalize Send Ssend Rsend Bsend Recv M
 /// What bindings add to a name: Fortran's compilers, its 2008 interfaces, and C's functions for large counts.
 const ENDINGS: [&str; 5] = ["", "_f08", "_f08ts", "_f", "_c"];
 
-/// Of a symbol such as `MPI_Wait`, `PMPI_Wait` or `mpi_wait_f08_`.
+/// The number of the function behind a symbol such as `MPI_Wait`, `PMPI_Wait` or `mpi_wait_f08_`.
 pub fn function(symbol: &[u8]) -> Option<u32> {
-    let start = usize::from(matches!(symbol.first()?, b'P' | b'p'));
-    let name = symbol
-        .get(start + 4..)
-        .filter(|_| symbol[start..start + 4].eq_ignore_ascii_case(b"mpi_"))?;
+    let without_p = match symbol {
+        [b'P' | b'p', rest @ ..] => rest,
+        _ => symbol,
+    };
+    let (prefix, name) = without_p.split_at_checked(4)?;
+    if !prefix.eq_ignore_ascii_case(b"mpi_") {
+        return None;
+    }
     let name = str::from_utf8(name)
         .ok()?
         .trim_end_matches('_')
         .to_lowercase();
-    let is_it = |known: &str| {
+    let matches_name = |known: &str| {
         name.strip_prefix(&known.to_lowercase())
             .is_some_and(|ending| ENDINGS.contains(&ending))
     };
     FUNCTIONS
         .split_whitespace()
-        .position(is_it)
+        .position(matches_name)
         .map(|index| index as u32)
 }
 

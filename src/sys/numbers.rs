@@ -1,9 +1,10 @@
 //! Lists such as `0-3,8`, of ranks, GPUs or cores.
 
+use serde::{Deserialize, Serialize};
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
-/// Its ranges are in order, and neither touch nor overlap.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// A set of numbers, as ranges that are in order and neither touch nor overlap.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Numbers(Vec<RangeInclusive<u32>>);
 
 impl Numbers {
@@ -56,7 +57,7 @@ impl Numbers {
         })
     }
 
-    /// The numbers below `end` that it lacks.
+    /// The numbers below `end` that are not in the set.
     pub fn missing_below(&self, end: u32) -> Self {
         let starts = [Some(0)]
             .into_iter()
@@ -99,12 +100,8 @@ impl FromStr for Numbers {
 impl fmt::Display for Numbers {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for (index, range) in self.0.iter().enumerate() {
-            write!(
-                out,
-                "{}{}",
-                if index == 0 { "" } else { "," },
-                range.start()
-            )?;
+            let separator = if index == 0 { "" } else { "," };
+            write!(out, "{separator}{}", range.start())?;
             if range.start() != range.end() {
                 write!(out, "-{}", range.end())?;
             }

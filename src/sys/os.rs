@@ -1,6 +1,6 @@
 //! Small questions to the kernel.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 
 /// Nanoseconds of `CLOCK_BOOTTIME`, the clock of every trace.
 #[inline]
@@ -43,11 +43,9 @@ pub fn uname() -> Uname {
     }
 }
 
+/// The bytes before the first zero, or all of them.
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    &bytes[..bytes
-        .iter()
-        .position(|&byte| byte == 0)
-        .unwrap_or(bytes.len())]
+    CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)
 }
 
 #[cfg(feature = "cli")]

@@ -7,7 +7,7 @@ const NAMES: &str = "CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL GPU_MAX_HW_QUEUES H
     HSA_ENABLE_INTERRUPT HSA_ENABLE_PEER_SDMA HSA_ENABLE_SDMA HSA_NO_SCRATCH_RECLAIM HSA_OVERRIDE_GFX_VERSION HSA_XNACK \
     OMP_DEFAULT_DEVICE OMP_NUM_TEAMS OMP_NUM_THREADS OMP_PLACES OMP_PROC_BIND OMP_TARGET_OFFLOAD OMP_TEAMS_THREAD_LIMIT \
     OMP_WAIT_POLICY ROCR_VISIBLE_DEVICES";
-/// Of these, only values that are numbers or truths.
+/// A variable whose name starts with one of these is kept only if its value is a number or a truth.
 const PREFIXES: [&str; 2] = ["LIBOMPTARGET_", "OMPX_"];
 
 fn is_kept(name: &str, value: &str) -> bool {

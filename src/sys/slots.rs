@@ -117,12 +117,12 @@ pub fn slot_count(bytes: u32) -> usize {
     (bytes.saturating_sub(HEADER_BYTES) / 8) as usize
 }
 
-/// The functions of a core table with this version and size, by slot. Nothing if the layout is unknown.
+/// The functions of a core table with this version and size, by slot. `None` if the layout is unknown.
 pub fn core(major: u32, bytes: u32) -> Option<Vec<&'static str>> {
     (matches!(major, 1 | 2) && slot_count(bytes) >= CORE.len()).then(|| CORE.to_vec())
 }
 
-/// The same for the AMD table.
+/// The functions of an AMD table with this version and size, by slot. `None` if the layout is unknown.
 pub fn amd(major: u32, bytes: u32) -> Option<Vec<&'static str>> {
     let absent: &[&[&str]] = match (major, bytes) {
         (1, 400) => &[NEW_IN_5_5, NEW_IN_5_6],

@@ -2,19 +2,20 @@
 
 pub const VARIABLE: &str = "ROCR_VISIBLE_DEVICES";
 
-/// A warning, if the runtime shows fewer GPUs than the variable lists. It stops without a word at the first entry that
+/// A warning, if the runtime shows fewer GPUs than the variable lists. ROCr stops without a word at the first entry that
 /// it cannot use.
 pub fn ignored(value: &str, shown: usize) -> Option<String> {
     let entries: Vec<_> = value.split_terminator(',').collect();
     let (first, rest) = entries.get(shown..)?.split_first()?;
+    let first = first.trim();
+    let later_entries = if rest.is_empty() {
+        ""
+    } else {
+        ", and all after it"
+    };
     Some(format!(
-        "ROCr ignores {VARIABLE}={value} from {:?} on{}: that entry is malformed, repeated or ambiguous, or names no GPU that this job may use.",
-        first.trim(),
-        if rest.is_empty() {
-            ""
-        } else {
-            ", and all after it"
-        }
+        "ROCr ignores {VARIABLE}={value} from {first:?} on{later_entries}: that entry is malformed, repeated or \
+         ambiguous, or names no GPU that this job may use."
     ))
 }
 

@@ -142,7 +142,9 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
         rows(&report, &["/base/line", "/line"]),
         [[7, 11], [9, 13], [12, 17], [14, 19]].map(|pair| json!(pair))
     );
-    assert_eq!(report["warnings"], json!([]));
+    let only_warning =
+        "Wall time is not compared: one side has the command's, and the other a trace's.";
+    assert_eq!(report["warnings"], json!([only_warning]));
 
     // The new construct has its neighbours' directive and variable. It adds a third to the GPU's time.
     let directive = "#pragma omp target teams distribute parallel for num_teams(TEAMS)\n    for (int i = 0; i < N; i++) a[i] /= 7;\n";
@@ -360,7 +362,7 @@ fn two_builds_take_turns_and_each_run_starts_afresh() {
         ],
     );
     let report = run.json();
-    assert_eq!(report["design"], "interleaved");
+    assert_eq!([&report["base_runs"], &report["new_runs"]], [2, 2]);
     assert_eq!(
         rows(&report, &["/times/kernel/verdict"])[1..],
         vec![json!(["same"]); 3]

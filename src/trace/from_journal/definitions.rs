@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     journal::{
-        reader::{JournalFile, RawRecord},
-        record::{self, Record, TextId, UNKNOWN, fact},
+        raw::{RawRecord, Record},
+        reader::JournalFile,
+        record::{self, Definition, SiteDefinition, TextId, UNKNOWN, fact},
     },
     symbols::descriptor,
     sys::{
@@ -196,97 +197,73 @@ fn properties(agent: &record::Agent, listed: &str) -> BTreeMap<String, u64> {
 
 impl Reader {
     pub fn define(&mut self, raw: RawRecord) {
+        if let Some(definition) = SiteDefinition::decode(raw) {
+            return self.sites.define(definition);
+        }
+        let Some(definition) = Definition::decode(raw) else {
+            return;
+        };
         let Self {
             catalogue,
             lookups,
             texts,
-            sites,
             modules,
+            ..
         } = self;
-        match raw.kind {
-            record::Text::KIND => {
-                let text: record::Text = raw.read();
-                texts
-                    .0
-                    .entry(text.id)
-                    .or_default()
-                    .extend(raw.tail::<record::Text>(text.length));
+        let process = &mut catalogue.process;
+        match definition {
+            Definition::Text(piece) => {
+                let text = texts.0.entry(piece.id).or_default();
+                text.extend(raw.tail::<record::Text>(piece.length));
             }
-            record::Process::KIND => self.process(raw.read()),
-            record::Exit::KIND => {
-                (catalogue.process.end, catalogue.process.complete) = (raw.time(), true)
+            Definition::Process(process) => self.process(process),
+            Definition::Exit(exit) => {
+                process.end = exit.time;
+                process.complete = true;
             }
-            record::ThreadName::KIND => {
-                let thread: record::ThreadName = raw.read();
-                catalogue.threads.insert(thread.tid, texts.get(thread.name));
+            Definition::ThreadName(thread) => {
+                _ = catalogue.threads.insert(thread.tid, texts.get(thread.name))
             }
-            record::Note::KIND => catalogue.note(texts.get(raw.read::<record::Note>().text)),
-            record::Settings::KIND => self.settings(raw.read()),
-            record::Runtime::KIND => {
-                _ = catalogue
-                    .process
-                    .setup
-                    .runtimes
-                    .insert(texts.get(raw.read::<record::Runtime>().name))
+            Definition::Note(note) => catalogue.note(texts.get(note.text)),
+            Definition::Settings(settings) => self.settings(settings),
+            Definition::Runtime(runtime) => {
+                _ = process.setup.runtimes.insert(texts.get(runtime.name))
             }
-            record::Fault::KIND => {
-                let record::Fault {
-                    address,
-                    node,
-                    reasons,
-                } = raw.read();
-                catalogue.process.ending.fault.get_or_insert(Fault {
-                    address,
-                    node,
-                    reasons,
+            Definition::Fault(fault) => {
+                process.ending.fault.get_or_insert(Fault {
+                    address: fault.address,
+                    node: fault.node,
+                    reasons: fault.reasons,
                 });
             }
-            record::Fact::KIND => self.fact(raw.read()),
-            record::Partial::KIND => catalogue.process.setup.is_partial = true,
-            record::OpenMpDevices::KIND => {
-                let (count, least) = (
-                    raw.read::<record::OpenMpDevices>().count,
-                    &mut catalogue.process.setup.openmp_devices,
-                );
-                *least = Some(least.map_or(count, |least| least.min(count)));
+            Definition::Fact(fact) => self.fact(fact),
+            Definition::Partial(_) => process.setup.is_partial = true,
+            Definition::OpenMpDevices(devices) => {
+                let least = process.setup.openmp_devices.get_or_insert(devices.count);
+                *least = devices.count.min(*least);
             }
-            record::Module::KIND => {
-                let module: record::Module = raw.read();
-                modules.insert(module.id, Module::open(&module, texts));
+            Definition::Module(module) => {
+                _ = modules.insert(module.id, Module::open(&module, texts))
             }
-            record::Agent::KIND => self.agent(raw.read()),
-            record::Queue::KIND => {
-                let queue: record::Queue = raw.read();
-                lookups.queues.extend(
-                    lookups
-                        .agents
-                        .get(&queue.node)
-                        .map(|agent| (queue.id, *agent)),
-                );
+            Definition::Agent(agent) => self.agent(agent),
+            Definition::Queue(queue) => {
+                if let Some(agent) = lookups.agents.get(&queue.node) {
+                    lookups.queues.insert(queue.id, *agent);
+                }
             }
-            record::CodeObject::KIND => {
-                let record::CodeObject {
-                    load_base,
-                    load_size,
-                    load_delta,
-                    node,
-                    uri,
-                } = raw.read();
-                let (agent, uri) = (lookups.agents.get(&node).copied(), texts.get(uri));
+            Definition::CodeObject(code) => {
                 catalogue.add_code_object(CodeObject {
-                    agent,
-                    uri,
-                    load_base,
-                    load_size,
-                    load_delta,
+                    agent: lookups.agents.get(&code.node).copied(),
+                    uri: texts.get(code.uri),
+                    load_base: code.load_base,
+                    load_size: code.load_size,
+                    load_delta: code.load_delta,
                 });
             }
-            record::Kernel::KIND => self.kernel(raw.read()),
-            record::Clock::KIND => {
-                let pair: record::Clock = raw.read();
-                lookups.clocks.entry(pair.node).or_default().add(pair);
-            }
-            _ => sites.define(raw),
+            Definition::Kernel(kernel) => self.kernel(kernel),
+            Definition::Clock(pair) => lookups.clocks.entry(pair.node).or_default().add(pair),
+            // Only `hsaprof attach` looks at windows.
+            Definition::Window(_) => {}
         }
     }
 

@@ -4,160 +4,44 @@
 //! the whole run, is closed from a list of late closers. One extra pass makes that list, and only if it is needed.
 
 use crate::journal::{
-    reader::{Events, JournalFile, RawRecord},
-    record::{self, Record, end},
+    raw::RawRecord,
+    reader::{EventRecords, JournalFile},
+    record::{self, Closer, End, Opening, StreamChange},
 };
 use rustc_hash::FxHashMap;
 use std::{collections::VecDeque, io};
 
+/// How many events may begin while an earlier one waits for its closers.
 pub const WINDOW: usize = 1 << 15;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Opening {
-    Begin(record::Begin),
-    DataOp(record::DataOp),
-    Dispatch(record::Dispatch),
-    Transfer(record::Transfer),
-    Memory(record::Memory),
-    Ompt(record::Ompt),
-    Marker(record::Marker),
-    AddressTaken(record::AddressTaken),
-    HostItem(record::HostItem),
-    Paging(record::Paging),
-    Sample(record::Sample),
-    MapList(record::MapList),
-    MapItem(record::MapItem),
-}
-
-impl Opening {
-    fn time_and_id(&self) -> (u64, u64) {
-        match *self {
-            Self::Begin(record::Begin { time, id, .. })
-            | Self::DataOp(record::DataOp { time, id, .. })
-            | Self::Dispatch(record::Dispatch { time, id, .. })
-            | Self::Transfer(record::Transfer { time, id, .. })
-            | Self::Memory(record::Memory { time, id, .. })
-            | Self::Ompt(record::Ompt { time, id, .. })
-            | Self::AddressTaken(record::AddressTaken { time, id, .. })
-            | Self::HostItem(record::HostItem { time, id, .. })
-            | Self::Paging(record::Paging { time, id, .. })
-            | Self::Sample(record::Sample { time, id, .. })
-            | Self::Marker(record::Marker { time, id, .. }) => (time, id),
-            Self::MapList(record::MapList { time, .. })
-            | Self::MapItem(record::MapItem { time, .. }) => (time, 0),
-        }
-    }
-
-    pub fn time(&self) -> u64 {
-        self.time_and_id().0
-    }
-
-    /// The id under which it will be closed.
-    pub fn awaits(&self) -> Option<u64> {
-        let is_whole = matches!(
-            self,
-            Self::Memory(_)
-                | Self::AddressTaken(_)
-                | Self::HostItem(_)
-                | Self::Paging(_)
-                | Self::Sample(_)
-                | Self::MapList(_)
-                | Self::MapItem(_)
-                | Self::Ompt(record::Ompt { is_range: 0, .. })
-                | Self::Marker(record::Marker {
-                    kind: record::marker::MARK | record::marker::PAUSE | record::marker::RESUME,
-                    ..
-                })
-        );
-        (!is_whole).then(|| self.time_and_id().1)
-    }
-
-    fn text(&self, raw: RawRecord) -> String {
-        let text = match self {
-            Self::Ompt(event) => raw.tail::<record::Ompt>(event.length),
-            Self::Marker(marker) => raw.tail::<record::Marker>(marker.length),
-            _ => return String::new(),
-        };
-        String::from_utf8_lossy(text).into()
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Closer {
-    End(record::End),
-    Held(record::Held),
-    Done(record::Done),
-    Contents(record::Contents),
-}
-
-impl Closer {
-    fn id(&self) -> u64 {
-        match *self {
-            Self::End(record::End { id, .. })
-            | Self::Held(record::Held { id, .. })
-            | Self::Contents(record::Contents { id, .. })
-            | Self::Done(record::Done { id, .. }) => id,
-        }
-    }
-
-    fn is_last(&self) -> bool {
-        !matches!(self, Self::End(ending) if ending.flags & end::CONTINUES != 0)
-    }
-}
-
-enum Step {
-    Thread(u32),
-    Open(Opening),
-    Close(Closer),
-}
-
+/// The id under which an event will be closed, if it awaits that.
 #[inline(always)]
-fn step(raw: RawRecord) -> Option<Step> {
-    Some(match raw.kind {
-        record::Thread::KIND => Step::Thread(raw.read::<record::Thread>().tid),
-        record::Begin::KIND => Step::Open(Opening::Begin(raw.read())),
-        record::DataOp::KIND => Step::Open(Opening::DataOp(raw.read())),
-        record::Dispatch::KIND => Step::Open(Opening::Dispatch(raw.read())),
-        record::Transfer::KIND => Step::Open(Opening::Transfer(raw.read())),
-        record::Memory::KIND => Step::Open(Opening::Memory(raw.read())),
-        record::Ompt::KIND => Step::Open(Opening::Ompt(raw.read())),
-        record::Marker::KIND => Step::Open(Opening::Marker(raw.read())),
-        record::AddressTaken::KIND => Step::Open(Opening::AddressTaken(raw.read())),
-        record::HostItem::KIND => Step::Open(Opening::HostItem(raw.read())),
-        record::Paging::KIND => Step::Open(Opening::Paging(raw.read())),
-        record::Sample::KIND => Step::Open(Opening::Sample(raw.read())),
-        record::MapList::KIND => Step::Open(Opening::MapList(raw.read())),
-        record::MapItem::KIND => Step::Open(Opening::MapItem(raw.read())),
-        record::Contents::KIND => Step::Close(Closer::Contents(raw.read())),
-        record::End::KIND => Step::Close(Closer::End(raw.read())),
-        record::Held::KIND => Step::Close(Closer::Held(raw.read())),
-        record::Done::KIND => Step::Close(Closer::Done(raw.read())),
-        _ => return None,
-    })
+fn awaited_id(opening: &Opening) -> Option<u64> {
+    opening.awaits_closer().then(|| opening.header().id)
 }
 
+/// All the records of one event.
 #[derive(Debug, PartialEq)]
 pub struct Joined {
+    /// The thread whose stream has the opening record.
     pub tid: u32,
     pub opening: Opening,
+    /// The text that follows the opening record.
     pub text: String,
-    /// For a range that never ended, a forced end at the process's exit, or at the journal's last time.
-    pub end: Option<record::End>,
+    /// For a range that never ended, this is a forced end at the process's exit, or at the journal's last time.
+    pub end: Option<End>,
     pub held_ns: u64,
     pub done: Option<record::Done>,
-    pub contents: Option<u64>,
+    pub contents_hash: Option<u64>,
     is_open: bool,
 }
 
 impl Joined {
     fn force_end(&mut self, time: u64) {
-        let id = self.opening.time_and_id().1;
-        self.end.get_or_insert(record::End {
-            time,
+        let id = self.opening.header().id;
+        self.end.get_or_insert(End {
             id,
-            value: 0,
-            device: -1,
-            flags: end::FORCED,
+            ..End::forced_at(time)
         });
     }
 
@@ -166,235 +50,244 @@ impl Joined {
             Closer::End(ending) => self.end = Some(ending),
             Closer::Held(held) => self.held_ns = held.ns,
             Closer::Done(done) => self.done = Some(done),
-            Closer::Contents(contents) => self.contents = Some(contents.hash),
+            Closer::Contents(contents) => self.contents_hash = Some(contents.hash),
         }
         self.is_open = !closer.is_last();
     }
 }
 
+/// The closers that come when more than a window of events has begun since their own.
 #[derive(Default)]
-struct Late {
-    closers: FxHashMap<u64, Vec<Closer>>,
+struct LateClosers {
+    by_event: FxHashMap<u64, Vec<Closer>>,
+    /// The time of the journal's last record.
     last_time: u64,
 }
 
 /// The events that have begun, in order.
 #[derive(Default)]
-pub struct Queue {
-    /// Each stream's thread.
+pub struct EventQueue {
+    /// The current thread of each stream.
     tids: Vec<u32>,
     waiting: VecDeque<Joined>,
-    /// How many events have left.
-    passed: usize,
-    /// Each open event's place in the order of all.
+    /// How many events have left the queue.
+    passed_count: usize,
+    /// By id, each open event's place in the order of all events.
     open: FxHashMap<u64, usize>,
     last_time: u64,
     /// A journal that is still written has no second pass. Its long events wait here, and leave when they end.
-    aside: FxHashMap<u64, Joined>,
-    has_set_aside: bool,
+    set_aside: FxHashMap<u64, Joined>,
+    pub has_set_any_aside: bool,
 }
 
-impl Queue {
+impl EventQueue {
     #[inline]
-    pub fn take(&mut self, stream: usize, raw: RawRecord) {
-        let Some(step) = step(raw) else { return };
+    pub fn add(&mut self, stream: usize, raw: RawRecord) {
+        if let Some(opening) = Opening::decode(raw) {
+            self.open_event(stream, opening, opening.text(raw));
+        } else if let Some(closer) = Closer::decode(raw) {
+            self.close_event(closer);
+        } else if let Some(StreamChange::Thread(thread)) = StreamChange::decode(raw) {
+            self.tids.resize(self.tids.len().max(stream + 1), 0);
+            self.tids[stream] = thread.tid;
+        } else {
+            return;
+        }
         self.last_time = self.last_time.max(raw.time());
-        match step {
-            Step::Thread(tid) => {
-                self.tids.resize(self.tids.len().max(stream + 1), 0);
-                self.tids[stream] = tid;
-            }
-            Step::Open(opening) => {
-                let (id, tid) = (
-                    opening.awaits(),
-                    self.tids.get(stream).copied().unwrap_or(0),
-                );
-                if let Some(id) = id {
-                    self.open.insert(id, self.passed + self.waiting.len());
-                }
-                let (text, is_open) = (opening.text(raw), id.is_some());
-                self.waiting.push_back(Joined {
-                    tid,
-                    opening,
-                    text,
-                    end: None,
-                    held_ns: 0,
-                    done: None,
-                    contents: None,
-                    is_open,
-                });
-            }
-            Step::Close(closer) => {
-                let id = closer.id();
-                let place = if closer.is_last() {
-                    self.open.remove(&id)
-                } else {
-                    self.open.get(&id).copied()
-                };
-                if let Some(joined) =
-                    place.and_then(|place| self.waiting.get_mut(place.wrapping_sub(self.passed)))
-                {
-                    joined.apply(closer);
-                } else if let Some(mut joined) = self.aside.remove(&id) {
-                    joined.apply(closer);
-                    if joined.is_open {
-                        _ = self.aside.insert(id, joined)
-                    } else {
-                        self.waiting.push_back(joined)
-                    }
-                }
+    }
+
+    #[inline(always)]
+    fn open_event(&mut self, stream: usize, opening: Opening, text: &[u8]) {
+        let awaited = awaited_id(&opening);
+        if let Some(id) = awaited {
+            self.open.insert(id, self.passed_count + self.waiting.len());
+        }
+        self.waiting.push_back(Joined {
+            tid: self.tids.get(stream).copied().unwrap_or(0),
+            opening,
+            text: if text.is_empty() {
+                String::new()
+            } else {
+                String::from_utf8_lossy(text).into()
+            },
+            end: None,
+            held_ns: 0,
+            done: None,
+            contents_hash: None,
+            is_open: awaited.is_some(),
+        });
+    }
+
+    #[inline(always)]
+    fn close_event(&mut self, closer: Closer) {
+        let id = closer.id();
+        let place = if closer.is_last() {
+            self.open.remove(&id)
+        } else {
+            self.open.get(&id).copied()
+        };
+        let index = place.map(|place| place.wrapping_sub(self.passed_count));
+        if let Some(joined) = index.and_then(|index| self.waiting.get_mut(index)) {
+            joined.apply(closer);
+        } else if let Some(mut joined) = self.set_aside.remove(&id) {
+            joined.apply(closer);
+            if joined.is_open {
+                self.set_aside.insert(id, joined);
+            } else {
+                self.waiting.push_back(joined);
             }
         }
     }
 
-    fn is_ready(&self, window: usize) -> bool {
-        self.waiting.front().is_some_and(|front| !front.is_open) || self.waiting.len() > window
+    /// Whether the first event must leave: it is whole, or has waited too long.
+    fn is_first_due(&self, window: usize) -> bool {
+        self.waiting.front().is_some_and(|first| !first.is_open) || self.waiting.len() > window
     }
 
-    /// Gives the first event's id if that is still open, and stops looking for its closers.
+    /// If the first event is still open, this stops looking for its closers, and returns its id.
     #[inline]
     fn give_up_on_first(&mut self) -> Option<u64> {
-        self.waiting
-            .front()
-            .filter(|joined| joined.is_open)?
-            .opening
-            .awaits()
-            .inspect(|id| _ = self.open.remove(id))
+        let first = self.waiting.front().filter(|first| first.is_open)?;
+        let id = awaited_id(&first.opening)?;
+        self.open.remove(&id);
+        Some(id)
     }
 
     /// There must be a first event.
     #[inline(always)]
-    fn pop(&mut self) -> Option<Joined> {
-        self.passed += 1;
+    fn pop_first(&mut self) -> Option<Joined> {
+        self.passed_count += 1;
         self.waiting.pop_front()
     }
 
+    /// The next whole event. Those before it that have waited too long are set aside.
     pub fn next_or_set_aside(&mut self, window: usize) -> Option<Joined> {
-        while self.is_ready(window) {
-            let (open, joined) = (self.give_up_on_first(), self.pop()?);
-            let Some(id) = open else { return Some(joined) };
-            self.aside.insert(id, joined);
-            self.has_set_aside = true;
+        while self.is_first_due(window) {
+            let open_id = self.give_up_on_first();
+            let first = self.pop_first()?;
+            let Some(id) = open_id else {
+                return Some(first);
+            };
+            self.set_aside.insert(id, first);
+            self.has_set_any_aside = true;
         }
         None
     }
 
-    /// Whether any event was set aside, and all that are left. Those that are open end at `exit` or later.
-    pub fn finish(self, exit: u64) -> (bool, Vec<Joined>) {
-        let mut rest: Vec<_> = self.aside.into_values().chain(self.waiting).collect();
-        rest.sort_by_key(|joined| joined.opening.time());
-        rest.iter_mut()
-            .filter(|joined| joined.is_open)
-            .for_each(|joined| joined.force_end(exit.max(self.last_time)));
-        (self.has_set_aside, rest)
+    /// All events that are left. Those that are still open end at `exit_time` or later.
+    pub fn into_rest(self, exit_time: u64) -> Vec<Joined> {
+        let mut rest: Vec<_> = self.set_aside.into_values().chain(self.waiting).collect();
+        rest.sort_by_key(|joined| joined.opening.header().time);
+        for joined in rest.iter_mut().filter(|joined| joined.is_open) {
+            joined.force_end(exit_time.max(self.last_time));
+        }
+        rest
     }
 }
 
+/// Gives the events of a whole journal.
 pub struct Joiner<'a> {
     file: &'a JournalFile,
-    events: Events<'a>,
+    records: EventRecords<'a>,
     window: usize,
-    queue: Queue,
-    late: Option<Late>,
+    queue: EventQueue,
+    /// These are found when they are first needed.
+    late_closers: Option<LateClosers>,
+    /// Records after this time are left out.
     until: u64,
-    exhausted: bool,
-    has_lent: bool,
+    has_read_all: bool,
+    /// Whether the last call has returned the first event of the queue.
+    has_lent_first: bool,
 }
 
 impl<'a> Joiner<'a> {
     pub fn new(file: &'a JournalFile, window: usize) -> io::Result<Self> {
         Ok(Self {
             file,
-            events: file.events()?,
+            records: file.events()?,
             window,
-            queue: Queue::default(),
-            late: None,
+            queue: EventQueue::default(),
+            late_closers: None,
             until: u64::MAX,
-            exhausted: false,
-            has_lent: false,
+            has_read_all: false,
+            has_lent_first: false,
         })
     }
 
-    /// Leaves out the records after this time.
-    pub fn until(self, until: u64) -> Self {
-        Self { until, ..self }
+    pub fn leave_out_after(&mut self, time: u64) {
+        self.until = time;
     }
 
-    /// Ranges that never end last at least until then.
-    pub fn exiting_at(self, last_time: u64) -> Self {
-        Self {
-            queue: Queue {
-                last_time,
-                ..self.queue
-            },
-            ..self
-        }
+    /// Ranges that never end last at least until the process's exit.
+    pub fn set_exit_time(&mut self, time: u64) {
+        self.queue.last_time = time;
     }
 
     pub fn progress(&self) -> f64 {
-        self.events.progress()
+        self.records.progress()
     }
 
     /// An event stays in its place until the next call, since moving it is much of the cost of reading.
     #[inline]
     pub fn next(&mut self) -> io::Result<Option<&Joined>> {
-        if std::mem::take(&mut self.has_lent) {
-            self.queue.pop();
+        if self.has_lent_first {
+            self.queue.pop_first();
         }
-        while !self.exhausted && !self.queue.is_ready(self.window) {
-            match self
-                .events
-                .next()?
-                .filter(|(_, raw)| raw.time() <= self.until)
-            {
-                Some((stream, raw)) => self.queue.take(stream, raw),
-                None => self.exhausted = true,
+        self.has_lent_first = false;
+        while !self.has_read_all && !self.queue.is_first_due(self.window) {
+            match self.records.next()? {
+                Some((stream, raw)) if raw.time() <= self.until => self.queue.add(stream, raw),
+                _ => self.has_read_all = true,
             }
         }
         if let Some(id) = self.queue.give_up_on_first() {
-            if !self.exhausted && self.late.is_none() {
-                self.late = Some(self.find_late()?);
-            }
-            let (late, joined) = (
-                self.late.get_or_insert_default(),
-                &mut self.queue.waiting[0],
-            );
-            late.closers
-                .remove(&id)
-                .into_iter()
-                .flatten()
-                .for_each(|closer| joined.apply(closer));
-            joined.force_end(late.last_time.max(self.queue.last_time));
+            self.close_first_late(id)?;
         }
-        self.has_lent = !self.queue.waiting.is_empty();
+        self.has_lent_first = !self.queue.waiting.is_empty();
         Ok(self.queue.waiting.front())
     }
 
-    /// The closers that come when more than a window of events has begun since their own.
-    fn find_late(&self) -> io::Result<Late> {
-        let (mut events, mut late) = (self.file.events()?, Late::default());
-        let (mut begun, mut open) = (0, FxHashMap::default());
-        while let Some((_, raw)) = events.next()?.filter(|(_, raw)| raw.time() <= self.until) {
-            let Some(step) = step(raw) else { continue };
-            late.last_time = late.last_time.max(raw.time());
-            match step {
-                Step::Thread(_) => {}
-                Step::Open(opening) => {
-                    open.extend(opening.awaits().map(|id| (id, begun)));
-                    begun += 1;
+    #[cold]
+    fn close_first_late(&mut self, id: u64) -> io::Result<()> {
+        if !self.has_read_all && self.late_closers.is_none() {
+            self.late_closers = Some(self.find_late_closers()?);
+        }
+        let late = self.late_closers.get_or_insert_default();
+        let first = &mut self.queue.waiting[0];
+        for closer in late.by_event.remove(&id).unwrap_or_default() {
+            first.apply(closer);
+        }
+        first.force_end(late.last_time.max(self.queue.last_time));
+        Ok(())
+    }
+
+    fn find_late_closers(&self) -> io::Result<LateClosers> {
+        let mut records = self.file.events()?;
+        let mut late = LateClosers::default();
+        let mut begun_count = 0;
+        // By id, each open event's place in the order of all events.
+        let mut open = FxHashMap::default();
+        while let Some((_, raw)) = records.next()?
+            && raw.time() <= self.until
+        {
+            if let Some(opening) = Opening::decode(raw) {
+                open.extend(awaited_id(&opening).map(|id| (id, begun_count)));
+                begun_count += 1;
+            } else if let Some(closer) = Closer::decode(raw) {
+                let id = closer.id();
+                if open
+                    .get(&id)
+                    .is_some_and(|place| begun_count - place > self.window)
+                {
+                    late.by_event.entry(id).or_default().push(closer);
                 }
-                Step::Close(closer) => {
-                    if open
-                        .get(&closer.id())
-                        .is_some_and(|place| begun - place > self.window)
-                    {
-                        late.closers.entry(closer.id()).or_default().push(closer);
-                    }
-                    if closer.is_last() {
-                        open.remove(&closer.id());
-                    }
+                if closer.is_last() {
+                    open.remove(&id);
                 }
+            } else if StreamChange::decode(raw).is_none() {
+                continue;
             }
+            late.last_time = late.last_time.max(raw.time());
         }
         Ok(late)
     }
@@ -402,7 +295,7 @@ impl<'a> Joiner<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Joiner, JournalFile, Opening, record};
     use crate::journal::writer::{Journal, Mode};
     use proptest::{collection::vec, option, prelude::*, test_runner::RngSeed};
 
@@ -415,7 +308,8 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let path = folder.path().join("journal");
             let journal = Journal::create(&path, Some(Mode::Mapped)).unwrap();
-            let (mut submitter, mut sweeper) = (journal.new_stream(), journal.new_stream());
+            let mut submitter = journal.new_stream();
+            let mut sweeper = journal.new_stream();
             let dispatch = |id: u64| record::Dispatch { time: 10 * id, id, ..Default::default() };
             let done = |id: u64| lags[id as usize].map(|lag| record::Done { time: 10 * (id + lag) + 5, id, ..Default::default() });
             let ids = || 0..lags.len() as u64;

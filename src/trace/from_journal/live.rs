@@ -5,10 +5,7 @@ use super::{
     translate::Translator,
 };
 use crate::{
-    journal::{
-        follower::Follower,
-        record::{self, Record},
-    },
+    journal::{follower::Follower, raw::Record, record},
     trace::{Catalogue, Sink},
     units,
 };
@@ -26,7 +23,7 @@ pub struct LiveTrace {
     follower: Follower,
     definitions: definitions::Reader,
     numbering: Numbering,
-    queue: join::Queue,
+    queue: join::EventQueue,
     translator: Translator,
     batch: Events,
 }
@@ -89,7 +86,7 @@ impl LiveTrace {
     /// Returns whether more is waiting.
     fn step(&mut self, until: u64, sink: &mut dyn Sink) -> Result<bool> {
         let has_more = self.follower.events(until, STEP_RECORDS, |stream, raw| {
-            self.queue.take(stream, raw)
+            self.queue.add(stream, raw)
         })?;
         while let Some(joined) = self.queue.next_or_set_aside(join::WINDOW) {
             self.pass(Some(&joined), sink)?;
@@ -118,8 +115,8 @@ impl LiveTrace {
             &self.follower.journal,
             &mut self.translator.catalogue.process,
         );
-        let (has_late, rest) =
-            std::mem::take(&mut self.queue).finish(self.translator.catalogue.process.end);
+        let has_late = self.queue.has_set_any_aside;
+        let rest = std::mem::take(&mut self.queue).into_rest(self.translator.catalogue.process.end);
         for joined in rest {
             self.pass(Some(&joined), sink)?;
         }

@@ -25,7 +25,7 @@ pub use live::LiveTrace;
 
 use super::{Catalogue, Process, Sink, Source};
 use crate::{
-    journal::reader::{Ending, JournalFile},
+    journal::reader::{JournalFile, Termination, WriteFailure},
     sys::os,
 };
 use anyhow::{Context, Result};
@@ -58,7 +58,7 @@ fn add_signs_of_life(file: &JournalFile, process: &mut Process) {
     if !process.complete {
         process.end = process.end.max(file.heartbeat());
         process.ending.is_running =
-            file.is_live() || (file.ending().is_none() && beats_elsewhere(process));
+            file.is_live() || (file.termination().is_none() && beats_elsewhere(process));
     }
 }
 
@@ -72,7 +72,7 @@ impl JournalTrace {
     }
 
     pub fn is_written_to(path: &Path) -> bool {
-        JournalFile::head(path).is_ok_and(|file| file.is_live())
+        JournalFile::open_header(path).is_ok_and(|file| file.is_live())
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -95,8 +95,8 @@ impl JournalTrace {
 fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
     let name = path.file_name().unwrap_or_default().display();
     let (failure, ending) = (file.failure(), &mut catalogue.process.ending);
-    let how = match file.ending() {
-        Some(Ending::Status(status)) => {
+    let how = match file.termination() {
+        Some(Termination::Status(status)) => {
             let status = ExitStatus::from_raw(status);
             (ending.exit_code, ending.signal) = (status.code(), status.signal());
             status.code().map_or_else(
@@ -104,14 +104,18 @@ fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
                 |code| format!(" It ended with status {code}, by `_exit` or after `exec`."),
             )
         }
-        Some(Ending::Exec) => {
+        Some(Termination::Exec) => {
             ending.is_exec = true;
             " It replaced itself with another program.".into()
         }
         None => String::new(),
     };
-    if let Some((error, lost)) = &failure {
-        catalogue.process.lost += lost;
+    if let Some(WriteFailure {
+        error,
+        lost_records,
+    }) = &failure
+    {
+        catalogue.process.lost += lost_records;
         catalogue.note(format!(
             "Recording stopped early, since the journal could not be written: {error}."
         ));
@@ -145,13 +149,12 @@ fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
 impl JournalTrace {
     fn read(&self, deliver: ahead::Deliver) -> Result<Catalogue> {
         let unreadable = || format!("cannot read {}", self.path.display());
-        let joiner = join::Joiner::new(&self.file, join::WINDOW).with_context(unreadable)?;
+        let mut joiner = join::Joiner::new(&self.file, join::WINDOW).with_context(unreadable)?;
         // A live journal grows as it is read, and its later records may need definitions that came since.
         let until = Some(self.file.heartbeat())
             .filter(|beat| *beat != 0 && !self.catalogue.process.complete && self.file.is_live());
-        let mut joiner = joiner
-            .exiting_at(self.catalogue.process.end)
-            .until(until.unwrap_or(u64::MAX));
+        joiner.set_exit_time(self.catalogue.process.end);
+        joiner.leave_out_after(until.unwrap_or(u64::MAX));
         let mut translator =
             translate::Translator::new(self.catalogue.clone(), self.lookups.clone());
         let (mut delivery, mut kernels) =

@@ -12,8 +12,7 @@ use super::{
 use crate::{
     journal::{
         map_type::ATTACH,
-        reader::RawRecord,
-        record::{self, Record, TextId, construct},
+        record::{self, SiteDefinition, TextId, construct},
     },
     symbols::{compiler_strings, debug_info, demangle, device_code::Mode, kernel_name, source},
     sys::libraries::Owner,
@@ -41,54 +40,37 @@ pub struct RawSites {
 }
 
 impl RawSites {
-    pub fn define(&mut self, raw: RawRecord) {
-        match raw.kind {
-            record::Site::KIND => {
-                let site: record::Site = raw.read();
-                self.sites.insert(
-                    site.id,
-                    RawSite {
-                        site,
-                        ..RawSite::default()
-                    },
-                );
+    pub fn define(&mut self, definition: SiteDefinition) {
+        let mut add_to = |id: u32, add: &dyn Fn(&mut RawSite)| {
+            if let Some(site) = self.sites.get_mut(&id) {
+                add(site);
             }
-            record::SiteItem::KIND => {
-                let item: record::SiteItem = raw.read();
-                self.sites
-                    .entry(item.site)
-                    .and_modify(|site| site.items.push(item));
+        };
+        match definition {
+            SiteDefinition::SiteItem(item) => add_to(item.site, &|site| site.items.push(item)),
+            SiteDefinition::SiteCaller(caller) => {
+                add_to(caller.site, &|site| site.callers.push(caller))
             }
-            record::SiteCaller::KIND => {
-                let caller: record::SiteCaller = raw.read();
-                self.sites
-                    .entry(caller.site)
-                    .and_modify(|site| site.callers.push(caller));
+            SiteDefinition::SiteCallee(callee) => {
+                add_to(callee.site, &|site| site.callee = Some(callee))
             }
-            record::SiteCallee::KIND => {
-                let callee: record::SiteCallee = raw.read();
-                self.sites
-                    .entry(callee.site)
-                    .and_modify(|site| site.callee = Some(callee));
+            SiteDefinition::SiteName(named) => {
+                add_to(named.site, &|site| site.name = Some(named.name))
             }
-            record::SiteName::KIND | record::SiteSymbol::KIND => {
-                let record::SiteName { site, name } = raw.read();
-                self.sites.entry(site).and_modify(|site| {
-                    *if raw.kind == record::SiteName::KIND {
-                        &mut site.name
-                    } else {
-                        &mut site.symbol
-                    } = Some(name)
-                });
+            SiteDefinition::SiteSymbol(named) => {
+                add_to(named.site, &|site| site.symbol = Some(named.name))
             }
-            record::SiteKernel::KIND => {
-                let kernel: record::SiteKernel = raw.read();
-                self.sites
-                    .entry(kernel.site)
-                    .and_modify(|site| site.kernels.push(kernel));
+            SiteDefinition::SiteKernel(kernel) => {
+                add_to(kernel.site, &|site| site.kernels.push(kernel))
             }
-            record::SitePair::KIND => self.pairs.push(raw.read()),
-            _ => {}
+            SiteDefinition::SitePair(pair) => self.pairs.push(pair),
+            SiteDefinition::Site(site) => {
+                let raw = RawSite {
+                    site,
+                    ..RawSite::default()
+                };
+                self.sites.insert(site.id, raw);
+            }
         }
     }
 

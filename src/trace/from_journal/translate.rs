@@ -2,14 +2,14 @@
 
 use super::{
     definitions::Lookups,
-    join::{Joined, Opening},
+    join::Joined,
     labels,
     pages::Pages,
     purposes::{Purposes, Setting},
     skew::{Batch, Events},
 };
 use crate::{
-    journal::record::{self, SITE_STARTUP, UNKNOWN, clock, end, memory, range},
+    journal::record::{self, Opening, SITE_STARTUP, UNKNOWN, clock, end, memory, range},
     sys::{bindings::*, libraries::HEAP_KERNEL},
     trace::*,
 };
@@ -261,7 +261,7 @@ impl Translator {
     #[inline]
     fn detail(&mut self, joined: &Joined, origin: Origin) -> Option<Detail> {
         let ending = joined.end.unwrap_or_default();
-        let end = ending.time.max(joined.opening.time());
+        let end = ending.time.max(joined.opening.header().time);
         let range = |kind| {
             Detail::Range(Range {
                 end,
@@ -270,7 +270,7 @@ impl Translator {
             })
         };
         let labelled = |label| {
-            if joined.opening.awaits().is_some() {
+            if joined.opening.awaits_closer() {
                 range(RangeKind::Labelled(label))
             } else {
                 Detail::Instant(label)
@@ -279,7 +279,7 @@ impl Translator {
         Some(match &joined.opening {
             Opening::Begin(begin) => range(self.range_kind(begin, &ending, joined.held_ns)?),
             Opening::DataOp(operation) => range(RangeKind::DataOp(DataOp {
-                contents: joined.contents,
+                contents: joined.contents_hash,
                 ..self.data_op(operation, &ending, joined.tid, origin)
             })),
             Opening::Dispatch(dispatch) => {

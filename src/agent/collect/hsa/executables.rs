@@ -1,0 +1,173 @@
+//! Journals the code objects and kernels of each executable, so that a launch needs only a kernel's address.
+
+use super::devices::Devices;
+use crate::{
+    agent::{
+        address_map::AddressMap,
+        interpose::hsa_tables::{Attributes, next, push_owned_handle},
+    },
+    journal::{record, writer::Journal},
+    sys::{
+        bindings::{
+            self as hsa, hsa_agent_t, hsa_executable_symbol_t, hsa_executable_t,
+            hsa_loaded_code_object_t, hsa_ven_amd_loader_1_01_pfn_t,
+        },
+        libraries::HEAP_KERNEL,
+        os,
+    },
+};
+
+/// How the names of the kernels start that run an image's global constructors, or prepare its heap.
+const CONSTRUCTOR_KERNELS: [&str; 3] = ["amdgcn.device.init", "_init_array", HEAP_KERNEL];
+
+pub struct Executables {
+    /// The loader's extension. Its functions are all absent if the runtime has none.
+    loader: hsa_ven_amd_loader_1_01_pfn_t,
+    /// By the kernel's address.
+    constructors: AddressMap<()>,
+}
+
+impl Executables {
+    pub fn new() -> Self {
+        const MAJOR_VERSION: u16 = 1;
+        let mut loader = hsa_ven_amd_loader_1_01_pfn_t::default();
+        let extension = hsa::HSA_EXTENSION_AMD_LOADER as u16;
+        let bytes = size_of_val(&loader);
+        // SAFETY: the runtime writes at most `bytes`.
+        unsafe {
+            next!(hsa_system_get_major_extension_table_fn)(
+                extension,
+                MAJOR_VERSION,
+                bytes,
+                (&raw mut loader).cast(),
+            )
+        };
+        Self {
+            loader,
+            constructors: AddressMap::default(),
+        }
+    }
+
+    /// Whether the kernel at this address is a part of loading its image.
+    pub fn is_constructor(&self, object: u64) -> bool {
+        self.constructors.get(object).is_some()
+    }
+
+    /// # Safety
+    /// The runtime has just frozen `executable`.
+    pub unsafe fn define(
+        &self,
+        journal: &Journal,
+        devices: &Devices,
+        executable: hsa_executable_t,
+    ) {
+        let mut code_objects = Vec::<hsa_loaded_code_object_t>::new();
+        let mut symbols = Vec::<hsa_executable_symbol_t>::new();
+        // SAFETY: `push_owned_handle` is given its lists, which then hold parts of the executable.
+        unsafe {
+            if let Some(iterate) = self
+                .loader
+                .hsa_ven_amd_loader_executable_iterate_loaded_code_objects
+            {
+                iterate(
+                    executable,
+                    Some(push_owned_handle),
+                    (&raw mut code_objects).cast(),
+                );
+            }
+            for code_object in code_objects {
+                self.define_code_object(journal, devices, code_object);
+            }
+            next!(hsa_executable_iterate_symbols_fn)(
+                executable,
+                Some(push_owned_handle),
+                (&raw mut symbols).cast(),
+            );
+            for symbol in symbols {
+                self.define_if_kernel(journal, symbol);
+            }
+        }
+    }
+
+    /// # Safety
+    /// The code object is loaded.
+    unsafe fn define_code_object(
+        &self,
+        journal: &Journal,
+        devices: &Devices,
+        code_object: hsa_loaded_code_object_t,
+    ) {
+        let Some(get_info) = self.loader.hsa_ven_amd_loader_loaded_code_object_get_info else {
+            return;
+        };
+        let attributes = Attributes::new(get_info, code_object);
+        // SAFETY: each attribute is asked for with its type, and the URI with the length that the runtime gave.
+        unsafe {
+            let handle = attributes.value(hsa::HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT);
+            let uri_length =
+                attributes.value(hsa::HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH);
+            let uri = attributes.text(
+                hsa::HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI,
+                uri_length,
+            );
+            journal.define(&record::CodeObject {
+                load_base: attributes
+                    .value(hsa::HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE),
+                load_size: attributes
+                    .value(hsa::HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE),
+                load_delta: attributes
+                    .value(hsa::HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_DELTA),
+                node: devices.node_of_agent(hsa_agent_t { handle }),
+                uri: journal.define_text(&uri),
+            });
+        }
+    }
+
+    /// The descriptor itself is in device memory, which the CPU may not be able to read.
+    fn kernel_descriptor(&self, object: u64) -> Option<[u32; 16]> {
+        let query_host_address = self.loader.hsa_ven_amd_loader_query_host_address?;
+        let mut host_copy = std::ptr::null();
+        // SAFETY: on success the loader names its own copy of the 64 bytes.
+        unsafe {
+            let status = query_host_address(object as _, &mut host_copy);
+            let is_found = status == hsa::HSA_STATUS_SUCCESS && !host_copy.is_null();
+            is_found.then(|| host_copy.cast::<[u32; 16]>().read_unaligned())
+        }
+    }
+
+    /// # Safety
+    /// The symbol's executable is loaded.
+    unsafe fn define_if_kernel(&self, journal: &Journal, symbol: hsa_executable_symbol_t) {
+        // SAFETY: each attribute is asked for with its type, and the name with the length that the runtime gave.
+        unsafe {
+            let attributes = Attributes::new(next!(hsa_executable_symbol_get_info_fn), symbol);
+            let number = |attribute| attributes.value::<u32>(attribute);
+            if number(hsa::HSA_EXECUTABLE_SYMBOL_INFO_TYPE) != hsa::HSA_SYMBOL_KIND_KERNEL {
+                return;
+            }
+            let object = attributes.value(hsa::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
+            let name_length = number(hsa::HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH);
+            let name = attributes.text(hsa::HSA_EXECUTABLE_SYMBOL_INFO_NAME, name_length);
+            if CONSTRUCTOR_KERNELS
+                .iter()
+                .any(|start| name.starts_with(start.as_bytes()))
+            {
+                self.constructors.get_or_insert(object, || ());
+            }
+            let descriptor = self.kernel_descriptor(object);
+            journal.define(&record::Kernel {
+                time: os::now(),
+                object,
+                name: journal.define_text(&name),
+                kernarg_bytes: number(hsa::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE),
+                kernarg_alignment: number(
+                    hsa::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT,
+                ),
+                lds_bytes: number(hsa::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE),
+                scratch_bytes: number(hsa::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE),
+                has_descriptor: descriptor.is_some().into(),
+                descriptor: descriptor.unwrap_or_default(),
+            });
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! The HSA tool: hooks in ROCr's tables, from `hsa_init` to the last `hsa_shut_down`.
+
+mod clocks;
+mod copy_times;
+mod devices;
+mod executables;
+mod hooks;
+mod operation;
+mod owners;
+mod paging_log;
+mod queue;
+mod runtime;
+mod signals;
+mod slot;
+#[cfg(test)]
+mod slot_tests;
+mod throttle;
+mod tool;
+mod topology;

@@ -1,0 +1,74 @@
+//! What the kernel driver lists in sysfs about the node's CPUs and GPUs.
+
+use std::{env, fs, path::PathBuf};
+
+fn node_folder(node: u32) -> PathBuf {
+    format!("/sys/devices/virtual/kfd/kfd/topology/nodes/{node}").into()
+}
+
+fn nodes_from(first: u32) -> impl Iterator<Item = u32> {
+    (first..).take_while(|&node| fs::read_dir(node_folder(node)).is_ok())
+}
+
+/// `None` for a GPU that cgroups hide.
+fn read(node: u32, file: &str) -> Option<String> {
+    fs::read_to_string(node_folder(node).join(file)).ok()
+}
+
+/// One value from lines of a name and a number.
+pub fn property(properties: &str, name: &str) -> Option<u32> {
+    let value_of = |line: &str| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok();
+    properties.lines().find_map(value_of)
+}
+
+/// How many GPUs the process may use. Without cgroups, only Slurm knows which are the job's.
+pub fn usable_gpu_count() -> usize {
+    let readable = nodes_from(0).filter_map(|node| read(node, "properties"));
+    let gpus = readable
+        .filter(|properties| property(properties, "simd_count").is_some_and(|count| count > 0));
+    let granted = env::var("SLURM_GPUS_ON_NODE")
+        .ok()
+        .and_then(|count| count.parse().ok());
+    gpus.count().min(granted.unwrap_or(usize::MAX))
+}
+
+#[derive(Clone, Copy)]
+pub struct PciAddress {
+    pub domain: u32,
+    /// The bus, the device and the function.
+    pub location: u32,
+}
+
+impl PciAddress {
+    /// The cores that are attached to the GPU, as in `0-3,8`. The partitions of one GPU differ in the function's bits
+    /// of their location, and are one PCI device.
+    pub fn near_cores(self) -> String {
+        let domain = self.domain;
+        let bus = self.location >> 8 & 0xff;
+        let device = self.location >> 3 & 0x1f;
+        let path =
+            format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{device:02x}.0/local_cpulist");
+        fs::read_to_string(path).unwrap_or_default().trim().into()
+    }
+
+    fn is_in(self, properties: &str) -> bool {
+        property(properties, "domain") == Some(self.domain)
+            && property(properties, "location_id") == Some(self.location)
+    }
+}
+
+/// The driver's properties of an agent, with its `node_id` and `gpu_id`. The runtime's number for a node leaves out
+/// those that cgroups hide, so the driver's is the first from there on that has the GPU's address.
+pub fn properties(runtime_node: u32, gpu: Option<PciAddress>) -> Option<String> {
+    nodes_from(runtime_node).find_map(|node| {
+        let listed = read(node, "properties")?;
+        if gpu.is_some_and(|address| !address.is_in(&listed)) {
+            return None;
+        }
+        let gpu_id = read(node, "gpu_id").unwrap_or_default();
+        Some(format!(
+            "{listed}node_id {node}\ngpu_id {}\n",
+            gpu_id.trim()
+        ))
+    })
+}

@@ -1,0 +1,133 @@
+//! The site of a call: from the program to a runtime, or from the program to a library that gives a GPU work.
+
+use super::{collector, session::Session, thread::Thread};
+use crate::{
+    agent::stack::{
+        call_path::CallPath,
+        sites::CallSite,
+        unwind::{FrameRegisters, OwnStack, StackFrame},
+    },
+    journal::record::{self, TextId, construct},
+    sys::{control::Switches, libraries::Owner},
+};
+
+/// How many frames there may be between the program and the agent.
+const MOST_FRAMES: usize = 96;
+
+#[inline]
+pub fn id(session: &Session, call: &CallSite) -> u32 {
+    id_describing(session, call, |_| {})
+}
+
+/// `describe` is given the id if the site is new, to journal more about it.
+#[inline]
+pub fn id_describing(session: &Session, call: &CallSite, describe: impl FnOnce(u32)) -> u32 {
+    session
+        .sites
+        .known_id(call)
+        .unwrap_or_else(|| add(session, *call, describe))
+}
+
+#[cold]
+fn add(session: &Session, mut call: CallSite, describe: impl FnOnce(u32)) -> u32 {
+    if !session.sites.admit_call_path(&call.callers) {
+        call.callers = CallPath::default();
+        call.kokkos_kernel = TextId::default();
+        session.note("There were more than 50,000 call paths, so some calls have no caller.");
+    } else if call.construct != construct::CODE {
+        // A new site may be in a new library. The site of a sample is added on the agent's thread, which hooks none.
+        collector::hook_new_libraries(session);
+    }
+    session.sites.add(&session.journal, &call, describe)
+}
+
+#[inline(always)]
+fn frames(
+    thread: &mut Thread,
+    innermost: FrameRegisters,
+) -> impl Iterator<Item = StackFrame> + use<> {
+    let stack = thread.stack.get_or_insert_with(OwnStack::find);
+    thread.session.unwinder.walk(innermost, stack.reader())
+}
+
+/// The callers of the function that has these registers.
+#[inline]
+pub fn callers(thread: &mut Thread, function: FrameRegisters) -> CallPath {
+    let session = thread.session;
+    if session.plan.has(Switches::NO_CALLERS) || !session.gate.is_open() {
+        return CallPath::default();
+    }
+    let mut frames = frames(thread, function);
+    frames.next();
+    CallPath::of(frames)
+}
+
+/// The site of a call to a construct that the agent has intercepted.
+#[inline]
+pub fn of_caller(thread: &mut Thread, caller: FrameRegisters, construct: u32) -> CallSite {
+    CallSite {
+        callers: callers(thread, caller),
+        kokkos_kernel: thread.kokkos_kernel(),
+        ..CallSite::new(caller.instruction + 1, construct)
+    }
+}
+
+/// The program's call that has led to the agent, through a runtime or not.
+pub fn find_on_stack(thread: &mut Thread, construct: u32) -> Option<CallSite> {
+    let mut frames = frames(thread, FrameRegisters::here())
+        .take(MOST_FRAMES)
+        .skip_while(|frame| frame.owner.is_plumbing());
+    let return_address = frames.next()?.return_address();
+    Some(CallSite {
+        callers: CallPath::of(frames),
+        kokkos_kernel: thread.kokkos_kernel(),
+        ..CallSite::new(return_address, construct)
+    })
+}
+
+/// Pairs the two ends of a data region, for runtimes whose regions simply nest. `kind` is `ENTER_DATA` or `EXIT_DATA`.
+pub fn pair_data_region(thread: &mut Thread, kind: u32, site: u32) {
+    if kind == construct::ENTER_DATA {
+        thread.data_regions.push(site);
+    } else if let Some(enter) = thread.data_regions.pop() {
+        thread
+            .session
+            .define_once(&record::SitePair { enter, exit: site });
+    }
+}
+
+/// The site of GPU work that is issued now: its construct's, else the program's call of the library that issues it.
+/// Zero for the program's own HIP or HSA.
+#[inline]
+pub fn of_gpu_work(thread: &mut Thread) -> u32 {
+    if thread.attribution.is_offloading() {
+        thread.attribution.site
+    } else {
+        of_library_call(thread).unwrap_or(0)
+    }
+}
+
+#[inline(never)]
+fn of_library_call(thread: &mut Thread) -> Option<u32> {
+    let mut frames = frames(thread, FrameRegisters::here()).take(MOST_FRAMES);
+    let mut callee = frames.find(|frame| !frame.owner.is_plumbing())?;
+    if callee.owner == Owner::Program {
+        return None;
+    }
+    // One of ROCm's libraries may be built on another, and the program may have libraries of its own.
+    let caller = loop {
+        let frame = frames.next()?;
+        match frame.owner {
+            Owner::Program => break frame,
+            Owner::Library if frame.file_bias != callee.file_bias => break frame,
+            Owner::Runtime | Owner::System => {}
+            Owner::Library | Owner::Vendor | Owner::Mpi => callee = frame,
+        }
+    };
+    let call = CallSite {
+        callers: CallPath::of(frames),
+        callee: callee.instruction,
+        ..CallSite::new(caller.return_address(), construct::LIBRARY)
+    };
+    Some(id(thread.session, &call))
+}

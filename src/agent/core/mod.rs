@@ -1,0 +1,21 @@
+//! What every collector builds on: the session, each thread's ranges and constructs, and the process's life.
+
+pub mod call_sites;
+pub mod collector;
+pub mod config;
+pub mod constructs;
+pub mod data_check;
+mod facts;
+pub mod gate;
+pub mod gpus;
+pub mod invocation;
+pub mod map_items;
+pub mod markers;
+pub mod own_thread;
+pub mod process;
+mod service;
+pub mod session;
+pub mod startup;
+mod states;
+pub mod thread;
+mod window;

@@ -1,0 +1,266 @@
+//! Ties a session to the process: the way into the agent, and what happens as threads and processes start and end.
+
+use super::{
+    collector::COLLECTORS,
+    config::{self, Config},
+    gate, own_thread,
+    service::{SWEEP_PERIOD, Service},
+    session::Session,
+    thread::{Lane, Thread},
+};
+use crate::{agent::status, sys::os};
+use crossbeam_queue::SegQueue;
+use std::{
+    cell::Cell,
+    ffi::{c_int, c_void},
+    panic::{self, AssertUnwindSafe, PanicHookInfo},
+    ptr::{self, null_mut},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, AtomicPtr, Ordering},
+    },
+};
+
+struct ProfiledProcess {
+    session: Session,
+    /// The lanes of threads that have exited. A new thread takes one over, with the rest of its chunk.
+    spare_lanes: SegQueue<Lane>,
+    /// The key whose destructor tells that a thread exits.
+    exit_key: Option<libc::pthread_key_t>,
+}
+
+/// Empty until the first call. Then `None` means that there is no session.
+type ProcessCell = OnceLock<Option<ProfiledProcess>>;
+
+static FIRST_PROCESS: ProcessCell = OnceLock::new();
+/// A forked child leaves its parent's cell as it is, locks and all, and gets another.
+static PROCESS: AtomicPtr<ProcessCell> = AtomicPtr::new((&raw const FIRST_PROCESS).cast_mut());
+/// Whether the agent is off only because this is a forked child.
+static IS_OFF_FOR_FORK: AtomicBool = AtomicBool::new(false);
+
+struct AttachedThread {
+    thread: Thread,
+    /// Asking libc for this address at each entry would cost more.
+    errno: *mut c_int,
+}
+
+thread_local! {
+    /// Null until the thread attaches. This has no destructor, since runtimes call in after those have run.
+    static CURRENT: Cell<*mut AttachedThread> = const { Cell::new(null_mut()) };
+}
+
+/// Stands in `CURRENT` while the thread is inside the agent.
+const BUSY: *mut AttachedThread = ptr::dangling_mut();
+
+/// Runs the agent's own work, which must not call anything that may come back to an entry point. The first call starts
+/// the session.
+///
+/// Returns `None` when the agent is off, or when a signal handler has interrupted it on this thread. A panic turns the
+/// agent off. The program's `errno` is kept.
+#[inline(always)]
+pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+    if status::is_off() {
+        return None;
+    }
+    // Left to itself, the compiler asks the loader for this address at each use.
+    let current = std::hint::black_box(CURRENT.with(ptr::from_ref));
+    // SAFETY: `CURRENT`, its thread and `errno` are this thread's own. `BUSY` keeps the thread from being borrowed
+    // twice, and stays there after a panic.
+    unsafe {
+        let known = (*current).replace(BUSY);
+        if known == BUSY {
+            return None;
+        }
+        let errno = known
+            .as_ref()
+            .map_or_else(|| libc::__errno_location(), |attached| attached.errno);
+        let programs_errno = *errno;
+        let result = panic::catch_unwind(AssertUnwindSafe(|| {
+            let attached = if known.is_null() {
+                attach_thread()?
+            } else {
+                known
+            };
+            let result = work(&mut (*attached).thread);
+            (*current).set(attached);
+            Some(result)
+        }));
+        *errno = programs_errno;
+        result.ok().flatten()
+    }
+}
+
+/// [`enter`], where the program does something that is worth a journal. Most forked children only call `exec` or exit,
+/// so a child gets a session only here.
+#[inline(always)]
+pub fn enter_even_if_forked<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+    if status::is_off() {
+        resume_if_forked();
+    }
+    enter(work)
+}
+
+fn process_cell() -> &'static ProcessCell {
+    // SAFETY: the pointer is to a static, or was leaked.
+    unsafe { &*PROCESS.load(Ordering::Acquire) }
+}
+
+fn started_process() -> Option<&'static ProfiledProcess> {
+    process_cell().get()?.as_ref()
+}
+
+/// Starts the session if this is the first call.
+fn process() -> Option<&'static ProfiledProcess> {
+    let mut is_new = false;
+    let process = process_cell().get_or_init(|| {
+        is_new = true;
+        start_session()
+    });
+    let Some(process) = process else {
+        status::turn_off_silently();
+        return None;
+    };
+    if is_new {
+        for collector in COLLECTORS {
+            collector.start(&process.session);
+        }
+        own_thread::spawn(|| serve(&process.session));
+    }
+    Some(process)
+}
+
+fn on_panic(panic: &PanicHookInfo) {
+    let message = panic.to_string().replace('\n', " ");
+    status::turn_off(format_args!("internal error, please report it: {message}"));
+}
+
+fn start_session() -> Option<ProfiledProcess> {
+    let config = Config::from_environment()?;
+    panic::set_hook(Box::new(on_panic));
+    let session = Session::start(config)
+        .inspect_err(|reason| status::turn_off(format_args!("{reason}")))
+        .ok()?;
+    let mut key = 0;
+    // SAFETY: `key` is valid for writing. Both handlers stay loaded, and the second does only what a fork allows.
+    let has_key = unsafe {
+        if ptr::eq(process_cell(), &FIRST_PROCESS) {
+            libc::pthread_atfork(None, None, Some(in_forked_child));
+        }
+        libc::pthread_key_create(&mut key, Some(detach_thread)) == 0
+    };
+    Some(ProfiledProcess {
+        session,
+        spare_lanes: SegQueue::new(),
+        exit_key: has_key.then_some(key),
+    })
+}
+
+fn serve(session: &Session) {
+    let mut service = Service::new(session);
+    loop {
+        enter(|thread| service.sweep(thread));
+        if service.is_done() {
+            break;
+        }
+        enter(|_| session.journal.supply_for(SWEEP_PERIOD));
+    }
+}
+
+#[cold]
+fn attach_thread() -> Option<*mut AttachedThread> {
+    let process = process()?;
+    let session = &process.session;
+    let mut name = [0u8; 16];
+    // SAFETY: the buffer has the 16 bytes that `prctl` may write.
+    let tid = unsafe {
+        libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
+        libc::syscall(libc::SYS_gettid) as u32
+    };
+    let name = os::until_nul(&name);
+    if name != own_thread::NAME.to_bytes() {
+        session.define_thread_name(tid, name);
+    }
+    if let Some(key) = process.exit_key {
+        // SAFETY: the key exists. Its value only has to be other than null.
+        unsafe { libc::pthread_setspecific(key, BUSY.cast()) };
+    }
+    let lane = process
+        .spare_lanes
+        .pop()
+        .unwrap_or_else(|| Lane::new(session));
+    Some(Box::into_raw(Box::new(AttachedThread {
+        thread: Thread::new(session, tid, lane),
+        // SAFETY: this has no preconditions.
+        errno: unsafe { libc::__errno_location() },
+    })))
+}
+
+/// Runs as a thread exits. A later call on that thread attaches it again.
+extern "C" fn detach_thread(_: *mut c_void) {
+    if CURRENT.get().is_null() || enter(Thread::force_end_all).is_none() {
+        return;
+    }
+    // SAFETY: `attach_thread` leaked this box, and the thread is not inside the agent, so nothing else refers to it.
+    let attached = unsafe { Box::from_raw(CURRENT.replace(null_mut())) };
+    if let Some(process) = started_process() {
+        process.spare_lanes.push(attached.thread.into_lane());
+    }
+}
+
+extern "C" fn in_forked_child() {
+    IS_OFF_FOR_FORK.fetch_or(status::turn_off_silently(), Ordering::Relaxed);
+    CURRENT.set(null_mut());
+    gate::set_dormant(false);
+    if let Some(parent) = started_process() {
+        parent.session.journal.abandon();
+    }
+}
+
+#[cold]
+fn resume_if_forked() {
+    // The load spares a process that is off for good a write to a line that its threads share.
+    if !(IS_OFF_FOR_FORK.load(Ordering::Relaxed) && IS_OFF_FOR_FORK.swap(false, Ordering::Relaxed))
+    {
+        return;
+    }
+    PROCESS.store(Box::leak(Box::default()), Ordering::Release);
+    let notes: Vec<_> = COLLECTORS
+        .iter()
+        .filter_map(|collector| collector.forget_parent())
+        .collect();
+    status::turn_on();
+    for note in notes {
+        enter(|thread| thread.session.note_missing_work(note));
+    }
+}
+
+/// HIP never shuts HSA down, so this is the last chance to read its operations' times.
+extern "C" fn at_unload() {
+    if status::is_off() {
+        return;
+    }
+    let running_plan = started_process().map(|process| process.session.plan.clone());
+    let Some(plan) = running_plan.or_else(config::plan_from_environment) else {
+        return;
+    };
+    let notes: Vec<_> = COLLECTORS
+        .iter()
+        .filter_map(|collector| collector.explain_absence(&plan))
+        .collect();
+    if started_process().is_none() && notes.is_empty() {
+        return;
+    }
+    enter(|thread| {
+        for note in &notes {
+            thread.session.note(note);
+        }
+        for collector in COLLECTORS {
+            collector.exit(thread);
+        }
+        thread.session.define_exit();
+    });
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_UNLOAD: extern "C" fn() = at_unload;

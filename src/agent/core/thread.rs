@@ -1,0 +1,412 @@
+//! What the agent keeps for each thread: its stream of the journal, and the ranges that it is in.
+
+use super::{
+    invocation::{HostBytes, Invocation},
+    session::Session,
+    states::ThreadStates,
+};
+use crate::{
+    agent::stack::unwind::OwnStack,
+    journal::{
+        raw::Record,
+        record::{self, End, TextId, role},
+        writer::Stream,
+    },
+    sys::os,
+};
+use std::ops::Range;
+
+const LONGEST_TEXT: usize = 32 << 10;
+
+/// To what a thread's work belongs at the moment. Each field is zero where there is none.
+#[derive(Clone, Copy, Default)]
+pub struct Attribution {
+    /// The id of the innermost range that is recorded.
+    pub range: u64,
+    pub site: u32,
+    /// One of [`role`].
+    pub role: u32,
+}
+
+impl Attribution {
+    /// Whether the thread is inside a construct, a data operation or start-up.
+    #[inline]
+    pub fn is_offloading(&self) -> bool {
+        self.site != 0 || self.role != role::UNKNOWN
+    }
+}
+
+/// A scope is a stretch of a thread's time, and has a range in the journal if recording was on as it began.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ScopeKind {
+    Construct,
+    DataOp,
+    Submit,
+    Startup,
+    /// The agent hashes data.
+    DataCheck,
+    /// A poll of a `nowait` construct.
+    Poll,
+    Mpi,
+    /// A scope of OMPT's host side, by the number of its callback.
+    Ompt(u32),
+    /// The program need not nest markers with the other scopes.
+    Marker,
+}
+
+struct Scope {
+    kind: ScopeKind,
+    /// The id of the scope's own range, or zero.
+    range: u64,
+    attribution: Attribution,
+}
+
+/// Under `--check-data`, the copy to a device that a thread is making.
+#[derive(Clone, Copy)]
+pub(super) struct OutgoingCopy {
+    pub source: HostBytes,
+    pub hash: Option<u64>,
+}
+
+/// A stream of the journal, with the ids that are left for it. It passes from a thread that exits to a new one.
+pub struct Lane {
+    stream: Stream,
+    ids: Range<u64>,
+}
+
+impl Lane {
+    pub fn new(session: &Session) -> Self {
+        Self {
+            stream: session.journal.new_stream(),
+            ids: 0..0,
+        }
+    }
+}
+
+pub struct Thread {
+    pub session: &'static Session,
+    pub tid: u32,
+    pub attribution: Attribution,
+    /// The constructs that the thread is in, with the innermost last.
+    pub invocations: Vec<Invocation>,
+    /// The id of the traced HSA call that the thread is in, or zero.
+    pub api_call: u64,
+    /// Whether the thread is in a construct for a GPU that is not recorded.
+    pub is_muted: bool,
+    /// The names of the Kokkos kernels that the thread is in.
+    pub kokkos_kernels: Vec<TextId>,
+    /// The collectors' own state.
+    pub states: ThreadStates,
+    pub(super) outgoing_copy: Option<OutgoingCopy>,
+    /// The sites that began the data regions which the thread is in, where the runtime simply nests them.
+    pub(super) data_regions: Vec<u32>,
+    /// This is found when it is first needed.
+    pub(super) stack: Option<OwnStack>,
+    lane: Lane,
+    scopes: Vec<Scope>,
+}
+
+impl Thread {
+    /// Journals that the lane's next events are this thread's.
+    pub fn new(session: &'static Session, tid: u32, lane: Lane) -> Self {
+        let mut thread = Self {
+            session,
+            tid,
+            attribution: Attribution::default(),
+            invocations: Vec::new(),
+            api_call: 0,
+            is_muted: false,
+            kokkos_kernels: Vec::new(),
+            states: ThreadStates::default(),
+            outgoing_copy: None,
+            data_regions: Vec::new(),
+            stack: None,
+            lane,
+            scopes: Vec::new(),
+        };
+        thread.write(&record::Thread {
+            time: os::now(),
+            tid,
+            unused: 0,
+        });
+        thread
+    }
+
+    pub(super) fn into_lane(self) -> Lane {
+        self.lane
+    }
+
+    #[inline]
+    pub fn write<R: Record>(&mut self, record: &R) {
+        self.session.journal.append(&mut self.lane.stream, record);
+    }
+
+    /// Writes a record and a text after it. `make_record` is given the length of that text.
+    #[inline]
+    pub fn write_with_text<R: Record>(
+        &mut self,
+        mut text: &[u8],
+        make_record: impl FnOnce(u32) -> R,
+    ) {
+        if text.len() > LONGEST_TEXT {
+            self.session
+                .note("A message was longer than 32 KiB, and is cut there.");
+            text = &text[..LONGEST_TEXT];
+        }
+        let record = make_record(text.len() as u32);
+        self.session
+            .journal
+            .append_with_tail(&mut self.lane.stream, &record, text);
+    }
+
+    #[inline]
+    pub fn new_id(&mut self) -> u64 {
+        if self.lane.ids.is_empty() {
+            self.lane.ids = self.session.take_ids();
+        }
+        self.lane.ids.start += 1;
+        self.lane.ids.start - 1
+    }
+
+    #[inline]
+    pub fn is_recording(&self) -> bool {
+        self.session.gate.is_open() && !self.is_muted
+    }
+
+    /// Zero while recording is off.
+    #[inline]
+    pub fn id_if_recording(&mut self) -> u64 {
+        if self.is_recording() {
+            self.new_id()
+        } else {
+            0
+        }
+    }
+
+    /// The range that issues GPU work now: an OpenMP operation, else the HSA call, else whatever the thread is in.
+    #[inline]
+    pub fn issuing_range(&self) -> u64 {
+        if self.api_call != 0 && !self.attribution.is_offloading() {
+            self.api_call
+        } else {
+            self.attribution.range
+        }
+    }
+
+    #[inline]
+    pub fn kokkos_kernel(&self) -> TextId {
+        self.kokkos_kernels.last().copied().unwrap_or_default()
+    }
+
+    /// Enters a scope. The caller has written the record that opens `inner.range`, unless that is zero.
+    #[inline]
+    pub fn push_scope(&mut self, kind: ScopeKind, mut inner: Attribution) {
+        // A poll goes on with its construct's range, which has ended already.
+        let range = if kind == ScopeKind::Poll {
+            0
+        } else {
+            inner.range
+        };
+        if inner.range == 0 {
+            inner.range = self.attribution.range;
+        }
+        self.attribution = inner;
+        self.scopes.push(Scope {
+            kind,
+            range,
+            attribution: inner,
+        });
+    }
+
+    /// [`Self::push_scope`] for a range that changes neither the site nor the role.
+    #[inline]
+    pub fn push_range(&mut self, kind: ScopeKind, range: u64) {
+        let inner = Attribution {
+            range,
+            ..self.attribution
+        };
+        self.push_scope(kind, inner);
+    }
+
+    /// Begins a scope of the runtime's own work, at the current site. `range_kind` is one of [`record::range`].
+    #[inline]
+    pub fn begin(&mut self, kind: ScopeKind, range_kind: u32, time: impl FnOnce() -> u64) {
+        let begin = record::Begin {
+            site: self.attribution.site,
+            kind: range_kind,
+            ..Default::default()
+        };
+        self.begin_with(kind, begin, time);
+    }
+
+    /// Begins a scope with this record, whose id, parent and time are filled in. `time` is asked only if recording is
+    /// on.
+    #[inline(always)]
+    pub fn begin_with(
+        &mut self,
+        kind: ScopeKind,
+        begin: record::Begin,
+        time: impl FnOnce() -> u64,
+    ) {
+        let id = self.id_if_recording();
+        if id != 0 {
+            self.write(&record::Begin {
+                time: time(),
+                id,
+                parent: self.attribution.range,
+                ..begin
+            });
+        }
+        let inner = Attribution {
+            range: id,
+            site: if kind == ScopeKind::Startup {
+                record::SITE_STARTUP
+            } else {
+                begin.site
+            },
+            role: role::RUNTIME,
+        };
+        self.push_scope(kind, inner);
+    }
+
+    /// Markers do not count.
+    #[inline]
+    pub fn innermost_scope(&self) -> Option<ScopeKind> {
+        let mut kinds = self.scopes.iter().map(|scope| scope.kind);
+        kinds.rfind(|kind| *kind != ScopeKind::Marker)
+    }
+
+    /// How many scopes are around the innermost of this kind.
+    #[inline]
+    pub fn position_of(&self, kind: ScopeKind) -> Option<usize> {
+        self.scopes.iter().rposition(|scope| scope.kind == kind)
+    }
+
+    /// How many scopes of this kind the thread is in.
+    pub fn depth_of(&self, kind: ScopeKind) -> usize {
+        self.scopes
+            .iter()
+            .filter(|scope| scope.kind == kind)
+            .count()
+    }
+
+    /// The time at which to end a scope. The clock is not read while no scope is recorded.
+    #[inline]
+    pub fn ending_time(&self) -> u64 {
+        if self.scopes.iter().rev().any(|scope| scope.range != 0) {
+            os::now()
+        } else {
+            0
+        }
+    }
+
+    /// Ends the innermost scope of this kind. The scopes inside it are ended by force, unless either is a marker.
+    /// Returns the id of its range, if it was recorded.
+    #[inline(always)]
+    pub fn end(&mut self, kind: ScopeKind, ending: End) -> Option<u64> {
+        if self.scopes.last()?.kind != kind {
+            self.move_to_last(kind, ending.time)?;
+        }
+        Some(self.end_last(ending)).filter(|&range| range != 0)
+    }
+
+    pub fn force_end(&mut self, kind: ScopeKind) {
+        self.end(kind, End::forced_at(os::now()));
+    }
+
+    pub(super) fn force_end_all(&mut self) {
+        while !self.scopes.is_empty() {
+            self.end_last(End::forced_at(os::now()));
+        }
+    }
+
+    /// Makes the innermost scope of this kind the last in the list. `None` if there is no such scope.
+    #[cold]
+    fn move_to_last(&mut self, kind: ScopeKind, time: u64) -> Option<()> {
+        let position = self.position_of(kind)?;
+        for inner in (position + 1..self.scopes.len()).rev() {
+            if kind != ScopeKind::Marker && self.scopes[inner].kind != ScopeKind::Marker {
+                self.scopes[inner..].rotate_left(1);
+                self.end_last(End::forced_at(time));
+            }
+        }
+        self.scopes[position..].rotate_left(1);
+        Some(())
+    }
+
+    /// Returns the id of the scope's range, or zero.
+    #[inline(always)]
+    fn end_last(&mut self, ending: End) -> u64 {
+        let id = self.scopes.pop().map_or(0, |scope| scope.range);
+        if id != 0 {
+            self.write(&End { id, ..ending });
+        }
+        let outer = self.scopes.last();
+        self.attribution = outer.map_or(Attribution::default(), |scope| scope.attribution);
+        id
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Lane, ScopeKind, Session, Thread};
+    use crate::{
+        journal::record::{Closer, End, Opening, end, range},
+        sys::{
+            control::{Plan, Switches},
+            os,
+        },
+    };
+
+    /// The id of each range that has ended, and whether that was by force.
+    fn endings(session: &Session) -> Vec<(u64, bool)> {
+        let describe = |closer| match closer {
+            Closer::End(ending) => (ending.id, ending.flags & end::FORCED != 0),
+            other => panic!("{other:?}"),
+        };
+        session
+            .journalled(Closer::decode)
+            .into_iter()
+            .map(describe)
+            .collect()
+    }
+
+    #[test]
+    fn an_end_forces_the_scopes_inside_it_but_spares_markers() {
+        let folder = tempfile::tempdir().unwrap();
+        let session = Session::for_test(folder.path(), Plan::default());
+        let mut thread = Thread::new(session, 7, Lane::new(session));
+        for kind in [ScopeKind::Construct, ScopeKind::Marker, ScopeKind::Submit] {
+            thread.begin(kind, range::SUBMIT, os::now);
+        }
+
+        assert_eq!(
+            thread.end(ScopeKind::Construct, End::at(os::now())),
+            Some(1)
+        );
+        assert_eq!(thread.end(ScopeKind::Submit, End::at(os::now())), None);
+        assert_eq!(thread.attribution.range, 2);
+        assert_eq!(endings(session), [(3, true), (1, false)]);
+    }
+
+    #[test]
+    fn a_scope_that_began_while_paused_is_not_journalled_nor_anyones_parent() {
+        let folder = tempfile::tempdir().unwrap();
+        let plan = Plan {
+            switches: Switches::STARTS_PAUSED,
+            ..Plan::default()
+        };
+        let session = Session::for_test(folder.path(), plan);
+        let mut thread = Thread::new(session, 7, Lane::new(session));
+        thread.begin(ScopeKind::Construct, range::CONSTRUCT, os::now);
+        session.gate.resume();
+        thread.begin(ScopeKind::Submit, range::SUBMIT, os::now);
+        thread.force_end_all();
+
+        let [Opening::Begin(submit)] = session.journalled(Opening::decode)[..] else {
+            panic!("one range has begun");
+        };
+        assert_eq!((submit.kind, submit.parent), (range::SUBMIT, 0));
+        assert_eq!(endings(session), [(submit.id, true)]);
+    }
+}

@@ -1,0 +1,92 @@
+//! Under `--paused`: opens the gate for as long as `hsaprof attach` asks.
+
+use super::{collector::COLLECTORS, gate, session::Session};
+use crate::{
+    journal::record,
+    sys::{control::WindowRequest, os},
+};
+use std::{fs, path::PathBuf};
+
+#[derive(Clone, Copy, PartialEq)]
+enum WindowState {
+    Closed,
+    /// The window opens at the next poll. By then, the constructs that were not followed have issued their work.
+    Opening,
+    /// A window closes by itself, so that recording ends even if whoever asked for it is killed.
+    Open {
+        until: u64,
+    },
+}
+
+pub struct WindowWatcher {
+    request_path: PathBuf,
+    latest_request: WindowRequest,
+    state: WindowState,
+}
+
+impl WindowWatcher {
+    pub fn new(session: &Session) -> Self {
+        Self {
+            request_path: WindowRequest::path(&session.journal_path),
+            latest_request: WindowRequest::default(),
+            state: WindowState::Closed,
+        }
+    }
+
+    pub fn poll(&mut self, session: &Session, reads_request: bool) {
+        // The process falls dormant a poll late, so that the last constructs of a window are followed to their end.
+        gate::set_dormant(self.state == WindowState::Closed);
+        if self.state == WindowState::Opening {
+            self.open(session);
+        }
+        if reads_request {
+            self.follow_request(session);
+        }
+        if matches!(self.state, WindowState::Open { until } if os::now() >= until) {
+            self.close(session);
+        }
+    }
+
+    fn follow_request(&mut self, session: &Session) {
+        let text = fs::read_to_string(&self.request_path).unwrap_or_default();
+        let Some(request) =
+            WindowRequest::decode(&text).filter(|request| *request != self.latest_request)
+        else {
+            return;
+        };
+        let asks_for_window = request.id != self.latest_request.id && request.duration_ns > 0;
+        self.close(session);
+        self.latest_request = request;
+        if asks_for_window {
+            self.state = WindowState::Opening;
+            gate::set_dormant(false);
+            for collector in COLLECTORS {
+                collector.wake(session);
+            }
+        }
+    }
+
+    fn open(&mut self, session: &Session) {
+        let time = os::now();
+        session.journal.define(&record::Window {
+            time,
+            id: self.latest_request.id,
+            is_open: 1,
+        });
+        session.gate.set_window_open(true);
+        let until = time.saturating_add(self.latest_request.duration_ns);
+        self.state = WindowState::Open { until };
+    }
+
+    fn close(&mut self, session: &Session) {
+        if let WindowState::Open { .. } = self.state {
+            session.gate.set_window_open(false);
+            session.journal.define(&record::Window {
+                time: os::now(),
+                id: self.latest_request.id,
+                is_open: 0,
+            });
+        }
+        self.state = WindowState::Closed;
+    }
+}

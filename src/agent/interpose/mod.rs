@@ -1,0 +1,6 @@
+//! The ways in which the agent comes between the program and its runtimes.
+
+pub mod forward;
+pub mod hsa_tables;
+pub mod imports;
+pub mod next_library;

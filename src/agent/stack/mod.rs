@@ -1,0 +1,6 @@
+//! Where in the program a call came from.
+
+pub mod call_path;
+pub mod compiler_text;
+pub mod sites;
+pub mod unwind;
