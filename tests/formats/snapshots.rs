@@ -35,6 +35,13 @@ fn json_lines(object: &Value) -> String {
     lines
 }
 
+/// The order of an object's keys has no meaning, so it is not pinned.
+fn sorted_json(text: &str) -> Value {
+    let mut value: Value = serde_json::from_str(text).unwrap();
+    value.sort_all_objects();
+    value
+}
+
 fn page_data(page: &str) -> Value {
     let (_, rest) = page.split_once(r#"id="data">"#).unwrap();
     let (data, _) = rest.split_once("</script>").unwrap();
@@ -54,7 +61,7 @@ fn assert_reports(name: &str, files: &[&str], groupings: &[&str]) {
     };
     let json_report = |options: &[&str]| -> Value {
         let text = report(&[&["--format", "json"], options].concat());
-        serde_json::from_str(&text).unwrap()
+        sorted_json(&text)
     };
 
     assert_snapshot!(format!("{name}.text"), report(&[]));
@@ -81,7 +88,10 @@ fn each_released_file_gives_the_report_of_its_snapshot() {
         unpack(file, folder.path());
         for format in ["text", "json"] {
             let arguments = ["report", file, "--format", format, "--top", "0"];
-            let report = output_of(folder.path(), &arguments);
+            let mut report = output_of(folder.path(), &arguments);
+            if format == "json" {
+                report = format!("{:#}", sorted_json(&report));
+            }
             assert_snapshot!(format!("{file}.{format}"), report);
         }
     }
