@@ -41,6 +41,8 @@ fn build_agent() {
         .arg(&target_dir)
         // ROCr closes its tools at each shutdown, while the agent's thread and callbacks live on.
         .args(["--", "-Clink-arg=-Wl,-z,nodelete"])
+        // The bounds of the section that lists the collectors must not be exported into the program.
+        .arg("-Clink-arg=-Wl,-z,start-stop-visibility=hidden")
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
     for (name, _) in env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"CARGO_FEATURE_") {

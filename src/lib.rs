@@ -30,13 +30,13 @@ mod formats;
 #[cfg(feature = "cli")]
 mod launch;
 #[cfg(feature = "cli")]
+mod model;
+#[cfg(feature = "cli")]
 mod pipeline;
 #[cfg(feature = "cli")]
-mod render;
+mod report;
 #[cfg(feature = "cli")]
 mod symbols;
-#[cfg(feature = "cli")]
-mod trace;
 #[cfg(feature = "cli")]
 mod units;
 

@@ -18,6 +18,15 @@ pub fn time(ns: u64) -> String {
     scaled(ns as f64, 1000.0, &["ns", "us", "ms", "s"])
 }
 
+/// A time that may be a fraction of a nanosecond.
+pub fn fine_time(ns: f64) -> String {
+    if ns >= 999.5 {
+        return time(ns as u64);
+    }
+    let decimals = (2.0 - ns.max(1e-3).log10().floor()) as usize;
+    format!("{ns:.decimals$} ns")
+}
+
 pub fn bytes(bytes: u64) -> String {
     scaled(
         bytes as f64,

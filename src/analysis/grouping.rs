@@ -1,7 +1,8 @@
 //! The same costs by caller, by marker range or by kernel.
 
-use super::{ActivityKind, Costs, Summary};
-use crate::{symbols::kernel_name, trace::*};
+use super::{activities::ActivityKind, costs::Costs, fold::Merge, summary::Summary};
+use crate::{model::*, symbols::kernel_name};
+use rustc_hash::FxHashMap;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 named_enum! {
@@ -16,9 +17,9 @@ named_enum! {
 /// Who called one site.
 #[derive(Default)]
 pub struct Callers<'a> {
-    /// Its line has several, though perhaps one for each instance of a template.
+    /// Whether the site's line has several callers, though perhaps one for each instance of a template.
     pub is_shared: bool,
-    /// The costliest first.
+    /// Each caller and its costs, with the costliest first.
     pub rows: Vec<(&'a Frame, Costs)>,
 }
 
@@ -29,65 +30,69 @@ pub struct Group {
 }
 
 impl Summary {
-    /// Where a line has one caller only, that is the nearest.
+    /// Each site's true callers. Where a line has one caller only, that is the nearest frame.
     pub fn callers(&self) -> BTreeMap<&Site, Callers<'_>> {
-        let all = || {
-            self.sites.iter().flat_map(|(site, costs)| {
-                costs
-                    .callers
-                    .iter()
-                    .map(move |(path, costs)| ((site, &path[..]), costs))
-            })
-        };
-        let chosen = true_callers(&all().map(|(path, _)| path).collect::<Vec<_>>());
-        let mut merged = BTreeMap::<&Site, (bool, BTreeMap<&Frame, Costs>)>::new();
-        for (((site, path), costs), chosen) in all().zip(chosen) {
-            let (is_shared, rows) = merged.entry(site).or_default();
-            *is_shared |= chosen.is_some();
-            chosen
-                .or(path.first())
-                .into_iter()
-                .for_each(|caller| rows.entry(caller).or_default().merge(costs.clone()));
+        let mut paths = Vec::new();
+        let mut path_costs = Vec::new();
+        for (site, costs) in &self.sites {
+            for (callers, costs) in &costs.callers {
+                paths.push(SiteWithCallers { site, callers });
+                path_costs.push(costs);
+            }
         }
-        let ranked = |(site, (is_shared, rows)): (_, (_, BTreeMap<_, Costs>))| {
-            let mut rows: Vec<_> = rows.into_iter().collect();
-            rows.sort_by_key(|(_, costs)| Reverse(costs.weight()));
-            (site, Callers { is_shared, rows })
-        };
-        merged.into_iter().map(ranked).collect()
+        let mut by_site = BTreeMap::<&Site, Callers>::new();
+        let mut by_caller = BTreeMap::<(&Site, &Frame), Costs>::new();
+        for ((path, costs), true_caller) in paths.iter().zip(path_costs).zip(true_callers(&paths)) {
+            by_site.entry(path.site).or_default().is_shared |= true_caller.is_some();
+            if let Some(caller) = true_caller.or(path.callers.first()) {
+                by_caller
+                    .entry((path.site, caller))
+                    .or_default()
+                    .merge(costs.clone());
+            }
+        }
+        for ((site, caller), costs) in by_caller {
+            by_site.entry(site).or_default().rows.push((caller, costs));
+        }
+        for callers in by_site.values_mut() {
+            callers
+                .rows
+                .sort_by_key(|(_, costs)| Reverse(costs.weight()));
+        }
+        by_site
     }
 
     fn by_caller(&self) -> Vec<Group> {
-        let (callers, mut groups) = (self.callers(), BTreeMap::<String, Group>::new());
+        let mut groups = FxHashMap::<LocationId, (Site, Costs)>::default();
         let mut add = |site: Site, costs: &Costs| {
-            let key = format!(
-                "{:?}",
-                (&site.file, site.line, &site.address, &site.function)
-            );
-            let group = groups.entry(key).or_insert_with(|| Group {
-                name: site.place(),
-                site: Some(site),
-                costs: Costs::default(),
-            });
-            group.costs.merge(costs.clone());
+            let (_, sum) = groups
+                .entry(site.location().id())
+                .or_insert((site, Costs::default()));
+            sum.merge(costs.clone());
         };
+        let callers = self.callers();
         for (site, costs) in &self.sites {
-            match callers.get(site).filter(|callers| callers.is_shared) {
-                Some(callers) => {
-                    callers
-                        .rows
-                        .iter()
-                        .for_each(|(caller, costs)| add(site.at(Some(caller)), costs));
-                    costs
-                        .callers
-                        .get(&[][..])
-                        .into_iter()
-                        .for_each(|costs| add(site.clone(), costs));
-                }
-                None => add(site.clone(), costs),
+            let Some(callers) = callers.get(site).filter(|callers| callers.is_shared) else {
+                add(site.clone(), costs);
+                continue;
+            };
+            for (caller, costs) in &callers.rows {
+                add(site.at_caller(Some(caller)), costs);
+            }
+            if let Some(without_caller) = costs.callers.get(&[][..]) {
+                add(site.clone(), without_caller);
             }
         }
-        groups.into_values().collect()
+        let mut groups: Vec<_> = groups.into_values().collect();
+        groups.sort_by(|(one, _), (other, _)| one.location().cmp(&other.location()));
+        groups
+            .into_iter()
+            .map(|(site, costs)| Group {
+                name: site.place(),
+                site: Some(site),
+                costs,
+            })
+            .collect()
     }
 
     /// A target region's kernel has its construct's host time and copies.
@@ -106,8 +111,8 @@ impl Summary {
         for (kind, activity) in &self.activities {
             if let ActivityKind::Kernel(symbol) = kind {
                 let costs = groups.entry(Some(symbol)).or_default();
-                (costs.kernels, costs.calls) =
-                    (activity.tally, costs.calls.max(activity.tally.count));
+                costs.kernels = activity.tally;
+                costs.calls = costs.calls.max(activity.tally.count);
             }
         }
         groups.entry(None).or_default().copies += self.outside.copies;
@@ -119,7 +124,7 @@ impl Summary {
         groups.into_iter().map(group).collect()
     }
 
-    /// The costliest first. Start-up is in none.
+    /// The groups, with the costliest first. Start-up is in none of them.
     pub fn groups(&self, by: GroupBy) -> Vec<Group> {
         let named = |name: &str, costs: &Costs| Group {
             name: name.into(),

@@ -1,7 +1,7 @@
 //! Repeated runs of one program, reduced to what a comparison needs.
 
 use super::compare::align;
-use crate::trace::{Named, Place, named_enum};
+use crate::model::{Named, Place, named_enum};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,7 +1,7 @@
 //! The fold that makes a [`Measurement`] of one run, or of one rank of it.
 
 use super::{Durations, measurement::*, resources::Resources, union::Union};
-use crate::trace::*;
+use crate::model::*;
 use anyhow::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -92,7 +92,7 @@ impl Measurer {
             ..
         } = &mut self.current;
         let key = match &event.detail {
-            Detail::Range(Range {
+            Detail::Range(HostRange {
                 kind: RangeKind::Construct(call),
                 ..
             }) => Some((Some(call.phase), None)),
@@ -113,7 +113,7 @@ impl Measurer {
                         .sites
                         .iter()
                         .enumerate()
-                        .map(|(id, site)| *firsts.entry(site.alone()).or_insert(id))
+                        .map(|(id, site)| *firsts.entry(site.without_callers()).or_insert(id))
                         .collect();
                 }
                 let construct = if let (Origin::Site(site), None) = (event.origin, kernel) {
@@ -169,7 +169,7 @@ impl Sink for Measurer {
             event.interval().map(|(start, end)| end - start),
         );
         match &event.detail {
-            Detail::Range(Range {
+            Detail::Range(HostRange {
                 kind: RangeKind::Construct(call),
                 ..
             }) => {
@@ -291,7 +291,7 @@ impl Sink for Measurer {
                 && let Some(caller) = callers[site.0]
             {
                 part.add(
-                    Place::Site(catalogue[site].at(Some(caller))),
+                    Place::Site(catalogue[site].at_caller(Some(caller))),
                     figures.clone(),
                     None,
                 );
@@ -300,7 +300,7 @@ impl Sink for Measurer {
             part.add(
                 place
                     .site()
-                    .map_or(place.clone(), |site| Place::Site(site.alone())),
+                    .map_or(place.clone(), |site| Place::Site(site.without_callers())),
                 figures,
                 resources,
             );
@@ -368,11 +368,11 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
     let row = |(place, (figures, resources)): (Place, (Figures, Option<Resources>))| {
         let known = resources
             .iter()
-            .flat_map(Resources::described)
-            .filter(|(_, value)| !value.is_null());
+            .flat_map(Resources::metrics)
+            .filter_map(|metric| Some((metric.name.into(), serde_json::json!(metric.value?))));
         Row {
             place,
-            resources: known.map(|(name, value)| (name.into(), value)).collect(),
+            resources: known.collect(),
             runs: vec![figures],
         }
     };

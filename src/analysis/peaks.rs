@@ -1,87 +1,126 @@
-//! The most memory that was in use on each GPU.
+//! The memory that is in use on each GPU, now and at most.
 
-use crate::trace::*;
+use crate::model::{
+    AgentId, Blocks, Catalogue, DataOperation, Event, Gauge, GaugeKind, Memory, MemoryLevel,
+    MemoryOperation,
+};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
-pub struct Peaks<Gpu> {
-    /// A free may have no size and no GPU.
-    blocks: Blocks<(Gpu, u64)>,
-    /// The bytes now, and at most.
-    gpus: FxHashMap<Gpu, (u64, u64)>,
+struct Block<Gpu> {
+    gpu: Gpu,
+    bytes: u64,
 }
 
-impl<Gpu> Default for Peaks<Gpu> {
+#[derive(Default)]
+struct Level {
+    bytes: u64,
+    peak_bytes: u64,
+}
+
+struct Usage<Gpu> {
+    /// A free may tell neither its size nor its GPU, so both are kept with the block.
+    blocks: Blocks<Block<Gpu>>,
+    levels: FxHashMap<Gpu, Level>,
+}
+
+impl<Gpu> Default for Usage<Gpu> {
     fn default() -> Self {
         Self {
             blocks: Blocks::default(),
-            gpus: FxHashMap::default(),
+            levels: FxHashMap::default(),
         }
     }
 }
 
-impl<Gpu: Copy + Eq + Hash> Peaks<Gpu> {
+impl<Gpu: Copy + Eq + Hash> Usage<Gpu> {
     fn allocate(&mut self, gpu: Gpu, address: u64, bytes: u64, end: u64) {
-        if let Some(earlier) = self.blocks.add(address, bytes, end, (gpu, bytes)) {
-            self.release(earlier);
+        if let Some(replaced) = self.blocks.add(address, bytes, end, Block { gpu, bytes }) {
+            self.release(&replaced);
         }
-        let (now, most) = self.gpus.entry(gpu).or_default();
-        *now = now.saturating_add(bytes);
-        *most = (*most).max(*now);
+        let level = self.levels.entry(gpu).or_default();
+        level.bytes = level.bytes.saturating_add(bytes);
+        level.peak_bytes = level.peak_bytes.max(level.bytes);
     }
 
-    /// Gives the GPU that had it.
+    /// Returns the GPU that had the block.
     fn free(&mut self, addresses: &[u64], time: u64) -> Option<Gpu> {
-        self.blocks
-            .free(addresses, time)
-            .map(|block| self.release(block))
+        let block = self.blocks.free(addresses, time)?;
+        self.release(&block);
+        Some(block.gpu)
     }
 
-    fn release(&mut self, (gpu, bytes): (Gpu, u64)) -> Gpu {
-        self.gpus
-            .entry(gpu)
-            .and_modify(|(now, _)| *now = now.saturating_sub(bytes));
-        gpu
-    }
-
-    pub fn now(&self, gpu: Gpu) -> u64 {
-        self.gpus.get(&gpu).map_or(0, |(now, _)| *now)
-    }
-
-    /// Nothing if no allocation was seen.
-    pub fn of(&self, gpu: Gpu) -> Option<u64> {
-        self.gpus.get(&gpu).map(|(_, most)| *most)
-    }
-}
-
-impl Peaks<AgentId> {
-    /// Gives the GPU whose memory changed.
-    pub fn follow(&mut self, catalogue: &Catalogue, time: u64, block: &Memory) -> Option<AgentId> {
-        match block.operation {
-            // Scratch has no address of its own.
-            _ if block.level == MemoryLevel::Scratch => None,
-            MemoryOperation::Alloc => block
-                .agent
-                .filter(|gpu| catalogue[*gpu].is_gpu)
-                .inspect(|gpu| self.allocate(*gpu, block.address, block.bytes, block.end)),
-            _ => self.free(&[block.address], time),
+    fn release(&mut self, block: &Block<Gpu>) {
+        if let Some(level) = self.levels.get_mut(&block.gpu) {
+            level.bytes = level.bytes.saturating_sub(block.bytes);
         }
     }
+
+    fn peak(&self, gpu: Gpu) -> Option<u64> {
+        self.levels.get(&gpu).map(|level| level.peak_bytes)
+    }
 }
 
-/// By OpenMP's numbers.
-impl Peaks<u32> {
-    pub fn follow(&mut self, event: &Event, operation: &DataOp) {
+/// HSA's allocations.
+#[derive(Default)]
+pub struct AllocatedMemory(Usage<AgentId>);
+
+impl AllocatedMemory {
+    /// Returns the new level, if a GPU's memory changed.
+    pub fn follow(&mut self, catalogue: &Catalogue, time: u64, block: &Memory) -> Option<Gauge> {
+        // Scratch has no address of its own.
+        if block.level == MemoryLevel::Scratch {
+            return None;
+        }
+        let device = if block.operation == MemoryOperation::Alloc {
+            let gpu = block.agent.filter(|agent| catalogue[*agent].is_gpu)?;
+            self.0.allocate(gpu, block.address, block.bytes, block.end);
+            gpu
+        } else {
+            self.0.free(&[block.address], time)?
+        };
+        let value = self.0.levels.get(&device)?.bytes;
+        Some(Gauge {
+            kind: GaugeKind::AllocatedBytes,
+            device,
+            time,
+            value,
+        })
+    }
+
+    /// `None` if no allocation was seen on the GPU.
+    pub fn peak(&self, gpu: AgentId) -> Option<u64> {
+        self.0.peak(gpu)
+    }
+}
+
+/// OpenMP's buffers, by its numbers for the GPUs.
+#[derive(Default)]
+pub struct MappedMemory(Usage<u32>);
+
+impl MappedMemory {
+    #[inline]
+    pub fn follow(&mut self, event: &Event) {
+        let Some(operation) = event.data_op() else {
+            return;
+        };
         match operation.operation {
-            DataOperation::Alloc => self.allocate(
+            DataOperation::Alloc => self.0.allocate(
                 operation.device(),
                 operation.destination,
                 operation.bytes,
                 event.end(),
             ),
-            DataOperation::Delete => _ = self.free(&operation.addresses(), event.time),
+            DataOperation::Delete => {
+                self.0.free(&operation.addresses(), event.time);
+            }
             _ => {}
         }
+    }
+
+    /// `None` if no buffer was seen on the GPU.
+    pub fn peak(&self, gpu: u32) -> Option<u64> {
+        self.0.peak(gpu)
     }
 }
 
@@ -91,11 +130,12 @@ mod tests {
 
     #[test]
     fn a_block_whose_allocation_raced_with_a_free_still_counts() {
-        let mut peaks = Peaks::default();
-        peaks.allocate(0, 0x1000, 64, 10);
-        peaks.allocate(0, 0x1000, 32, 30);
-        peaks.free(&[0x1000], 25);
-        peaks.allocate(0, 0x2000, 48, 50);
-        assert_eq!((peaks.now(0), peaks.of(0)), (80, Some(80)));
+        let mut usage = Usage::default();
+        usage.allocate(0, 0x1000, 64, 10);
+        usage.allocate(0, 0x1000, 32, 30);
+        usage.free(&[0x1000], 25);
+        usage.allocate(0, 0x2000, 48, 50);
+        assert_eq!(usage.levels[&0].bytes, 80);
+        assert_eq!(usage.peak(0), Some(80));
     }
 }

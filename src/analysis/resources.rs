@@ -1,15 +1,13 @@
 //! What a launch asks of a GPU, and how many of its waves a SIMD can hold.
 
 use crate::{
+    model::*,
     symbols::{
         descriptor::{Registers, has_one_register_file},
-        device_code::Compiled,
+        device_code::{Compiled, Mode},
     },
-    trace::*,
 };
 use serde::{Deserialize, Serialize};
-
-use serde_json::{Value, json};
 
 named_enum! {
     /// What keeps further waves off a SIMD.
@@ -23,24 +21,24 @@ named_enum! {
     }
 }
 
-/// In waves for each SIMD.
+/// How many waves of a launch a SIMD can hold.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Occupancy {
     pub waves: u32,
     pub most: u32,
     pub limit: Limit,
-    /// The vector registers and the LDS that would allow one more.
+    /// The vector registers and the LDS that would allow one more wave.
     pub registers_for_more: u32,
     pub lds_for_more: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resources {
-    /// In work-items.
+    /// The grid and the workgroup are in work-items.
     pub grid: u64,
     pub workgroup: u32,
     pub lds_bytes: u32,
-    /// For each work-item, without what the runtime adds for a stack of unknown depth.
+    /// The scratch of each work-item, without what the runtime adds for a stack of unknown depth.
     pub scratch_bytes: u32,
     pub registers: Option<Registers>,
     pub compiled: Option<Compiled>,
@@ -49,12 +47,53 @@ pub struct Resources {
 
 pub const WAVE: u32 = 64;
 pub const SIMDS: u32 = 4;
-/// A compute unit has one for each workgroup of several waves.
+/// A compute unit's barriers. Each workgroup of several waves takes one.
 const BARRIERS: u32 = 16;
 /// A SIMD's scalar registers. Each wave gets whole granules of them, and some more for its trap handler.
 const SGPRS: u32 = 800;
 const SGPR_GRANULE: u32 = 16;
 const TRAP_HANDLER_SGPRS: u32 = 16;
+
+/// What a compute unit has to give. Registers and LDS are given out in whole granules.
+struct Architecture {
+    /// The waves and the vector registers are those of one SIMD.
+    most_waves: u32,
+    register_file: u32,
+    register_granule: u32,
+    lds_bytes: u32,
+    lds_granule: u32,
+}
+
+impl Architecture {
+    const GFX908: Self = Self {
+        most_waves: 10,
+        register_file: 256,
+        register_granule: 4,
+        lds_bytes: 64 << 10,
+        lds_granule: 512,
+    };
+    const GFX90A: Self = Self {
+        most_waves: 8,
+        register_file: 512,
+        register_granule: 8,
+        ..Self::GFX908
+    };
+    const GFX950: Self = Self {
+        lds_bytes: 160 << 10,
+        lds_granule: 1280,
+        ..Self::GFX90A
+    };
+
+    fn named(arch: &str) -> Self {
+        if arch.starts_with("gfx95") {
+            Self::GFX950
+        } else if has_one_register_file(arch) {
+            Self::GFX90A
+        } else {
+            Self::GFX908
+        }
+    }
+}
 
 fn product(sizes: [u32; 3]) -> u64 {
     sizes.into_iter().fold(1, |product: u64, size| {
@@ -90,44 +129,46 @@ impl Resources {
         }
     }
 
-    /// Under the names of the JSON report.
-    pub fn described(&self) -> [(&'static str, Value); 12] {
+    /// The dispatch's values, under the names that the JSON report has for them.
+    pub fn metrics(&self) -> [Metric; 12] {
+        let count = |name, count: Option<u32>| Metric {
+            name,
+            value: count.map(|count| MetricValue::Count(count.into())),
+        };
+        let word = |name, word: Option<&'static str>| Metric {
+            name,
+            value: word.map(MetricValue::Word),
+        };
         let Self {
-            grid,
-            workgroup,
-            lds_bytes,
-            scratch_bytes,
             registers,
             compiled,
             occupancy,
-        } = self;
+            ..
+        } = *self;
         [
-            ("grid", json!(grid)),
-            ("workgroup", json!(workgroup)),
-            ("vgprs", json!(registers.map(|registers| registers.vgpr))),
-            (
+            Metric {
+                name: "grid",
+                value: Some(MetricValue::Count(self.grid)),
+            },
+            count("workgroup", Some(self.workgroup)),
+            count("vgprs", registers.map(|registers| registers.vgpr)),
+            count(
                 "accum_vgprs",
-                json!(registers.map(|registers| registers.accum_vgpr)),
+                registers.map(|registers| registers.accum_vgpr),
             ),
-            ("sgprs", json!(registers.map(|registers| registers.sgpr))),
-            (
-                "vgpr_spills",
-                json!(compiled.map(|compiled| compiled.vgpr_spills)),
+            count("sgprs", registers.map(|registers| registers.sgpr)),
+            count("vgpr_spills", compiled.map(|compiled| compiled.vgpr_spills)),
+            count("sgpr_spills", compiled.map(|compiled| compiled.sgpr_spills)),
+            count("lds_bytes", Some(self.lds_bytes)),
+            count("scratch_bytes", Some(self.scratch_bytes)),
+            word(
+                "mode",
+                compiled.and_then(|compiled| compiled.mode).map(Mode::name),
             ),
-            (
-                "sgpr_spills",
-                json!(compiled.map(|compiled| compiled.sgpr_spills)),
-            ),
-            ("lds_bytes", json!(lds_bytes)),
-            ("scratch_bytes", json!(scratch_bytes)),
-            ("mode", json!(compiled.and_then(|compiled| compiled.mode))),
-            (
-                "occupancy",
-                json!(occupancy.map(|occupancy| occupancy.waves)),
-            ),
-            (
+            count("occupancy", occupancy.map(|occupancy| occupancy.waves)),
+            word(
                 "occupancy_limit",
-                json!(occupancy.map(|occupancy| occupancy.limit.name())),
+                occupancy.map(|occupancy| occupancy.limit.name()),
             ),
         ]
     }
@@ -148,18 +189,15 @@ impl Resources {
         })
     }
 
-    /// For the Instinct architectures, by the rules that LLVM has for them.
+    /// The occupancy on an Instinct architecture, by LLVM's rules. `None` on any other.
     fn occupancy(&self, arch: &str) -> Option<Occupancy> {
-        let (most, file, granule) = if has_one_register_file(arch) {
-            (8, 512, 8)
-        } else {
-            (10, 256, 4)
-        };
-        let (lds, lds_granule) = if arch.starts_with("gfx95") {
-            (160 << 10, 1280)
-        } else {
-            (64 << 10, 512)
-        };
+        let Architecture {
+            most_waves: most,
+            register_file: file,
+            register_granule: granule,
+            lds_bytes: lds,
+            lds_granule,
+        } = Architecture::named(arch);
         let registers = self
             .vector_registers(arch)
             .filter(|count| (1..=file).contains(count) && arch.starts_with("gfx9"))?;

@@ -1,9 +1,41 @@
 //! Explains a trace that has no kernel, although its program may have launched some.
 
-use crate::{trace::Setup, units::counted};
+use super::fold::Analysis;
+use crate::{
+    model::{Catalogue, Detail, Event, Phase, Setup},
+    units::counted,
+};
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct Silence {
+    has_kernel: bool,
+    /// The calls of target regions that the runtime did not hand back to the host.
+    target_launches: u64,
+}
+
+impl Analysis for Silence {
+    /// Each explanation, and the processes of which it is said.
+    type Output = BTreeMap<String, Vec<usize>>;
+
+    #[inline]
+    fn event(&mut self, _: &Catalogue, event: &Event) {
+        self.has_kernel |= matches!(event.detail, Detail::Launch(_));
+        if let Some(call) = event.call() {
+            self.target_launches += u64::from(call.phase == Phase::Target);
+        }
+    }
+
+    fn finish(self, catalogue: &Catalogue) -> Self::Output {
+        match explain(&catalogue.process.setup, self.target_launches) {
+            Some(explanation) if !self.has_kernel => [(explanation, vec![0])].into(),
+            _ => BTreeMap::new(),
+        }
+    }
+}
 
 /// `launches` counts the target regions that the runtime says it ran on a device.
-pub fn explain(setup: &Setup, launches: u64) -> Option<String> {
+fn explain(setup: &Setup, launches: u64) -> Option<String> {
     let cause = match setup.unknown_hsa_functions {
         _ if setup.has_unknown_hsa_layout => {
             "Its ROCr has tables that this hsaprof does not know. Try a newer hsaprof.".into()

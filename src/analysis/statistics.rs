@@ -1,10 +1,12 @@
 //! Each name's durations in each domain, as rocprofv3's statistics have them.
 
-use crate::trace::*;
+use super::fold::{Analysis, Merge};
+use crate::model::{Catalogue, Domain, Event, Naming};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap};
 
+/// Enough of a set of durations for its mean, its extremes and its variance.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Moments {
     pub count: u64,
@@ -42,15 +44,11 @@ impl Moments {
         }
     }
 
-    pub fn merge(&mut self, other: Self) {
-        *self = self.merged(other);
-    }
-
     pub fn mean(&self) -> f64 {
         self.total as f64 / self.count.max(1) as f64
     }
 
-    /// Of the sample.
+    /// The sample variance.
     pub fn variance(&self) -> f64 {
         self.spread / (self.count.max(2) - 1) as f64
     }
@@ -60,13 +58,20 @@ impl Moments {
     }
 }
 
+impl Merge for Moments {
+    fn merge(&mut self, other: Self) {
+        *self = self.merged(other);
+    }
+}
+
+/// The durations of one name in one domain.
 pub struct Row<'a> {
     pub domain: Domain,
     pub name: &'a str,
     pub moments: Moments,
 }
 
-/// Of all these rows together.
+/// The moments of all these rows together.
 pub fn total(rows: &[Row]) -> Moments {
     rows.iter()
         .fold(Moments::default(), |sum, row| sum.merged(row.moments))
@@ -75,36 +80,58 @@ pub fn total(rows: &[Row]) -> Moments {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Statistics(BTreeMap<Domain, FxHashMap<String, Moments>>);
 
-impl Statistics {
-    /// Events with no time are left out, and so are samples and start-up, which would change rocprofv3's shares.
-    pub fn add(&mut self, naming: &mut Naming, catalogue: &Catalogue, event: &Event) {
-        let domain = event.domain();
-        let Some((start, end)) = event
-            .interval()
-            .filter(|_| ![Domain::Offload, Domain::Sample].contains(&domain))
-        else {
-            return;
-        };
-        let (names, name, one) = (
-            self.0.entry(domain).or_default(),
-            naming.event(catalogue, event),
-            Moments::one(end - start),
-        );
-        match names.get_mut(name) {
-            Some(moments) => *moments = moments.merged(one),
-            None => _ = names.insert(name.into(), one),
-        }
+#[derive(Default)]
+pub struct DomainStatistics {
+    naming: Naming,
+    statistics: Statistics,
+}
+
+impl Analysis for DomainStatistics {
+    type Output = Statistics;
+
+    fn use_naming(&mut self, naming: &Naming) {
+        self.naming = naming.clone();
     }
 
-    pub fn merge(&mut self, other: Self) {
+    #[inline]
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.statistics.add(&mut self.naming, catalogue, event);
+    }
+
+    fn finish(self, _: &Catalogue) -> Statistics {
+        self.statistics
+    }
+}
+
+impl Merge for Statistics {
+    fn merge(&mut self, other: Self) {
         for (domain, names) in other.0 {
+            let known = self.0.entry(domain).or_default();
             for (name, moments) in names {
-                self.0
-                    .entry(domain)
-                    .or_default()
-                    .entry(name)
-                    .or_default()
-                    .merge(moments);
+                known.entry(name).or_default().merge(moments);
+            }
+        }
+    }
+}
+
+impl Statistics {
+    /// Events with no time are left out, and so are samples and start-up, which would change rocprofv3's shares.
+    #[inline]
+    pub fn add(&mut self, naming: &mut Naming, catalogue: &Catalogue, event: &Event) {
+        let domain = event.domain();
+        if matches!(domain, Domain::Offload | Domain::Sample) {
+            return;
+        }
+        let Some((start, end)) = event.interval() else {
+            return;
+        };
+        let duration = Moments::one(end - start);
+        let name = naming.event(catalogue, event);
+        let names = self.0.entry(domain).or_default();
+        match names.get_mut(name) {
+            Some(moments) => moments.merge(duration),
+            None => {
+                names.insert(name.into(), duration);
             }
         }
     }
@@ -113,7 +140,7 @@ impl Statistics {
         self.0.keys().copied()
     }
 
-    /// The longest first.
+    /// The rows of the wanted domains, with the longest total time first.
     pub fn rows(&self, is_wanted: impl Fn(Domain) -> bool) -> Vec<Row<'_>> {
         let domains = self.0.iter().filter(|(domain, _)| is_wanted(**domain));
         let mut rows: Vec<_> = domains

@@ -1,292 +1,143 @@
-//! What a run cost. It refers to no catalogue, so that any number of processes add up in it.
+//! What a run cost. A summary refers to no catalogue, so that any number of processes add up in it.
+//!
+//! Summaries are stored under their fields' names. A field may be added, and none may be renamed.
 
 use super::{
-    Durations,
-    findings::Findings,
-    host::Host,
-    job::Spread,
-    last_state::{Running, Whereabouts},
-    paging::{self, Paging},
-    path::Breakdown,
-    resources::Resources,
-    statistics::{Moments, Row, Statistics},
+    activities::{Activities, Activity, ActivityKind},
+    costs::{Copies, Costs},
+    devices::Devices,
+    finding::Findings,
+    fold::{Analysis, Merge},
+    host::HostCosts,
+    last_state::{LastPlace, UnfinishedWork},
+    marker_ranges::MarkerRanges,
+    mpi_calls::MpiCalls,
+    paging::Pages,
+    silence::Silence,
+    statistics::{DomainStatistics, Row},
 };
-use crate::trace::{Agent, Direction, Domain, Frame, Process, Site};
+use crate::model::{Catalogue, Domain, Event, Naming, Process, Site};
 use serde::{Deserialize, Serialize};
-use std::{cmp::Reverse, collections::BTreeMap, ops::AddAssign};
+use std::{cmp::Reverse, collections::BTreeMap};
 
-/// GPU operations. Untimed ones count, with their bytes, and add no time.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
-    pub count: u64,
-    pub bytes: u64,
-    pub ns: u64,
-}
-
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.count += other.count;
-        self.bytes = self.bytes.saturating_add(other.bytes);
-        self.ns = self.ns.saturating_add(other.ns);
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Copies {
-    pub to_device: Tally,
-    pub from_device: Tally,
-    pub between_devices: Tally,
-    /// Fills, and copies within the host.
-    pub other: Tally,
-}
-
-impl Copies {
-    pub fn add(&mut self, direction: Direction, tally: Tally) {
-        *match direction {
-            Direction::HostToDevice => &mut self.to_device,
-            Direction::DeviceToHost => &mut self.from_device,
-            Direction::DeviceToDevice => &mut self.between_devices,
-            Direction::HostToHost | Direction::Fill => &mut self.other,
-        } += tally;
-    }
-
-    pub fn total(&self) -> Tally {
-        let mut total = self.to_device;
-        [self.from_device, self.between_devices, self.other]
-            .into_iter()
-            .for_each(|tally| total += tally);
-        total
-    }
-}
-
-impl AddAssign for Copies {
-    fn add_assign(&mut self, other: Self) {
-        self.to_device += other.to_device;
-        self.from_device += other.from_device;
-        self.between_devices += other.between_devices;
-        self.other += other.other;
-    }
-}
-
-/// Of a site, of start-up, or of the work outside both.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Costs {
-    pub calls: u64,
-    /// The calls that ran on the host.
-    pub host_calls: u64,
-    pub host_ns: u64,
-    pub breakdown: Breakdown,
-    pub kernels: Tally,
-    pub copies: Copies,
-    pub variables: BTreeMap<String, Copies>,
-    /// Of its weight in each process.
-    pub spread: Spread,
-    /// The same costs, by the path that led to it.
-    pub callers: BTreeMap<Vec<Frame>, Costs>,
-}
-
-impl Costs {
-    /// A blocking construct's host time includes its GPU time. A `nowait` one's does not.
-    pub fn weight(&self) -> u64 {
-        self.host_ns
-            .max(self.kernels.ns.saturating_add(self.copies.total().ns))
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        self.calls += other.calls;
-        self.host_calls += other.host_calls;
-        self.host_ns = self.host_ns.saturating_add(other.host_ns);
-        self.breakdown += other.breakdown;
-        self.kernels += other.kernels;
-        self.copies += other.copies;
-        self.spread.merge(other.spread);
-        other
-            .callers
-            .into_iter()
-            .for_each(|(path, costs)| self.callers.entry(path).or_default().merge(costs));
-        for (name, copies) in other.variables {
-            *self.variables.entry(name).or_default() += copies;
+/// Declares [`Summary`] with a field for the output of each analysis, and [`Analyses`], which runs them all.
+macro_rules! summary {
+    (
+        analyses { $($(#[$analysis_doc:meta])* $output:ident: $analysis:ty,)* }
+        assembled { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }
+    ) => {
+        #[derive(Clone, Default, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Summary {
+            $($(#[$analysis_doc])* pub $output: <$analysis as Analysis>::Output,)*
+            $($(#[$field_doc])* pub $field: $type,)*
         }
-    }
-}
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum ActivityKind {
-    /// By its symbol, or by the marker range that it is named after.
-    Kernel(String),
-    Transfer(Direction),
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Activity {
-    pub tally: Tally,
-    /// Of the operations that have a time.
-    pub timed_bytes: u64,
-    pub durations: Durations,
-    /// Of a kernel's longest launch.
-    pub resources: Option<Resources>,
-    /// Each process's first launch of a kernel.
-    pub first: Tally,
-    /// The later launches whose loops have a known length. Their iterations stand for bytes.
-    pub loops: Tally,
-}
-
-impl Activity {
-    pub fn merge(&mut self, other: &Self) {
-        if self.resources.is_none() || other.durations.max() > self.durations.max() {
-            self.resources = other.resources;
+        impl Summary {
+            fn take_outputs_of(&mut self, other: &mut Self) {
+                let offset = self.processes.len();
+                $(merge_behind(&mut self.$output, std::mem::take(&mut other.$output), offset);)*
+            }
         }
-        self.tally += other.tally;
-        self.first += other.first;
-        self.loops += other.loops;
-        self.timed_bytes = self.timed_bytes.saturating_add(other.timed_bytes);
-        self.durations.merge(&other.durations);
-    }
 
-    pub fn mean_ns(&self) -> Option<u64> {
-        self.tally.ns.checked_div(self.durations.count())
-    }
+        #[derive(Default)]
+        pub struct Analyses {
+            $($output: $analysis,)*
+        }
 
-    pub fn first_ns(&self) -> Option<u64> {
-        self.first.ns.checked_div(self.first.count)
-    }
+        impl Analysis for Analyses {
+            type Output = Summary;
 
-    /// The mean of the later launches.
-    pub fn steady_ns(&self) -> Option<u64> {
-        self.tally
-            .ns
-            .saturating_sub(self.first.ns)
-            .checked_div(self.durations.count().saturating_sub(self.first.count))
-    }
+            fn use_naming(&mut self, naming: &Naming) {
+                $(self.$output.use_naming(naming);)*
+            }
 
-    pub fn ns_per_iteration(&self) -> Option<f64> {
-        (self.loops.bytes > 0).then(|| self.loops.ns as f64 / self.loops.bytes as f64)
-    }
+            #[inline]
+            fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+                $(self.$output.event(catalogue, event);)*
+            }
 
-    pub fn bytes_per_second(&self) -> Option<f64> {
-        (self.timed_bytes > 0 && self.tally.ns > 0)
-            .then(|| self.timed_bytes as f64 / self.tally.ns as f64 * 1e9)
+            fn finish(self, catalogue: &Catalogue) -> Summary {
+                Summary {
+                    $($output: self.$output.finish(catalogue),)*
+                    ..Summary::default()
+                }
+            }
+        }
+    };
+}
+
+summary! {
+    // A new analysis needs only a line here.
+    analyses {
+        devices: Devices,
+        activities: Activities,
+        /// The costs, by the marker range around them.
+        ranges: MarkerRanges,
+        mpi_calls: MpiCalls,
+        paging: Pages,
+        statistics: DomainStatistics,
+        running: UnfinishedWork,
+        /// Where each process that did not shut down was last.
+        whereabouts: LastPlace,
+        /// Why a trace has no kernels. A report starts with these.
+        silences: Silence,
+    }
+    // The summarizer fills these, from analyses that feed each other or that give several fields.
+    assembled {
+        processes: Vec<Process>,
+        /// For each process, the weight of all its sites.
+        loads: Vec<u64>,
+        sites: BTreeMap<Site, Costs>,
+        startup: Costs,
+        outside: Costs,
+        host: HostCosts,
+        findings: Findings,
+        untimed: u64,
+        unfinished: u64,
+        /// How many operations were moved to remove skew.
+        shifted: u64,
+        largest_shift_ns: u64,
+        notes: Vec<String>,
+        /// Each sentence that is said of single processes, without its subject, and the indices of those processes.
+        remarks: BTreeMap<String, Vec<usize>>,
     }
 }
 
-/// One process's use of one GPU.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct DeviceUse {
-    /// An index into [`Summary::processes`].
-    pub process: usize,
-    pub agent: Agent,
-    /// While a kernel ran, or a copy from or to it.
-    pub busy_ns: u64,
-    pub kernel_busy_ns: u64,
-    /// Of HSA's allocations, and of OpenMP's buffers within those.
-    pub peak_bytes: Option<u64>,
-    pub peak_mapped_bytes: Option<u64>,
+/// Merges the result of further processes behind that of the first `offset`.
+fn merge_behind<Output: Merge>(output: &mut Output, mut further: Output, offset: usize) {
+    further.renumber_processes(offset);
+    output.merge(further);
 }
 
+/// The copies of one variable, wherever they were made.
+#[derive(Default)]
 pub struct VariableUse<'a> {
     pub name: &'a str,
     pub copies: Copies,
-    /// Nothing stands for outside any construct.
+    /// The costliest first. `None` is outside any construct.
     pub sites: Vec<Option<&'a Site>>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Summary {
-    pub processes: Vec<Process>,
-    /// For each process, the weight of all its sites.
-    pub loads: Vec<u64>,
-    pub devices: Vec<DeviceUse>,
-    pub sites: BTreeMap<Site, Costs>,
-    pub startup: Costs,
-    pub outside: Costs,
-    pub activities: BTreeMap<ActivityKind, Activity>,
-    /// By the marker range around them.
-    pub ranges: BTreeMap<Option<String>, Costs>,
-    /// By function and place.
-    pub mpi_calls: BTreeMap<(String, Option<Site>), Moments>,
-    pub paging: BTreeMap<paging::Key, Paging>,
-    pub host: Host,
-    pub statistics: Statistics,
-    pub findings: Findings,
-    pub running: Vec<Running>,
-    /// Of the processes that did not shut down.
-    pub whereabouts: Vec<Whereabouts>,
-    pub untimed: u64,
-    pub unfinished: u64,
-    /// Operations that were moved to remove skew, and the longest move.
-    pub shifted: u64,
-    pub largest_shift_ns: u64,
-    pub notes: Vec<String>,
-    /// Why a trace has no kernels, and the processes of which that is said. A report starts with these.
-    pub silences: BTreeMap<String, Vec<usize>>,
-    /// What is to be said of single processes, without its subject, and of which.
-    pub remarks: BTreeMap<String, Vec<usize>>,
-}
-
 impl Summary {
-    /// Adds the processes of another.
-    pub fn merge(&mut self, other: Self) {
-        let first = self.processes.len();
+    /// Adds the processes of another summary.
+    pub fn merge(&mut self, mut other: Self) {
+        self.take_outputs_of(&mut other);
+        let offset = self.processes.len();
+        merge_behind(&mut self.sites, other.sites, offset);
+        merge_behind(&mut self.remarks, other.remarks, offset);
         self.processes.extend(other.processes);
         self.loads.extend(other.loads);
-        self.devices
-            .extend(other.devices.into_iter().map(|device| DeviceUse {
-                process: first + device.process,
-                ..device
-            }));
-        self.running
-            .extend(other.running.into_iter().map(|running| Running {
-                process: first + running.process,
-                ..running
-            }));
-        self.whereabouts
-            .extend(other.whereabouts.into_iter().map(|at| Whereabouts {
-                process: first + at.process,
-                ..at
-            }));
-        for (site, mut costs) in other.sites {
-            costs.spread.slowest += first;
-            self.sites.entry(site).or_default().merge(costs);
-        }
         self.startup.merge(other.startup);
         self.outside.merge(other.outside);
-        for (kind, activity) in other.activities {
-            self.activities.entry(kind).or_default().merge(&activity);
-        }
-        other
-            .ranges
-            .into_iter()
-            .for_each(|(name, costs)| self.ranges.entry(name).or_default().merge(costs));
-        other
-            .mpi_calls
-            .into_iter()
-            .for_each(|(key, moments)| self.mpi_calls.entry(key).or_default().merge(moments));
-        other
-            .paging
-            .into_iter()
-            .for_each(|(key, paging)| *self.paging.entry(key).or_default() += paging);
         self.host.merge(other.host);
-        self.statistics.merge(other.statistics);
         self.findings.merge(other.findings);
         self.untimed += other.untimed;
         self.unfinished += other.unfinished;
         self.shifted += other.shifted;
         self.largest_shift_ns = self.largest_shift_ns.max(other.largest_shift_ns);
-        other.notes.into_iter().for_each(|note| self.note(note));
-        for (silence, processes) in other.silences {
-            self.silences
-                .entry(silence)
-                .or_default()
-                .extend(processes.into_iter().map(|process| first + process));
-        }
-        for (remark, processes) in other.remarks {
-            self.remarks
-                .entry(remark)
-                .or_default()
-                .extend(processes.into_iter().map(|process| first + process));
+        for note in other.notes {
+            self.note(note);
         }
     }
 
@@ -295,6 +146,7 @@ impl Summary {
             self.notes.push(note);
         }
     }
+
     pub fn is_complete(&self) -> bool {
         self.processes.iter().all(|process| process.complete)
     }
@@ -305,40 +157,35 @@ impl Summary {
             .fold(0, |sum, process| sum.saturating_add(process.lost))
     }
 
-    /// The costliest first.
+    /// The sites, with the costliest first.
     pub fn ranked_sites(&self) -> Vec<(&Site, &Costs)> {
         let mut sites: Vec<_> = self.sites.iter().collect();
         sites.sort_by_key(|(_, costs)| Reverse(costs.weight()));
         sites
     }
 
-    /// The copies of each name, and where they were made. The costliest comes first in both.
+    /// The variables, with the one whose copies took longest first.
     pub fn ranked_variables(&self) -> Vec<VariableUse<'_>> {
-        let mut names = BTreeMap::<&str, Vec<(Option<&Site>, &Copies)>>::new();
-        for (site, costs) in self
-            .sites
-            .iter()
-            .map(|(site, costs)| (Some(site), costs))
-            .chain([(None, &self.outside)])
-        {
-            costs
-                .variables
-                .iter()
-                .for_each(|(name, copies)| names.entry(name).or_default().push((site, copies)));
+        let of_sites = self.sites.iter().map(|(site, costs)| (Some(site), costs));
+        let mut uses = BTreeMap::<&str, Vec<(Option<&Site>, Copies)>>::new();
+        for (site, costs) in of_sites.chain([(None, &self.outside)]) {
+            for (name, copies) in &costs.variables {
+                uses.entry(name).or_default().push((site, *copies));
+            }
         }
-        let mut variables: Vec<_> = names
-            .into_iter()
-            .map(|(name, mut uses)| {
-                uses.sort_by_key(|(_, copies)| Reverse(copies.total().ns));
-                let mut copies = Copies::default();
-                uses.iter().for_each(|(_, part)| copies += **part);
-                VariableUse {
-                    name,
-                    copies,
-                    sites: uses.into_iter().map(|(site, _)| site).collect(),
-                }
-            })
-            .collect();
+        let mut variables = Vec::new();
+        for (name, mut sites) in uses {
+            sites.sort_by_key(|(_, copies)| Reverse(copies.total().ns));
+            let mut variable = VariableUse {
+                name,
+                ..VariableUse::default()
+            };
+            for (site, copies) in sites {
+                variable.copies += copies;
+                variable.sites.push(site);
+            }
+            variables.push(variable);
+        }
         variables.sort_by_key(|variable| Reverse(variable.copies.total().ns));
         variables
     }

@@ -7,9 +7,9 @@ pub struct Union {
     total: u64,
     /// Ends by start, for the disjoint intervals that a later one may still touch.
     open: BTreeMap<u64, u64>,
-    /// The last of those, which is kept apart.
+    /// The start and the end of the last such interval, which is kept out of the map.
     last: Option<(u64, u64)>,
-    /// All before this is settled.
+    /// No interval that is added later counts before this time.
     horizon: u64,
 }
 
@@ -33,7 +33,7 @@ impl Union {
         }
     }
 
-    /// The latest first.
+    /// The open intervals, with the latest first.
     fn intervals(&self) -> impl Iterator<Item = (u64, u64)> {
         self.last
             .into_iter()
@@ -66,7 +66,7 @@ impl Union {
         self.total += end - start;
     }
 
-    /// For a time from the last `now` on.
+    /// Whether an interval covers a time, which must not be before the last `now`.
     pub fn covers(&self, time: u64) -> bool {
         let earlier = || {
             self.open

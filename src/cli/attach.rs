@@ -3,17 +3,18 @@
 use super::{report::LayoutArgs, say, write_report};
 use crate::{
     analysis::Summary,
+    formats::from_journal::JournalTrace,
     journal,
     launch::{
         attach::{self, HOW_TO_START, Listener},
         child,
     },
+    model::Excerpt,
     pipeline::{
         self, View,
         inputs::{self, Input},
     },
     sys::control::WindowRequest,
-    trace::{Excerpt, from_journal::JournalTrace},
     units,
 };
 use anyhow::{Result, ensure};
@@ -162,7 +163,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if silent > 0 {
         summary.note(format!("Each of {silent} more processes {lacking}."));
     }
-    summary.conclude();
+    summary.conclude_job();
     write_report(
         args.output.as_deref(),
         &args.layout.render(&summary, args.format == "json"),

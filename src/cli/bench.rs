@@ -12,7 +12,7 @@ use crate::{
         repeat::Repeater,
         sides::{self, Side},
     },
-    render::{comparison::Format, measurement},
+    report::{comparison::Format, measurement},
     sys::{job, os},
 };
 use anyhow::{Context, Result, ensure};
@@ -186,7 +186,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 .map(|line| format!("    {line}\n"))
                 .collect::<String>()
         ),
-        Format::Junit => crate::render::comparison::NO_JUNIT_CASES.into(),
+        Format::Junit => crate::report::comparison::NO_JUNIT_CASES.into(),
     };
     write_report(args.judging.output.as_deref(), &report).map(|()| ExitCode::SUCCESS)
 }

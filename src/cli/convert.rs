@@ -7,13 +7,13 @@ use super::{
 use crate::{
     formats::{Format, draft::folder_of},
     launch::output_name::OutputName,
+    model::{Catalogue, Event, Excerpt, Process, Sink},
     pipeline::{
         View,
         inputs::{self, Input},
     },
-    render::text,
+    report::notes,
     sys::numbers::Numbers,
-    trace::{Catalogue, Event, Excerpt, Process, Sink},
     units,
 };
 use anyhow::{Result, ensure};
@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let (summary, written) = args.output.write(&inputs, &name, &view, None)?;
     output::announce(&written);
-    text::remarks(&summary).for_each(|note| say(format_args!("note: {note}")));
+    notes::remarks(&summary).for_each(|note| say(format_args!("note: {note}")));
     if let Some(asked) = args
         .ranks
         .filter(|asked| asked.count() > summary.ranks().count())

@@ -2,11 +2,8 @@
 
 use super::say;
 use crate::{
-    analysis::{
-        Summary,
-        findings::{Kind, blind_spot},
-    },
-    trace::{Named, Process},
+    analysis::{Summary, finding::FindingKind, findings::blind_spot},
+    model::{Named, Process},
     units,
 };
 use anyhow::{Result, bail};
@@ -18,7 +15,7 @@ const ANY: &str = "any";
 pub struct FailOn {
     /// Exit with 1 if there is a finding of one of these kinds
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new(Kind::ALL.iter().map(|kind| kind.name()).chain([ANY])))]
+    #[arg(value_parser = PossibleValuesParser::new(FindingKind::ALL.iter().map(|kind| kind.name()).chain([ANY])))]
     fail_on: Vec<String>,
 }
 
@@ -27,7 +24,7 @@ impl FailOn {
         !self.fail_on.is_empty()
     }
 
-    fn has(&self, kind: Kind) -> bool {
+    fn has(&self, kind: FindingKind) -> bool {
         self.fail_on
             .iter()
             .any(|name| name == ANY || name == kind.name())
@@ -35,7 +32,11 @@ impl FailOn {
 
     /// Refuses a check that could not fail.
     pub fn check(&self, process: &Process) -> Result<()> {
-        for kind in self.fail_on.iter().filter_map(|name| Kind::from_name(name)) {
+        for kind in self
+            .fail_on
+            .iter()
+            .filter_map(|name| FindingKind::from_name(name))
+        {
             if let Some(reason) = blind_spot(kind, process) {
                 bail!(
                     "--fail-on {} needs what this run does not show: {reason}",
@@ -48,13 +49,17 @@ impl FailOn {
 
     /// The same for the findings about a whole job.
     pub fn check_job(&self, is_job: bool, knows_cores: bool) -> Result<()> {
-        for kind in self.fail_on.iter().filter_map(|name| Kind::from_name(name)) {
+        for kind in self
+            .fail_on
+            .iter()
+            .filter_map(|name| FindingKind::from_name(name))
+        {
             match kind {
-                Kind::RankImbalance | Kind::SharedGpu if !is_job => bail!(
+                FindingKind::RankImbalance | FindingKind::SharedGpu if !is_job => bail!(
                     "--fail-on {} needs several ranks. Use it with `hsaprof report` on the job's folder",
                     kind.name()
                 ),
-                Kind::RemoteGpu if !knows_cores => bail!(
+                FindingKind::RemoteGpu if !knows_cores => bail!(
                     "--fail-on remote-gpu needs what this run does not show: the cores that its GPUs are attached to"
                 ),
                 _ => {}
@@ -66,13 +71,13 @@ impl FailOn {
     /// Says why, if it fails.
     pub fn fails(&self, summary: &Summary) -> Result<bool> {
         let findings = summary.findings.ranked();
-        let count = |kind: Kind| {
+        let count = |kind: FindingKind| {
             findings
                 .iter()
                 .filter(|finding| finding.kind == kind)
                 .count() as u64
         };
-        let found = Kind::ALL
+        let found = FindingKind::ALL
             .iter()
             .filter(|kind| self.has(**kind) && count(**kind) > 0);
         let found: Vec<_> = found
@@ -90,7 +95,7 @@ impl FailOn {
                 .as_ref()
                 .is_none_or(|targets| !targets.is_empty())
         };
-        if self.has(Kind::HostFallback)
+        if self.has(FindingKind::HostFallback)
             && summary.sites.is_empty()
             && summary.activities.is_empty()
             && !summary.processes.iter().any(has_code)

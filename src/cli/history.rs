@@ -1,17 +1,20 @@
 //! `hsaprof history`
 
-use super::{
-    judging::threshold,
-    report::{Destination, Format},
-    spare_inputs, write_report,
-};
+use super::{judging::threshold, report::Destination, spare_inputs, write_report};
 use crate::{
     analysis::compare::trend,
     pipeline::sides::{self, History},
-    render::measurement,
+    report::measurement,
 };
 use anyhow::{Context, Result};
 use std::{path::PathBuf, process::ExitCode};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Html,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
     last: u32,
     #[command(flatten)]
-    to: Destination,
+    to: Destination<Format>,
     /// The most constructs without a shift; 0 shows all
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,

@@ -8,7 +8,7 @@ use crate::{
         measurer::Filter,
     },
     pipeline::sides::Side,
-    render::comparison::{self, Format},
+    report::comparison::{self, Format},
 };
 use anyhow::Result;
 use std::{path::PathBuf, process::ExitCode};

@@ -17,7 +17,7 @@ mod switch;
 mod tracing;
 mod unsupported;
 
-use crate::{formats::draft, render::table::printable};
+use crate::{formats::draft, report::plain_text::printable};
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::{

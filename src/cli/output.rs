@@ -8,9 +8,9 @@ use super::{
 use crate::{
     analysis::{Summary, statistics::Statistics},
     formats::{Format, csv, draft, otf2::Otf2Writer},
+    model::{AgentIndex, KernelStyle, Named, Naming},
     pipeline::{self, View, inputs::Input},
-    render::statistics::{self, TimeUnit},
-    trace::{AgentIndex, KernelStyle, Named, Naming},
+    report::statistics::{self, TimeUnit},
 };
 use anyhow::Result;
 use regex::Regex;

@@ -18,13 +18,13 @@ use crate::{
         nodes::{self, Outpost},
         output_name::OutputName,
     },
+    model::{Process, Setup},
     pipeline::{inputs, live::Folds},
     sys::{
         control::{Layers, Plan, Switches},
         job,
         numbers::Numbers,
     },
-    trace::{Process, Setup},
 };
 use anyhow::{Result, bail, ensure};
 use std::{

@@ -3,23 +3,24 @@
 use super::{fail_on::FailOn, spare_inputs, switch::one_of, write_report};
 use crate::{
     analysis::{Summary, grouping::GroupBy},
+    model::Excerpt,
     pipeline::{self, View, inputs, page},
-    render::{json, text},
+    report::{json, layout, markdown, text},
     sys::numbers::Numbers,
-    trace::Excerpt,
 };
 use anyhow::{Result, ensure};
 use std::{path::PathBuf, process::ExitCode};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
+enum Format {
     Text,
+    Markdown,
     Json,
     Html,
 }
 
 #[derive(clap::Args)]
-pub struct Destination {
+pub struct Destination<Format: clap::ValueEnum + Send + Sync + 'static> {
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
     /// Write to this file instead of stdout
@@ -38,8 +39,8 @@ pub struct LayoutArgs {
 }
 
 impl LayoutArgs {
-    pub fn layout(&self) -> text::Layout {
-        text::Layout {
+    pub fn layout(&self) -> layout::Layout {
+        layout::Layout {
             top: self.top,
             group_by: self.group_by,
         }
@@ -54,7 +55,7 @@ impl LayoutArgs {
     }
 }
 
-/// As nanoseconds.
+/// Reads seconds, and gives nanoseconds.
 fn seconds(text: &str) -> Result<u64, &'static str> {
     let seconds = text
         .parse::<f64>()
@@ -80,7 +81,7 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     to: Option<u64>,
     #[command(flatten)]
-    destination: Destination,
+    destination: Destination<Format>,
     /// Leave the program's text out of an HTML page
     #[arg(long)]
     no_source: bool,
@@ -121,7 +122,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let summary = pipeline::summarize(&inputs, &view)?;
     let report = match args.destination.format {
         Format::Html => page::render(&inputs, &view, &summary, window)?,
-        format => args.layout.render(&summary, format == Format::Json),
+        Format::Text => text::render(&summary, args.layout.layout()),
+        Format::Markdown => markdown::render(&summary, args.layout.layout()),
+        Format::Json => json::render(&summary, args.layout.group_by),
     };
     write_report(args.destination.output.as_deref(), &report)?;
     Ok(ExitCode::from(u8::from(args.fail_on.fails(&summary)?)))

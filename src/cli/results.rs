@@ -3,12 +3,13 @@
 use super::{output::OutputArgs, say, to_stderr};
 use crate::{
     analysis::Summary,
+    formats::from_journal::JournalTrace,
     formats::summary,
     launch::output_name::OutputName,
+    model::Process,
     pipeline::{self, inputs::Input, live::Folds},
-    render::text,
+    report::{layout, text},
     sys::{control::WindowRequest, job, numbers::Numbers},
-    trace::{Process, from_journal::JournalTrace},
 };
 use anyhow::{Context, Result};
 use std::{collections::BTreeMap, fs, path::PathBuf};
@@ -16,7 +17,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 pub struct Results<'a> {
     pub output: &'a OutputArgs,
     pub name: &'a OutputName,
-    pub layout: text::Layout,
+    pub layout: layout::Layout,
     /// The ranks that keep their events. With none, all do.
     pub ranks: &'a Numbers,
     pub summary_only: bool,
@@ -85,9 +86,9 @@ impl Results<'_> {
             merged.merge(summary);
         }
         if job::rank().is_none() {
-            total.conclude();
+            total.conclude_job();
         } else {
-            total.conclude_alone();
+            total.conclude_excerpt();
         }
         self.print(&total);
         live.iter().for_each(say);

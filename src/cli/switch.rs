@@ -1,6 +1,6 @@
 //! Kinds of options that several subcommands share.
 
-use crate::trace::Named;
+use crate::model::Named;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 
 /// One of rocprofv3's switches, which take an optional value, as in `--kernel-trace false`.

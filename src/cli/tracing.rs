@@ -3,12 +3,12 @@
 use super::switch::{Switch, is_on, one_of};
 use crate::{
     launch::kokkos,
+    model::named_enum,
     sys::{
         control::{Layers, Period, Plan, Switches},
         job,
         numbers::Numbers,
     },
-    trace::named_enum,
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::env;

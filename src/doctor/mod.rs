@@ -11,7 +11,7 @@ use crate::{
         agent_file,
         probe::{Gpu, Runtime},
     },
-    render::table::printable,
+    report::plain_text::printable,
     symbols::linkage::Linkage,
     sys::visible,
     units,

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     launch::probe::Gpu,
-    render::table::printable,
+    report::plain_text::printable,
     sys::{os, settings},
 };
 use anyhow::{Context, Result};

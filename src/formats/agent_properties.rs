@@ -1,6 +1,6 @@
 //! An agent as rocprofv3 describes it, in its database and its JSON alike.
 
-use crate::trace::Agent;
+use crate::model::Agent;
 use serde_json::{Map, Value, json};
 
 /// Properties that are columns in CSV, and in JSON a key of an object.

@@ -2,7 +2,7 @@
 
 use crate::{
     analysis::{Durations, measurement::*},
-    trace::*,
+    model::*,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};

@@ -4,7 +4,7 @@ use super::{
     Writer,
     rocpd::{Database, DatabaseWriter},
 };
-use crate::trace::*;
+use crate::model::*;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
@@ -124,12 +124,12 @@ pub fn host_detail(
         },
     };
     Ok(if start == end {
-        Detail::Instant(label)
+        Detail::Instant(InstantKind::from_label(label))
     } else {
-        Detail::Range(Range {
+        Detail::Range(HostRange {
             end,
             was_ended: true,
-            kind: RangeKind::Labelled(label),
+            kind: RangeKind::from_label(label),
         })
     })
 }

@@ -4,6 +4,7 @@ mod agent_properties;
 pub mod baseline;
 pub mod csv;
 pub mod draft;
+pub mod from_journal;
 mod import;
 pub mod json;
 pub mod numbers;
@@ -15,7 +16,7 @@ mod timeline;
 
 use crate::{
     analysis::Summary,
-    trace::{Sink, named_enum},
+    model::{Sink, named_enum},
 };
 use anyhow::Result;
 use std::path::PathBuf;

@@ -6,8 +6,8 @@ use super::{
     timeline::{Canvas, LaneId, Timeline, Track},
 };
 use crate::{
+    model::{self, *},
     sys::otf2::{Archive, Group, Library, Location, Paradigm, Region, Role},
-    trace::{self, *},
 };
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
@@ -111,8 +111,8 @@ impl Canvas for ArchiveCanvas {
         name: &str,
     ) -> Result<()> {
         let (role, bytes) = match &event.detail {
-            Detail::Transfer(trace::Transfer { bytes, .. })
-            | Detail::Range(Range {
+            Detail::Transfer(model::Transfer { bytes, .. })
+            | Detail::Range(HostRange {
                 kind: RangeKind::DataOp(DataOp { bytes, .. }),
                 ..
             }) => (Role::DataTransfer, Some(*bytes)),
@@ -129,7 +129,7 @@ impl Canvas for ArchiveCanvas {
             Domain::Marker => Paradigm::User,
             _ => Paradigm::Unknown,
         };
-        let site = event.site(catalogue).filter(|_| event.label().is_none());
+        let site = event.site(catalogue).filter(|_| event.is_offload_work());
         let source = site.and_then(|site| site.file.clone().zip(site.line));
         let next = self.regions.len() as u32;
         let region = *self

@@ -2,7 +2,7 @@
 //!
 //! A track is a thread, a queue or a direction of copies. It has more than one lane only where slices cross.
 
-use crate::trace::*;
+use crate::model::*;
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -222,7 +222,7 @@ mod tests {
             }
             let (mut timeline, mut viewer) = (Timeline::new(Naming::default()), Viewer::default());
             for &(time, end) in &slices {
-                let detail = Detail::Range(Range { end, was_ended: true, kind: RangeKind::Submit });
+                let detail = Detail::Range(HostRange { end, was_ended: true, kind: RangeKind::Submit });
                 let event = Event { time, thread: 1, id: 1, parent: None, origin: Origin::Outside, detail };
                 timeline.add(&Catalogue::default(), &event, &mut viewer).unwrap();
             }

@@ -1,6 +1,6 @@
 //! The names of result files, with rocprofv3's placeholders.
 
-use crate::{sys::job, trace::Process};
+use crate::{model::Process, sys::job};
 use anyhow::{Result, bail};
 use regex::{Captures, Regex};
 use std::{

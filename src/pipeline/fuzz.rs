@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     analysis::grouping::GroupBy,
-    render::{json, text},
+    report::{json, layout, text},
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use std::{fs, panic, path::Path, process::Command};
@@ -54,7 +54,7 @@ fn exercise(path: &Path, writes: bool) -> bool {
             (
                 text::render(
                     &summary,
-                    text::Layout {
+                    layout::Layout {
                         top: 10,
                         group_by: GroupBy::Caller,
                     },

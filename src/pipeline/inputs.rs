@@ -2,9 +2,10 @@
 
 use crate::{
     analysis::Summary,
+    formats::from_journal::JournalTrace,
     formats::{baseline, csv, json, rocpd, summary},
     journal,
-    trace::{Source, from_journal::JournalTrace},
+    model::Source,
 };
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -3,9 +3,10 @@
 use super::{View, inputs};
 use crate::{
     analysis::{Summarizer, Summary},
+    formats::from_journal::LiveTrace,
     journal,
+    model::{OpenRanges, Renamer, Sink},
     sys::os,
-    trace::{OpenRanges, Renamer, Sink, from_journal::LiveTrace},
 };
 use anyhow::{Context, Result};
 use std::{

@@ -14,7 +14,7 @@ use crate::{
         Format, Writer, csv::CsvWriter, json::JsonWriter, otf2::Otf2Writer,
         perfetto::PerfettoWriter, rocpd::DatabaseWriter,
     },
-    trace::{Aligner, Catalogue, Event, Excerpt, Excerpter, Naming, Renamer, Sink},
+    model::{Aligner, Catalogue, Event, Excerpt, Excerpter, Naming, Renamer, Sink},
 };
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -193,9 +193,9 @@ pub fn summarize(inputs: &[Input], view: &View) -> Result<Summary> {
     }
     check_found(&total, view)?;
     if view.excerpt.ranks.is_some() {
-        total.conclude_alone()
+        total.conclude_excerpt()
     } else {
-        total.conclude()
+        total.conclude_job()
     }
     Ok(total)
 }

@@ -4,8 +4,8 @@ use super::{Task, View, inputs::Input, replay};
 use crate::{
     analysis::Summary,
     formats::{Writer, draft::Draft},
-    render::html::{self, lanes::Lanes},
-    trace::{Aligner, Catalogue, Event, Excerpt, Sink},
+    model::{Aligner, Catalogue, Event, Excerpt, Sink},
+    report::html::{self, lanes::Lanes},
     units,
 };
 use anyhow::{Context, Result, ensure};
@@ -44,7 +44,7 @@ impl Sink for PageWriter {
 impl Writer for PageWriter {
     fn keep_summary(&mut self, summary: &Summary) -> Result<()> {
         let mut summary = summary.clone();
-        summary.conclude_alone();
+        summary.conclude_excerpt();
         fs::write(
             self.draft.path(),
             html::report(&summary, &self.lanes, self.with_source),

@@ -31,6 +31,20 @@ pub enum Mode {
 }
 
 impl Mode {
+    /// The name that reports and stored results have for the mode.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Spmd => "spmd",
+            Self::Generic => "generic",
+            Self::GenericSpmd => "generic-spmd",
+            Self::OneThread => "one-thread",
+            Self::Bare => "bare",
+            Self::NoLoop => "no-loop",
+            Self::BigJumpLoop => "big-jump-loop",
+            Self::TeamReduction => "team-reduction",
+        }
+    }
+
     fn from_number(number: u8) -> Option<Self> {
         match number {
             0 => Some(Self::Bare),

@@ -7,7 +7,7 @@
 
 use super::unpack;
 use insta::assert_snapshot;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{fs, path::Path};
 use testbed::{hsaprof_in, repository};
 
@@ -67,6 +67,10 @@ fn assert_reports(name: &str, files: &[&str], groupings: &[&str]) {
     assert_snapshot!(format!("{name}.text"), report(&[]));
     assert_snapshot!(format!("{name}.top-0.text"), report(&["--top", "0"]));
     assert_snapshot!(format!("{name}.top-2.text"), report(&["--top", "2"]));
+    assert_snapshot!(
+        format!("{name}.markdown"),
+        report(&["--format", "markdown"])
+    );
     assert_snapshot!(format!("{name}.json"), json_lines(&json_report(&[])));
     for grouping in groupings {
         let options = ["--group-by", grouping];
@@ -78,6 +82,11 @@ fn assert_reports(name: &str, files: &[&str], groupings: &[&str]) {
     let mut data = page_data(&report(&["--format", "html", "--no-source"]));
     let embedded_report = data.as_object_mut().unwrap().shift_remove("report");
     assert_eq!(embedded_report, Some(json_report(&[])));
+    let tables = data.as_object_mut().unwrap().shift_remove("tables");
+    assert_snapshot!(
+        format!("{name}.page-tables"),
+        json_lines(&json!({ "tables": tables }))
+    );
     assert_snapshot!(format!("{name}.page"), json_lines(&data));
 }
 

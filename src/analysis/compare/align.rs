@@ -3,7 +3,7 @@
 //! Lines and kernel symbols change with every edit and checkout, so they give only the order. Sites are paired by ever
 //! weaker likeness. Where that leaves a choice, they stay unpaired.
 
-use crate::{analysis::measurement::Row, symbols::kernel_name, trace::*};
+use crate::{analysis::measurement::Row, model::*, symbols::kernel_name};
 use std::collections::{BTreeMap, BTreeSet};
 
 bitflags::bitflags! {

@@ -1,7 +1,7 @@
 //! Changes in counts and bytes, which need no statistics where they are otherwise steady.
 
 use super::{Design, Pair, Settings};
-use crate::{analysis::measurement::Count, trace::Named};
+use crate::{analysis::measurement::Count, model::Named};
 
 /// Of a history, only this many of the latest results need to agree.
 const STEADY_NIGHTS: usize = 5;

@@ -1,6 +1,6 @@
 //! Brings two measurements to the same level of detail.
 
-use crate::{analysis::measurement::*, trace::*};
+use crate::{analysis::measurement::*, model::*};
 use std::collections::BTreeSet;
 
 fn is_routine(row: &Row) -> bool {

@@ -17,7 +17,7 @@ pub use {
 };
 
 use super::measurement::*;
-use crate::trace::{Place, named_enum};
+use crate::model::{Place, named_enum};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

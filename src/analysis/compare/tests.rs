@@ -1,7 +1,7 @@
 //! Comparisons of simulated runs. The seeded ones print their rates with `--nocapture`, and take a number of `TRIALS`.
 
 use super::{trend::*, *};
-use crate::trace::Site;
+use crate::model::Site;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::{Distribution, Normal, Pareto, StudentT};
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     analysis::measurement::Clock,
-    trace::{Named, named_enum},
+    model::{Named, named_enum},
 };
 
 /// The chance that noise makes anything at all look slower.

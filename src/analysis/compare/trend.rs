@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::measurement::*,
-    trace::{Named, Place},
+    model::{Named, Place},
 };
 
 /// The chance that noise shows a shift anywhere.

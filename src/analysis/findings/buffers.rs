@@ -3,12 +3,12 @@
 //! A kernel may reach any buffer of its GPU through a pointer, so every kernel counts as a use of all of them.
 
 use super::{
-    accounts::{Accounts, Charge, Fault},
     recent::REMEMBERED,
+    variable_costs::{Charge, VariableCosts, Waste},
 };
 use crate::{
-    analysis::path::{DataStep, KernelStep},
-    trace::{Blocks, Timing},
+    analysis::attribution::{CostedKernel, CostedOperation},
+    model::{Blocks, Timing},
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -24,20 +24,22 @@ struct Buffer {
     host_address: u64,
     bytes: u64,
     allocation: Charge,
-    /// The GPU's count of kernels as it was allocated, unless one was running.
+    /// The GPU's count of kernels when the buffer was allocated, unless one was running.
     unused_since: Option<u64>,
-    /// The program has its address, so MPI or a library may read it.
+    /// The program has the buffer's address, so MPI or a library may read it.
     is_exposed: bool,
     was_read: bool,
-    /// If the program allocated it itself, the count of foreign uses until then.
+    /// If the program allocated the buffer itself, the count of foreign uses until then.
     own_since: Option<u64>,
-    /// By address: the copies to it since the GPU had this count of kernels.
-    waiting: (u64, BTreeMap<u64, Charge>),
+    /// By address, the copies to the buffer that no kernel has followed yet.
+    waiting: BTreeMap<u64, Charge>,
+    /// The GPU's count of kernels when those copies were made.
+    waiting_since: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {
-    /// Nothing was brought back from it before.
+    /// Nothing was brought back from the buffer before.
     NewBuffer,
     Other,
 }
@@ -47,13 +49,13 @@ pub struct Buffers {
     gpus: FxHashMap<u32, Gpu>,
     /// By device address.
     buffers: Blocks<Buffer>,
-    /// Their device addresses, by GPU and host address.
+    /// The buffers' device addresses, by GPU and host address.
     mapped: BTreeMap<(u32, u64), u64>,
     pub foreign_uses: u64,
 }
 
 impl Gpu {
-    /// Its count of kernels, unless one may still run at this time.
+    /// The GPU's count of kernels, unless one may still run at this time.
     fn quiet_at(self, time: u64) -> Option<u64> {
         (self.busy_until <= time).then_some(self.kernels)
     }
@@ -66,27 +68,27 @@ impl Buffer {
             .is_some_and(|before| before != count || self.was_read);
     }
 
-    fn settle_waiting(&mut self, fault: Option<Fault>, accounts: &mut Accounts) {
-        for copy in std::mem::take(&mut self.waiting.1).into_values() {
+    fn settle_waiting(&mut self, waste: Option<Waste>, accounts: &mut VariableCosts) {
+        for copy in std::mem::take(&mut self.waiting).into_values() {
             accounts.settle(Charge {
-                fault: fault.or(copy.fault),
+                waste: waste.or(copy.waste),
                 ..copy
             });
         }
     }
 
     /// `kernels` is its GPU's count, where all that it ran is known.
-    fn retire(mut self, kernels: Option<u64>, accounts: &mut Accounts) {
+    fn retire(mut self, kernels: Option<u64>, accounts: &mut VariableCosts) {
         let kernels = kernels.filter(|_| !self.is_exposed);
         self.settle_waiting(
-            (kernels == Some(self.waiting.0)).then_some(Fault::Unread),
+            (kernels == Some(self.waiting_since)).then_some(Waste::Unread),
             accounts,
         );
         let is_unused = kernels.is_some() && kernels == self.unused_since;
         accounts.settle(Charge {
-            fault: is_unused
-                .then_some(Fault::UnusedAllocation)
-                .or(self.allocation.fault),
+            waste: is_unused
+                .then_some(Waste::UnusedAllocation)
+                .or(self.allocation.waste),
             ..self.allocation
         });
         accounts.of(&self.allocation).freed += 1;
@@ -111,7 +113,7 @@ impl Buffers {
         Some(buffer)
     }
 
-    pub fn launch(&mut self, kernel: &KernelStep) {
+    pub fn launch(&mut self, kernel: &CostedKernel) {
         let gpu = self.gpu(kernel.gpu);
         gpu.kernels += 1;
         gpu.busy_until = gpu.busy_until.max(match kernel.launch.timing {
@@ -121,61 +123,58 @@ impl Buffers {
         });
     }
 
-    pub fn allocate(&mut self, step: &DataStep, accounts: &mut Accounts) {
+    pub fn allocate(&mut self, costed: &CostedOperation, accounts: &mut VariableCosts) {
         let (address, host_address, bytes) = (
-            step.operation.destination,
-            step.operation.source,
-            step.operation.bytes,
+            costed.operation.destination,
+            costed.operation.source,
+            costed.operation.bytes,
         );
         if let Some(earlier) = self.remove(&[address], u64::MAX) {
             earlier.retire(None, accounts);
         }
-        let Some(mut allocation) = Charge::of(step).filter(|_| address != 0) else {
+        let Some(mut allocation) = Charge::of(costed).filter(|_| address != 0) else {
             return;
         };
         let account = accounts.of(&allocation);
         account.allocations += 1;
         if account.freed > 0 {
-            (account.freed, allocation.fault) = (account.freed - 1, Some(Fault::Reallocated));
+            (account.freed, allocation.waste) = (account.freed - 1, Some(Waste::Reallocated));
         }
-        let (gpu, unused_since, (is_exposed, was_read, waiting)) = (
-            step.gpu,
-            self.gpu(step.gpu).quiet_at(step.time.0),
-            Default::default(),
-        );
-        let own_since = (host_address == 0).then_some(self.foreign_uses);
-        self.buffers.add(
-            address,
+        let gpu = costed.gpu;
+        let buffer = Buffer {
+            gpu,
+            host_address,
             bytes,
-            step.time.1,
-            Buffer {
-                gpu,
-                host_address,
-                bytes,
-                allocation,
-                unused_since,
-                is_exposed,
-                was_read,
-                own_since,
-                waiting,
-            },
-        );
+            allocation,
+            unused_since: self.gpu(gpu).quiet_at(costed.time.start),
+            is_exposed: false,
+            was_read: false,
+            own_since: (host_address == 0).then_some(self.foreign_uses),
+            waiting: BTreeMap::new(),
+            waiting_since: 0,
+        };
+        self.buffers.add(address, bytes, costed.time.end, buffer);
         self.mapped.insert((gpu, host_address), address);
     }
 
-    pub fn delete(&mut self, step: &DataStep, accounts: &mut Accounts) {
-        if let Some(mut buffer) = self.remove(&step.operation.addresses(), step.time.0) {
-            buffer.allocation.sum.cost += step.cost;
+    pub fn delete(&mut self, costed: &CostedOperation, accounts: &mut VariableCosts) {
+        if let Some(mut buffer) = self.remove(&costed.operation.addresses(), costed.time.start) {
+            buffer.allocation.sum.cost += costed.cost;
             let kernels = self.gpu(buffer.gpu).kernels;
             buffer.retire(Some(kernels), accounts);
         }
     }
 
-    pub fn receive(&mut self, step: &DataStep, copy: Option<Charge>, accounts: &mut Accounts) {
+    pub fn receive(
+        &mut self,
+        costed: &CostedOperation,
+        copy: Option<Charge>,
+        accounts: &mut VariableCosts,
+    ) {
         let Some(copy) = copy else { return };
         let (start, quiet) = (
-            step.operation.destination,
-            self.gpu(step.gpu).quiet_at(step.time.0),
+            costed.operation.destination,
+            self.gpu(costed.gpu).quiet_at(costed.time.start),
         );
         let end = start.saturating_add(copy.sum.bytes);
         // A global variable has no buffer, and neither has memory from HIP.
@@ -186,25 +185,25 @@ impl Buffers {
         else {
             return accounts.settle(copy);
         };
-        if buffer.waiting.0 != kernels || buffer.waiting.1.len() >= REMEMBERED {
+        if buffer.waiting_since != kernels || buffer.waiting.len() >= REMEMBERED {
             buffer.settle_waiting(None, accounts);
         }
-        let waiting = &mut buffer.waiting.1;
+        let waiting = &mut buffer.waiting;
         while let Some((&address, &earlier)) = waiting.range(start..end).next() {
             let is_covered = address.saturating_add(earlier.sum.bytes) <= end;
             accounts.settle(Charge {
-                fault: is_covered.then_some(Fault::Overwritten).or(earlier.fault),
+                waste: is_covered.then_some(Waste::Overwritten).or(earlier.waste),
                 ..earlier
             });
             waiting.remove(&address);
         }
         waiting.insert(start, copy);
-        buffer.waiting.0 = kernels;
+        buffer.waiting_since = kernels;
     }
 
-    pub fn read(&mut self, step: &DataStep) -> Source {
+    pub fn read(&mut self, costed: &CostedOperation) -> Source {
         let was_read = self
-            .holder(step.operation.source)
+            .holder(costed.operation.source)
             .is_none_or(|buffer| std::mem::replace(&mut buffer.was_read, true));
         if was_read {
             Source::Other
@@ -234,7 +233,7 @@ impl Buffers {
     }
 
     /// A process that was cut short may have been about to use what is left.
-    pub fn finish(&mut self, is_complete: bool, accounts: &mut Accounts) {
+    pub fn finish(&mut self, is_complete: bool, accounts: &mut VariableCosts) {
         for mut buffer in std::mem::take(&mut self.buffers).into_values() {
             buffer.note_foreign_uses(self.foreign_uses);
             let kernels = self.gpu(buffer.gpu).kernels;

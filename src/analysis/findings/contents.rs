@@ -1,17 +1,17 @@
 //! Follows what goes to and from each range of host memory.
 
 use super::{
-    accounts::{Accounts, Charge, Fault, SMALL_BYTES},
     buffers::Source,
     recent::Recent,
+    variable_costs::{Charge, SMALL_BYTES, VariableCosts, Waste},
 };
-use crate::analysis::path::DataStep;
+use crate::analysis::attribution::CostedOperation;
 
 /// A GPU, a host address and a size.
 type Key = (u32, u64, u64);
 
 #[derive(Default)]
-struct Range {
+struct HostMemory {
     was_sent: bool,
     was_returned: bool,
     /// The hashes of what was sent last, and of what has come back since.
@@ -19,32 +19,32 @@ struct Range {
     returned: Option<u64>,
     /// The latest copy back, until it is known whether it is sent again.
     held: Option<Charge>,
-    /// The count of MPI's calls as it was sent last.
+    /// The count of MPI's calls when the range was sent last.
     mpi_calls: u64,
 }
 
 #[derive(Default)]
 pub struct Contents {
-    ranges: Recent<Key, Range>,
+    ranges: Recent<Key, HostMemory>,
     /// Whether a GPU was sent these contents from this range.
     received: Recent<(Key, u64), bool>,
     pub mpi_calls: u64,
 }
 
-fn repeated(bytes: u64) -> Option<Fault> {
+fn repeated(bytes: u64) -> Option<Waste> {
     Some(if bytes <= SMALL_BYTES {
-        Fault::RepeatedSmall
+        Waste::RepeatedSmall
     } else {
-        Fault::Repeated
+        Waste::Repeated
     })
 }
 
 fn range<'a>(
-    ranges: &'a mut Recent<Key, Range>,
+    ranges: &'a mut Recent<Key, HostMemory>,
     key: Key,
     charge: &Charge,
-    accounts: &mut Accounts,
-) -> &'a mut Range {
+    accounts: &mut VariableCosts,
+) -> &'a mut HostMemory {
     let range = ranges.entry(key, |old| {
         old.held.into_iter().for_each(|held| accounts.settle(held))
     });
@@ -54,29 +54,33 @@ fn range<'a>(
 
 impl Contents {
     /// Returns the copy's charge, since it may yet turn out to be unused.
-    pub fn send(&mut self, step: &DataStep, accounts: &mut Accounts) -> Option<Charge> {
-        let (mut charge, copy) = (Charge::of(step)?, &step.operation);
-        let key = (step.gpu, copy.source, copy.bytes);
+    pub fn send(
+        &mut self,
+        costed: &CostedOperation,
+        accounts: &mut VariableCosts,
+    ) -> Option<Charge> {
+        let (mut charge, copy) = (Charge::of(costed)?, &costed.operation);
+        let key = (costed.gpu, copy.source, copy.bytes);
         let range = range(&mut self.ranges, key, &charge, accounts);
         let (held, returned) = (range.held.take(), range.returned.take());
         let was_changed = returned.is_some() && returned != range.sent;
         let is_duplicate = copy
             .contents
             .is_some_and(|hash| std::mem::replace(self.received.entry((key, hash), drop), true));
-        let (fault, takes_return) = match copy.contents {
-            Some(_) if was_changed && returned == copy.contents => (Some(Fault::SentBack), true),
-            Some(_) if is_duplicate => (Some(Fault::Duplicate), false),
+        let (waste, takes_return) = match copy.contents {
+            Some(_) if was_changed && returned == copy.contents => (Some(Waste::SentBack), true),
+            Some(_) if is_duplicate => (Some(Waste::Duplicate), false),
             None if range.was_sent => (repeated(copy.bytes), true),
-            _ => (charge.fault, false),
+            _ => (charge.waste, false),
         };
         let is_after_mpi = std::mem::replace(&mut range.mpi_calls, self.mpi_calls)
             != self.mpi_calls
             && range.was_sent;
-        (charge.fault, range.was_sent, range.sent) = (fault, true, copy.contents);
+        (charge.waste, range.was_sent, range.sent) = (waste, true, copy.contents);
         let account = accounts.of(&charge);
         account.sent += charge.sum;
         account.after_mpi += u64::from(is_after_mpi);
-        account.is_reset |= fault == Some(Fault::Duplicate) && was_changed;
+        account.is_reset |= waste == Some(Waste::Duplicate) && was_changed;
         if let Some(held) = held {
             accounts.settle(if takes_return {
                 held.beside(&charge)
@@ -87,28 +91,34 @@ impl Contents {
         Some(charge)
     }
 
-    pub fn bring_back(&mut self, step: &DataStep, source: Source, accounts: &mut Accounts) {
-        let (Some(mut charge), copy) = (Charge::of(step), &step.operation) else {
+    pub fn bring_back(
+        &mut self,
+        costed: &CostedOperation,
+        source: Source,
+        accounts: &mut VariableCosts,
+    ) {
+        let Some(mut charge) = Charge::of(costed) else {
             return;
         };
+        let copy = &costed.operation;
         let range = range(
             &mut self.ranges,
-            (step.gpu, copy.destination, copy.bytes),
+            (costed.gpu, copy.destination, copy.bytes),
             &charge,
             accounts,
         );
         let account = accounts.of(&charge);
         account.returned += charge.sum;
         account.was_written |= copy.contents.is_some() && copy.contents != range.sent;
-        charge.fault = match copy.contents {
+        charge.waste = match copy.contents {
             Some(_) if range.returned.is_none() && range.sent == copy.contents => {
-                Some(Fault::Unchanged)
+                Some(Waste::Unchanged)
             }
             // Unlike a `target update`, the end of a mapping copies whether the host needs it or not.
             None if source == Source::NewBuffer && range.was_returned && !range.was_sent => {
                 repeated(copy.bytes)
             }
-            _ => charge.fault,
+            _ => charge.waste,
         };
         (range.was_returned, range.returned) = (true, copy.contents);
         if let Some(earlier) = range.held.replace(charge) {
@@ -116,7 +126,7 @@ impl Contents {
         }
     }
 
-    pub fn finish(&mut self, accounts: &mut Accounts) {
+    pub fn finish(&mut self, accounts: &mut VariableCosts) {
         self.ranges
             .drain()
             .filter_map(|range| range.held)

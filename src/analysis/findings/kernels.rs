@@ -3,15 +3,15 @@
 use crate::{
     analysis::{
         Durations,
-        path::{Cost, Fresh, KernelStep, SHORTEST_IDLE_NS},
+        attribution::{Cost, CostedKernel, FreshPages, SHORTEST_IDLE_NS, Spent},
         resources::{Resources, SIMDS, WAVE},
     },
+    model::*,
     symbols::device_code::Mode,
-    trace::*,
 };
 use rustc_hash::FxHashMap;
 
-/// For a file that does not describe its GPU. One partition of an MI300 has more.
+/// The compute units that are assumed where a file does not describe its GPU. One partition of an MI300 has more.
 pub const FEWEST_UNITS: u64 = 32;
 
 /// One launch's size, against its GPU.
@@ -28,7 +28,7 @@ impl Shape {
         self.resources.compiled?.mode
     }
 
-    /// Whether findings about how it uses its threads or its stack would rest on something that is not known.
+    /// Whether findings about how the kernel uses its threads or its stack would rest on something that is not known.
     pub fn is_unrecognized(&self) -> bool {
         self.resources
             .compiled
@@ -61,7 +61,7 @@ impl Shape {
         teams < enough || threads / u64::from(WAVE) < enough
     }
 
-    /// Whether it has more waves than its GPU can hold at its occupancy.
+    /// Whether the launch has more waves than its GPU can hold at its occupancy.
     fn is_held_back(&self) -> bool {
         let waves = self
             .resources
@@ -81,7 +81,7 @@ pub struct Launches {
     pub count: u64,
     /// Their share of the run.
     pub ns: u64,
-    /// Of the one that took most, with its time.
+    /// The time and the shape of the launch that took most.
     pub longest: Option<(u64, Shape)>,
 }
 
@@ -94,12 +94,13 @@ impl Launches {
     }
 }
 
+/// A launch's agent, grid, workgroup, LDS and scratch.
 type Size = (AgentId, [u32; 3], [u32; 3], u32, u32);
 
 #[derive(Default)]
 pub struct KernelAccount {
     pub all: Launches,
-    /// With no other kernel beside them to fill the GPU.
+    /// The launches that leave the GPU partly empty, while no other kernel ran to fill it.
     pub too_small: Launches,
     pub held_back: Launches,
     pub durations: Durations,
@@ -107,9 +108,9 @@ pub struct KernelAccount {
     pub overheads: Durations,
     pub launching: Cost,
     pub fresh: OnFreshPages,
-    /// The others, where nothing is copied.
+    /// Where memory is shared, the durations of the launches that had no fresh pages.
     pub warm: Durations,
-    /// The next launch mostly has the same size.
+    /// The latest launch, since the next mostly has the same size.
     latest: Option<(Size, Shape)>,
 }
 
@@ -118,26 +119,26 @@ pub struct OnFreshPages {
     pub count: u64,
     pub ns: u64,
     pub bytes: u64,
-    pub first: Option<Box<Fresh>>,
+    pub first: Option<Box<FreshPages>>,
 }
 
 #[derive(Default)]
 pub struct Kernels {
     pub accounts: FxHashMap<(Origin, KernelId), KernelAccount>,
-    /// By GPU.
+    /// How many kernels each GPU ran.
     pub launches: FxHashMap<u32, u64>,
     pub fault_ns: FxHashMap<Origin, u64>,
 }
 
 impl Kernels {
-    pub fn launch(&mut self, catalogue: &Catalogue, step: &KernelStep) {
-        *self.launches.entry(step.gpu).or_default() += 1;
-        let Some((start, end)) = step.launch.timing.interval() else {
+    pub fn launch(&mut self, catalogue: &Catalogue, costed: &CostedKernel) {
+        *self.launches.entry(costed.gpu).or_default() += 1;
+        let Some((start, end)) = costed.launch.timing.interval() else {
             return;
         };
         let account = self
             .accounts
-            .entry((step.origin, step.launch.kernel))
+            .entry((costed.origin, costed.launch.kernel))
             .or_default();
         let Launch {
             agent,
@@ -146,7 +147,7 @@ impl Kernels {
             lds_bytes,
             scratch_bytes,
             ..
-        } = step.launch;
+        } = costed.launch;
         let size = (agent, grid, workgroup, lds_bytes, scratch_bytes);
         account.latest.take_if(|(known, _)| *known != size);
         let (_, shape) = account.latest.get_or_insert_with(|| {
@@ -159,30 +160,34 @@ impl Kernels {
                 size,
                 Shape {
                     agent,
-                    resources: Resources::of(catalogue, &step.launch),
+                    resources: Resources::of(catalogue, &costed.launch),
                     trip_count: None,
                     compute_units,
                 },
             )
         });
-        shape.trip_count = step.trip_count;
-        account.all.add(step.share_ns, shape);
+        shape.trip_count = costed.trip_count;
+        account.all.add(costed.share_ns, shape);
         // A file may not tell the grid.
-        if step.launch.grid[0] > 0 && step.launch.workgroup[0] > 0 && !shape.is_unrecognized() {
+        if costed.launch.grid[0] > 0 && costed.launch.workgroup[0] > 0 && !shape.is_unrecognized() {
             if shape.is_too_small() {
-                account.too_small.add(step.alone_ns, shape);
+                account.too_small.add(costed.alone_ns, shape);
             } else if shape.is_held_back() {
-                account.held_back.add(step.share_ns, shape);
+                account.held_back.add(costed.share_ns, shape);
             }
         }
         // Where no construct tells what a launch cost, the gap before it does.
         let gap = || {
-            step.gap_ns
+            costed
+                .gap_ns
                 .filter(|ns| *ns < SHORTEST_IDLE_NS)
-                .map(|ns| (ns, Cost { ns, waited_ns: 0 }))
+                .map(|ns| Spent {
+                    elapsed_ns: ns,
+                    cost: Cost { ns, waited_ns: 0 },
+                })
         };
         account.durations.add(end - start);
-        if let Some(fresh) = &step.fresh {
+        if let Some(fresh) = &costed.fresh {
             let sum = &mut account.fresh;
             (sum.count, sum.ns, sum.bytes) = (
                 sum.count + 1,
@@ -193,9 +198,9 @@ impl Kernels {
         } else if catalogue.process.setup.shares_memory() {
             account.warm.add(end - start);
         }
-        if let Some((ns, cost)) = step.overhead.or_else(gap) {
-            account.overheads.add(ns);
-            account.launching += cost;
+        if let Some(overhead) = costed.overhead.or_else(gap) {
+            account.overheads.add(overhead.elapsed_ns);
+            account.launching += overhead.cost;
         }
     }
 }

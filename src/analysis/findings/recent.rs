@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
-/// It remembers at least this many keys, and at most twice as many.
+/// The map remembers at least this many keys, and at most twice as many.
 pub const REMEMBERED: usize = 1 << 14;
 
 pub struct Recent<K, V> {

@@ -1,5 +1,6 @@
 use super::*;
-use crate::analysis::{Summarizer, script::Script};
+use crate::analysis::{Summarizer, trace_builder::TraceBuilder};
+use crate::model::*;
 use DataOperation::*;
 
 const MS: u64 = 1_000_000;
@@ -8,7 +9,7 @@ const LARGE: u64 = 1 << 19;
 /// Does one thing after the other, each in a construct of its own.
 #[derive(Default)]
 struct Program {
-    script: Script,
+    script: TraceBuilder,
     now: u64,
 }
 
@@ -41,7 +42,7 @@ impl Program {
     }
 
     /// Each one's kind, line and saving in milliseconds.
-    fn findings(&mut self) -> Vec<(Kind, u32, u64)> {
+    fn findings(&mut self) -> Vec<(FindingKind, u32, u64)> {
         let mut summarizer = Summarizer::new(Naming::default(), true);
         self.add_to(&mut summarizer);
         let brief = |finding: &Finding| {
@@ -85,8 +86,8 @@ fn a_copy_that_is_both_repeated_and_unused_is_charged_once() {
     assert_eq!(
         program.findings(),
         [
-            (Kind::RepeatedTransfer, 3, 10),
-            (Kind::UnusedTransfer, 2, 10)
+            (FindingKind::RepeatedTransfer, 3, 10),
+            (FindingKind::UnusedTransfer, 2, 10)
         ]
     );
 }
@@ -103,7 +104,7 @@ fn a_copy_is_used_if_any_of_it_lasts_until_a_kernel() {
     };
     assert_eq!(
         (run(LARGE - 1), run(LARGE)),
-        (vec![], vec![(Kind::UnusedTransfer, 2, 1)])
+        (vec![], vec![(FindingKind::UnusedTransfer, 2, 1)])
     );
 }
 
@@ -133,7 +134,10 @@ fn nothing_is_concluded_from_what_a_trace_may_lack() {
     };
     assert_eq!(
         run(|_| {}),
-        [(Kind::UnusedTransfer, 2, 1), (Kind::UnusedAllocation, 1, 1)]
+        [
+            (FindingKind::UnusedTransfer, 2, 1),
+            (FindingKind::UnusedAllocation, 1, 1)
+        ]
     );
     assert_eq!(run(|process| process.setup.is_partial = true), []);
     assert_eq!(
@@ -148,7 +152,7 @@ fn nothing_is_concluded_from_what_a_trace_may_lack() {
 fn a_small_share_is_noise_unless_many_lines_have_it() {
     assert_eq!(
         repeating(1..2, 40 * MS).findings(),
-        [(Kind::RepeatedTransfer, 1, 9)]
+        [(FindingKind::RepeatedTransfer, 1, 9)]
     );
     assert_eq!(repeating(1..2, 50 * MS).findings(), []);
     assert_eq!(repeating(1..21, 2 * MS).findings().len(), 20);
@@ -185,7 +189,7 @@ fn one_copy_back_unchanged_counts_beside_one_that_changed() {
                 .last_mut();
             let Some(Event {
                 detail:
-                    Detail::Range(Range {
+                    Detail::Range(HostRange {
                         kind: RangeKind::DataOp(copy),
                         ..
                     }),
@@ -199,5 +203,8 @@ fn one_copy_back_unchanged_counts_beside_one_that_changed() {
         program.script.catalogue.process.setup.checks_data = true;
         program.findings()
     };
-    assert_eq!((run(8), run(9)), (vec![], vec![(Kind::RoundTrip, 3, 1)]));
+    assert_eq!(
+        (run(8), run(9)),
+        (vec![], vec![(FindingKind::RoundTrip, 3, 1)])
+    );
 }

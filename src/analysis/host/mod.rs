@@ -2,24 +2,27 @@
 
 mod threads;
 
-pub use threads::{Lock, Region};
+pub use threads::{LockCosts, RegionCosts, ThreadTimes};
 
-use super::union::Union;
-use crate::trace::*;
+use super::{
+    fold::{Analysis, Merge},
+    union::Union,
+};
+use crate::model::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap, ops::AddAssign};
 
 /// CPU time, added up over threads.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Heat {
+pub struct CpuTime {
     pub samples: u64,
     pub ns: u64,
-    /// While no GPU ran a kernel or a copy.
+    /// The part in which no GPU ran a kernel or a copy.
     pub gpu_idle_ns: u64,
 }
 
-impl AddAssign for Heat {
+impl AddAssign for CpuTime {
     fn add_assign(&mut self, other: Self) {
         self.samples += other.samples;
         (self.ns, self.gpu_idle_ns) = (
@@ -31,21 +34,22 @@ impl AddAssign for Heat {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Host {
-    /// By line. Its callers are the functions that it was inlined into.
-    pub hotspots: BTreeMap<Site, Heat>,
-    /// In the OpenMP or HSA runtime, or in MPI.
-    pub waiting: Heat,
-    pub regions: BTreeMap<Site, Region>,
-    pub locks: BTreeMap<Site, Lock>,
+pub struct HostCosts {
+    /// By line. A line's callers are the functions that it was inlined into.
+    pub hotspots: BTreeMap<Site, CpuTime>,
+    /// The time that threads spun in the OpenMP or HSA runtime, or in MPI.
+    pub waiting: CpuTime,
+    pub regions: BTreeMap<Site, RegionCosts>,
+    pub locks: BTreeMap<Site, LockCosts>,
 }
 
 /// A function, with its hottest line.
 pub struct HotFunction<'a> {
     pub hottest: &'a Site,
-    pub heat: Heat,
+    pub cpu: CpuTime,
 }
 
+/// A function's name, or its symbol where only an address is known.
 fn function_of(site: &Site) -> (&Option<String>, Option<&str>) {
     (
         &site.function,
@@ -56,135 +60,160 @@ fn function_of(site: &Site) -> (&Option<String>, Option<&str>) {
     )
 }
 
-/// The hottest first.
-pub fn by_function<'a>(lines: impl IntoIterator<Item = (&'a Site, Heat)>) -> Vec<HotFunction<'a>> {
+/// Adds up lines by their function, with the hottest function first.
+pub fn by_function<'a>(
+    lines: impl IntoIterator<Item = (&'a Site, CpuTime)>,
+) -> Vec<HotFunction<'a>> {
     let mut functions = BTreeMap::new();
-    for (site, heat) in lines {
+    for (site, cpu) in lines {
         let (most, function) = functions.entry(function_of(site)).or_insert((
             0,
             HotFunction {
                 hottest: site,
-                heat: Heat::default(),
+                cpu: CpuTime::default(),
             },
         ));
-        function.heat += heat;
+        function.cpu += cpu;
         // Code that the compiler made up has no line.
-        if heat.ns > *most && (site.line.is_some() || function.hottest.line.is_none()) {
-            (*most, function.hottest) = (if site.line.is_some() { heat.ns } else { 0 }, site);
+        if cpu.ns > *most && (site.line.is_some() || function.hottest.line.is_none()) {
+            (*most, function.hottest) = (if site.line.is_some() { cpu.ns } else { 0 }, site);
         }
     }
     let mut functions: Vec<_> = functions
         .into_values()
         .map(|(_, function)| function)
         .collect();
-    functions.sort_by_key(|function| Reverse(function.heat.ns));
+    functions.sort_by_key(|function| Reverse(function.cpu.ns));
     functions
 }
 
-impl Host {
-    pub fn merge(&mut self, other: Self) {
-        other
-            .hotspots
-            .into_iter()
-            .for_each(|(site, heat)| *self.hotspots.entry(site).or_default() += heat);
+impl Merge for HostCosts {
+    fn merge(&mut self, other: Self) {
+        for (site, cpu) in other.hotspots {
+            *self.hotspots.entry(site).or_default() += cpu;
+        }
         self.waiting += other.waiting;
-        other
-            .regions
-            .into_iter()
-            .for_each(|(site, region)| self.regions.entry(site).or_default().merge(&region));
-        other
-            .locks
-            .into_iter()
-            .for_each(|(site, lock)| self.locks.entry(site).or_default().merge(&lock));
+        Merge::merge(&mut self.regions, other.regions);
+        Merge::merge(&mut self.locks, other.locks);
     }
+}
 
+impl HostCosts {
     pub fn functions(&self) -> Vec<HotFunction<'_>> {
-        by_function(self.hotspots.iter().map(|(site, heat)| (site, *heat)))
+        by_function(self.hotspots.iter().map(|(site, cpu)| (site, *cpu)))
     }
 }
 
 /// Host code that ran while every GPU was idle.
-pub struct Serial {
+pub struct SerialCode {
     pub site: Site,
     /// Elapsed time.
     pub ns: u64,
-    /// Of a parallel region. A hotspot has none.
+    /// The calls of a parallel region. A hotspot has none.
     pub calls: Option<u64>,
 }
 
+/// One process's CPUs.
+pub struct HostProfile {
+    pub costs: HostCosts,
+    pub serial: Vec<SerialCode>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct SampledAt {
+    site: SiteId,
+    thread: u32,
+    is_in_region: bool,
+}
+
 #[derive(Default)]
-pub struct HostFold {
-    /// While any GPU works. An operation is known from its submission on, and so before any sample that it covers.
+pub struct HostActivity {
+    /// The time in which any GPU works. An operation is known from its submission on, and so before any sample that it covers.
     busy: Union,
-    /// With its thread, and whether that was in a parallel region.
-    samples: FxHashMap<(SiteId, u32, bool), Heat>,
-    waiting: Heat,
+    samples: FxHashMap<SampledAt, CpuTime>,
+    waiting: CpuTime,
     threads: threads::Threads,
     is_wanted: Option<bool>,
 }
 
-impl HostFold {
+fn has_host_events(catalogue: &Catalogue) -> bool {
+    let setup = &catalogue.process.setup;
+    let is_hosts = |site: &Site| matches!(site.construct, Construct::Code | Construct::Parallel);
+    setup.samples_cpu || setup.traces_regions || catalogue.sites.iter().any(is_hosts)
+}
+
+impl HostActivity {
+    fn sample(&mut self, event: &Event, ns: u64) {
+        let gpu_idle_ns = if self.busy.covers(event.time) { 0 } else { ns };
+        let cpu = CpuTime {
+            samples: 1,
+            ns,
+            gpu_idle_ns,
+        };
+        if let Origin::Site(site) = event.origin {
+            let is_in_region = self.threads.is_in_region(event.thread, event.time);
+            *self
+                .samples
+                .entry(SampledAt {
+                    site,
+                    thread: event.thread,
+                    is_in_region,
+                })
+                .or_default() += cpu;
+        } else {
+            self.waiting += cpu;
+        }
+    }
+}
+
+impl Analysis for HostActivity {
+    type Output = HostProfile;
+
     #[inline]
-    pub fn event(&mut self, catalogue: &Catalogue, event: &Event) {
-        if !*self.is_wanted.get_or_insert_with(|| {
-            catalogue
-                .sites
-                .iter()
-                .any(|site| matches!(site.construct, Construct::Code | Construct::Parallel))
-                || catalogue.process.setup.samples_cpu
-                || catalogue.process.setup.traces_regions
-        }) {
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        if !*self
+            .is_wanted
+            .get_or_insert_with(|| has_host_events(catalogue))
+        {
             return;
         }
         if let Some((start, end)) = event.timing().and_then(Timing::interval) {
             self.busy.add(start, end, event.time);
         }
-        match (event.label(), event.origin) {
-            (Some(label), origin) if label.category == SAMPLE_CATEGORY => {
-                let ns = label.number("ns").unwrap_or(0);
-                let heat = Heat {
-                    samples: 1,
-                    ns,
-                    gpu_idle_ns: if self.busy.covers(event.time) { 0 } else { ns },
-                };
-                match origin {
-                    Origin::Site(site) => {
-                        *self
-                            .samples
-                            .entry((
-                                site,
-                                event.thread,
-                                self.threads.is_in_region(event.thread, event.time),
-                            ))
-                            .or_default() += heat
-                    }
-                    _ => self.waiting += heat,
-                }
-            }
-            _ => self.threads.event(event, &self.busy),
+        match event.sample() {
+            Some(sample) => self.sample(event, sample.cpu_ns),
+            None => self.threads.event(event, &self.busy),
         }
     }
 
-    pub fn finish(self, catalogue: &Catalogue) -> (Host, Vec<Serial>) {
-        let mut host = Host {
+    fn finish(self, catalogue: &Catalogue) -> HostProfile {
+        let mut host = HostCosts {
             waiting: self.waiting,
-            ..Host::default()
+            ..HostCosts::default()
         };
         let mut by_thread = BTreeMap::<_, BTreeMap<u32, u64>>::new();
-        let mut outside = BTreeMap::<&Site, Heat>::new();
-        for ((site, thread, is_in_region), heat) in self.samples {
+        let mut outside = BTreeMap::<&Site, CpuTime>::new();
+        for (
+            SampledAt {
+                site,
+                thread,
+                is_in_region,
+            },
+            cpu,
+        ) in self.samples
+        {
             let site = &catalogue[site];
-            *host.hotspots.entry(site.clone()).or_default() += heat;
+            *host.hotspots.entry(site.clone()).or_default() += cpu;
             if !is_in_region {
                 let ns = by_thread
                     .entry(function_of(site))
                     .or_default()
                     .entry(thread)
                     .or_default();
-                *ns = ns.saturating_add(heat.gpu_idle_ns);
-                *outside.entry(site).or_default() += Heat {
-                    ns: heat.gpu_idle_ns,
-                    ..heat
+                *ns = ns.saturating_add(cpu.gpu_idle_ns);
+                *outside.entry(site).or_default() += CpuTime {
+                    ns: cpu.gpu_idle_ns,
+                    ..cpu
                 };
             }
         }
@@ -199,19 +228,22 @@ impl HostFold {
                     .copied()
                     .max()
                     .unwrap_or(0);
-                Serial {
-                    site: function.hottest.alone(),
+                SerialCode {
+                    site: function.hottest.without_callers(),
                     ns,
                     calls: None,
                 }
             });
-        let regions = host.regions.iter().map(|(site, region)| Serial {
+        let regions = host.regions.iter().map(|(site, region)| SerialCode {
             site: site.clone(),
             ns: region.gpu_idle_ns,
             calls: Some(region.calls),
         });
         let serial = hot.chain(regions).collect();
-        (host, serial)
+        HostProfile {
+            costs: host,
+            serial,
+        }
     }
 }
 

@@ -1,19 +1,26 @@
 use crate::{
     analysis::{
         Summary,
-        script::{Script, summarize},
+        trace_builder::{TraceBuilder, summarize},
     },
-    trace::*,
+    model::*,
 };
 
 const MS: u64 = 1_000_000;
 
+fn ompt_label(name: &'static str, argument: &'static str, number: i64) -> Label {
+    Label {
+        arguments: vec![(argument.into(), Argument::Number(number))],
+        ..Label::new("OMPT", name)
+    }
+}
+
 /// Times are milliseconds, and a site's line is its number.
-struct Program(Script);
+struct Program(TraceBuilder);
 
 impl Program {
     fn new() -> Self {
-        let mut script = Script::default();
+        let mut script = TraceBuilder::default();
         script.catalogue.sites[1].construct = Construct::Parallel;
         script.catalogue.process.setup.traces_barriers = true;
         script.catalogue.process.setup.traces_regions = true;
@@ -28,12 +35,12 @@ impl Program {
         label: Label,
     ) {
         let detail = match end {
-            Some(end) => Detail::Range(Range {
+            Some(end) => Detail::Range(HostRange {
                 end: end * MS,
                 was_ended: true,
-                kind: RangeKind::Labelled(label),
+                kind: RangeKind::from_label(label),
             }),
-            None => Detail::Instant(label),
+            None => Detail::Instant(InstantKind::from_label(label)),
         };
         let origin = site.map_or(Origin::Outside, |site| Origin::Site(SiteId(site)));
         self.0.events.push(Event {
@@ -59,7 +66,7 @@ impl Program {
                 index + 1,
                 Some(1),
                 (0, Some(end)),
-                Label::new("OMPT", "omp_implicit_task").with_number("index", index.into()),
+                ompt_label("omp_implicit_task", "index", index.into()),
             );
             let arguments = vec![("kind".into(), Argument::Text("barrier_implicit".into()))];
             self.add(
@@ -105,7 +112,7 @@ fn a_workers_wait_ends_with_its_region_and_a_gpus_work_is_no_gain() {
         .0
         .events
         .iter_mut()
-        .filter(|event| event.label().is_none())
+        .filter(|event| event.is_offload_work())
         .for_each(|event| event.thread = 9);
     let summary = program.summary();
     let shares: Vec<_> = summary
@@ -133,7 +140,7 @@ fn tasks_that_a_thread_runs_in_a_barrier_are_work() {
             2,
             None,
             (time, None),
-            Label::new("OMPT", "omp_task_schedule").with_number("next_task", next),
+            ompt_label("omp_task_schedule", "next_task", next),
         );
     }
     assert_eq!(savings(&program.summary()), [("offload-candidate", 400)]);

@@ -3,39 +3,42 @@
 //! libomp tells that a worker's last barrier and its task have ended only when the next region begins, so both are cut off at
 //! the end of their region.
 
-use crate::{analysis::union::Union, trace::*};
+use crate::{
+    analysis::{fold::Merge, union::Union},
+    model::*,
+};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 /// A team has no more threads than this, in any file that is not damaged.
 const MOST_THREADS: u64 = 1 << 14;
 
-/// Of the thread with one number in a region's team.
+/// The times of the thread that has one number in a region's team.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Share {
+pub struct ThreadTimes {
     pub work_ns: u64,
     pub barrier_ns: u64,
     pub lock_ns: u64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Region {
+pub struct RegionCosts {
     pub calls: u64,
     pub ns: u64,
-    /// Of the calls that neither gave a GPU work nor called MPI.
+    /// The time in which every GPU was idle, in the calls that neither gave a GPU work nor called MPI.
     pub gpu_idle_ns: u64,
     /// How much longer than the mean the busiest thread of each call worked.
     pub imbalance_ns: u64,
-    pub threads: Vec<Share>,
+    pub threads: Vec<ThreadTimes>,
 }
 
-/// Of one place that takes a lock or enters a critical section.
+/// The costs of one place that takes a lock or enters a critical section.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Lock {
+pub struct LockCosts {
     pub count: u64,
     pub wait_ns: u64,
-    /// The most that took it in one process.
+    /// The most threads that took the lock in one process.
     pub threads: u64,
 }
 
@@ -43,39 +46,33 @@ fn add(sum: &mut u64, ns: u64) {
     *sum = sum.saturating_add(ns);
 }
 
-impl Region {
-    pub fn merge(&mut self, other: &Self) {
-        for (sum, part) in [
-            (&mut self.calls, other.calls),
-            (&mut self.ns, other.ns),
-            (&mut self.gpu_idle_ns, other.gpu_idle_ns),
-            (&mut self.imbalance_ns, other.imbalance_ns),
-        ] {
-            add(sum, part);
-        }
-        self.threads.resize(
-            self.threads.len().max(other.threads.len()),
-            Share::default(),
-        );
-        for (sum, part) in self.threads.iter_mut().zip(&other.threads) {
-            [
-                (&mut sum.work_ns, part.work_ns),
-                (&mut sum.barrier_ns, part.barrier_ns),
-                (&mut sum.lock_ns, part.lock_ns),
-            ]
-            .into_iter()
-            .for_each(|(sum, ns)| add(sum, ns));
+impl Merge for RegionCosts {
+    fn merge(&mut self, other: Self) {
+        add(&mut self.calls, other.calls);
+        add(&mut self.ns, other.ns);
+        add(&mut self.gpu_idle_ns, other.gpu_idle_ns);
+        add(&mut self.imbalance_ns, other.imbalance_ns);
+        let team_size = self.threads.len().max(other.threads.len());
+        self.threads.resize(team_size, ThreadTimes::default());
+        for (sum, times) in self.threads.iter_mut().zip(other.threads) {
+            add(&mut sum.work_ns, times.work_ns);
+            add(&mut sum.barrier_ns, times.barrier_ns);
+            add(&mut sum.lock_ns, times.lock_ns);
         }
     }
+}
 
-    pub fn total(&self, part: impl Fn(&Share) -> u64) -> u64 {
+impl RegionCosts {
+    /// One part of the threads' times, added up over the team.
+    pub fn total(&self, part: impl Fn(&ThreadTimes) -> u64) -> u64 {
         self.threads.iter().map(part).fold(0, u64::saturating_add)
     }
 }
 
-impl Lock {
-    pub fn merge(&mut self, other: &Self) {
-        (self.count, self.threads) = (self.count + other.count, self.threads.max(other.threads));
+impl Merge for LockCosts {
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.threads = self.threads.max(other.threads);
         add(&mut self.wait_ns, other.wait_ns);
     }
 }
@@ -85,10 +82,10 @@ impl Lock {
 struct Member {
     index: usize,
     start: u64,
-    /// In the barriers before the last, and the last one's times.
+    /// The time in the barriers before the last.
     barrier_ns: u64,
-    last_barrier: (u64, u64),
-    /// That it ran while it stood in a barrier.
+    last_barrier: Range<u64>,
+    /// The time in tasks that the thread ran while it stood in a barrier.
     tasks_ns: u64,
     task_since: Option<u64>,
     lock_ns: u64,
@@ -97,22 +94,23 @@ struct Member {
 /// One call of a region.
 struct Team {
     site: SiteId,
-    /// That began it.
+    /// The thread that began the region.
     thread: u32,
     start: u64,
     busy_before: u64,
+    /// Whether a member gave a GPU work or called MPI.
     drives_others: bool,
     members: FxHashMap<u32, Member>,
 }
 
 #[derive(Default)]
 pub struct Threads {
-    /// The latest last.
+    /// The open regions, with the latest last.
     teams: Vec<Team>,
-    regions: FxHashMap<SiteId, Region>,
+    regions: FxHashMap<SiteId, RegionCosts>,
     /// By thread, the lock that it has asked for: where, and since when.
     asking: FxHashMap<u32, (Origin, u64)>,
-    locks: FxHashMap<(SiteId, u32), Lock>,
+    locks: FxHashMap<(SiteId, u32), LockCosts>,
 }
 
 impl Threads {
@@ -141,10 +139,10 @@ impl Threads {
             return;
         };
         let (end, ns) = (event.time, event.time.saturating_sub(team.start));
-        let mut call = Region {
+        let mut call = RegionCosts {
             calls: 1,
             ns,
-            ..Region::default()
+            ..RegionCosts::default()
         };
         call.threads.resize(
             team.members
@@ -152,14 +150,14 @@ impl Threads {
                 .map(|member| member.index + 1)
                 .max()
                 .unwrap_or(0),
-            Share::default(),
+            ThreadTimes::default(),
         );
         for member in team.members.values() {
             let last = member
                 .last_barrier
-                .1
+                .end
                 .min(end)
-                .saturating_sub(member.last_barrier.0);
+                .saturating_sub(member.last_barrier.start);
             let barrier_ns = member
                 .barrier_ns
                 .saturating_add(last)
@@ -168,13 +166,13 @@ impl Threads {
                 .saturating_sub(member.start)
                 .saturating_sub(barrier_ns)
                 .saturating_sub(member.lock_ns);
-            call.threads[member.index] = Share {
+            call.threads[member.index] = ThreadTimes {
                 work_ns,
                 barrier_ns,
                 lock_ns: member.lock_ns,
             };
         }
-        let occupied = |share: &Share| share.work_ns.saturating_add(share.lock_ns);
+        let occupied = |share: &ThreadTimes| share.work_ns.saturating_add(share.lock_ns);
         call.imbalance_ns = call.threads.iter().map(occupied).max().unwrap_or(0)
             - call.total(occupied) / call.threads.len().max(1) as u64;
         call.gpu_idle_ns = if team.drives_others {
@@ -182,7 +180,7 @@ impl Threads {
         } else {
             ns.saturating_sub(busy.total_before(end).saturating_sub(team.busy_before))
         };
-        self.regions.entry(team.site).or_default().merge(&call);
+        self.regions.entry(team.site).or_default().merge(call);
     }
 
     pub fn event(&mut self, event: &Event, busy: &Union) {
@@ -192,11 +190,13 @@ impl Threads {
             origin,
             ..
         } = *event;
-        let Some(label) = event.label().filter(|_| event.domain() != Domain::Mpi) else {
-            self.teams
-                .iter_mut()
-                .filter(|team| team.members.contains_key(&thread))
-                .for_each(|team| team.drives_others = true);
+        if event.is_offload_work() || event.domain() == Domain::Mpi {
+            for team in &mut self.teams {
+                team.drives_others |= team.members.contains_key(&thread);
+            }
+            return;
+        }
+        let Some(label) = event.label() else {
             return;
         };
         match (&*label.name, origin) {
@@ -241,13 +241,13 @@ impl Threads {
                 let Some(member) = self.member(thread) else {
                     return;
                 };
-                let (start, end) = std::mem::replace(&mut member.last_barrier, (time, event.end()));
-                add(&mut member.barrier_ns, end - start);
+                let earlier = std::mem::replace(&mut member.last_barrier, time..event.end());
+                add(&mut member.barrier_ns, earlier.end - earlier.start);
             }
             ("omp_task_schedule", _) => {
                 let Some(member) = self
                     .member(thread)
-                    .filter(|member| member.last_barrier.1 >= time)
+                    .filter(|member| member.last_barrier.end >= time)
                 else {
                     return;
                 };
@@ -265,11 +265,14 @@ impl Threads {
                     return;
                 };
                 let wait_ns = time.saturating_sub(since);
-                self.locks.entry((site, thread)).or_default().merge(&Lock {
-                    count: 1,
-                    wait_ns,
-                    threads: 1,
-                });
+                self.locks
+                    .entry((site, thread))
+                    .or_default()
+                    .merge(LockCosts {
+                        count: 1,
+                        wait_ns,
+                        threads: 1,
+                    });
                 self.member(thread)
                     .into_iter()
                     .for_each(|member| add(&mut member.lock_ns, wait_ns));
@@ -278,20 +281,23 @@ impl Threads {
         }
     }
 
-    pub fn finish(self, catalogue: &Catalogue) -> (BTreeMap<Site, Region>, BTreeMap<Site, Lock>) {
+    pub fn finish(
+        self,
+        catalogue: &Catalogue,
+    ) -> (BTreeMap<Site, RegionCosts>, BTreeMap<Site, LockCosts>) {
         let (mut regions, mut locks) = (
-            BTreeMap::<Site, Region>::new(),
-            BTreeMap::<Site, Lock>::new(),
+            BTreeMap::<Site, RegionCosts>::new(),
+            BTreeMap::<Site, LockCosts>::new(),
         );
-        self.regions.iter().for_each(|(site, region)| {
+        for (site, region) in self.regions {
             regions
-                .entry(catalogue[*site].alone())
+                .entry(catalogue[site].without_callers())
                 .or_default()
-                .merge(region)
-        });
+                .merge(region);
+        }
         for ((site, _), lock) in self.locks {
-            let sum = locks.entry(catalogue[site].alone()).or_default();
-            sum.merge(&Lock {
+            let sum = locks.entry(catalogue[site].without_callers()).or_default();
+            sum.merge(LockCosts {
                 threads: sum.threads + 1,
                 ..lock
             });

@@ -2,18 +2,18 @@ use crate::{
     analysis::{
         Summary,
         grouping::GroupBy,
-        script::{Script, summarize},
+        trace_builder::{TraceBuilder, summarize},
     },
     formats::summary,
-    render::{json, text},
-    trace::*,
+    model::*,
+    report::{json, layout, text},
 };
 
 const MS: u64 = 1_000_000;
 
 /// A rank that runs a kernel of this many milliseconds at each of the lines 1, 2 and so on, on one of three GPUs.
 fn rank(rank: u32, gpu: u32, kernels: &[u64], change: impl Fn(&mut Catalogue)) -> Summary {
-    let (mut script, mut now) = (Script::default(), 0);
+    let (mut script, mut now) = (TraceBuilder::default(), 0);
     for (line, ms) in (1..).zip(kernels) {
         script.construct(line, Phase::Target, gpu, now..now + ms * MS);
         script.kernel(now, now..now + ms * MS);
@@ -31,7 +31,7 @@ fn rank(rank: u32, gpu: u32, kernels: &[u64], change: impl Fn(&mut Catalogue)) -
 fn job(ranks: impl IntoIterator<Item = Summary>) -> Summary {
     let mut job = Summary::default();
     ranks.into_iter().for_each(|rank| job.merge(rank));
-    job.conclude();
+    job.conclude_job();
     job
 }
 
@@ -134,7 +134,7 @@ fn stored_summaries_merge_as_fresh_ones_do() {
             json::render(&stored, GroupBy::Range),
             text::render(
                 &stored,
-                text::Layout {
+                layout::Layout {
                     top: 0,
                     group_by: GroupBy::Caller
                 }
@@ -144,7 +144,7 @@ fn stored_summaries_merge_as_fresh_ones_do() {
             json::render(&fresh, GroupBy::Range),
             text::render(
                 &fresh,
-                text::Layout {
+                layout::Layout {
                     top: 0,
                     group_by: GroupBy::Caller
                 }

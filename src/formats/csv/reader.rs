@@ -6,8 +6,8 @@ use crate::{
         agent_properties,
         import::{self, Imported, Importer},
     },
+    model::*,
     symbols::descriptor::Registers,
-    trace::*,
 };
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;

@@ -4,7 +4,7 @@ use super::file::{Cell::*, CsvFile};
 use crate::{
     analysis::statistics::{self, Row, Statistics},
     formats::numbers::scientific,
-    trace::Named,
+    model::Named,
 };
 use anyhow::Result;
 use std::{cmp::Reverse, path::PathBuf};

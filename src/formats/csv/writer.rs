@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     formats::{Writer, agent_properties},
-    trace::{self, *},
+    model::{self, *},
 };
 use anyhow::Result;
 use std::{
@@ -76,7 +76,7 @@ fn arguments_as_json(event: &Event) -> String {
     event
         .arguments()
         .into_iter()
-        .map(|(name, argument): (trace::Text, _)| (name, value(argument)))
+        .map(|(name, argument): (model::Text, _)| (name, value(argument)))
         .collect::<serde_json::Value>()
         .to_string()
 }

@@ -7,7 +7,7 @@ mod writer;
 
 pub use {reader::read, writer::JsonWriter};
 
-use crate::trace::{Domain, Named};
+use crate::model::{Domain, Named};
 
 const ROOT: &str = "rocprofiler-sdk-tool";
 

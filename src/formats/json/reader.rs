@@ -7,8 +7,8 @@ use crate::{
         import::{self, Imported, Importer},
         numbers,
     },
+    model::*,
     symbols::descriptor::Registers,
-    trace::*,
 };
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;

@@ -7,8 +7,8 @@ use crate::{
         Writer, agent_properties,
         draft::{Draft, folder_of},
     },
+    model::*,
     symbols::kernel_name,
-    trace::*,
 };
 use anyhow::{Context, Result};
 use serde_json::{Value, json};

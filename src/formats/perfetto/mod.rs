@@ -7,7 +7,7 @@ use super::{
     draft::Draft,
     timeline::{Canvas, LaneId, Timeline, Track},
 };
-use crate::trace::*;
+use crate::model::*;
 use anyhow::{Context, Result};
 use prost::Message;
 use protocol::*;
@@ -98,7 +98,7 @@ impl TraceFile {
     /// The flow that an event starts, and the one that it ends.
     fn flows(&mut self, event: &Event) -> (Option<u64>, Option<u64>) {
         let leads_to = match &event.detail {
-            Detail::Range(Range {
+            Detail::Range(HostRange {
                 kind:
                     RangeKind::Construct(Call {
                         phase: Phase::Target,
@@ -106,7 +106,7 @@ impl TraceFile {
                     }),
                 ..
             }) => Domain::Kernel,
-            Detail::Range(Range {
+            Detail::Range(HostRange {
                 kind:
                     RangeKind::DataOp(DataOp {
                         operation: DataOperation::ToDevice | DataOperation::FromDevice,

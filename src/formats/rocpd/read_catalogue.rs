@@ -1,7 +1,7 @@
 //! Reads one process's catalogue from a database.
 
 use super::reader::Tables;
-use crate::{formats::agent_properties, symbols::descriptor::Registers, trace::*};
+use crate::{formats::agent_properties, model::*, symbols::descriptor::Registers};
 use anyhow::{Context, Result};
 use rusqlite::Row;
 use rustc_hash::FxHashMap;

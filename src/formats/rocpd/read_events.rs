@@ -5,7 +5,7 @@ use super::{
     read_catalogue::{Stored, named},
     reader::Tables,
 };
-use crate::{formats::import, trace::*};
+use crate::{formats::import, model::*};
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Row, Rows, Statement, types::FromSql};
 use rustc_hash::FxHashMap;
@@ -32,7 +32,7 @@ type Reader = fn(&mut Fields, &Common) -> Result<Detail>;
 const QUERIES: [(&str, &str, &[&str], Reader); 7] = [
     ("rocpd_region", "rocpd_region$", &[CONSTRUCT, LABEL], range),
     ("rocpd_sample", SAMPLES, &[LABEL], |fields, _| {
-        label(fields).map(Detail::Instant)
+        Ok(Detail::Instant(InstantKind::from_label(label(fields)?)))
     }),
     (
         "rocpd_kernel_dispatch",
@@ -339,7 +339,7 @@ fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
     );
     let (trip_count, contents, label) = (fields.unsigned()?, fields.unsigned()?, label(fields)?);
     let kind = match (kind, &*label.name) {
-        (None, _) => RangeKind::Labelled(label),
+        (None, _) => RangeKind::from_label(label),
         (Some(phase), name @ ("omp_target_emi" | "omp_target")) => RangeKind::Construct(Call {
             phase: named(phase)?,
             host_ns,
@@ -360,7 +360,7 @@ fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
         (Some(_), "omp_target_submit_emi") => RangeKind::Submit,
         (Some(step), _) => RangeKind::Startup(named(step)?),
     };
-    Ok(Detail::Range(Range {
+    Ok(Detail::Range(HostRange {
         end: common.end,
         was_ended: !common.is_unfinished,
         kind,

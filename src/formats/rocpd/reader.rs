@@ -4,7 +4,7 @@ use super::{FORMAT, ROCPD_SCHEMA, read_catalogue, read_events};
 use crate::{
     analysis::Summary,
     formats::summary,
-    trace::{Sink, Source},
+    model::{Sink, Source},
 };
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags, Statement};

@@ -1,7 +1,7 @@
 //! The rows of a process's catalogue. Each process's ids follow those of the processes before it.
 
 use super::{signed, writer::Output};
-use crate::{formats::agent_properties, symbols::kernel_name, trace::*};
+use crate::{formats::agent_properties, model::*, symbols::kernel_name};
 use rusqlite::{Result, params};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;

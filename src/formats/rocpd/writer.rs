@@ -5,7 +5,7 @@ use super::{ARGUMENT_IDS, FORMAT, ROCPD_SCHEMA, schema::Schema, signed, write_ca
 use crate::{
     analysis::Summary,
     formats::{Writer, draft::Draft, summary},
-    trace::*,
+    model::*,
 };
 use anyhow::{Context, Result};
 use rusqlite::{Connection, Params, params};
@@ -154,7 +154,7 @@ impl Extra {
             }
             RangeKind::Submit => self.kind = Some("submit"),
             RangeKind::Startup(step) => self.kind = Some(step.name()),
-            RangeKind::Labelled(_) => {}
+            RangeKind::DataCheck | RangeKind::Paging(_) | RangeKind::Labelled(_) => {}
         }
     }
 }

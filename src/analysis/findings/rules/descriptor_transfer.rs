@@ -1,24 +1,33 @@
 //! Fortran array descriptors that are copied at every call, though the arrays are on the GPU already.
 
-use super::{Evidence, Finding, Kind, MANY, Place, times};
-use crate::{analysis::findings::accounts::Sum, trace::*, units};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::{Evidence, MANY};
+use crate::analysis::findings::wording::times;
+use crate::{analysis::findings::variable_costs::Sum, model::*, units};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let Evidence {
-        catalogue, advisor, ..
+        catalogue,
+        observer,
+        ..
     } = evidence;
     // An array that is itself mapped at every call has a finding of its own, whose mend serves its descriptor too.
-    let mapped = advisor
+    let mapped = observer
         .data
         .0
         .iter()
         .filter(|(_, account)| account.allocations >= MANY);
     let mapped: BTreeSet<_> = mapped
-        .map(|(subject, _)| (advisor.blame.constructs[subject.site.0], subject.variable))
+        .map(|(subject, _)| {
+            (
+                observer.placement.constructs[subject.site.0],
+                subject.variable,
+            )
+        })
         .collect();
     let mut sites = BTreeMap::<SiteId, (Sum, BTreeSet<&str>)>::new();
-    for ((site, variable), sum) in advisor
+    for ((site, variable), sum) in observer
         .descriptors
         .sums
         .iter()
@@ -58,7 +67,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         Finding {
             variable,
             ..Finding::new(
-                Kind::DescriptorTransfer,
+                FindingKind::DescriptorTransfer,
                 Place::Site(catalogue[site].clone()),
                 sum.count,
                 message,

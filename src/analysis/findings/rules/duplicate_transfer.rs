@@ -1,11 +1,13 @@
 //! A device receives bytes that it was already sent.
 
-use super::{Finding, Kind, Variable, how_much};
-use crate::{analysis::findings::accounts::Fault, units};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Variable;
+use crate::analysis::findings::wording::how_much;
+use crate::{analysis::findings::variable_costs::Waste, units};
 
 pub fn find(variable: &Variable) -> Option<Finding> {
     let (account, name, gpu) = (variable.account, variable.name(), variable.subject.gpu);
-    let sum = Some(account.sum(&[Fault::Duplicate])).filter(|sum| sum.count > 0)?;
+    let sum = Some(account.sum(&[Waste::Duplicate])).filter(|sum| sum.count > 0)?;
     let fact = if account.sent.count == sum.count {
         format!(
             "{name} is copied to GPU {gpu} {}, with the bytes that an earlier construct had sent",
@@ -32,5 +34,9 @@ pub fn find(variable: &Variable) -> Option<Finding> {
     } else {
         variable.map_once()
     };
-    Some(variable.finding(Kind::DuplicateTransfer, sum, format!("{fact}. {advice}.")))
+    Some(variable.finding(
+        FindingKind::DuplicateTransfer,
+        sum,
+        format!("{fact}. {advice}."),
+    ))
 }

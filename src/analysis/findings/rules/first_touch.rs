@@ -1,7 +1,9 @@
 //! Where nothing is copied, a kernel that is given new pages again and again, and faults them in each time.
 
-use super::{Finding, Kind, Launched, MANY, times};
-use crate::{analysis::path::Cost, units};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::{Launched, MANY};
+use crate::analysis::findings::wording::times;
+use crate::{analysis::attribution::Cost, units};
 
 /// Faults bring pages in faster than this many nanoseconds a byte, so a slower kernel is slow for another reason.
 const MOST_NS_FOR_A_BYTE: u64 = 10;
@@ -53,7 +55,7 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     );
     let finding = Finding {
         variable: first.variable.clone(),
-        ..kernel.finding(Kind::FirstTouch, fresh.count - 1, message)
+        ..kernel.finding(FindingKind::FirstTouch, fresh.count - 1, message)
     };
     Some(match excess.map(|ns| ns.saturating_mul(fresh.count - 1)) {
         Some(ns) => finding.saving(Cost {

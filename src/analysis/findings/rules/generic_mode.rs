@@ -1,6 +1,7 @@
 //! Kernels whose grid looks full, while most threads idle.
 
-use super::{Finding, Kind, Launched};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Launched;
 use crate::{analysis::findings::kernels::Shape, symbols::device_code::Mode, units::counted};
 
 /// With one team, it is the lack of teams that matters.
@@ -27,5 +28,5 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     } else {
         return None;
     };
-    Some(kernel.flaw(Kind::GenericMode, launches, message))
+    Some(kernel.flaw(FindingKind::GenericMode, launches, message))
 }

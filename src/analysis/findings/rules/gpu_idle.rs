@@ -1,60 +1,23 @@
 //! The stretches in which a GPU has nothing to do, grouped by the work before and after.
 
-use super::{Evidence, Finding, Kind, Place};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Evidence;
 use crate::{
     analysis::{
-        host::{self, Heat},
-        path::{Idle, Occupation, Work},
+        attribution::{Occupation, Work},
+        findings::{
+            idle_gaps::{GapGroup, GapKey},
+            wording::times,
+        },
+        host::{self, CpuTime},
     },
-    trace::*,
+    model::*,
     units,
 };
-use std::collections::BTreeMap;
 
 /// A group is reported from this many nanoseconds, and this part of the run.
 const LEAST_NS: u64 = 10_000_000;
 const LEAST_PART: u64 = 10;
-const MOST_OCCUPATIONS: usize = 64;
-
-#[derive(Default)]
-struct Group {
-    count: u64,
-    ns: u64,
-    longest_ns: u64,
-    host: BTreeMap<Occupation, u64>,
-    code: BTreeMap<SiteId, u64>,
-}
-
-/// By GPU, and the work before and after.
-#[derive(Default)]
-pub struct Gaps(BTreeMap<(u32, Work, Work), Group>);
-
-impl Gaps {
-    pub fn add(&mut self, idle: &mut Idle) {
-        let Idle {
-            gpu,
-            before,
-            after,
-            ns,
-            ..
-        } = *idle;
-        let group = self.0.entry((gpu, before, after)).or_default();
-        (group.count, group.ns, group.longest_ns) =
-            (group.count + 1, group.ns + ns, group.longest_ns.max(ns));
-        idle.code.drain(..).for_each(|(site, ns)| {
-            _ = group
-                .code
-                .entry(site)
-                .and_modify(|sum| *sum = sum.saturating_add(ns))
-                .or_insert(ns)
-        });
-        for (occupation, ns) in idle.host.drain(..) {
-            if group.host.len() < MOST_OCCUPATIONS || group.host.contains_key(&occupation) {
-                *group.host.entry(occupation).or_default() += ns;
-            }
-        }
-    }
-}
 
 fn place(catalogue: &Catalogue, work: Work) -> Place {
     match work {
@@ -64,26 +27,26 @@ fn place(catalogue: &Catalogue, work: Work) -> Place {
     }
 }
 
-/// The functions in which the samples of these gaps fell. Nothing if the threads hardly ran.
-fn code(catalogue: &Catalogue, group: &Group) -> Option<String> {
+/// The functions in which the samples of these gaps fell. `None` if the threads hardly ran.
+fn code(catalogue: &Catalogue, group: &GapGroup) -> Option<String> {
     let functions = host::by_function(group.code.iter().map(|(site, ns)| {
         (
             &catalogue[*site],
-            Heat {
+            CpuTime {
                 ns: *ns,
-                ..Heat::default()
+                ..CpuTime::default()
             },
         )
     }));
     let total = Some(
         functions
             .iter()
-            .fold(0, |sum, function| function.heat.ns.saturating_add(sum)),
+            .fold(0, |sum, function| function.cpu.ns.saturating_add(sum)),
     )
     .filter(|total| *total > group.ns / 5)?;
     let name = |function: &host::HotFunction| {
         let site = function.hottest;
-        let share = units::percent(function.heat.ns, total.max(group.ns));
+        let share = units::percent(function.cpu.ns, total.max(group.ns));
         site.function
             .as_ref()
             .map_or(format!("{} ({share})", site.place()), |name| {
@@ -93,13 +56,13 @@ fn code(catalogue: &Catalogue, group: &Group) -> Option<String> {
     let names: Vec<_> = functions
         .iter()
         .take(2)
-        .filter(|function| function.heat.ns >= functions[0].heat.ns / 3)
+        .filter(|function| function.cpu.ns >= functions[0].cpu.ns / 3)
         .map(name)
         .collect();
     Some(units::listed(&names))
 }
 
-fn host(catalogue: &Catalogue, group: &Group, is_openmp: bool) -> String {
+fn host(catalogue: &Catalogue, group: &GapGroup, is_openmp: bool) -> String {
     let move_it = if is_openmp {
         "Offload that code, or overlap it with `nowait`"
     } else {
@@ -163,12 +126,12 @@ None => format!("The host was in code that is not traced, which --cpu-sampling o
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let least_ns = LEAST_NS.max(evidence.working_ns / LEAST_PART);
     let groups = evidence
-        .advisor
+        .observer
         .idle
         .0
         .iter()
-        .filter(|((gpu, ..), group)| group.ns >= least_ns && evidence.launches_on(*gpu) > 0);
-    let finding = |(&(gpu, before, after), group): (&(u32, Work, Work), &Group)| {
+        .filter(|(key, group)| group.ns >= least_ns && evidence.launches_on(key.gpu) > 0);
+    let finding = |(&GapKey { gpu, before, after }, group): (&GapKey, &GapGroup)| {
         let next = match after {
             Work::Copy => "a copy".into(),
             _ if after == before => "its next call".into(),
@@ -178,7 +141,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             1 => format!("for {}", units::time(group.ns)),
             count => format!(
                 "{} for up to {}",
-                super::times(count),
+                times(count),
                 units::time(group.longest_ns)
             ),
         };
@@ -188,15 +151,13 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             .agents
             .iter()
             .any(|agent| agent.is_gpu && agent.visible_index.or(agent.type_index) == Some(gpu));
-        let (device, place) = (
-            if is_numbered { "GPU" } else { "Agent" },
-            place(evidence.catalogue, before),
-        );
+        let device = if is_numbered { "GPU" } else { "Agent" };
+        let place = place(evidence.catalogue, before);
         let message = format!(
             "{device} {gpu} is idle between this and {next}, {often}. {}",
             host(evidence.catalogue, group, place.site().is_some())
         );
-        let finding = Finding::new(Kind::GpuIdle, place, group.count, message);
+        let finding = Finding::new(FindingKind::GpuIdle, place, group.count, message);
         Finding {
             detail: format!("{gpu} {next}"),
             ..finding.affecting(group.ns)

@@ -1,14 +1,16 @@
 //! Target regions that ran on the host, though the program did not ask for that.
 
-use super::{Evidence, Finding, Kind, Place, times};
-use crate::{trace::*, units};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Evidence;
+use crate::analysis::findings::wording::times;
+use crate::{model::*, units};
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let catalogue = evidence.catalogue;
     let finding = |site: &Site, count, message| Finding {
         is_certain: true,
         ..Finding::new(
-            Kind::HostFallback,
+            FindingKind::HostFallback,
             Place::Site(site.clone()),
             count,
             message,
@@ -16,7 +18,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     };
     let mut findings = Vec::new();
     if let Some(cause) = cause(catalogue) {
-        findings.extend(evidence.advisor.on_host.iter().map(|(&site, &count)| {
+        findings.extend(evidence.observer.on_host.iter().map(|(&site, &count)| {
             finding(
                 &catalogue[site],
                 count,

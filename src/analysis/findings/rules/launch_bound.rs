@@ -1,6 +1,7 @@
 //! Kernels that are over sooner than they are launched.
 
-use super::{Finding, Kind, Launched};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Launched;
 use crate::{analysis::findings::kernels::KernelAccount, units};
 
 const MANY_LAUNCHES: u64 = 100;
@@ -36,7 +37,7 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     Some(Finding {
         is_at_most: true,
         ..kernel
-            .finding(Kind::LaunchBound, all.count, message)
+            .finding(FindingKind::LaunchBound, all.count, message)
             .saving(*launching)
     })
 }

@@ -1,12 +1,14 @@
 //! Threads that wait for one lock or critical section.
 
-use super::{Finding, Kind, Place, times};
-use crate::{analysis::host::Lock, trace::Site, units};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::wording::times;
+use crate::model::Place;
+use crate::{analysis::host::LockCosts, model::Site, units};
 
 /// A lock that is free takes this long to get and to record.
 const FREE_NS: u64 = 300;
 
-pub fn find(site: &Site, lock: &Lock) -> Option<Finding> {
+pub fn find(site: &Site, lock: &LockCosts) -> Option<Finding> {
     let ns = lock
         .wait_ns
         .checked_sub(lock.count.saturating_mul(FREE_NS))
@@ -22,7 +24,7 @@ pub fn find(site: &Site, lock: &Lock) -> Option<Finding> {
         saving_ns: Some(ns),
         is_at_most: true,
         ..Finding::new(
-            Kind::LockContention,
+            FindingKind::LockContention,
             Place::Site(site.clone()),
             lock.count,
             message,

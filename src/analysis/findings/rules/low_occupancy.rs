@@ -1,6 +1,7 @@
 //! Kernels of which a SIMD holds too few waves to hide the latency of memory.
 
-use super::{Finding, Kind, Launched};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Launched;
 use crate::{analysis::resources::Limit, units};
 
 const FEW_WAVES: u32 = 3;
@@ -36,5 +37,5 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
         units::counted(occupancy.waves.into(), "wave"),
         occupancy.most
     );
-    Some(kernel.flaw(Kind::LowOccupancy, launches, message))
+    Some(kernel.flaw(FindingKind::LowOccupancy, launches, message))
 }

@@ -1,6 +1,8 @@
 //! A grid, or a loop, that cannot fill the GPU.
 
-use super::{Finding, Kind, Launched, generic_mode, launch_bound};
+use super::{generic_mode, launch_bound};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Launched;
 use crate::{
     analysis::resources::WAVE,
     units::{self, counted},
@@ -54,7 +56,7 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
         }
     };
     // A small grid is right for a small job. Only its time or its loop shows that the job is not small.
-    let finding = kernel.flaw(Kind::LowParallelism, launches, message);
+    let finding = kernel.flaw(FindingKind::LowParallelism, launches, message);
     Some(Finding {
         is_certain: finding.is_certain
             && shape.trip_count.is_some_and(|trips| trips / 100 > threads),

@@ -1,7 +1,10 @@
 //! Target regions that moved data or submitted, and launched nothing on a GPU.
 
-use super::{Evidence, Finding, Kind, Place, times};
-use crate::trace::SiteId;
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Evidence;
+use crate::analysis::findings::wording::times;
+use crate::model::Place;
+use crate::model::SiteId;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let catalogue = evidence.catalogue;
@@ -27,7 +30,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         Finding {
             is_certain: true,
             ..Finding::new(
-                Kind::NoKernel,
+                FindingKind::NoKernel,
                 Place::Site(catalogue[site].clone()),
                 count,
                 message,
@@ -35,7 +38,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         }
     };
     evidence
-        .advisor
+        .observer
         .without_kernel
         .iter()
         .map(finding)

@@ -1,13 +1,14 @@
 //! Host code that runs while every GPU is idle, and the most that the run could gain from it.
 
-use super::{Finding, Kind, Place};
-use crate::analysis::host::Serial;
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::host::SerialCode;
+use crate::model::Place;
 
 /// Under this, there are too few samples to tell.
 const LEAST_NS: u64 = 50_000_000;
 const PART_OF_RUN: u64 = 20;
 
-pub fn find(serial: &Serial, run_ns: u64) -> Option<Finding> {
+pub fn find(serial: &SerialCode, run_ns: u64) -> Option<Finding> {
     let ns = Some(serial.ns.min(run_ns)).filter(|ns| *ns >= LEAST_NS.max(run_ns / PART_OF_RUN))?;
     let what = match (serial.calls, &serial.site.function) {
         (Some(_), _) => "This parallel region".into(),
@@ -21,7 +22,7 @@ pub fn find(serial: &Serial, run_ns: u64) -> Option<Finding> {
         "{what} runs while every GPU is idle. If its loops can be offloaded, the whole run could be up to {gain}."
     );
     let finding = Finding::new(
-        Kind::OffloadCandidate,
+        FindingKind::OffloadCandidate,
         Place::Site(serial.site.clone()),
         serial.calls.unwrap_or(1),
         message,

@@ -1,6 +1,7 @@
 //! A construct that takes one rank much longer than the others, which then wait for it.
 
-use super::{Finding, Kind, Place};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::model::Place;
 use crate::{analysis::Summary, units};
 
 /// The slowest rank must be above the mean by this part of the mean, this part of its run, and this many nanoseconds.
@@ -33,7 +34,7 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
             units::time(spread.mean()),
             units::time(spread.min)
         );
-        let finding = Finding::new(Kind::RankImbalance, Place::Site(site.clone()), costs.calls, message).affecting(excess);
+        let finding = Finding::new(FindingKind::RankImbalance, Place::Site(site.clone()), costs.calls, message).affecting(excess);
         Some(Finding { saving_ns: Some(saving), is_at_most: true, processes: spread.processes, ..finding }.conclude(slowest.run_ns()))
     });
     findings.collect()

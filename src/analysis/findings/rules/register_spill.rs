@@ -1,6 +1,7 @@
 //! Kernels that keep values in scratch memory.
 
-use super::{Finding, Kind, Launched};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Launched;
 use crate::units;
 
 /// With no spill, less scratch than this for each thread is an ordinary stack.
@@ -55,5 +56,5 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
             "This kernel needs {scratch}, for spilled registers or private arrays. `-Rpass-analysis=kernel-resource-usage` tells which."
         ),
     };
-    Some(kernel.flaw(Kind::RegisterSpill, launches, message))
+    Some(kernel.flaw(FindingKind::RegisterSpill, launches, message))
 }

@@ -1,6 +1,7 @@
 //! A process that is bound to cores far from its GPU, so that every launch and copy crosses the node.
 
-use super::{Finding, Kind, Place};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::model::Place;
 use crate::{analysis::Summary, sys::numbers::Numbers};
 use std::collections::BTreeMap;
 
@@ -45,6 +46,6 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
     let count = remote.len() as u64;
     vec![Finding {
         processes: count,
-        ..Finding::new(Kind::RemoteGpu, Place::Outside, count, message)
+        ..Finding::new(FindingKind::RemoteGpu, Place::Outside, count, message)
     }]
 }

@@ -1,11 +1,13 @@
 //! A variable is allocated and freed again and again.
 
-use super::{Finding, Kind, MANY, Variable, times};
-use crate::analysis::findings::accounts::Fault;
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::{MANY, Variable};
+use crate::analysis::findings::variable_costs::Waste;
+use crate::analysis::findings::wording::times;
 
 pub fn find(variable: &Variable) -> Option<Finding> {
     let account = variable.account;
-    let sum = Some(account.sum(&[Fault::Reallocated])).filter(|sum| sum.count + 1 >= MANY)?;
+    let sum = Some(account.sum(&[Waste::Reallocated])).filter(|sum| sum.count + 1 >= MANY)?;
     let updates = if account.copies() > 0 {
         ", and use `target update` for what must be copied"
     } else {
@@ -18,5 +20,5 @@ pub fn find(variable: &Variable) -> Option<Finding> {
         times(account.allocations),
         variable.map_once()
     );
-    Some(variable.finding(Kind::RepeatedAllocation, sum, message))
+    Some(variable.finding(FindingKind::RepeatedAllocation, sum, message))
 }

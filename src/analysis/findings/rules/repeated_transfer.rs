@@ -1,16 +1,18 @@
 //! The same range is copied many times, and nothing tells whether it changed.
 
-use super::{Finding, Kind, MANY, Variable, how_much};
-use crate::analysis::findings::accounts::Fault;
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::{MANY, Variable};
+use crate::analysis::findings::variable_costs::Waste;
+use crate::analysis::findings::wording::how_much;
 
 pub fn find(variable: &Variable) -> Option<Finding> {
     let (account, gpu) = (variable.account, variable.subject.gpu);
-    let faults: &[_] = if account.is_piecemeal() {
-        &[Fault::Repeated]
+    let wastes: &[_] = if account.is_piecemeal() {
+        &[Waste::Repeated]
     } else {
-        &[Fault::Repeated, Fault::RepeatedSmall]
+        &[Waste::Repeated, Waste::RepeatedSmall]
     };
-    let sum = Some(account.sum(faults)).filter(|sum| sum.count + 1 >= MANY)?;
+    let sum = Some(account.sum(wastes)).filter(|sum| sum.count + 1 >= MANY)?;
     let map_once = variable.map_once().to_lowercase();
     let rest = if account.sent.count == 0 {
         format!(
@@ -41,6 +43,6 @@ pub fn find(variable: &Variable) -> Option<Finding> {
     let message = format!("{} is copied {rest}", variable.name());
     Some(Finding {
         is_at_most: true,
-        ..variable.finding(Kind::RepeatedTransfer, sum, message)
+        ..variable.finding(FindingKind::RepeatedTransfer, sum, message)
     })
 }

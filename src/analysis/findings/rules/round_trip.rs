@@ -1,10 +1,12 @@
 //! Data that goes one way, and then the other way unchanged.
 
-use super::{Finding, Kind, Variable, how_much};
-use crate::analysis::findings::accounts::Fault;
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Variable;
+use crate::analysis::findings::variable_costs::Waste;
+use crate::analysis::findings::wording::how_much;
 
 pub fn sent_back(variable: &Variable) -> Option<Finding> {
-    let sum = Some(variable.account.sum(&[Fault::SentBack])).filter(|sum| sum.count > 0)?;
+    let sum = Some(variable.account.sum(&[Waste::SentBack])).filter(|sum| sum.count > 0)?;
     let advice = if variable.is_updated() {
         "The GPU has these bytes already, so drop this copy, and the one from the GPU unless the host reads it"
     } else {
@@ -16,12 +18,12 @@ pub fn sent_back(variable: &Variable) -> Option<Finding> {
         variable.subject.gpu,
         how_much(sum)
     );
-    Some(variable.finding(Kind::RoundTrip, sum, message))
+    Some(variable.finding(FindingKind::RoundTrip, sum, message))
 }
 
 /// What a kernel changes only at times must still come back. One copy says little where no kernel changed anything.
 pub fn unchanged(variable: &Variable) -> Option<Finding> {
-    let sum = Some(variable.account.sum(&[Fault::Unchanged])).filter(|sum| {
+    let sum = Some(variable.account.sum(&[Waste::Unchanged])).filter(|sum| {
         sum.count > u64::from(!variable.kernels_write)
             && sum.count == variable.account.returned.count
     })?;
@@ -36,7 +38,7 @@ pub fn unchanged(variable: &Variable) -> Option<Finding> {
         variable.subject.gpu,
         how_much(sum)
     );
-    let finding = variable.finding(Kind::RoundTrip, sum, message);
+    let finding = variable.finding(FindingKind::RoundTrip, sum, message);
     Some(Finding {
         detail: format!("unchanged {}", finding.detail),
         ..finding

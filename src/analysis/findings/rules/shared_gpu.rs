@@ -1,8 +1,9 @@
 //! Ranks that share a GPU while another on their node is idle.
 
-use super::{Finding, Kind, Place};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::model::Place;
 use crate::{
-    analysis::{Summary, findings::blind_spot, job::PhysicalGpu},
+    analysis::{Summary, findings::blind_spots::blind_spot, job::PhysicalGpu},
     sys::numbers::Numbers,
     units,
 };
@@ -24,7 +25,7 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
         && summary
             .processes
             .iter()
-            .all(|process| blind_spot(Kind::SharedGpu, process).is_none());
+            .all(|process| blind_spot(FindingKind::SharedGpu, process).is_none());
     let mut usable = BTreeMap::<&str, usize>::new();
     for process in &summary.processes {
         let most = usable.entry(&process.host).or_default();
@@ -66,7 +67,7 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
     vec![Finding {
         processes,
         ..Finding::new(
-            Kind::SharedGpu,
+            FindingKind::SharedGpu,
             Place::Outside,
             crowded.len() as u64,
             message,

@@ -1,9 +1,10 @@
 //! Many copies at one site whose cost is latency, not bytes.
 
-use super::{Evidence, Finding, Kind, Variable};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::{Evidence, Variable};
 use crate::{
-    analysis::findings::accounts::{Fault, Sum},
-    trace::Construct,
+    analysis::findings::variable_costs::{Sum, Waste},
+    model::Construct,
     units,
 };
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -17,9 +18,9 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     for variable in evidence.variables() {
         let account = variable.account;
         let sum = account.sum(if account.is_piecemeal() {
-            &[Fault::Small, Fault::RepeatedSmall]
+            &[Waste::Small, Waste::RepeatedSmall]
         } else {
-            &[Fault::Small]
+            &[Waste::Small]
         });
         if sum.count > 0 {
             sites
@@ -80,5 +81,5 @@ fn at_site(mut variables: Vec<(Variable, Sum)>, launches: u64) -> Option<Finding
         units::count(total.count),
         units::bytes(total.bytes / total.count),
     );
-    Some(first.finding(Kind::SmallTransfers, total, message))
+    Some(first.finding(FindingKind::SmallTransfers, total, message))
 }

@@ -1,11 +1,12 @@
 //! A parallel region whose threads wait at barriers for the busiest.
 
-use super::{Finding, Kind, Place};
-use crate::{analysis::host::Region, trace::Site, units};
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::model::Place;
+use crate::{analysis::host::RegionCosts, model::Site, units};
 
 const PART_OF_REGION: u64 = 6;
 
-pub fn find(site: &Site, region: &Region) -> Option<Finding> {
+pub fn find(site: &Site, region: &RegionCosts) -> Option<Finding> {
     let ranked = || region.threads.iter().enumerate();
     let ((most, busiest), (least, idlest)) = (
         ranked().max_by_key(|(_, share)| share.work_ns)?,
@@ -32,7 +33,7 @@ pub fn find(site: &Site, region: &Region) -> Option<Finding> {
         saving_ns: Some(ns),
         is_at_most: true,
         ..Finding::new(
-            Kind::ThreadImbalance,
+            FindingKind::ThreadImbalance,
             Place::Site(site.clone()),
             region.calls,
             message,

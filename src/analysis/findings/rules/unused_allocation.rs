@@ -1,13 +1,15 @@
 //! Device memory lives and dies with no kernel to use it.
 
-use super::{Finding, Kind, Variable, how_much};
-use crate::analysis::findings::accounts::Fault;
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Variable;
+use crate::analysis::findings::variable_costs::Waste;
+use crate::analysis::findings::wording::how_much;
 
 /// This much memory matters, however little time it took.
 const LARGE_BYTES: u64 = 1 << 20;
 
 pub fn find(variable: &Variable) -> Option<Finding> {
-    let sum = Some(variable.account.sum(&[Fault::UnusedAllocation])).filter(|sum| sum.count > 0)?;
+    let sum = Some(variable.account.sum(&[Waste::UnusedAllocation])).filter(|sum| sum.count > 0)?;
     let message = format!(
         "{} is allocated on GPU {} {}, and no kernel runs before it is freed. {} it only where a kernel needs it.",
         variable.name(),
@@ -21,6 +23,6 @@ pub fn find(variable: &Variable) -> Option<Finding> {
     );
     Some(Finding {
         is_certain: sum.bytes / sum.count >= LARGE_BYTES,
-        ..variable.finding(Kind::UnusedAllocation, sum, message)
+        ..variable.finding(FindingKind::UnusedAllocation, sum, message)
     })
 }

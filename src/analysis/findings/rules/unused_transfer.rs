@@ -1,13 +1,15 @@
 //! Data is sent, and no kernel can have read it.
 
-use super::{Finding, Kind, Variable, how_much};
-use crate::analysis::findings::accounts::Fault;
+use crate::analysis::finding::{Finding, FindingKind};
+use crate::analysis::findings::evidence::Variable;
+use crate::analysis::findings::variable_costs::Waste;
+use crate::analysis::findings::wording::how_much;
 
-fn find(variable: &Variable, fault: Fault, fate: &str) -> Option<Finding> {
-    let sum = Some(variable.account.sum(&[fault])).filter(|sum| sum.count > 0)?;
-    let advice = match fault {
+fn find(variable: &Variable, waste: Waste, fate: &str) -> Option<Finding> {
+    let sum = Some(variable.account.sum(&[waste])).filter(|sum| sum.count > 0)?;
+    let advice = match waste {
         _ if variable.is_updated() => &format!("Drop this {}", variable.update()),
-        Fault::Overwritten => "Map it with `alloc` and not `to`",
+        Waste::Overwritten => "Map it with `alloc` and not `to`",
         _ => "Leave it out of the clause",
     };
     let message = format!(
@@ -16,7 +18,7 @@ fn find(variable: &Variable, fault: Fault, fate: &str) -> Option<Finding> {
         variable.subject.gpu,
         how_much(sum)
     );
-    let finding = variable.finding(Kind::UnusedTransfer, sum, message);
+    let finding = variable.finding(FindingKind::UnusedTransfer, sum, message);
     Some(Finding {
         detail: format!("{fate} {}", finding.detail),
         ..finding
@@ -26,7 +28,7 @@ fn find(variable: &Variable, fault: Fault, fate: &str) -> Option<Finding> {
 pub fn overwritten(variable: &Variable) -> Option<Finding> {
     find(
         variable,
-        Fault::Overwritten,
+        Waste::Overwritten,
         "and is overwritten before any kernel runs",
     )
 }
@@ -34,7 +36,7 @@ pub fn overwritten(variable: &Variable) -> Option<Finding> {
 pub fn unread(variable: &Variable) -> Option<Finding> {
     find(
         variable,
-        Fault::Unread,
+        Waste::Unread,
         "and no kernel runs before it is freed",
     )
 }

@@ -1,0 +1,352 @@
+//! Works out what each operation cost the program.
+//!
+//! An *invocation* is one call of a construct with all that it issued, or an operation outside any construct. Each
+//! instant of an invocation is charged to one thing: its kernel, else a running copy, else what its thread was doing,
+//! else a wait in a queue, else the runtime. Invocations that overlap share the instant, and a kernel hides whatever
+//! else happens on its GPU. So costs never add up to more than the run.
+
+mod clocks;
+mod costed;
+mod edges;
+mod idle;
+mod invocation;
+mod pending;
+mod sweep;
+
+pub use {
+    costed::{
+        Breakdown, Cost, CostedCall, CostedEvent, CostedKernel, CostedOperation, FreshPages, Spent,
+    },
+    idle::{Idle, Occupation, SHORTEST_IDLE_NS, Work},
+};
+
+use crate::model::*;
+use edges::{Span, Stage};
+use rustc_hash::FxHashMap;
+use sweep::{Owner, Sweep};
+
+/// What the runtime copies for itself is no larger than this. Without OMPT, only the size tells.
+const RUNTIME_COPY_BYTES: u64 = 16;
+/// libgomp copies each launch's arguments, so its own copies are larger.
+const LIBGOMP_COPY_BYTES: u64 = 1024;
+
+/// Turns a trace's events into costed events.
+#[derive(Default)]
+pub struct Attribution {
+    sweep: Sweep,
+    /// Whether the runtime has started its helper threads.
+    has_helpers: bool,
+    /// When the latest page fault ended.
+    faults_end: u64,
+    /// By thread, the pages that its next kernel is the first to be given.
+    fresh_pages: FxHashMap<u32, Box<FreshPages>>,
+}
+
+/// The data operation that a copy stands for, where OMPT did not tell of one.
+fn unannounced_operation(
+    catalogue: &Catalogue,
+    event: &Event,
+    transfer: &Transfer,
+) -> Option<DataOp> {
+    let is_libgomps = event.site(catalogue).is_some_and(Site::is_libgomps);
+    let runtimes_bytes = if is_libgomps {
+        LIBGOMP_COPY_BYTES
+    } else {
+        RUNTIME_COPY_BYTES
+    };
+    if transfer.purpose.role.is_some() || transfer.bytes <= runtimes_bytes {
+        return None;
+    }
+    // HSA sees a staging buffer, so the device's address stands for the host's.
+    let (operation, address) = match transfer.direction(catalogue) {
+        Direction::HostToDevice => (DataOperation::ToDevice, transfer.destination.address),
+        Direction::DeviceToHost => (DataOperation::FromDevice, transfer.source?.address),
+        _ => return None,
+    };
+    Some(DataOp {
+        operation,
+        source: address,
+        destination: address,
+        source_device: 0,
+        destination_device: 0,
+        bytes: transfer.bytes,
+        purpose: transfer.purpose,
+        contents: None,
+    })
+}
+
+impl Attribution {
+    pub fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.sweep.advance(event.time);
+        let owner = self.sweep.owner_of(event);
+        match &event.detail {
+            Detail::Range(HostRange {
+                kind: RangeKind::Startup(_),
+                ..
+            }) => self.set_aside(event, owner, Stage::StartingUp),
+            // The first construct's pages are told of before the device has started, and so within start-up.
+            Detail::Instant(InstantKind::FirstTouch(touch)) => {
+                self.first_touch(event.thread, touch)
+            }
+            _ if event.origin == Origin::Startup => {}
+            Detail::Range(range) => self.range(catalogue, event, range, owner),
+            Detail::Launch(launch) => self.launch(catalogue, event, launch, owner),
+            Detail::Transfer(transfer) => self.transfer(catalogue, event, transfer, owner),
+            Detail::Instant(InstantKind::AddressTaken { host_address }) => {
+                self.sweep
+                    .pending
+                    .push(None, CostedEvent::AddressTaken(*host_address));
+            }
+            Detail::Instant(InstantKind::Sample(sample)) => {
+                if let Origin::Site(site) = event.origin {
+                    self.sweep.stretches.sample(site, sample.cpu_ns);
+                }
+            }
+            Detail::Instant(_) | Detail::Memory(_) => {}
+        }
+    }
+
+    /// Ends every invocation, after the last event.
+    pub fn finish(&mut self) {
+        self.sweep.finish();
+    }
+
+    /// Passes on the events whose costs are known, in the order in which they were issued.
+    #[inline]
+    pub fn take_costed(&mut self, take: impl FnMut(&mut CostedEvent)) {
+        self.sweep.take_costed(take);
+    }
+
+    /// Start-up and hsaprof's own work are neither a construct's time nor a GPU's idle time.
+    fn set_aside(&mut self, event: &Event, owner: Option<Owner>, stage: Stage) {
+        match owner {
+            Some(Owner { invocation, .. }) => {
+                let costed = self.sweep.pending.next_index();
+                self.sweep.begin(
+                    Span {
+                        invocation,
+                        stage,
+                        costed,
+                    },
+                    event.time,
+                    event.end(),
+                );
+            }
+            None => self.sweep.stretches.forget(),
+        }
+    }
+
+    fn first_touch(&mut self, thread: u32, touch: &FirstTouch) {
+        let pages = self.fresh_pages.entry(thread).or_insert_with(|| {
+            Box::new(FreshPages {
+                bytes: 0,
+                variable: touch.variable.clone(),
+                allocated_at: touch.allocated_at.clone(),
+            })
+        });
+        pages.bytes = pages.bytes.saturating_add(touch.bytes);
+    }
+
+    fn range(
+        &mut self,
+        catalogue: &Catalogue,
+        event: &Event,
+        range: &HostRange,
+        owner: Option<Owner>,
+    ) {
+        match (&range.kind, event.origin) {
+            (RangeKind::Construct(call), Origin::Site(site)) => {
+                let costed = CostedEvent::Call(CostedCall::new(site, call, range.was_ended));
+                if call.phase == Phase::OnHost {
+                    self.sweep.pending.push(None, costed);
+                } else {
+                    self.construct(catalogue, event, site, call, costed);
+                }
+            }
+            (RangeKind::DataOp(operation), _) => self.data_operation(event, operation, owner),
+            (RangeKind::Submit, _) => {
+                if let Some(Owner { invocation, .. }) = owner {
+                    self.sweep.invocation(invocation).has_work = true;
+                    self.sweep.adopt(event, invocation, None);
+                }
+            }
+            (RangeKind::DataCheck, _) => self.set_aside(event, owner, Stage::Checking),
+            (RangeKind::Paging(paging), origin) if paging.kind == PagingKind::Fault => {
+                let ns = range.end.saturating_sub(event.time.max(self.faults_end));
+                self.sweep
+                    .pending
+                    .push(None, CostedEvent::PageFault { origin, ns });
+                self.faults_end = self.faults_end.max(range.end);
+            }
+            (RangeKind::Labelled(label), origin) => {
+                if event.domain() == Domain::Mpi {
+                    self.sweep
+                        .pending
+                        .push(None, CostedEvent::Foreign { is_mpi: true });
+                }
+                self.sweep
+                    .stretches
+                    .host_range(label, origin, event.time..range.end);
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn construct(
+        &mut self,
+        catalogue: &Catalogue,
+        event: &Event,
+        site: SiteId,
+        call: &Call,
+        costed: CostedEvent,
+    ) {
+        let is_nowait = catalogue[site].nowait;
+        // The runtime starts its helper threads just before the first `nowait`.
+        if is_nowait && !self.has_helpers {
+            self.has_helpers = true;
+            self.sweep.stretches.forget();
+        }
+        let invocation = self.sweep.open(
+            event,
+            call.device.unwrap_or(0),
+            Work::Site(site),
+            !is_nowait,
+        );
+        let costed = self.sweep.pending.push(Some(invocation), costed);
+        let state = self.sweep.invocation(invocation);
+        state.trip_count = call.trip_count;
+        state.lacks_times = catalogue.process.setup.traces_copies == Some(false);
+        self.sweep.begin(
+            Span {
+                invocation,
+                stage: Stage::InRuntime,
+                costed,
+            },
+            event.time,
+            event.end(),
+        );
+        self.sweep.adopt(event, invocation, None);
+    }
+
+    fn data_operation(&mut self, event: &Event, operation: &DataOp, owner: Option<Owner>) {
+        // A `nowait` construct frees its buffers after its invocation has ended, so an operation may have no owner.
+        let invocation = self.invocation_of(owner, event, operation.device(), Work::Copy);
+        let costed = self.add_operation(invocation, event, operation.clone());
+        let stage = match operation.operation {
+            DataOperation::ToDevice | DataOperation::FromDevice => Stage::PreparingCopy,
+            _ => Stage::Allocating,
+        };
+        self.sweep.begin(
+            Span {
+                invocation,
+                stage,
+                costed,
+            },
+            event.time,
+            event.end(),
+        );
+        self.sweep.adopt(event, invocation, Some(costed));
+    }
+
+    fn launch(
+        &mut self,
+        catalogue: &Catalogue,
+        event: &Event,
+        launch: &Launch,
+        owner: Option<Owner>,
+    ) {
+        let gpu = catalogue[launch.agent].gpu_number();
+        let invocation = self.invocation_of(owner, event, gpu, Work::Kernel(launch.kernel));
+        let trip_count = self.sweep.invocation(invocation).trip_count;
+        let mut kernel = CostedKernel::new(event.origin, gpu, launch, trip_count);
+        kernel.fresh = self.fresh_pages.remove(&event.thread);
+        let costed = self
+            .sweep
+            .pending
+            .push(Some(invocation), CostedEvent::Kernel(kernel));
+        self.sweep.invocation(invocation).operations.push(costed);
+        self.sweep.submit(
+            Span {
+                invocation,
+                stage: Stage::Kernel { gpu },
+                costed,
+            },
+            event,
+        );
+    }
+
+    fn transfer(
+        &mut self,
+        catalogue: &Catalogue,
+        event: &Event,
+        transfer: &Transfer,
+        owner: Option<Owner>,
+    ) {
+        let copier = &catalogue[transfer.copier(catalogue)];
+        if !copier.is_gpu {
+            return;
+        }
+        let invocation = self.invocation_of(owner, event, copier.gpu_number(), Work::Copy);
+        let costed = match owner {
+            Some(Owner {
+                operation: Some(operation),
+                ..
+            }) => operation,
+            Some(_) => match unannounced_operation(catalogue, event, transfer) {
+                Some(operation) => self.add_operation(invocation, event, operation),
+                None => self
+                    .sweep
+                    .pending
+                    .push(Some(invocation), CostedEvent::Other),
+            },
+            None => self
+                .sweep
+                .pending
+                .push(Some(invocation), CostedEvent::Foreign { is_mpi: false }),
+        };
+        self.sweep.submit(
+            Span {
+                invocation,
+                stage: Stage::Copying,
+                costed,
+            },
+            event,
+        );
+    }
+
+    /// The owner's invocation, or a new one for an operation that has no owner.
+    fn invocation_of(
+        &mut self,
+        owner: Option<Owner>,
+        event: &Event,
+        gpu: u32,
+        work: Work,
+    ) -> usize {
+        match (owner, event.origin) {
+            (Some(owner), _) => owner.invocation,
+            (None, Origin::Site(site)) => self.sweep.open(event, gpu, Work::Site(site), false),
+            (None, _) => self.sweep.open(event, gpu, work, event.timing().is_none()),
+        }
+    }
+
+    fn add_operation(&mut self, invocation: usize, event: &Event, operation: DataOp) -> usize {
+        let costed = self.sweep.pending.next_index();
+        let state = self.sweep.invocation(invocation);
+        state.operations.push(costed);
+        state.has_work = true;
+        let operation = CostedOperation {
+            origin: event.origin,
+            gpu: state.gpu,
+            time: event.time..event.end(),
+            operation,
+            cost: Cost::default(),
+        };
+        self.sweep
+            .pending
+            .push(Some(invocation), CostedEvent::Data(operation))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,115 @@
+//! How busy each GPU was, and the most memory that was in use on it.
+
+use super::{
+    fold::{Analysis, OfProcess},
+    peaks::{AllocatedMemory, MappedMemory},
+    union::Union,
+};
+use crate::{
+    model::{Agent, AgentId, Catalogue, Detail, Event, Timing},
+    sys::numbers::Numbers,
+};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+/// One process's use of one GPU.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct DeviceUse {
+    /// An index into the summary's processes.
+    pub process: usize,
+    pub agent: Agent,
+    /// The time in which a kernel ran on the GPU, or a copy from or to it.
+    pub busy_ns: u64,
+    pub kernel_busy_ns: u64,
+    /// The peak of HSA's allocations.
+    pub peak_bytes: Option<u64>,
+    /// The peak of OpenMP's buffers, which lie within those allocations.
+    pub peak_mapped_bytes: Option<u64>,
+}
+
+impl OfProcess for DeviceUse {
+    fn process_mut(&mut self) -> &mut usize {
+        &mut self.process
+    }
+}
+
+/// The time in which each agent worked.
+#[derive(Default)]
+struct BusyTimes(FxHashMap<AgentId, Union>);
+
+impl BusyTimes {
+    #[inline]
+    fn add(&mut self, agent: AgentId, submitted: u64, timing: Timing) {
+        if let Some((start, end)) = timing.interval() {
+            self.0.entry(agent).or_default().add(start, end, submitted);
+        }
+    }
+
+    fn total(&self, agent: AgentId) -> u64 {
+        self.0.get(&agent).map_or(0, Union::total)
+    }
+}
+
+#[derive(Default)]
+pub struct Devices {
+    busy: BusyTimes,
+    kernel_busy: BusyTimes,
+    allocated: AllocatedMemory,
+    mapped: MappedMemory,
+}
+
+impl Analysis for Devices {
+    type Output = Vec<DeviceUse>;
+
+    #[inline]
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        match &event.detail {
+            Detail::Launch(launch) => {
+                self.busy.add(launch.agent, event.time, launch.timing);
+                self.kernel_busy
+                    .add(launch.agent, event.time, launch.timing);
+            }
+            Detail::Transfer(transfer) => {
+                if let Some(source) = transfer.source {
+                    self.busy.add(source.agent, event.time, transfer.timing);
+                }
+                self.busy
+                    .add(transfer.destination.agent, event.time, transfer.timing);
+            }
+            Detail::Memory(block) => {
+                self.allocated.follow(catalogue, event.time, block);
+            }
+            Detail::Range(_) | Detail::Instant(_) => self.mapped.follow(event),
+        }
+    }
+
+    /// A GPU that the user chose not to record is left out, since it would look idle.
+    fn finish(self, catalogue: &Catalogue) -> Vec<DeviceUse> {
+        let chosen = catalogue.process.setup.devices.as_ref();
+        let chosen: Option<Numbers> = chosen.and_then(|list| list.parse().ok());
+        let mut devices = Vec::new();
+        for (index, agent) in catalogue.agents.iter().enumerate() {
+            let is_recorded = match (&chosen, agent.visible_index) {
+                (Some(chosen), Some(number)) => chosen.contains(number),
+                _ => true,
+            };
+            if agent.is_gpu && is_recorded {
+                let id = AgentId(index);
+                devices.push(DeviceUse {
+                    process: 0,
+                    agent: Agent {
+                        properties: Default::default(),
+                        ..agent.clone()
+                    },
+                    busy_ns: self.busy.total(id),
+                    kernel_busy_ns: self.kernel_busy.total(id),
+                    peak_bytes: self.allocated.peak(id),
+                    peak_mapped_bytes: agent
+                        .visible_index
+                        .and_then(|number| self.mapped.peak(number)),
+                });
+            }
+        }
+        devices
+    }
+}

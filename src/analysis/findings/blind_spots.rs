@@ -1,0 +1,60 @@
+//! The kinds of finding that a trace cannot show.
+
+use crate::{
+    analysis::finding::FindingKind::{self, *},
+    model::Process,
+};
+
+/// Why a finding of this kind would be missed, or be wrong. `None` if the trace can show it.
+pub fn blind_spot(kind: FindingKind, process: &Process) -> Option<&'static str> {
+    let setup = &process.setup;
+    let is_about_absence = matches!(
+        kind,
+        OffloadCandidate | SharedGpu | NoKernel | UnusedTransfer | UnusedAllocation | GpuIdle
+    );
+    let needs_operations = matches!(
+        kind,
+        NoKernel
+            | DescriptorTransfer
+            | DuplicateTransfer
+            | RoundTrip
+            | RepeatedAllocation
+            | UnusedTransfer
+            | UnusedAllocation
+    );
+    let needs_copies = matches!(kind, RepeatedTransfer | SmallTransfers);
+    let is_about_host = matches!(
+        kind,
+        HostFallback | RankImbalance | ThreadImbalance | LockContention
+    );
+    let needs_kernels = is_about_absence || !(needs_operations || needs_copies || is_about_host);
+    let lacks = |layer: Option<bool>| layer == Some(false);
+    Some(match kind {
+        DuplicateTransfer | RoundTrip if !setup.checks_data => {
+            "it was not recorded with --check-data"
+        }
+        HostFallback | FirstTouch if lacks(setup.is_preloaded) => {
+            "it was recorded with --no-preload"
+        }
+        // Without the preload, what the program does with device addresses is not seen.
+        UnusedTransfer | UnusedAllocation if setup.is_preloaded != Some(true) => {
+            "it does not tell which device addresses the program took"
+        }
+        OffloadCandidate if !(setup.samples_cpu || setup.traces_regions) => {
+            "it was recorded with neither --cpu-sampling nor --thread-trace"
+        }
+        ThreadImbalance if !setup.traces_barriers => "it was not recorded with --thread-trace",
+        LockContention if !setup.traces_locks => "it was not recorded with --thread-trace",
+        _ if needs_kernels && lacks(setup.traces_kernels) => "kernels were not traced",
+        _ if needs_operations && lacks(setup.traces_operations) => {
+            "OMPT's target events were not traced"
+        }
+        _ if needs_copies && lacks(setup.traces_copies) && lacks(setup.traces_operations) => {
+            "copies were not traced"
+        }
+        _ if is_about_absence && (setup.is_partial || process.lost > 0) => {
+            "parts of the run are missing"
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,128 @@
+//! Reads a journal on a second thread, a few batches ahead of its sink.
+
+use super::skew::Events;
+use crate::model::*;
+use anyhow::{Result, anyhow};
+use std::{sync::mpsc, thread};
+
+const BATCHES_AHEAD: usize = 2;
+
+/// A batch, with all that reading it has changed in the catalogue and that a sink may look at before the end.
+#[derive(Default)]
+pub struct Delivery {
+    pub events: Events,
+    pub new_kernels: Vec<Kernel>,
+    pub memory_mode: Option<MemoryMode>,
+    pub progress: f64,
+}
+
+/// Takes a delivery, and leaves an old one in its place.
+pub type Deliver<'a> = &'a mut dyn FnMut(&mut Delivery) -> Result<()>;
+
+pub fn feed(catalogue: &mut Catalogue, events: &Events, sink: &mut dyn Sink) -> Result<()> {
+    for (event, _) in events {
+        catalogue.process.end = catalogue.process.end.max(event.end());
+        sink.event(catalogue, event)?;
+    }
+    Ok(())
+}
+
+/// `read` starts from `catalogue`, and gives it back finished.
+pub fn run(
+    mut catalogue: Catalogue,
+    read: impl Fn(Deliver) -> Result<Catalogue> + Sync,
+    sink: &mut dyn Sink,
+) -> Result<Catalogue> {
+    let mut receive = |delivery: &mut Delivery| {
+        catalogue.kernels.append(&mut delivery.new_kernels);
+        catalogue.process.setup.memory_mode = delivery.memory_mode;
+        feed(&mut catalogue, &delivery.events, sink)?;
+        sink.progress(delivery.progress);
+        Ok(())
+    };
+    let mut finished = thread::scope(|scope| {
+        let ((send, full), (give_back, empty), read) =
+            (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel(), &read);
+        let reader = thread::Builder::new().spawn_scoped(scope, move || {
+            read(&mut |delivery| {
+                let next = empty.try_recv().unwrap_or_default();
+                send.send(std::mem::replace(delivery, next))
+                    .map_err(|_| anyhow!("the sink has failed"))
+            })
+        });
+        // A node may be at its limit of threads.
+        let Ok(reader) = reader else {
+            return read(&mut receive);
+        };
+        let fed = full.into_iter().try_for_each(|mut delivery| {
+            receive(&mut delivery).map(|()| _ = give_back.send(delivery))
+        });
+        fed.and(
+            reader
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
+    })?;
+    finished.process.end = catalogue.process.end;
+    Ok(finished)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Keeps the symbol of each event's kernel, and fails once it has so many.
+    struct Symbols(Vec<String>, usize);
+
+    impl Sink for Symbols {
+        fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+            anyhow::ensure!(self.0.len() < self.1, "the disk is full");
+            self.0
+                .push(catalogue.kernels[event.id as usize].symbol.clone());
+            Ok(())
+        }
+
+        fn end(&mut self, _: &Catalogue) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    fn read(deliver: Deliver) -> Result<Catalogue> {
+        let mut delivery = Delivery::default();
+        for id in 0..50 {
+            let detail = Detail::Instant(InstantKind::Labelled(Label::default()));
+            delivery.events = vec![(
+                Event {
+                    time: id,
+                    thread: 1,
+                    id,
+                    parent: None,
+                    origin: Origin::Outside,
+                    detail,
+                },
+                None,
+            )];
+            delivery.new_kernels = vec![Kernel {
+                symbol: id.to_string(),
+                ..Kernel::default()
+            }];
+            deliver(&mut delivery)?;
+        }
+        Ok(Catalogue::default())
+    }
+
+    #[test]
+    fn a_sink_gets_each_kernel_with_its_first_event_and_its_error_stops_the_reader() {
+        let mut sink = Symbols(Vec::new(), 50);
+        assert_eq!(
+            run(Catalogue::default(), read, &mut sink)
+                .unwrap()
+                .process
+                .end,
+            49
+        );
+        assert!(sink.0.into_iter().eq((0..50).map(|id| id.to_string())));
+        let failed = run(Catalogue::default(), read, &mut Symbols(Vec::new(), 3));
+        assert_eq!(failed.unwrap_err().to_string(), "the disk is full");
+    }
+}

@@ -1,0 +1,132 @@
+//! What a return address stands for in the source.
+
+use super::modules::{Module, Modules};
+use crate::{
+    model::*,
+    symbols::{
+        demangle,
+        source::{self, Sources},
+    },
+};
+use rustc_hash::FxHashMap;
+use std::{fs, path::Path};
+
+pub const MOST_CALLERS: usize = 8;
+
+pub struct Frames<'a> {
+    pub modules: &'a Modules,
+    pub sources: Sources,
+    known: FxHashMap<(u32, u64), Vec<Frame>>,
+}
+
+/// Takes `.` and `..` out of a path, so that a file has one name.
+pub fn tidy(file: String) -> String {
+    let is_winding =
+        Path::new(&file).is_absolute() && (file.contains("/./") || file.contains("/../"));
+    is_winding
+        .then(|| fs::canonicalize(&file).ok())
+        .flatten()
+        .map_or(file, |real| real.display().to_string())
+}
+
+/// Nobody is helped by a line of `std::vector`, or of Kokkos.
+pub fn is_in_system_header(frame: &Frame) -> bool {
+    let is_system = |file: &String| {
+        ["/usr/include/", "/usr/lib/", "/opt/rocm"]
+            .iter()
+            .any(|start| file.starts_with(start))
+            || ["/include/c++/", "/Kokkos_", "/KokkosExp_"]
+                .iter()
+                .any(|part| file.contains(part))
+    };
+    frame.file.as_ref().is_some_and(is_system)
+}
+
+impl<'a> Frames<'a> {
+    pub fn new(modules: &'a Modules) -> Self {
+        Self {
+            modules,
+            sources: Sources::default(),
+            known: FxHashMap::default(),
+        }
+    }
+
+    /// One for each function that was inlined there, innermost first, and at least one.
+    pub fn at(&mut self, module: u32, return_address: u64) -> Vec<Frame> {
+        let (file, sources) = (self.modules.get(&module), &mut self.sources);
+        let resolve = || {
+            let (info, call) = (
+                file.and_then(Module::debug_info),
+                return_address.saturating_sub(1),
+            );
+            let symbol = info
+                .and_then(|info| info.symbol(call))
+                .map(|(name, offset)| (demangle::function(name), offset + 1));
+            let (owner, offset) = symbol
+                .clone()
+                .unwrap_or_else(|| (file.map(Module::name).unwrap_or_default(), return_address));
+            let bare = Frame {
+                function: symbol.map(|(name, _)| name),
+                address: Some(format!("{owner}+{offset:#x}")),
+                ..Frame::default()
+            };
+            let convert = |frame: crate::symbols::debug_info::Frame| {
+                let (path, line) = (frame.file.map(tidy), frame.line.filter(|line| *line > 0));
+                let text = path
+                    .as_ref()
+                    .zip(line)
+                    .zip(file)
+                    .and_then(|((path, line), file)| {
+                        sources.lines_from(path, line, file.built)?.first()
+                    });
+                let text_hash = text.map(|text| crate::symbols::source::line_hash(text));
+                let function = frame
+                    .function
+                    .as_deref()
+                    .map(demangle::function)
+                    .or(bare.function.clone());
+                Frame {
+                    address: bare.address.clone().filter(|_| line.is_none()),
+                    file: path,
+                    line,
+                    function,
+                    text_hash,
+                }
+            };
+            let frames: Vec<_> = info
+                .map(|info| info.frames(call))
+                .unwrap_or_default()
+                .into_iter()
+                .map(convert)
+                .collect();
+            if frames.is_empty() {
+                vec![bare]
+            } else {
+                frames
+            }
+        };
+        self.known
+            .entry((module, return_address))
+            .or_insert_with(resolve)
+            .clone()
+    }
+
+    /// What a call's result is assigned to. A wrapper's own variable says nothing, so its true caller's comes first.
+    pub fn assigned_at(
+        &mut self,
+        module: u32,
+        site: &Site,
+        caller: Option<&Frame>,
+    ) -> Option<String> {
+        let built = self.modules.get(&module)?.built;
+        let places = caller
+            .map(|caller| (&caller.file, caller.line))
+            .into_iter()
+            .chain([(&site.file, site.line)]);
+        places
+            .filter_map(|(file, line)| file.as_ref().zip(line))
+            .find_map(|(file, line)| {
+                source::assigned(self.sources.lines_from(file, line, built)?.first()?)
+            })
+    }
+}

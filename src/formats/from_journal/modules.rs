@@ -1,0 +1,126 @@
+//! The program's executable and libraries, where they are still the files that ran.
+
+use super::definitions::Texts;
+use crate::{
+    journal::record,
+    model::*,
+    symbols::{debug_info::DebugInfo, kernel_name, offload::OffloadCode},
+};
+use std::{
+    cell::OnceCell,
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+pub struct Module {
+    pub path: PathBuf,
+    pub built: SystemTime,
+    /// Whether the file is still the one that ran.
+    is_same: bool,
+    debug_info: OnceCell<Option<DebugInfo>>,
+    /// Whether its device code was looked for.
+    is_programs: bool,
+    pub code: Option<OffloadCode>,
+}
+
+/// By the journal's ids.
+pub type Modules = BTreeMap<u32, Module>;
+
+impl Module {
+    pub fn open(module: &record::Module, texts: &Texts) -> Self {
+        let path = PathBuf::from(OsStr::from_bytes(texts.bytes(module.path)));
+        let built = SystemTime::UNIX_EPOCH + Duration::from_nanos(module.modified_ns);
+        let is_same = |file: fs::Metadata| {
+            file.len() == module.file_bytes && file.modified().ok() == Some(built)
+        };
+        Self {
+            is_same: fs::metadata(&path).is_ok_and(is_same),
+            path,
+            built,
+            debug_info: OnceCell::new(),
+            is_programs: false,
+            code: None,
+        }
+    }
+
+    pub fn debug_info(&self) -> Option<&DebugInfo> {
+        self.debug_info
+            .get_or_init(|| self.is_same.then(|| DebugInfo::open(&self.path))?)
+            .as_ref()
+    }
+
+    pub fn name(&self) -> String {
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .display()
+            .to_string()
+    }
+
+    pub fn read_code(&mut self) {
+        if !std::mem::replace(&mut self.is_programs, true) {
+            self.code = self
+                .is_same
+                .then(|| OffloadCode::read(&self.path))
+                .flatten();
+        }
+    }
+}
+
+/// Adds what the modules' device code tells of the process and of its kernels.
+pub fn describe_code(modules: &Modules, catalogue: &mut Catalogue) {
+    let images: Vec<_> = modules
+        .values()
+        .flat_map(|module| &module.code)
+        .flat_map(|code| &code.images)
+        .collect();
+    let is_read = |module: &Module| {
+        module
+            .code
+            .as_ref()
+            .is_some_and(|code| !code.has_unread_images)
+    };
+    if modules
+        .values()
+        .all(|module| is_read(module) || !module.is_programs)
+        && !modules.is_empty()
+    {
+        catalogue.process.setup.targets =
+            Some(images.iter().map(|image| image.target.clone()).collect());
+    }
+    let with_device_code = modules
+        .values()
+        .flat_map(|module| &module.code)
+        .filter(|code| {
+            code.has_unread_images || !(code.images.is_empty() && code.host_only.is_empty())
+        });
+    catalogue.process.setup.compilers = with_device_code
+        .flat_map(|code| code.compilers.clone())
+        .collect();
+    for id in (0..catalogue.kernels.len()).map(KernelId) {
+        let kernel = &catalogue[id];
+        let arch = kernel
+            .code_object
+            .and_then(|code| catalogue[code].agent)
+            .map(|agent| &*catalogue[agent].name);
+        let holders = images.iter().filter_map(|image| {
+            Some((
+                image,
+                image
+                    .kernels
+                    .get(kernel_name::without_suffix(&kernel.symbol))?,
+            ))
+        });
+        // An image for a family of GPUs has none's name.
+        let best = holders.min_by_key(|(image, _)| image.target.split(':').next() != arch);
+        let compiled = best.map(|(_, compiled)| *compiled);
+        catalogue.kernels[id.0].compiled = compiled;
+        if let Some(unrecognized) = compiled.and_then(|compiled| compiled.unrecognized) {
+            catalogue.note(unrecognized.note());
+        }
+    }
+}

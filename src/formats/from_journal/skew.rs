@@ -1,0 +1,316 @@
+//! Finds GPU times that cannot be, and moves them without changing their length.
+//!
+//! An operation cannot start before it was submitted or its input arrived, nor end after it was seen to have ended.
+//! Skew belongs to a GPU's clock, so a batch of neighbours moves as one where that satisfies them all. That keeps
+//! their order and their gaps.
+
+use crate::model::*;
+use rustc_hash::FxHashMap;
+
+const BATCH_EVENTS: usize = 4096;
+const BATCH_NS: u64 = 20_000_000;
+/// Converting two ticks of one clock can put them this far out of order.
+const ROUNDING_NS: u64 = 250;
+
+/// Each event, and for GPU work when it was seen to have ended.
+pub type Events = Vec<(Event, Option<u64>)>;
+
+#[derive(Default)]
+pub struct Batch {
+    pub events: Events,
+    /// By thread: when the copies to a device that its current construct has made so far end.
+    inputs: FxHashMap<u32, u64>,
+}
+
+/// The GPU whose clock stamped an operation, and its times.
+fn stamped<'a>(catalogue: &Catalogue, detail: &'a mut Detail) -> Option<(AgentId, &'a mut Timing)> {
+    match detail {
+        Detail::Launch(launch) => Some((launch.agent, &mut launch.timing)),
+        Detail::Transfer(transfer) => Some((transfer.copier(catalogue), &mut transfer.timing)),
+        _ => None,
+    }
+}
+
+fn difference(a: u64, b: u64) -> i64 {
+    (i128::from(a) - i128::from(b)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+impl Batch {
+    /// Age does not part a construct's operations, since the last of them bounds the skew of all.
+    #[inline]
+    pub fn is_full_before(&self, next: &Event) -> bool {
+        let is_old = |(first, _): &(Event, _)| next.time.saturating_sub(first.time) > BATCH_NS;
+        let is_construct = matches!(
+            next.detail,
+            Detail::Range(HostRange {
+                kind: RangeKind::Construct(_),
+                ..
+            })
+        );
+        let may_part = is_construct || !matches!(next.origin, Origin::Site(_));
+        self.events.len() >= BATCH_EVENTS || (may_part && self.events.first().is_some_and(is_old))
+    }
+
+    #[inline]
+    pub fn push(&mut self, event: Event, seen: Option<u64>) {
+        self.events.push((event, seen));
+    }
+
+    /// The least shift for each GPU that satisfies all its operations, or zero if none does.
+    fn common_shifts(&mut self, catalogue: &Catalogue) -> Vec<i64> {
+        let mut limits = vec![(i64::MIN, i64::MAX); catalogue.agents.len()];
+        for (event, seen) in &mut self.events {
+            let (Some((agent, timing)), Some(seen)) =
+                (stamped(catalogue, &mut event.detail), *seen)
+            else {
+                continue;
+            };
+            let Some((start, end)) = timing.interval() else {
+                continue;
+            };
+            // Stamps that are further apart than the host's own, beyond any error of the clock's rate, are garbage.
+            let window = seen.saturating_sub(event.time);
+            if end - start > window.saturating_add(window / 1000) {
+                *timing = Timing::Untimed;
+                continue;
+            }
+            let (least, most) = &mut limits[agent.0];
+            (*least, *most) = (
+                difference(event.time, start).max(*least),
+                difference(seen, end).min(*most),
+            );
+        }
+        limits
+            .into_iter()
+            .map(|(least, most)| {
+                if least <= most {
+                    0.clamp(least, most)
+                } else {
+                    0
+                }
+            })
+            .collect()
+    }
+
+    pub fn correct(&mut self, catalogue: &Catalogue) {
+        let shifts = self.common_shifts(catalogue);
+        for (event, seen) in &mut self.events {
+            let in_construct = matches!(event.origin, Origin::Site(site) if catalogue[site].construct.is_offload());
+            let (mut earliest, mut is_input) = (event.time, false);
+            match &event.detail {
+                Detail::Range(HostRange {
+                    kind: RangeKind::Construct(_),
+                    ..
+                }) => _ = self.inputs.remove(&event.thread),
+                Detail::Launch(_) if in_construct => {
+                    earliest = earliest.max(
+                        self.inputs
+                            .get(&event.thread)
+                            .map_or(0, |end| end.saturating_sub(ROUNDING_NS)),
+                    );
+                }
+                Detail::Transfer(copy) => {
+                    is_input = in_construct && copy.direction(catalogue) == Direction::HostToDevice
+                }
+                _ => {}
+            }
+            let (Some((agent, timing)), Some(seen)) =
+                (stamped(catalogue, &mut event.detail), *seen)
+            else {
+                continue;
+            };
+            let Timing::Timed {
+                start,
+                end,
+                shift_ns,
+            } = timing
+            else {
+                continue;
+            };
+            // The input's end is a GPU's stamp too, so the host's own bounds have the last word.
+            let after_input = shifts[agent.0].max(difference(earliest, *start));
+            *shift_ns = after_input
+                .min(difference(seen, *end))
+                .max(difference(event.time, *start));
+            (*start, *end) = (
+                start.saturating_add_signed(*shift_ns),
+                end.saturating_add_signed(*shift_ns),
+            );
+            if is_input {
+                let input = self.inputs.entry(event.thread).or_default();
+                *input = (*input).max(*end);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GPU: AgentId = AgentId(1);
+
+    /// Corrects operations given as whether it is a copy to the GPU, then submission, start, end and when it was seen.
+    fn corrected(operations: &[(bool, [u64; 4])]) -> Vec<Timing> {
+        let agents = vec![
+            Agent::default(),
+            Agent {
+                is_gpu: true,
+                ..Agent::default()
+            },
+        ];
+        let mut batch = Batch::default();
+        for &(is_copy, [time, start, end, seen]) in operations {
+            let (timing, at) = (timed(start, end, 0), |agent| Buffer { agent, address: 0 });
+            let detail = if is_copy {
+                let (source, purpose) = (Some(at(AgentId(0))), Purpose::default());
+                Detail::Transfer(Transfer {
+                    source,
+                    destination: at(GPU),
+                    bytes: 8,
+                    stream: 0,
+                    purpose,
+                    timing,
+                })
+            } else {
+                let (kernel, grid, workgroup) = (KernelId(0), [1; 3], [1; 3]);
+                Detail::Launch(Launch {
+                    kernel,
+                    agent: GPU,
+                    queue: 1,
+                    stream: 0,
+                    dispatch: None,
+                    region: None,
+                    grid,
+                    workgroup,
+                    lds_bytes: 0,
+                    scratch_bytes: 0,
+                    timing,
+                })
+            };
+            batch.push(
+                Event {
+                    time,
+                    thread: 1,
+                    id: time,
+                    parent: None,
+                    origin: Origin::Site(SiteId(0)),
+                    detail,
+                },
+                Some(seen),
+            );
+        }
+        batch.correct(&Catalogue {
+            agents,
+            sites: vec![Site::default()],
+            ..Catalogue::default()
+        });
+        batch
+            .events
+            .iter()
+            .filter_map(|(event, _)| event.timing())
+            .collect()
+    }
+
+    fn timed(start: u64, end: u64, shift_ns: i64) -> Timing {
+        Timing::Timed {
+            start,
+            end,
+            shift_ns,
+        }
+    }
+
+    #[test]
+    fn possible_times_stay() {
+        assert_eq!(
+            corrected(&[(false, [100, 110, 150, 160])]),
+            [timed(110, 150, 0)]
+        );
+    }
+
+    #[test]
+    fn a_clock_that_is_early_or_late_moves_neighbours_as_one() {
+        let early = corrected(&[
+            (true, [1000, 910, 950, 1200]),
+            (false, [1005, 960, 990, 1200]),
+        ]);
+        assert_eq!(early, [timed(1000, 1040, 90), timed(1050, 1080, 90)]);
+        let late = corrected(&[
+            (true, [1000, 1310, 1350, 1200]),
+            (false, [1005, 1360, 1390, 1200]),
+        ]);
+        assert_eq!(late, [timed(1120, 1160, -190), timed(1170, 1200, -190)]);
+    }
+
+    #[test]
+    fn one_bad_stamp_does_not_move_its_neighbours() {
+        let times = corrected(&[
+            (false, [100, 110, 150, 160]),
+            (false, [1000, 500, 540, 1100]),
+        ]);
+        assert_eq!(times, [timed(110, 150, 0), timed(1000, 1040, 500)]);
+    }
+
+    #[test]
+    fn a_kernel_waits_for_its_input() {
+        let times = corrected(&[
+            (true, [0, 1000, 9000, 20_000]),
+            (false, [10, 5000, 6000, 20_000]),
+        ]);
+        assert_eq!(
+            times[1],
+            timed(
+                9000 - ROUNDING_NS,
+                10_000 - ROUNDING_NS,
+                4000 - ROUNDING_NS as i64
+            )
+        );
+    }
+
+    #[test]
+    fn a_late_input_never_pushes_a_kernel_past_when_it_was_seen_to_end() {
+        let times = corrected(&[
+            (true, [0, 1000, 9000, 20_000]),
+            (false, [10, 5000, 6000, 7000]),
+        ]);
+        assert_eq!(times[1], timed(6000, 7000, 1000));
+    }
+
+    #[test]
+    fn a_pause_inside_a_construct_does_not_end_the_batch() {
+        let range = |time, kind| {
+            let detail = Detail::Range(HostRange {
+                end: time,
+                was_ended: true,
+                kind,
+            });
+            Event {
+                time,
+                thread: 1,
+                id: time,
+                parent: None,
+                origin: Origin::Site(SiteId(0)),
+                detail,
+            }
+        };
+        let call = RangeKind::Construct(Call {
+            phase: Phase::Target,
+            host_ns: 0,
+            device: None,
+            is_announced: true,
+            trip_count: None,
+        });
+        let mut batch = Batch::default();
+        batch.push(range(1, call.clone()), None);
+        assert!(!batch.is_full_before(&range(2 * BATCH_NS, RangeKind::Submit)));
+        assert!(batch.is_full_before(&range(2 * BATCH_NS, call)));
+    }
+
+    #[test]
+    fn an_operation_longer_than_the_host_waited_is_untimed() {
+        assert_eq!(
+            corrected(&[(false, [1000, 1, 1090, 1100])]),
+            [Timing::Untimed]
+        );
+    }
+}

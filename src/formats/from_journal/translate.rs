@@ -1,0 +1,497 @@
+//! Turns joined records into the model's events.
+
+use super::{
+    definitions::Lookups,
+    join::Joined,
+    labels,
+    pages::Pages,
+    purposes::{Purposes, Setting},
+    skew::{Batch, Events},
+};
+use crate::{
+    journal::raw::EventHeader,
+    journal::record::{self, Opening, SITE_STARTUP, UNKNOWN, clock, end, memory, range},
+    model::*,
+    sys::{bindings::*, libraries::HEAP_KERNEL},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::OnceCell;
+
+pub struct Translator {
+    pub catalogue: Catalogue,
+    pub lookups: Lookups,
+    batch: Batch,
+    purposes: Purposes,
+    pages: Pages,
+    /// The place of each site's true caller.
+    places: OnceCell<Vec<String>>,
+    /// Ranges that were written with a construct's site, and then turned out to be start-up.
+    startup_ranges: FxHashSet<u64>,
+    unknown_kernels: FxHashMap<u64, KernelId>,
+}
+
+impl Translator {
+    pub fn new(catalogue: Catalogue, lookups: Lookups) -> Self {
+        Self {
+            catalogue,
+            lookups,
+            batch: Batch::default(),
+            purposes: Purposes::default(),
+            pages: Pages::default(),
+            places: OnceCell::new(),
+            startup_ranges: FxHashSet::default(),
+            unknown_kernels: FxHashMap::default(),
+        }
+    }
+
+    pub fn look_up_in(&mut self, lookups: Lookups) {
+        (self.lookups, self.places) = (lookups, OnceCell::new());
+    }
+
+    /// Events leave a batch at a time, and the last of them when there is no further one. Returns whether `done` has
+    /// been given a batch, in place of what it had.
+    #[inline]
+    pub fn pass(&mut self, joined: Option<&Joined>, done: &mut Events) -> bool {
+        let next = joined.and_then(|joined| self.event(joined));
+        let is_due = joined.is_none()
+            || next
+                .as_ref()
+                .is_some_and(|next| self.batch.is_full_before(next));
+        if joined.is_none() {
+            self.purposes
+                .oddities
+                .iter()
+                .for_each(|oddity| self.catalogue.note(oddity.note()));
+        }
+        if is_due {
+            self.batch.correct(&self.catalogue);
+            done.clear();
+            std::mem::swap(done, &mut self.batch.events);
+        }
+        if let (Some(event), Some(joined)) = (next, joined) {
+            self.batch.push(event, joined.done.map(|done| done.time));
+        }
+        is_due
+    }
+
+    /// An event that refers to something undefined, as after a cut, is counted as lost.
+    #[inline]
+    fn event(&mut self, joined: &Joined) -> Option<Event> {
+        let EventHeader {
+            time,
+            id,
+            parent,
+            mut site,
+        } = joined.opening.header();
+        let mut thread = joined.tid;
+        match &joined.opening {
+            Opening::Paging(paging) => return Some(self.paging(paging, thread)),
+            Opening::MapList(list) => {
+                self.purposes.begin_list(thread, list.site);
+                return None;
+            }
+            Opening::MapItem(item) => {
+                self.purposes.add_item(thread, item);
+                return None;
+            }
+            Opening::AddressTaken(taken)
+                if !self.purposes.is_taken(&self.lookups, thread, taken) =>
+            {
+                return None;
+            }
+            Opening::HostItem(item) => {
+                self.name_pages(item);
+                // Only an item on fresh pages has an allocation, and is an event.
+                if item.allocation == 0 {
+                    return None;
+                }
+            }
+            Opening::Dispatch(dispatch) => thread = dispatch.tid,
+            Opening::Ompt(event) => site = labels::site(event),
+            _ => {}
+        }
+        let was_startup = joined
+            .end
+            .is_some_and(|ending| ending.flags & end::WAS_STARTUP != 0);
+        let in_startup = !self.startup_ranges.is_empty() && self.startup_ranges.contains(&parent);
+        if was_startup || in_startup {
+            self.startup_ranges.insert(id);
+        }
+        let origin = match self.lookups.sites.get(&site) {
+            _ if in_startup || site == SITE_STARTUP => Origin::Startup,
+            Some((site, _)) if !was_startup => Origin::Site(*site),
+            _ => Origin::Outside,
+        };
+        let detail = self.detail(joined, origin);
+        let origin = match (&detail, origin) {
+            (Some(Detail::Launch(launch)), _)
+                if self.catalogue[launch.kernel]
+                    .symbol
+                    .starts_with(HEAP_KERNEL) =>
+            {
+                Origin::Startup
+            }
+            (Some(Detail::Launch(launch)), Origin::Outside) => self
+                .lookups
+                .kernel_sites
+                .get(&launch.kernel)
+                .map_or(origin, |site| Origin::Site(*site)),
+            _ => origin,
+        };
+        if let (Some(Detail::Launch(launch)), true) =
+            (&detail, self.catalogue.process.setup.traces_pages)
+        {
+            self.pages
+                .launch(time, origin, launch, joined.done.map(|done| done.time));
+        }
+        self.catalogue.process.lost += u64::from(detail.is_none());
+        Some(Event {
+            time,
+            thread,
+            id,
+            parent: Some(parent).filter(|&parent| parent != 0),
+            origin,
+            detail: detail?,
+        })
+    }
+
+    fn name_pages(&mut self, item: &record::HostItem) {
+        let is_pointer = self
+            .lookups
+            .attachments
+            .contains(&(item.site, item.position));
+        if !is_pointer
+            && let Some(variable) = self
+                .lookups
+                .variable(item.site, item.position, item.variable)
+        {
+            self.pages.name(item.address, item.bytes, variable);
+        }
+    }
+
+    fn paging(&mut self, event: &record::Paging, thread: u32) -> Event {
+        let destination = self.lookups.agents.get(&event.to).copied();
+        let (origin, paging) = self.pages.describe(&self.catalogue, event, destination);
+        let range = HostRange {
+            end: event.end.max(event.time),
+            was_ended: true,
+            kind: RangeKind::Paging(Box::new(paging)),
+        };
+        Event {
+            time: event.time,
+            thread,
+            id: event.id,
+            parent: None,
+            origin,
+            detail: Detail::Range(range),
+        }
+    }
+
+    fn first_touch(&self, item: &record::HostItem) -> FirstTouch {
+        let sites = &self.catalogue.sites;
+        let places = self.places.get_or_init(|| {
+            sites
+                .iter()
+                .zip(true_callers_of(sites))
+                .map(|(site, caller)| site.at_caller(caller).place())
+                .collect()
+        });
+        let variable = self
+            .lookups
+            .variable(item.site, item.position, item.variable)
+            .map(|variable| &self.catalogue[variable]);
+        let allocation = self.lookups.sites.get(&item.allocation);
+        FirstTouch {
+            host_address: item.address,
+            bytes: item.bytes,
+            variable: variable.cloned(),
+            allocated_at: allocation.map(|(site, _)| places[site.0].clone()),
+        }
+    }
+
+    #[inline]
+    fn detail(&mut self, joined: &Joined, origin: Origin) -> Option<Detail> {
+        let ending = joined.end.unwrap_or_default();
+        let end = ending.time.max(joined.opening.header().time);
+        let range = |kind| {
+            Detail::Range(HostRange {
+                end,
+                was_ended: ending.flags & end::FORCED == 0,
+                kind,
+            })
+        };
+        let labelled = |label| {
+            if joined.opening.awaits_closer() {
+                range(RangeKind::Labelled(label))
+            } else {
+                Detail::Instant(InstantKind::Labelled(label))
+            }
+        };
+        Some(match &joined.opening {
+            Opening::Begin(begin) => range(self.range_kind(begin, &ending, joined.held_ns)?),
+            Opening::DataOp(operation) => range(RangeKind::DataOp(DataOp {
+                contents: joined.contents_hash,
+                ..self.data_op(operation, &ending, joined.tid, origin)
+            })),
+            Opening::Dispatch(dispatch) => {
+                Detail::Launch(self.launch(dispatch, self.timing(joined))?)
+            }
+            Opening::Transfer(transfer) => Detail::Transfer(self.transfer(
+                transfer,
+                self.timing(joined),
+                self.setting(joined.tid, origin),
+            )?),
+            Opening::Memory(block) => Detail::Memory(Memory {
+                end: block.end.max(block.time),
+                operation: match block.flags & (memory::FREE | memory::RECLAIM) {
+                    0 => MemoryOperation::Alloc,
+                    memory::FREE => MemoryOperation::Free,
+                    _ => MemoryOperation::Reclaim,
+                },
+                level: match block.flags & (memory::VIRTUAL | memory::SCRATCH) {
+                    0 => MemoryLevel::Real,
+                    memory::VIRTUAL => MemoryLevel::Virtual,
+                    _ => MemoryLevel::Scratch,
+                },
+                queue: block.queue,
+                scratch_flags: block.scratch_flags,
+                agent: self.lookups.agents.get(&block.node).copied(),
+                address: block.address,
+                bytes: block.bytes,
+                variable: self
+                    .purposes
+                    .variable_of_block(self.setting(joined.tid, origin), block),
+            }),
+            Opening::Ompt(event) => labelled(labels::ompt(event, &joined.text)?),
+            Opening::AddressTaken(taken) => Detail::Instant(InstantKind::AddressTaken {
+                host_address: taken.address,
+            }),
+            Opening::HostItem(item) => {
+                Detail::Instant(InstantKind::FirstTouch(Box::new(self.first_touch(item))))
+            }
+            Opening::Sample(sample) => {
+                let state = match sample.kind {
+                    record::sample::WAITING => ThreadState::Waiting,
+                    _ => ThreadState::Working,
+                };
+                Detail::Instant(InstantKind::Sample(Sample {
+                    state,
+                    cpu_ns: sample.ns,
+                }))
+            }
+            Opening::Paging(_) | Opening::MapList(_) | Opening::MapItem(_) => return None,
+            Opening::Marker(marker) => labelled(labels::marker(marker.kind, &joined.text)),
+        })
+    }
+
+    fn range_kind(
+        &self,
+        begin: &record::Begin,
+        ending: &record::End,
+        held_ns: u64,
+    ) -> Option<RangeKind> {
+        Some(match begin.kind {
+            range::CONSTRUCT if ending.flags & end::WAS_STARTUP != 0 => {
+                RangeKind::Startup(StartupStep::Device)
+            }
+            range::CONSTRUCT => {
+                let (_, phase) = *self.lookups.sites.get(&begin.site)?;
+                RangeKind::Construct(Call {
+                    phase: if ending.flags & end::ON_HOST != 0 {
+                        Phase::OnHost
+                    } else {
+                        phase
+                    },
+                    host_ns: ending
+                        .time
+                        .saturating_sub(begin.time)
+                        .saturating_sub(ending.value)
+                        .saturating_add(held_ns),
+                    device: ending.device.try_into().ok(),
+                    is_announced: ending.flags & end::ANNOUNCED != 0,
+                    trip_count: Some(begin.trip_count).filter(|&count| count != 0),
+                })
+            }
+            range::SUBMIT => RangeKind::Submit,
+            range::START_RUNTIME => RangeKind::Startup(StartupStep::Runtime),
+            range::START_QUEUE => RangeKind::Startup(StartupStep::Queue),
+            range::START_IMAGE => RangeKind::Startup(StartupStep::Image),
+            range::CHECK => RangeKind::DataCheck,
+            other => RangeKind::Labelled(
+                labels::hsa_function(other).or_else(|| labels::mpi_function(other))?,
+            ),
+        })
+    }
+
+    #[allow(non_upper_case_globals)]
+    fn data_op(
+        &mut self,
+        record: &record::DataOp,
+        ending: &record::End,
+        thread: u32,
+        origin: Origin,
+    ) -> DataOp {
+        let record::DataOp {
+            source,
+            mut destination,
+            source_device,
+            destination_device,
+            bytes,
+            ..
+        } = *record;
+        let operation = match record.operation {
+            ompt_target_data_alloc | ompt_target_data_alloc_async => DataOperation::Alloc,
+            ompt_target_data_delete | ompt_target_data_delete_async => DataOperation::Delete,
+            ompt_target_data_transfer_to_device | ompt_target_data_transfer_to_device_async => {
+                DataOperation::ToDevice
+            }
+            ompt_target_data_transfer_from_device | ompt_target_data_transfer_from_device_async => {
+                DataOperation::FromDevice
+            }
+            ompt_target_data_associate => DataOperation::Associate,
+            ompt_target_data_disassociate => DataOperation::Disassociate,
+            _ => DataOperation::Other,
+        };
+        let setting = Setting {
+            catalogue: &self.catalogue,
+            lookups: &self.lookups,
+            thread,
+            origin,
+        };
+        let mut purpose = self.purposes.of_operation(setting, record, operation);
+        if operation == DataOperation::Alloc {
+            destination = ending.value;
+            // A runtime that is too old for zero-copy maps as usual, whatever the settings.
+            let maps = |site: SiteId| {
+                matches!(
+                    self.catalogue[site].construct,
+                    Construct::Data | Construct::EnterData
+                )
+            };
+            let is_mapping = matches!(origin, Origin::Site(site) if maps(site));
+            let mode = &mut self.catalogue.process.setup.memory_mode;
+            if is_mapping && destination != source && *mode == Some(MemoryMode::ZeroCopy) {
+                *mode = Some(MemoryMode::Copy);
+            }
+            if destination != 0 {
+                self.purposes
+                    .buffers
+                    .add(destination, bytes, purpose.variable, ending.time);
+            }
+        } else if operation == DataOperation::Delete {
+            // Runtimes differ in which of the two addresses they give.
+            purpose.variable = self
+                .purposes
+                .buffers
+                .delete(&[source, destination], record.time);
+        }
+        DataOp {
+            operation,
+            source,
+            destination,
+            source_device,
+            destination_device,
+            bytes,
+            purpose,
+            contents: None,
+        }
+    }
+
+    fn setting(&self, thread: u32, origin: Origin) -> Setting<'_> {
+        Setting {
+            catalogue: &self.catalogue,
+            lookups: &self.lookups,
+            thread,
+            origin,
+        }
+    }
+
+    fn timing(&self, joined: &Joined) -> Timing {
+        let Some(done) = joined.done else {
+            return Timing::Unfinished;
+        };
+        let interval = match done.clock {
+            clock::UNTIMED => None,
+            clock::HOST => Some((done.start, done.end)).filter(|_| done.start <= done.end),
+            node => self
+                .lookups
+                .clocks
+                .get(&node)
+                .and_then(|clock| clock.interval(done.start, done.end)),
+        };
+        interval.map_or(Timing::Untimed, |(start, end)| Timing::Timed {
+            start,
+            end,
+            shift_ns: 0,
+        })
+    }
+
+    fn launch(&mut self, dispatch: &record::Dispatch, timing: Timing) -> Option<Launch> {
+        let record::Dispatch {
+            object,
+            queue,
+            grid,
+            lds_bytes,
+            scratch_bytes,
+            ..
+        } = *dispatch;
+        let kernel = self
+            .lookups
+            .kernel(object, dispatch.time)
+            .unwrap_or_else(|| {
+                let unknown = || Kernel {
+                    symbol: format!("unknown kernel at {object:#x}"),
+                    object,
+                    ..Kernel::default()
+                };
+                *self
+                    .unknown_kernels
+                    .entry(object)
+                    .or_insert_with(|| self.catalogue.add_kernel(unknown()))
+            });
+        let (agent, workgroup) = (
+            *self.lookups.queues.get(&queue)?,
+            dispatch.workgroup.map(u32::from),
+        );
+        Some(Launch {
+            kernel,
+            agent,
+            queue,
+            stream: 0,
+            dispatch: None,
+            region: None,
+            grid,
+            workgroup,
+            lds_bytes,
+            scratch_bytes,
+            timing,
+        })
+    }
+
+    fn transfer(
+        &self,
+        transfer: &record::Transfer,
+        timing: Timing,
+        setting: Setting,
+    ) -> Option<Transfer> {
+        let buffer = |node: u32, address: u64| {
+            Some(Buffer {
+                agent: *self.lookups.agents.get(&node)?,
+                address,
+            })
+        };
+        let is_fill = transfer.source_node == UNKNOWN;
+        Some(Transfer {
+            source: if is_fill {
+                None
+            } else {
+                Some(buffer(transfer.source_node, transfer.source)?)
+            },
+            destination: buffer(transfer.destination_node, transfer.destination)?,
+            bytes: transfer.bytes,
+            stream: 0,
+            purpose: self.purposes.of_transfer(setting, transfer),
+            timing,
+        })
+    }
+}

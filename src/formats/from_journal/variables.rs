@@ -1,0 +1,86 @@
+//! Names the variables of each site. Arrays that pass through one wrapper under one name are told apart by who passed them.
+
+use super::definitions::Lookups;
+use crate::{journal::record::TextId, model::*};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What tells an item from the others of its site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ItemKey {
+    /// The compiler's string, which is zero for a routine's buffer.
+    Name(TextId),
+    /// Its place in a Fortran construct's list, where several variables may have one string.
+    Position(u32),
+}
+
+pub const ROUTINES_BUFFER: ItemKey = ItemKey::Name(TextId(0));
+
+/// Something that a site names.
+pub struct Item {
+    /// With the journal's id of the site.
+    pub key: (u32, ItemKey),
+    pub site: SiteId,
+    pub name: String,
+    /// The name is hsaprof's own, so it needs a place to tell it from others.
+    pub is_unnamed: bool,
+    /// The size and the address, in the site's first call.
+    pub extent: (u64, u64),
+}
+
+pub const FROM: &str = " from ";
+/// For a routine's buffer, where the source does not show what its address is assigned to.
+pub const UNNAMED: &str = "memory";
+
+pub fn name(items: &[Item], catalogue: &mut Catalogue, lookups: &mut Lookups) {
+    let sites = catalogue.sites.clone();
+    let callers = true_callers_of(&sites);
+    // Flang makes several items of one array, of which the largest is its data.
+    let mut largest = BTreeMap::<_, (u64, u64)>::new();
+    for item in items {
+        let known = largest
+            .entry((item.key.0, item.site, &item.name))
+            .or_default();
+        *known = item.extent.max(*known);
+    }
+    let wrapper = |site: SiteId| {
+        (
+            &sites[site.0].file,
+            sites[site.0].line,
+            &sites[site.0].address,
+        )
+    };
+    let mut extents = BTreeMap::<_, BTreeSet<_>>::new();
+    largest.into_iter().for_each(|((_, site, name), extent)| {
+        _ = extents
+            .entry((wrapper(site), name))
+            .or_default()
+            .insert(extent)
+    });
+
+    let mut ids = FxHashMap::default();
+    for Item {
+        key,
+        site,
+        name,
+        is_unnamed,
+        ..
+    } in items
+    {
+        let is_many = key.1 == ROUTINES_BUFFER || extents[&(wrapper(*site), name)].len() > 1;
+        let origin = callers[site.0]
+            .filter(|_| is_many)
+            .map(Frame::place)
+            .or_else(|| is_unnamed.then(|| sites[site.0].place()));
+        let full = origin
+            .as_ref()
+            .map_or(name.clone(), |origin| format!("{name}{FROM}{origin}"));
+        let id = *ids
+            .entry(full)
+            .or_insert_with_key(|full| catalogue.add_variable(full.clone()));
+        lookups.variables.insert(*key, id);
+        if origin.is_some() {
+            lookups.passed_through.insert(id);
+        }
+    }
+}

@@ -1,0 +1,572 @@
+//! Lays events out in rows for the page's timeline. Past a size it merges neighbours, so that its memory is bounded.
+
+use crate::{analysis::peaks::AllocatedMemory, model::*, symbols::kernel_name};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    ops::RangeInclusive,
+};
+
+/// Past this many slices, neighbours are merged. docs/html.md states the number.
+const MOST_SLICES: usize = 1_500_000;
+/// A histogram's bins for each doubling of the duration.
+const BINS: f64 = 8.0;
+
+named_enum! {
+    /// The page's style sheet has a colour for each. A GPU's tracks come in this order.
+    Style {
+        Construct = "construct",
+        Operation = "operation",
+        Marker = "marker",
+        Mpi = "mpi",
+        Parallel = "parallel",
+        Sample = "sample",
+        Paging = "paging",
+        Kernel = "kernel",
+        To = "to",
+        From = "from",
+        Copy = "copy",
+        Memory = "memory",
+    }
+}
+
+/// One bar of the timeline: an event, or several that were merged.
+#[derive(Clone, Copy, Default)]
+struct Slice {
+    start: u64,
+    end: u64,
+    /// The time from the event's submission to its start.
+    wait: u64,
+    bytes: u64,
+    /// The time between the events of a merged slice.
+    empty: u64,
+    /// How many further events were merged into the slice.
+    others: u32,
+    kind: u32,
+}
+
+/// Tracks are ordered as the page shows them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TrackId {
+    pub process: usize,
+    pub gpu: Option<u32>,
+    thread: u32,
+    pub style: Style,
+}
+
+#[derive(Default)]
+pub struct Track {
+    pub name: String,
+    rows: Vec<Vec<Slice>>,
+}
+
+/// What like slices have in common.
+pub struct SliceKind {
+    pub name: String,
+    pub style: Style,
+    /// The construct without its callers, and its true caller.
+    pub site: Option<(Site, Option<Frame>)>,
+    pub variable: Option<String>,
+    pub symbol: Option<String>,
+    /// The track of the thread that issued the events.
+    pub thread: TrackId,
+    /// The histogram of all the events' durations, whether or not the timeline has them.
+    bins: BTreeMap<u16, u64>,
+}
+
+#[derive(Default)]
+pub struct Lanes {
+    pub tracks: BTreeMap<TrackId, Track>,
+    pub kinds: Vec<SliceKind>,
+    pub processes: Vec<Process>,
+    /// Slices within this many nanoseconds have been merged.
+    pub grain: u64,
+    pub window: Option<RangeInclusive<u64>>,
+    count: usize,
+    /// Leaves out the processes that have been laid out already.
+    unseen: Excerpt,
+    /// The current trace's kinds, by a hash of what tells them apart. The fields below are also that trace's.
+    known: FxHashMap<u64, u32>,
+    callers: Vec<Option<Frame>>,
+    naming: Naming,
+    memory: AllocatedMemory,
+    /// The memory that each GPU has in use.
+    levels: FxHashMap<AgentId, Gauge>,
+}
+
+impl Slice {
+    /// Merges the next slice into this one, which takes the kind of whichever is busy for longer.
+    fn absorb(&mut self, next: Self, is_level: bool) {
+        let busy = |slice: &Self| slice.end - slice.start - slice.empty;
+        let kind = if busy(&next) > busy(self) / u64::from(self.others.saturating_add(1)) {
+            next.kind
+        } else {
+            self.kind
+        };
+        let bytes = if is_level {
+            self.bytes.max(next.bytes)
+        } else {
+            self.bytes.saturating_add(next.bytes)
+        };
+        let (empty, others) = (
+            self.empty + next.empty + (next.start - self.end),
+            self.others.saturating_add(next.others).saturating_add(1),
+        );
+        *self = Self {
+            start: self.start,
+            end: next.end,
+            wait: 0,
+            bytes,
+            empty,
+            others,
+            kind,
+        };
+    }
+}
+
+impl SliceKind {
+    pub fn durations(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.bins
+            .iter()
+            .map(|(bin, count)| (((f64::from(*bin) + 0.5) / BINS).exp2() as u64, *count))
+    }
+}
+
+/// `None` for the instants that would only be noise.
+fn style(catalogue: &Catalogue, event: &Event) -> Option<Style> {
+    Some(match (&event.detail, event.domain()) {
+        (Detail::Launch(_), _) => Style::Kernel,
+        (Detail::Transfer(copy), _) => match copy.direction(catalogue) {
+            Direction::HostToDevice => Style::To,
+            Direction::DeviceToHost => Style::From,
+            _ => Style::Copy,
+        },
+        (
+            Detail::Range(HostRange {
+                kind: RangeKind::Construct(_),
+                ..
+            }),
+            _,
+        ) => Style::Construct,
+        (_, Domain::Marker) => Style::Marker,
+        (_, Domain::Mpi) => Style::Mpi,
+        (_, Domain::Paging) => Style::Paging,
+        (_, Domain::Sample) if event.origin != Origin::Outside => Style::Sample,
+        (Detail::Instant(_), _) => return None,
+        (
+            Detail::Range(HostRange {
+                kind: RangeKind::Labelled(label),
+                ..
+            }),
+            Domain::Ompt,
+        ) if label.name == "omp_implicit_task" => event.site(catalogue).map(|_| Style::Parallel)?,
+        _ => Style::Operation,
+    })
+}
+
+impl Lanes {
+    fn track_id(&self, gpu: Option<u32>, thread: u32, style: Style) -> TrackId {
+        let style = if gpu.is_some() || style == Style::Sample {
+            style
+        } else {
+            Style::Construct
+        };
+        TrackId {
+            process: self.processes.len(),
+            gpu,
+            thread: if gpu.is_some() { 0 } else { thread },
+            style,
+        }
+    }
+
+    fn describe(&mut self, catalogue: &Catalogue, event: &Event, style: Style) -> SliceKind {
+        if self.callers.len() != catalogue.sites.len() {
+            self.callers = true_callers_of(&catalogue.sites)
+                .into_iter()
+                .map(Option::<&Frame>::cloned)
+                .collect();
+        }
+        let site = if let Origin::Site(site) = event.origin {
+            Some((
+                catalogue[site].without_callers(),
+                self.callers[site.0].clone(),
+            ))
+        } else {
+            None
+        };
+        let (mut name, mut symbol) = (self.naming.event(catalogue, event).to_owned(), None);
+        match (&event.detail, &site) {
+            (Detail::Launch(launch), _) => {
+                let own = kernel_name::without_suffix(&catalogue[launch.kernel].symbol);
+                symbol = Some(launch.region.as_deref().unwrap_or(own).to_owned());
+                if launch.region.is_none() {
+                    name = kernel_name::readable(own);
+                }
+            }
+            (Detail::Transfer(copy), _) => {
+                let direction = copy
+                    .direction(catalogue)
+                    .name()
+                    .trim_start_matches("MEMORY_")
+                    .to_lowercase()
+                    .replace('_', " ");
+                name = event.variable(catalogue).map_or(direction, String::from);
+            }
+            (
+                Detail::Range(HostRange {
+                    kind: RangeKind::DataOp(operation),
+                    ..
+                }),
+                _,
+            ) => name = operation.operation.name().into(),
+            (
+                Detail::Range(HostRange {
+                    kind: RangeKind::Submit,
+                    ..
+                }),
+                _,
+            ) => name = "launch".into(),
+            (_, Some((site, caller))) if matches!(style, Style::Construct | Style::Parallel) => {
+                name = format!(
+                    "{} {}{}",
+                    site.place(),
+                    site.directive(),
+                    caller
+                        .as_ref()
+                        .map(|caller| format!(" from {}", caller.place()))
+                        .unwrap_or_default()
+                );
+            }
+            _ => {}
+        }
+        let variable = event
+            .variable(catalogue)
+            .map(String::from)
+            .or_else(|| event.paging()?.variable.clone())
+            .or_else(|| event.label()?.text("variable"));
+        SliceKind {
+            name,
+            style,
+            site,
+            variable,
+            symbol,
+            thread: self.track_id(None, event.thread, Style::Construct),
+            bins: BTreeMap::new(),
+        }
+    }
+
+    fn kind(&mut self, catalogue: &Catalogue, event: &Event, style: Style) -> u32 {
+        let detail = match &event.detail {
+            Detail::Range(HostRange {
+                kind: RangeKind::DataOp(operation),
+                ..
+            }) => operation.operation as usize,
+            Detail::Launch(launch) => launch.kernel.0,
+            _ => 0,
+        };
+        let paged = event.paging().map(|paging| &paging.variable);
+        let key = (
+            style,
+            event.origin,
+            event.thread,
+            detail,
+            event.variable(catalogue),
+            paged,
+            self.naming.event(catalogue, event),
+        );
+        let key = BuildHasherDefault::<DefaultHasher>::default().hash_one(key);
+        self.known.get(&key).copied().unwrap_or_else(|| {
+            let kind = self.describe(catalogue, event, style);
+            self.kinds.push(kind);
+            *self.known.entry(key).or_insert(self.kinds.len() as u32 - 1)
+        })
+    }
+
+    fn place(&mut self, id: TrackId, mut slice: Slice) {
+        if let Some(window) = &self.window {
+            if slice.end < *window.start() || slice.start > *window.end() {
+                return;
+            }
+            slice.wait = if slice.start < *window.start() {
+                0
+            } else {
+                slice.wait
+            };
+        }
+        let rows = &mut self.tracks.entry(id).or_default().rows;
+        // A sample stands for the time since the one before, which the clock of CPU time may overstate.
+        if let (Style::Sample, Some(last)) = (id.style, rows.first().and_then(|row| row.last())) {
+            slice.start = slice.start.max(last.end).min(slice.end);
+        }
+        let index = rows
+            .iter()
+            .position(|row| row.last().is_none_or(|last| last.end <= slice.start))
+            .unwrap_or(rows.len());
+        rows.resize_with(rows.len().max(index + 1), Vec::new);
+        match rows[index]
+            .last_mut()
+            .filter(|last| slice.end - last.start < self.grain)
+        {
+            Some(last) => last.absorb(slice, id.style == Style::Memory),
+            None => {
+                rows[index].push(slice);
+                self.count += 1;
+            }
+        }
+        if self.count > MOST_SLICES {
+            self.coarsen(MOST_SLICES / 2);
+        }
+    }
+
+    fn coarsen(&mut self, most: usize) {
+        while self.count > most && self.grain < u64::MAX {
+            (self.grain, self.count) = (self.grain.saturating_mul(2).max(1000), 0);
+            for (id, row) in self
+                .tracks
+                .iter_mut()
+                .flat_map(|(id, track)| track.rows.iter_mut().map(move |row| (id, row)))
+            {
+                row.dedup_by(|next, last| {
+                    (next.end - last.start < self.grain)
+                        .then(|| last.absorb(*next, id.style == Style::Memory))
+                        .is_some()
+                });
+                row.shrink_to_fit();
+                self.count += row.len();
+            }
+        }
+    }
+
+    /// Adds the slice of a level of memory that held until `end`.
+    fn place_level(&mut self, catalogue: &Catalogue, level: Gauge, end: u64) {
+        let name = match level.kind {
+            GaugeKind::AllocatedBytes => "memory in use".into(),
+        };
+        let id = self.track_id(Some(catalogue[level.device].gpu_number()), 0, Style::Memory);
+        let kind = *self.known.entry(0).or_insert_with(|| {
+            self.kinds.push(SliceKind {
+                name,
+                style: Style::Memory,
+                site: None,
+                variable: None,
+                symbol: None,
+                thread: id,
+                bins: BTreeMap::new(),
+            });
+            self.kinds.len() as u32 - 1
+        });
+        self.place(
+            id,
+            Slice {
+                start: level.time,
+                end: end.max(level.time),
+                bytes: level.value,
+                kind,
+                ..Slice::default()
+            },
+        );
+    }
+
+    /// Each row's columns in turn, as numbers of seven bits a byte. A start counts from the end before it, or from `origin`.
+    pub fn pack(&self, origin: u64) -> Vec<u8> {
+        let mut packed = Vec::new();
+        let columns: [fn(&Slice) -> u64; 6] = [
+            |slice| slice.end - slice.start,
+            |slice| slice.kind.into(),
+            |slice| slice.wait,
+            |slice| slice.bytes,
+            |slice| slice.others.into(),
+            |slice| slice.empty,
+        ];
+        for row in self.tracks.values().flat_map(|track| &track.rows) {
+            let gaps = row.iter().scan(origin, |end, slice| {
+                Some(
+                    slice
+                        .start
+                        .saturating_sub(std::mem::replace(end, slice.end)),
+                )
+            });
+            gaps.chain(columns.iter().flat_map(|column| row.iter().map(column)))
+                .for_each(|number| prost::encoding::encode_varint(number, &mut packed));
+        }
+        packed
+    }
+
+    /// The first start of a process or a slice, and the last end of a process.
+    pub fn run(&self) -> [u64; 2] {
+        let slices = self
+            .tracks
+            .values()
+            .flat_map(|track| &track.rows)
+            .filter_map(|row| Some(row.first()?.start));
+        let start = self
+            .processes
+            .iter()
+            .map(|process| process.start)
+            .chain(slices)
+            .min();
+        [
+            start,
+            self.processes.iter().map(|process| process.end).max(),
+        ]
+        .map(Option::unwrap_or_default)
+    }
+}
+
+impl Track {
+    pub fn row_lengths(&self) -> Vec<usize> {
+        self.rows.iter().map(Vec::len).collect()
+    }
+}
+
+impl Sink for Lanes {
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        let Some((style, (mut start, end))) = style(catalogue, event)
+            .zip(event.interval())
+            .filter(|_| self.unseen.has(&catalogue.process))
+        else {
+            return Ok(());
+        };
+        let (mut agent, mut bytes, mut ns) = (None, 0, end - start);
+        match &event.detail {
+            Detail::Launch(launch) => agent = Some(launch.agent),
+            Detail::Transfer(copy) => {
+                (agent, bytes) = (
+                    Some(copy.copier(catalogue)).filter(|agent| catalogue[*agent].is_gpu),
+                    copy.bytes,
+                )
+            }
+            Detail::Range(HostRange {
+                kind: RangeKind::Construct(call),
+                ..
+            }) => ns = call.host_ns,
+            Detail::Instant(InstantKind::Sample(sample)) => {
+                start = end
+                    .saturating_sub(sample.cpu_ns)
+                    .max(catalogue.process.start)
+                    .min(end)
+            }
+            Detail::Memory(block) => {
+                if let Some(level) = self.memory.follow(catalogue, event.time, block)
+                    && let Some(ended) = self.levels.insert(level.device, level)
+                {
+                    self.place_level(catalogue, ended, event.time);
+                }
+            }
+            _ => {}
+        }
+        let kind = self.kind(catalogue, event, style);
+        *self.kinds[kind as usize]
+            .bins
+            .entry(((ns.max(1) as f64).log2() * BINS) as u16)
+            .or_default() += 1;
+        let id = self.track_id(
+            agent.map(|agent| catalogue[agent].gpu_number()),
+            event.thread,
+            style,
+        );
+        self.place(
+            id,
+            Slice {
+                start,
+                end,
+                wait: start.saturating_sub(event.time),
+                bytes,
+                empty: 0,
+                others: 0,
+                kind,
+            },
+        );
+        Ok(())
+    }
+
+    fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
+        let process = &catalogue.process;
+        if !self.unseen.has(process) {
+            return Ok(());
+        }
+        for level in std::mem::take(&mut self.levels).into_values() {
+            self.place_level(catalogue, level, process.end);
+        }
+        for (id, track) in self
+            .tracks
+            .iter_mut()
+            .rev()
+            .take_while(|(id, _)| id.process == self.processes.len())
+        {
+            let thread = catalogue
+                .threads
+                .get(&id.thread)
+                .filter(|name| !name.is_empty());
+            let owner = id.gpu.map_or_else(
+                || {
+                    thread.map_or(format!("Thread {}", id.thread), |name| {
+                        format!("{name} {}", id.thread)
+                    })
+                },
+                |gpu| format!("GPU {gpu}"),
+            );
+            track.name = match id.style {
+                Style::Sample => format!("{owner} samples"),
+                Style::Kernel => format!("{owner} kernels"),
+                Style::To => format!("Copies to {owner}"),
+                Style::From => format!("Copies from {owner}"),
+                Style::Copy => format!("Other copies of {owner}"),
+                Style::Memory => format!("{owner} memory"),
+                _ if id.thread >= 1 << 30 => thread.cloned().unwrap_or(owner),
+                _ => owner,
+            };
+        }
+        self.unseen.leave_out(process);
+        self.processes.push(process.clone());
+        self.known.clear();
+        self.callers.clear();
+        self.memory = AllocatedMemory::default();
+        self.naming.reset();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merging_keeps_every_event_its_time_its_bytes_and_the_long_gaps() {
+        let mut lanes = Lanes::default();
+        let id = lanes.track_id(Some(0), 0, Style::To);
+        for start in (0..10_000).map(|index| index * 700 + index / 5000 * 50_000_000) {
+            lanes.place(
+                id,
+                Slice {
+                    start,
+                    end: start + 300,
+                    wait: 5,
+                    bytes: 8,
+                    empty: 0,
+                    others: 0,
+                    kind: 0,
+                },
+            );
+        }
+        lanes.coarsen(100);
+        let row = &lanes.tracks[&id].rows[0];
+        let sum = |figure: fn(&Slice) -> u64| row.iter().map(figure).sum::<u64>();
+        assert_eq!(
+            [
+                sum(|slice| u64::from(slice.others) + 1),
+                sum(|slice| slice.end - slice.start - slice.empty),
+                sum(|slice| slice.bytes)
+            ],
+            [10_000, 3_000_000, 80_000]
+        );
+        assert!(
+            (40..=100).contains(&row.len())
+                && row
+                    .iter()
+                    .all(|slice| slice.end - slice.start < lanes.grain)
+        );
+    }
+}

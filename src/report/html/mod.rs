@@ -1,0 +1,108 @@
+//! One HTML file that needs nothing else. Its data is JSON, and the modules in page/ build every element from that.
+
+mod document;
+pub mod lanes;
+mod sources;
+
+pub use document::document;
+
+use super::{
+    json,
+    layout::Layout,
+    tables::{self, Context},
+};
+use crate::{
+    analysis::{Summary, grouping::GroupBy},
+    model::*,
+};
+use lanes::{Lanes, SliceKind, Style};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+/// The durations of the kinds to which `key` gives a key, added up by that key.
+fn histograms<Key: Ord>(
+    kinds: &[SliceKind],
+    key: impl Fn(&SliceKind) -> Option<Key>,
+) -> BTreeMap<Key, Vec<(u64, u64)>> {
+    let mut merged = BTreeMap::<Key, BTreeMap<u64, u64>>::new();
+    for (key, kind) in kinds.iter().filter_map(|kind| Some((key(kind)?, kind))) {
+        let counts = merged.entry(key).or_default();
+        kind.durations()
+            .for_each(|(ns, count)| *counts.entry(ns).or_default() += count);
+    }
+    merged
+        .into_iter()
+        .map(|(key, counts)| (key, counts.into_iter().collect()))
+        .collect()
+}
+
+pub fn report(summary: &Summary, lanes: &Lanes, with_source: bool) -> String {
+    let sites = summary.ranked_sites();
+    let indices: BTreeMap<&Site, usize> = sites
+        .iter()
+        .enumerate()
+        .map(|(index, (site, _))| (*site, index))
+        .collect();
+    // Another tool's file has its constructs only in its kernels' names.
+    let site_of = |kind: &SliceKind| match &kind.site {
+        Some((site, _)) => indices.get(site).copied(),
+        None => indices
+            .get(&Site::of_kernel(kind.symbol.as_ref()?)?)
+            .copied(),
+    };
+    let tracks: BTreeMap<_, _> = lanes
+        .tracks
+        .keys()
+        .enumerate()
+        .map(|(index, id)| (id, index))
+        .collect();
+    let kind = |kind: &SliceKind| {
+        let places = kind.site.iter().flat_map(|(site, caller)| {
+            [(&site.file, site.line)]
+                .into_iter()
+                .chain(caller.iter().map(|caller| (&caller.file, caller.line)))
+        });
+        json!({
+            "name": kind.name,
+            "style": kind.style,
+            "site": site_of(kind),
+            "place": kind.site.as_ref().map(|(site, _)| site.place()),
+            "lines": places.filter_map(|(file, line)| Some(format!("{}:{}", file.as_ref()?, line?))).collect::<Value>(),
+            "variable": kind.variable,
+            "symbol": kind.symbol,
+            "track": tracks.get(&kind.thread).map_or(-1, |index| *index as i64),
+        })
+    };
+    let track = |(id, track): (&lanes::TrackId, &lanes::Track)| json!({ "process": id.process, "name": track.name, "style": id.style, "gpu": id.gpu, "rows": track.row_lengths() });
+    let [origin, end] = lanes.run();
+    let span = lanes.window.as_ref().map_or([origin, end], |window| {
+        [*window.start(), end.min(*window.end())]
+    });
+    let mut of_sites = histograms(&lanes.kinds, |kind| {
+        site_of(kind).filter(|_| kind.style == Style::Construct)
+    });
+    let context = Context::new(summary, Layout::COMPLETE);
+    let data = json!({
+        "page": "report",
+        "report": json::report(summary, GroupBy::Site),
+        "labels": sites.iter().map(|(site, _)| context.label(site)).collect::<Value>(),
+        "tables": tables::views(summary, Layout::COMPLETE),
+        "processes": lanes.processes.iter().map(Process::name).collect::<Value>(),
+        "tracks": lanes.tracks.iter().map(track).collect::<Value>(),
+        "kinds": lanes.kinds.iter().map(kind).collect::<Value>(),
+        "span": span.map(|time| time.saturating_sub(origin)),
+        "grain": lanes.grain,
+        "sources": with_source.then(|| sources::excerpts(summary)),
+        "histograms": {
+            "sites": (0..sites.len()).map(|index| json!(of_sites.remove(&index).unwrap_or_default())).collect::<Value>(),
+            "kernels": histograms(&lanes.kinds, |kind| kind.symbol.clone()),
+            "variables": histograms(&lanes.kinds, |kind| kind.variable.clone().filter(|_| (Style::To..=Style::Copy).contains(&kind.style))),
+        },
+    });
+    let command = summary
+        .processes
+        .iter()
+        .map(|process| &*process.command)
+        .find(|command| !command.is_empty());
+    document(command.unwrap_or("A trace"), &data, &lanes.pack(origin))
+}

@@ -1,0 +1,70 @@
+// The pages of `compare` and `history`.
+
+import { card, element, legend, notesCard, shape } from 'page/dom.js';
+import { grid } from 'page/grid.js';
+import { histogram } from 'page/histogram.js';
+import { timeText } from 'page/units.js';
+
+/**
+ * @param {import('./types.js').ComparisonData} data
+ * @returns {HTMLElement[]}
+ */
+export function comparisonPage({ conclusion, regression, totals, rows, notes }) {
+  /** @type {(first: number) => import('./grid.js').Column<{ cells: string[] }>[]} */
+  const figures = (first) => ['Base', 'New', 'Ratio', '95% interval', 'Verdict'].map((title, index) => ({ title, cell: ({ cells }) => cells[first + index] ?? '' }));
+  const constructs = grid(rows, [
+    {
+      title: 'Construct',
+      value: ({ label }) => label,
+      cell: ({ label, regression: isSlower, details }) =>
+        element('div', {}, element('b', { class: isSlower ? 'bad' : '' }, label), ...details.map((detail) => element('div', { class: 'muted' }, detail))),
+    },
+    { title: 'Time', value: ({ clock }) => clock },
+    ...figures(0),
+    { title: 'Durations', cell: ({ histograms }) => histogram(histograms, 264, 24) },
+  ]);
+  return [
+    element('p', { class: `banner ${regression ? 'bad' : ''}` }, conclusion),
+    ...(totals.length ? [card('Totals', grid(totals.map((cells) => ({ cells })), [{ title: '', cell: ({ cells }) => cells[0] }, ...figures(1)]))] : []),
+    card('Constructs', legend([['kernel', 'Base, above'], ['to', 'New, below']]), constructs),
+    ...notesCard(notes),
+  ];
+}
+
+/**
+ * @param {import('./types.js').Trend} trend
+ * @param {string[]} results
+ * @returns {HTMLElement}
+ */
+function trendCard({ label, clock, ns, shifts }, results) {
+  const [LEFT, WIDTH, HEIGHT] = [64, 540, 110];
+  const known = ns.flatMap((time, at) => (time ? [{ time, at }] : []));
+  const [least, most] = [0.95 * Math.min(...known.map(({ time }) => time)), 1.05 * Math.max(...ns)];
+  /** @type {(at: number) => number} */
+  const x = (at) => LEFT + ((WIDTH - LEFT) * (at + 0.5)) / ns.length;
+  /** @type {(time: number) => number} */
+  const y = (time) => 8 + (HEIGHT * (most - time)) / (most - least);
+  const marks = known.length ? [least, (least + most) / 2, most] : [];
+  const chart = shape(
+    'svg',
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT + 30}`, role: 'img', class: 'trend', 'aria-label': `${label}, over ${results.length} results` },
+    ...marks.flatMap((time) => [
+      shape('rect', { x: LEFT, y: y(time), width: WIDTH - LEFT, height: 1, fill: 'var(--border)' }),
+      shape('text', { x: LEFT - 6, y: y(time) + 4, 'text-anchor': 'end' }, timeText(time)),
+    ]),
+    ...shifts.map(([at]) => shape('rect', { x: x(at - 0.5), y: 8, width: 2, height: HEIGHT, fill: 'var(--from)' })),
+    shape('polyline', { points: known.map(({ time, at }) => `${x(at)},${y(time)}`).join(' '), fill: 'none', stroke: 'var(--kernel)', 'stroke-width': 1.5 }),
+    ...known.map(({ time, at }) => shape('circle', { cx: x(at), cy: y(time), r: 3, fill: 'var(--kernel)' }, shape('title', {}, `${results[at]}: ${timeText(time)}`))),
+    shape('text', { x: LEFT, y: HEIGHT + 26 }, results[0]),
+    shape('text', { x: WIDTH, y: HEIGHT + 26, 'text-anchor': 'end' }, results[results.length - 1]),
+  );
+  return card(`${label}, ${clock} time`, chart, ...shifts.map(([at, text]) => element('p', {}, `${results[at]}: ${text}`)));
+}
+
+/**
+ * @param {import('./types.js').HistoryData} data
+ * @returns {HTMLElement[]}
+ */
+export function historyPage({ results, trends }) {
+  return [element('div', { class: 'trends' }, ...trends.map((trend) => trendCard(trend, results)))];
+}

@@ -1,0 +1,40 @@
+// The lines around each construct, with their costs.
+
+import { button, card, element } from 'page/dom.js';
+import { countText, lineKey, timeText } from 'page/units.js';
+
+/**
+ * @param {import('./types.js').ReportData} data
+ * @param {import('./overview.js').Jump} jump
+ * @returns {HTMLElement}
+ */
+export function sourceView({ report, sources }, jump) {
+  const FIGURES = ['Calls', 'Host', 'Kernels', 'Copies', 'CPU'];
+  /** @type {Map<string, number[]>} */
+  const costs = new Map();
+  /** @type {(key: string, figures: number[]) => void} */
+  const add = (key, figures) => void costs.set(key, figures.map((figure, index) => figure + (costs.get(key)?.[index] ?? 0)));
+  for (const row of report.sites.flatMap((site) => [site, ...site.callers])) {
+    add(lineKey(row), [row.calls, row.host_ns, row.kernels.ns, row.to_device.ns + row.from_device.ns + row.between_devices.ns, 0]);
+  }
+  for (const spot of report.hotspots) add(lineKey(spot), [0, 0, 0, 0, spot.ns]);
+  const used = FIGURES.map((_, index) => index).filter((index) => [...costs.values()].some((figures) => figures[index]));
+
+  const files = (sources ?? []).map(({ path, problem, lines }) => {
+    const rows = lines.map(([line, text], index) => {
+      const key = lineKey({ file: path, line, function: null });
+      const figures = costs.get(key);
+      const cells = used.map((column) => element('td', { class: 'number' }, figures?.[column] ? (column ? timeText : countText)(figures[column]) : ''));
+      const number = figures ? button(String(line), () => jump.events((kind) => kind.lines.includes(key)), { class: 'link', title: 'Show in the timeline' }) : String(line);
+      const kinds = new Set(report.findings.filter((finding) => lineKey(finding) === key).map((finding) => finding.kind));
+      const badges = [...kinds].map((kind) => element('span', { class: 'badge' }, kind));
+      const classes = `${figures ? 'costly' : ''} ${index && lines[index - 1][0] + 1 < line ? 'apart' : ''}`;
+      return element('tr', { class: classes }, ...cells, element('td', { class: 'number muted' }, number), element('td', { class: 'code' }, text, ...badges));
+    });
+    const head = element('tr', {}, ...[...used.map((index) => FIGURES[index]), 'Line', ''].map((title) => element('th', { class: 'number', scope: 'col' }, title)));
+    const table = element('table', { class: 'source' }, element('thead', {}, head), element('tbody', {}, ...rows));
+    return card(path, problem ? element('p', { class: 'muted' }, problem) : element('div', { class: 'grid' }, table));
+  });
+  const nothing = sources ? 'The trace names no source file. Build with -g.' : 'This page was made with --no-source.';
+  return element('div', {}, ...(files.length ? files : [card('Source', element('p', { class: 'muted' }, nothing))]));
+}

@@ -1,0 +1,122 @@
+//! The summary as JSON. docs/report.md has the keys, which are only ever added to.
+
+pub use super::table::join;
+
+use super::{
+    layout::Layout,
+    notes, roofline,
+    tables::{self, Context, gpu_work_keys, source_keys},
+};
+use crate::{
+    analysis::{Summary, finding::Finding, grouping::GroupBy},
+    model::{Named, Place, Process},
+    symbols::kernel_name,
+};
+use serde_json::{Map, Value, json};
+
+const FORMAT: u32 = 1;
+
+pub fn render(summary: &Summary, group_by: GroupBy) -> String {
+    format!("{:#}\n", report(summary, group_by))
+}
+
+pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
+    let head = json!({
+        "format": FORMAT,
+        "warnings": notes::warnings(summary),
+        "complete": summary.is_complete(),
+        "lost": summary.lost(),
+        "untimed": summary.untimed,
+        "unfinished": summary.unfinished,
+        "skew": { "shifted": summary.shifted, "max_ns": summary.largest_shift_ns },
+        "processes": summary.processes.iter().enumerate().map(process).collect::<Value>(),
+        "missing_ranks": summary.missing_ranks().map(|ranks| ranks.to_string()),
+        "group_by": group_by.name(),
+        "groups": null,
+    });
+    let context = Context::new(
+        summary,
+        Layout {
+            group_by,
+            ..Layout::COMPLETE
+        },
+    );
+    let mut lists = Map::new();
+    for table in tables::all(&context) {
+        table.add_json(&mut lists);
+    }
+    let tail = json!({
+        "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work_keys(&summary.startup)),
+        "outside": gpu_work_keys(&summary.outside),
+        "cpu_waiting_ns": summary.host.waiting.ns,
+        "findings": summary.findings.ranked().into_iter().map(finding).collect::<Value>(),
+        "roofline_command": roofline::command(summary),
+        "notes": ([notes::warnings(summary), notes::notes(summary)].concat()),
+    });
+    join(join(head, lists.into()), tail)
+}
+
+fn process((id, process): (usize, &Process)) -> Value {
+    let ending = process.ending;
+    let kinds = [
+        (ending.is_exec, "exec"),
+        (ending.signal.is_some(), "signal"),
+        (ending.exit_code.is_some(), "exit"),
+    ];
+    json!({
+        "id": id,
+        "pid": process.pid,
+        "rank": process.rank,
+        "host": process.host,
+        "command": process.command,
+        "start_ns": process.start,
+        "end_ns": process.end,
+        "wall_start_ns": process.wall_start,
+        "complete": process.complete,
+        "running": ending.is_running,
+        "cores": process.setup.cores,
+        "memory_mode": process.setup.memory_mode,
+        "xnack": process.setup.has_xnack,
+        "huge_pages": process.setup.huge_pages,
+        "ending": kinds.into_iter().find_map(|(is_it, name)| is_it.then_some(name)),
+        "exit_code": ending.exit_code,
+        "signal": ending.signal,
+        "fault_address": ending.fault.map(|fault| format!("{:#x}", fault.address)),
+    })
+}
+
+pub fn place(place: &Place) -> Value {
+    let kernel = if let Place::Kernel(symbol) = place {
+        Some(kernel_name::display_name(symbol))
+    } else {
+        None
+    };
+    join(
+        source_keys(place.site()),
+        json!({ "construct": place.site().map(|site| site.construct.name()), "kernel": kernel, "through": place.site().map(|site| &site.through) }),
+    )
+}
+
+fn finding(finding: &Finding) -> Value {
+    let symbol = match &finding.place {
+        Place::Kernel(symbol) => Some(symbol),
+        place => place.site().and_then(|site| site.kernel_symbol.as_ref()),
+    };
+    let rest = json!({
+        "through": finding.place.site().map(|site| &site.through),
+        "kernel_symbol": symbol,
+        "variable": finding.variable,
+        "count": finding.count,
+        "saving_ns": finding.saving_ns,
+        "affected_ns": finding.affected_ns,
+        "processes": finding.processes,
+        "message": finding.message,
+    });
+    join(
+        join(
+            json!({ "kind": finding.kind.name() }),
+            source_keys(finding.place.site()),
+        ),
+        rest,
+    )
+}

@@ -1,0 +1,128 @@
+//! What a report says in sentences, before and after its tables.
+
+use super::plain_text::shortened;
+use crate::{
+    analysis::Summary,
+    model::{MemoryMode, Setup},
+    units::{self, counted},
+};
+use std::collections::BTreeSet;
+
+const COMMAND_WIDTH: usize = 60;
+
+/// Names the run and its length. `None` if the summary has no process.
+pub fn headline(summary: &Summary) -> Option<String> {
+    let processes = &summary.processes;
+    let longest = processes.iter().max_by_key(|process| process.run_ns())?;
+    let mut headline = String::new();
+    if processes.len() > 1 {
+        headline += &format!("{} processes added up; the longest is ", processes.len());
+    }
+    // Other tools' files may tell neither the command, the process nor the host.
+    headline += &match &*longest.command {
+        "" => "a trace".into(),
+        command => shortened(command, COMMAND_WIDTH),
+    };
+    let mut place = Vec::new();
+    if longest.pid != 0 {
+        place.push(longest.name());
+    }
+    if !longest.host.is_empty() {
+        place.push(format!("on {}", longest.host));
+    }
+    if !place.is_empty() {
+        headline += &format!(" ({})", place.join(" "));
+    }
+    Some(format!("{headline}, {}", units::time(longest.run_ns())))
+}
+
+fn describe_memory(setup: &Setup) -> Option<String> {
+    let mut description = String::from(match setup.memory_mode? {
+        MemoryMode::Copy => "copied",
+        MemoryMode::ZeroCopy => "zero-copy",
+        MemoryMode::Unified => "unified shared memory",
+    });
+    if let Some(is_on) = setup.has_xnack {
+        description += if is_on { ", XNACK on" } else { ", XNACK off" };
+    }
+    if let Some(setting) = &setup.huge_pages {
+        description += &format!(", huge pages {setting}");
+    }
+    Some(description)
+}
+
+/// How the processes' memory is mapped. `None` if no trace tells.
+pub fn memory_modes(summary: &Summary) -> Option<String> {
+    let modes: BTreeSet<_> = summary
+        .processes
+        .iter()
+        .filter_map(|process| describe_memory(&process.setup))
+        .collect();
+    (!modes.is_empty()).then(|| Vec::from_iter(modes).join("; "))
+}
+
+/// What a report must say before any figure.
+pub fn warnings(summary: &Summary) -> Vec<String> {
+    let about = |(silence, processes): (&String, &Vec<usize>)| match summary.processes.len() {
+        1 => silence.clone(),
+        _ => format!(
+            "{silence} This is about {}.",
+            summary.name_processes(processes)
+        ),
+    };
+    summary.silences.iter().map(about).collect()
+}
+
+/// All that a reader must know to trust the figures.
+pub fn notes(summary: &Summary) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut tell = |count: u64, noun: &str, what: &str| {
+        notes.extend((count > 0).then(|| format!("{} {what}", counted(count, noun))))
+    };
+    let on_host = summary.sites.values().map(|costs| costs.host_calls).sum();
+    tell(on_host, "target region", "ran on the host, not on a GPU.");
+    tell(summary.lost(), "record", "could not be written or read.");
+    tell(
+        summary.untimed,
+        "GPU operation",
+        "could not be timed. Counts and bytes include those, and times do not.",
+    );
+    tell(
+        summary.unfinished,
+        "GPU operation",
+        "had not been seen to finish when the trace ended.",
+    );
+    let largest = units::time(summary.largest_shift_ns);
+    tell(
+        summary.shifted,
+        "GPU operation",
+        &format!(
+            "had clock skew, corrected by a shift of up to {largest}. Durations are unchanged."
+        ),
+    );
+    notes.extend(remarks(summary));
+    notes
+}
+
+/// What the traces themselves say.
+pub fn remarks(summary: &Summary) -> impl Iterator<Item = String> {
+    let about = |(remark, processes): (&String, &Vec<usize>)| match processes[..] {
+        [one] => {
+            let process = &summary.processes[one];
+            format!(
+                "Process {}{} {remark}",
+                process.pid,
+                process
+                    .rank
+                    .map(|rank| format!(" (rank {rank})"))
+                    .unwrap_or_default()
+            )
+        }
+        _ => format!("Each of {} {remark}", summary.name_processes(processes)),
+    };
+    summary
+        .notes
+        .iter()
+        .cloned()
+        .chain(summary.remarks.iter().map(about))
+}

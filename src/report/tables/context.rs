@@ -1,0 +1,77 @@
+//! What every table is made from: the summary, and the names that it has for sites.
+
+use crate::{
+    analysis::{Costs, Summary, grouping::Callers},
+    model::{Frame, Site},
+    report::{layout::Layout, table::Table},
+};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+pub type BoxedTable<'a> = Box<dyn Table + 'a>;
+
+pub struct Context<'a> {
+    pub summary: &'a Summary,
+    pub layout: Layout,
+    pub callers: BTreeMap<&'a Site, Callers<'a>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(summary: &'a Summary, layout: Layout) -> Self {
+        Self {
+            summary,
+            layout,
+            callers: summary.callers(),
+        }
+    }
+
+    /// A name that fits a column.
+    pub fn name(&self, name: &str) -> String {
+        self.layout.name(name)
+    }
+
+    pub fn optional_name(&self, name: &Option<String>) -> Option<String> {
+        name.as_deref().map(|name| self.name(name))
+    }
+
+    /// A site's file and line, to fit a column.
+    pub fn place(&self, site: &Site) -> String {
+        self.name(&site.place())
+    }
+
+    /// A site's callers, if its line has several, and otherwise none.
+    pub fn shared_callers(&self, site: &Site) -> &[(&'a Frame, Costs)] {
+        match self.callers.get(site) {
+            Some(callers) if callers.is_shared => &callers.rows,
+            _ => &[],
+        }
+    }
+
+    /// A site's place and directive. Instances of a template share a line, and files may share a name. The caller or
+    /// the function then tells them apart.
+    pub fn label(&self, site: &Site) -> String {
+        let place = site.place();
+        let label = format!("{} {}", self.name(&place), self.name(&site.directive()));
+        if let [(caller, _)] = self.shared_callers(site) {
+            return format!("{label} from {}", self.name(&caller.place()));
+        }
+        let is_namesake = |other: &Site| {
+            other.line == site.line && other.function != site.function && other.place() == place
+        };
+        match &site.function {
+            Some(function) if self.summary.sites.keys().any(is_namesake) => {
+                format!("{label} in {}", self.name(function))
+            }
+            _ => label,
+        }
+    }
+}
+
+/// The keys that place a row of the JSON in the source.
+pub fn source_keys(site: Option<&Site>) -> Value {
+    json!({
+        "file": site.map(|site| &site.file),
+        "line": site.map(|site| site.line),
+        "function": site.map(|site| &site.function),
+    })
+}

@@ -1,0 +1,62 @@
+//! The tables of a run's report.
+
+mod activities;
+mod constructs;
+mod context;
+mod cost_columns;
+mod devices;
+mod host_calls;
+mod hotspots;
+mod last_state;
+mod paging;
+mod threads;
+mod variables;
+
+pub use {
+    context::{Context, source_keys},
+    cost_columns::gpu_work_keys,
+};
+
+use super::{
+    layout::Layout,
+    table::{Table, TableView},
+};
+use crate::analysis::Summary;
+use context::BoxedTable;
+
+/// Every table, in the order in which reports show them. A new table needs only a line here.
+const TABLES: &[for<'a> fn(&'a Context) -> BoxedTable<'a>] = &[
+    constructs::constructs,
+    constructs::groups,
+    constructs::spreads,
+    constructs::breakdowns,
+    activities::activities,
+    activities::first_calls,
+    paging::paging,
+    devices::devices,
+    devices::physical_gpus,
+    variables::variables,
+    hotspots::functions,
+    hotspots::lines,
+    threads::regions,
+    threads::locks,
+    host_calls::mpi_calls,
+    host_calls::host_events,
+    last_state::whereabouts,
+    last_state::whereabouts_by_process,
+    last_state::running,
+    last_state::running_by_process,
+];
+
+pub fn all<'a>(context: &'a Context) -> impl Iterator<Item = Box<dyn Table + 'a>> {
+    TABLES.iter().map(move |define| define(context))
+}
+
+/// The tables that have something to show.
+pub fn views(summary: &Summary, layout: Layout) -> Vec<TableView> {
+    let context = Context::new(summary, layout);
+    let views = all(&context).map(|table| table.view(layout));
+    views
+        .filter(|view| !view.rows.is_empty() || view.if_empty.is_some())
+        .collect()
+}
