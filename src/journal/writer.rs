@@ -387,8 +387,10 @@ impl Journal {
                 .collect();
             for (entry, end) in buffered.iter_mut().zip(ends.into_iter().rev()) {
                 if end > entry.written_bytes {
-                    self.storage
-                        .write_out(&entry.chunk, entry.written_bytes..end)?;
+                    // A reader may see a write half done. It stops at a zero word, so the first word goes last.
+                    let second_word = entry.written_bytes + WORD;
+                    self.storage.write_out(&entry.chunk, second_word..end)?;
+                    self.storage.write_out(&entry.chunk, entry.written_bytes..second_word)?;
                     entry.written_bytes = end;
                 }
             }
