@@ -50,14 +50,15 @@ pub struct Entry {
     pub size: u64,
     pub workgroup: u64,
     pub kernel_object: u64,
-    /// Of a kernel's queue: the driver's priority, and the first 64 bits of its CU mask, or zero if none was set.
+    /// The priority of a kernel's queue. `cu_mask` has the first 64 bits of the queue's CU mask, or zero if none was
+    /// set.
     pub priority: u64,
     pub cu_mask: u64,
 }
 
 pub struct Ledger {
     pub counters: Counters,
-    /// In the order in which they finished.
+    /// The operations, in the order in which they finished.
     pub entries: Vec<Entry>,
 }
 
@@ -69,7 +70,8 @@ impl Ledger {
         let capacity =
             (file.metadata()?.len() - size_of::<Counters>() as u64) / size_of::<Entry>() as u64;
         if counters.entries > capacity {
-            let (path, entries) = (path.display(), counters.entries);
+            let path = path.display();
+            let entries = counters.entries;
             let problem =
                 format!("{path} kept {capacity} of {entries} entries: raise KFDSIM_LEDGER_ENTRIES");
             return Err(io::Error::other(problem));

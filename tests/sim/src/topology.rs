@@ -232,7 +232,8 @@ fn memory_properties(heap_type: u64, gibibytes: u64, width: u64) -> String {
 }
 
 fn link_properties(from: u64, to: u64) -> String {
-    let (pcie, xgmi) = ((2, 20, 32000), (11, 15, 50000));
+    let pcie = (2, 20, 32000);
+    let xgmi = (11, 15, 50000);
     let (kind, weight, bandwidth) = if from == 0 || to == 0 { pcie } else { xgmi };
     lines(&[
         ("type", kind),

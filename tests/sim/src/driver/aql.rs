@@ -5,7 +5,7 @@ use super::{
     engine::{Queue, Ring},
     recorder::count,
     rough::{self, Dice, Spoil},
-    word32, word64,
+    shared::SharedMemory,
 };
 use crate::ledger::{Entry, Kind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -22,6 +22,9 @@ const VENDOR_EXTENDED_DISPATCH: u8 = 3;
 const SCRATCH_LANE_BYTES: u64 = 48;
 const PROPERTIES: u64 = 52;
 const INACTIVE_SIGNAL: u64 = 64;
+pub const QUEUE_FIELDS_BYTES: u64 = INACTIVE_SIGNAL + 8;
+
+// Bits of a queue's properties.
 const PROFILING: u32 = 8;
 const SCRATCH_ONCE: u32 = 16;
 
@@ -29,6 +32,12 @@ const SCRATCH_ONCE: u32 = 16;
 const NEEDS_SCRATCH: u64 = 1;
 const RETURNS_SCRATCH: u64 = 512;
 
+/// How long a kernel with a memory fault takes.
+const FOR_EVER_NS: u64 = u64::MAX / 4;
+const PACKET_BYTES: u64 = 64;
+const DESCRIPTOR_BYTES: u64 = 64;
+
+/// A valid packet from a live ring, so the addresses in it are those that the runtime gave the GPU.
 #[derive(Clone, Copy)]
 struct Packet([u64; 8]);
 
@@ -62,66 +71,99 @@ impl Packet {
     fn kernel_object(&self) -> u64 {
         self.0[4]
     }
-    fn argument(&self, index: u64) -> u64 {
-        word64(self.0[5] + index * 8).load(Relaxed)
+    fn descriptor(&self) -> SharedMemory {
+        let is_dispatch = self.kind() == DISPATCH || self.is_extended_dispatch();
+        let bytes = if is_dispatch { DESCRIPTOR_BYTES } else { 0 };
+        // SAFETY: a dispatch's kernel object is the address of a kernel descriptor.
+        unsafe { SharedMemory::new(self.kernel_object(), bytes) }
     }
-    /// From the kernel's descriptor.
+    /// # Safety
+    /// The kernel has an argument at this index.
+    unsafe fn argument_unchecked(&self, index: u64) -> u64 {
+        // SAFETY: the caller promises that the kernel's arguments reach this far.
+        unsafe { SharedMemory::new(self.0[5] + index * 8, 8) }
+            .word64(0)
+            .load(Relaxed)
+    }
+    fn argument(&self, index: u64) -> Option<u64> {
+        // SAFETY: the index is below the count that the kernel's descriptor gives.
+        (index < self.argument_count()).then(|| unsafe { self.argument_unchecked(index) })
+    }
+    /// # Safety
+    /// This word of the packet is a signal's handle.
+    unsafe fn signal(&self, word: usize) -> Option<Signal> {
+        // SAFETY: the runtime keeps a packet's signals alive until the packet has completed.
+        unsafe { Signal::new(self.0[word]) }
+    }
+    /// The number of the kernel's arguments, from its descriptor.
     fn argument_count(&self) -> u64 {
-        u64::from(word32(self.kernel_object() + 8).load(Relaxed)) / 8
+        u64::from(self.descriptor().word32(8).load(Relaxed)) / 8
     }
     fn completion(&self) -> Option<Signal> {
-        Signal::new(self.0[7])
+        // SAFETY: the last word of every packet is its completion signal.
+        unsafe { self.signal(7) }
     }
 
     /// Whether the signals that a barrier waits for let it pass.
     fn is_open(&self) -> bool {
-        let mut dependencies = self.0[1..6]
-            .iter()
-            .filter_map(|&handle| Signal::new(handle))
-            .peekable();
-        match self.kind() {
-            BARRIER_AND => dependencies.all(|signal| signal.value() == 0),
-            BARRIER_OR => {
-                dependencies.peek().is_none() || dependencies.any(|signal| signal.value() == 0)
+        let is_done = |signal: Signal| signal.value() == 0;
+        // SAFETY: each arm reads only the words that hold signals in its kind of packet.
+        unsafe {
+            let dependencies = || (1..6).filter_map(|word| self.signal(word));
+            match self.kind() {
+                BARRIER_AND => dependencies().all(is_done),
+                BARRIER_OR => dependencies().next().is_none() || dependencies().any(is_done),
+                VENDOR if (self.0[0] >> 16) as u8 == VENDOR_BARRIER_VALUE => self
+                    .signal(1)
+                    .is_none_or(|signal| self.meets_condition(signal)),
+                _ if self.is_extended_dispatch() => self.signal(6).is_none_or(is_done),
+                _ => true,
             }
-            VENDOR if (self.0[0] >> 16) as u8 == VENDOR_BARRIER_VALUE => Signal::new(self.0[1])
-                .is_none_or(|signal| {
-                    let (have, want) = (signal.value() & self.0[3] as i64, self.0[2] as i64);
-                    [have == want, have != want, have < want, have >= want]
-                        [(self.0[4] as u32).min(3) as usize]
-                }),
-            _ if self.is_extended_dispatch() => {
-                Signal::new(self.0[6]).is_none_or(|signal| signal.value() == 0)
-            }
-            _ => true,
+        }
+    }
+
+    /// Whether a signal has the value that a barrier-value packet waits for.
+    fn meets_condition(&self, signal: Signal) -> bool {
+        let masked = signal.value() & self.0[3] as i64;
+        let wanted = self.0[2] as i64;
+        match self.0[4] as u32 {
+            0 => masked == wanted,
+            1 => masked != wanted,
+            2 => masked < wanted,
+            _ => masked >= wanted,
         }
     }
 
     /// ROCr's own copy and fill shaders are known by their header and carried out. No other kernel is.
     fn run_blit(&self, driver: &Driver) -> Option<(Kind, u64)> {
-        let header = |index: u64| word64(self.kernel_object() + index * 8).load(Relaxed);
+        let header = |index: u64| self.descriptor().word64(index * 8).load(Relaxed);
         if !self.kernel_object().is_multiple_of(4096) || self.workgroup_x() != 64 {
             return None;
         }
         if [header(0), header(1), header(2)] != [0, 0, 256] {
             return None;
         }
-        let (first, second) = (self.argument(0), self.argument(1));
-        if self.argument(3) >> 32 == self.grid()[0] {
-            let bytes = self.argument(2) - first;
-            driver.memory.fill(first, self.argument(3) as u32, bytes);
-            return Some((Kind::BLIT_FILL, bytes));
+        // SAFETY: these are the arguments of ROCr's shaders, whose ranges the runtime gave to the GPU.
+        unsafe {
+            let first = self.argument_unchecked(0);
+            let second = self.argument_unchecked(1);
+            let fill_word = self.argument_unchecked(3);
+            if fill_word >> 32 == self.grid()[0] {
+                let bytes = self.argument_unchecked(2) - first;
+                driver.memory.fill(first, fill_word as u32, bytes);
+                return Some((Kind::BLIT_FILL, bytes));
+            }
+            let is_misaligned = (first ^ second) & 3 != 0;
+            let bytes = self.argument_unchecked(if is_misaligned { 4 } else { 8 }) - first;
+            driver.memory.copy(second, first, bytes);
+            Some((Kind::BLIT_COPY, bytes))
         }
-        let misaligned = (first ^ second) & 3 != 0;
-        let bytes = self.argument(if misaligned { 4 } else { 8 }) - first;
-        driver.memory.copy(second, first, bytes);
-        Some((Kind::BLIT_COPY, bytes))
     }
 }
 
-/// The address of an `amd_signal_t`.
+/// An `amd_signal_t`.
 #[derive(Clone, Copy)]
-struct Signal(u64);
+struct Signal(SharedMemory);
 
 impl Signal {
     const VALUE: u64 = 8;
@@ -130,25 +172,30 @@ impl Signal {
     const START: u64 = 32;
     const END: u64 = 40;
 
-    fn new(handle: u64) -> Option<Self> {
-        (handle != 0).then_some(Self(handle))
+    /// # Safety
+    /// `handle` is zero or a live signal.
+    unsafe fn new(handle: u64) -> Option<Self> {
+        // SAFETY: a signal's handle is the address of its fields.
+        (handle != 0).then(|| Self(unsafe { SharedMemory::new(handle, Self::END + 8) }))
     }
 
     fn value(self) -> i64 {
-        word64(self.0 + Self::VALUE).load(Acquire) as i64
+        self.0.word64(Self::VALUE).load(Acquire) as i64
     }
 
     fn stamp(self, field: u64, tick: u64) {
-        word64(self.0 + field).store(tick, Release);
+        self.0.word64(field).store(tick, Release);
     }
 
     /// Changes the value, and raises the signal's interrupt if it has one.
     fn update(self, driver: &Driver, change: impl Fn(u64) -> u64) {
         // The owner may free the signal as soon as its value changes.
-        let interrupts = word64(self.0 + Self::MAILBOX).load(Relaxed) != 0;
-        let event = word32(self.0 + Self::EVENT).load(Relaxed);
-        let _always_ok =
-            word64(self.0 + Self::VALUE).fetch_update(AcqRel, Acquire, |value| Some(change(value)));
+        let interrupts = self.0.word64(Self::MAILBOX).load(Relaxed) != 0;
+        let event = self.0.word32(Self::EVENT).load(Relaxed);
+        let _always_ok = self
+            .0
+            .word64(Self::VALUE)
+            .fetch_update(AcqRel, Acquire, |value| Some(change(value)));
         if interrupts {
             count!(driver, interrupts);
             driver.events.set(event);
@@ -193,11 +240,13 @@ impl AqlQueue {
     }
 
     fn has_property(&self, property: u32) -> bool {
-        word32(self.ring.read_index + PROPERTIES).load(Acquire) & property != 0
+        self.ring.read_index.word32(PROPERTIES).load(Acquire) & property != 0
     }
 
     fn inactive_signal(&self) -> Signal {
-        Signal(word64(self.ring.read_index + INACTIVE_SIGNAL).load(Acquire))
+        let handle = self.ring.read_index.word64(INACTIVE_SIGNAL).load(Acquire);
+        // SAFETY: the runtime keeps a queue's inactive signal for as long as the queue.
+        unsafe { Signal::new(handle) }.expect("kfdsim: a queue has no inactive signal")
     }
 
     fn complete(
@@ -262,13 +311,13 @@ impl AqlQueue {
         waits
     }
 
-    /// The next packet and its address, if it was rung for and is valid.
+    /// The next packet and its offset in the ring, if it was rung for and is valid.
     fn peek(&mut self, driver: &Driver) -> Option<(Packet, u64)> {
-        let index = word64(self.ring.read_index).load(Relaxed);
+        let index = self.ring.read_index.word64(0).load(Relaxed);
         let backlog = driver.settings.backlog;
         if index == 0
-            && backlog * 64 <= self.ring.bytes
-            && word64(self.ring.write_index).load(Acquire) < backlog
+            && backlog * PACKET_BYTES <= self.ring.slots.bytes()
+            && self.ring.write_index.word64(0).load(Acquire) < backlog
         {
             return None;
         }
@@ -277,19 +326,52 @@ impl AqlQueue {
             let doorbell = driver
                 .engine
                 .doorbell(&self.ring)
-                .filter(|bell| bell.load(Acquire) != u64::MAX)?;
-            doorbell.swap(u64::MAX, SeqCst);
-            self.rung_to = word64(self.ring.write_index).load(Acquire);
+                .filter(|bell| bell.word64(0).load(Acquire) != u64::MAX)?;
+            doorbell.word64(0).swap(u64::MAX, SeqCst);
+            self.rung_to = self.ring.write_index.word64(0).load(Acquire);
         }
-        let slot = self.ring.base + index * 64 % self.ring.bytes;
-        (index < self.rung_to && word32(slot).load(Acquire) as u8 != INVALID).then(|| {
-            (
-                Packet(std::array::from_fn(|word| {
-                    word64(slot + word as u64 * 8).load(Relaxed)
-                })),
-                slot,
-            )
-        })
+        let slot = index * PACKET_BYTES % self.ring.slots.bytes();
+        (index < self.rung_to && self.ring.slots.word32(slot).load(Acquire) as u8 != INVALID).then(
+            || {
+                (
+                    Packet(std::array::from_fn(|word| {
+                        self.ring.slots.word64(slot + word as u64 * 8).load(Relaxed)
+                    })),
+                    slot,
+                )
+            },
+        )
+    }
+
+    /// Does what the settings say that a kernel does. Returns how long the kernel takes.
+    fn run_kernel(&mut self, driver: &Driver, packet: &Packet, items: u64, start_ns: u64) -> u64 {
+        let settings = &driver.settings;
+        let gpu_id = crate::FIRST_GPU_ID + self.ring.gpu;
+        for &(argument, offset) in &settings.writes {
+            if let Some(address) = packet.argument(argument) {
+                driver.memory.change(address.wrapping_add(offset));
+            }
+        }
+        let mut stalled_ns = 0;
+        for &(argument, bytes) in &settings.touches {
+            if let Some(address) = packet.argument(argument) {
+                stalled_ns +=
+                    driver
+                        .paging
+                        .touch(driver, gpu_id, address, bytes, start_ns + stalled_ns);
+            }
+        }
+        self.kernels += 1;
+        if let Some([nth, argument, offset]) = settings.fault
+            && nth == self.kernels
+        {
+            let address = packet.argument(argument).unwrap_or(0);
+            driver
+                .events
+                .raise_fault(address.wrapping_add(offset), gpu_id);
+            return FOR_EVER_NS;
+        }
+        settings.kernel_time(items) + stalled_ns
     }
 
     fn launch(&mut self, driver: &Driver, packet: Packet) {
@@ -297,59 +379,22 @@ impl AqlQueue {
         let items = packet.grid().iter().product();
         let (kind, size) = packet.run_blit(driver).unwrap_or((Kind::KERNEL, items));
         let mut ns = if kind == Kind::KERNEL {
-            driver.settings.kernel_time(items)
+            self.run_kernel(driver, &packet, items, start_ns)
         } else {
             driver.settings.copy_time(size)
         };
-        for &(argument, offset) in driver
-            .settings
-            .writes
-            .iter()
-            .filter(|_| kind == Kind::KERNEL)
-        {
-            if argument < packet.argument_count() {
-                driver
-                    .memory
-                    .change(packet.argument(argument).wrapping_add(offset));
-            }
-        }
-        let mut stalled = 0;
-        for &(argument, bytes) in driver
-            .settings
-            .touches
-            .iter()
-            .filter(|(argument, _)| kind == Kind::KERNEL && *argument < packet.argument_count())
-        {
-            stalled += driver.paging.touch(
-                driver,
-                crate::FIRST_GPU_ID + self.ring.gpu,
-                packet.argument(argument),
-                bytes,
-                start_ns + stalled,
-            );
-        }
-        ns += stalled;
-        self.kernels += u64::from(kind == Kind::KERNEL);
-        if let Some([_, argument, offset]) = driver
-            .settings
-            .fault
-            .filter(|[nth, ..]| kind == Kind::KERNEL && *nth == self.kernels)
-        {
-            driver.events.raise_fault(
-                packet.argument(argument).wrapping_add(offset),
-                crate::FIRST_GPU_ID + self.ring.gpu,
-            );
-            ns = u64::MAX / 4;
-        }
         let mut spoil = None;
         if let Some(dice) = &mut self.dice {
-            (ns, spoil) = (dice.stretch(ns), dice.spoil());
+            ns = dice.stretch(ns);
+            spoil = dice.spoil();
             if let Some(signal) = packet.completion().filter(|_| self.has_property(PROFILING)) {
                 signal.stamp(Signal::START, driver.clocks.ticks(self.ring.gpu, start_ns));
             }
         }
-        let (gpu, queue) = (self.ring.gpu.into(), self.ring.id.into());
-        let (workgroup, kernel_object) = (packet.workgroup_x(), packet.kernel_object());
+        let gpu = self.ring.gpu.into();
+        let queue = self.ring.id.into();
+        let workgroup = packet.workgroup_x();
+        let kernel_object = packet.kernel_object();
         let tuning = &driver.engine.tunings[self.ring.id as usize];
         let priority = tuning.priority.load(Relaxed);
         let cu_mask = tuning.cu_mask.load(Relaxed);
@@ -396,7 +441,11 @@ impl Queue for AqlQueue {
         }
         if is_dispatch
             && packet.private_size()
-                > word32(self.ring.read_index + SCRATCH_LANE_BYTES).load(Acquire)
+                > self
+                    .ring
+                    .read_index
+                    .word32(SCRATCH_LANE_BYTES)
+                    .load(Acquire)
         {
             self.inactive_signal().update(driver, |_| NEEDS_SCRATCH);
             self.scratch = Scratch::Requested;
@@ -404,8 +453,8 @@ impl Queue for AqlQueue {
         }
 
         count!(driver, aql_packets);
-        word32(slot).store(INVALID.into(), Release);
-        word64(self.ring.read_index).fetch_add(1, Release);
+        self.ring.slots.word32(slot).store(INVALID.into(), Release);
+        self.ring.read_index.word64(0).fetch_add(1, Release);
         if is_dispatch {
             self.launch(driver, packet);
         } else {

@@ -20,7 +20,9 @@ extern "C" fn amdgpu_device_initialize(
     minor: &mut u32,
     handle: &mut usize,
 ) -> c_int {
-    (*major, *minor, *handle) = (3, 57, fd as usize);
+    *major = 3;
+    *minor = 57;
+    *handle = fd as usize;
     0
 }
 
@@ -45,7 +47,8 @@ extern "C" fn amdgpu_query_gpu_info(_handle: usize, info: &mut [u32; 20]) -> c_i
     const FLAGS: usize = 4;
     const COUNTER_KHZ: usize = 18;
     *info = [0; 20];
-    (info[FAMILY], info[COUNTER_KHZ]) = (141, 100_000);
+    info[FAMILY] = 141;
+    info[COUNTER_KHZ] = 100_000;
     // The lowest flag says that the GPU is fused with the CPU.
     info[FLAGS] = super::Driver::current()
         .is_some_and(|driver| driver.settings.is_apu)

@@ -1,6 +1,6 @@
 //! The one thread that plays every GPU: it steps each queue in turn.
 
-use super::{Driver, aql::AqlQueue, clock, rough::Dice, sdma::SdmaQueue};
+use super::{Driver, aql::AqlQueue, clock, rough::Dice, sdma::SdmaQueue, shared::SharedMemory};
 use std::{
     sync::{
         Mutex, Once,
@@ -14,21 +14,21 @@ const MAX_QUEUES: u32 = 1024;
 const MAX_GPUS: usize = 64;
 const MILLISECOND: u64 = 1_000_000;
 
-/// A ring that the runtime fills, and the addresses of its indexes.
+/// A ring that the runtime fills, and its indexes.
 #[derive(Clone, Copy)]
 pub struct Ring {
     pub id: u32,
     pub gpu: u32,
-    pub base: u64,
-    pub bytes: u64,
-    pub read_index: u64,
-    pub write_index: u64,
+    pub slots: SharedMemory,
+    /// A compute queue's further fields follow its read index.
+    pub read_index: SharedMemory,
+    pub write_index: SharedMemory,
 }
 
 pub trait Queue: Send {
     /// Advances by one step. Returns whether the queue has work in hand.
     fn step(&mut self, driver: &Driver) -> bool;
-    /// When the next of its running operations ends.
+    /// When the next of the queue's running operations ends.
     fn busy_until(&self) -> Option<u64>;
 }
 
@@ -52,7 +52,7 @@ pub struct Tuning {
 }
 
 pub struct Engine {
-    /// By the queue's id.
+    /// Each queue's priority and CU mask, by the queue's id.
     pub tunings: [Tuning; MAX_QUEUES as usize],
     pub doorbells: [Doorbells; MAX_GPUS],
     live: Mutex<Vec<Ring>>,
@@ -76,11 +76,13 @@ impl Default for Engine {
 
 impl Engine {
     /// The queue's doorbell, which holds `u64::MAX` until it is rung.
-    pub fn doorbell(&self, ring: &Ring) -> Option<&'static AtomicU64> {
+    pub fn doorbell(&self, ring: &Ring) -> Option<SharedMemory> {
         let page = self.doorbells[ring.gpu as usize]
             .address
             .load(Ordering::Acquire);
-        (page != 0).then(|| super::word64(page + u64::from(ring.id) * 8))
+        // SAFETY: the address is zero or that of a mapped page of doorbells, which has one for every queue id.
+        (page != 0 && ring.id < MAX_QUEUES)
+            .then(|| unsafe { SharedMemory::new(page + u64::from(ring.id) * 8, 8) })
     }
 
     /// Gives `ring` an id and starts to serve it.
@@ -94,7 +96,7 @@ impl Engine {
         ring.id = (0..MAX_QUEUES).find(|&id| live.iter().all(|other| other.id != id))?;
         live.push(ring);
         if let Some(doorbell) = self.doorbell(&ring) {
-            doorbell.store(u64::MAX, Ordering::Release);
+            doorbell.word64(0).store(u64::MAX, Ordering::Release);
         }
         let dice = driver
             .settings
@@ -113,8 +115,9 @@ impl Engine {
     /// Returns once the engine has let go of the queues, since the runtime then unmaps them.
     pub fn destroy_queues(&self, doomed: impl Fn(&Ring) -> bool) {
         let mut live = self.live.lock().unwrap();
-        live.extract_if(.., |ring| doomed(ring))
-            .for_each(|ring| self.send(Change::Remove(ring.id)));
+        for ring in live.extract_if(.., |ring| doomed(ring)) {
+            self.send(Change::Remove(ring.id));
+        }
         while self.changed.load(Ordering::Acquire) {
             thread::yield_now();
         }
@@ -154,7 +157,8 @@ impl Engine {
 fn start(driver: &'static Driver) {
     // SAFETY: both sets are initialised before they are read.
     unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut all = std::mem::zeroed();
+        let mut before = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         thread::Builder::new()

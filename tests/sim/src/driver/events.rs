@@ -11,7 +11,7 @@ const NOT_PRESENT: u64 = 1;
 /// `kfd_event_data`
 #[repr(C)]
 pub struct EventData {
-    /// For a fault, its kind.
+    /// The age at which the waiter last saw the event. For a fault, this word holds the fault's kind.
     last_age: u64,
     _imprecise: u64,
     address: u64,
@@ -106,7 +106,8 @@ impl Events {
                 .iter_mut()
                 .filter(|(awaited, _)| *awaited == id)
             {
-                (*fired, woke) = (true, true);
+                *fired = true;
+                woke = true;
                 waiter.wake.notify_one();
             }
         }
@@ -161,7 +162,9 @@ impl Events {
             if let Some((address, gpu_id)) =
                 state.fault.filter(|_| fired && id == state.fault_event)
             {
-                (data.last_age, data.address, data.gpu_id) = (NOT_PRESENT, address, gpu_id.into());
+                data.last_age = NOT_PRESENT;
+                data.address = address;
+                data.gpu_id = gpu_id.into();
             }
         }
         satisfied(&waiter)

@@ -70,10 +70,8 @@ unsafe fn redirected<T>(path: *const c_char, real: impl FnOnce(*const c_char) ->
         });
     // The machine's own PCI devices must not pass for the simulated ones.
     let moved = moved.or_else(|| {
-        let (rest, pci) = (
-            name.strip_prefix(b"/sys/bus/pci/devices")?,
-            std::env::var_os("KFDSIM_PCI"),
-        );
+        let rest = name.strip_prefix(b"/sys/bus/pci/devices")?;
+        let pci = std::env::var_os("KFDSIM_PCI");
         CString::new(
             [
                 pci.as_ref()
@@ -192,10 +190,8 @@ unsafe extern "C" fn mmap(
         if kind_of(fd) == OTHER || flags & libc::MAP_ANONYMOUS != 0 {
             return libc::syscall(libc::SYS_mmap, at, size, protection, flags, fd, offset) as u64;
         }
-        let (writable, anonymous) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-        );
+        let writable = libc::PROT_READ | libc::PROT_WRITE;
+        let anonymous = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         let at = if flags & libc::MAP_FIXED != 0 {
             at
         } else {

@@ -1,6 +1,8 @@
 //! The requests of /dev/kfd, with the argument blocks that Linux's kfd_ioctl.h gives them.
 
-use super::{Driver, clock, engine::Ring, events::EventData, recorder::count};
+use super::{
+    Driver, aql, clock, engine::Ring, events::EventData, recorder::count, shared::SharedMemory,
+};
 use crate::FIRST_GPU_ID;
 use std::{
     ffi::{c_int, c_void},
@@ -47,10 +49,13 @@ struct SetCuMask {
     mask: u64,
 }
 
-fn set_cu_mask(driver: &Driver, args: &SetCuMask) {
+/// # Safety
+/// `args` is a request from the runtime, whose addresses are valid.
+unsafe fn set_cu_mask(driver: &Driver, args: &SetCuMask) {
+    // SAFETY: the runtime passes a mask of this many bits.
+    let words = unsafe { SharedMemory::new(args.mask, u64::from(args.bits.div_ceil(32)) * 4) };
     let word = |index: u32| {
-        u64::from(super::word32(args.mask + u64::from(index) * 4).load(Ordering::Relaxed))
-            << (32 * index)
+        u64::from(words.word32(u64::from(index) * 4).load(Ordering::Relaxed)) << (32 * index)
     };
     let mask = (0..args.bits.div_ceil(32).min(2)).map(word).sum();
     driver.engine.tunings[args.queue_id as usize]
@@ -58,19 +63,25 @@ fn set_cu_mask(driver: &Driver, args: &SetCuMask) {
         .store(mask, Ordering::Relaxed);
 }
 
-fn create_queue(driver: &'static Driver, args: &mut CreateQueue) -> Outcome {
+/// # Safety
+/// `args` is a request from the runtime, whose addresses are valid.
+unsafe fn create_queue(driver: &'static Driver, args: &mut CreateQueue) -> Outcome {
     const COMPUTE_AQL: u32 = 2;
-    let ring = Ring {
-        id: 0,
-        gpu: args.gpu_id - FIRST_GPU_ID,
-        base: args.ring_base,
-        bytes: args.ring_size.into(),
-        read_index: args.read_pointer,
-        write_index: args.write_pointer,
+    let is_aql = args.queue_type == COMPUTE_AQL;
+    let read_index_bytes = if is_aql { aql::QUEUE_FIELDS_BYTES } else { 8 };
+    // SAFETY: the runtime keeps a queue's ring and indexes mapped until it has destroyed the queue.
+    let ring = unsafe {
+        Ring {
+            id: 0,
+            gpu: args.gpu_id - FIRST_GPU_ID,
+            slots: SharedMemory::new(args.ring_base, args.ring_size.into()),
+            read_index: SharedMemory::new(args.read_pointer, read_index_bytes),
+            write_index: SharedMemory::new(args.write_pointer, 8),
+        }
     };
     args.queue_id = driver
         .engine
-        .create_queue(driver, ring, args.queue_type == COMPUTE_AQL)
+        .create_queue(driver, ring, is_aql)
         .ok_or(libc::ENOMEM)?;
     let tuning = &driver.engine.tunings[args.queue_id as usize];
     tuning
@@ -119,7 +130,9 @@ fn create_event(driver: &Driver, args: &mut CreateEvent) -> Outcome {
         .events
         .create(args.auto_reset != 0, args.event_type == MEMORY)
         .ok_or(libc::ENOSPC)?;
-    (args.event_id, args.slot_index, args.trigger_data) = (id, id, id);
+    args.event_id = id;
+    args.slot_index = id;
+    args.trigger_data = id;
     args.page_offset = if args.event_type == SIGNAL {
         EVENT_PAGE_OFFSET
     } else {
@@ -137,7 +150,9 @@ struct WaitEvents {
     timed_out: u32,
 }
 
-fn wait_events(driver: &Driver, args: &mut WaitEvents) {
+/// # Safety
+/// `args` is a request from the runtime, whose addresses are valid.
+unsafe fn wait_events(driver: &Driver, args: &mut WaitEvents) {
     count!(driver, wait_ioctls);
     // SAFETY: the runtime passes an array of this length.
     let events = unsafe { slice::from_raw_parts_mut(args.events, args.count as usize) };
@@ -159,10 +174,13 @@ struct GetApertures {
     count: u32,
 }
 
-fn apertures(driver: &Driver, args: &mut GetApertures) {
+/// # Safety
+/// `args` is a request from the runtime, whose addresses are valid.
+unsafe fn apertures(driver: &Driver, args: &mut GetApertures) {
     let window = |base: u64| [base, base | 0xffff_ffff];
     for gpu in 0..driver.settings.gpus.min(args.count) {
-        let (gpuvm, gpu_id) = ([0x10000, (1 << 47) - 1], FIRST_GPU_ID + gpu);
+        let gpuvm = [0x10000, (1 << 47) - 1];
+        let gpu_id = FIRST_GPU_ID + gpu;
         let entry = Apertures {
             lds: window(1 << 48),
             scratch: window(2 << 48),
@@ -186,7 +204,9 @@ struct Allocate {
     flags: u32,
 }
 
-fn allocate(driver: &Driver, args: &mut Allocate) -> Outcome {
+/// # Safety
+/// `args` is a request from the runtime, whose addresses are valid.
+unsafe fn allocate(driver: &Driver, args: &mut Allocate) -> Outcome {
     const USER_POINTER: u32 = 1 << 2;
     const DOORBELL: u32 = 1 << 3;
     args.handle = driver.memory.new_handle(args.gpu_id);
@@ -205,7 +225,8 @@ fn allocate(driver: &Driver, args: &mut Allocate) -> Outcome {
         return Err(libc::ENOMEM);
     }
     if args.address != 0 {
-        driver.memory.back(args.handle, args.address, args.size);
+        // SAFETY: the runtime reserved the range for this allocation.
+        unsafe { driver.memory.back(args.handle, args.address, args.size) };
     }
     args.mmap_offset = 1 << 32;
     Ok(())
@@ -262,7 +283,8 @@ pub unsafe fn handle(driver: &'static Driver, number: u8, args: *mut c_void) -> 
             }
             // XNACK is off unless it is asked for. A negative number only asks how it is.
             0x21 => {
-                let (asked, state) = (&mut *args.cast::<i32>(), &driver.paging.has_xnack);
+                let asked = &mut *args.cast::<i32>();
+                let state = &driver.paging.has_xnack;
                 if *asked >= 0 {
                     state.store(*asked > 0, Ordering::Relaxed);
                 }

@@ -13,12 +13,17 @@ struct Pin {
     size: u64,
 }
 
+struct Block {
+    handle: u64,
+    size: u64,
+}
+
 #[derive(Default)]
 pub struct Memory {
     handles: AtomicU64,
     pins: Mutex<Vec<Pin>>,
-    /// The handle and the size of each allocation, by its address.
-    blocks: Mutex<BTreeMap<u64, (u64, u64)>>,
+    /// The allocations, by their addresses.
+    blocks: Mutex<BTreeMap<u64, Block>>,
 }
 
 impl Memory {
@@ -27,10 +32,16 @@ impl Memory {
     }
 
     /// Puts host memory behind an address range that the runtime has reserved.
-    pub fn back(&self, handle: u64, address: u64, size: u64) {
-        self.blocks.lock().unwrap().insert(address, (handle, size));
+    ///
+    /// # Safety
+    /// Nothing else uses the range.
+    pub unsafe fn back(&self, handle: u64, address: u64, size: u64) {
+        self.blocks
+            .lock()
+            .unwrap()
+            .insert(address, Block { handle, size });
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
-        // SAFETY: the runtime reserved the range for this allocation.
+        // SAFETY: the caller promises that the range is free to be replaced.
         unsafe {
             libc::mmap(
                 address as *mut _,
@@ -58,7 +69,7 @@ impl Memory {
         self.blocks
             .lock()
             .unwrap()
-            .retain(|_, (owner, _)| *owner != handle);
+            .retain(|_, block| block.handle != handle);
         self.pins.lock().unwrap().retain(|pin| pin.handle != handle);
     }
 
@@ -70,8 +81,10 @@ impl Memory {
         pin.map_or(address, |pin| address - pin.gpu_address + pin.host_address) as *mut u8
     }
 
-    pub fn copy(&self, to: u64, from: u64, bytes: u64) {
-        // SAFETY: the runtime gave both ranges to the GPU.
+    /// # Safety
+    /// The runtime gave both ranges to the GPU.
+    pub unsafe fn copy(&self, to: u64, from: u64, bytes: u64) {
+        // SAFETY: the caller promises that both ranges are mapped.
         unsafe { std::ptr::copy(self.on_host(from), self.on_host(to), bytes as usize) };
     }
 
@@ -81,7 +94,7 @@ impl Memory {
         if blocks
             .range(..=address)
             .next_back()
-            .is_some_and(|(start, (_, size))| address - start < size.saturating_sub(3))
+            .is_some_and(|(start, block)| address - start < block.size.saturating_sub(3))
         {
             let word = address as *mut u32;
             // SAFETY: the word is in memory that `back` mapped, and that has not been released.
@@ -89,8 +102,10 @@ impl Memory {
         }
     }
 
-    pub fn fill(&self, address: u64, value: u32, bytes: u64) {
-        // SAFETY: the runtime gave the range to the GPU, and fills are aligned to words.
+    /// # Safety
+    /// The runtime gave the range to the GPU, aligned to a word.
+    pub unsafe fn fill(&self, address: u64, value: u32, bytes: u64) {
+        // SAFETY: the caller promises that the range is mapped and aligned.
         unsafe {
             std::slice::from_raw_parts_mut(self.on_host(address).cast::<u32>(), bytes as usize / 4)
         }

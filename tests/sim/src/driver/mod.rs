@@ -13,8 +13,9 @@ mod recorder;
 mod rough;
 mod sdma;
 mod settings;
+mod shared;
 
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// What the kernel keeps for one process. A forked child that opens the device gets its own.
 struct Driver {
@@ -53,15 +54,4 @@ impl Driver {
         // SAFETY: the pointer is null or was leaked.
         unsafe { DRIVER.load(Ordering::Acquire).as_ref() }
     }
-}
-
-/// A word that the GPU shares with the runtime. Like hardware, it faults if the runtime names a bad address.
-fn word64(address: u64) -> &'static AtomicU64 {
-    // SAFETY: the runtime gave this address to the GPU, and keeps it mapped while the GPU may use it.
-    unsafe { AtomicU64::from_ptr(address as *mut u64) }
-}
-
-fn word32(address: u64) -> &'static AtomicU32 {
-    // SAFETY: as in `word64`.
-    unsafe { AtomicU32::from_ptr(address as *mut u32) }
 }

@@ -10,7 +10,7 @@ use std::{
     },
 };
 
-/// One fault brings in this much.
+/// One page fault brings in this many bytes.
 const GRANULE: u64 = 2 << 20;
 const PAGE: u64 = 4096;
 
@@ -62,15 +62,14 @@ impl Paging {
 
     /// A kernel touches these bytes from `time` on. Returns how long it is held up.
     pub fn touch(&self, driver: &Driver, gpu_id: u32, address: u64, bytes: u64, time: u64) -> u64 {
-        let (mut now, each) = (time, driver.settings.page_fault_ns);
+        let mut now = time;
+        let each = driver.settings.page_fault_ns;
         let granules = (0..bytes)
             .step_by(GRANULE as usize)
             .filter(|_| self.has_xnack.load(Ordering::Relaxed));
         for offset in granules.filter(|offset| map(address.wrapping_add(*offset) / PAGE * PAGE)) {
-            let (page, pages) = (
-                (address + offset) / PAGE,
-                GRANULE.min(bytes - offset).div_ceil(PAGE),
-            );
+            let page = (address + offset) / PAGE;
+            let pages = GRANULE.min(bytes - offset).div_ceil(PAGE);
             self.tell(gpu_id, 7, now, format_args!("@{page:x}({gpu_id:x}) W"));
             self.tell(
                 gpu_id,

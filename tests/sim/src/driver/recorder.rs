@@ -1,6 +1,6 @@
 //! Writes the ledger into a mapped file, so that it outlives a crash.
 
-use super::{settings::Settings, word64};
+use super::{settings::Settings, shared::SharedMemory};
 use crate::ledger::{Counters, Entry};
 use std::{fs, fs::File, os::fd::AsRawFd, path::Path, sync::atomic::Ordering};
 
@@ -15,6 +15,7 @@ macro_rules! count {
 pub(super) use count;
 
 pub struct Recorder {
+    counters: SharedMemory,
     base: u64,
     capacity: u64,
 }
@@ -63,18 +64,22 @@ impl Recorder {
         };
         assert!(base != libc::MAP_FAILED, "kfdsim: cannot map the ledger");
         Self {
+            // SAFETY: the mapping starts with the counters, and is never unmapped.
+            counters: unsafe { SharedMemory::new(base as u64, size_of::<Counters>() as u64) },
             base: base as u64,
             capacity,
         }
     }
 
     pub fn count(&self, offset: usize) {
-        word64(self.base + offset as u64).fetch_add(1, Ordering::Relaxed);
+        self.counters
+            .word64(offset as u64)
+            .fetch_add(1, Ordering::Relaxed);
     }
 
     /// Only the engine's thread records.
     pub fn record(&self, entry: Entry) {
-        let entries = word64(self.base);
+        let entries = self.counters.word64(0);
         let index = entries.load(Ordering::Relaxed);
         if index < self.capacity {
             let first = (self.base as usize + size_of::<Counters>()) as *mut Entry;
