@@ -1,7 +1,7 @@
 //! Whether findings keep their promises: `cargo bench --bench findings`. It runs on real GPUs where there are some, and
 //! else on the simulator.
 
-use testbed::*;
+use testbed::{Job, Node, Program, Run, chosen_parts, quartiles};
 
 const ROUNDS: usize = 9;
 /// In the naive solver.

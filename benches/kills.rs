@@ -7,7 +7,7 @@ use std::{
     thread::sleep,
     time::{Duration, Instant},
 };
-use testbed::*;
+use testbed::{Node, Program, Rocr, int};
 
 const KILLS: usize = 200;
 const BOUND_NS: u64 = 100_000_000;

@@ -1,7 +1,7 @@
 //! The size of an HTML page, and how fast Chromium opens and redraws it.
 
 use std::process::Command;
-use testbed::*;
+use testbed::{Node, Program, Run, hsaprof, peaks_kib, repository};
 
 fn main() {
     let node = Node::any(1);

@@ -1,7 +1,7 @@
 //! What a report on a large job costs: `cargo bench --bench ranks`. Each rank is a real run on the simulator.
 
 use std::{process::Command, time::Instant};
-use testbed::*;
+use testbed::{Node, Program, Rocr, hsaprof, hsaprof_in, peaks_kib};
 
 const RANKS: usize = 1000;
 const CONSTRUCTS: usize = 100;

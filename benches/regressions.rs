@@ -1,6 +1,6 @@
 //! How often `hsaprof bench` is right on the simulator, with its defaults: `cargo bench --bench regressions`.
 
-use testbed::*;
+use testbed::{Node, Program, Rocr, Run, hsaprof};
 
 const TRIALS: usize = 10;
 const SOURCE: &str = "tests/programs/steps.c";

@@ -4,7 +4,8 @@
 fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
-        (value, unit) = (value / step, unit + 1);
+        value /= step;
+        unit += 1;
     }
     let decimals = if unit == 0 {
         0

@@ -10,7 +10,7 @@ use std::{
     process::Command,
     time::{Duration, Instant},
 };
-use testbed::*;
+use testbed::{Job, hsaprof, peaks_kib, query};
 
 /// The seconds until the program's one line, which comes as it exits, until the summary, and until the end.
 fn moments(job: &Job, options: Option<&[&str]>) -> [f64; 3] {

@@ -4,7 +4,7 @@ mod commands;
 mod counts;
 mod times;
 
-use testbed::*;
+use testbed::{Job, Node, Program, chosen_parts, quartiles, skipped};
 
 pub struct Bench {
     node: Node,

@@ -1,7 +1,7 @@
 //! Times that are taken inside the program.
 
 use super::{Bench, has, spread};
-use testbed::*;
+use testbed::{Job, Node, Program, skipped};
 
 const ROUNDS: usize = 61;
 const KERNELS: &str = "kernel 20000";
@@ -118,7 +118,7 @@ pub fn other_tools(bench: &Bench) {
             .expect("the program prints a time")
     };
     println!(
-        "Short kernels, timed the usual way: {}",
+        "Short kernels, timed with a signal, a barrier and a handler each: {}",
         ratio(9, || printed(job(&[]), None), usual)
     );
     let idle = Program::build(

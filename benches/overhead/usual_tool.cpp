@@ -1,4 +1,4 @@
-// The benchmark's baseline. It times each kernel the usual way: a fresh signal, a trailing barrier and an async handler.
+// The benchmark's baseline. It times each kernel with a fresh signal, a trailing barrier and an async handler.
 // With -DTIMES=0 it only passes packets on, which shows what ROCr's interception costs by itself.
 #include <atomic>
 #include <cstdio>

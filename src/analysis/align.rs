@@ -3,7 +3,10 @@
 //! Lines and kernel symbols change with every edit and checkout, so they give only the order. Sites are paired by ever
 //! weaker likeness. Where that leaves a choice, they stay unpaired.
 
-use crate::{analysis::measurement::Row, model::*, symbols::kernel_name};
+use crate::{
+    model::{Place, Site},
+    symbols::kernel_name,
+};
 use std::collections::{BTreeMap, BTreeSet};
 
 bitflags::bitflags! {
@@ -27,20 +30,16 @@ const PASSES: [Likeness; 6] = [
     Likeness::FUNCTION,
 ];
 
-/// The sites of one file in their order, each with its row and its partner's row.
+/// The sites of one file in their order, each with its index among the places.
 struct File<'a>(Vec<(&'a Site, usize)>);
 
-/// For each of `rows`, the index of its partner among `others`.
-pub fn partners(rows: &[Row], others: &[Row]) -> Vec<Option<usize>> {
-    // One build needs no guessing.
-    if rows
-        .iter()
-        .map(|row| &row.place)
-        .eq(others.iter().map(|row| &row.place))
-    {
-        return (0..rows.len()).map(Some).collect();
+/// For each of `places`, the index of its partner among `others`.
+pub fn partners(places: &[&Place], others: &[&Place]) -> Vec<Option<usize>> {
+    // Measurements of the same build have the same places, and need no guessing.
+    if places == others {
+        return (0..places.len()).map(Some).collect();
     }
-    let name = |row: &Row| match &row.place {
+    let name = |place: &Place| match place {
         Place::Site(_) => None,
         Place::Kernel(symbol) => Some(kernel_name::display_name(symbol)),
         Place::Outside => Some(String::new()),
@@ -48,64 +47,69 @@ pub fn partners(rows: &[Row], others: &[Row]) -> Vec<Option<usize>> {
     let mut named: BTreeMap<_, _> = others
         .iter()
         .enumerate()
-        .filter_map(|(index, row)| Some((name(row)?, index)))
+        .filter_map(|(index, place)| Some((name(place)?, index)))
         .collect();
-    let mut partners: Vec<_> = rows.iter().map(|row| named.remove(&name(row)?)).collect();
+    let mut partners: Vec<_> = places
+        .iter()
+        .map(|place| named.remove(&name(place)?))
+        .collect();
 
-    let has_files = [rows, others].iter().all(|rows| {
-        rows.iter()
-            .any(|row| row.place.site().is_some_and(|site| site.file.is_some()))
-    });
-    let [ours, theirs] = [rows, others].map(|rows| files(rows, has_files));
+    let knows_files = |places: &[&Place]| {
+        places
+            .iter()
+            .filter_map(|place| place.site())
+            .any(|site| site.file.is_some())
+    };
+    let has_files = knows_files(places) && knows_files(others);
+    let ours = files(places, has_files);
+    let theirs = files(others, has_files);
     for (ours, theirs) in same_files(&ours, &theirs) {
-        for (row, other) in align(ours, theirs) {
-            partners[row] = Some(other);
+        for (index, other) in align(ours, theirs) {
+            partners[index] = Some(other);
         }
     }
     partners
 }
 
-/// By path. Where one side knows no files, all sites are in one.
-fn files(rows: &[Row], has_files: bool) -> BTreeMap<&str, File<'_>> {
+/// Groups the sites by their file's path. Where one side knows no files, all sites are in one group.
+fn files<'a>(places: &[&'a Place], has_files: bool) -> BTreeMap<&'a str, File<'a>> {
     let mut files = BTreeMap::<_, File>::new();
-    for (index, site) in rows
-        .iter()
-        .enumerate()
-        .filter_map(|(index, row)| Some((index, row.place.site()?)))
-    {
-        files
-            .entry(
-                site.file
-                    .as_deref()
-                    .filter(|_| has_files)
-                    .unwrap_or_default(),
-            )
-            .or_insert(File(Vec::new()))
-            .0
-            .push((site, index));
+    for (index, place) in places.iter().enumerate() {
+        if let Some(site) = place.site() {
+            let path = site
+                .file
+                .as_deref()
+                .filter(|_| has_files)
+                .unwrap_or_default();
+            files
+                .entry(path)
+                .or_insert(File(Vec::new()))
+                .0
+                .push((site, index));
+        }
     }
     let offset =
         |site: &Site| u64::from_str_radix(site.address.as_ref()?.rsplit_once("0x")?.1, 16).ok();
-    files.values_mut().for_each(|file| {
+    for file in files.values_mut() {
         file.0
-            .sort_by_key(|(site, _)| (&site.function, site.line, site.column, offset(site)))
-    });
+            .sort_by_key(|(site, _)| (&site.function, site.line, site.column, offset(site)));
+    }
     files
 }
 
-/// Those whose paths end most alike, each being the other's only such choice.
+/// Pairs the files whose paths end most alike, where each is the other's only such choice.
 fn same_files<'a, 'b>(
     ours: &'b BTreeMap<&str, File<'a>>,
     theirs: &'b BTreeMap<&str, File<'a>>,
 ) -> Vec<(&'b File<'a>, &'b File<'a>)> {
     fn by_name<'c>(files: &BTreeMap<&'c str, File>) -> BTreeMap<Option<&'c str>, Vec<&'c str>> {
         let mut names = BTreeMap::<_, Vec<_>>::new();
-        files.keys().for_each(|path| {
+        for path in files.keys() {
             names
                 .entry(path.rsplit('/').next())
                 .or_default()
-                .push(*path)
-        });
+                .push(*path);
+        }
         names
     }
     fn closest<'c>(
@@ -123,7 +127,8 @@ fn same_files<'a, 'b>(
         let mut best = namesakes.iter().filter(|other| shared(other) == most);
         best.next().filter(|_| best.next().is_none()).copied()
     }
-    let (our_names, their_names) = (by_name(ours), by_name(theirs));
+    let our_names = by_name(ours);
+    let their_names = by_name(theirs);
     let mutual = ours.keys().filter_map(|path| {
         Some((
             *path,
@@ -142,7 +147,9 @@ fn same_files<'a, 'b>(
     for (side, files) in [ours, theirs].into_iter().enumerate() {
         let paired: BTreeSet<_> = pairs.iter().map(|pair| [pair.0, pair.1][side]).collect();
         let unpaired = files.iter().filter(|(path, _)| !paired.contains(**path));
-        unpaired.for_each(|(path, file)| rest.entry(functions(file)).or_default()[side].push(path));
+        for (path, file) in unpaired {
+            rest.entry(functions(file)).or_default()[side].push(path);
+        }
     }
     pairs.extend(
         rest.values()
@@ -164,7 +171,8 @@ fn names(site: &Site) -> BTreeSet<&str> {
 }
 
 fn share_variables(a: &Site, b: &Site) -> bool {
-    let (a, b) = (names(a), names(b));
+    let a = names(a);
+    let b = names(b);
     2 * a.intersection(&b).count() >= a.len().min(b.len())
 }
 
@@ -190,8 +198,9 @@ fn align(ours: &File, theirs: &File) -> Vec<(usize, usize)> {
     let mut paired = files.map(|file| vec![None; file.len()]);
     let mut pairs = Vec::new();
     for (pass, likeness) in PASSES.into_iter().enumerate() {
-        let (is_last, used) = (pass + 1 == PASSES.len(), likeness & known);
-        // Without its text, a pass would be a later one before its turn.
+        let is_last = pass + 1 == PASSES.len();
+        let used = likeness & known;
+        // Without the directives' text, this pass would act as a later one, before its turn.
         if pass > 0 && likeness.intersects(Likeness::BODY) && !known.contains(Likeness::BODY) {
             continue;
         }
@@ -227,7 +236,8 @@ fn align(ours: &File, theirs: &File) -> Vec<(usize, usize)> {
                     .all(|(our, their)| share_variables(files[0][our].0, files[1][their].0))
                 {
                     for (our, their) in candidates() {
-                        (paired[0][our], paired[1][their]) = (Some(our), Some(our));
+                        paired[0][our] = Some(our);
+                        paired[1][their] = Some(our);
                         pairs.push((files[0][our].1, files[1][their].1));
                     }
                 }
@@ -243,8 +253,8 @@ mod tests {
     use twox_hash::XxHash3_64;
 
     /// Each is `file function directive body variables...`, on a line of its own. A `-` is not known.
-    fn rows(sites: &[&str]) -> Vec<Row> {
-        let row = |(line, text): (u32, &&str)| {
+    fn places(sites: &[&str]) -> Vec<Place> {
+        let place = |(line, text): (u32, &&str)| {
             let words: Vec<_> = text.split(' ').collect();
             let known = |at: usize| Some(words[at]).filter(|word| *word != "-");
             let hash = |at| known(at).map(|word| XxHash3_64::oneshot(word.as_bytes()));
@@ -260,19 +270,15 @@ mod tests {
                 ))
                 .unwrap()
             };
-            Row {
-                place: Place::Site(site),
-                resources: BTreeMap::new(),
-                runs: Vec::new(),
-            }
+            Place::Site(site)
         };
-        (1..).zip(sites).map(row).collect()
+        (1..).zip(sites).map(place).collect()
     }
 
     /// For each new site, the index of its old one.
     #[track_caller]
     fn check(old: &[&str], new: &[&str], expected: &str) {
-        let found = partners(&rows(new), &rows(old));
+        let found = partners(&Vec::from_iter(&places(new)), &Vec::from_iter(&places(old)));
         assert_eq!(
             found
                 .iter()

@@ -63,14 +63,16 @@ impl Durations {
         if self.histogram.record(ns).is_err() {
             self.histogram.saturating_record(ns);
         }
-        (self.min, self.max) = (self.min.min(ns), self.max.max(ns));
+        self.min = self.min.min(ns);
+        self.max = self.max.max(ns);
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.histogram
             .add(&other.histogram)
             .expect("the histogram resizes itself");
-        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.min = self.min.min(other.min);
+        self.max = self.max.max(other.max);
     }
 
     pub fn count(&self) -> u64 {
@@ -99,10 +101,15 @@ mod tests {
 
     #[test]
     fn merged_quantiles_are_within_one_percent() {
-        let (mut short, mut long) = (Durations::default(), Durations::default());
+        let mut short = Durations::default();
+        let mut long = Durations::default();
         assert_eq!((short.min(), short.quantile(0.5)), (None, None));
-        (1..=500).for_each(|step| short.add(step * 1000));
-        (501..=1000).for_each(|step| long.add(step * 1000));
+        for step in 1..=500 {
+            short.add(step * 1000);
+        }
+        for step in 501..=1000 {
+            long.add(step * 1000);
+        }
         short.merge(&long);
         assert_eq!(
             (short.count(), short.min(), short.max()),

@@ -1,7 +1,10 @@
 //! The same costs by caller, by marker range or by kernel.
 
 use super::{activities::ActivityKind, costs::Costs, fold::Merge, summary::Summary};
-use crate::{model::*, symbols::kernel_name};
+use crate::{
+    model::{Frame, LocationId, Site, SiteWithCallers, named_enum, true_callers},
+    symbols::kernel_name,
+};
 use rustc_hash::FxHashMap;
 use std::{cmp::Reverse, collections::BTreeMap};
 

@@ -1,6 +1,6 @@
 //! Repeated runs of one program, reduced to what a comparison needs.
 
-use super::compare::align;
+use super::align;
 use crate::model::{Named, Place, named_enum};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -40,7 +40,7 @@ pub struct Time {
     pub histogram: Vec<(u64, u64)>,
 }
 
-/// Of one place in one run.
+/// The counts and times of one place in one run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Figures {
     counts: [u64; Count::ALL.len()],
@@ -72,30 +72,26 @@ index! {
 
 impl Figures {
     pub fn add(&mut self, other: &Self) {
-        self.counts
-            .iter_mut()
-            .zip(other.counts)
-            .for_each(|(count, other)| *count = count.saturating_add(other));
+        for (count, other) in self.counts.iter_mut().zip(other.counts) {
+            *count = count.saturating_add(other);
+        }
         for (time, other) in self.times.iter_mut().zip(&other.times) {
-            (time.ns, time.untimed) = (
-                time.ns.saturating_add(other.ns),
-                time.untimed + other.untimed,
-            );
+            time.ns = time.ns.saturating_add(other.ns);
+            time.untimed += other.untimed;
             let mut merged: BTreeMap<_, _> =
                 std::mem::take(&mut time.histogram).into_iter().collect();
-            other
-                .histogram
-                .iter()
-                .for_each(|(ns, count)| *merged.entry(*ns).or_default() += count);
+            for (ns, count) in &other.histogram {
+                *merged.entry(*ns).or_default() += count;
+            }
             time.histogram = merged.into_iter().collect();
         }
     }
-    /// A job is as slow as its slowest rank.
+
+    /// Keeps the larger of each figure, since a job is as slow as its slowest rank.
     pub fn keep_largest(&mut self, other: Self) {
-        self.counts
-            .iter_mut()
-            .zip(other.counts)
-            .for_each(|(count, other)| *count = other.max(*count));
+        for (count, other) in self.counts.iter_mut().zip(other.counts) {
+            *count = other.max(*count);
+        }
         for (time, other) in self
             .times
             .iter_mut()
@@ -110,10 +106,16 @@ impl Figures {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
     pub place: Place,
-    /// How its kernel is built and launched, under the names of the JSON report.
+    /// How the place's kernel is built and launched, under the names of the JSON report.
     pub resources: BTreeMap<String, serde_json::Value>,
-    /// One for each run.
+    /// The figures of each run.
     pub runs: Vec<Figures>,
+}
+
+impl Row {
+    pub fn places(rows: &[Self]) -> Vec<&Place> {
+        rows.iter().map(|row| &row.place).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -128,14 +130,14 @@ pub struct Gpu {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct About {
-    /// In UTC, as `2026-12-25T14:05:09Z`.
+    /// When the result was made, in UTC, as `2026-12-25T14:05:09Z`.
     pub created: Option<String>,
     pub label: Option<String>,
     pub command: String,
     pub range: Option<String>,
     pub skip: u64,
     pub ranks: u64,
-    /// Those that were used.
+    /// The GPUs that were used.
     pub gpus: BTreeSet<Gpu>,
     pub runtime: BTreeSet<String>,
     pub compiler: BTreeSet<String>,
@@ -149,7 +151,7 @@ pub struct About {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurement {
     pub about: About,
-    /// One for each run.
+    /// The wall time of each run.
     pub wall_ns: Vec<u64>,
     pub rows: Vec<Row>,
     /// The lines that serve several callers once more, with a row at each caller.
@@ -163,12 +165,13 @@ impl Measurement {
 
     /// Adds later runs, which may be of another build. Places and the description become theirs.
     pub fn append(&mut self, mut later: Self) {
-        let (before, after) = (self.runs(), self.runs() + later.runs());
+        let before = self.runs();
+        let after = self.runs() + later.runs();
         for (rows, later) in [
             (&mut self.rows, later.rows),
             (&mut self.caller_rows, later.caller_rows),
         ] {
-            let partners = align::partners(&later, rows);
+            let partners = align::partners(&Row::places(&later), &Row::places(rows));
             for (mut row, partner) in later.into_iter().zip(partners) {
                 let mut runs = partner
                     .map(|index| std::mem::take(&mut rows[index].runs))
@@ -180,8 +183,9 @@ impl Measurement {
                     None => rows.push(Row { runs, ..row }),
                 }
             }
-            rows.iter_mut()
-                .for_each(|row| row.runs.resize(after, Figures::default()));
+            for row in rows.iter_mut() {
+                row.runs.resize(after, Figures::default());
+            }
         }
         self.wall_ns.append(&mut later.wall_ns);
         later.about.warnings.append(&mut self.about.warnings);

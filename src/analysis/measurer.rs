@@ -1,7 +1,15 @@
 //! The fold that makes a [`Measurement`] of one run, or of one rank of it.
 
-use super::{Durations, measurement::*, resources::Resources, union::Union};
-use crate::model::*;
+use super::{
+    Durations,
+    measurement::{About, Clock, Count, Figures, Gpu, Measurement, Row},
+    resources::Resources,
+    union::Union,
+};
+use crate::model::{
+    AgentId, Catalogue, Detail, Direction, Event, HostRange, KernelId, Named, Origin, Phase, Place,
+    RangeKind, Sink, true_callers_of,
+};
 use anyhow::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -9,7 +17,7 @@ use std::collections::BTreeMap;
 /// What is left out of a run.
 #[derive(Clone, Default)]
 pub struct Filter {
-    /// All but the marker ranges of this name.
+    /// If given, everything outside the marker ranges of this name is left out.
     pub range: Option<String>,
     /// This many calls of each construct.
     pub skip: u64,
@@ -19,16 +27,16 @@ pub struct Filter {
 struct Tally {
     figures: Figures,
     durations: [Durations; Clock::ALL.len()],
-    /// Of the largest launch.
+    /// The resources of the largest launch.
     resources: Option<Resources>,
 }
 
-/// One process, or several of one rank.
+/// The figures of one process, or of several processes of one rank.
 #[derive(Default)]
 pub struct Part {
     pub rank: Option<u32>,
     pub start: Option<u64>,
-    /// Which input it came from.
+    /// The index of the input that the part came from.
     pub input: usize,
     about: About,
     wall_ns: u64,
@@ -44,11 +52,11 @@ struct Current {
     gpus: FxHashSet<AgentId>,
     in_range: Union,
     range_end: Option<u64>,
-    /// For each site, the first of its construct.
+    /// For each site, the index of the first site that has the same construct.
     constructs: Vec<usize>,
     /// Calls so far, of each end of a construct and of each kernel that is in none.
     seen: FxHashMap<Series, u64>,
-    /// The calls that are skipped, and the ranges in them.
+    /// The ids of the calls that are skipped, and of the ranges inside those calls.
     skipped: FxHashSet<u64>,
 }
 
@@ -67,12 +75,11 @@ impl Tally {
 
     fn time(&mut self, clock: Clock, ns: Option<u64>) {
         let time = &mut self.figures[clock];
-        (time.ns, time.untimed) = (
-            time.ns.saturating_add(ns.unwrap_or(0)),
-            time.untimed + u64::from(ns.is_none()),
-        );
-        ns.into_iter()
-            .for_each(|ns| self.durations[clock as usize].add(ns));
+        time.ns = time.ns.saturating_add(ns.unwrap_or(0));
+        time.untimed += u64::from(ns.is_none());
+        if let Some(ns) = ns {
+            self.durations[clock as usize].add(ns);
+        }
     }
 }
 
@@ -164,10 +171,8 @@ impl Sink for Measurer {
         } else {
             event.origin
         };
-        let (Current { tallies, gpus, .. }, ns) = (
-            &mut self.current,
-            event.interval().map(|(start, end)| end - start),
-        );
+        let Current { tallies, gpus, .. } = &mut self.current;
+        let ns = event.interval().map(|(start, end)| end - start);
         match &event.detail {
             Detail::Range(HostRange {
                 kind: RangeKind::Construct(call),
@@ -217,7 +222,8 @@ impl Sink for Measurer {
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
-        let (current, process) = (std::mem::take(&mut self.current), &catalogue.process);
+        let current = std::mem::take(&mut self.current);
+        let process = &catalogue.process;
         let gpu = |id: &AgentId| Gpu {
             arch: catalogue[*id].name.clone(),
             model: catalogue[*id].product.clone(),
@@ -283,10 +289,9 @@ impl Sink for Measurer {
             },
         ) in current.tallies
         {
-            Clock::ALL
-                .iter()
-                .zip(durations)
-                .for_each(|(clock, durations)| figures[*clock].histogram = durations.recorded());
+            for (clock, durations) in Clock::ALL.iter().zip(durations) {
+                figures[*clock].histogram = durations.recorded();
+            }
             if let Origin::Site(site) = origin
                 && let Some(caller) = callers[site.0]
             {
@@ -327,7 +332,8 @@ impl Part {
 
 /// Processes of one rank add up, and the slowest rank gives each figure.
 pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
-    let (mut ranks, mut about) = (BTreeMap::<Option<u32>, Part>::new(), None::<About>);
+    let mut ranks = BTreeMap::<Option<u32>, Part>::new();
+    let mut about = None::<About>;
     for mut part in parts {
         let about = about.get_or_insert_with(|| part.about.clone());
         about.gpus.append(&mut part.about.gpus);
@@ -336,17 +342,15 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
         about.warnings.append(&mut part.about.warnings);
         let rank = ranks.entry(part.rank).or_default();
         rank.wall_ns = rank.wall_ns.saturating_add(part.wall_ns);
-        part.rows
-            .into_iter()
-            .for_each(|(place, (figures, resources))| rank.add(place, figures, resources));
+        for (place, (figures, resources)) in part.rows {
+            rank.add(place, figures, resources);
+        }
     }
-    let (about, wall_ns) = (
-        About {
-            ranks: ranks.len() as u64,
-            ..about.unwrap_or_default()
-        },
-        ranks.values().map(|rank| rank.wall_ns).max().unwrap_or(0),
-    );
+    let about = About {
+        ranks: ranks.len() as u64,
+        ..about.unwrap_or_default()
+    };
+    let wall_ns = ranks.values().map(|rank| rank.wall_ns).max().unwrap_or(0);
     if let Some(name) = &about.range {
         ensure!(wall_ns > 0, "the run has no marker range named {name:?}");
     }
@@ -391,11 +395,9 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
 /// A rank's nth process belongs to the nth run. Processes with no rank are one run if they share a file.
 pub fn runs(mut parts: Vec<Part>) -> Vec<Vec<Part>> {
     parts.sort_by_key(|part| (part.start, part.input));
-    let (mut runs, mut indexes, mut rounds) = (
-        Vec::<Vec<Part>>::new(),
-        FxHashMap::default(),
-        FxHashMap::<u32, usize>::default(),
-    );
+    let mut runs = Vec::<Vec<Part>>::new();
+    let mut indexes = FxHashMap::default();
+    let mut rounds = FxHashMap::<u32, usize>::default();
     for part in parts {
         let key = match part.rank {
             Some(rank) => (

@@ -1,6 +1,7 @@
 //! Folds over traces, with state that does not grow with the number of events. Nothing here reads or writes a file.
 
 pub mod activities;
+mod align;
 pub mod attribution;
 pub mod compare;
 pub mod costs;
@@ -31,12 +32,10 @@ mod timing_quality;
 mod trace_builder;
 mod union;
 
-pub use {
-    activities::{Activity, ActivityKind},
-    costs::{Copies, Costs, Tally},
-    devices::DeviceUse,
-    durations::Durations,
-    fold::Merge,
-    summarizer::Summarizer,
-    summary::{Summary, VariableUse},
-};
+pub use activities::{Activity, ActivityKind};
+pub use costs::{Copies, Costs, Tally};
+pub use devices::DeviceUse;
+pub use durations::Durations;
+pub use fold::Merge;
+pub use summarizer::Summarizer;
+pub use summary::{Summary, VariableUse};

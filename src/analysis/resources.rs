@@ -1,7 +1,7 @@
 //! What a launch asks of a GPU, and how many of its waves a SIMD can hold.
 
 use crate::{
-    model::*,
+    model::{Catalogue, Kernel, Launch, Metric, MetricValue, Named, named_enum},
     symbols::{
         descriptor::{Registers, has_one_register_file},
         device_code::{Compiled, Mode},

@@ -104,13 +104,11 @@ impl TraceBuilder {
         let LatestConstruct {
             id: construct, gpu, ..
         } = self.current;
-        let (purpose, device) = (
-            Purpose {
-                role: Some(Role::Variable),
-                variable: Some(VariableId(variable)),
-            },
-            gpu as i32,
-        );
+        let purpose = Purpose {
+            role: Some(Role::Variable),
+            variable: Some(VariableId(variable)),
+        };
+        let device = gpu as i32;
         let is_from_gpu = matches!(operation, DataOperation::FromDevice | DataOperation::Delete);
         let [source, destination] = if is_from_gpu {
             [address + (1 << 30), address]
@@ -191,9 +189,9 @@ impl TraceBuilder {
 
 pub fn summarize(catalogue: &Catalogue, events: &[Event]) -> super::Summary {
     let mut summarizer = super::Summarizer::new(Naming::default(), true);
-    events
-        .iter()
-        .for_each(|event| summarizer.event(catalogue, event).unwrap());
+    for event in events.iter() {
+        summarizer.event(catalogue, event).unwrap();
+    }
     summarizer.end(catalogue).unwrap();
     summarizer.total
 }

@@ -22,7 +22,8 @@ impl Union {
             Some((_, last_end))
                 if last_end < now.min(start) && start < end && self.open.is_empty() =>
             {
-                (self.horizon, self.last) = (last_end, Some((start, end)));
+                self.horizon = last_end;
+                self.last = Some((start, end));
                 self.total += end - start;
             }
             last => {
@@ -60,7 +61,8 @@ impl Union {
         {
             self.open.remove(&from);
             self.total -= to - from;
-            (start, end) = (start.min(from), end.max(to));
+            start = start.min(from);
+            end = end.max(to);
         }
         self.open.insert(start, end);
         self.total += end - start;
@@ -96,24 +98,28 @@ mod tests {
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
-        #[test]
-        fn it_counts_each_covered_nanosecond_once(operations in vec((0..20u64, 0..60u64, 0..30u64), 0..60)) {
-            let (mut union, mut covered, mut now) = (Union::default(), std::collections::BTreeSet::new(), 0);
-            for (pause, wait, length) in operations {
-                now += pause;
-                union.add(now + wait, now + wait + length, now);
-                covered.extend(now + wait..now + wait + length);
+            #[test]
+            fn it_counts_each_covered_nanosecond_once(operations in vec((0..20u64, 0..60u64, 0..30u64), 0..60)) {
+    let mut union = Union::default();
+    let mut covered = std::collections::BTreeSet::new();
+    let mut now = 0;
+                for (pause, wait, length) in operations {
+                    now += pause;
+                    union.add(now + wait, now + wait + length, now);
+                    covered.extend(now + wait..now + wait + length);
+                }
+                prop_assert_eq!(union.total(), covered.len() as u64);
             }
-            prop_assert_eq!(union.total(), covered.len() as u64);
         }
-    }
 
     #[test]
     fn it_forgets_what_is_past() {
         let mut union = Union::default();
-        (0..100_000).for_each(|index| union.add(index * 10 + 2, index * 10 + 7, index * 10));
+        for index in 0..100_000 {
+            union.add(index * 10 + 2, index * 10 + 7, index * 10);
+        }
         assert_eq!((union.total(), union.intervals().count()), (500_000, 1));
     }
 }

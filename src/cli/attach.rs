@@ -1,6 +1,9 @@
 //! `hsaprof attach`
 
-use super::{report::LayoutArgs, say, write_report};
+use super::{
+    report::LayoutArgs,
+    streams::{say, write_report},
+};
 use crate::{
     analysis::Summary,
     formats::from_journal::JournalTrace,
@@ -89,17 +92,18 @@ fn wait(listeners: &[(Listener, u32)], duration: Duration) {
             .any(|(listener, _)| listener.journal.exists())
     };
     if child::sleep_until_interrupted(duration, is_there) {
-        listeners.iter().for_each(|(listener, id)| {
+        for (listener, id) in listeners.iter() {
             _ = listener.ask(WindowRequest {
                 id: *id,
                 duration_ns: 0,
-            })
-        });
+            });
+        }
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (journals, target) = (journals(&args.target)?, args.target.display());
+    let journals = journals(&args.target)?;
+    let target = args.target.display();
     ensure!(
         !journals.is_empty(),
         "{target} has no running process that has used HSA or OpenMP yet. {HOW_TO_START}"
@@ -137,7 +141,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     ));
     wait(&listeners, args.duration);
 
-    let (mut summary, ended, mut silent) = (Summary::default(), Instant::now(), 0);
+    let mut summary = Summary::default();
+    let ended = Instant::now();
+    let mut silent = 0;
     for (listener, id) in &listeners {
         let part = listener.wait_for(*id, ended).and_then(|time| {
             let summarize = |time| {

@@ -1,6 +1,9 @@
 //! `hsaprof bench`
 
-use super::{judging::JudgingArgs, say, spare_inputs, write_report};
+use super::{
+    judging::JudgingArgs,
+    streams::{say, spare_inputs, write_report},
+};
 use crate::{
     analysis::measurement::{About, Measurement},
     formats::{
@@ -8,9 +11,9 @@ use crate::{
         draft::{self, Draft},
     },
     pipeline::{
+        comparands::{self, Comparand},
         inputs,
         repeat::Repeater,
-        sides::{self, Side},
     },
     report::{comparison::Format, measurement},
     sys::{job, os},
@@ -69,8 +72,8 @@ fn words(command: &str) -> Result<Vec<OsString>> {
 }
 
 impl Args {
-    /// On its first night, a history has nothing to judge by.
-    fn base(&self) -> Result<Option<Side>> {
+    /// Opens the baseline. `None` if there is none, as on a history's first night.
+    fn base(&self) -> Result<Option<Comparand>> {
         let Some(path) = &self.baseline else {
             return Ok(None);
         };
@@ -87,7 +90,7 @@ impl Args {
             ));
             return Ok(None);
         }
-        sides::open(path, &self.judging.filter(), self.judging.last as usize).map(Some)
+        comparands::open(path, &self.judging.filter(), self.judging.last as usize).map(Some)
     }
 }
 
@@ -115,11 +118,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         args.judging.output.as_deref(),
         args.baseline.iter().chain(&args.save),
     )?;
-    let (base, old_command, now) = (
-        args.base()?,
-        args.against.as_deref().map(words).transpose()?,
-        jiff::Timestamp::now(),
-    );
+    let base = args.base()?;
+    let old_command = args.against.as_deref().map(words).transpose()?;
+    let now = jiff::Timestamp::now();
     let files: Vec<_> = args
         .save
         .iter()
@@ -143,7 +144,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         );
         Draft::new(path)?;
     }
-    let is_nightly = args.history.is_some() || matches!(base, Some(Side::History(_)));
+    let is_nightly = args.history.is_some() || matches!(base, Some(Comparand::History(_)));
     let commands: Vec<_> = old_command
         .iter()
         .chain([&args.command])
@@ -172,7 +173,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             draft::write(path, &saved)?.display()
         ));
     }
-    if let Some(base) = sides.pop().map(Side::Runs).or(base) {
+    if let Some(base) = sides.pop().map(Comparand::Runs).or(base) {
         return args.judging.judge(&base, new, old_command.is_some());
     }
     let report = match args.judging.format {

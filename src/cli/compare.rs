@@ -1,7 +1,7 @@
 //! `hsaprof compare`
 
-use super::{judging::JudgingArgs, spare_inputs};
-use crate::pipeline::sides::{self, Side};
+use super::{judging::JudgingArgs, streams::spare_inputs};
+use crate::pipeline::comparands::{self, Comparand};
 use anyhow::{Result, bail, ensure};
 use std::{path::PathBuf, process::ExitCode};
 
@@ -9,7 +9,7 @@ use std::{path::PathBuf, process::ExitCode};
 pub struct Args {
     /// A result of `bench`, a history of them, a trace, or a folder with a trace for each run
     base: PathBuf,
-    /// The same, but no history
+    /// A result of `bench`, a trace, or a folder with a trace for each run, to judge against BASE
     new: PathBuf,
     #[command(flatten)]
     judging: JudgingArgs,
@@ -19,7 +19,7 @@ pub fn run(Args { base, new, judging }: Args) -> Result<ExitCode> {
     spare_inputs(judging.output.as_deref(), [&base, &new])?;
     let filter = judging.filter();
     let open = |path: &PathBuf| {
-        let side = sides::open(path, &filter, judging.last as usize)?;
+        let side = comparands::open(path, &filter, judging.last as usize)?;
         let about = &side.measurement().about;
         let is_as_asked = (filter.range.is_none() || filter.range == about.range)
             && [0, about.skip].contains(&filter.skip);
@@ -30,7 +30,7 @@ pub fn run(Args { base, new, judging }: Args) -> Result<ExitCode> {
         );
         Ok(side)
     };
-    let (base, Side::Runs(measured)) = (open(&base)?, open(&new)?) else {
+    let (base, Comparand::Runs(measured)) = (open(&base)?, open(&new)?) else {
         bail!(
             "{} is a history, which can only be the base. Name one of its results",
             new.display()

@@ -2,7 +2,7 @@
 
 use super::{
     output::{self, OutputArgs},
-    say,
+    streams::say,
 };
 use crate::{
     formats::{Format, draft::folder_of},
@@ -76,7 +76,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let (summary, written) = args.output.write(&inputs, &name, &view, None)?;
     output::announce(&written);
-    notes::remarks(&summary).for_each(|note| say(format_args!("note: {note}")));
+    for note in notes::remarks(&summary) {
+        say(format_args!("note: {note}"));
+    }
     if let Some(asked) = args
         .ranks
         .filter(|asked| asked.count() > summary.ranks().count())

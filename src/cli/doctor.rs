@@ -1,6 +1,6 @@
 //! `hsaprof doctor`
 
-use super::to_stdout;
+use super::streams::to_stdout;
 use crate::{
     doctor::{
         self, Check,

@@ -1,6 +1,6 @@
 //! `--fail-on`, which `record` and `report` share.
 
-use super::say;
+use super::streams::say;
 use crate::{
     analysis::{Summary, finding::FindingKind, findings::blind_spot},
     model::{Named, Process},
@@ -47,7 +47,7 @@ impl FailOn {
         Ok(())
     }
 
-    /// The same for the findings about a whole job.
+    /// Fails if a wanted kind of finding about a whole job could not be found in this run.
     pub fn check_job(&self, is_job: bool, knows_cores: bool) -> Result<()> {
         for kind in self
             .fail_on
@@ -68,7 +68,7 @@ impl FailOn {
         Ok(())
     }
 
-    /// Says why, if it fails.
+    /// Whether the summary has a finding that must fail the build. If so, this also tells the user which.
     pub fn fails(&self, summary: &Summary) -> Result<bool> {
         let findings = summary.findings.ranked();
         let count = |kind: FindingKind| {

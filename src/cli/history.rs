@@ -1,9 +1,13 @@
 //! `hsaprof history`
 
-use super::{judging::threshold, report::Destination, spare_inputs, write_report};
+use super::{
+    judging::threshold,
+    report::Destination,
+    streams::{spare_inputs, write_report},
+};
 use crate::{
     analysis::compare::trend,
-    pipeline::sides::{self, History},
+    pipeline::comparands::{self, History},
     report::measurement,
 };
 use anyhow::{Context, Result};
@@ -38,7 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let History {
         measurement,
         results,
-    } = sides::history(&args.folder, args.last as usize)?.with_context(|| {
+    } = comparands::history(&args.folder, args.last as usize)?.with_context(|| {
         format!(
             "{} holds no result. `hsaprof bench --history` adds them",
             args.folder.display()

@@ -1,13 +1,13 @@
 //! The options that `bench` and `compare` share.
 
-use super::{switch::one_of, write_report};
+use super::{streams::write_report, switch::one_of};
 use crate::{
     analysis::{
         compare::{self, Design, Settings},
         measurement::Measurement,
         measurer::Filter,
     },
-    pipeline::sides::Side,
+    pipeline::comparands::Comparand,
     report::comparison::{self, Format},
 };
 use anyhow::Result;
@@ -42,7 +42,7 @@ pub struct JudgingArgs {
     /// How many of a history's results to judge against
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     pub last: u32,
-    /// Of the comparison
+    /// The format of the comparison
     #[arg(long, value_parser = one_of::<Format>(), default_value = "text")]
     pub format: Format,
     /// Write to this file instead of stdout
@@ -62,10 +62,15 @@ impl JudgingArgs {
     }
 
     /// Prints the comparison.
-    pub fn judge(&self, base: &Side, new: Measurement, is_interleaved: bool) -> Result<ExitCode> {
+    pub fn judge(
+        &self,
+        base: &Comparand,
+        new: Measurement,
+        is_interleaved: bool,
+    ) -> Result<ExitCode> {
         let (design, new) = match base {
-            Side::History(_) => (Design::History, new.into_median()),
-            Side::Runs(_) => (
+            Comparand::History(_) => (Design::History, new.into_median()),
+            Comparand::Runs(_) => (
                 if is_interleaved {
                     Design::Interleaved
                 } else {

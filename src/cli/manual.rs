@@ -1,6 +1,6 @@
 //! `hsaprof completions` and `hsaprof man`
 
-use super::to_stdout;
+use super::streams::to_stdout;
 use anyhow::Result;
 use clap::Command;
 use clap_mangen::{
@@ -19,13 +19,15 @@ pub fn completions(mut command: Command, shell: clap_complete::Shell) -> Result<
     print(&text)
 }
 
-/// One page, with a section for each subcommand.
+/// Prints the man page, which has a section for each subcommand.
 pub fn page(command: Command) -> Result<ExitCode> {
-    let (mut text, man) = (Vec::new(), Man::new(command.clone()));
+    let mut text = Vec::new();
+    let man = Man::new(command.clone());
     man.render_title(&mut text)?;
     man.render_name_section(&mut text)?;
     for subcommand in command.get_subcommands() {
-        let (name, mut section) = (subcommand.get_name(), Roff::new());
+        let name = subcommand.get_name();
+        let mut section = Roff::new();
         section.control("SH", [&*format!("hsaprof {name}")]);
         section
             .text([roman(

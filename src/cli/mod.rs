@@ -13,19 +13,13 @@ mod output;
 mod record;
 mod report;
 mod results;
+mod streams;
 mod switch;
 mod tracing;
 mod unsupported;
 
-use crate::{formats::draft, report::plain_text::printable};
-use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
-use std::{
-    fmt::Display,
-    io::Write,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 const EXAMPLES: &str = "Examples:
   hsaprof -- ./app                     profile a program, print a summary and write a database
@@ -113,54 +107,7 @@ pub fn main() -> ExitCode {
         Subcommands::Compare(args) => compare::run(args),
         Subcommands::History(args) => history::run(args),
     };
-    outcome.unwrap_or_else(|error| fail(&error))
-}
-
-fn fail(error: &anyhow::Error) -> ExitCode {
-    say(format_args!("error: {error:#}"));
-    ExitCode::from(2)
-}
-
-fn say(message: impl Display) {
-    to_stderr(&format!("hsaprof: {}\n", printable(&message.to_string())));
-}
-
-/// In one piece, so that ranks that share a log do not mix their lines. A closed stderr is no reason to stop.
-fn to_stderr(text: &str) {
-    _ = std::io::stderr().write_all(text.as_bytes());
-}
-
-/// A reader that has seen enough and closed the pipe is no error.
-fn to_stdout(text: &str) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to stdout"),
-    }
-}
-
-fn write_report(output: Option<&Path>, text: &str) -> anyhow::Result<()> {
-    output.map_or_else(
-        || to_stdout(text),
-        |path| draft::write(path, text).map(drop),
-    )
-}
-
-/// Refuses to write a report over a file that it is made from.
-fn spare_inputs<'a>(
-    output: Option<&Path>,
-    inputs: impl IntoIterator<Item = &'a PathBuf>,
-) -> anyhow::Result<()> {
-    let Some(output) = output else { return Ok(()) };
-    let real = output.canonicalize().ok();
-    let is_input = inputs
-        .into_iter()
-        .any(|input| input == output || (real.is_some() && input.canonicalize().ok() == real));
-    anyhow::ensure!(
-        !is_input,
-        "{} is an input, and would be overwritten. Choose another file with -o",
-        output.display()
-    );
-    Ok(())
+    outcome.unwrap_or_else(|error| streams::fail(&error))
 }
 
 #[cfg(test)]

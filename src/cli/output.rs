@@ -1,9 +1,8 @@
 //! The options that say which files are written, and how things are named in them. `record` and `convert` share them.
 
 use super::{
-    say,
+    streams::{say, to_stderr, to_stdout},
     switch::{Switch, is_on, one_of},
-    to_stderr, to_stdout,
 };
 use crate::{
     analysis::{Summary, statistics::Statistics},
@@ -74,7 +73,7 @@ pub struct OutputArgs {
     /// Where those tables go: stderr (the default), stdout, or NAME_FILE.txt
     #[arg(long, value_name = "FILE")]
     summary_output_file: Option<String>,
-    /// Their unit of time [default: nsec]
+    /// The unit of time in those tables [default: nsec]
     #[arg(short = 'u', long, value_parser = one_of::<TimeUnit>(), value_name = "UNIT")]
     summary_units: Option<TimeUnit>,
 }
@@ -190,9 +189,9 @@ impl OutputArgs {
 /// A job of many ranks does not fill the log with their names.
 pub fn announce(written: &[PathBuf]) {
     let shown = if written.len() > 24 { 3 } else { written.len() };
-    written[..shown]
-        .iter()
-        .for_each(|path| say(format_args!("wrote {}", path.display())));
+    for path in written[..shown].iter() {
+        say(format_args!("wrote {}", path.display()));
+    }
     if shown < written.len() {
         say(format_args!("wrote {} more files", written.len() - shown));
     }

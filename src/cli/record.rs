@@ -1,12 +1,11 @@
 //! `hsaprof record`
 
 use super::{
-    fail,
     fail_on::FailOn,
     output::OutputArgs,
     report::LayoutArgs,
     results::{self, Results},
-    say,
+    streams::{fail, say},
     switch::is_on,
     tracing::TracingArgs,
     unsupported::Unsupported,
@@ -114,10 +113,9 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
             .warnings(!args.no_preload)
             .map(|warning| -> &str { warning }),
     );
-    warnings
-        .iter()
-        .filter(|_| results::has_the_word(ranks))
-        .for_each(|warning| say(format_args!("warning: {warning}")));
+    for warning in warnings.iter().filter(|_| results::has_the_word(ranks)) {
+        say(format_args!("warning: {warning}"));
+    }
     Ok(plan)
 }
 
@@ -162,7 +160,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let finished = status.as_ref().map_or(Ok(None), |ending| {
         finish(&args, &ranks, &name, &journals, folds, *ending)
     });
-    // This fails, as it should, while a journal is left.
+    // Removing the folder fails, as it should, while a journal is left in it.
     _ = fs::remove_dir(&journals);
 
     let (_, status) = status?;
@@ -215,7 +213,8 @@ fn journal_size(text: &str) -> Result<u64, String> {
     }
 }
 
-/// Without it, a job still works on this node, and the report names the ranks that are missing.
+/// Sets up what other nodes need. If that fails, a job still works on this node, and the report names the ranks that
+/// are missing.
 fn outpost(args: &Args, name: &OutputName) -> Option<Outpost> {
     let outpost = nodes::may_spread(&args.command).then(|| Outpost::new(&name.common_folder()))?;
     if args.journal_dir.is_some() {
@@ -231,7 +230,7 @@ fn outpost(args: &Args, name: &OutputName) -> Option<Outpost> {
     outpost.inspect_err(warn).ok()
 }
 
-/// Nothing if no process left a journal.
+/// Turns the journals into the summary and the files. `None` if no process left a journal.
 fn finish(
     args: &Args,
     ranks: &Numbers,

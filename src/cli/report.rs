@@ -1,6 +1,10 @@
 //! `hsaprof report`
 
-use super::{fail_on::FailOn, spare_inputs, switch::one_of, write_report};
+use super::{
+    fail_on::FailOn,
+    streams::{spare_inputs, write_report},
+    switch::one_of,
+};
 use crate::{
     analysis::{Summary, grouping::GroupBy},
     model::Excerpt,
@@ -77,7 +81,7 @@ pub struct Args {
     /// Start an HTML page's timeline this many seconds into the run
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     from: Option<u64>,
-    /// End it there
+    /// End an HTML page's timeline this many seconds into the run
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     to: Option<u64>,
     #[command(flatten)]

@@ -1,10 +1,12 @@
 //! What `record` does once its command has ended: it prints the summary, and turns the journals into files.
 
-use super::{output::OutputArgs, say, to_stderr};
+use super::{
+    output::OutputArgs,
+    streams::{say, to_stderr},
+};
 use crate::{
     analysis::Summary,
-    formats::from_journal::JournalTrace,
-    formats::summary,
+    formats::{from_journal::JournalTrace, summary},
     launch::output_name::OutputName,
     model::Process,
     pipeline::{self, inputs::Input, live::Folds},
@@ -23,7 +25,8 @@ pub struct Results<'a> {
     pub summary_only: bool,
 }
 
-/// With one hsaprof for each rank, only the first that keeps its events writes to the job's log.
+/// Whether this hsaprof writes to the job's log. With one hsaprof for each rank, only the first that keeps its events
+/// does.
 pub fn has_the_word(ranks: &Numbers) -> bool {
     job::rank()
         .is_none_or(|rank| rank.index == ranks.ranges().first().map_or(0, |range| *range.start()))
@@ -56,13 +59,12 @@ impl Results<'_> {
 
     pub fn write(&self, journals: Vec<PathBuf>, mut folds: Folds) -> Result<Summary> {
         // Processes whose names come out the same share their files.
-        let (mut total, mut groups) = (
-            Summary::default(),
-            BTreeMap::<(String, bool), (Vec<Input>, Summary)>::new(),
-        );
+        let mut total = Summary::default();
+        let mut groups = BTreeMap::<(String, bool), (Vec<Input>, Summary)>::new();
         let mut live = Vec::new();
         for journal in journals {
-            let (is_live, input) = (JournalTrace::is_written_to(&journal), Input(vec![journal]));
+            let is_live = JournalTrace::is_written_to(&journal);
+            let input = Input(vec![journal]);
             let summary = folds
                 .finish(&input.0[0])
                 .unwrap_or_else(|| pipeline::summarize_one(&input, &self.output.view()))?;

@@ -100,7 +100,7 @@ pub struct TracingArgs {
     /// Record only between roctxProfilerResume and roctxProfilerPause
     #[arg(long, switch(), help_heading = "Filters")]
     selected_regions: Option<bool>,
-    /// It takes as many pauses as there were resumes
+    /// Under --selected-regions, stop recording only after as many pauses as there were resumes
     #[arg(long, switch(), help_heading = "Filters")]
     selected_regions_ref_count: Option<bool>,
     /// Record nothing until `hsaprof attach` asks for it
@@ -197,7 +197,7 @@ impl TracingArgs {
             _ => Ok(ranks),
         }
     }
-    /// Nothing if neither the options nor the environment mention OMPT.
+    /// The OMPT categories to trace. `None` if neither the options nor the environment mention OMPT.
     fn ompt(&self) -> Result<Option<Layers>> {
         let words: Vec<_> = self
             .ompt_trace
@@ -273,10 +273,12 @@ impl TracingArgs {
         } else {
             DEFAULT
         };
-        switches
+        for (on, named) in switches
             .into_iter()
             .filter_map(|(switch, named)| Some((switch?, named)))
-            .for_each(|(on, named)| layers.set(named, on));
+        {
+            layers.set(named, on);
+        }
         if let Some(categories) = ompt {
             layers = layers.difference(Layers::OMPT) | categories;
         }

@@ -69,7 +69,7 @@ const GROUPS: &[(Answer, &str, &str)] = &[
     ),
 ];
 
-/// Each option, and what becomes of it.
+/// Each option of rocprofv3 that hsaprof lacks, and how hsaprof answers it.
 fn options() -> impl Iterator<Item = (Arg, Answer, &'static str)> {
     let option = |written: &'static str| {
         let names = written.trim_end_matches('=');

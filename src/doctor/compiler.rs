@@ -18,7 +18,7 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// From a command line of the user's.
+    /// A compiler from a command line that the user gave.
     pub fn given(command: &str, option: &str) -> Result<Self> {
         let words = shlex::split(command)
             .with_context(|| format!("{option} has a quote that is not closed"))?;
@@ -51,7 +51,7 @@ impl Compiler {
         })
     }
 
-    /// Its path, and the first line of what it says of its version.
+    /// The compiler's path, and the first line of what it says of its version.
     pub fn describe(&self, folder: &Path) -> String {
         let said = process::run(Command::new(&self.path).arg("--version"), folder)
             .map(|outcome| outcome.stdout);

@@ -180,12 +180,10 @@ fn device_code(program: &Linkage, gpus: &BTreeSet<&str>) -> Verdict {
                 .any(|target| target.split(':').next() == Some(gpu))
         })
         .collect();
-    let (built, build) = (
-        units::listed(&Vec::from_iter(targets.iter().copied())),
-        format!(
-            "Build with --offload-arch={}",
-            lacking.first().or(gpus.first()).unwrap_or(&"native")
-        ),
+    let built = units::listed(&Vec::from_iter(targets.iter().copied()));
+    let build = format!(
+        "Build with --offload-arch={}",
+        lacking.first().or(gpus.first()).unwrap_or(&"native")
     );
     let host_only: usize = program
         .code
@@ -219,7 +217,7 @@ fn device_code(program: &Linkage, gpus: &BTreeSet<&str>) -> Verdict {
 }
 
 fn ompt(program: &Linkage) -> Verdict {
-    // It looks up a function of libomp whose name ends so.
+    // A libomptarget with OMPT looks up a function of libomp whose name has this ending.
     let connects = |path| {
         fs::read(path).is_ok_and(|library| memchr::memmem::find(&library, b"_connect\0").is_some())
     };

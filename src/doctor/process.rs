@@ -62,7 +62,7 @@ pub fn run(command: &mut Command, folder: &Path) -> Result<Outcome, String> {
     }
 }
 
-/// Nothing if the command had to be stopped.
+/// Runs a command with a time limit. `None` if the command had to be stopped.
 fn wait(command: &mut Command) -> io::Result<Option<ExitStatus>> {
     let mut child = command.spawn()?;
     let start = Instant::now();

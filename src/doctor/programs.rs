@@ -12,7 +12,7 @@ pub struct Program {
 pub struct Copies {
     pub site: &'static str,
     pub variable: &'static str,
-    /// As the JSON report names it.
+    /// The direction, as the JSON report names it.
     pub direction: &'static str,
     pub times: u64,
     pub bytes_each: u64,
@@ -34,7 +34,7 @@ const fn copies(
     }
 }
 
-/// It takes a GPU's number, and a file for the host's times.
+/// This program takes a GPU's number, and a file for the host's times.
 pub const TIMED: Program = Program {
     file: "timed.cpp",
     text: include_str!("../../gpu-tests/programs/timed.cpp"),
@@ -46,7 +46,7 @@ pub const TIMED: Program = Program {
 };
 pub const LONG_LAUNCHES: usize = 20;
 
-/// It uses all GPUs, from several threads.
+/// This program uses all GPUs, from several threads.
 pub const NODE: Program = Program {
     file: "node.cpp",
     text: include_str!("../../gpu-tests/programs/node.cpp"),
@@ -60,7 +60,7 @@ pub const NODE: Program = Program {
     ],
 };
 
-/// It uses the default device, since flang 21 has no `device` clause.
+/// This program uses the default device, since flang 21 has no `device` clause.
 pub const STEPS: Program = Program {
     file: "steps.f90",
     text: include_str!("../../gpu-tests/programs/steps.f90"),

@@ -293,7 +293,8 @@ fn timed_kernels(database: &Path) -> rusqlite::Result<Vec<TimedKernel>> {
     query.query_map([], kernel)?.collect()
 }
 
-/// It has only the environment variables that a trace would keep, and neither the host's name nor the user's folder.
+/// The text for a bug report. It has only the environment variables that a trace would keep, and neither the host's
+/// name nor the user's folder.
 pub fn bug_report(checks: &[Check], details: &[String]) -> String {
     let system = os::uname();
     let mut text = format!(

@@ -87,7 +87,7 @@ pub fn wholeness(report: &Value) -> Verdict {
     }
 }
 
-/// `gpu` is the one that must have run them all.
+/// Checks a report's kernels against those that the program launches. `gpu` is the GPU that must have run them all.
 pub fn kernels(report: &Value, program: &Program, gpu: Option<usize>) -> Verdict {
     for (name, launched) in program.kernels {
         let traced = number(&site(report, program, name)["kernels"]["count"]);
@@ -207,7 +207,7 @@ pub fn clock(report: &Value, kernels: &[TimedKernel], launches: &[Interval]) -> 
     }
 }
 
-/// Of the short launches. It is reported, and not judged.
+/// The overhead on the program's short launches. It is reported, and not judged.
 pub fn overhead(plain: &[Interval], profiled: &[Interval]) -> Verdict {
     let median = |launches: &[Interval]| {
         let mut times: Vec<_> = launches

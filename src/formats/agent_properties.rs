@@ -85,7 +85,8 @@ mod tests {
     fn objects_become_columns_and_back() {
         let described = json!({ "type": 2, "cu_count": 256, "grid_max_dim": { "x": 7, "y": 8, "z": 9 }, "fw_version": { "uCode": 38 } });
         let agent = from_json(&described);
-        let (columns, again) = (to_columns(&agent), to_json(&agent));
+        let columns = to_columns(&agent);
+        let again = to_json(&agent);
         assert_eq!(
             [&columns["grid_max_dim_y"], &columns["fw_version"]],
             [8, 38]

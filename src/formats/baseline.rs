@@ -1,8 +1,11 @@
 //! What `hsaprof bench` saves. Each list has one value for each run, and one line in the file.
 
 use crate::{
-    analysis::{Durations, measurement::*},
-    model::*,
+    analysis::{
+        Durations,
+        measurement::{About, Clock, Count, Figures, Measurement, Row, Time},
+    },
+    model::{Construct, Named, Place, Site},
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -46,11 +49,11 @@ struct StoredRow {
     teams: bool,
     nowait: bool,
     variables: Vec<String>,
-    /// In hexadecimal, since many readers of JSON round long numbers.
+    /// Hashes are stored in hexadecimal, since many readers of JSON round long numbers.
     directive_hash: Option<String>,
     body_hash: Option<String>,
     resources: BTreeMap<String, Value>,
-    /// These leave out what is zero in every run.
+    /// The maps of figures leave out what is zero in every run.
     counts: BTreeMap<String, Vec<u64>>,
     times: BTreeMap<String, StoredTime>,
 }
@@ -60,17 +63,18 @@ struct StoredTime {
     ns: Vec<u64>,
     #[serde(default)]
     untimed: Vec<u64>,
-    /// In HdrHistogram's compressed form and base 64.
+    /// Each run's durations, in HdrHistogram's compressed form and base 64.
     histograms: Vec<String>,
 }
 
 fn encode(histogram: &[(u64, u64)]) -> String {
-    let (mut recorded, mut bytes) = (Durations::histogram(), Vec::new());
-    histogram.iter().for_each(|&(ns, count)| {
+    let mut recorded = Durations::histogram();
+    let mut bytes = Vec::new();
+    for &(ns, count) in histogram.iter() {
         recorded
             .record_n(ns, count)
-            .expect("these came from a histogram")
-    });
+            .expect("these came from a histogram");
+    }
     V2DeflateSerializer::new()
         .serialize(&recorded, &mut bytes)
         .expect("memory can be written to");
@@ -94,10 +98,8 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
     };
     let time = |&clock: &Clock| {
         let times = || row.runs.iter().map(|run| &run[clock]);
-        let (ns, untimed) = (
-            times().map(|time| time.ns).collect(),
-            unless_zero(times().map(|time| time.untimed).collect()).unwrap_or_default(),
-        );
+        let ns = times().map(|time| time.ns).collect();
+        let untimed = unless_zero(times().map(|time| time.untimed).collect()).unwrap_or_default();
         let stored = || StoredTime {
             ns,
             untimed,
@@ -189,8 +191,8 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
         (Some(name), _) => {
             let construct =
                 Construct::from_name(&name).with_context(|| format!("{name:?} is no construct"))?;
-            let (directive_hash, body_hash) =
-                (hash(stored.directive_hash)?, hash(stored.body_hash)?);
+            let directive_hash = hash(stored.directive_hash)?;
+            let body_hash = hash(stored.body_hash)?;
             Place::Site(Site {
                 file,
                 line,
@@ -221,9 +223,9 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
     for (name, values) in stored.counts {
         let count = Count::from_name(&name).with_context(|| format!("{name:?} is no count"))?;
         check(&name, values.len())?;
-        runs.iter_mut()
-            .zip(values)
-            .for_each(|(run, value)| run[count] = value);
+        for (run, value) in runs.iter_mut().zip(values) {
+            run[count] = value;
+        }
     }
     for (
         name,
@@ -296,7 +298,8 @@ pub fn text(measurement: &Measurement, folder: &Path) -> String {
         rows.sort_by_key(|row| &row.place);
         rows.into_iter().map(|row| store(row, folder)).collect()
     });
-    let (about, wall_ns) = (measurement.about.clone(), measurement.wall_ns.clone());
+    let about = measurement.about.clone();
+    let wall_ns = measurement.wall_ns.clone();
     laid_out(
         &serde_json::json!(Stored {
             kind: KIND.into(),
@@ -310,7 +313,7 @@ pub fn text(measurement: &Measurement, folder: &Path) -> String {
     ) + "\n"
 }
 
-/// With any byte order mark, and at most `bytes` of it.
+/// The text of at most `bytes` of a file, decoded as any byte order mark says.
 fn decoded(path: &Path, bytes: u64) -> std::io::Result<String> {
     let mut text = Vec::new();
     encoding_rs_io::DecodeReaderBytesBuilder::new()
@@ -320,7 +323,7 @@ fn decoded(path: &Path, bytes: u64) -> std::io::Result<String> {
     Ok(String::from_utf8_lossy(&text).into())
 }
 
-/// By its start, in which a formatter may have sorted the keys.
+/// Whether a file is a result of `bench`. Only its start is looked at, in which a formatter may have sorted the keys.
 pub fn is_baseline(path: &Path) -> bool {
     path.is_file()
         && decoded(path, 32 << 10).is_ok_and(|start| start.contains(&format!("\"{KIND}\"")))

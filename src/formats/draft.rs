@@ -48,20 +48,18 @@ impl Draft {
         &self.path
     }
 
-    /// What to say around an error in writing it.
+    /// The context for an error in writing the file.
     pub fn failure(&self) -> String {
         format!("cannot write {}", self.destination.display())
     }
 
     pub fn publish(self) -> Result<PathBuf> {
-        let (
-            failure,
-            Self {
-                mut file,
-                path,
-                destination,
-            },
-        ) = (self.failure(), self);
+        let failure = self.failure();
+        let Self {
+            mut file,
+            path,
+            destination,
+        } = self;
         let synced = file.flush().and_then(|()| file.get_ref().sync_all());
         synced
             .and_then(|()| Ok(path.persist(&destination)?))

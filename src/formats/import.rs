@@ -4,7 +4,10 @@ use super::{
     Writer,
     rocpd::{Database, DatabaseWriter},
 };
-use crate::model::*;
+use crate::model::{
+    Argument, Catalogue, Detail, Event, HostRange, InstantKind, Label, MARK, MARK_CATEGORY,
+    MARKER_RANGE_CATEGORY, Naming, Origin, Process, RangeKind, Sink, Source, THREAD_RANGE, Text,
+};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
@@ -60,14 +63,12 @@ impl Importer {
     pub fn end_process(&mut self) -> Result<()> {
         let process = &mut self.catalogue.process;
         if let Some((start, end)) = self.span.take() {
-            (process.start, process.end) = (
-                if process.start == 0 {
-                    start
-                } else {
-                    process.start.min(start)
-                },
-                process.end.max(end),
-            );
+            process.start = if process.start == 0 {
+                start
+            } else {
+                process.start.min(start)
+            };
+            process.end = process.end.max(end);
         }
         self.writer
             .end(&std::mem::replace(&mut self.catalogue, new_catalogue()))
@@ -85,19 +86,6 @@ impl Importer {
 impl Source for Imported {
     fn replay(&self, sink: &mut dyn Sink) -> Result<()> {
         self.database.replay(sink)
-    }
-}
-
-/// Profilers write zeros or reversed times for what they could not time.
-pub fn gpu_timing(start: u64, end: u64) -> Timing {
-    if start == 0 || end < start {
-        Timing::Untimed
-    } else {
-        Timing::Timed {
-            start,
-            end,
-            shift_ns: 0,
-        }
     }
 }
 

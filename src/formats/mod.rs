@@ -33,10 +33,10 @@ named_enum! {
 }
 
 pub trait Writer: Sink {
-    /// Of all that it was given, for a format that has a place for it.
+    /// Stores the summary of all the traces that the writer was given, if the format has a place for one.
     fn keep_summary(&mut self, _: &Summary) -> Result<()> {
         Ok(())
     }
-    /// Puts the files under their names, and returns those.
+    /// Puts the files under their final names, and returns those names.
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>>;
 }

@@ -3,7 +3,7 @@
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// As `%e` gives it, with a sign and two digits in the exponent.
+/// A number as C's `%e` prints it, with a sign and two digits in the exponent.
 pub fn scientific(value: f64, decimals: usize) -> String {
     let text = format!("{value:.decimals$e}");
     let Some((digits, exponent)) = text.split_once('e') else {

@@ -6,7 +6,10 @@ use super::{
     timeline::{Canvas, LaneId, Timeline, Track},
 };
 use crate::{
-    model::{self, *},
+    model::{
+        self, AgentId, Catalogue, DataOp, Detail, Domain, Event, HostRange, Memory,
+        MemoryOperation, Naming, RangeKind, Sink,
+    },
     sys::otf2::{Archive, Group, Library, Location, Paradigm, Region, Role},
 };
 use anyhow::{Context, Result, ensure};
@@ -26,13 +29,13 @@ pub struct Otf2Writer {
 
 struct ArchiveCanvas {
     archive: Archive,
-    /// By name, and for a construct by its file and line.
+    /// The id of each region. Regions are told apart by name, and constructs also by file and line.
     regions: FxHashMap<Region, u32>,
     locations: Vec<Location>,
     /// Each lane's open regions.
     open: Vec<Vec<u32>>,
     groups: Vec<Group>,
-    /// The current process's groups: its own, and one for each agent.
+    /// The current process's location groups: one for the process, and one for each agent.
     current: FxHashMap<Option<AgentId>, u32>,
     span: Option<(u64, u64)>,
 }
@@ -42,10 +45,8 @@ impl ArchiveCanvas {
         if let Some(group) = self.current.get(&agent) {
             return *group;
         }
-        let (process, creator) = (
-            &catalogue.process,
-            agent.map(|_| self.group(catalogue, None)),
-        );
+        let process = &catalogue.process;
+        let creator = agent.map(|_| self.group(catalogue, None));
         let name = match agent {
             Some(agent) => format!(
                 "{} {} of process {}",

@@ -2,7 +2,7 @@
 //!
 //! A track is a thread, a queue or a direction of copies. It has more than one lane only where slices cross.
 
-use crate::model::*;
+use crate::model::{AgentId, Catalogue, Detail, Direction, Event, Named, Naming};
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -168,6 +168,7 @@ impl Timeline {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{HostRange, Origin, RangeKind};
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     /// Rebuilds the slices as a viewer would.
@@ -212,24 +213,25 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
-        #[test]
-        fn a_viewer_gets_back_every_slice_however_they_cross(slices in vec((0..40u64, 0..30u64), 0..40), is_sorted: bool) {
-            let mut slices: Vec<_> = slices.into_iter().map(|(start, length)| (start, start + length)).collect();
-            if is_sorted {
+            #[test]
+            fn a_viewer_gets_back_every_slice_however_they_cross(slices in vec((0..40u64, 0..30u64), 0..40), is_sorted: bool) {
+                let mut slices: Vec<_> = slices.into_iter().map(|(start, length)| (start, start + length)).collect();
+                if is_sorted {
+                    slices.sort();
+                }
+    let mut timeline = Timeline::new(Naming::default());
+    let mut viewer = Viewer::default();
+                for &(time, end) in &slices {
+                    let detail = Detail::Range(HostRange { end, was_ended: true, kind: RangeKind::Submit });
+                    let event = Event { time, thread: 1, id: 1, parent: None, origin: Origin::Outside, detail };
+                    timeline.add(&Catalogue::default(), &event, &mut viewer).unwrap();
+                }
+                timeline.end(&mut viewer).unwrap();
                 slices.sort();
+                viewer.slices.sort();
+                prop_assert_eq!(viewer.slices, slices);
             }
-            let (mut timeline, mut viewer) = (Timeline::new(Naming::default()), Viewer::default());
-            for &(time, end) in &slices {
-                let detail = Detail::Range(HostRange { end, was_ended: true, kind: RangeKind::Submit });
-                let event = Event { time, thread: 1, id: 1, parent: None, origin: Origin::Outside, detail };
-                timeline.add(&Catalogue::default(), &event, &mut viewer).unwrap();
-            }
-            timeline.end(&mut viewer).unwrap();
-            slices.sort();
-            viewer.slices.sort();
-            prop_assert_eq!(viewer.slices, slices);
         }
-    }
 }

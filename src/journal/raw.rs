@@ -171,4 +171,6 @@ macro_rules! opening_records {
     };
 }
 
-pub(super) use {field_or_zero, opening_records, records};
+pub(super) use field_or_zero;
+pub(super) use opening_records;
+pub(super) use records;

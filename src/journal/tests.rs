@@ -33,7 +33,9 @@ fn read_events(journal: &JournalFile) -> Vec<Held> {
 fn write_one_stream(path: &Path, count: u64) -> Vec<u8> {
     let journal = Journal::create(path, Some(Mode::Mapped)).unwrap();
     let mut stream = journal.new_stream();
-    (0..count).for_each(|time| journal.append(&mut stream, &held(time)));
+    for time in 0..count {
+        journal.append(&mut stream, &held(time));
+    }
     journal.abandon();
     fs::read(path).unwrap()
 }
@@ -47,9 +49,9 @@ fn threads_that_race_with_maintenance_lose_nothing_and_are_read_in_order_of_time
         thread::scope(|scope| {
             let write = move |first| {
                 let mut stream = journal.new_stream();
-                (first..200_000)
-                    .step_by(4)
-                    .for_each(|time| journal.append(&mut stream, &held(time)));
+                for time in (first..200_000).step_by(4) {
+                    journal.append(&mut stream, &held(time));
+                }
             };
             let writers: Vec<_> = (0..4)
                 .map(|first| scope.spawn(move || write(first)))
@@ -164,9 +166,9 @@ fn last_words_that_are_zero_take_no_room_and_come_back() {
     let journal = Journal::create(&path, Some(Mode::Mapped)).unwrap();
     let mut stream = journal.new_stream();
     let records = [(0, 0), (7, 0), (0, 7)].map(|(id, ns)| Held { time: 1, id, ns });
-    records
-        .iter()
-        .for_each(|record| journal.append(&mut stream, record));
+    for record in records.iter() {
+        journal.append(&mut stream, record);
+    }
 
     let file = JournalFile::open(&path).unwrap();
     assert_eq!(read_events(&file), records);

@@ -390,7 +390,8 @@ impl Journal {
                     // A reader may see a write half done. It stops at a zero word, so the first word goes last.
                     let second_word = entry.written_bytes + WORD;
                     self.storage.write_out(&entry.chunk, second_word..end)?;
-                    self.storage.write_out(&entry.chunk, entry.written_bytes..second_word)?;
+                    self.storage
+                        .write_out(&entry.chunk, entry.written_bytes..second_word)?;
                     entry.written_bytes = end;
                 }
             }

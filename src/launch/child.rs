@@ -46,9 +46,9 @@ fn set_of(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
     unsafe {
         let mut set = std::mem::zeroed();
         libc::sigemptyset(&mut set);
-        signals
-            .into_iter()
-            .for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+        for signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
         set
     }
 }
@@ -147,15 +147,17 @@ pub fn run(
 
 const STOPPING: [i32; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
 
-/// Keeps them for [`sleep_until_interrupted`].
+/// Blocks interrupts, so that they stay pending for [`sleep_until_interrupted`].
 pub fn hold_interrupts() {
     // SAFETY: this changes only the signals of this thread.
     unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(STOPPING), null_mut()) };
 }
 
-/// Returns whether a signal cut it short. A further one ends the process.
+/// Sleeps, and returns whether a signal cut the sleep short. A further signal ends the process.
 pub fn sleep_until_interrupted(duration: Duration, is_worth_it: impl Fn() -> bool) -> bool {
-    let (start, stopping, mut is_interrupted) = (Instant::now(), set_of(STOPPING), false);
+    let start = Instant::now();
+    let stopping = set_of(STOPPING);
+    let mut is_interrupted = false;
     // SAFETY: as above.
     unsafe {
         while let Some(left) = duration

@@ -18,7 +18,7 @@ pub struct Settings<'a> {
     pub preloads: &'a [OsString],
     /// Further variables that name the agent.
     pub tool_variables: &'a [&'a str],
-    /// For a command that may start processes on other nodes.
+    /// Where other nodes find the agent, for a command that may start processes there.
     pub outpost: Option<&'a Outpost>,
 }
 
@@ -75,7 +75,7 @@ pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
     command.env(control::JOURNAL_FOLDER, settings.journals);
     command.env(control::PLAN, plan.encode());
     add_to_list(command, "HSA_TOOLS_LIB", " ", Put::Last, &agent);
-    // Without this, ROCr skips its tools when anything in the process uses rocprofiler-sdk.
+    // Without this variable, ROCr skips its tools when anything in the process uses rocprofiler-sdk.
     command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
     add_to_list(command, "OMP_TOOL_LIBRARIES", ":", Put::Last, &agent);
     add_to_list(command, "ACC_PROFLIB", ";", Put::Last, &agent);

@@ -3,7 +3,8 @@
 use crate::{symbols::linkage::Linkage, sys::os};
 use std::{env, ffi::OsString, path::Path};
 
-/// From Kokkos 3.7 on, and before. The newer ones print a warning if they find the older.
+/// The variable that names a tool from Kokkos 3.7 on, and the one before that. Newer versions print a warning if they
+/// find the older variable.
 const VARIABLES: [&str; 2] = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
 
 /// The variable in which the user has named a tool. Kokkos takes only one.

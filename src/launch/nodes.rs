@@ -57,10 +57,8 @@ impl Outpost {
 
     /// Slurm, MPICH, PALS and Flux pass the whole environment on. Open MPI passes only what it is told to.
     pub fn forward_variables(&self, command: &mut Command) -> Result<()> {
-        let (path, names) = (
-            self.folder.path().join("open-mpi.conf"),
-            command.get_envs().map(|(name, _)| name),
-        );
+        let path = self.folder.path().join("open-mpi.conf");
+        let names = command.get_envs().map(|(name, _)| name);
         let options: String = names
             .map(|name| format!("-x {}\n", name.display()))
             .collect();

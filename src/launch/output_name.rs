@@ -155,7 +155,8 @@ mod tests {
 
     #[test]
     fn placeholders_in_each_spelling() {
-        let (host, command) = ("n1".into(), "./bin/app -n 5".into());
+        let host = "n1".into();
+        let command = "./bin/app -n 5".into();
         let process = Process {
             pid: 42,
             parent_pid: 7,

@@ -1,12 +1,20 @@
 //! Starts the HSA runtime in this process, to ask it about the node.
 
-use crate::sys::{bindings::*, os};
+use crate::sys::{
+    bindings::{
+        HSA_AGENT_INFO_DEVICE, HSA_AGENT_INFO_NAME, HSA_AMD_AGENT_INFO_PRODUCT_NAME,
+        HSA_AMD_AGENT_INFO_UUID, HSA_DEVICE_TYPE_GPU, HSA_STATUS_SUCCESS,
+        HSA_SYSTEM_INFO_TIMESTAMP, HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, hsa_agent_get_info_fn,
+        hsa_agent_t, hsa_iterate_agents_fn, hsa_status_t, hsa_system_get_info_fn,
+    },
+    os,
+};
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
+use procfs::process::{MMapPath, Process};
 use std::{
     env,
     ffi::c_void,
-    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -21,11 +29,27 @@ pub struct Gpu {
 
 pub struct Runtime {
     pub path: PathBuf,
-    /// In the order in which it shows them.
+    /// The GPUs, in the order in which the runtime shows them.
     pub gpus: Vec<Gpu>,
     /// How far its system clock is ahead of `CLOCK_BOOTTIME`, and how much faster it runs.
     pub offset_ns: i64,
     pub drift_ppm: f64,
+}
+
+/// How far the runtime's clock was ahead of `CLOCK_BOOTTIME` at one time.
+struct ClockReading {
+    time: u64,
+    offset_ns: i64,
+}
+
+/// The file from which this process has loaded the runtime.
+fn loaded_path() -> Option<PathBuf> {
+    let maps = Process::myself().ok()?.maps().ok()?;
+    let mut paths = maps.into_iter().filter_map(|map| match map.pathname {
+        MMapPath::Path(path) => Some(path),
+        _ => None,
+    });
+    paths.find(|path| path.to_string_lossy().contains("libhsa-runtime64"))
 }
 
 unsafe extern "C" fn collect(agent: hsa_agent_t, agents: *mut c_void) -> hsa_status_t {
@@ -95,34 +119,28 @@ pub fn probe(preferred: Option<&Path>) -> Result<Runtime> {
             value
         };
         let frequency = i128::from(system(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY).max(1));
-        // Of a few readings, the one that took least.
+        // Takes a few readings of both clocks, and keeps the one that took least time.
         let reading = || {
             let read = |_| (os::now(), system(HSA_SYSTEM_INFO_TIMESTAMP), os::now());
             let (before, ticks, after) = (0..20)
                 .map(read)
                 .min_by_key(|(before, _, after)| after - before)
                 .unwrap_or_default();
-            (
-                before,
-                (i128::from(ticks) * 1_000_000_000 / frequency - i128::from(before.midpoint(after)))
-                    as i64,
-            )
+            let runtime_ns = i128::from(ticks) * 1_000_000_000 / frequency;
+            ClockReading {
+                time: before,
+                offset_ns: (runtime_ns - i128::from(before.midpoint(after))) as i64,
+            }
         };
-        let (first, (), last) = (
-            reading(),
-            std::thread::sleep(Duration::from_millis(50)),
-            reading(),
-        );
-        let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
-        let path = maps
-            .lines()
-            .filter_map(|line| line.get(line.find('/')?..))
-            .find(|path| path.contains("libhsa-runtime64"));
+        let first = reading();
+        std::thread::sleep(Duration::from_millis(50));
+        let last = reading();
         Ok(Runtime {
-            path: path.unwrap_or(LIBRARY).into(),
+            path: loaded_path().unwrap_or(LIBRARY.into()),
             gpus: gpus.collect(),
-            offset_ns: last.1,
-            drift_ppm: (last.1 - first.1) as f64 / (last.0 - first.0) as f64 * 1e6,
+            offset_ns: last.offset_ns,
+            drift_ppm: (last.offset_ns - first.offset_ns) as f64 / (last.time - first.time) as f64
+                * 1e6,
         })
     }
 }

@@ -1,9 +1,7 @@
-//! Passes traces on with other times, or fewer of them: nodes on one axis, a window of time, or some ranks.
+//! Puts the traces of several nodes on one axis of time.
 
-use super::*;
-use crate::sys::numbers::Numbers;
+use super::{Catalogue, Detail, Event, HostRange, Launch, Memory, Process, Sink, Timing, Transfer};
 use anyhow::Result;
-use std::ops::RangeInclusive;
 
 /// Two processes of a host whose clocks tell of boots this close together ran in the same boot.
 const SAME_BOOT_NS: u64 = 2_000_000_000;
@@ -14,7 +12,7 @@ pub struct Aligner<'a> {
     sink: &'a mut dyn Sink,
     /// Each host, and the wall time of its boot.
     boots: Vec<(String, i128)>,
-    /// Of the current trace.
+    /// How far the current trace is moved, once that is known.
     shift: Option<i64>,
 }
 
@@ -44,15 +42,15 @@ impl<'a> Aligner<'a> {
 
 impl Event {
     fn shifted(&self, shift: i64) -> Self {
-        let (mut event, add) = (self.clone(), |time: &mut u64| {
-            *time = time.saturating_add_signed(shift)
-        });
+        let mut event = self.clone();
+        let add = |time: &mut u64| *time = time.saturating_add_signed(shift);
         add(&mut event.time);
         match &mut event.detail {
             Detail::Range(HostRange { end, .. }) | Detail::Memory(Memory { end, .. }) => add(end),
             Detail::Launch(Launch { timing, .. }) | Detail::Transfer(Transfer { timing, .. }) => {
                 if let Timing::Timed { start, end, .. } = timing {
-                    [start, end].into_iter().for_each(add);
+                    add(start);
+                    add(end);
                 }
             }
             Detail::Instant(_) => {}
@@ -75,12 +73,12 @@ impl Sink for Aligner<'_> {
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
-        let (found, mut moved) = (self.shift_of(&catalogue.process), catalogue.clone());
-        let (shift, process) = (self.shift.take().or(found).unwrap_or(0), &mut moved.process);
-        (process.start, process.end) = (
-            process.start.saturating_add_signed(shift),
-            process.end.saturating_add_signed(shift),
-        );
+        let found = self.shift_of(&catalogue.process);
+        let mut moved = catalogue.clone();
+        let shift = self.shift.take().or(found).unwrap_or(0);
+        let process = &mut moved.process;
+        process.start = process.start.saturating_add_signed(shift);
+        process.end = process.end.saturating_add_signed(shift);
         if found.is_none() && process.wall_start.is_some() {
             moved.note("Some processes ran before the first one's node was booted, so they keep their own clock.");
         }
@@ -92,81 +90,10 @@ impl Sink for Aligner<'_> {
     }
 }
 
-/// What is wanted of the traces.
-#[derive(Clone, Default)]
-pub struct Excerpt {
-    pub ranks: Option<Numbers>,
-    /// Of the events' beginnings.
-    pub time: Option<RangeInclusive<u64>>,
-    /// The pids and the wall times at which they started.
-    pub left_out: rustc_hash::FxHashSet<(u32, u64)>,
-}
-
-impl Excerpt {
-    pub fn is_all(&self) -> bool {
-        self.ranks.is_none() && self.time.is_none() && self.left_out.is_empty()
-    }
-
-    pub fn leave_out(&mut self, process: &Process) {
-        self.left_out
-            .extend(process.wall_start.map(|start| (process.pid, start)));
-    }
-
-    pub fn has(&self, process: &Process) -> bool {
-        self.ranks
-            .as_ref()
-            .is_none_or(|ranks| process.rank.is_some_and(|rank| ranks.contains(rank)))
-            && process
-                .wall_start
-                .is_none_or(|start| !self.left_out.contains(&(process.pid, start)))
-    }
-}
-
-pub struct Excerpter<'a>(pub &'a Excerpt, pub &'a mut dyn Sink);
-
-impl Sink for Excerpter<'_> {
-    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        let is_wanted = self.0.has(&catalogue.process)
-            && self
-                .0
-                .time
-                .as_ref()
-                .is_none_or(|time| time.contains(&event.time));
-        if is_wanted {
-            self.1.event(catalogue, event)
-        } else {
-            Ok(())
-        }
-    }
-
-    fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
-        if !self.0.has(&catalogue.process) {
-            return Ok(());
-        }
-        let Some(time) = &self.0.time else {
-            return self.1.end(catalogue);
-        };
-        let mut cut = catalogue.clone();
-        let process = &mut cut.process;
-        let [start, end] =
-            [process.start, process.end].map(|own| own.clamp(*time.start(), *time.end()));
-        process.wall_start = process
-            .wall_start
-            .map(|wall| wall.wrapping_add(start.wrapping_sub(process.start)));
-        (process.start, process.end, process.setup.is_partial) = (start, end, true);
-        cut.notes
-            .retain(|note| note != crate::sys::control::PARTLY_RECORDED);
-        self.1.end(&cut)
-    }
-
-    fn progress(&mut self, share: f64) {
-        self.1.progress(share);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Origin, RangeKind};
 
     #[derive(Default)]
     struct Times(Vec<u64>, usize);

@@ -35,7 +35,7 @@ impl<T> Blocks<T> {
             .map(|earlier| earlier.value)
     }
 
-    /// For a free that began at `time`, of the first of these addresses that has a block.
+    /// Removes the block at the first of these addresses that has one, for a free that began at `time`.
     pub fn free(&mut self, addresses: &[u64], time: u64) -> Option<T> {
         let is_it = |address: &&u64| {
             self.0

@@ -1,7 +1,11 @@
 //! An event in rocprofv3's terms, in which every range and instant is a category, a name and arguments. The writers of
 //! its formats go that way, and their readers go back.
 
-use super::*;
+use super::{
+    Argument, CONSTRUCT_CATEGORY, Catalogue, Detail, Domain, Event, FirstTouch, InstantKind, Label,
+    Memory, MemoryLevel, MemoryOperation, Named, Origin, Paging, PagingKind, RangeKind, Sample,
+    Site, Text, ThreadState, Timing,
+};
 
 const DATA_CHECK: &str = "hsaprof_check_data";
 const ADDRESS_TAKEN: &str = "omp_device_address";

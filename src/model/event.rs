@@ -189,6 +189,19 @@ pub enum Timing {
 }
 
 impl Timing {
+    /// Profilers write zeros or reversed times for what they could not time.
+    pub fn of_imported(start: u64, end: u64) -> Self {
+        if start == 0 || end < start {
+            Self::Untimed
+        } else {
+            Self::Timed {
+                start,
+                end,
+                shift_ns: 0,
+            }
+        }
+    }
+
     #[inline]
     pub fn duration(self) -> Option<u64> {
         self.interval().map(|(start, end)| end - start)
@@ -359,9 +372,12 @@ impl Event {
     pub fn is_offload_work(&self) -> bool {
         match &self.detail {
             Detail::Instant(_) => false,
-            Detail::Range(range) => !matches!(
+            Detail::Range(range) => matches!(
                 range.kind,
-                RangeKind::DataCheck | RangeKind::Paging(_) | RangeKind::Labelled(_)
+                RangeKind::Construct(_)
+                    | RangeKind::DataOp(_)
+                    | RangeKind::Submit
+                    | RangeKind::Startup(_)
             ),
             Detail::Launch(_) | Detail::Transfer(_) | Detail::Memory(_) => true,
         }

@@ -7,6 +7,7 @@ mod callers;
 mod catalogue;
 mod describe;
 mod event;
+mod excerpt;
 mod ids;
 mod label;
 mod location;
@@ -19,8 +20,30 @@ mod renamer;
 mod sink;
 mod site;
 
-pub(crate) use named::named_enum;
-pub use {
-    axis::*, blocks::*, callers::*, catalogue::*, event::*, ids::*, label::*, location::*,
-    named::Named, naming::*, observation::*, place::*, process::*, renamer::*, sink::*, site::*,
+pub use axis::Aligner;
+pub use blocks::Blocks;
+pub use callers::{SiteWithCallers, true_callers, true_callers_of};
+pub use catalogue::{Agent, Catalogue, CodeObject, Kernel, UNNAMED_ARRAY};
+pub use event::{
+    Buffer, Call, DataOp, DataOperation, Detail, Direction, Event, HostRange, InstantKind, Launch,
+    Memory, MemoryLevel, MemoryOperation, Origin, Phase, Purpose, RangeKind, Role, StartupStep,
+    Timing, Transfer,
 };
+pub use excerpt::{Excerpt, Excerpter};
+pub use ids::{AgentId, CodeObjectId, KernelId, SiteId, VariableId};
+pub use label::{
+    Argument, CONSTRUCT_CATEGORY, Domain, Label, MARK, MARK_CATEGORY, MARKER_RANGE_CATEGORY,
+    PROCESS_RANGE, THREAD_RANGE, Text,
+};
+pub use location::{Frame, Location, LocationId};
+pub use named::Named;
+pub(crate) use named::named_enum;
+pub use naming::{AgentIndex, KernelStyle, Naming};
+pub use observation::{
+    FirstTouch, Gauge, GaugeKind, Metric, MetricValue, Paging, PagingKind, Sample, ThreadState,
+};
+pub use place::Place;
+pub use process::{Ending, Fault, MemoryMode, Process, Setup};
+pub use renamer::{OpenRanges, Renamer};
+pub use sink::{Sink, Source};
+pub use site::{Construct, Site};

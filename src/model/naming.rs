@@ -1,6 +1,6 @@
 //! What events and agents are called in files, under rocprofv3's naming options.
 
-use super::*;
+use super::{Agent, Catalogue, Detail, Event, InstantKind, KernelId, Launch, Named, named_enum};
 use crate::symbols::kernel_name;
 use rustc_hash::FxHashMap;
 

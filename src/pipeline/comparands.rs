@@ -1,9 +1,8 @@
-//! Opens one side of a comparison: a saved result, a history of them, or traces.
+//! Opens a comparand, which is the baseline or the candidate of a comparison: a saved result, a history of them, or traces.
 
 use super::{
-    Task, View,
     inputs::{self, Input},
-    replay,
+    replay::{Task, View, replay},
 };
 use crate::{
     analysis::{
@@ -19,12 +18,12 @@ use std::{
 };
 
 pub struct History {
-    /// With one run for each result, the oldest first.
+    /// The results as one measurement, with one run for each result and the oldest first.
     pub measurement: Measurement,
     pub results: Vec<(PathBuf, About)>,
 }
 
-pub enum Side {
+pub enum Comparand {
     Runs(Measurement),
     History(History),
 }
@@ -43,10 +42,10 @@ pub fn parts(inputs: &[Input], filter: &Filter) -> Result<Vec<Part>> {
     Ok(measurer.parts)
 }
 
-/// The last `most` results in a folder. Nothing if it has none.
+/// Reads the last `most` results in a folder. `None` if the folder has no result.
 pub fn history(folder: &Path, most: usize) -> Result<Option<History>> {
     let mut files = inputs::files_under(folder)?;
-    // One that is cut short or empty must be told of, and not passed over.
+    // A result that is cut short or empty must be reported and not passed over, so a result is also known by its name.
     let is_dated = |file: &Path| {
         file.file_name()
             .and_then(|name| name.to_str())
@@ -62,7 +61,8 @@ pub fn history(folder: &Path, most: usize) -> Result<Option<History>> {
             latest.pop_first();
         }
     }
-    let (mut measurement, mut results) = (Measurement::default(), Vec::new());
+    let mut measurement = Measurement::default();
+    let mut results = Vec::new();
     for ((_, file), result) in latest {
         results.push((file, result.about.clone()));
         measurement.append(result);
@@ -73,8 +73,8 @@ pub fn history(folder: &Path, most: usize) -> Result<Option<History>> {
     }))
 }
 
-/// `filter` is for traces. A result was filtered as it was measured.
-pub fn open(path: &Path, filter: &Filter, most_results: usize) -> Result<Side> {
+/// Opens a baseline or a candidate. `filter` applies only to traces, since a result was filtered as it was measured.
+pub fn open(path: &Path, filter: &Filter, most_results: usize) -> Result<Comparand> {
     let history = if path.is_dir() {
         history(path, most_results)?
     } else {
@@ -82,10 +82,10 @@ pub fn open(path: &Path, filter: &Filter, most_results: usize) -> Result<Side> {
     };
     match history {
         Some(History { results, .. }) if results.len() == 1 => {
-            return baseline::read(&results[0].0).map(Side::Runs);
+            return baseline::read(&results[0].0).map(Comparand::Runs);
         }
-        Some(history) => return Ok(Side::History(history)),
-        None if baseline::is_baseline(path) => return baseline::read(path).map(Side::Runs),
+        Some(history) => return Ok(Comparand::History(history)),
+        None if baseline::is_baseline(path) => return baseline::read(path).map(Comparand::Runs),
         None => {}
     }
     let mut measurement = Measurement::default();
@@ -99,10 +99,10 @@ pub fn open(path: &Path, filter: &Filter, most_results: usize) -> Result<Side> {
         "{} holds no process",
         path.display()
     );
-    Ok(Side::Runs(measurement))
+    Ok(Comparand::Runs(measurement))
 }
 
-impl Side {
+impl Comparand {
     pub fn measurement(&self) -> &Measurement {
         match self {
             Self::Runs(measurement) | Self::History(History { measurement, .. }) => measurement,

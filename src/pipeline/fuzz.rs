@@ -3,7 +3,8 @@
 use super::*;
 use crate::{
     analysis::grouping::GroupBy,
-    report::{json, layout, text},
+    model::Named,
+    report::{json, layout::Layout, markdown, text},
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use std::{fs, panic, path::Path, process::Command};
@@ -36,43 +37,37 @@ fn damage(journal: &[u8], used_words: &[usize], random: &mut Xoshiro256PlusPlus)
     bytes
 }
 
-/// Returns whether it was read. An error is as good as a result, and a panic is not.
+/// Returns whether the journal was read. An error is as good as a result, and a panic is not.
 fn exercise(path: &Path, writes: bool) -> bool {
-    let (inputs, view) = ([Input(vec![path.into()])], View::default());
+    let inputs = [Input(vec![path.into()])];
+    let view = View::default();
     if writes {
-        let formats = [Format::Rocpd, Format::Csv, Format::Json, Format::Perfetto];
-        _ = write(
-            &inputs,
-            &view,
-            &formats,
-            path.with_extension("").to_str().unwrap(),
-            None,
-        );
+        // Each format is written alone, so that one writer's error does not spare the others.
+        for format in Format::ALL {
+            let folder = tempfile::tempdir().unwrap();
+            let name = folder.path().join("case");
+            _ = write(&inputs, &view, &[*format], name.to_str().unwrap(), None);
+        }
     }
-    summarize(&inputs, &view)
-        .map(|summary| {
-            (
-                text::render(
-                    &summary,
-                    layout::Layout {
-                        top: 10,
-                        group_by: GroupBy::Caller,
-                    },
-                ),
-                json::render(&summary, GroupBy::Range),
-            )
-        })
-        .is_ok()
+    let Ok(summary) = summarize(&inputs, &view) else {
+        return false;
+    };
+    let layout = Layout {
+        top: 10,
+        group_by: GroupBy::Caller,
+    };
+    text::render(&summary, layout);
+    markdown::render(&summary, layout);
+    json::render(&summary, GroupBy::Range);
+    true
 }
 
 #[test]
 fn no_damage_to_a_journal_makes_hsaprof_panic() {
     let cases = std::env::var("HSAPROF_FUZZ_CASES").map_or(500, |cases| cases.parse().unwrap());
     let folder = tempfile::tempdir().unwrap();
-    let (path, stored) = (
-        folder.path().join("case.hsaj"),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats"),
-    );
+    let path = folder.path().join("case.hsaj");
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats");
     let journals = inputs::files_under(&stored)
         .unwrap()
         .into_iter()
@@ -88,7 +83,8 @@ fn no_damage_to_a_journal_makes_hsaprof_panic() {
         let used_words: Vec<_> = (0..journal.len() / 8)
             .filter(|word| journal[word * 8..][..8] != [0; 8])
             .collect();
-        let (mut read, mut failed) = (0, Vec::new());
+        let mut read = 0;
+        let mut failed = Vec::new();
         for seed in 0..cases {
             fs::write(
                 &path,
@@ -99,7 +95,7 @@ fn no_damage_to_a_journal_makes_hsaprof_panic() {
                 ),
             )
             .unwrap();
-            match panic::catch_unwind(|| exercise(&path, seed % 16 == 0)) {
+            match panic::catch_unwind(|| exercise(&path, seed % 32 == 0)) {
                 Ok(was_read) => read += u64::from(was_read),
                 Err(_) => failed.push(seed),
             }

@@ -2,8 +2,7 @@
 
 use crate::{
     analysis::Summary,
-    formats::from_journal::JournalTrace,
-    formats::{baseline, csv, json, rocpd, summary},
+    formats::{baseline, csv, from_journal::JournalTrace, json, rocpd, summary},
     journal,
     model::Source,
 };
@@ -89,7 +88,8 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Input>> {
     let mut seen = FxHashSet::default();
     files.retain(|file| seen.insert(fs::canonicalize(file).unwrap_or_else(|_| file.clone())));
 
-    let (mut inputs, mut runs) = (Vec::<Input>::new(), FxHashMap::default());
+    let mut inputs = Vec::<Input>::new();
+    let mut runs = FxHashMap::default();
     for file in files {
         let index = run_of(&file).map_or(inputs.len(), |run| {
             *runs.entry(run.to_owned()).or_insert(inputs.len())
@@ -106,11 +106,11 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
-/// Without the summaries that lie beside traces, of which it gives the number.
+/// Like [`find`], but leaves out the summaries that lie beside traces, and returns how many those were.
 pub fn find_events(paths: &[PathBuf]) -> Result<(Vec<Input>, usize)> {
     let (summaries, traces): (Vec<_>, Vec<_>) =
         find(paths)?.into_iter().partition(Input::is_summary);
-    // Opening one says why it will not do.
+    // If there are only summaries, they are kept, so that opening one tells the user why it will not do.
     Ok(if traces.is_empty() {
         (summaries, 0)
     } else {
@@ -130,7 +130,7 @@ impl Input {
                     && start == *summary::MAGIC))
     }
 
-    /// What is known without reading its events.
+    /// The input's stored summary, if it has one that still holds. No event is read.
     pub fn stored_summary(&self) -> Result<Option<Summary>> {
         if self.is_summary() {
             summary::read(&self.0[0]).map(Some)
@@ -142,7 +142,8 @@ impl Input {
         }
     }
     pub fn open(&self) -> Result<Box<dyn Source>> {
-        let (path, mut start) = (&self.0[0], Vec::new());
+        let path = &self.0[0];
+        let mut start = Vec::new();
         let read = File::open(path).and_then(|file| {
             Ok((
                 file.metadata()?.is_file(),

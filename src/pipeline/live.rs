@@ -74,7 +74,8 @@ impl Folds {
                 );
             }
         }
-        let (mut has_more, mut over) = (false, Vec::new());
+        let mut has_more = false;
+        let mut over = Vec::new();
         for (path, (trace, fold)) in &mut self.running {
             match fold.feed(|sink| trace.advance(sink)) {
                 Ok(more) if !trace.is_over() => has_more |= more,
@@ -89,7 +90,7 @@ impl Folds {
         has_more
     }
 
-    /// Nothing if the journal has not been touched.
+    /// Reads the rest of a journal, and returns its summary. `None` if none of the journal has been read yet.
     pub fn finish(&mut self, journal: &Path) -> Option<Result<Summary>> {
         let Some((trace, mut fold)) = self.running.remove(journal) else {
             return self.ended.remove(journal);

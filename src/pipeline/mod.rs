@@ -1,12 +1,16 @@
 //! Opens any input, runs the folds, and feeds the sinks.
 
+pub mod comparands;
 #[cfg(test)]
 mod fuzz;
 pub mod inputs;
 pub mod live;
 pub mod page;
 pub mod repeat;
-pub mod sides;
+mod replay;
+
+pub use replay::View;
+use replay::{Task, replay};
 
 use crate::{
     analysis::{Summarizer, Summary},
@@ -14,123 +18,13 @@ use crate::{
         Format, Writer, csv::CsvWriter, json::JsonWriter, otf2::Otf2Writer,
         perfetto::PerfettoWriter, rocpd::DatabaseWriter,
     },
-    model::{Aligner, Catalogue, Event, Excerpt, Excerpter, Naming, Renamer, Sink},
+    model::Sink,
 };
 use anyhow::{Result, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use inputs::Input;
-use std::{
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::path::PathBuf;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Task {
-    Reading,
-    /// Nodes are moved to one clock.
-    Writing,
-}
-
-/// How traces are presented.
-#[derive(Clone, Default)]
-pub struct View {
-    pub naming: Naming,
-    /// Kernels are named after the marker ranges around them.
-    pub renames: bool,
-    pub excerpt: Excerpt,
-    /// A page has no text of the program.
-    pub hides_source: bool,
-}
-
-/// Feeds several sinks. It shows a bar on a terminal, once the work has taken long enough to wonder.
-struct Feeder<'a> {
-    sinks: Vec<&'a mut dyn Sink>,
-    task: Task,
-    began: Instant,
-    bar: Option<ProgressBar>,
-}
-
-impl Sink for Feeder<'_> {
-    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        self.sinks
-            .iter_mut()
-            .try_for_each(|sink| sink.event(catalogue, event))
-    }
-
-    fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
-        self.sinks
-            .iter_mut()
-            .try_for_each(|sink| sink.end(catalogue))
-    }
-
-    fn progress(&mut self, share: f64) {
-        if self.began.elapsed() > Duration::from_millis(500) {
-            let style = || {
-                ProgressStyle::with_template("hsaprof: {msg} {wide_bar} {percent}%")
-                    .expect("the template is valid")
-            };
-            let task = if self.task == Task::Writing {
-                "writing"
-            } else {
-                "reading"
-            };
-            let new = || {
-                ProgressBar::new(1000)
-                    .with_style(style())
-                    .with_message(task)
-                    .with_finish(ProgressFinish::AndClear)
-            };
-            self.bar
-                .get_or_insert_with(new)
-                .set_position((share * 1000.0) as u64);
-        }
-    }
-}
-
-/// One input is open at a time, since a job may have thousands.
-fn replay(inputs: &[Input], view: &View, task: Task, sinks: Vec<&mut dyn Sink>) -> Result<()> {
-    let mut feeder = Feeder {
-        sinks,
-        task,
-        began: Instant::now(),
-        bar: None,
-    };
-    let mut ranges = Default::default();
-    let sink: &mut dyn Sink = if view.renames {
-        &mut Renamer::new(&mut feeder, &mut ranges)
-    } else {
-        &mut feeder
-    };
-    let sink: &mut dyn Sink = if task == Task::Writing {
-        &mut Aligner::new(sink)
-    } else {
-        sink
-    };
-    let sink: &mut dyn Sink = if view.excerpt.is_all() {
-        sink
-    } else {
-        &mut Excerpter(&view.excerpt, sink)
-    };
-    let is_wanted = |input: &&Input| {
-        let stored = view
-            .excerpt
-            .ranks
-            .as_ref()
-            .and_then(|_| input.stored_summary().ok()?);
-        stored.is_none_or(|stored| {
-            stored
-                .processes
-                .iter()
-                .any(|process| view.excerpt.has(process))
-        })
-    };
-    inputs
-        .iter()
-        .filter(is_wanted)
-        .try_for_each(|input| input.open()?.replay(sink))
-}
-
-/// It is not concluded, so that others can be added to it.
+/// Summarizes one input. The summary is not concluded, so that others can be added to it.
 pub fn summarize_one(input: &Input, view: &View) -> Result<Summary> {
     let is_whole = |stored: &Summary| {
         view.excerpt.time.is_none()
@@ -168,7 +62,8 @@ fn check_found(summary: &Summary, view: &View) -> Result<()> {
 
 /// A process that is in several inputs, as in a rank's file and a merged one, counts once.
 pub fn summarize(inputs: &[Input], view: &View) -> Result<Summary> {
-    let (mut total, mut rest) = (Summary::default(), view.clone());
+    let mut total = Summary::default();
+    let mut rest = view.clone();
     for input in inputs {
         let mut part = summarize_one(input, view)?;
         let known = part
@@ -186,9 +81,9 @@ pub fn summarize(inputs: &[Input], view: &View) -> Result<Summary> {
                 summarize_one(input, &rest)?
             };
         }
-        part.processes
-            .iter()
-            .for_each(|process| rest.excerpt.leave_out(process));
+        for process in &part.processes {
+            rest.excerpt.leave_out(process);
+        }
         total.merge(part);
     }
     check_found(&total, view)?;

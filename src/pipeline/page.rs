@@ -1,6 +1,9 @@
 //! Feeds the HTML page, which needs both the events and their summary.
 
-use super::{Task, View, inputs::Input, replay};
+use super::{
+    inputs::Input,
+    replay::{Task, View, replay},
+};
 use crate::{
     analysis::Summary,
     formats::{Writer, draft::Draft},
@@ -64,20 +67,21 @@ pub fn render(
     summary: &Summary,
     window: Option<RangeInclusive<u64>>,
 ) -> Result<String> {
-    let (traces, mut summary, mut lanes) = (
-        Vec::from_iter(inputs.iter().filter(|input| !input.is_summary()).cloned()),
-        summary.clone(),
-        Lanes::default(),
-    );
+    let traces = Vec::from_iter(inputs.iter().filter(|input| !input.is_summary()).cloned());
+    let mut summary = summary.clone();
+    let mut lanes = Lanes::default();
     if let Some(window) = window {
         // Their times on the axis that the events will have.
-        let (mut bare, mut with_events) = (Lanes::default(), Excerpt::default());
+        let mut bare = Lanes::default();
+        let mut with_events = Excerpt::default();
         for input in inputs.iter().filter(|input| input.is_summary()) {
-            input
+            for process in input
                 .stored_summary()?
                 .iter()
                 .flat_map(|kept| &kept.processes)
-                .for_each(|process| with_events.leave_out(process));
+            {
+                with_events.leave_out(process);
+            }
         }
         let mut aligner = Aligner::new(&mut bare);
         for process in summary

@@ -1,8 +1,8 @@
 //! Runs commands again and again, and measures each run.
 
 use super::{
+    comparands,
     inputs::{self, Input},
-    sides,
 };
 use crate::{
     analysis::{
@@ -131,7 +131,8 @@ impl Repeater {
                 outpost: outpost.as_ref(),
             },
         )?;
-        let (start, (_, status)) = (Instant::now(), child::run(command, None)?);
+        let start = Instant::now();
+        let (_, status) = child::run(command, None)?;
         let wall_ns = start.elapsed().as_nanos() as u64;
 
         let measured = || {
@@ -147,14 +148,15 @@ impl Repeater {
                 !journals.is_empty(),
                 "nothing was recorded. `hsaprof -- COMMAND` tells more"
             );
-            let mut run = measurer::one_run(sides::parts(&journals, &self.filter)?)?;
+            let mut run = measurer::one_run(comparands::parts(&journals, &self.filter)?)?;
             run.about.command = words
                 .iter()
                 .map(|word| word.to_string_lossy())
                 .collect::<Vec<_>>()
                 .join(" ");
             if self.filter.range.is_none() {
-                (run.wall_ns, run.about.wall_is_commands) = (vec![wall_ns], true);
+                run.wall_ns = vec![wall_ns];
+                run.about.wall_is_commands = true;
             }
             Ok(run)
         };

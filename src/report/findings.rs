@@ -21,7 +21,9 @@ const SHOWN_OF_EACH: usize = 3;
 
 /// Breaks between words, and neither inside backquotes nor after a number.
 fn wrapped(text: &str, width: usize) -> Vec<String> {
-    let (mut lines, mut is_quoted, mut last) = (Vec::<String>::new(), false, ' ');
+    let mut lines = Vec::<String>::new();
+    let mut is_quoted = false;
+    let mut last = ' ';
     let words = text.split(|c| {
         is_quoted ^= c == '`';
         !std::mem::replace(&mut last, c).is_ascii_digit() && c == ' ' && !is_quoted

@@ -12,7 +12,7 @@ use crate::{
             median,
             trend::{Shift, Trend},
         },
-        measurement::*,
+        measurement::{About, Clock, Count, Figures, Measurement, Row},
     },
     model::Named,
     units,
@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use std::path::PathBuf;
 
 const NAME_WIDTH: usize = 44;
-/// From the shortest time to the longest.
+/// The characters of a course, from the shortest time to the longest.
 const LEVELS: &[u8] = b"_.-=*#";
 const COURSE_WIDTH: usize = 40;
 
@@ -31,7 +31,8 @@ fn most_rows(top: usize) -> usize {
 
 pub fn text(measurement: &Measurement, top: usize) -> String {
     let cell = |ns: Vec<f64>| {
-        let (middle, mean) = (median(&ns), ns.iter().sum::<f64>() / ns.len() as f64);
+        let middle = median(&ns);
+        let mean = ns.iter().sum::<f64>() / ns.len() as f64;
         let spread =
             (ns.iter().map(|ns| (ns - mean).powi(2)).sum::<f64>() / (ns.len() as f64 - 1.0)).sqrt()
                 / mean;
@@ -120,7 +121,7 @@ pub fn text(measurement: &Measurement, top: usize) -> String {
             .collect::<String>()
 }
 
-/// Its scale is a tenth at least, so that noise looks flat.
+/// Draws times as one character each. The scale spans a tenth at least, so that noise looks flat.
 fn course(ns: &[f64]) -> String {
     let shown = &ns[ns.len().saturating_sub(COURSE_WIDTH)..];
     let (low, high) = shown
@@ -154,10 +155,8 @@ fn name(trend: &Trend) -> String {
 fn described(trend: &Trend, shift: &Shift) -> String {
     match shift {
         Shift::Time([before, after]) => {
-            let (clock, change) = (
-                trend.clock.map_or("wall", Named::name),
-                100.0 * (after / before - 1.0),
-            );
+            let clock = trend.clock.map_or("wall", Named::name);
+            let change = 100.0 * (after / before - 1.0);
             format!(
                 "{clock} time {} -> {} ({change:+.1}%)",
                 units::time(*before as u64),

@@ -1,6 +1,9 @@
 //! The rocprof-compute command for the kernel that costs most.
 
-use crate::{analysis::*, symbols::kernel_name};
+use crate::{
+    analysis::{ActivityKind, Summary},
+    symbols::kernel_name,
+};
 
 /// `None` where the command is not known, or the GPU has no roofline.
 pub fn command(summary: &Summary) -> Option<String> {

@@ -70,10 +70,9 @@ pub fn table(
     let body: Vec<_> = rows.iter().map(cells).collect();
     let mut widths = [40, 12, 15, 15, 15, 13, 15, 15, 15];
     for row in body.iter().chain([&headings]) {
-        widths
-            .iter_mut()
-            .zip(row)
-            .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
     }
     // The formatter's own padding stops at 65,535 characters, and a kernel's name does not.
     let line = |row: &[String; 9], left_share: &dyn Fn(usize, usize) -> usize| {

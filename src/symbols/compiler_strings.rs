@@ -18,7 +18,8 @@ fn split(text: &str) -> Option<(&str, Option<u32>, Option<u32>)> {
             .and_then(|field| field.parse().ok())
             .filter(|&number| number != 0)
     };
-    let (column, line) = (number(), number());
+    let column = number();
+    let line = number();
     Some((from_end.next()?, line, column))
 }
 
@@ -43,7 +44,7 @@ pub fn construct(text: &str) -> Described<'_> {
 #[derive(Debug, Default, PartialEq)]
 pub struct DescribedItem<'a> {
     pub name: Option<&'a str>,
-    /// Where it is declared. For an implicit map of flang's, where the construct is.
+    /// Where the variable is declared. For an implicit map of flang's, this is where the construct is.
     pub file: Option<&'a str>,
 }
 

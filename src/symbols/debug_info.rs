@@ -16,7 +16,7 @@ pub struct DebugInfo {
     kernel_parameters: OnceCell<FxHashMap<String, Vec<Parameter>>>,
 }
 
-/// One function of those that were inlined at an address.
+/// One of the functions that were inlined at an address.
 pub struct Frame {
     /// Still mangled.
     pub function: Option<String>,
@@ -74,7 +74,7 @@ impl DebugInfo {
             .map_or(&[], Vec::as_slice)
     }
 
-    /// The symbol at or before `address`, and the distance from it.
+    /// The symbol at or before `address`, and how far the address is past the symbol's start.
     pub fn symbol(&self, address: u64) -> Option<(&str, u64)> {
         self.loader
             .find_symbol_info(address)

@@ -42,7 +42,7 @@ fn gfortran(symbol: &str) -> Option<String> {
     Some(format!("{module}::{procedure}"))
 }
 
-/// With the return type and the parameters, as rocprofv3 shows a kernel.
+/// A demangled name with its return type and its parameters, as rocprofv3 shows a kernel.
 pub fn signature(symbol: &str) -> String {
     cpp(symbol, DemangleOptions::new()).unwrap_or_else(|| symbol.into())
 }

@@ -9,14 +9,17 @@ pub struct Registers {
     pub sgpr: u32,
 }
 
-/// For vector registers and accumulators alike.
+/// Whether an architecture keeps vector registers and accumulators in one register file.
 pub fn has_one_register_file(arch: &str) -> bool {
     arch == "gfx90a" || arch.starts_with("gfx94") || arch.starts_with("gfx95")
 }
 
 pub fn registers(descriptor: &[u32; 16], arch: &str) -> Registers {
-    let (resources_3, resources_1, properties) = (descriptor[11], descriptor[12], descriptor[14]);
-    let (vgpr_blocks, sgpr_blocks) = ((resources_1 & 0x3f) + 1, resources_1 >> 6 & 0xf);
+    let resources_3 = descriptor[11];
+    let resources_1 = descriptor[12];
+    let properties = descriptor[14];
+    let vgpr_blocks = (resources_1 & 0x3f) + 1;
+    let sgpr_blocks = resources_1 >> 6 & 0xf;
     let gfx9_sgpr = (sgpr_blocks / 2 + 1) * 16;
     if has_one_register_file(arch) {
         // The accumulators start at an offset in the file.

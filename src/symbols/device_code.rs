@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
-    /// All run the region.
+    /// All threads run the region.
     Spmd,
-    /// One runs the region, and wakes the others for each `parallel`.
+    /// One thread runs the region, and wakes the others for each `parallel`.
     Generic,
     /// Written as generic, and rewritten by the optimizer to need no waking.
     GenericSpmd,
-    /// The same with no `parallel` in it, so that one thread works and the others leave.
+    /// Rewritten like `GenericSpmd`, but with no `parallel` in the region, so that one thread works and the others
+    /// leave.
     OneThread,
     /// `ompx_bare`: all run the region, with no runtime.
     Bare,
@@ -83,15 +84,15 @@ impl Unrecognized {
 #[serde(default)]
 pub struct Compiled {
     pub mode: Option<Mode>,
-    /// In use. The descriptor has only a rounded count.
+    /// The scalar registers in use. The descriptor has only a rounded count.
     pub sgprs: u32,
-    /// In use, with the accumulators where one file holds both. Zero if not known.
+    /// The vector registers in use, with the accumulators where one file holds both. Zero if not known.
     pub vgprs: u32,
     pub vgpr_spills: u32,
     pub sgpr_spills: u32,
-    /// The largest that it was compiled for, which bounds its registers.
+    /// The largest workgroup that the kernel was compiled for, which bounds its registers.
     pub workgroup: u32,
-    /// Of all the variables that are reduced over teams.
+    /// The size of all the variables that are reduced over teams.
     pub reduction_bytes: u32,
     pub unrecognized: Option<Unrecognized>,
 }
@@ -99,7 +100,7 @@ pub struct Compiled {
 pub struct Image {
     /// Such as `gfx90a` or `gfx942:xnack+`.
     pub target: String,
-    /// By symbol, with no suffix.
+    /// The kernels, by their symbols without the suffix.
     pub kernels: FxHashMap<String, Compiled>,
 }
 

@@ -46,7 +46,7 @@ pub fn region(symbol: &str) -> Option<Region> {
     })
 }
 
-/// Whether it is from a compiler whose runtime calls none of LLVM's entry points, or passes them no source.
+/// Whether a kernel is from a compiler whose runtime calls none of LLVM's entry points, or passes them no source.
 pub fn is_crays_or_classic_flangs(symbol: &str) -> bool {
     FORMS[1..3]
         .iter()
@@ -54,7 +54,7 @@ pub fn is_crays_or_classic_flangs(symbol: &str) -> bool {
         || symbol.contains("_cce$")
 }
 
-/// As rocprofv3 shows it.
+/// A kernel's name as rocprofv3 shows it.
 pub fn display_name(symbol: &str) -> String {
     demangle::signature(without_suffix(symbol))
 }
@@ -74,7 +74,7 @@ pub fn truncated(symbol: &str) -> String {
         .into()
 }
 
-/// For people: a target region's kernel is `function:line`.
+/// A kernel's name for people. A target region's kernel is `function:line`.
 pub fn readable(symbol: &str) -> String {
     match region(symbol) {
         Some(Region {

@@ -39,7 +39,7 @@ pub enum Shape {
     Unknown,
 }
 
-/// By the kernel's symbol. Empty without `-g`.
+/// Reads each kernel's parameters, by the kernel's symbol. The result is empty for a program built without `-g`.
 pub fn read(file: &Elf) -> FxHashMap<String, Vec<Parameter>> {
     let load = |id: gimli::SectionId| {
         let section = file

@@ -11,7 +11,7 @@ use std::{
 
 pub struct Linkage {
     pub is_dynamic: bool,
-    /// Each by its name, and where the loader finds it.
+    /// The name of each library that the program needs, and where the loader finds it.
     pub libraries: Vec<(String, Option<PathBuf>)>,
     /// The program's, and that of each library that has some, with whether that file has lines.
     pub code: Vec<(OffloadCode, bool)>,

@@ -14,7 +14,7 @@ use std::{
 #[derive(Default)]
 pub struct OffloadCode {
     pub images: Vec<Image>,
-    /// It has further device code that cannot be read, as with kpack.
+    /// Whether the file has further device code that cannot be read, as with kpack.
     pub has_unread_images: bool,
     pub compilers: Vec<String>,
     /// The target regions of files that were compiled for no device: each one's symbol, and an address in its code.
@@ -63,12 +63,12 @@ impl OffloadCode {
             || kernels.any(|kernel| kernel.mode.is_some() || kernel.unrecognized.is_some())
     }
 
-    /// Nothing if the file cannot be read.
+    /// Reads what a program has for offloading. `None` if the file cannot be read.
     pub fn read(path: &Path) -> Option<Self> {
         let bytes = os::map_file(path).ok()?;
         let file = Elf::parse(&bytes).ok()?;
-        let (mut regions, mut offloaded_files) =
-            (BTreeMap::<String, HostRegion>::new(), BTreeSet::new());
+        let mut regions = BTreeMap::<String, HostRegion>::new();
+        let mut offloaded_files = BTreeSet::new();
         let mut outlined = BTreeMap::<String, Vec<u64>>::new();
         for symbol in file.symbols() {
             let Ok(name) = symbol.name() else { continue };

@@ -9,7 +9,7 @@ const LARGEST_FILE: u64 = 64 << 20;
 #[derive(Default)]
 pub struct Sources(FxHashMap<String, Option<(SystemTime, Vec<String>)>>);
 
-/// Of what [`directive`] gives.
+/// The hash of a directive's words, as [`directive`] gives them.
 pub fn directive_hash(words: &str) -> u64 {
     XxHash3_64::oneshot(words.as_bytes())
 }

@@ -11,6 +11,7 @@
 pub mod bindings;
 pub mod control;
 /// The type of each HSA function that the agent calls or hooks.
+#[cfg(any(feature = "agent", test))]
 pub mod hsa_functions {
     pub use super::{
         bindings::*,

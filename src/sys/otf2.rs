@@ -11,7 +11,7 @@ use std::{
     ptr::null_mut,
 };
 
-/// For users: the library to load, in place of those below.
+/// For users: the library to load, in place of the usual names of libotf2.
 const LIBRARY_VARIABLE: &str = "HSAPROF_OTF2_LIBRARY";
 const LIBRARY_NAMES: [&str; 6] = [
     "libotf2.so",
@@ -108,7 +108,7 @@ impl Library {
 #[repr(C)]
 struct FlushCallbacks {
     before: extern "C" fn() -> u8,
-    /// With none, the trace gets no records of flushes.
+    /// The callback after a flush. With none, the trace gets no records of flushes.
     after: Option<extern "C" fn()>,
 }
 
@@ -133,13 +133,13 @@ unsafe extern "C" fn allocate(
     if !chunk.is_null() {
         return null_mut();
     }
-    // SAFETY: `free_all` frees it.
+    // SAFETY: `malloc` has no preconditions, and `free_all` frees the chunk.
     *chunk = unsafe { libc::malloc(bytes) };
     *chunk
 }
 
 unsafe extern "C" fn free_all(_: Handle, _: u8, _: u64, chunk: &mut Handle) {
-    // SAFETY: it is null or came from `allocate`.
+    // SAFETY: the chunk is null or came from `allocate`.
     unsafe { libc::free(std::mem::replace(chunk, null_mut())) };
 }
 
@@ -201,11 +201,11 @@ macro_rules! call {
 
 impl Archive {
     pub fn create(library: Library, folder: &Path, name: &OsStr) -> Result<Self> {
-        let (folder, name) = (
-            CString::new(folder.as_os_str().as_bytes())?,
-            CString::new(name.as_bytes())?,
-        );
-        let (write, posix, uncompressed) = (0, 1, 1);
+        let folder = CString::new(folder.as_os_str().as_bytes())?;
+        let name = CString::new(name.as_bytes())?;
+        let write = 0;
+        let posix = 1;
+        let uncompressed = 1;
         // SAFETY: both names are C strings.
         let (handle, attributes) = unsafe {
             let handle = (library.open_archive)(
@@ -284,10 +284,8 @@ impl Archive {
         if let Some(known) = self.strings.get(text) {
             return Ok(*known);
         }
-        let (number, terminated) = (
-            self.strings.len() as u32,
-            CString::new(text.replace('\0', " "))?,
-        );
+        let number = self.strings.len() as u32;
+        let terminated = CString::new(text.replace('\0', " "))?;
         call!(self, string(writer, number, terminated.as_ptr()))?;
         self.strings.insert(text.into(), number);
         Ok(number)
@@ -326,16 +324,18 @@ impl Archive {
         )?;
         let [empty, bytes, machine, node] =
             ["", "bytes", "machine", "node"].map(|text| self.string(out, text));
-        let (empty, bytes, machine, node, unsigned_64) = (empty?, bytes?, machine?, node?, 4);
+        let empty = empty?;
+        let bytes = bytes?;
+        let machine = machine?;
+        let node = node?;
+        let unsigned_64 = 4;
         call!(
             self,
             attribute(out, BYTES_ATTRIBUTE, bytes, empty, unsigned_64)
         )?;
         for (number, region) in (0..).zip(regions) {
-            let (name, (file, line)) = (
-                self.string(out, &region.name)?,
-                region.source.clone().unwrap_or_default(),
-            );
+            let name = self.string(out, &region.name)?;
+            let (file, line) = region.source.clone().unwrap_or_default();
             let file = self.string(out, &file)?;
             call!(
                 self,
@@ -358,17 +358,16 @@ impl Archive {
         let mut hosts = FxHashMap::default();
         for host in groups.iter().map(|group| &group.host) {
             if !hosts.contains_key(host) {
-                let (number, name) = (hosts.len() as u32 + 1, self.string(out, host)?);
+                let number = hosts.len() as u32 + 1;
+                let name = self.string(out, host)?;
                 call!(self, node(out, number, name, node, 0))?;
                 hosts.insert(host, number);
             }
         }
         // In both lists, kind 1 is the host's and kind 2 an accelerator's.
         for (number, group) in (0..).zip(groups) {
-            let (name, kind) = (
-                self.string(out, &group.name)?,
-                1 + u8::from(group.creator.is_some()),
-            );
+            let name = self.string(out, &group.name)?;
+            let kind = 1 + u8::from(group.creator.is_some());
             call!(
                 self,
                 group(

@@ -79,7 +79,7 @@ const cases = {
       await constructs.getByRole('button', { name: /^Calls/ }).click();
       firsts.push(await constructs.locator('tbody td').first().innerText());
     }
-    assert.deepEqual(firsts, ['jacobi_naive.c:10 target teams', 'jacobi_naive.c:35 target data']);
+    assert.deepEqual(firsts, ['jacobi_naive.c:10 target teams', '(start-up)']);
     await page.getByRole('button', { name: 'rhs[0:n]' }).click();
     await says(page.locator('output'), '20 found');
 

@@ -62,7 +62,8 @@ macro_rules! hooks {
         unsafe { tables.hook($function, address) };
     };
 }
-pub(crate) use {hooks, next};
+pub(crate) use hooks;
+pub(crate) use next;
 
 /// The names of a table's functions by slot, given its major version and its size.
 type Layout = fn(u32, u32) -> Option<Vec<&'static str>>;

@@ -1,7 +1,7 @@
 //! What the program did, with what it cost.
 
 use super::idle::Idle;
-use crate::model::*;
+use crate::model::{Call, DataOp, Launch, Origin, Phase, SiteId};
 use serde::{Deserialize, Serialize};
 use std::ops::{AddAssign, Range};
 

@@ -89,7 +89,9 @@ mod tests {
         };
         let mut edges = Edges::default();
         let mut expected: Vec<_> = (0..4 * FEW).map(edge).collect();
-        expected.iter().for_each(|edge| edges.push(*edge));
+        for edge in expected.iter() {
+            edges.push(*edge);
+        }
         expected.sort();
         expected.retain(|edge| edge.time < 20);
         assert!(std::iter::from_fn(|| edges.pop_if(|edge| edge.time < 20)).eq(expected));

@@ -1,6 +1,9 @@
 //! The stretches in which a GPU has no invocation, and what the host does in them.
 
-use crate::{analysis::union::Union, model::*};
+use crate::{
+    analysis::union::Union,
+    model::{Argument, Domain, KernelId, Label, Origin, SiteId},
+};
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::Range};
 

@@ -13,14 +13,15 @@ mod invocation;
 mod pending;
 mod sweep;
 
-pub use {
-    costed::{
-        Breakdown, Cost, CostedCall, CostedEvent, CostedKernel, CostedOperation, FreshPages, Spent,
-    },
-    idle::{Idle, Occupation, SHORTEST_IDLE_NS, Work},
+pub use costed::{
+    Breakdown, Cost, CostedCall, CostedEvent, CostedKernel, CostedOperation, FreshPages, Spent,
 };
+pub use idle::{Idle, Occupation, SHORTEST_IDLE_NS, Work};
 
-use crate::model::*;
+use crate::model::{
+    Call, Catalogue, DataOp, DataOperation, Detail, Direction, Domain, Event, FirstTouch,
+    HostRange, InstantKind, Launch, Origin, PagingKind, Phase, RangeKind, Site, SiteId, Transfer,
+};
 use edges::{Span, Stage};
 use rustc_hash::FxHashMap;
 use sweep::{Owner, Sweep};

@@ -4,7 +4,8 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 fn costed(trace: TraceBuilder) -> Vec<CostedEvent> {
     let (catalogue, events) = trace.finish();
-    let (mut attribution, mut costed) = (Attribution::default(), Vec::new());
+    let mut attribution = Attribution::default();
+    let mut costed = Vec::new();
     for event in &events {
         attribution.event(&catalogue, event);
         attribution.take_costed(|event| costed.push(std::mem::replace(event, CostedEvent::Other)));
@@ -107,7 +108,8 @@ proptest! {
     fn costs_never_add_up_to_more_than_the_time_that_passed(
         calls in vec((0..3000u64, 0..3u32, [0..500u64, 0..500, 0..500, 0..500]), 1..30)
     ) {
-        let (mut trace, mut covered) = (TraceBuilder::default(), std::collections::BTreeSet::new());
+let mut trace = TraceBuilder::default();
+let mut covered = std::collections::BTreeSet::new();
         for (start, gpu, [a, b, c, d]) in calls {
             trace.construct(0, Phase::Target, gpu, start..start + a + b + c + d);
             trace.data(DataOperation::ToDevice, 0, 64, start..start + a, Some(start + a / 2..start + a + b));

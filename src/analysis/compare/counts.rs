@@ -1,9 +1,9 @@
 //! Changes in counts and bytes, which need no statistics where they are otherwise steady.
 
-use super::{Design, Pair, Settings};
+use super::pair::{Design, Pair, Settings};
 use crate::{analysis::measurement::Count, model::Named};
 
-/// Of a history, only this many of the latest results need to agree.
+/// Only this many of a history's latest results need to agree on a count.
 const STEADY_NIGHTS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,7 +13,7 @@ pub struct Recount {
     pub is_regression: bool,
 }
 
-/// The one value of each side, if it has only one.
+/// Each side's value of a count, if that is the same in all the side's runs.
 fn steady(pair: &Pair, count: Count, design: Design) -> Option<[u64; 2]> {
     let value = |side: usize| {
         let Some(row) = pair.rows[side] else {
@@ -32,7 +32,7 @@ fn steady(pair: &Pair, count: Count, design: Design) -> Option<[u64; 2]> {
     Some([value(0)?, value(1)?])
 }
 
-/// For each pair. `matters` says whether it is large enough to fail a build by its time.
+/// Judges the counts of each pair. `matters` says whether a pair is large enough to fail a build by its time.
 pub fn judge(
     pairs: &[Pair],
     matters: impl Fn(usize) -> bool,
@@ -63,7 +63,8 @@ pub fn judge(
             .enumerate()
             .filter_map(|(index, values)| Some((index, values?)))
         {
-            let (added, is_new) = (new.saturating_sub(base), pairs[index].rows[0].is_none());
+            let added = new.saturating_sub(base);
+            let is_new = pairs[index].rows[0].is_none();
             // What comes with each iteration matters even where no clock can see it.
             let is_frequent = added > 1 && added >= most_calls.unwrap_or(0) / 100;
             // Work that only moved to another construct is no more work.

@@ -5,7 +5,7 @@ use super::{
     series::{Series, logarithms},
 };
 
-/// With fewer constructs, their median says too little.
+/// The median of fewer constructs than this says too little about a run.
 const FEWEST: usize = 8;
 const MOST: usize = 101;
 
@@ -38,7 +38,8 @@ impl Drift {
         })
     }
 
-    /// In logarithms. A construct is no witness for itself.
+    /// Each run's drift, in logarithms, as the constructs other than `index` show it. A construct is no witness for
+    /// itself.
     pub fn seen_without(&self, index: Option<usize>) -> Series {
         let of_run = |distances: &Vec<(f64, usize)>| {
             median(

@@ -43,7 +43,7 @@ impl Sample {
         }
     }
 
-    /// Of one run. Nothing for a single value.
+    /// The spread of one run. `None` for a single value.
     pub fn spread(&self) -> Option<f64> {
         (self.kept > 1.0)
             .then(|| (self.squares / (self.kept - 1.0) * self.count / self.kept).sqrt())
@@ -53,16 +53,18 @@ impl Sample {
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     pub change: f64,
-    /// Of one run, and what that is multiplied by to give the error of the change.
+    /// The spread of one run. Multiplied by `scale`, it gives the error of the change.
     pub spread: f64,
     pub scale: f64,
     pub freedom: f64,
 }
 
 impl Estimate {
-    /// With one run on a side, its spread is taken to be the other's. Nothing with one on each.
+    /// Estimates the change between independent runs. A side with one run is taken to have the other's spread. `None`
+    /// with one run on each side.
     pub fn between(base: &[f64], new: &[f64]) -> Option<Self> {
-        let (base, new) = (Sample::of(base), Sample::of(new));
+        let base = Sample::of(base);
+        let new = Sample::of(new);
         let (spread, freedom) = match (base.spread(), new.spread()) {
             (Some(first), Some(second)) => {
                 let parts = [(first, &base), (second, &new)].map(|(spread, side)| {
@@ -95,9 +97,10 @@ impl Estimate {
         })
     }
 
-    /// For sides that are known to be equally noisy.
+    /// Estimates the change between sides that are known to be equally noisy.
     pub fn pooled(base: &[f64], new: &[f64]) -> Option<Self> {
-        let (base, new) = (Sample::of(base), Sample::of(new));
+        let base = Sample::of(base);
+        let new = Sample::of(new);
         let freedom = Some(base.kept + new.kept - 2.0).filter(|freedom| *freedom > 0.0)?;
         let spread = ((base.squares + new.squares) / freedom)
             .sqrt()
@@ -110,7 +113,7 @@ impl Estimate {
         })
     }
 
-    /// For runs that were made in pairs, so that what the two share cancels.
+    /// Estimates the change between runs that were made in pairs, so that what the two of a pair share cancels.
     pub fn of_pairs(base: &[f64], new: &[f64]) -> Option<Self> {
         let differences = Sample::of(
             &base
@@ -119,10 +122,8 @@ impl Estimate {
                 .map(|(base, new)| new - base)
                 .collect::<Vec<_>>(),
         );
-        let (spread, scale) = (
-            (differences.spread()? / 2f64.sqrt()).max(LEAST_SPREAD),
-            (2.0 / differences.count).sqrt(),
-        );
+        let spread = (differences.spread()? / 2f64.sqrt()).max(LEAST_SPREAD);
+        let scale = (2.0 / differences.count).sqrt();
         Some(Self {
             change: differences.center,
             spread,
@@ -142,7 +143,7 @@ impl Estimate {
         self.tail(self.change.abs()) < level
     }
 
-    /// With 95% confidence.
+    /// The change's 95% confidence interval.
     pub fn interval(&self) -> (f64, f64) {
         let errors = StudentsT::new(0.0, 1.0, self.freedom)
             .map_or(f64::INFINITY, |errors| errors.inverse_cdf(0.975));
@@ -150,7 +151,7 @@ impl Estimate {
         (self.change - margin, self.change + margin)
     }
 
-    /// The same change and spread, from this many runs a side.
+    /// The estimate that the same change and spread would give with this many runs on each side.
     pub fn with_runs(&self, runs: usize) -> Self {
         Self {
             scale: (2.0 / runs as f64).sqrt(),

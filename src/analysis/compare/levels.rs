@@ -1,6 +1,9 @@
 //! Brings two measurements to the same level of detail.
 
-use crate::{analysis::measurement::*, model::*};
+use crate::{
+    analysis::measurement::{Clock, Count, Figures, Measurement, Row},
+    model::Place,
+};
 use std::collections::BTreeSet;
 
 fn is_routine(row: &Row) -> bool {
@@ -38,7 +41,7 @@ pub fn without_routines(side: &Measurement, other: &Measurement) -> Option<Measu
     })
 }
 
-/// With each caller's row in place of the lines that serve several. Nothing if no line does.
+/// The measurement with a row for each caller, in place of each line that serves several. `None` if no line does.
 pub fn by_caller(side: &Measurement) -> Option<Measurement> {
     let shared: BTreeSet<_> = side
         .caller_rows

@@ -25,15 +25,14 @@ fn total(time: &Time, hundredths: u64) -> f64 {
     } else {
         (timed / 100 * hundredths + timed % 100 * hundredths / 100).max(hundredths.min(1))
     };
-    let (mut dropped, mut kept) = (0.0, 0.0);
+    let mut dropped = 0.0;
+    let mut kept = 0.0;
     let share = (timed.saturating_add(time.untimed)) as f64 / (timed - left).max(1) as f64;
     for &(ns, count) in time.histogram.iter().rev() {
         let taken = left.min(count);
-        (left, dropped, kept) = (
-            left - taken,
-            dropped + taken as f64 * ns as f64,
-            kept + (count - taken) as f64 * ns as f64,
-        );
+        left -= taken;
+        dropped += taken as f64 * ns as f64;
+        kept += (count - taken) as f64 * ns as f64;
     }
     // The total is exact, and the histogram is not.
     (if dropped <= kept {
@@ -63,7 +62,8 @@ fn is_regular(with: &Series, without: &Series) -> bool {
             .map(|(with, without)| 1.0 - without / with)
             .collect();
         let mean = parts.iter().sum::<f64>() / parts.len() as f64;
-        // As odds, so that a part which is nearly all of the time does not look steady for that alone.
+        // The share is taken as odds, so that a part which is nearly all of the time does not look steady for that
+        // alone.
         let odds = logarithms(
             &parts
                 .iter()
@@ -90,9 +90,8 @@ pub fn whole(times: &[Vec<&Time>; 2]) -> Series {
     trimmed(times, 0)
 }
 
-/// Without the longest calls, down to those that are long in every run. It is scaled to the size of the whole.
-///
-/// Where one run is judged, a single long call must not decide, so some are always left out.
+/// Each run's time without its longest calls, down to those that are long in every run, scaled to the size of the
+/// whole. Where one run is judged, a single long call must not decide, so some are always left out.
 pub fn steady(times: &[Vec<&Time>; 2], judges_one_run: bool) -> Series {
     let mut candidates = TRIMS[usize::from(judges_one_run)..]
         .iter()

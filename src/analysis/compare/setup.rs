@@ -3,7 +3,7 @@
 use crate::analysis::measurement::About;
 use std::collections::BTreeSet;
 
-/// These name another GPU in each job.
+/// These variables name another GPU in each job, so a difference in them is no cause for a warning.
 const VARY_BY_JOB: [&str; 4] = [
     "ROCR_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",

@@ -1,7 +1,13 @@
 //! Comparisons of simulated runs. The seeded ones print their rates with `--nocapture`, and take a number of `TRIALS`.
 
-use super::{trend::*, *};
-use crate::model::Site;
+use super::{
+    trend::{Trend, trends},
+    *,
+};
+use crate::{
+    analysis::measurement::{About, Time},
+    model::{Place, Site},
+};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::{Distribution, Normal, Pareto, StudentT};
 
@@ -57,7 +63,8 @@ fn simulate(
     runs: usize,
     factor: impl Fn(usize, usize) -> f64,
 ) -> Measurement {
-    let (noise, tail) = (StudentT::new(5.0).unwrap(), Pareto::new(1.5, 1.5).unwrap());
+    let noise = StudentT::new(5.0).unwrap();
+    let tail = Pareto::new(1.5, 1.5).unwrap();
     let drifts: Vec<f64> = Normal::new(0.0, 0.02)
         .unwrap()
         .sample_iter(&mut *random)
@@ -91,10 +98,13 @@ fn simulate(
 /// How often unchanged runs fail, and how often a slowdown of a construct with 1% of the time or more is named.
 fn rates(runs: [usize; 2], design: Design, slowdown: f64) -> (f64, f64) {
     let trials = std::env::var("TRIALS").map_or(300, |trials| trials.parse().unwrap());
-    let (mut random, settings) = (SmallRng::seed_from_u64(1), Settings { design, ..SETTINGS });
-    let (mut alarms, mut caught) = (0, 0);
+    let mut random = SmallRng::seed_from_u64(1);
+    let settings = Settings { design, ..SETTINGS };
+    let mut alarms = 0;
+    let mut caught = 0;
     for trial in 0..trials {
-        let (base, victim) = (simulate(&mut random, runs[0], |_, _| 1.0), trial % 16);
+        let base = simulate(&mut random, runs[0], |_, _| 1.0);
+        let victim = trial % 16;
         alarms += usize::from(
             compare(&base, &simulate(&mut random, runs[1], |_, _| 1.0), settings).is_regression(),
         );
@@ -142,13 +152,11 @@ fn a_slowdown_of_everything_is_not_taken_for_drift() {
 fn a_construct_is_not_slower_because_the_others_are_faster() {
     let mut random = SmallRng::seed_from_u64(3);
     let mut fails = |factor: f64| {
-        let (base, new) = (
-            simulate(&mut random, 10, |_, _| 1.0),
-            simulate(
-                &mut random,
-                10,
-                |construct, _| if construct == 3 { 1.0 } else { factor },
-            ),
+        let base = simulate(&mut random, 10, |_, _| 1.0);
+        let new = simulate(
+            &mut random,
+            10,
+            |construct, _| if construct == 3 { 1.0 } else { factor },
         );
         compare(&base, &new, SETTINGS).is_regression()
     };
@@ -201,9 +209,9 @@ fn with(
     count: Count,
     value: impl Fn(u64) -> u64,
 ) -> Measurement {
-    (0..)
-        .zip(&mut measurement.rows[row].runs)
-        .for_each(|(run, figures)| figures[count] = value(run));
+    for (run, figures) in (0..).zip(&mut measurement.rows[row].runs) {
+        figures[count] = value(run);
+    }
     measurement
 }
 

@@ -1,9 +1,9 @@
 //! Verdicts on time. docs/regressions.md has the method.
 
 use super::{
-    Design, Pair, Settings,
     drift::Drift,
     estimate::{Estimate, Sample, median},
+    pair::{Design, Pair, Settings},
     series::{self, Series, logarithms},
     trend,
 };
@@ -14,7 +14,7 @@ use crate::{
 
 /// The chance that noise makes anything at all look slower.
 const FALSE_ALARMS: f64 = 0.005;
-/// Of that, the totals get this part each, and the constructs the rest.
+/// Each total gets this part of `FALSE_ALARMS`, and the constructs share the rest.
 const TOTALS_PART: f64 = 0.1;
 /// A construct matters from this part of all constructs' time, or from the average.
 const LEAST_PART: f64 = 0.01;
@@ -27,7 +27,7 @@ const ONE_WALL_FREEDOM: f64 = 3.0;
 pub const MOST_RUNS: usize = 1000;
 
 named_enum! {
-    /// In order of weight.
+    /// What became of a time. A later variant outweighs an earlier one.
     Verdict {
         Slower = "slower",
         Faster = "faster",
@@ -43,10 +43,10 @@ pub struct Change {
     /// The typical run's time, on each side.
     pub ns: [f64; 2],
     pub ratio: f64,
-    /// With 95% confidence.
+    /// The change's 95% confidence interval.
     pub interval: Option<(f64, f64)>,
     pub verdict: Verdict,
-    /// For each side, if it is too noisy and [`MOST_RUNS`] would do.
+    /// How many runs each side needs, if the time is too noisy and [`MOST_RUNS`] would do.
     pub runs_needed: Option<usize>,
 }
 
@@ -54,7 +54,7 @@ pub struct Times {
     pub wall: Option<Change>,
     /// Kernels and copies, of constructs that are new or gone too.
     pub gpu: Option<Change>,
-    /// For each pair, with whether each is large enough to fail a build.
+    /// For each pair, the change on each clock, and whether that clock's time is large enough to fail a build.
     pub clocks: Vec<Vec<(Clock, Change, bool)>>,
     /// For each pair, the typical time on each side, and whether that is enough to matter.
     pub costs: Vec<([f64; 2], bool)>,
@@ -92,7 +92,8 @@ impl Judge<'_> {
     }
 
     fn verdict(&self, estimate: &Estimate, level: f64) -> Verdict {
-        let ((low, high), threshold) = (estimate.interval(), self.settings.threshold.ln_1p());
+        let (low, high) = estimate.interval();
+        let threshold = self.settings.threshold.ln_1p();
         match () {
             _ if low > threshold && estimate.is_real(level) => Verdict::Slower,
             _ if high < -threshold && estimate.is_real(level) => Verdict::Faster,
@@ -105,7 +106,8 @@ impl Judge<'_> {
         let ns = Some(series.each_ref().map(|side| typical(side)))
             .filter(|ns| ns.iter().all(|ns| *ns > 0.0))?;
         let Some(estimate) = estimate else {
-            let (ratio, limit) = (ns[1] / ns[0], 1.0 + self.settings.threshold);
+            let ratio = ns[1] / ns[0];
+            let limit = 1.0 + self.settings.threshold;
             let verdict = match () {
                 _ if !self.settings.judges_single_runs => Verdict::None,
                 _ if ratio > limit => Verdict::Slower,
@@ -120,7 +122,8 @@ impl Judge<'_> {
                 runs_needed: None,
             });
         };
-        let (verdict, (low, high)) = (self.verdict(&estimate, level), estimate.interval());
+        let verdict = self.verdict(&estimate, level);
+        let (low, high) = estimate.interval();
         let more = || {
             let counts: Vec<_> =
                 (series[0].len().min(series[1].len()).max(2) + 1..=MOST_RUNS).collect();
@@ -151,7 +154,7 @@ impl Judge<'_> {
         [base, new]
     }
 
-    /// Nothing if a side never has it.
+    /// The estimate from the times as they are. `None` if a side never has the time.
     fn plain(&self, series: &Series) -> Option<Estimate> {
         let logarithms = series.each_ref().map(|side| logarithms(side));
         logarithms
@@ -161,7 +164,7 @@ impl Judge<'_> {
             .flatten()
     }
 
-    /// With the runs' drift taken out, where that makes it sharper.
+    /// The estimate with the runs' drift taken out, where that makes it sharper.
     fn sharpest(&self, series: &Series, drift: Option<Series>) -> Option<Estimate> {
         let plain = self.plain(series)?;
         let Some(drift) = drift.filter(|_| series.iter().flatten().all(|ns| *ns > 0.0)) else {
@@ -224,10 +227,8 @@ pub fn judge(pairs: &[Pair], wall: Option<Series>, runs: [usize; 2], settings: &
         .iter()
         .flat_map(|&clock| (0..pairs.len()).map(move |index| larger(time(clock, index))));
     let sizes: Vec<_> = sizes.filter(|ns| *ns >= least_ns && *ns > 0.0).collect();
-    let (count, total_ns) = (
-        sizes.len().max(1) as f64,
-        sizes.iter().sum::<f64>().max(1.0),
-    );
+    let count = sizes.len().max(1) as f64;
+    let total_ns = sizes.iter().sum::<f64>().max(1.0);
     let level_of =
         |ns: f64| FALSE_ALARMS * (1.0 - 2.0 * TOTALS_PART) * (1.0 / count + ns / total_ns) / 2.0;
     let totals_level = FALSE_ALARMS * TOTALS_PART;
@@ -271,13 +272,11 @@ pub fn judge(pairs: &[Pair], wall: Option<Series>, runs: [usize; 2], settings: &
             0.0
         };
         for (index, ((steady, whole), estimate)) in all.iter().zip(estimates).enumerate() {
-            let (estimate, level) = (
-                estimate.map(|estimate| Estimate {
-                    spread: estimate.spread.max(usual),
-                    ..estimate
-                }),
-                level_of(larger(time(clock, index))),
-            );
+            let estimate = estimate.map(|estimate| Estimate {
+                spread: estimate.spread.max(usual),
+                ..estimate
+            });
+            let level = level_of(larger(time(clock, index)));
             let change = judge.change(&recent[index], estimate, 0.8 * level);
             // The longest calls alone may have become longer.
             let in_tail = || {
@@ -311,10 +310,8 @@ pub fn judge(pairs: &[Pair], wall: Option<Series>, runs: [usize; 2], settings: &
             .map(|run| on_gpu().map(|(steady, _)| steady[side][run]).sum())
             .collect()
     });
-    let (gpu, wall) = (
-        judge.since_shift(gpu),
-        wall.map(|wall| judge.since_shift(wall)),
-    );
+    let gpu = judge.since_shift(gpu);
+    let wall = wall.map(|wall| judge.since_shift(wall));
     let wall_estimate = |wall: &Series| {
         let estimate = judge.plain(wall)?;
         Some(if judge.judges_one_run {

@@ -5,7 +5,7 @@ use super::{
     series::{self, logarithms},
 };
 use crate::{
-    analysis::measurement::*,
+    analysis::measurement::{Clock, Count, Measurement, Row},
     model::{Named, Place},
 };
 
@@ -23,12 +23,12 @@ pub enum Shift {
 }
 
 pub struct Trend {
-    /// Nothing for the wall time.
+    /// The construct or kernel. `None` for the wall time.
     pub place: Option<Place>,
     pub clock: Option<Clock>,
-    /// For each result, or zero where it does not have the construct.
+    /// The time in each result, or zero where a result does not have the construct.
     pub ns: Vec<f64>,
-    /// In order, each with the first result that has it.
+    /// The shifts in order, each with the index of the first result that has it.
     pub shifts: Vec<(usize, Shift)>,
 }
 
@@ -43,14 +43,13 @@ fn split(values: &[f64], offset: usize, threshold: f64, level: f64, found: &mut 
     let Some((_, at)) = scatters.min_by(|a, b| a.0.total_cmp(&b.0)) else {
         return;
     };
-    let (mut before, mut after) = (Vec::new(), Vec::new());
+    let mut before = Vec::new();
+    let mut after = Vec::new();
     split(&values[..at], offset, threshold, level, &mut before);
     split(&values[at..], offset + at, threshold, level, &mut after);
     // Other shifts would pass for noise, so only the levels beside this one are compared.
-    let (from, to) = (
-        before.last().map_or(0, |shift| shift - offset),
-        after.first().map_or(values.len(), |shift| shift - offset),
-    );
+    let from = before.last().map_or(0, |shift| shift - offset);
+    let to = after.first().map_or(values.len(), |shift| shift - offset);
     let is_shift = Estimate::pooled(&values[from..at], &values[at..to]).is_some_and(|estimate| {
         let moved = median(&values[at..to]) - median(&values[from..at]);
         // One stray night moves a mean of two, and not both of its values.
@@ -93,7 +92,7 @@ pub(super) fn time_shifts(ns: &[f64], threshold: f64, level: f64) -> Vec<(usize,
         .collect()
 }
 
-/// Of counts that had held for a while, and then hold again.
+/// The changes in counts that had held for a while, and then hold again.
 fn count_shifts(row: &Row) -> impl Iterator<Item = (usize, Shift)> {
     Count::ALL.iter().flat_map(move |&count| {
         let values: Vec<_> = row.runs.iter().map(|run| run[count]).collect();

@@ -1,7 +1,12 @@
 //! The kinds of finding that a trace cannot show.
 
 use crate::{
-    analysis::finding::FindingKind::{self, *},
+    analysis::finding::FindingKind::{
+        self, DescriptorTransfer, DuplicateTransfer, FirstTouch, GpuIdle, HostFallback,
+        LockContention, NoKernel, OffloadCandidate, RankImbalance, RepeatedAllocation,
+        RepeatedTransfer, RoundTrip, SharedGpu, SmallTransfers, ThreadImbalance, UnusedAllocation,
+        UnusedTransfer,
+    },
     model::Process,
 };
 

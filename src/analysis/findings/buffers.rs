@@ -124,11 +124,9 @@ impl Buffers {
     }
 
     pub fn allocate(&mut self, costed: &CostedOperation, accounts: &mut VariableCosts) {
-        let (address, host_address, bytes) = (
-            costed.operation.destination,
-            costed.operation.source,
-            costed.operation.bytes,
-        );
+        let address = costed.operation.destination;
+        let host_address = costed.operation.source;
+        let bytes = costed.operation.bytes;
         if let Some(earlier) = self.remove(&[address], u64::MAX) {
             earlier.retire(None, accounts);
         }
@@ -138,7 +136,8 @@ impl Buffers {
         let account = accounts.of(&allocation);
         account.allocations += 1;
         if account.freed > 0 {
-            (account.freed, allocation.waste) = (account.freed - 1, Some(Waste::Reallocated));
+            account.freed -= 1;
+            allocation.waste = Some(Waste::Reallocated);
         }
         let gpu = costed.gpu;
         let buffer = Buffer {
@@ -172,10 +171,8 @@ impl Buffers {
         accounts: &mut VariableCosts,
     ) {
         let Some(copy) = copy else { return };
-        let (start, quiet) = (
-            costed.operation.destination,
-            self.gpu(costed.gpu).quiet_at(costed.time.start),
-        );
+        let start = costed.operation.destination;
+        let quiet = self.gpu(costed.gpu).quiet_at(costed.time.start);
         let end = start.saturating_add(copy.sum.bytes);
         // A global variable has no buffer, and neither has memory from HIP.
         let Some((buffer, kernels)) = self

@@ -59,10 +59,12 @@ impl Contents {
         costed: &CostedOperation,
         accounts: &mut VariableCosts,
     ) -> Option<Charge> {
-        let (mut charge, copy) = (Charge::of(costed)?, &costed.operation);
+        let mut charge = Charge::of(costed)?;
+        let copy = &costed.operation;
         let key = (costed.gpu, copy.source, copy.bytes);
         let range = range(&mut self.ranges, key, &charge, accounts);
-        let (held, returned) = (range.held.take(), range.returned.take());
+        let held = range.held.take();
+        let returned = range.returned.take();
         let was_changed = returned.is_some() && returned != range.sent;
         let is_duplicate = copy
             .contents
@@ -76,7 +78,9 @@ impl Contents {
         let is_after_mpi = std::mem::replace(&mut range.mpi_calls, self.mpi_calls)
             != self.mpi_calls
             && range.was_sent;
-        (charge.waste, range.was_sent, range.sent) = (waste, true, copy.contents);
+        charge.waste = waste;
+        range.was_sent = true;
+        range.sent = copy.contents;
         let account = accounts.of(&charge);
         account.sent += charge.sum;
         account.after_mpi += u64::from(is_after_mpi);
@@ -120,16 +124,16 @@ impl Contents {
             }
             _ => charge.waste,
         };
-        (range.was_returned, range.returned) = (true, copy.contents);
+        range.was_returned = true;
+        range.returned = copy.contents;
         if let Some(earlier) = range.held.replace(charge) {
             accounts.settle(earlier);
         }
     }
 
     pub fn finish(&mut self, accounts: &mut VariableCosts) {
-        self.ranges
-            .drain()
-            .filter_map(|range| range.held)
-            .for_each(|held| accounts.settle(held));
+        for held in self.ranges.drain().filter_map(|range| range.held) {
+            accounts.settle(held);
+        }
     }
 }

@@ -1,7 +1,10 @@
 //! What Fortran's array descriptors cost at each site: their buffers, their copies, and setting the pointers in them.
 
 use super::variable_costs::Sum;
-use crate::{analysis::attribution::CostedOperation, model::*};
+use crate::{
+    analysis::attribution::CostedOperation,
+    model::{DataOp, DataOperation, Role, SiteId, VariableId},
+};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     analysis::finding::{Finding, FindingKind},
-    model::*,
+    model::{Catalogue, Construct, Place, Site},
     sys::libraries::Owner,
     units,
 };

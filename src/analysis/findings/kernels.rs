@@ -6,7 +6,7 @@ use crate::{
         attribution::{Cost, CostedKernel, FreshPages, SHORTEST_IDLE_NS, Spent},
         resources::{Resources, SIMDS, WAVE},
     },
-    model::*,
+    model::{AgentId, Catalogue, KernelId, Launch, Origin},
     symbols::device_code::Mode,
 };
 use rustc_hash::FxHashMap;
@@ -37,7 +37,8 @@ impl Shape {
 
     /// The teams and the threads that have an iteration to run.
     pub fn working(&self) -> (u64, u64) {
-        let (teams, trips) = (self.resources.teams(), self.trip_count.unwrap_or(u64::MAX));
+        let teams = self.resources.teams();
+        let trips = self.trip_count.unwrap_or(u64::MAX);
         match self.mode() {
             Some(Mode::Spmd | Mode::NoLoop | Mode::BigJumpLoop | Mode::TeamReduction) => {
                 (teams.min(trips), self.resources.grid.min(trips))
@@ -54,10 +55,8 @@ impl Shape {
 
     /// Whether a quarter of the compute units would get no team, or no whole wave.
     fn is_too_small(&self) -> bool {
-        let ((teams, threads), enough) = (
-            self.working(),
-            self.compute_units.unwrap_or(FEWEST_UNITS).saturating_mul(3) / 4,
-        );
+        let (teams, threads) = self.working();
+        let enough = self.compute_units.unwrap_or(FEWEST_UNITS).saturating_mul(3) / 4;
         teams < enough || threads / u64::from(WAVE) < enough
     }
 
@@ -87,7 +86,8 @@ pub struct Launches {
 
 impl Launches {
     fn add(&mut self, ns: u64, shape: &Shape) {
-        (self.count, self.ns) = (self.count + 1, self.ns.saturating_add(ns));
+        self.count += 1;
+        self.ns = self.ns.saturating_add(ns);
         if self.longest.is_none_or(|(longest, _)| ns > longest) {
             self.longest = Some((ns, *shape));
         }
@@ -189,11 +189,9 @@ impl Kernels {
         account.durations.add(end - start);
         if let Some(fresh) = &costed.fresh {
             let sum = &mut account.fresh;
-            (sum.count, sum.ns, sum.bytes) = (
-                sum.count + 1,
-                sum.ns.saturating_add(end - start),
-                sum.bytes.saturating_add(fresh.bytes),
-            );
+            sum.count += 1;
+            sum.ns = sum.ns.saturating_add(end - start);
+            sum.bytes = sum.bytes.saturating_add(fresh.bytes);
             sum.first.get_or_insert_with(|| fresh.clone());
         } else if catalogue.process.setup.shares_memory() {
             account.warm.add(end - start);

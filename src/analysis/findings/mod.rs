@@ -15,7 +15,9 @@ mod rules;
 mod variable_costs;
 mod wording;
 
-pub use {blind_spots::blind_spot, observer::Observer, rules::apply_to_job as of_job};
+pub use blind_spots::blind_spot;
+pub use observer::Observer;
+pub use rules::apply_to_job as of_job;
 
 use super::{
     finding::{Finding, FindingKind},

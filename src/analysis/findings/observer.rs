@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::attribution::{CostedCall, CostedEvent, CostedOperation, Idle, Occupation, Work},
-    model::*,
+    model::{Catalogue, DataOp, DataOperation, Origin, Phase, SiteId},
 };
 use std::collections::BTreeMap;
 

@@ -1,6 +1,6 @@
 //! Where findings are placed. A catalogue has a site for each call path, and findings are counted at fewer.
 
-use crate::model::*;
+use crate::model::{Catalogue, Construct, Origin, Site, SiteId, true_callers_of};
 use rustc_hash::FxHashMap;
 
 /// Where the findings of one of the catalogue's sites go.

@@ -48,7 +48,8 @@ mod tests {
 
     #[test]
     fn what_is_in_use_stays_and_nothing_is_lost() {
-        let (mut recent, mut forgotten) = (Recent::<usize, usize>::default(), 0);
+        let mut recent = Recent::<usize, usize>::default();
+        let mut forgotten = 0;
         for key in 1..=5 * REMEMBERED {
             *recent.entry(key, |uses| forgotten += uses) += 1;
             *recent.entry(0, |uses| forgotten += uses) += 1;

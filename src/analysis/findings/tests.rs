@@ -1,6 +1,8 @@
 use super::*;
-use crate::analysis::{Summarizer, trace_builder::TraceBuilder};
-use crate::model::*;
+use crate::{
+    analysis::{Summarizer, trace_builder::TraceBuilder},
+    model::*,
+};
 use DataOperation::*;
 
 const MS: u64 = 1_000_000;
@@ -35,9 +37,9 @@ impl Program {
 
     fn add_to(&mut self, summarizer: &mut Summarizer) {
         let (catalogue, events) = std::mem::take(&mut self.script).finish();
-        events
-            .iter()
-            .for_each(|event| summarizer.event(&catalogue, event).unwrap());
+        for event in events.iter() {
+            summarizer.event(&catalogue, event).unwrap();
+        }
         summarizer.end(&catalogue).unwrap();
     }
 
@@ -77,12 +79,12 @@ fn repeating(lines: std::ops::Range<usize>, kernel_ns: u64) -> Program {
 fn a_copy_that_is_both_repeated_and_unused_is_charged_once() {
     let mut program = Program::default();
     program.data(1, Alloc, LARGE);
-    (0..10).for_each(|_| {
-        _ = program
+    for _ in 0..10 {
+        program
             .data(2, ToDevice, LARGE)
             .data(3, ToDevice, LARGE)
-            .kernel(MS)
-    });
+            .kernel(MS);
+    }
     assert_eq!(
         program.findings(),
         [
@@ -161,7 +163,9 @@ fn a_small_share_is_noise_unless_many_lines_have_it() {
 #[test]
 fn ranks_share_a_finding_whose_saving_is_not_their_sum() {
     let mut summarizer = Summarizer::new(Naming::default(), true);
-    (0..3).for_each(|_| repeating(1..2, MS).add_to(&mut summarizer));
+    for _ in 0..3 {
+        repeating(1..2, MS).add_to(&mut summarizer);
+    }
     let [finding] = summarizer.total.findings.ranked()[..] else {
         panic!()
     };

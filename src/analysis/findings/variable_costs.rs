@@ -2,7 +2,7 @@
 
 use crate::{
     analysis::attribution::{Cost, CostedOperation},
-    model::*,
+    model::{Catalogue, DataOp, DataOperation, Origin, Role, SiteId, VariableId},
     symbols::kernel_name,
 };
 use rustc_hash::FxHashMap;
@@ -137,30 +137,24 @@ pub struct Account {
 impl Account {
     pub fn sum(&self, wastes: &[Waste]) -> Sum {
         let mut total = Sum::default();
-        wastes
-            .iter()
-            .filter_map(|waste| self.wastes.get(waste))
-            .for_each(|sum| total += *sum);
+        for sum in wastes.iter().filter_map(|waste| self.wastes.get(waste)) {
+            total += *sum;
+        }
         total
     }
 
     fn merge(&mut self, other: Self) {
         self.sent += other.sent;
         self.returned += other.returned;
-        (self.allocations, self.ranges) = (
-            self.allocations + other.allocations,
-            self.ranges + other.ranges,
-        );
-        (self.largest, self.after_mpi) = (
-            self.largest.max(other.largest),
-            self.after_mpi + other.after_mpi,
-        );
+        self.allocations += other.allocations;
+        self.ranges += other.ranges;
+        self.largest = self.largest.max(other.largest);
+        self.after_mpi += other.after_mpi;
         self.is_reset |= other.is_reset;
         self.was_written |= other.was_written;
-        other
-            .wastes
-            .into_iter()
-            .for_each(|(waste, sum)| *self.wastes.entry(waste).or_default() += sum);
+        for (waste, sum) in other.wastes {
+            *self.wastes.entry(waste).or_default() += sum;
+        }
     }
 
     pub fn copies(&self) -> u64 {
@@ -196,9 +190,9 @@ impl VariableCosts {
             ..*subject
         };
         let mut callers = BTreeMap::<Subject, u64>::new();
-        self.0
-            .keys()
-            .for_each(|subject| *callers.entry(joined(subject)).or_default() += 1);
+        for subject in self.0.keys() {
+            *callers.entry(joined(subject)).or_default() += 1;
+        }
         for (subject, account) in std::mem::take(&mut self.0) {
             self.0
                 .entry(if callers[&joined(&subject)] > 1 {

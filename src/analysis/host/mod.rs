@@ -8,7 +8,7 @@ use super::{
     fold::{Analysis, Merge},
     union::Union,
 };
-use crate::model::*;
+use crate::model::{Catalogue, Construct, Event, Origin, Site, SiteId, Timing};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap, ops::AddAssign};
@@ -25,10 +25,8 @@ pub struct CpuTime {
 impl AddAssign for CpuTime {
     fn add_assign(&mut self, other: Self) {
         self.samples += other.samples;
-        (self.ns, self.gpu_idle_ns) = (
-            self.ns.saturating_add(other.ns),
-            self.gpu_idle_ns.saturating_add(other.gpu_idle_ns),
-        );
+        self.ns = self.ns.saturating_add(other.ns);
+        self.gpu_idle_ns = self.gpu_idle_ns.saturating_add(other.gpu_idle_ns);
     }
 }
 
@@ -76,7 +74,8 @@ pub fn by_function<'a>(
         function.cpu += cpu;
         // Code that the compiler made up has no line.
         if cpu.ns > *most && (site.line.is_some() || function.hottest.line.is_none()) {
-            (*most, function.hottest) = (if site.line.is_some() { cpu.ns } else { 0 }, site);
+            *most = if site.line.is_some() { cpu.ns } else { 0 };
+            function.hottest = site;
         }
     }
     let mut functions: Vec<_> = functions

@@ -108,12 +108,14 @@ fn a_workers_wait_ends_with_its_region_and_a_gpus_work_is_no_gain() {
     program.region([400, 100]);
     program.0.construct(2, Phase::Target, 0, 300 * MS..301 * MS);
     program.0.kernel(300 * MS, 350 * MS..800 * MS);
-    program
+    for event in program
         .0
         .events
         .iter_mut()
         .filter(|event| event.is_offload_work())
-        .for_each(|event| event.thread = 9);
+    {
+        event.thread = 9;
+    }
     let summary = program.summary();
     let shares: Vec<_> = summary
         .host

@@ -5,7 +5,7 @@
 
 use crate::{
     analysis::{fold::Merge, union::Union},
-    model::*,
+    model::{Catalogue, Domain, Event, Origin, Site, SiteId},
 };
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -138,7 +138,8 @@ impl Threads {
         else {
             return;
         };
-        let (end, ns) = (event.time, event.time.saturating_sub(team.start));
+        let end = event.time;
+        let ns = event.time.saturating_sub(team.start);
         let mut call = RegionCosts {
             calls: 1,
             ns,
@@ -273,9 +274,9 @@ impl Threads {
                         wait_ns,
                         threads: 1,
                     });
-                self.member(thread)
-                    .into_iter()
-                    .for_each(|member| add(&mut member.lock_ns, wait_ns));
+                if let Some(member) = self.member(thread) {
+                    add(&mut member.lock_ns, wait_ns);
+                }
             }
             _ => {}
         }
@@ -285,10 +286,8 @@ impl Threads {
         self,
         catalogue: &Catalogue,
     ) -> (BTreeMap<Site, RegionCosts>, BTreeMap<Site, LockCosts>) {
-        let (mut regions, mut locks) = (
-            BTreeMap::<Site, RegionCosts>::new(),
-            BTreeMap::<Site, LockCosts>::new(),
-        );
+        let mut regions = BTreeMap::<Site, RegionCosts>::new();
+        let mut locks = BTreeMap::<Site, LockCosts>::new();
         for (site, region) in self.regions {
             regions
                 .entry(catalogue[site].without_callers())

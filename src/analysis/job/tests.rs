@@ -13,7 +13,8 @@ const MS: u64 = 1_000_000;
 
 /// A rank that runs a kernel of this many milliseconds at each of the lines 1, 2 and so on, on one of three GPUs.
 fn rank(rank: u32, gpu: u32, kernels: &[u64], change: impl Fn(&mut Catalogue)) -> Summary {
-    let (mut script, mut now) = (TraceBuilder::default(), 0);
+    let mut script = TraceBuilder::default();
+    let mut now = 0;
     for (line, ms) in (1..).zip(kernels) {
         script.construct(line, Phase::Target, gpu, now..now + ms * MS);
         script.kernel(now, now..now + ms * MS);
@@ -21,16 +22,21 @@ fn rank(rank: u32, gpu: u32, kernels: &[u64], change: impl Fn(&mut Catalogue)) -
     }
     let (mut catalogue, events) = script.finish();
     for (index, agent) in (0..).zip(&mut catalogue.agents) {
-        (agent.node, agent.logical_index, agent.type_index) = (index + 1, index + 1, Some(index));
+        agent.node = index + 1;
+        agent.logical_index = index + 1;
+        agent.type_index = Some(index);
     }
-    (catalogue.process.rank, catalogue.process.host) = (Some(rank), "n1".into());
+    catalogue.process.rank = Some(rank);
+    catalogue.process.host = "n1".into();
     change(&mut catalogue);
     summarize(&catalogue, &events)
 }
 
 fn job(ranks: impl IntoIterator<Item = Summary>) -> Summary {
     let mut job = Summary::default();
-    ranks.into_iter().for_each(|rank| job.merge(rank));
+    for rank in ranks {
+        job.merge(rank);
+    }
     job.conclude_job();
     job
 }
@@ -99,15 +105,13 @@ fn a_gpu_is_shared_wrongly_only_while_another_is_known_to_be_idle() {
 fn gpus_that_cgroups_all_call_the_first_and_partitions_with_one_address_stay_apart() {
     let hidden = |index: u32| {
         rank(index, 0, &[10], move |trace| {
-            trace.agents[1..]
-                .iter_mut()
-                .for_each(|agent| agent.is_gpu = false);
+            for agent in trace.agents[1..].iter_mut() {
+                agent.is_gpu = false;
+            }
             let gpu = &mut trace.agents[0];
-            (gpu.node, gpu.uuid, gpu.pci_address) = (
-                index + 1,
-                Some("GPU-XX".into()),
-                Some("0000:c1:00.0".into()),
-            );
+            gpu.node = index + 1;
+            gpu.uuid = Some("GPU-XX".into());
+            gpu.pci_address = Some("0000:c1:00.0".into());
         })
     };
     let job = job([hidden(0), hidden(3)]);
@@ -125,10 +129,8 @@ fn gpus_that_cgroups_all_call_the_first_and_partitions_with_one_address_stay_apa
 #[test]
 fn stored_summaries_merge_as_fresh_ones_do() {
     let ranks = || (0..3).map(|index| rank(index, 0, &[100 + 300 * u64::from(index), 7], |_| {}));
-    let (fresh, stored) = (
-        job(ranks()),
-        job(ranks().map(|rank| summary::from_cache(&summary::encode(&rank)).unwrap())),
-    );
+    let fresh = job(ranks());
+    let stored = job(ranks().map(|rank| summary::from_cache(&summary::encode(&rank)).unwrap()));
     assert_eq!(
         (
             json::render(&stored, GroupBy::Range),

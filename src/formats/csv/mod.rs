@@ -6,11 +6,9 @@ mod stats;
 mod table;
 mod writer;
 
-pub use {
-    reader::{AGENTS_ENDING, is_trace, read, run_of},
-    stats::write_statistics,
-    writer::CsvWriter,
-};
+pub use reader::{AGENTS_ENDING, is_trace, read, run_of};
+pub use stats::write_statistics;
+pub use writer::CsvWriter;
 
 /// A spreadsheet would run a text that starts with one of these, so it is written behind an apostrophe.
 fn looks_like_formula(text: &str) -> bool {

@@ -6,7 +6,10 @@ use crate::{
         agent_properties,
         import::{self, Imported, Importer},
     },
-    model::*,
+    model::{
+        Agent, AgentId, Argument, Buffer, Detail, Direction, Domain, Kernel, KernelId, Launch,
+        Memory, MemoryLevel, Named, Purpose, Timing, Transfer, VariableId,
+    },
     symbols::descriptor::Registers,
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -42,7 +45,7 @@ const WORKGROUP: [&[&str]; 3] = [
 ];
 const COPY_SIZE: &[&str] = &["size", "bytes"];
 
-/// For a file that is named as rocprofv3 names them, the `DIR/NAME` of its run.
+/// The `DIR/NAME` of the run that a file belongs to, if the file is named as rocprofv3 names its own.
 pub fn run_of(path: &Path) -> Option<&str> {
     let path = path.to_str()?;
     let endings = Domain::ALL
@@ -91,7 +94,7 @@ pub fn read(files: &[PathBuf]) -> Result<Imported> {
 
 struct Reader {
     importer: Importer,
-    /// By the cell's text, and whether the row needs a GPU, a CPU or either.
+    /// The agents seen so far, by the cell's text and by whether the row needs a GPU, a CPU or either.
     agents: FxHashMap<(String, Option<bool>), AgentId>,
     kernels: FxHashMap<(String, Option<Registers>), KernelId>,
 }
@@ -154,10 +157,8 @@ impl Reader {
                 .map(cell)
                 .collect::<serde_json::Map<_, _>>()
                 .into();
-            let (mut agent, catalogue) = (
-                agent_properties::from_json(&described),
-                &mut self.importer.catalogue,
-            );
+            let mut agent = agent_properties::from_json(&described);
+            let catalogue = &mut self.importer.catalogue;
             agent.type_index = Some(
                 catalogue
                     .agents
@@ -172,7 +173,8 @@ impl Reader {
 
     fn read_trace(&mut self, path: &Path) -> Result<()> {
         let (mut table, detail) = open_trace(path)?;
-        let (mut long_times, mut round_times) = (0, 0);
+        let mut long_times = 0;
+        let mut round_times = 0;
         while table.advance()? {
             let (start, end) = self
                 .row(&table, detail)
@@ -181,14 +183,12 @@ impl Reader {
                 .into_iter()
                 .filter(|time| *time >= 1_000_000_000_000_000)
             {
-                (long_times, round_times) =
-                    (long_times + 1, round_times + u64::from(time % 10 == 0));
+                long_times += 1;
+                round_times += u64::from(time % 10 == 0);
             }
         }
-        let (name, catalogue) = (
-            path.file_name().unwrap_or_default().display(),
-            &mut self.importer.catalogue,
-        );
+        let name = path.file_name().unwrap_or_default().display();
+        let catalogue = &mut self.importer.catalogue;
         if long_times >= 6 && round_times == long_times {
             catalogue.note(format!(
                 "Every time in {name} ends in 0: they have been rounded, as by a spreadsheet, which keeps 15 digits."
@@ -201,12 +201,14 @@ impl Reader {
     }
 
     fn row(&mut self, table: &Table, detail: RowReader) -> Result<(u64, u64)> {
-        let (start, end) = (table.required_number(START)?, table.required_number(END)?);
+        let start = table.required_number(START)?;
+        let end = table.required_number(END)?;
         ensure!(
             end == 0 || end >= start / 5,
             "the end {end} has fewer digits than the start. If the file was cut off there, remove that line"
         );
-        let (pid, catalogue) = (table.small(PROCESS)?, &mut self.importer.catalogue);
+        let pid = table.small(PROCESS)?;
+        let catalogue = &mut self.importer.catalogue;
         if catalogue.process.pid == 0 {
             catalogue.process.pid = pid;
         } else if pid != 0 && pid != catalogue.process.pid {
@@ -216,17 +218,16 @@ impl Reader {
             .number(&["dispatchns"])?
             .filter(|submitted| (1..start).contains(submitted))
             .unwrap_or(start);
-        let (thread, id) = (
-            table.small(THREAD)?.into(),
-            table.number(&["correlationid"])?.unwrap_or(0),
-        );
+        let thread = table.small(THREAD)?.into();
+        let id = table.number(&["correlationid"])?.unwrap_or(0);
         let event = import::event(time, thread, id, detail(self, table, (start, end))?);
         self.importer.add(&event).map(|()| (start, end))
     }
 
     /// An agent is written as `4`, `Agent 4` or `GPU 0`.
     fn agent(&mut self, text: &str, is_gpu: Option<bool>) -> Result<AgentId> {
-        let (cell, catalogue) = ((key(text), is_gpu), &mut self.importer.catalogue);
+        let cell = (key(text), is_gpu);
+        let catalogue = &mut self.importer.catalogue;
         if let Some(known) = self.agents.get(&cell) {
             return Ok(*known);
         }
@@ -274,10 +275,8 @@ impl Reader {
             .iter()
             .find_map(|ending| name.strip_suffix(ending))
             .unwrap_or(name);
-        let (accum_vgpr, sgpr) = (
-            table.small(&["accumvgprcount", "accumvgpr"])?,
-            table.small(&["sgprcount", "sgpr"])?,
-        );
+        let accum_vgpr = table.small(&["accumvgprcount", "accumvgpr"])?;
+        let sgpr = table.small(&["sgprcount", "sgpr"])?;
         let registers = table.text(VGPR).is_some().then_some(Registers {
             vgpr: table.small(VGPR)?,
             accum_vgpr,
@@ -315,7 +314,7 @@ impl Reader {
             workgroup: sizes(WORKGROUP)?,
             lds_bytes: table.small(LDS)?,
             scratch_bytes: table.small(SCRATCH)?,
-            timing: import::gpu_timing(start, end),
+            timing: Timing::of_imported(start, end),
         }))
     }
 
@@ -357,7 +356,7 @@ impl Reader {
                 role: None,
                 variable,
             },
-            timing: import::gpu_timing(start, end),
+            timing: Timing::of_imported(start, end),
         }))
     }
 

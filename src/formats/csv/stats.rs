@@ -1,6 +1,9 @@
 //! The files of `--stats`: one for each domain, and one that compares the domains.
 
-use super::file::{Cell::*, CsvFile};
+use super::file::{
+    Cell::{Bare, Number, Text},
+    CsvFile,
+};
 use crate::{
     analysis::statistics::{self, Row, Statistics},
     formats::numbers::scientific,
@@ -28,11 +31,9 @@ fn write(path: &str, rows: &[Row]) -> Result<PathBuf> {
         "Name Calls TotalDurationNs AverageNs Percentage MinNs MaxNs StdDev",
     )?;
     for Row { name, moments, .. } in rows {
-        let (mean, share, deviation) = (
-            real(moments.mean()),
-            percentage(100.0 * moments.total as f64 / whole),
-            real(moments.variance().sqrt()),
-        );
+        let mean = real(moments.mean());
+        let share = percentage(100.0 * moments.total as f64 / whole);
+        let deviation = real(moments.variance().sqrt());
         let [count, total, min, max] =
             [moments.count, moments.total, moments.min, moments.max].map(Number);
         file.row([
@@ -50,7 +51,8 @@ fn write(path: &str, rows: &[Row]) -> Result<PathBuf> {
 }
 
 pub fn write_statistics(statistics: &Statistics, name: &str) -> Result<Vec<PathBuf>> {
-    let (mut written, mut totals) = (Vec::new(), Vec::new());
+    let mut written = Vec::new();
+    let mut totals = Vec::new();
     for domain in statistics.domains() {
         let rows = statistics.rows(|other| other == domain);
         written.push(write(

@@ -11,11 +11,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// How far into a file its heading is looked for.
+/// How many lines into a file the heading is looked for.
 const HEAD_LINES: usize = 50;
 const HEAD_BYTES: u64 = 1 << 20;
 
-/// Without case, spaces and punctuation.
+/// A heading without case, spaces and punctuation, by which columns are looked up.
 pub fn key(heading: &str) -> String {
     heading
         .chars()
@@ -56,7 +56,8 @@ impl Table {
     pub fn open(path: &Path, marks: &[&str]) -> Result<Option<Self>> {
         let mut text = decoded(path)?.take(HEAD_BYTES);
         for lines_before in 0..HEAD_LINES as u64 {
-            let (mut line, bytes_before) = (Vec::new(), HEAD_BYTES - text.limit());
+            let mut line = Vec::new();
+            let bytes_before = HEAD_BYTES - text.limit();
             text.read_until(b'\n', &mut line)?;
             let splits_up = |delimiter: &u8| {
                 let first = reader(line.as_slice(), *delimiter)
@@ -177,7 +178,8 @@ impl Table {
         }
     }
 
-    /// Nothing if there is no such column, or the cell is empty.
+    /// The current row's cell in a column with one of these names. `None` if there is no such column, or the cell is
+    /// empty.
     pub fn text(&self, names: &[&str]) -> Option<&str> {
         let text =
             Some(&self.record[self.column(names)?]).filter(|text| !text.trim().is_empty())?;
@@ -197,7 +199,7 @@ impl Table {
             .map_err(|problem| anyhow!("{} {text} {problem}", self.headings[column].trim()))
     }
 
-    /// Zero where it is not given.
+    /// A cell's 32-bit number, or zero where the row does not give one.
     pub fn small(&self, names: &[&str]) -> Result<u32> {
         let number = self.number(names)?.unwrap_or(0);
         number

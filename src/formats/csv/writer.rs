@@ -2,11 +2,18 @@
 
 use super::{
     AGENTS_ENDING,
-    file::{Cell, Cell::*, CsvFile},
+    file::{
+        Cell,
+        Cell::{Number, Text},
+        CsvFile,
+    },
 };
 use crate::{
     formats::{Writer, agent_properties},
-    model::{self, *},
+    model::{
+        self, AgentId, Argument, Catalogue, Detail, Domain, Event, MARK_CATEGORY,
+        MARKER_RANGE_CATEGORY, MemoryOperation, Named, Naming, Sink,
+    },
 };
 use anyhow::Result;
 use std::{
@@ -109,24 +116,18 @@ impl Sink for CsvWriter {
             _ => [None, None],
         }
         .map(agent);
-        let (kind, name) = (
-            Text(domain.name()),
-            Text(self.naming.event(catalogue, event)),
-        );
+        let kind = Text(domain.name());
+        let name = Text(self.naming.event(catalogue, event));
         let small = |number: u32| Number(number.into());
-        let (thread, id, start, end) = (
-            small(event.thread),
-            Number(event.correlation()),
-            Number(start),
-            Number(end),
-        );
+        let thread = small(event.thread);
+        let id = Number(event.correlation());
+        let start = Number(start);
+        let end = Number(end);
         let variable = Text(event.variable(catalogue).unwrap_or_default());
         match &event.detail {
             Detail::Launch(launch) => {
-                let (dispatch, kernel) = (
-                    Number(launch.dispatch.unwrap_or(self.dispatches)),
-                    Number(launch.kernel.0 as u64 + 1),
-                );
+                let dispatch = Number(launch.dispatch.unwrap_or(self.dispatches));
+                let kernel = Number(launch.kernel.0 as u64 + 1);
                 let head = [
                     kind,
                     Text(&first_agent),
@@ -213,7 +214,8 @@ impl Sink for CsvWriter {
                 ) {
                     return file.row(common);
                 }
-                let (site, arguments) = (event.site(catalogue), arguments_as_json(event));
+                let site = event.site(catalogue);
+                let arguments = arguments_as_json(event);
                 let source = Text(
                     site.and_then(|site| site.file.as_deref())
                         .unwrap_or_default(),

@@ -1,7 +1,7 @@
 //! Reads a journal on a second thread, a few batches ahead of its sink.
 
 use super::skew::Events;
-use crate::model::*;
+use crate::model::{Catalogue, Kernel, MemoryMode, Sink};
 use anyhow::{Result, anyhow};
 use std::{sync::mpsc, thread};
 
@@ -16,7 +16,7 @@ pub struct Delivery {
     pub progress: f64,
 }
 
-/// Takes a delivery, and leaves an old one in its place.
+/// Takes a delivery of events, and leaves a spent delivery in its place for reuse.
 pub type Deliver<'a> = &'a mut dyn FnMut(&mut Delivery) -> Result<()>;
 
 pub fn feed(catalogue: &mut Catalogue, events: &Events, sink: &mut dyn Sink) -> Result<()> {
@@ -27,7 +27,7 @@ pub fn feed(catalogue: &mut Catalogue, events: &Events, sink: &mut dyn Sink) -> 
     Ok(())
 }
 
-/// `read` starts from `catalogue`, and gives it back finished.
+/// Runs `read` on a thread of its own, ahead of the sink. `read` starts from `catalogue`, and returns the finished one.
 pub fn run(
     mut catalogue: Catalogue,
     read: impl Fn(Deliver) -> Result<Catalogue> + Sync,
@@ -41,8 +41,9 @@ pub fn run(
         Ok(())
     };
     let mut finished = thread::scope(|scope| {
-        let ((send, full), (give_back, empty), read) =
-            (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel(), &read);
+        let (send, full) = mpsc::sync_channel(BATCHES_AHEAD);
+        let (give_back, empty) = mpsc::channel();
+        let read = &read;
         let reader = thread::Builder::new().spawn_scoped(scope, move || {
             read(&mut |delivery| {
                 let next = empty.try_recv().unwrap_or_default();
@@ -70,6 +71,7 @@ pub fn run(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Detail, Event, InstantKind, Label, Origin};
 
     /// Keeps the symbol of each event's kernel, and fails once it has so many.
     struct Symbols(Vec<String>, usize);

@@ -42,7 +42,9 @@ mod tests {
 
     #[test]
     fn a_deletion_that_races_with_the_next_allocation_keeps_its_own_name() {
-        let (a, b, mut buffers) = (Some(VariableId(0)), Some(VariableId(1)), Buffers::default());
+        let a = Some(VariableId(0));
+        let b = Some(VariableId(1));
+        let mut buffers = Buffers::default();
         buffers.add(0x1000, 64, a, 10);
         buffers.add(0x1000, 32, b, 30);
         assert_eq!(buffers.delete(&[0x1000], 25), a);

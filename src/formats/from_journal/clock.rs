@@ -10,7 +10,7 @@ const MOST_DRIFT: f64 = 1e-3;
 
 #[derive(Clone, Default)]
 pub struct GpuClock {
-    /// In order of ticks.
+    /// The measured pairs of a tick and a time, in order of ticks.
     pairs: Vec<Clock>,
     added: u64,
     /// The median of the pairs' rates. One bad measurement bends the runtime's rate until its next.
@@ -56,7 +56,7 @@ impl GpuClock {
         }
     }
 
-    /// The time of `tick`, and the runtime's long-run rate near it.
+    /// The time of `tick`, and the runtime's long-run rate around that tick.
     fn convert(&self, tick: u64) -> Option<(u64, f64)> {
         let after = self.pairs.partition_point(|pair| pair.tick <= tick);
         let anchor = self.pairs.get(after.saturating_sub(1))?;
@@ -97,15 +97,15 @@ mod tests {
 
     fn clock(pairs: impl IntoIterator<Item = (u64, u64)>) -> GpuClock {
         let mut clock = GpuClock::default();
-        pairs.into_iter().for_each(|(tick, time)| {
+        for (tick, time) in pairs {
             clock.add(Clock {
                 tick,
                 time,
                 ns_per_tick: 10.0,
                 node: 1,
                 unused: 0,
-            })
-        });
+            });
+        }
         clock
     }
 

@@ -1,18 +1,20 @@
 //! Makes the catalogue from a journal's definitions.
 
 use super::{
-    clock::GpuClock,
+    lookups::{Lookups, Texts},
     modules::{self, Module, Modules},
     sites::RawSites,
-    variables::ItemKey,
 };
 use crate::{
     journal::{
         raw::{RawRecord, Record},
         reader::JournalFile,
-        record::{self, Definition, SiteDefinition, TextId, UNKNOWN, fact},
+        record::{self, Definition, SiteDefinition, UNKNOWN, fact},
     },
-    model::*,
+    model::{
+        Agent, Catalogue, CodeObject, CodeObjectId, Ending, Fault, Kernel, MemoryMode, Named,
+        Process, Setup,
+    },
     symbols::descriptor,
     sys::{
         control::{Layers, Switches},
@@ -20,53 +22,7 @@ use crate::{
         visible,
     },
 };
-use rustc_hash::{FxHashMap, FxHashSet};
 use std::{collections::BTreeMap, io};
-
-/// From the journal's numbers to the catalogue's.
-#[derive(Clone, Default)]
-pub struct Lookups {
-    pub agents: FxHashMap<u32, AgentId>,
-    pub queues: FxHashMap<u32, AgentId>,
-    pub clocks: FxHashMap<u32, GpuClock>,
-    /// Each site, and what its calls do.
-    pub sites: FxHashMap<u32, (SiteId, Phase)>,
-    pub fortran_sites: FxHashSet<u32>,
-    /// The items that only attach a pointer, by site and position.
-    pub attachments: FxHashSet<(u32, u32)>,
-    /// The calls of OpenMP's routines that the compiler has added.
-    pub runtime_sites: FxHashSet<u32>,
-    /// By site and item.
-    pub variables: FxHashMap<(u32, ItemKey), VariableId>,
-    /// Those that are named after who passed them.
-    pub passed_through: FxHashSet<VariableId>,
-    /// For libgomp's kernels, which it may launch from a thread of its own.
-    pub kernel_sites: FxHashMap<KernelId, SiteId>,
-    /// By address, then by the time of loading.
-    pub kernels: BTreeMap<(u64, u64), KernelId>,
-}
-
-impl Lookups {
-    pub fn kernel(&self, object: u64, time: u64) -> Option<KernelId> {
-        self.kernels
-            .range((object, 0)..=(object, time))
-            .next_back()
-            .map(|(_, kernel)| *kernel)
-    }
-}
-
-#[derive(Default)]
-pub struct Texts(FxHashMap<TextId, Vec<u8>>);
-
-impl Texts {
-    pub fn bytes(&self, id: TextId) -> &[u8] {
-        self.0.get(&id).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn get(&self, id: TextId) -> String {
-        String::from_utf8_lossy(self.bytes(id)).into_owned()
-    }
-}
 
 #[derive(Default)]
 pub struct Reader {
@@ -84,18 +40,16 @@ pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
 }
 
 impl Reader {
-    /// From the definitions so far.
+    /// Builds a catalogue and its lookups from the definitions that have been read so far.
     pub fn resolve(&mut self) -> (Catalogue, Lookups) {
-        let (
-            mut catalogue,
-            mut lookups,
-            Self {
-                texts,
-                sites,
-                modules,
-                ..
-            },
-        ) = (self.catalogue.clone(), self.lookups.clone(), self);
+        let mut catalogue = self.catalogue.clone();
+        let mut lookups = self.lookups.clone();
+        let Self {
+            texts,
+            sites,
+            modules,
+            ..
+        } = self;
         // The executable is the first. Other files are only passed through, and may be huge.
         for (_, module) in modules
             .iter_mut()
@@ -105,10 +59,8 @@ impl Reader {
         }
         modules::describe_code(modules, &mut catalogue);
         sites.resolve(texts, modules, &mut catalogue, &mut lookups);
-        let (filter, shown) = (
-            catalogue.process.setup.environment.get(visible::VARIABLE),
-            catalogue.agents.iter().filter(|agent| agent.is_gpu).count(),
-        );
+        let filter = catalogue.process.setup.environment.get(visible::VARIABLE);
+        let shown = catalogue.agents.iter().filter(|agent| agent.is_gpu).count();
         if let Some(warning) = filter
             .filter(|_| !catalogue.agents.is_empty())
             .and_then(|filter| visible::ignored(filter, shown))
@@ -297,10 +249,8 @@ impl Reader {
     }
 
     fn settings(&mut self, settings: record::Settings) {
-        let (layers, switches) = (
-            Layers::from_bits_retain(settings.layers),
-            Switches::from_bits_retain(settings.switches),
-        );
+        let layers = Layers::from_bits_retain(settings.layers);
+        let switches = Switches::from_bits_retain(settings.switches);
         let listed = self.texts.get(settings.environment);
         let variables = listed
             .split('\0')
@@ -315,7 +265,8 @@ impl Reader {
     }
 
     fn fact(&mut self, fact: record::Fact) {
-        let (text, setup) = (self.texts.get(fact.text), &mut self.catalogue.process.setup);
+        let text = self.texts.get(fact.text);
+        let setup = &mut self.catalogue.process.setup;
         match fact.kind {
             fact::JOB_SIZE => setup.job_size = text.parse().ok(),
             fact::CORES => setup.cores = Some(text),
@@ -344,14 +295,13 @@ impl Reader {
         if self.lookups.agents.contains_key(&agent.node) {
             return;
         }
-        let (is_gpu, known) = (agent.is_gpu != 0, &self.catalogue.agents);
+        let is_gpu = agent.is_gpu != 0;
+        let known = &self.catalogue.agents;
         let count =
             |is_gpu: bool| known.iter().filter(|other| other.is_gpu == is_gpu).count() as u32;
-        let (bus, device, function) = (
-            agent.pci_location >> 8 & 0xff,
-            agent.pci_location >> 3 & 0x1f,
-            agent.pci_location & 7,
-        );
+        let bus = agent.pci_location >> 8 & 0xff;
+        let device = agent.pci_location >> 3 & 0x1f;
+        let function = agent.pci_location & 7;
         let properties = properties(&agent, &self.texts.get(agent.properties));
         let described = Agent {
             is_gpu,

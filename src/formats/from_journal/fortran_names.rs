@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 /// What the program's files tell of one item.
 #[derive(Clone, Default)]
 pub struct Clues {
-    /// From the compiler's string.
+    /// The name in the compiler's string.
     pub written: Option<String>,
     /// The module variable or saved variable at the item's base.
     pub symbol: Option<String>,
@@ -19,14 +19,14 @@ pub struct Clues {
 
 /// One of a kernel's arguments.
 struct Argument<'a> {
-    /// The index of its variable's first item.
+    /// The index of the first item of the argument's variable.
     variable: usize,
     written: Option<&'a str>,
     bytes: u64,
     is_literal: bool,
     is_descriptor: bool,
     is_static: bool,
-    /// It is only some components of a derived type.
+    /// Whether the argument is only some components of a derived type.
     is_partial: bool,
 }
 

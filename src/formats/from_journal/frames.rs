@@ -2,7 +2,7 @@
 
 use super::modules::{Module, Modules};
 use crate::{
-    model::*,
+    model::{Frame, Site},
     symbols::{
         demangle,
         source::{self, Sources},
@@ -51,14 +51,13 @@ impl<'a> Frames<'a> {
         }
     }
 
-    /// One for each function that was inlined there, innermost first, and at least one.
+    /// The frames at a return address: one for each function that was inlined there, innermost first, and at least one.
     pub fn at(&mut self, module: u32, return_address: u64) -> Vec<Frame> {
-        let (file, sources) = (self.modules.get(&module), &mut self.sources);
+        let file = self.modules.get(&module);
+        let sources = &mut self.sources;
         let resolve = || {
-            let (info, call) = (
-                file.and_then(Module::debug_info),
-                return_address.saturating_sub(1),
-            );
+            let info = file.and_then(Module::debug_info);
+            let call = return_address.saturating_sub(1);
             let symbol = info
                 .and_then(|info| info.symbol(call))
                 .map(|(name, offset)| (demangle::function(name), offset + 1));
@@ -71,7 +70,8 @@ impl<'a> Frames<'a> {
                 ..Frame::default()
             };
             let convert = |frame: crate::symbols::debug_info::Frame| {
-                let (path, line) = (frame.file.map(tidy), frame.line.filter(|line| *line > 0));
+                let path = frame.file.map(tidy);
+                let line = frame.line.filter(|line| *line > 0);
                 let text = path
                     .as_ref()
                     .zip(line)

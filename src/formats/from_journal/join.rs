@@ -72,7 +72,7 @@ pub struct EventQueue {
     waiting: VecDeque<Joined>,
     /// How many events have left the queue.
     passed_count: usize,
-    /// By id, each open event's place in the order of all events.
+    /// Each open event's place in the order of all events, by the event's id.
     open: FxHashMap<u64, usize>,
     last_time: u64,
     /// A journal that is still written has no second pass. Its long events wait here, and leave when they end.
@@ -174,7 +174,7 @@ impl EventQueue {
         None
     }
 
-    /// All events that are left. Those that are still open end at `exit_time` or later.
+    /// Returns the events that are left. An event that is still open ends at `exit_time` or later.
     pub fn into_rest(self, exit_time: u64) -> Vec<Joined> {
         let mut rest: Vec<_> = self.set_aside.into_values().chain(self.waiting).collect();
         rest.sort_by_key(|joined| joined.opening.header().time);
@@ -191,7 +191,7 @@ pub struct Joiner<'a> {
     records: EventRecords<'a>,
     window: usize,
     queue: EventQueue,
-    /// These are found when they are first needed.
+    /// The closers that lie beyond the window. They are looked for when one is first needed.
     late_closers: Option<LateClosers>,
     /// Records after this time are left out.
     until: u64,
@@ -265,7 +265,7 @@ impl<'a> Joiner<'a> {
         let mut records = self.file.events()?;
         let mut late = LateClosers::default();
         let mut begun_count = 0;
-        // By id, each open event's place in the order of all events.
+        // Each open event's place in the order of all events, by the event's id.
         let mut open = FxHashMap::default();
         while let Some((_, raw)) = records.next()?
             && raw.time() <= self.until
@@ -300,32 +300,36 @@ mod tests {
     use proptest::{collection::vec, option, prelude::*, test_runner::RngSeed};
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+            #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
-        /// Kernel `i` is submitted at time `10 i`, and is seen to finish after `lags[i]` further ones, or never.
-        #[test]
-        fn any_window_gives_every_event_its_own_closer_in_order(lags in vec(option::of(0..40u64), 1..80), window in 0..50usize) {
-            let folder = tempfile::tempdir().unwrap();
-            let path = folder.path().join("journal");
-            let journal = Journal::create(&path, Some(Mode::Mapped)).unwrap();
-            let mut submitter = journal.new_stream();
-            let mut sweeper = journal.new_stream();
-            let dispatch = |id: u64| record::Dispatch { time: 10 * id, id, ..Default::default() };
-            let done = |id: u64| lags[id as usize].map(|lag| record::Done { time: 10 * (id + lag) + 5, id, ..Default::default() });
-            let ids = || 0..lags.len() as u64;
-            ids().for_each(|id| journal.append(&mut submitter, &dispatch(id)));
-            let mut closers: Vec<_> = ids().filter_map(done).collect();
-            closers.sort_by_key(|closer| closer.time);
-            closers.iter().for_each(|closer| journal.append(&mut sweeper, closer));
-
-            let file = JournalFile::open(&path).unwrap();
-            let mut joiner = Joiner::new(&file, window).unwrap();
-            for id in ids() {
-                let joined = joiner.next().unwrap().unwrap();
-                prop_assert_eq!((joined.opening, joined.done), (Opening::Dispatch(dispatch(id)), done(id)));
-                prop_assert!(joiner.queue.waiting.len() <= window + 1);
-            }
-            prop_assert!(joiner.next().unwrap().is_none());
-        }
+            /// Kernel `i` is submitted at time `10 i`, and is seen to finish after `lags[i]` further ones, or never.
+            #[test]
+            fn any_window_gives_every_event_its_own_closer_in_order(lags in vec(option::of(0..40u64), 1..80), window in 0..50usize) {
+                let folder = tempfile::tempdir().unwrap();
+                let path = folder.path().join("journal");
+                let journal = Journal::create(&path, Some(Mode::Mapped)).unwrap();
+                let mut submitter = journal.new_stream();
+                let mut sweeper = journal.new_stream();
+                let dispatch = |id: u64| record::Dispatch { time: 10 * id, id, ..Default::default() };
+                let done = |id: u64| lags[id as usize].map(|lag| record::Done { time: 10 * (id + lag) + 5, id, ..Default::default() });
+                let ids = || 0..lags.len() as u64;
+                for id in ids() {
+    journal.append(&mut submitter, &dispatch(id));
     }
+                let mut closers: Vec<_> = ids().filter_map(done).collect();
+                closers.sort_by_key(|closer| closer.time);
+                for closer in closers.iter() {
+    journal.append(&mut sweeper, closer);
+    }
+
+                let file = JournalFile::open(&path).unwrap();
+                let mut joiner = Joiner::new(&file, window).unwrap();
+                for id in ids() {
+                    let joined = joiner.next().unwrap().unwrap();
+                    prop_assert_eq!((joined.opening, joined.done), (Opening::Dispatch(dispatch(id)), done(id)));
+                    prop_assert!(joiner.queue.waiting.len() <= window + 1);
+                }
+                prop_assert!(joiner.next().unwrap().is_none());
+            }
+        }
 }

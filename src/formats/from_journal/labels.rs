@@ -2,8 +2,25 @@
 
 use crate::{
     journal::record::{self, marker},
-    model::*,
-    sys::{bindings::*, mpi, slots},
+    model::{
+        Argument, Domain, Label, MARK, MARK_CATEGORY, MARKER_RANGE_CATEGORY, Named, PROCESS_RANGE,
+        THREAD_RANGE,
+    },
+    sys::{
+        bindings::{
+            ompt_callback_cancel, ompt_callback_dependences, ompt_callback_device_finalize,
+            ompt_callback_device_initialize, ompt_callback_device_load,
+            ompt_callback_device_unload, ompt_callback_dispatch, ompt_callback_error,
+            ompt_callback_flush, ompt_callback_implicit_task, ompt_callback_lock_destroy,
+            ompt_callback_lock_init, ompt_callback_masked, ompt_callback_mutex_acquire,
+            ompt_callback_mutex_acquired, ompt_callback_mutex_released, ompt_callback_nest_lock,
+            ompt_callback_parallel_begin, ompt_callback_parallel_end, ompt_callback_reduction,
+            ompt_callback_sync_region, ompt_callback_sync_region_wait, ompt_callback_task_create,
+            ompt_callback_task_dependence, ompt_callback_task_schedule, ompt_callback_thread_begin,
+            ompt_callback_thread_end, ompt_callback_work,
+        },
+        mpi, slots,
+    },
 };
 
 /// The name of a callback's kind argument, and of each of its values from 1 on.
@@ -168,7 +185,7 @@ const CALLBACKS: &[(u32, &str, Kinds, &[&str])] = &[
     ),
 ];
 
-/// Zero if it has none.
+/// The journal's id for the site of an OMPT event, or zero if the event has no site.
 pub fn site(event: &record::Ompt) -> u32 {
     let has_one = [
         ompt_callback_parallel_begin,

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 /// Events are read this late, so that their threads have written them, and the clocks were measured after them.
 const LAG_NS: u64 = 200_000_000;
 const STEP_RECORDS: usize = 4096;
-/// One call reads for about a tenth of a second at most, since signals wait for it.
+/// The most steps in one call. They take about a tenth of a second, during which hsaprof handles no signal.
 const STEPS: usize = 100;
 
 pub struct LiveTrace {
@@ -43,7 +43,7 @@ impl LiveTrace {
         })
     }
 
-    /// Whether it has ended, and this process will not learn how.
+    /// Whether the recorded process has ended, and hsaprof will not learn how.
     pub fn is_over(&self) -> bool {
         self.translator.catalogue.process.parent_pid != std::process::id()
             && !self.follower.journal.is_live()
@@ -57,11 +57,9 @@ impl LiveTrace {
             has_changed |= raw.kind != record::Clock::KIND;
             self.definitions.define(raw);
         })?;
-        self.definitions
-            .lookups
-            .clocks
-            .values_mut()
-            .for_each(|clock| clock.thin_out());
+        for clock in self.definitions.lookups.clocks.values_mut() {
+            clock.thin_out();
+        }
         if has_changed {
             let (fresh, lookups) = self.definitions.resolve();
             let lookups = self

@@ -23,7 +23,7 @@ const LARGEST_DESCRIPTOR_BYTES: u64 = DESCRIPTOR_HEADER_BYTES + 15 * DIMENSION_B
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MapItem {
-    /// Its place in the construct's list, from 1. Zero for a part that a `declare mapper` function added.
+    /// The item's place in the construct's list, from 1. Zero for a part that a `declare mapper` function added.
     pub position: u32,
     pub base: u64,
     pub address: u64,
@@ -87,7 +87,7 @@ impl MapItem {
         self.map_type & flags != 0
     }
 
-    /// Whether it stands for host memory that may be allocated or copied.
+    /// Whether the item stands for host memory that may be allocated or copied.
     pub fn is_storage(&self) -> bool {
         !self.has(ATTACH | LITERAL)
     }

@@ -9,6 +9,7 @@ mod frames;
 mod join;
 mod labels;
 mod live;
+mod lookups;
 mod map_items;
 mod modules;
 mod pages;
@@ -23,9 +24,9 @@ mod variables;
 
 pub use live::LiveTrace;
 
-use crate::model::{Catalogue, Process, Sink, Source};
 use crate::{
     journal::reader::{JournalFile, Termination, WriteFailure},
+    model::{Catalogue, Process, Sink, Source},
     sys::os,
 };
 use anyhow::{Context, Result};
@@ -40,7 +41,7 @@ pub struct JournalTrace {
     path: PathBuf,
     file: JournalFile,
     catalogue: Catalogue,
-    lookups: definitions::Lookups,
+    lookups: lookups::Lookups,
 }
 
 /// Locks may not reach across nodes, so a process on another is running if its last sweep was a moment ago.
@@ -63,7 +64,7 @@ fn add_signs_of_life(file: &JournalFile, process: &mut Process) {
 }
 
 impl JournalTrace {
-    /// Without looking into the program's files.
+    /// Reads what a journal says of its process, without looking into the program's files.
     pub fn process(path: &Path) -> std::io::Result<Process> {
         let file = JournalFile::open(path)?;
         let mut process = definitions::process(&file)?;
@@ -94,11 +95,13 @@ impl JournalTrace {
 /// Adds what is known only once every record has been read.
 fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
     let name = path.file_name().unwrap_or_default().display();
-    let (failure, ending) = (file.failure(), &mut catalogue.process.ending);
+    let failure = file.failure();
+    let ending = &mut catalogue.process.ending;
     let how = match file.termination() {
         Some(Termination::Status(status)) => {
             let status = ExitStatus::from_raw(status);
-            (ending.exit_code, ending.signal) = (status.code(), status.signal());
+            ending.exit_code = status.code();
+            ending.signal = status.signal();
             status.code().map_or_else(
                 || format!(" It ended by {status}."),
                 |code| format!(" It ended with status {code}, by `_exit` or after `exec`."),
@@ -157,8 +160,8 @@ impl JournalTrace {
         joiner.leave_out_after(until.unwrap_or(u64::MAX));
         let mut translator =
             translate::Translator::new(self.catalogue.clone(), self.lookups.clone());
-        let (mut delivery, mut kernels) =
-            (ahead::Delivery::default(), self.catalogue.kernels.len());
+        let mut delivery = ahead::Delivery::default();
+        let mut kernels = self.catalogue.kernels.len();
         loop {
             let joined = joiner.next().with_context(unreadable)?;
             let is_last = joined.is_none();
@@ -167,8 +170,8 @@ impl JournalTrace {
                 delivery.new_kernels = catalogue.kernels
                     [std::mem::replace(&mut kernels, catalogue.kernels.len())..]
                     .into();
-                (delivery.memory_mode, delivery.progress) =
-                    (catalogue.process.setup.memory_mode, joiner.progress());
+                delivery.memory_mode = catalogue.process.setup.memory_mode;
+                delivery.progress = joiner.progress();
                 deliver(&mut delivery)?;
             }
             if is_last {

@@ -1,9 +1,9 @@
 //! The program's executable and libraries, where they are still the files that ran.
 
-use super::definitions::Texts;
+use super::lookups::Texts;
 use crate::{
     journal::record,
-    model::*,
+    model::{Catalogue, KernelId},
     symbols::{debug_info::DebugInfo, kernel_name, offload::OffloadCode},
 };
 use std::{
@@ -22,12 +22,12 @@ pub struct Module {
     /// Whether the file is still the one that ran.
     is_same: bool,
     debug_info: OnceCell<Option<DebugInfo>>,
-    /// Whether its device code was looked for.
+    /// Whether the module's device code was looked for.
     is_programs: bool,
     pub code: Option<OffloadCode>,
 }
 
-/// By the journal's ids.
+/// The loaded files, by the journal's ids for them.
 pub type Modules = BTreeMap<u32, Module>;
 
 impl Module {

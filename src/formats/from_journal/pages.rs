@@ -2,7 +2,7 @@
 
 use crate::{
     journal::record::{self, paging},
-    model::*,
+    model::{AgentId, Catalogue, KernelId, Launch, Origin, Paging, PagingKind, VariableId},
     symbols::kernel_name,
 };
 use std::collections::{BTreeMap, VecDeque};

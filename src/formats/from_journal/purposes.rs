@@ -2,9 +2,9 @@
 
 use super::{
     buffers::Buffers,
-    definitions::Lookups,
+    lookups::{ItemKey, Lookups},
     map_items::{self, MapItem, MapList, Oddity},
-    variables::{FROM, ItemKey},
+    variables::FROM,
 };
 use crate::{
     journal::{
@@ -20,7 +20,7 @@ use std::collections::BTreeSet;
 #[derive(Default)]
 struct SiteList {
     interpreted: MapList,
-    /// Those that came after `interpreted` was made.
+    /// The items that came after `interpreted` was made.
     new_items: Vec<MapItem>,
 }
 
@@ -56,9 +56,9 @@ pub struct Setting<'a> {
 pub struct Purposes {
     pub buffers: Buffers,
     pub oddities: BTreeSet<Oddity>,
-    /// By thread and site.
+    /// The latest list of items, by thread and site.
     lists: FxHashMap<(u32, u32), SiteList>,
-    /// By thread. The copies and allocations inside a data operation have its purpose.
+    /// Each thread's latest data operation. The copies and allocations inside an operation have its purpose.
     latest: FxHashMap<u32, LatestOperation>,
 }
 

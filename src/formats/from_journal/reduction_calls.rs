@@ -12,9 +12,9 @@ const COUNTER_BYTES: u64 = 4;
 pub struct Neighbour {
     pub id: u32,
     pub construct: u32,
-    /// What its first call allocated or copied.
+    /// The bytes that the routine's first call allocated or copied.
     pub bytes: Option<u64>,
-    /// Whether nothing shows that the user wrote it.
+    /// Whether nothing shows that the user wrote the call.
     pub may_be_compilers: bool,
 }
 

@@ -1,16 +1,16 @@
 //! Brings a catalogue up to date, and leaves each site, variable and kernel the id under which it has been counted.
 
-use super::{definitions::Lookups, variables::ItemKey};
-use crate::model::*;
+use super::lookups::{ItemKey, Lookups};
+use crate::model::{Catalogue, KernelId, MemoryMode, SiteId, VariableId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::hash::Hash;
 
 #[derive(Default)]
 pub struct Numbering {
-    /// By the journal's keys.
+    /// The catalogue's indices that are in use, by the journal's keys.
     sites: FxHashMap<u32, usize>,
     variables: FxHashMap<(u32, ItemKey), usize>,
-    /// In the order of their definitions.
+    /// The kernels' ids, in the order of their definitions.
     kernels: Vec<KernelId>,
 }
 
@@ -76,14 +76,12 @@ impl Numbering {
                 None => self.kernels.push(catalogue.add_kernel(kernel)),
             }
         }
-        lookups
-            .sites
-            .values_mut()
-            .for_each(|(site, _)| site.0 = sites[site.0]);
-        lookups
-            .variables
-            .values_mut()
-            .for_each(|variable| variable.0 = variables[variable.0]);
+        for (site, _) in lookups.sites.values_mut() {
+            site.0 = sites[site.0];
+        }
+        for variable in lookups.variables.values_mut() {
+            variable.0 = variables[variable.0];
+        }
         lookups.passed_through = lookups
             .passed_through
             .iter()
@@ -94,14 +92,15 @@ impl Numbering {
             .iter()
             .map(|(kernel, site)| (self.kernels[kernel.0], SiteId(sites[site.0])))
             .collect();
-        lookups
-            .kernels
-            .values_mut()
-            .for_each(|kernel| *kernel = self.kernels[kernel.0]);
+        for kernel in lookups.kernels.values_mut() {
+            *kernel = self.kernels[kernel.0];
+        }
 
-        // These come from the events.
-        let (old, process) = (std::mem::take(catalogue), &mut fresh.process);
-        (process.end, process.lost) = (process.end.max(old.process.end), old.process.lost);
+        // Some facts come from the events and not from the definitions, so they are carried over.
+        let old = std::mem::take(catalogue);
+        let process = &mut fresh.process;
+        process.end = process.end.max(old.process.end);
+        process.lost = old.process.lost;
         process.setup.memory_mode = old
             .process
             .setup
@@ -124,7 +123,8 @@ mod tests {
 
     #[test]
     fn an_item_keeps_its_place_when_it_is_renamed_and_when_others_come_before_it() {
-        let (mut list, mut known) = (Vec::new(), FxHashMap::default());
+        let mut list = Vec::new();
+        let mut known = FxHashMap::default();
         assert_eq!(
             merge(
                 &mut list,

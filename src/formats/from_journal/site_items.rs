@@ -1,11 +1,10 @@
 //! The items that a site's first call mapped, and their names.
 
 use super::{
-    definitions::Texts,
     fortran_names::{self, Clues},
+    lookups::{ItemKey, Texts},
     map_items::{MapItem, MapList},
     modules::Modules,
-    variables::ItemKey,
 };
 use crate::{
     journal::{
@@ -27,9 +26,9 @@ pub struct SiteItems<'a> {
 pub struct NamedItem {
     pub key: ItemKey,
     pub name: String,
-    /// Nothing told its name, so it has a number.
+    /// Whether the item has a number for a name, since nothing told its own.
     pub is_unnamed: bool,
-    /// Its size and its address.
+    /// The item's size and its address.
     pub extent: (u64, u64),
 }
 
@@ -73,7 +72,7 @@ impl SiteItems<'_> {
         items.iter().filter_map(|item| self.file(item)).collect()
     }
 
-    /// Without the scalars that are passed by value.
+    /// The site's items with their names, without the scalars that are passed by value.
     pub fn named(&self, kernel_symbol: Option<&str>) -> Vec<NamedItem> {
         if self.is_fortran() {
             return self.named_in_fortran(kernel_symbol);

@@ -2,8 +2,8 @@
 //! the debug information and the symbol table at the return address.
 
 use super::{
-    definitions::{Lookups, Texts},
     frames::{self, Frames, tidy},
+    lookups::{Lookups, Texts},
     modules::{Module, Modules},
     reduction_calls::{self, Neighbour},
     site_items::{NamedItem, SiteItems},
@@ -14,7 +14,7 @@ use crate::{
         map_type::ATTACH,
         record::{self, SiteDefinition, TextId, construct},
     },
-    model::*,
+    model::{Catalogue, Construct, Frame, KernelId, Named, Phase, Site, SiteId, true_callers_of},
     symbols::{compiler_strings, debug_info, demangle, device_code::Mode, kernel_name, source},
     sys::libraries::Owner,
 };
@@ -163,9 +163,9 @@ impl RawSites {
             .flat_map(|(raw, site)| resolver.items(raw, site, callers[site.0], catalogue))
             .collect();
         variables::name(&items, catalogue, lookups);
-        modules
-            .values()
-            .for_each(|module| resolver.add_host_only(module, catalogue));
+        for module in modules.values() {
+            resolver.add_host_only(module, catalogue);
+        }
         resolver.place_gcc_kernels(catalogue, lookups);
     }
 
@@ -262,7 +262,7 @@ fn kind(bits: u32) -> (Construct, Phase) {
             Phase::Update,
         ),
         construct::WAIT => (Construct::AccWait, Phase::Routine),
-        // The model lists them in the same order.
+        // The model lists these constructs in the same order as the journal.
         number @ construct::ALLOC..=construct::PARALLEL => {
             (Construct::ALL[number as usize], Phase::Routine)
         }
@@ -421,7 +421,7 @@ impl Resolver<'_> {
         files.into_iter().find(has_directive)
     }
 
-    /// From the site's own function outwards, without `skipped` of those that were inlined at it.
+    /// The frames from the site's own function outwards, without the first `skipped` functions that were inlined there.
     fn path(&mut self, raw: &RawSite, return_address: u64, skipped: usize) -> Vec<Frame> {
         let own = self
             .frames
@@ -442,7 +442,7 @@ impl Resolver<'_> {
         path
     }
 
-    /// A call has only its return address.
+    /// Makes the site of a call to a routine or a library, of which only the return address is known.
     fn call(&mut self, raw: &RawSite) -> Site {
         let mut path = self.path(raw, raw.site.return_address, 0);
         let Frame {
@@ -581,7 +581,8 @@ impl Resolver<'_> {
                     .map(|at| (at, info.frames(at).iter().position(is_own).unwrap_or(0)))
             });
         let (at, inlined) = inside.unwrap_or((call, depth));
-        let (frame, path) = (frames.get(depth), self.path(raw, at + 1, inlined + 1));
+        let frame = frames.get(depth);
+        let path = self.path(raw, at + 1, inlined + 1);
 
         let resolved = |file: &str| {
             let whole = debug_info

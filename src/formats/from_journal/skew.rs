@@ -4,7 +4,9 @@
 //! Skew belongs to a GPU's clock, so a batch of neighbours moves as one where that satisfies them all. That keeps
 //! their order and their gaps.
 
-use crate::model::*;
+use crate::model::{
+    AgentId, Catalogue, Detail, Direction, Event, HostRange, Origin, RangeKind, Timing,
+};
 use rustc_hash::FxHashMap;
 
 const BATCH_EVENTS: usize = 4096;
@@ -12,13 +14,13 @@ const BATCH_NS: u64 = 20_000_000;
 /// Converting two ticks of one clock can put them this far out of order.
 const ROUNDING_NS: u64 = 250;
 
-/// Each event, and for GPU work when it was seen to have ended.
+/// Each event, and for GPU work the time at which the host saw that it had ended.
 pub type Events = Vec<(Event, Option<u64>)>;
 
 #[derive(Default)]
 pub struct Batch {
     pub events: Events,
-    /// By thread: when the copies to a device that its current construct has made so far end.
+    /// For each thread, when the copies to a device that its current construct has made so far end.
     inputs: FxHashMap<u32, u64>,
 }
 
@@ -75,10 +77,8 @@ impl Batch {
                 continue;
             }
             let (least, most) = &mut limits[agent.0];
-            (*least, *most) = (
-                difference(event.time, start).max(*least),
-                difference(seen, end).min(*most),
-            );
+            *least = difference(event.time, start).max(*least);
+            *most = difference(seen, end).min(*most);
         }
         limits
             .into_iter()
@@ -96,7 +96,8 @@ impl Batch {
         let shifts = self.common_shifts(catalogue);
         for (event, seen) in &mut self.events {
             let in_construct = matches!(event.origin, Origin::Site(site) if catalogue[site].construct.is_offload());
-            let (mut earliest, mut is_input) = (event.time, false);
+            let mut earliest = event.time;
+            let mut is_input = false;
             match &event.detail {
                 Detail::Range(HostRange {
                     kind: RangeKind::Construct(_),
@@ -132,10 +133,8 @@ impl Batch {
             *shift_ns = after_input
                 .min(difference(seen, *end))
                 .max(difference(event.time, *start));
-            (*start, *end) = (
-                start.saturating_add_signed(*shift_ns),
-                end.saturating_add_signed(*shift_ns),
-            );
+            *start = start.saturating_add_signed(*shift_ns);
+            *end = end.saturating_add_signed(*shift_ns);
             if is_input {
                 let input = self.inputs.entry(event.thread).or_default();
                 *input = (*input).max(*end);
@@ -147,6 +146,9 @@ impl Batch {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{
+        Agent, Buffer, Call, KernelId, Launch, Phase, Purpose, Site, SiteId, Transfer,
+    };
 
     const GPU: AgentId = AgentId(1);
 
@@ -161,9 +163,11 @@ mod tests {
         ];
         let mut batch = Batch::default();
         for &(is_copy, [time, start, end, seen]) in operations {
-            let (timing, at) = (timed(start, end, 0), |agent| Buffer { agent, address: 0 });
+            let timing = timed(start, end, 0);
+            let at = |agent| Buffer { agent, address: 0 };
             let detail = if is_copy {
-                let (source, purpose) = (Some(at(AgentId(0))), Purpose::default());
+                let source = Some(at(AgentId(0)));
+                let purpose = Purpose::default();
                 Detail::Transfer(Transfer {
                     source,
                     destination: at(GPU),
@@ -173,7 +177,9 @@ mod tests {
                     timing,
                 })
             } else {
-                let (kernel, grid, workgroup) = (KernelId(0), [1; 3], [1; 3]);
+                let kernel = KernelId(0);
+                let grid = [1; 3];
+                let workgroup = [1; 3];
                 Detail::Launch(Launch {
                     kernel,
                     agent: GPU,

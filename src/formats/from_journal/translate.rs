@@ -1,18 +1,33 @@
 //! Turns joined records into the model's events.
 
 use super::{
-    definitions::Lookups,
     join::Joined,
     labels,
+    lookups::Lookups,
     pages::Pages,
     purposes::{Purposes, Setting},
     skew::{Batch, Events},
 };
 use crate::{
-    journal::raw::EventHeader,
-    journal::record::{self, Opening, SITE_STARTUP, UNKNOWN, clock, end, memory, range},
-    model::*,
-    sys::{bindings::*, libraries::HEAP_KERNEL},
+    journal::{
+        raw::EventHeader,
+        record::{self, Opening, SITE_STARTUP, UNKNOWN, clock, end, memory, range},
+    },
+    model::{
+        Buffer, Call, Catalogue, Construct, DataOp, DataOperation, Detail, Event, FirstTouch,
+        HostRange, InstantKind, Kernel, KernelId, Launch, Memory, MemoryLevel, MemoryMode,
+        MemoryOperation, Origin, Phase, RangeKind, Sample, SiteId, StartupStep, ThreadState,
+        Timing, Transfer, true_callers_of,
+    },
+    sys::{
+        bindings::{
+            ompt_target_data_alloc, ompt_target_data_alloc_async, ompt_target_data_associate,
+            ompt_target_data_delete, ompt_target_data_delete_async, ompt_target_data_disassociate,
+            ompt_target_data_transfer_from_device, ompt_target_data_transfer_from_device_async,
+            ompt_target_data_transfer_to_device, ompt_target_data_transfer_to_device_async,
+        },
+        libraries::HEAP_KERNEL,
+    },
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
@@ -45,7 +60,8 @@ impl Translator {
     }
 
     pub fn look_up_in(&mut self, lookups: Lookups) {
-        (self.lookups, self.places) = (lookups, OnceCell::new());
+        self.lookups = lookups;
+        self.places = OnceCell::new();
     }
 
     /// Events leave a batch at a time, and the last of them when there is no further one. Returns whether `done` has
@@ -58,10 +74,9 @@ impl Translator {
                 .as_ref()
                 .is_some_and(|next| self.batch.is_full_before(next));
         if joined.is_none() {
-            self.purposes
-                .oddities
-                .iter()
-                .for_each(|oddity| self.catalogue.note(oddity.note()));
+            for oddity in &self.purposes.oddities {
+                self.catalogue.note(oddity.note());
+            }
         }
         if is_due {
             self.batch.correct(&self.catalogue);
@@ -449,10 +464,8 @@ impl Translator {
                     .entry(object)
                     .or_insert_with(|| self.catalogue.add_kernel(unknown()))
             });
-        let (agent, workgroup) = (
-            *self.lookups.queues.get(&queue)?,
-            dispatch.workgroup.map(u32::from),
-        );
+        let agent = *self.lookups.queues.get(&queue)?;
+        let workgroup = dispatch.workgroup.map(u32::from);
         Some(Launch {
             kernel,
             agent,

@@ -1,35 +1,29 @@
 //! Names the variables of each site. Arrays that pass through one wrapper under one name are told apart by who passed them.
 
-use super::definitions::Lookups;
-use crate::{journal::record::TextId, model::*};
+use super::lookups::{ItemKey, Lookups};
+use crate::{
+    journal::record::TextId,
+    model::{Catalogue, Frame, SiteId, true_callers_of},
+};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
-
-/// What tells an item from the others of its site.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ItemKey {
-    /// The compiler's string, which is zero for a routine's buffer.
-    Name(TextId),
-    /// Its place in a Fortran construct's list, where several variables may have one string.
-    Position(u32),
-}
 
 pub const ROUTINES_BUFFER: ItemKey = ItemKey::Name(TextId(0));
 
 /// Something that a site names.
 pub struct Item {
-    /// With the journal's id of the site.
+    /// The journal's id of the site, and the item's key within that site.
     pub key: (u32, ItemKey),
     pub site: SiteId,
     pub name: String,
-    /// The name is hsaprof's own, so it needs a place to tell it from others.
+    /// Whether hsaprof made the name up, so that a place must tell it from others.
     pub is_unnamed: bool,
     /// The size and the address, in the site's first call.
     pub extent: (u64, u64),
 }
 
 pub const FROM: &str = " from ";
-/// For a routine's buffer, where the source does not show what its address is assigned to.
+/// The name of a routine's buffer, where the source does not show what its address is assigned to.
 pub const UNNAMED: &str = "memory";
 
 pub fn name(items: &[Item], catalogue: &mut Catalogue, lookups: &mut Lookups) {
@@ -51,12 +45,12 @@ pub fn name(items: &[Item], catalogue: &mut Catalogue, lookups: &mut Lookups) {
         )
     };
     let mut extents = BTreeMap::<_, BTreeSet<_>>::new();
-    largest.into_iter().for_each(|((_, site, name), extent)| {
-        _ = extents
+    for ((_, site, name), extent) in largest {
+        extents
             .entry((wrapper(site), name))
             .or_default()
-            .insert(extent)
-    });
+            .insert(extent);
+    }
 
     let mut ids = FxHashMap::default();
     for Item {

@@ -5,7 +5,8 @@
 mod reader;
 mod writer;
 
-pub use {reader::read, writer::JsonWriter};
+pub use reader::read;
+pub use writer::JsonWriter;
 
 use crate::model::{Domain, Named};
 

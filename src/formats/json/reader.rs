@@ -7,7 +7,10 @@ use crate::{
         import::{self, Imported, Importer},
         numbers,
     },
-    model::*,
+    model::{
+        AgentId, Argument, Buffer, Detail, Direction, Domain, Kernel, KernelId, Launch, Memory,
+        Named, Process, Purpose, Timing, Transfer,
+    },
     symbols::descriptor::Registers,
 };
 use anyhow::{Context, Result, ensure};
@@ -113,7 +116,7 @@ struct Current {
     kernels: FxHashMap<u64, KernelId>,
 }
 
-/// Zero where it is not given.
+/// A JSON value's number, or zero where the file does not give one.
 fn number(value: &Value) -> u64 {
     value
         .as_u64()
@@ -165,11 +168,9 @@ impl Reader {
             })
             .collect();
         let kernel = |symbol: &Value| {
-            let (vgpr, accum_vgpr, sgpr) = (
-                &symbol["arch_vgpr_count"],
-                small(&symbol["accum_vgpr_count"]),
-                small(&symbol["sgpr_count"]),
-            );
+            let vgpr = &symbol["arch_vgpr_count"];
+            let accum_vgpr = small(&symbol["accum_vgpr_count"]);
+            let sgpr = small(&symbol["sgpr_count"]);
             Kernel {
                 symbol: text(&symbol["kernel_name"]),
                 code_object: None,
@@ -234,11 +235,9 @@ impl Reader {
                 .and_then(|time| time.try_into().ok())
                 .with_context(|| format!("its {key} {} is not a whole number", record[key]))
         };
-        let (start, end, id) = (
-            time("start_timestamp")?,
-            time("end_timestamp")?,
-            number(&record["correlation_id"]["internal"]),
-        );
+        let start = time("start_timestamp")?;
+        let end = time("end_timestamp")?;
+        let id = number(&record["correlation_id"]["internal"]);
         let kind = self.current.kinds.get(number(&record["kind"]) as usize);
         let operation =
             kind.and_then(|kind| kind.operations.get(number(&record["operation"]) as usize));
@@ -246,7 +245,8 @@ impl Reader {
             kind.zip(operation)
                 .context("its kind or its operation is not in strings.buffer_records")
         };
-        let (timing, stream) = (import::gpu_timing(start, end), small(&record["stream_id"]));
+        let timing = Timing::of_imported(start, end);
+        let stream = small(&record["stream_id"]);
         let detail = match list {
             "kernel_dispatch" => {
                 let info = &record["dispatch_info"];
@@ -277,10 +277,8 @@ impl Reader {
                     })
                 };
                 let is_fill = operation.is_some_and(|name| name == Direction::Fill.name());
-                let (source, destination) = (
-                    (!is_fill).then(|| buffer("src_agent_id")).transpose()?,
-                    buffer("dst_agent_id")?,
-                );
+                let source = (!is_fill).then(|| buffer("src_agent_id")).transpose()?;
+                let destination = buffer("dst_agent_id")?;
                 Detail::Transfer(Transfer {
                     source,
                     destination,

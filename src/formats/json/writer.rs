@@ -7,7 +7,10 @@ use crate::{
         Writer, agent_properties,
         draft::{Draft, folder_of},
     },
-    model::*,
+    model::{
+        AgentId, Argument, Catalogue, CodeObject, Detail, Domain, Event, Kernel, KernelId,
+        MemoryOperation, Named, Naming, Sink, Site, Text,
+    },
     symbols::kernel_name,
 };
 use anyhow::{Context, Result};
@@ -227,7 +230,7 @@ impl JsonWriter {
         self.spool(Some(event.domain()))?.push(&record)
     }
 
-    /// All that a process has besides its strings and its records.
+    /// The keys of a process, other than its strings and its records.
     fn head(&mut self, catalogue: &Catalogue) -> Value {
         let process = &catalogue.process;
         let node = json!({
@@ -288,10 +291,8 @@ impl JsonWriter {
     }
 
     fn write_process(&mut self, catalogue: &Catalogue) -> io::Result<()> {
-        let (head, separator) = (
-            self.head(catalogue).to_string(),
-            if self.processes == 0 { "" } else { "," },
-        );
+        let head = self.head(catalogue).to_string();
+        let separator = if self.processes == 0 { "" } else { "," };
         let kinds: Value = self
             .kinds
             .iter()

@@ -7,10 +7,17 @@ use super::{
     draft::Draft,
     timeline::{Canvas, LaneId, Timeline, Track},
 };
-use crate::model::*;
+use crate::model::{
+    AgentId, Argument, Call, Catalogue, DataOp, DataOperation, Detail, Domain, Event, HostRange,
+    Memory, MemoryLevel, MemoryOperation, Named, Naming, Origin, Phase, Process, RangeKind, Sink,
+    Text, Transfer,
+};
 use anyhow::{Context, Result};
 use prost::Message;
-use protocol::*;
+use protocol::{
+    Annotation, COUNTER, CounterDescriptor, INSTANT, Packet, ProcessDescriptor, SLICE_BEGIN,
+    SLICE_END, ThreadDescriptor, Trace, TrackDescriptor, TrackEvent, UNIT_BYTES,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     io::Write,
@@ -131,10 +138,8 @@ impl TraceFile {
 }
 
 fn annotations(catalogue: &Catalogue, event: &Event) -> Vec<Annotation> {
-    let (number, text) = (
-        |number: u64| Argument::Number(number as i64),
-        |text: String| Argument::Text(text.into()),
-    );
+    let number = |number: u64| Argument::Number(number as i64);
+    let text = |text: String| Argument::Text(text.into());
     let sizes = |[x, y, z]: [u32; 3]| text(format!("{x}x{y}x{z}"));
     let mut own = vec![("corr_id", number(event.correlation()))];
     match &event.detail {
@@ -284,13 +289,11 @@ impl PerfettoWriter {
         let (track, before) = match self.in_use.get(&agent) {
             Some(known) => *known,
             None => {
-                let (name, counter) = (
-                    format!(
-                        "{} memory in use",
-                        self.timeline.naming.agent(&catalogue[agent])
-                    ),
-                    CounterDescriptor { unit: UNIT_BYTES },
+                let name = format!(
+                    "{} memory in use",
+                    self.timeline.naming.agent(&catalogue[agent])
                 );
+                let counter = CounterDescriptor { unit: UNIT_BYTES };
                 let parent = Some(self.file.process(&catalogue.process)?.0);
                 (
                     self.file.track(TrackDescriptor {

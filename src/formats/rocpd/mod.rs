@@ -1,13 +1,16 @@
 //! rocprofv3's SQLite database, with tables of our own for what it has no place for. docs/database.md describes it.
 
+mod output;
 mod read_catalogue;
 mod read_events;
 mod reader;
 mod schema;
+mod tables;
 mod write_catalogue;
 mod writer;
 
-pub use {reader::Database, writer::DatabaseWriter};
+pub use reader::Database;
+pub use writer::DatabaseWriter;
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The version of the `hsaprof_*` tables. A version only adds tables, and columns that may be null.

@@ -1,14 +1,21 @@
 //! Reads one process's catalogue from a database.
 
-use super::reader::Tables;
-use crate::{formats::agent_properties, model::*, symbols::descriptor::Registers};
+use super::tables::Tables;
+use crate::{
+    formats::agent_properties,
+    model::{
+        Agent, AgentId, Catalogue, CodeObject, CodeObjectId, Kernel, KernelId, Named, Process,
+        Site, SiteId, VariableId,
+    },
+    symbols::descriptor::Registers,
+};
 use anyhow::{Context, Result};
 use rusqlite::Row;
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use std::ops::RangeInclusive;
 
-/// A catalogue, and the way from the database's ids to its own.
+/// A catalogue, with maps from the database's ids to the catalogue's.
 pub struct Stored {
     pub catalogue: Catalogue,
     /// The row of the process.
@@ -206,10 +213,8 @@ fn agent(row: &Row) -> Result<Agent> {
 }
 
 fn kernel(row: &Row, code_object: Option<CodeObjectId>) -> Result<Kernel> {
-    let (accum_vgpr, sgpr) = (
-        or_default(row, "accum_vgpr_count")?,
-        or_default(row, "sgpr_count")?,
-    );
+    let accum_vgpr = or_default(row, "accum_vgpr_count")?;
+    let sgpr = or_default(row, "sgpr_count")?;
     Ok(Kernel {
         symbol: or_default(row, "kernel_name")?,
         code_object,

@@ -3,9 +3,12 @@
 use super::{
     ARGUMENT_IDS,
     read_catalogue::{Stored, named},
-    reader::Tables,
+    tables::Tables,
 };
-use crate::{formats::import, model::*};
+use crate::model::{
+    Argument, Buffer, Call, DataOp, Detail, Event, HostRange, InstantKind, Label, Launch, Memory,
+    Origin, Purpose, RangeKind, Timing, Transfer,
+};
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Row, Rows, Statement, types::FromSql};
 use rustc_hash::FxHashMap;
@@ -108,7 +111,7 @@ pub fn prepare<'a>(tables: &Tables<'a>) -> Result<Vec<Statement<'a>>> {
 pub struct Merge<'a> {
     stored: &'a Stored,
     by_time: bool,
-    /// For each query, its rows and the next of them.
+    /// For each query, its remaining rows and the event that was read last and not yet passed on.
     cursors: Vec<(Rows<'a>, Option<(i64, Event)>)>,
 }
 
@@ -138,7 +141,8 @@ pub fn merge<'a>(
 impl Merge<'_> {
     /// Returns the event that was next.
     fn advance(&mut self, query: usize) -> Result<Option<Event>> {
-        let ((table, _, _, reader), (rows, next)) = (QUERIES[query], &mut self.cursors[query]);
+        let (table, _, _, reader) = QUERIES[query];
+        let (rows, next) = &mut self.cursors[query];
         let read = |row: &Row| {
             let id: i64 = row.get(0)?;
             let event = event(
@@ -238,10 +242,8 @@ struct Common {
 
 fn event(fields: &mut Fields, detail: Reader) -> Result<Event> {
     let stored = fields.stored;
-    let (id, parent) = (
-        fields.number()?,
-        fields.unsigned()?.filter(|&parent| parent != 0),
-    );
+    let id = fields.number()?;
+    let parent = fields.unsigned()?.filter(|&parent| parent != 0);
     let origin = match fields.get::<Option<i64>>()? {
         None => Origin::Outside,
         Some(0) => Origin::Startup,
@@ -256,22 +258,18 @@ fn event(fields: &mut Fields, detail: Reader) -> Result<Event> {
         variable: fields.optional("variable", &stored.variables)?,
         role: fields.text()?.map(named).transpose()?,
     };
-    let (is_unfinished, submitted, shift) = (
-        fields.text()? == Some("unfinished"),
-        fields.unsigned()?,
-        fields.get::<Option<i64>>()?,
-    );
-    let (thread, span) = (
-        fields.numbered(&stored.threads)?,
-        fields.unsigned()?.zip(fields.unsigned()?),
-    );
+    let is_unfinished = fields.text()? == Some("unfinished");
+    let submitted = fields.unsigned()?;
+    let shift = fields.get::<Option<i64>>()?;
+    let thread = fields.numbered(&stored.threads)?;
+    let span = fields.unsigned()?.zip(fields.unsigned()?);
     let timing = match (span, shift) {
         (Some((start, end)), Some(shift_ns)) => Timing::Timed {
             start,
             end,
             shift_ns,
         },
-        (Some((start, end)), None) => import::gpu_timing(start, end),
+        (Some((start, end)), None) => Timing::of_imported(start, end),
         (None, _) if is_unfinished => Timing::Unfinished,
         (None, _) => Timing::Untimed,
     };
@@ -303,10 +301,8 @@ fn event(fields: &mut Fields, detail: Reader) -> Result<Event> {
 fn label(fields: &mut Fields) -> Result<Label> {
     let [category, name] =
         [fields.text()?, fields.text()?].map(|text| text.unwrap_or_default().to_owned());
-    let (message, listed) = (
-        fields.json()?["message"].as_str().map(String::from),
-        fields.json()?,
-    );
+    let message = fields.json()?["message"].as_str().map(String::from);
+    let listed = fields.json()?;
     let argument = |pair: &Value| {
         (
             pair[0].as_str().unwrap_or_default().to_owned().into(),
@@ -326,18 +322,16 @@ fn label(fields: &mut Fields) -> Result<Label> {
 }
 
 fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
-    let (kind, host_ns, device) = (
-        fields.text()?,
-        fields.number()?,
-        fields.get::<Option<i32>>()?.unwrap_or(-1),
-    );
-    let (bytes, source_device, source, destination) = (
-        fields.number()?,
-        fields.get::<Option<i32>>()?,
-        fields.number()?,
-        fields.number()?,
-    );
-    let (trip_count, contents, label) = (fields.unsigned()?, fields.unsigned()?, label(fields)?);
+    let kind = fields.text()?;
+    let host_ns = fields.number()?;
+    let device = fields.get::<Option<i32>>()?.unwrap_or(-1);
+    let bytes = fields.number()?;
+    let source_device = fields.get::<Option<i32>>()?;
+    let source = fields.number()?;
+    let destination = fields.number()?;
+    let trip_count = fields.unsigned()?;
+    let contents = fields.unsigned()?;
+    let label = label(fields)?;
     let kind = match (kind, &*label.name) {
         (None, _) => RangeKind::from_label(label),
         (Some(phase), name @ ("omp_target_emi" | "omp_target")) => RangeKind::Construct(Call {
@@ -389,7 +383,8 @@ fn launch(fields: &mut Fields, common: &Common) -> Result<Detail> {
 
 fn transfer(fields: &mut Fields, common: &Common) -> Result<Detail> {
     let stored = fields.stored;
-    let (source, address) = (fields.optional("agent", &stored.agents)?, fields.number()?);
+    let source = fields.optional("agent", &stored.agents)?;
+    let address = fields.number()?;
     Ok(Detail::Transfer(Transfer {
         source: source.map(|agent| Buffer { agent, address }),
         destination: Buffer {

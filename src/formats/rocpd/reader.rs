@@ -1,13 +1,13 @@
 //! Opens a database of hsaprof's or of rocprofv3's for reading, and never changes it.
 
-use super::{FORMAT, ROCPD_SCHEMA, read_catalogue, read_events};
+use super::{FORMAT, ROCPD_SCHEMA, read_catalogue, read_events, tables::Tables};
 use crate::{
     analysis::Summary,
     formats::summary,
     model::{Sink, Source},
 };
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, OpenFlags, Statement};
+use rusqlite::{Connection, OpenFlags};
 use std::{
     fs::{self, File},
     io::Read,
@@ -21,23 +21,6 @@ pub struct Database {
     suffixes: Vec<String>,
     is_ours: bool,
     sorts: bool,
-}
-
-/// One trace's tables.
-pub struct Tables<'a> {
-    connection: &'a Connection,
-    suffix: &'a str,
-    /// Whether hsaprof wrote them, so that an event has one id in all.
-    pub are_ours: bool,
-    /// Whether the order of their rows is not that of time.
-    pub need_sorting: bool,
-}
-
-impl<'a> Tables<'a> {
-    /// A `$` stands for the suffix.
-    pub fn prepare(&self, sql: &str) -> rusqlite::Result<Statement<'a>> {
-        self.connection.prepare(&sql.replace('$', self.suffix))
-    }
 }
 
 impl Database {
@@ -66,7 +49,8 @@ impl Database {
         open().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Nothing unless the file is as hsaprof wrote it: in one transaction, which SQLite's header counts.
+    /// The summary that a database holds. `None` unless the file is as hsaprof wrote it: in one transaction, which
+    /// SQLite's header counts.
     pub fn stored_summary(path: &Path) -> Option<Summary> {
         let mut header = [0; 28];
         File::open(path).ok()?.read_exact(&mut header).ok()?;
@@ -82,7 +66,7 @@ impl Database {
         )
     }
 
-    /// For a database that was not written in order of time.
+    /// Makes the reader sort the events, for a database that was not written in order of time.
     pub fn in_order_of_time(self) -> Self {
         Self {
             sorts: true,
@@ -96,7 +80,8 @@ impl Database {
         let mut statements = read_events::prepare(tables).with_context(unreadable)?;
         let mut events =
             read_events::merge(&mut statements, tables, &stored).with_context(unreadable)?;
-        let (process, mut count) = (&stored.catalogue.process, 0u64);
+        let process = &stored.catalogue.process;
+        let mut count = 0u64;
         let mut span = (
             if process.start == 0 {
                 u64::MAX
@@ -111,7 +96,7 @@ impl Database {
                 span = (span.0.min(event.time), span.1.max(event.end()));
             }
             count += 1;
-            if count % 4096 == 0 {
+            if count.is_multiple_of(4096) {
                 sink.progress(
                     event.time.saturating_sub(span.0) as f64
                         / span.1.saturating_sub(span.0).max(1) as f64,
@@ -119,7 +104,8 @@ impl Database {
             }
         }
         let mut catalogue = stored.catalogue.clone();
-        (catalogue.process.start, catalogue.process.end) = (span.0.min(span.1), span.1);
+        catalogue.process.start = span.0.min(span.1);
+        catalogue.process.end = span.1;
         sink.end(&catalogue)
     }
 }
@@ -127,11 +113,9 @@ impl Database {
 /// Takes no lock where it can do without, so that it works on any file system and in a folder that is read-only.
 fn connect(path: &Path) -> Result<Connection> {
     // An absolute path is never taken for a URI.
-    let (whole, flags, mut header) = (
-        fs::canonicalize(path)?,
-        OpenFlags::SQLITE_OPEN_READ_ONLY,
-        [0; 19],
-    );
+    let whole = fs::canonicalize(path)?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY;
+    let mut header = [0; 19];
     let is_in_wal_mode = File::open(&whole)?.read_exact(&mut header).is_ok() && header[18] == 2;
     let mut log = whole.clone().into_os_string();
     log.push("-wal");
@@ -174,7 +158,8 @@ fn add_what_is_missing(connection: &Connection) -> Result<()> {
         "SELECT name FROM sqlite_schema WHERE type = 'table'",
     )? {
         let sql = format!("SELECT name FROM pragma_table_info('{table}')");
-        let (wanted, present) = (names(&current, &sql)?, names(connection, &sql)?);
+        let wanted = names(&current, &sql)?;
+        let present = names(connection, &sql)?;
         let missing = wanted.iter().filter(|column| !present.contains(column));
         let nulls = missing
             .map(|column| format!("NULL AS \"{column}\""))

@@ -66,7 +66,7 @@ const TABLES: &[(&str, &[&str])] = &[
 ];
 
 pub struct Schema {
-    /// With hyphens.
+    /// The trace's GUID, with hyphens.
     pub guid: String,
     pub suffix: String,
 }

@@ -1,7 +1,14 @@
 //! The rows of a process's catalogue. Each process's ids follow those of the processes before it.
 
-use super::{signed, writer::Output};
-use crate::{formats::agent_properties, model::*, symbols::kernel_name};
+use super::{output::Output, signed};
+use crate::{
+    formats::agent_properties,
+    model::{
+        Agent, AgentId, Catalogue, CodeObject, CodeObjectId, Kernel, KernelId, Named, Naming,
+        Process, Site, SiteId, VariableId,
+    },
+    symbols::kernel_name,
+};
 use rusqlite::{Result, params};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
@@ -32,7 +39,7 @@ pub struct Rows {
 
 #[derive(Default)]
 struct Current {
-    /// The rows of its node and of itself, and the id of its first event.
+    /// The row ids of the process's node and of the process, and the id of its first event.
     place: Option<(i64, i64, i64)>,
     threads: FxHashMap<u32, i64>,
     tracks: FxHashMap<(i64, i64), i64>,
@@ -166,11 +173,9 @@ impl Rows {
     ) -> Result<()> {
         let process = &catalogue.process;
         let (nid, pid, first_event) = self.process(output, process, last_event + 1)?;
-        let (start, end, notes) = (
-            signed(process.start),
-            signed(process.end),
-            json!(catalogue.notes).to_string(),
-        );
+        let start = signed(process.start);
+        let end = signed(process.end);
+        let notes = json!(catalogue.notes).to_string();
         output.insert(
             "rocpd_info_process$",
             "id, nid, ppid, pid, init, fini, start, \"end\", command",
@@ -217,7 +222,8 @@ impl Rows {
                 values,
             )?;
         }
-        let (current, bases) = (&self.current, &mut self.bases);
+        let current = &self.current;
+        let bases = &mut self.bases;
         for (table, word, numbers, base) in [
             (
                 "rocpd_info_queue$",
@@ -250,7 +256,8 @@ impl Rows {
         self.write_kernels(output, catalogue, nid, pid, naming)?;
         self.write_sites(output, catalogue, pid)?;
 
-        let (done, bases) = (std::mem::take(&mut self.current), &mut self.bases);
+        let done = std::mem::take(&mut self.current);
+        let bases = &mut self.bases;
         bases.agent += catalogue.agents.len() as i64;
         bases.code_object += catalogue.code_objects.len() as i64 + 1;
         bases.kernel += catalogue.kernels.len() as i64;
@@ -277,11 +284,9 @@ impl Rows {
                 product,
                 ..
             } = agent;
-            let (id, kind, pci_device) = (
-                self.agent(AgentId(index)),
-                agent.kind(),
-                agent.properties.get("device_id").copied().map(signed),
-            );
+            let id = self.agent(AgentId(index));
+            let kind = agent.kind();
+            let pci_device = agent.properties.get("device_id").copied().map(signed);
             let more = json!(agent_properties::to_json(agent));
             output.insert(
                 "rocpd_info_agent$",
@@ -342,11 +347,9 @@ impl Rows {
                 .uri
                 .split_once("://")
                 .map(|(scheme, _)| scheme.to_uppercase());
-            let (agent, base, size) = (
-                code.agent.map(|agent| self.agent(agent)),
-                signed(code.load_base),
-                signed(code.load_size),
-            );
+            let agent = code.agent.map(|agent| self.agent(agent));
+            let base = signed(code.load_base);
+            let size = signed(code.load_size);
             output.insert(
                 "rocpd_info_code_object$",
                 "id, nid, pid, agent_id, uri, load_base, load_size, load_delta, storage_type",
@@ -364,15 +367,11 @@ impl Rows {
             )?;
         }
         for (index, kernel) in catalogue.kernels.iter().enumerate() {
-            let (id, code, name) = (
-                self.kernel(KernelId(index)),
-                code_object(kernel.code_object),
-                naming.kernel(catalogue, KernelId(index)),
-            );
-            let (demangled, truncated) = (
-                kernel_name::display_name(&kernel.symbol),
-                kernel_name::truncated(&kernel.symbol),
-            );
+            let id = self.kernel(KernelId(index));
+            let code = code_object(kernel.code_object);
+            let name = naming.kernel(catalogue, KernelId(index));
+            let demangled = kernel_name::display_name(&kernel.symbol);
+            let truncated = kernel_name::truncated(&kernel.symbol);
             let more = json!({ "kernel_id": id, "demangled_kernel_name": demangled, "truncated_kernel_name": truncated });
             let Kernel {
                 symbol,
@@ -383,11 +382,9 @@ impl Rows {
                 registers,
                 ..
             } = kernel;
-            let (sgpr, vgpr, accum) = (
-                registers.map(|r| r.sgpr),
-                registers.map(|r| r.vgpr),
-                registers.map(|r| r.accum_vgpr),
-            );
+            let sgpr = registers.map(|r| r.sgpr);
+            let vgpr = registers.map(|r| r.vgpr);
+            let accum = registers.map(|r| r.accum_vgpr);
             #[rustfmt::skip]
             output.insert(
                 "rocpd_info_kernel_symbol$",
@@ -424,11 +421,9 @@ impl Rows {
                 kernel_symbol,
                 ..
             } = site;
-            let (id, variables, hash) = (
-                self.site(SiteId(index)),
-                json!(site.variables).to_string(),
-                site.directive_hash.map(signed),
-            );
+            let id = self.site(SiteId(index));
+            let variables = json!(site.variables).to_string();
+            let hash = site.directive_hash.map(signed);
             output.insert(
                 "hsaprof_site",
                 "id, pid, file, line, \"column\", function, address, construct, teams, nowait, kernel_symbol, variables, \

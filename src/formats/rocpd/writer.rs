@@ -1,11 +1,17 @@
 //! Streams traces into a new database. Events are numbered in the order in which they come, and an event has the same
 //! id in every table.
 
-use super::{ARGUMENT_IDS, FORMAT, ROCPD_SCHEMA, schema::Schema, signed, write_catalogue::Rows};
+use super::{
+    ARGUMENT_IDS, FORMAT, ROCPD_SCHEMA, output::Output, schema::Schema, signed,
+    write_catalogue::Rows,
+};
 use crate::{
     analysis::Summary,
     formats::{Writer, draft::Draft, summary},
-    model::*,
+    model::{
+        Catalogue, Detail, Event, Launch, MemoryLevel, Named, Naming, Origin, Purpose, RangeKind,
+        Role, Sink, Timing,
+    },
 };
 use anyhow::{Context, Result};
 use rusqlite::{Connection, Params, params};
@@ -34,7 +40,7 @@ const KERNEL_COLUMNS: &str = "id, event_id, nid, pid, tid, agent_id, kernel_id, 
 const COPY_COLUMNS: &str = "id, event_id, nid, pid, tid, start, \"end\", name_id, dst_agent_id, dst_address, \
     src_agent_id, src_address, size, queue_id, stream_id, region_name_id";
 
-/// In the order of [`Table`].
+/// What is inserted into each table, in the order of [`Table`].
 const INSERTS: [(&str, &str); 10] = [
     (
         "rocpd_event$",
@@ -60,39 +66,6 @@ const INSERTS: [(&str, &str); 10] = [
     ),
     ("rocpd_arg$", "id, event_id, position, type, name, value"),
 ];
-
-/// The database as it is being written.
-pub struct Output {
-    connection: Connection,
-    schema: Schema,
-    strings: FxHashMap<String, i64>,
-}
-
-impl Output {
-    pub fn sql_to_insert(&self, table: &str, columns: &str) -> String {
-        let places = vec!["?"; columns.split(',').count()].join(", ");
-        format!(
-            "INSERT INTO {} ({columns}) VALUES ({places})",
-            self.schema.sql(table)
-        )
-    }
-
-    /// Returns the new row's id.
-    pub fn insert(&self, table: &str, columns: &str, values: impl Params) -> rusqlite::Result<i64> {
-        self.connection
-            .prepare_cached(&self.sql_to_insert(table, columns))?
-            .insert(values)
-    }
-
-    pub fn string(&mut self, text: &str) -> rusqlite::Result<i64> {
-        if let Some(id) = self.strings.get(text) {
-            return Ok(*id);
-        }
-        let id = self.insert("rocpd_string$", "string", [text])?;
-        self.strings.insert(text.into(), id);
-        Ok(id)
-    }
-}
 
 /// An event's row of `hsaprof_event`.
 #[derive(Default)]
@@ -138,23 +111,24 @@ impl Extra {
     fn add_range(&mut self, kind: &RangeKind) {
         match kind {
             RangeKind::Construct(call) => {
-                (self.kind, self.host_ns, self.device) = (
-                    Some(call.phase.name()),
-                    Some(call.host_ns),
-                    call.device.map(i64::from),
-                );
+                self.kind = Some(call.phase.name());
+                self.host_ns = Some(call.host_ns);
+                self.device = call.device.map(i64::from);
                 self.trip_count = call.trip_count;
             }
             RangeKind::DataOp(op) => {
-                (self.kind, self.purpose, self.bytes) =
-                    (Some(op.operation.name()), op.purpose, Some(op.bytes));
-                (self.source_device, self.device) =
-                    (Some(op.source_device), Some(op.destination_device.into()));
-                (self.addresses, self.contents) = (Some((op.source, op.destination)), op.contents);
+                self.kind = Some(op.operation.name());
+                self.purpose = op.purpose;
+                self.bytes = Some(op.bytes);
+                self.source_device = Some(op.source_device);
+                self.device = Some(op.destination_device.into());
+                self.addresses = Some((op.source, op.destination));
+                self.contents = op.contents;
             }
             RangeKind::Submit => self.kind = Some("submit"),
             RangeKind::Startup(step) => self.kind = Some(step.name()),
-            RangeKind::DataCheck | RangeKind::Paging(_) | RangeKind::Labelled(_) => {}
+            // A name and arguments say all about any other kind.
+            _ => {}
         }
     }
 }
@@ -231,7 +205,8 @@ impl DatabaseWriter {
             .interval()
             .map(|(start, end)| (signed(start), signed(end)))
             .unzip();
-        let ((category, name), mut parent) = (event.category_and_name(), Some(event.correlation()));
+        let (category, name) = event.category_and_name();
+        let mut parent = Some(event.correlation());
         match &event.detail {
             Detail::Range(_) | Detail::Instant(_) => {
                 let name = self.output.string(name)?;
@@ -261,15 +236,12 @@ impl DatabaseWriter {
             }
             Detail::Launch(launch) => {
                 self.dispatches += 1;
-                let (agent, kernel) = (
-                    self.rows.agent(launch.agent),
-                    self.rows.kernel(launch.kernel),
-                );
-                let ((queue, stream), region) = (
-                    self.rows.lanes(launch.queue, launch.stream),
-                    self.output
-                        .string(launch.region.as_deref().unwrap_or_default())?,
-                );
+                let agent = self.rows.agent(launch.agent);
+                let kernel = self.rows.kernel(launch.kernel);
+                let (queue, stream) = self.rows.lanes(launch.queue, launch.stream);
+                let region = self
+                    .output
+                    .string(launch.region.as_deref().unwrap_or_default())?;
                 let Launch {
                     workgroup: [wx, wy, wz],
                     grid: [gx, gy, gz],
@@ -277,14 +249,12 @@ impl DatabaseWriter {
                     lds_bytes: lds,
                     ..
                 } = launch;
-                let (table, dispatch) = (
-                    if start.is_some() {
-                        Table::Kernel
-                    } else {
-                        Table::UntimedKernel
-                    },
-                    launch.dispatch.map_or(self.dispatches, signed),
-                );
+                let table = if start.is_some() {
+                    Table::Kernel
+                } else {
+                    Table::UntimedKernel
+                };
+                let dispatch = launch.dispatch.map_or(self.dispatches, signed);
                 #[rustfmt::skip]
                 self.add(table, params![
                     id, id, nid, pid, tid, agent, kernel, dispatch, queue, stream, start, end, scratch, lds,
@@ -292,26 +262,20 @@ impl DatabaseWriter {
                 ])?;
             }
             Detail::Transfer(copy) => {
-                let (name, region) = (
-                    self.output.string(copy.direction(catalogue).name())?,
-                    self.output.string("")?,
-                );
-                let (to_agent, to) = (
-                    self.rows.agent(copy.destination.agent),
-                    signed(copy.destination.address),
-                );
+                let name = self.output.string(copy.direction(catalogue).name())?;
+                let region = self.output.string("")?;
+                let to_agent = self.rows.agent(copy.destination.agent);
+                let to = signed(copy.destination.address);
                 let (from_agent, from) = copy
                     .source
                     .map(|from| (self.rows.agent(from.agent), signed(from.address)))
                     .unzip();
-                let (table, (queue, stream)) = (
-                    if start.is_some() {
-                        Table::Copy
-                    } else {
-                        Table::UntimedCopy
-                    },
-                    self.rows.lanes(0, copy.stream),
-                );
+                let table = if start.is_some() {
+                    Table::Copy
+                } else {
+                    Table::UntimedCopy
+                };
+                let (queue, stream) = self.rows.lanes(0, copy.stream);
                 #[rustfmt::skip]
                 self.add(table, params![
                     id, id, nid, pid, tid, start, end, name, to_agent, to, from_agent, from, signed(copy.bytes),
@@ -319,15 +283,11 @@ impl DatabaseWriter {
                 ])?;
             }
             Detail::Memory(block) => {
-                let (agent, (queue, stream)) = (
-                    block.agent.map(|agent| self.rows.agent(agent)),
-                    self.rows.lanes(block.queue, 0),
-                );
-                let (kind, level, [address, bytes]) = (
-                    block.operation.name(),
-                    block.level.name(),
-                    [block.address, block.bytes].map(signed),
-                );
+                let agent = block.agent.map(|agent| self.rows.agent(agent));
+                let (queue, stream) = self.rows.lanes(block.queue, 0);
+                let kind = block.operation.name();
+                let level = block.level.name();
+                let [address, bytes] = [block.address, block.bytes].map(signed);
                 let more = if block.level == MemoryLevel::Scratch {
                     json!({ "flags": block.scratch_flags })
                 } else {
@@ -340,10 +300,8 @@ impl DatabaseWriter {
                 ])?;
             }
         }
-        let (category, stack) = (
-            self.output.string(category)?,
-            self.rows.stack_id(event.correlation()),
-        );
+        let category = self.output.string(category)?;
+        let stack = self.rows.stack_id(event.correlation());
         let parent = parent.map_or(0, |parent| self.rows.stack_id(parent));
         let message = event
             .label()
@@ -383,12 +341,10 @@ impl DatabaseWriter {
             Origin::Startup => Some(0),
             Origin::Outside => None,
         };
-        let (variable, role) = (
-            purpose
-                .variable
-                .map(|variable| self.rows.variable(variable)),
-            purpose.role.map(Role::name),
-        );
+        let variable = purpose
+            .variable
+            .map(|variable| self.rows.variable(variable));
+        let role = purpose.role.map(Role::name);
         let (from, to) = addresses.unzip();
         let [submitted, host_ns, bytes, from, to, trip_count, contents] =
             [submitted, host_ns, bytes, from, to, trip_count, contents]

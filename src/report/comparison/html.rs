@@ -1,6 +1,7 @@
 //! A comparison as a page, with both distributions of each construct.
 
-use super::*;
+use super::wording::{cells, conclusion, details, headline, labeller, notes};
+use crate::analysis::compare::{Change, Comparison, Entry};
 use serde_json::{Value, json};
 
 pub fn render(comparison: &Comparison) -> String {

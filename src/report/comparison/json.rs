@@ -1,7 +1,7 @@
 //! A comparison for programs. docs/regressions.md has the keys, which are only ever added to.
 
 use crate::{
-    analysis::compare::*,
+    analysis::compare::{Change, Comparison, Entry, Recount, Verdict},
     model::Named,
     report::json::{join, place},
 };
@@ -48,14 +48,14 @@ pub fn render(comparison: &Comparison) -> String {
     let report = json!({
         "format": FORMAT,
         "regression": comparison.is_regression(),
-        "conclusion": super::conclusion(comparison),
+        "conclusion": super::wording::conclusion(comparison),
         "threshold": comparison.settings.threshold,
         "base_runs": comparison.runs[0],
         "new_runs": comparison.runs[1],
         "wall": comparison.wall.as_ref().map(change),
         "gpu": comparison.gpu.as_ref().map(change),
         "rows": comparison.entries.iter().map(entry).collect::<Value>(),
-        "warnings": super::notes(comparison),
+        "warnings": super::wording::notes(comparison),
     });
     format!("{report:#}\n")
 }

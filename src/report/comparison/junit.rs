@@ -1,9 +1,13 @@
 //! A comparison as test results, with a case for each total and each construct.
 
-use super::{cells, conclusion, details, labeller, notes};
-use crate::{analysis::compare::*, model::Named, report::plain_text::printable};
+use super::wording::{cells, conclusion, details, labeller, notes};
+use crate::{
+    analysis::compare::{Change, Comparison, Entry, Status, Verdict},
+    model::Named,
+    report::plain_text::printable,
+};
 
-/// For a run that has nothing to be compared with.
+/// The report of a run that has nothing to be compared with.
 pub const NO_JUNIT_CASES: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites><testsuite name=\"hsaprof\" tests=\"0\"/></testsuites>\n";
 
 struct Case {
@@ -11,12 +15,12 @@ struct Case {
     name: String,
     ns: f64,
     fails: bool,
-    /// Noise, or a lack of runs, left it without a verdict.
+    /// Whether noise, or a lack of runs, left the case without a verdict.
     is_open: bool,
     message: String,
 }
 
-/// XML has no way to write a control character, or these two.
+/// Escapes a text for XML, which has no way to write a control character, U+FFFE or U+FFFF.
 fn escaped(text: &str) -> String {
     quick_xml::escape::escape(printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")).into()
 }
@@ -88,13 +92,11 @@ pub fn render(comparison: &Comparison) -> String {
         .chain(comparison.totals().map(total))
         .chain(comparison.entries.iter().map(construct))
         .collect();
-    let (failures, skipped) = (
-        cases.iter().filter(|case| case.fails).count(),
-        cases
-            .iter()
-            .filter(|case| case.is_open && !case.fails)
-            .count(),
-    );
+    let failures = cases.iter().filter(|case| case.fails).count();
+    let skipped = cases
+        .iter()
+        .filter(|case| case.is_open && !case.fails)
+        .count();
     let mut text = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"hsaprof\" tests=\"{}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\">\n",
         cases.len()

@@ -1,19 +1,19 @@
 //! A comparison for a pull request.
 
-use super::Page;
+use super::sheet::Sheet;
 use crate::report::markdown::escaped;
 
-pub fn render(page: &Page) -> String {
+pub fn render(sheet: &Sheet) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let mut text = format!("**{}**\n\n", escaped(&page.conclusion));
+    let mut text = format!("**{}**\n\n", escaped(&sheet.conclusion));
     text += &line(
-        page.rows[0]
+        sheet.rows[0]
             .iter()
             .map(|heading| heading.trim_start_matches('<').into())
             .collect(),
     );
     text += &line(
-        page.rows[0]
+        sheet.rows[0]
             .iter()
             .map(|heading| {
                 if heading.starts_with('<') {
@@ -26,23 +26,25 @@ pub fn render(page: &Page) -> String {
             .collect(),
     );
     text.extend(
-        page.rows[1..]
+        sheet.rows[1..]
             .iter()
             .map(|row| line(row.iter().map(|cell| escaped(cell)).collect())),
     );
-    if page.hidden > 0 {
-        text += &format!("\nAnd {} more, with no change found.\n", page.hidden);
+    if sheet.hidden > 0 {
+        text += &format!("\nAnd {} more, with no change found.\n", sheet.hidden);
     }
-    if !page.details.is_empty() {
+    if !sheet.details.is_empty() {
         text.push('\n');
         text.extend(
-            page.details
+            sheet
+                .details
                 .iter()
                 .map(|(name, changes)| format!("- {}: {}\n", escaped(name), escaped(changes))),
         );
     }
     text.extend(
-        page.notes
+        sheet
+            .notes
             .iter()
             .map(|note| format!("\n> Warning: {}\n", escaped(note))),
     );

@@ -1,6 +1,6 @@
 //! A comparison for a terminal.
 
-use super::Page;
+use super::sheet::Sheet;
 use crate::report::{
     layout::more,
     plain_text::{printable, shortened, table},
@@ -8,22 +8,23 @@ use crate::report::{
 
 const NAME_WIDTH: usize = 56;
 
-pub fn render(page: &Page) -> String {
-    let mut rows = page.rows.clone();
-    rows.iter_mut()
-        .for_each(|row| row[0] = shortened(&row[0], NAME_WIDTH));
-    let details = page.details.iter().map(|(name, changes)| {
+pub fn render(sheet: &Sheet) -> String {
+    let mut rows = sheet.rows.clone();
+    for row in rows.iter_mut() {
+        row[0] = shortened(&row[0], NAME_WIDTH);
+    }
+    let details = sheet.details.iter().map(|(name, changes)| {
         printable(&format!("{}: {changes}", shortened(name, NAME_WIDTH))) + "\n"
     });
-    let notes = page
+    let notes = sheet
         .notes
         .iter()
         .map(|note| format!("Warning: {}\n", printable(note)));
     let sections = [
-        table(&rows) + &more(page.hidden, 0),
+        table(&rows) + &more(sheet.hidden, 0),
         details.collect(),
         notes.collect(),
-        printable(&page.conclusion) + "\n",
+        printable(&sheet.conclusion) + "\n",
     ];
     sections
         .into_iter()

@@ -1,6 +1,14 @@
 //! Lays events out in rows for the page's timeline. Past a size it merges neighbours, so that its memory is bounded.
 
-use crate::{analysis::peaks::AllocatedMemory, model::*, symbols::kernel_name};
+use crate::{
+    analysis::peaks::AllocatedMemory,
+    model::{
+        AgentId, Catalogue, Detail, Direction, Domain, Event, Excerpt, Frame, Gauge, GaugeKind,
+        HostRange, InstantKind, Named, Naming, Origin, Process, RangeKind, Sink, Site, named_enum,
+        true_callers_of,
+    },
+    symbols::kernel_name,
+};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::{
@@ -110,10 +118,8 @@ impl Slice {
         } else {
             self.bytes.saturating_add(next.bytes)
         };
-        let (empty, others) = (
-            self.empty + next.empty + (next.start - self.end),
-            self.others.saturating_add(next.others).saturating_add(1),
-        );
+        let empty = self.empty + next.empty + (next.start - self.end);
+        let others = self.others.saturating_add(next.others).saturating_add(1);
         *self = Self {
             start: self.start,
             end: next.end,
@@ -196,7 +202,8 @@ impl Lanes {
         } else {
             None
         };
-        let (mut name, mut symbol) = (self.naming.event(catalogue, event).to_owned(), None);
+        let mut name = self.naming.event(catalogue, event).to_owned();
+        let mut symbol = None;
         match (&event.detail, &site) {
             (Detail::Launch(launch), _) => {
                 let own = kernel_name::without_suffix(&catalogue[launch.kernel].symbol);
@@ -322,7 +329,8 @@ impl Lanes {
 
     fn coarsen(&mut self, most: usize) {
         while self.count > most && self.grain < u64::MAX {
-            (self.grain, self.count) = (self.grain.saturating_mul(2).max(1000), 0);
+            self.grain = self.grain.saturating_mul(2).max(1000);
+            self.count = 0;
             for (id, row) in self
                 .tracks
                 .iter_mut()
@@ -388,8 +396,9 @@ impl Lanes {
                         .saturating_sub(std::mem::replace(end, slice.end)),
                 )
             });
-            gaps.chain(columns.iter().flat_map(|column| row.iter().map(column)))
-                .for_each(|number| prost::encoding::encode_varint(number, &mut packed));
+            for number in gaps.chain(columns.iter().flat_map(|column| row.iter().map(column))) {
+                prost::encoding::encode_varint(number, &mut packed);
+            }
         }
         packed
     }
@@ -429,7 +438,9 @@ impl Sink for Lanes {
         else {
             return Ok(());
         };
-        let (mut agent, mut bytes, mut ns) = (None, 0, end - start);
+        let mut agent = None;
+        let mut bytes = 0;
+        let mut ns = end - start;
         match &event.detail {
             Detail::Launch(launch) => agent = Some(launch.agent),
             Detail::Transfer(copy) => {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     analysis::{Summary, grouping::GroupBy},
-    model::*,
+    model::{Process, Site},
 };
 use lanes::{Lanes, SliceKind, Style};
 use serde_json::{Value, json};
@@ -27,8 +27,9 @@ fn histograms<Key: Ord>(
     let mut merged = BTreeMap::<Key, BTreeMap<u64, u64>>::new();
     for (key, kind) in kinds.iter().filter_map(|kind| Some((key(kind)?, kind))) {
         let counts = merged.entry(key).or_default();
-        kind.durations()
-            .for_each(|(ns, count)| *counts.entry(ns).or_default() += count);
+        for (ns, count) in kind.durations() {
+            *counts.entry(ns).or_default() += count;
+        }
     }
     merged
         .into_iter()

@@ -1,6 +1,6 @@
 //! The lines of source that a page shows, where the files are still those that ran.
 
-use crate::{analysis::Summary, model::*, symbols::source};
+use crate::{analysis::Summary, model::Frame, symbols::source};
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -69,8 +69,10 @@ fn excerpt(
 
 /// The file of the costliest construct comes first.
 pub fn excerpts(summary: &Summary) -> Value {
-    let (mut order, mut files) = (Vec::new(), BTreeMap::<&str, BTreeSet<Mention>>::new());
-    let (sites, callers) = (summary.ranked_sites(), summary.callers());
+    let mut order = Vec::new();
+    let mut files = BTreeMap::<&str, BTreeSet<Mention>>::new();
+    let sites = summary.ranked_sites();
+    let callers = summary.callers();
     let of_sites = sites
         .iter()
         .map(|(site, _)| *site)

@@ -12,10 +12,8 @@ mod paging;
 mod threads;
 mod variables;
 
-pub use {
-    context::{Context, source_keys},
-    cost_columns::gpu_work_keys,
-};
+pub use context::{Context, source_keys};
+pub use cost_columns::gpu_work_keys;
 
 use super::{
     layout::Layout,

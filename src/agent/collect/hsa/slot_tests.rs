@@ -138,14 +138,15 @@ fn each_kernel_is_journalled_once_and_with_its_own_stamps_whoever_collects_it() 
 
         let expected: BTreeMap<u64, bool> = thread::scope(|scope| {
             for tid in [1, 2] {
-                let (signals, is_over) = (&signals, &is_over);
+                let signals = &signals;
+                let is_over = &is_over;
                 scope.spawn(move || {
                     let mut sweeper = new_thread(tid);
                     while !is_over.load(Relaxed) {
                         for _ in 0..50 {
-                            signals.iter().for_each(|signal| {
-                                signal.slot.collect(&mut sweeper, Look::Passing)
-                            });
+                            for signal in signals.iter() {
+                                signal.slot.collect(&mut sweeper, Look::Passing);
+                            }
                         }
                         thread::yield_now();
                     }

@@ -1,9 +1,17 @@
 //! Fortran array descriptors that are copied at every call, though the arrays are on the GPU already.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::{Evidence, MANY};
-use crate::analysis::findings::wording::times;
-use crate::{analysis::findings::variable_costs::Sum, model::*, units};
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::{
+            evidence::{Evidence, MANY},
+            variable_costs::Sum,
+            wording::times,
+        },
+    },
+    model::{Place, SiteId, UNNAMED_ARRAY},
+    units,
+};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {

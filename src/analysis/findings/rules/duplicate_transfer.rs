@@ -1,12 +1,17 @@
 //! A device receives bytes that it was already sent.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Variable;
-use crate::analysis::findings::wording::how_much;
-use crate::{analysis::findings::variable_costs::Waste, units};
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::{evidence::Variable, variable_costs::Waste, wording::how_much},
+    },
+    units,
+};
 
 pub fn find(variable: &Variable) -> Option<Finding> {
-    let (account, name, gpu) = (variable.account, variable.name(), variable.subject.gpu);
+    let account = variable.account;
+    let name = variable.name();
+    let gpu = variable.subject.gpu;
     let sum = Some(account.sum(&[Waste::Duplicate])).filter(|sum| sum.count > 0)?;
     let fact = if account.sent.count == sum.count {
         format!(

@@ -1,20 +1,26 @@
 //! Where nothing is copied, a kernel that is given new pages again and again, and faults them in each time.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::{Launched, MANY};
-use crate::analysis::findings::wording::times;
-use crate::{analysis::attribution::Cost, units};
+use crate::{
+    analysis::{
+        attribution::Cost,
+        finding::{Finding, FindingKind},
+        findings::{
+            evidence::{Launched, MANY},
+            wording::times,
+        },
+    },
+    units,
+};
 
 /// Faults bring pages in faster than this many nanoseconds a byte, so a slower kernel is slow for another reason.
 const MOST_NS_FOR_A_BYTE: u64 = 10;
 
 pub fn find(kernel: &Launched) -> Option<Finding> {
-    let (fresh, warm) = (&kernel.account.fresh, kernel.account.warm.quantile(0.5));
+    let fresh = &kernel.account.fresh;
+    let warm = kernel.account.warm.quantile(0.5);
     let first = fresh.first.as_ref().filter(|_| fresh.count >= MANY)?;
-    let (mean, traced) = (
-        fresh.ns / fresh.count,
-        kernel.fault_ns.min(fresh.ns) / fresh.count,
-    );
+    let mean = fresh.ns / fresh.count;
+    let traced = kernel.fault_ns.min(fresh.ns) / fresh.count;
     // The driver's own account comes first, then the same kernel on old pages.
     let (excess, evidence) = match warm {
         _ if kernel.traces_pages => (

@@ -1,10 +1,15 @@
 //! Kernels whose grid looks full, while most threads idle.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Launched;
-use crate::{analysis::findings::kernels::Shape, symbols::device_code::Mode, units::counted};
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::{evidence::Launched, kernels::Shape},
+    },
+    symbols::device_code::Mode,
+    units::counted,
+};
 
-/// With one team, it is the lack of teams that matters.
+/// Whether one thread of each team does the work. With only one team, the lack of teams matters more.
 pub fn is_one_thread_a_team(shape: &Shape) -> bool {
     shape.mode() == Some(Mode::OneThread) && shape.resources.teams() > 1
 }
@@ -12,10 +17,8 @@ pub fn is_one_thread_a_team(shape: &Shape) -> bool {
 pub fn find(kernel: &Launched) -> Option<Finding> {
     let launches = kernel.account.all;
     let (_, shape) = launches.longest?;
-    let (teams, threads) = (
-        counted(shape.resources.teams(), "team"),
-        shape.resources.workgroup,
-    );
+    let teams = counted(shape.resources.teams(), "team");
+    let threads = shape.resources.workgroup;
     let message = if is_one_thread_a_team(&shape) {
         format!(
             "This kernel has {teams} of {threads} threads, but no `parallel`, so one thread of each works. Use `teams distribute parallel for`, also in place of a `teams loop` that calls a function."

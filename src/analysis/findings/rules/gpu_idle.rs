@@ -1,17 +1,17 @@
 //! The stretches in which a GPU has nothing to do, grouped by the work before and after.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Evidence;
 use crate::{
     analysis::{
         attribution::{Occupation, Work},
+        finding::{Finding, FindingKind},
         findings::{
+            evidence::Evidence,
             idle_gaps::{GapGroup, GapKey},
             wording::times,
         },
         host::{self, CpuTime},
     },
-    model::*,
+    model::{Catalogue, Origin, Place},
     units,
 };
 

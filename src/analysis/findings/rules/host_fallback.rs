@@ -1,9 +1,13 @@
 //! Target regions that ran on the host, though the program did not ask for that.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Evidence;
-use crate::analysis::findings::wording::times;
-use crate::{model::*, units};
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::{evidence::Evidence, wording::times},
+    },
+    model::{Catalogue, Place, Setup, Site},
+    units,
+};
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let catalogue = evidence.catalogue;
@@ -43,7 +47,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     findings
 }
 
-/// The architectures of those that the runtime showed.
+/// The architectures of the GPUs that the runtime showed.
 fn gpus(catalogue: &Catalogue) -> Vec<&str> {
     let mut names: Vec<_> = catalogue
         .agents
@@ -56,7 +60,8 @@ fn gpus(catalogue: &Catalogue) -> Vec<&str> {
     names
 }
 
-/// Nothing if the program asked for the host. A runtime that has a device and may use it fails, and does not fall back.
+/// Why regions fell back to the host. `None` if the program asked for the host. A runtime that has a device and may use
+/// it fails, and does not fall back.
 fn cause(catalogue: &Catalogue) -> Option<String> {
     let Setup {
         environment,
@@ -70,12 +75,10 @@ fn cause(catalogue: &Catalogue) -> Option<String> {
     {
         return Some(format!("offload is disabled by `{setting}`. Unset it."));
     }
-    let (gpus, targets) = (
-        gpus(catalogue),
-        targets
-            .as_ref()
-            .map(|targets| targets.iter().map(String::as_str).collect::<Vec<_>>()),
-    );
+    let gpus = gpus(catalogue);
+    let targets = targets
+        .as_ref()
+        .map(|targets| targets.iter().map(String::as_str).collect::<Vec<_>>());
     if openmp_devices.map_or(!gpus.is_empty() && targets.is_none(), |count| count > 0) {
         return None;
     }

@@ -1,8 +1,12 @@
 //! Kernels that are over sooner than they are launched.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Launched;
-use crate::{analysis::findings::kernels::KernelAccount, units};
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::{evidence::Launched, kernels::KernelAccount},
+    },
+    units,
+};
 
 const MANY_LAUNCHES: u64 = 100;
 /// What a launch costs beyond this is a reduction's buffers or a busy node, which no larger kernel would mend.

@@ -1,9 +1,14 @@
 //! Threads that wait for one lock or critical section.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::wording::times;
-use crate::model::Place;
-use crate::{analysis::host::LockCosts, model::Site, units};
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::wording::times,
+        host::LockCosts,
+    },
+    model::{Place, Site},
+    units,
+};
 
 /// A lock that is free takes this long to get and to record.
 const FREE_NS: u64 = 300;

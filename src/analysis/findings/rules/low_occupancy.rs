@@ -1,8 +1,13 @@
 //! Kernels of which a SIMD holds too few waves to hide the latency of memory.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Launched;
-use crate::{analysis::resources::Limit, units};
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::evidence::Launched,
+        resources::Limit,
+    },
+    units,
+};
 
 const FEW_WAVES: u32 = 3;
 

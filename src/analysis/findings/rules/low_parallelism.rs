@@ -1,10 +1,12 @@
 //! A grid, or a loop, that cannot fill the GPU.
 
 use super::{generic_mode, launch_bound};
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Launched;
 use crate::{
-    analysis::resources::WAVE,
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::evidence::Launched,
+        resources::WAVE,
+    },
     units::{self, counted},
 };
 
@@ -14,7 +16,8 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     if launch_bound::applies(kernel.account) || generic_mode::is_one_thread_a_team(&shape) {
         return None;
     }
-    let ((teams, threads), workgroup) = (shape.working(), shape.resources.workgroup);
+    let (teams, threads) = shape.working();
+    let workgroup = shape.resources.workgroup;
     let gpu = match shape.compute_units {
         Some(count) => format!("this GPU's {}", counted(count, "compute unit")),
         None => "the compute units of any Instinct GPU".into(),

@@ -1,10 +1,12 @@
 //! Target regions that moved data or submitted, and launched nothing on a GPU.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Evidence;
-use crate::analysis::findings::wording::times;
-use crate::model::Place;
-use crate::model::SiteId;
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::{evidence::Evidence, wording::times},
+    },
+    model::{Place, SiteId},
+};
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let catalogue = evidence.catalogue;

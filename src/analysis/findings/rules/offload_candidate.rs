@@ -1,8 +1,12 @@
 //! Host code that runs while every GPU is idle, and the most that the run could gain from it.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::host::SerialCode;
-use crate::model::Place;
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        host::SerialCode,
+    },
+    model::Place,
+};
 
 /// Under this, there are too few samples to tell.
 const LEAST_NS: u64 = 50_000_000;

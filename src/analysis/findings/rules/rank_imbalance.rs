@@ -1,8 +1,13 @@
 //! A construct that takes one rank much longer than the others, which then wait for it.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::model::Place;
-use crate::{analysis::Summary, units};
+use crate::{
+    analysis::{
+        Summary,
+        finding::{Finding, FindingKind},
+    },
+    model::Place,
+    units,
+};
 
 /// The slowest rank must be above the mean by this part of the mean, this part of its run, and this many nanoseconds.
 const PART_OF_MEAN: u64 = 5;
@@ -22,7 +27,8 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
     let mean_load = (loads.iter().sum::<u128>() / loads.len().max(1) as u128) as u64;
     let findings = summary.sites.iter().filter_map(|(site, costs)| {
         let spread = costs.spread;
-        let (slowest, excess) = (summary.processes.get(spread.slowest)?, spread.max - spread.mean());
+let slowest = summary.processes.get(spread.slowest)?;
+let excess = spread.max - spread.mean();
         let least = LEAST_NS.max(spread.mean() / PART_OF_MEAN).max(slowest.run_ns() / PART_OF_RUN);
         // A rank that makes up for it in other constructs holds nobody up.
         let ahead = summary.loads.get(spread.slowest)?.saturating_sub(mean_load);

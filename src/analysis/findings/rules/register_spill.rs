@@ -1,8 +1,12 @@
 //! Kernels that keep values in scratch memory.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Launched;
-use crate::units;
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::evidence::Launched,
+    },
+    units,
+};
 
 /// With no spill, less scratch than this for each thread is an ordinary stack.
 const LARGE_STACK_BYTES: u32 = 512;

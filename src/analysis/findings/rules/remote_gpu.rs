@@ -1,12 +1,17 @@
 //! A process that is bound to cores far from its GPU, so that every launch and copy crosses the node.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::model::Place;
-use crate::{analysis::Summary, sys::numbers::Numbers};
+use crate::{
+    analysis::{
+        Summary,
+        finding::{Finding, FindingKind},
+    },
+    model::Place,
+    sys::numbers::Numbers,
+};
 use std::collections::BTreeMap;
 
 pub fn find(summary: &Summary) -> Vec<Finding> {
-    // By process: its cores, a GPU and that one's cores, unless it has a GPU nearby too.
+    // For each process that has no GPU nearby: its cores, a GPU that it uses, and the cores near that GPU.
     let mut remote = BTreeMap::new();
     for device in summary
         .devices

@@ -1,9 +1,13 @@
 //! A variable is allocated and freed again and again.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::{MANY, Variable};
-use crate::analysis::findings::variable_costs::Waste;
-use crate::analysis::findings::wording::times;
+use crate::analysis::{
+    finding::{Finding, FindingKind},
+    findings::{
+        evidence::{MANY, Variable},
+        variable_costs::Waste,
+        wording::times,
+    },
+};
 
 pub fn find(variable: &Variable) -> Option<Finding> {
     let account = variable.account;

@@ -1,12 +1,17 @@
 //! The same range is copied many times, and nothing tells whether it changed.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::{MANY, Variable};
-use crate::analysis::findings::variable_costs::Waste;
-use crate::analysis::findings::wording::how_much;
+use crate::analysis::{
+    finding::{Finding, FindingKind},
+    findings::{
+        evidence::{MANY, Variable},
+        variable_costs::Waste,
+        wording::how_much,
+    },
+};
 
 pub fn find(variable: &Variable) -> Option<Finding> {
-    let (account, gpu) = (variable.account, variable.subject.gpu);
+    let account = variable.account;
+    let gpu = variable.subject.gpu;
     let wastes: &[_] = if account.is_piecemeal() {
         &[Waste::Repeated]
     } else {

@@ -1,9 +1,9 @@
 //! Data that goes one way, and then the other way unchanged.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Variable;
-use crate::analysis::findings::variable_costs::Waste;
-use crate::analysis::findings::wording::how_much;
+use crate::analysis::{
+    finding::{Finding, FindingKind},
+    findings::{evidence::Variable, variable_costs::Waste, wording::how_much},
+};
 
 pub fn sent_back(variable: &Variable) -> Option<Finding> {
     let sum = Some(variable.account.sum(&[Waste::SentBack])).filter(|sum| sum.count > 0)?;

@@ -1,9 +1,13 @@
 //! Ranks that share a GPU while another on their node is idle.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::model::Place;
 use crate::{
-    analysis::{Summary, findings::blind_spots::blind_spot, job::PhysicalGpu},
+    analysis::{
+        Summary,
+        finding::{Finding, FindingKind},
+        findings::blind_spots::blind_spot,
+        job::PhysicalGpu,
+    },
+    model::Place,
     sys::numbers::Numbers,
     units,
 };

@@ -1,9 +1,13 @@
 //! Many copies at one site whose cost is latency, not bytes.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::{Evidence, Variable};
 use crate::{
-    analysis::findings::variable_costs::{Sum, Waste},
+    analysis::{
+        finding::{Finding, FindingKind},
+        findings::{
+            evidence::{Evidence, Variable},
+            variable_costs::{Sum, Waste},
+        },
+    },
     model::Construct,
     units,
 };
@@ -38,7 +42,9 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
 fn at_site(mut variables: Vec<(Variable, Sum)>, launches: u64) -> Option<Finding> {
     variables.sort_by_key(|(_, sum)| Reverse(sum.count));
     let mut total = Sum::default();
-    variables.iter().for_each(|(_, sum)| total += *sum);
+    for (_, sum) in variables.iter() {
+        total += *sum;
+    }
     let (first, _) = variables.first()?;
     let is_argument = |(variable, _): &(Variable, Sum)| {
         variable.account.returned.count == 0

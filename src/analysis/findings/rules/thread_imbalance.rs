@@ -1,17 +1,20 @@
 //! A parallel region whose threads wait at barriers for the busiest.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::model::Place;
-use crate::{analysis::host::RegionCosts, model::Site, units};
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        host::RegionCosts,
+    },
+    model::{Place, Site},
+    units,
+};
 
 const PART_OF_REGION: u64 = 6;
 
 pub fn find(site: &Site, region: &RegionCosts) -> Option<Finding> {
     let ranked = || region.threads.iter().enumerate();
-    let ((most, busiest), (least, idlest)) = (
-        ranked().max_by_key(|(_, share)| share.work_ns)?,
-        ranked().min_by_key(|(_, share)| share.work_ns)?,
-    );
+    let (most, busiest) = ranked().max_by_key(|(_, share)| share.work_ns)?;
+    let (least, idlest) = ranked().min_by_key(|(_, share)| share.work_ns)?;
     // What no thread waited for is nothing to gain.
     let ns = Some(
         region

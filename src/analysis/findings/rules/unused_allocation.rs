@@ -1,9 +1,9 @@
 //! Device memory lives and dies with no kernel to use it.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Variable;
-use crate::analysis::findings::variable_costs::Waste;
-use crate::analysis::findings::wording::how_much;
+use crate::analysis::{
+    finding::{Finding, FindingKind},
+    findings::{evidence::Variable, variable_costs::Waste, wording::how_much},
+};
 
 /// This much memory matters, however little time it took.
 const LARGE_BYTES: u64 = 1 << 20;

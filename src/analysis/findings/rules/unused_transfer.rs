@@ -1,9 +1,9 @@
 //! Data is sent, and no kernel can have read it.
 
-use crate::analysis::finding::{Finding, FindingKind};
-use crate::analysis::findings::evidence::Variable;
-use crate::analysis::findings::variable_costs::Waste;
-use crate::analysis::findings::wording::how_much;
+use crate::analysis::{
+    finding::{Finding, FindingKind},
+    findings::{evidence::Variable, variable_costs::Waste, wording::how_much},
+};
 
 fn find(variable: &Variable, waste: Waste, fate: &str) -> Option<Finding> {
     let sum = Some(variable.account.sum(&[waste])).filter(|sum| sum.count > 0)?;

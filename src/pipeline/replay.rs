@@ -1,0 +1,116 @@
+//! Replays inputs into sinks, as a view asks.
+
+use super::inputs::Input;
+use crate::model::{Aligner, Catalogue, Event, Excerpt, Excerpter, Naming, Renamer, Sink};
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Task {
+    Reading,
+    /// Nodes are moved to one clock.
+    Writing,
+}
+
+/// How traces are presented.
+#[derive(Clone, Default)]
+pub struct View {
+    pub naming: Naming,
+    /// Whether kernels are named after the marker ranges around them.
+    pub renames: bool,
+    pub excerpt: Excerpt,
+    /// Whether a page leaves the text of the program out.
+    pub hides_source: bool,
+}
+
+/// Feeds several sinks. It shows a bar on a terminal, once the work has taken long enough to wonder.
+struct Feeder<'a> {
+    sinks: Vec<&'a mut dyn Sink>,
+    task: Task,
+    began: Instant,
+    bar: Option<ProgressBar>,
+}
+
+impl Sink for Feeder<'_> {
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        self.sinks
+            .iter_mut()
+            .try_for_each(|sink| sink.event(catalogue, event))
+    }
+
+    fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
+        self.sinks
+            .iter_mut()
+            .try_for_each(|sink| sink.end(catalogue))
+    }
+
+    fn progress(&mut self, share: f64) {
+        if self.began.elapsed() > Duration::from_millis(500) {
+            let style = || {
+                ProgressStyle::with_template("hsaprof: {msg} {wide_bar} {percent}%")
+                    .expect("the template is valid")
+            };
+            let task = if self.task == Task::Writing {
+                "writing"
+            } else {
+                "reading"
+            };
+            let new = || {
+                ProgressBar::new(1000)
+                    .with_style(style())
+                    .with_message(task)
+                    .with_finish(ProgressFinish::AndClear)
+            };
+            self.bar
+                .get_or_insert_with(new)
+                .set_position((share * 1000.0) as u64);
+        }
+    }
+}
+
+/// Replays the inputs in turn. One is open at a time, since a job may have thousands.
+pub fn replay(inputs: &[Input], view: &View, task: Task, sinks: Vec<&mut dyn Sink>) -> Result<()> {
+    let mut feeder = Feeder {
+        sinks,
+        task,
+        began: Instant::now(),
+        bar: None,
+    };
+    let mut ranges = Default::default();
+    let sink: &mut dyn Sink = if view.renames {
+        &mut Renamer::new(&mut feeder, &mut ranges)
+    } else {
+        &mut feeder
+    };
+    let sink: &mut dyn Sink = if task == Task::Writing {
+        &mut Aligner::new(sink)
+    } else {
+        sink
+    };
+    let sink: &mut dyn Sink = if view.excerpt.is_all() {
+        sink
+    } else {
+        &mut Excerpter {
+            excerpt: &view.excerpt,
+            sink,
+        }
+    };
+    let is_wanted = |input: &&Input| {
+        let stored = view
+            .excerpt
+            .ranks
+            .as_ref()
+            .and_then(|_| input.stored_summary().ok()?);
+        stored.is_none_or(|stored| {
+            stored
+                .processes
+                .iter()
+                .any(|process| view.excerpt.has(process))
+        })
+    };
+    inputs
+        .iter()
+        .filter(is_wanted)
+        .try_for_each(|input| input.open()?.replay(sink))
+}

@@ -1,0 +1,61 @@
+//! A comparison as rows and sentences, for text and Markdown.
+
+use super::wording::{cells, conclusion, details, headline, labeller, notes};
+use crate::analysis::compare::Comparison;
+
+/// What the text and Markdown have in common.
+pub struct Sheet {
+    pub conclusion: String,
+    /// The first is the heading.
+    pub rows: Vec<Vec<String>>,
+    pub hidden: usize,
+    /// Each detail's construct, and its sentence.
+    pub details: Vec<(String, String)>,
+    pub notes: Vec<String>,
+}
+
+impl Sheet {
+    pub fn of(comparison: &Comparison, top: usize) -> Self {
+        let row = |name: String, time: &str, cells: [String; 5]| {
+            [vec![name, time.into()], cells.into()].concat()
+        };
+        let mut rows = vec![row(
+            "<What".into(),
+            "<Time",
+            ["Base", "New", "Ratio", "95% interval", "<Verdict"].map(String::from),
+        )];
+        rows.extend(
+            comparison
+                .totals()
+                .map(|(name, change)| row(format!("({name})"), "", cells(change, true))),
+        );
+
+        let (mut shown, mut quiet): (Vec<_>, Vec<_>) = comparison
+            .entries
+            .iter()
+            .partition(|entry| entry.has_changed());
+        quiet.sort_by(|a, b| b.cost_ns[1].total_cmp(&a.cost_ns[1]));
+        let hidden = if top == 0 {
+            0
+        } else {
+            quiet.len().saturating_sub(top)
+        };
+        shown.extend(&quiet[..quiet.len() - hidden]);
+        let mut details = Vec::new();
+        let label = labeller(comparison);
+        for entry in shown {
+            let name = label(entry);
+            let exact = self::details(entry);
+            let (time, cells) = headline(entry);
+            rows.push(row(name.clone(), time, cells));
+            details.extend((!exact.is_empty()).then(|| (name, exact.join(", "))));
+        }
+        Self {
+            conclusion: conclusion(comparison),
+            rows,
+            hidden,
+            details,
+            notes: notes(comparison),
+        }
+    }
+}
