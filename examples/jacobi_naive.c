@@ -1,5 +1,5 @@
 /* Solves Poisson's equation on a square by Jacobi iteration: jacobi [SIDE [SWEEPS]]
-   It has a fault, which docs/tuning.md finds and jacobi_tuned.c mends. */
+   It has a fault, which docs/tutorial.md finds and jacobi_tuned.c mends. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -36,7 +36,7 @@ root=target/dist/$name
 rm -rf "$root"
 mkdir -p "$root"/{bin,share/{man/man1,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d,doc/hsaprof}}
 install -s $built/hsaprof "$root/bin/"
-cp -r README.md LICENSE docs "$root/share/doc/hsaprof/"
+cp -r README.md CONTRIBUTING.md LICENSE docs "$root/share/doc/hsaprof/"
 $built/hsaprof man >"$root/share/man/man1/hsaprof.1"
 $built/hsaprof completions bash >"$root/share/bash-completion/completions/hsaprof"
 $built/hsaprof completions zsh >"$root/share/zsh/site-functions/_hsaprof"
