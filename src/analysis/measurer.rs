@@ -8,7 +8,7 @@ use super::{
 };
 use crate::model::{
     AgentId, Catalogue, Detail, Direction, Event, HostRange, KernelId, Named, Origin, Phase, Place,
-    RangeKind, Sink, true_callers_of,
+    RangeKind, Sink, Site, true_callers_of,
 };
 use anyhow::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -24,7 +24,7 @@ pub struct Filter {
 }
 
 #[derive(Default)]
-struct Tally {
+struct PlaceTally {
     figures: Figures,
     durations: [Durations; Clock::ALL.len()],
     /// The resources of the largest launch.
@@ -44,17 +44,26 @@ pub struct Part {
 }
 
 /// What `--skip` counts calls in.
-type Series = (Option<usize>, Option<Phase>, Option<KernelId>);
+#[derive(PartialEq, Eq, Hash)]
+enum Series {
+    /// One end of a construct, which is known by the index of its first site.
+    Calls {
+        construct: Option<usize>,
+        phase: Phase,
+    },
+    /// A kernel that is in no construct.
+    Launches(KernelId),
+}
 
 #[derive(Default)]
-struct Current {
-    tallies: FxHashMap<(Origin, Option<KernelId>), Tally>,
+struct CurrentTrace {
+    tallies: FxHashMap<(Origin, Option<KernelId>), PlaceTally>,
     gpus: FxHashSet<AgentId>,
     in_range: Union,
     range_end: Option<u64>,
     /// For each site, the index of the first site that has the same construct.
     constructs: Vec<usize>,
-    /// Calls so far, of each end of a construct and of each kernel that is in none.
+    /// How many calls each series has had so far.
     seen: FxHashMap<Series, u64>,
     /// The ids of the calls that are skipped, and of the ranges inside those calls.
     skipped: FxHashSet<u64>,
@@ -63,12 +72,12 @@ struct Current {
 #[derive(Default)]
 pub struct Measurer {
     filter: Filter,
-    current: Current,
+    current: CurrentTrace,
     pub input: usize,
     pub parts: Vec<Part>,
 }
 
-impl Tally {
+impl PlaceTally {
     fn count(&mut self, count: Count, amount: u64) {
         self.figures[count] = self.figures[count].saturating_add(amount);
     }
@@ -91,51 +100,49 @@ impl Measurer {
         }
     }
 
+    /// The index of the first site that has the same construct as this one.
+    fn construct_of(&mut self, catalogue: &Catalogue, origin: Origin) -> Option<usize> {
+        let Origin::Site(site) = origin else {
+            return None;
+        };
+        let constructs = &mut self.current.constructs;
+        if constructs.len() < catalogue.sites.len() {
+            let mut firsts = FxHashMap::default();
+            let first_of = |(index, site): (usize, &Site)| {
+                *firsts.entry(site.without_callers()).or_insert(index)
+            };
+            *constructs = catalogue.sites.iter().enumerate().map(first_of).collect();
+        }
+        Some(constructs[site.0])
+    }
+
     fn is_skipped(&mut self, catalogue: &Catalogue, event: &Event) -> bool {
-        let Current {
-            seen,
-            skipped,
-            constructs,
-            ..
-        } = &mut self.current;
-        let key = match &event.detail {
-            Detail::Range(HostRange {
-                kind: RangeKind::Construct(call),
-                ..
-            }) => Some((Some(call.phase), None)),
-            Detail::Launch(launch)
-                if event
-                    .site(catalogue)
-                    .is_none_or(|site| site.library.is_some()) =>
-            {
-                Some((None, Some(launch.kernel)))
+        let is_in_construct = event
+            .site(catalogue)
+            .is_some_and(|site| site.library.is_none());
+        let series = match (&event.detail, event.range_kind()) {
+            (_, Some(RangeKind::Construct(call))) => Some(Series::Calls {
+                construct: self.construct_of(catalogue, event.origin),
+                phase: call.phase,
+            }),
+            (Detail::Launch(launch), _) if !is_in_construct => {
+                Some(Series::Launches(launch.kernel))
             }
             _ => None,
         };
-        let is_skipped = match key {
-            Some((phase, kernel)) => {
-                let mut firsts = FxHashMap::default();
-                if constructs.len() < catalogue.sites.len() {
-                    *constructs = catalogue
-                        .sites
-                        .iter()
-                        .enumerate()
-                        .map(|(id, site)| *firsts.entry(site.without_callers()).or_insert(id))
-                        .collect();
-                }
-                let construct = if let (Origin::Site(site), None) = (event.origin, kernel) {
-                    Some(constructs[site.0])
-                } else {
-                    None
-                };
-                let seen = seen.entry((construct, phase, kernel)).or_default();
+        let current = &mut self.current;
+        let is_skipped = match series {
+            Some(series) => {
+                let seen = current.seen.entry(series).or_default();
                 *seen += 1;
                 *seen <= self.filter.skip
             }
-            None => event.parent.is_some_and(|parent| skipped.contains(&parent)),
+            None => event
+                .parent
+                .is_some_and(|parent| current.skipped.contains(&parent)),
         };
         if is_skipped && matches!(event.detail, Detail::Range(_)) {
-            skipped.insert(event.id);
+            current.skipped.insert(event.id);
         }
         is_skipped
     }
@@ -171,7 +178,7 @@ impl Sink for Measurer {
         } else {
             event.origin
         };
-        let Current { tallies, gpus, .. } = &mut self.current;
+        let CurrentTrace { tallies, gpus, .. } = &mut self.current;
         let ns = event.interval().map(|(start, end)| end - start);
         match &event.detail {
             Detail::Range(HostRange {
@@ -282,7 +289,7 @@ impl Sink for Measurer {
         let callers = true_callers_of(&catalogue.sites);
         for (
             (origin, kernel),
-            Tally {
+            PlaceTally {
                 mut figures,
                 durations,
                 resources,

@@ -71,9 +71,9 @@ struct SeriesSum {
 }
 
 #[derive(Default)]
-pub struct Pages(BTreeMap<Series, SeriesSum>);
+pub struct PageFaults(BTreeMap<Series, SeriesSum>);
 
-impl Analysis for Pages {
+impl Analysis for PageFaults {
     type Output = BTreeMap<PagingCause, PagingCosts>;
 
     #[inline]

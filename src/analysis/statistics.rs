@@ -65,14 +65,14 @@ impl Merge for Moments {
 }
 
 /// The durations of one name in one domain.
-pub struct Row<'a> {
+pub struct NamedMoments<'a> {
     pub domain: Domain,
     pub name: &'a str,
     pub moments: Moments,
 }
 
 /// The moments of all these rows together.
-pub fn total(rows: &[Row]) -> Moments {
+pub fn total(rows: &[NamedMoments]) -> Moments {
     rows.iter()
         .fold(Moments::default(), |sum, row| sum.merged(row.moments))
 }
@@ -141,11 +141,11 @@ impl Statistics {
     }
 
     /// The rows of the wanted domains, with the longest total time first.
-    pub fn rows(&self, is_wanted: impl Fn(Domain) -> bool) -> Vec<Row<'_>> {
+    pub fn rows(&self, is_wanted: impl Fn(Domain) -> bool) -> Vec<NamedMoments<'_>> {
         let domains = self.0.iter().filter(|(domain, _)| is_wanted(**domain));
         let mut rows: Vec<_> = domains
             .flat_map(|(&domain, names)| {
-                names.iter().map(move |(name, &moments)| Row {
+                names.iter().map(move |(name, &moments)| NamedMoments {
                     domain,
                     name,
                     moments,

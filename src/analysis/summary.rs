@@ -12,9 +12,9 @@ use super::{
     last_state::{LastPlace, UnfinishedWork},
     marker_ranges::MarkerRanges,
     mpi_calls::MpiCalls,
-    paging::Pages,
+    paging::PageFaults,
     silence::Silence,
-    statistics::{DomainStatistics, Row},
+    statistics::{DomainStatistics, NamedMoments},
 };
 use crate::model::{Catalogue, Domain, Event, Naming, Process, Site};
 use serde::{Deserialize, Serialize};
@@ -75,7 +75,7 @@ summary! {
         /// The costs, by the marker range around them.
         ranges: MarkerRanges,
         mpi_calls: MpiCalls,
-        paging: Pages,
+        paging: PageFaults,
         statistics: DomainStatistics,
         running: UnfinishedWork,
         /// Where each process that did not shut down was last.
@@ -191,14 +191,14 @@ impl Summary {
     }
 
     /// API calls, markers, OMPT's host side and operations on memory: what is neither GPU work nor a construct.
-    pub fn host_events(&self) -> Vec<Row<'_>> {
+    pub fn host_events(&self) -> Vec<NamedMoments<'_>> {
         let mut rows = self.statistics.rows(|domain| {
             !matches!(
                 domain,
                 Domain::Kernel | Domain::Copy | Domain::Paging | Domain::Sample
             )
         });
-        let is_offload = |row: &Row| {
+        let is_offload = |row: &NamedMoments| {
             row.domain == Domain::Ompt
                 && ["omp_target", "omp_device"]
                     .iter()

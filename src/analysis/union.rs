@@ -98,21 +98,27 @@ mod tests {
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
-            #[test]
-            fn it_counts_each_covered_nanosecond_once(operations in vec((0..20u64, 0..60u64, 0..30u64), 0..60)) {
-    let mut union = Union::default();
-    let mut covered = std::collections::BTreeSet::new();
-    let mut now = 0;
-                for (pause, wait, length) in operations {
-                    now += pause;
-                    union.add(now + wait, now + wait + length, now);
-                    covered.extend(now + wait..now + wait + length);
-                }
-                prop_assert_eq!(union.total(), covered.len() as u64);
+        #[test]
+        fn it_counts_each_covered_nanosecond_once(
+            operations in vec((0..20u64, 0..60u64, 0..30u64), 0..60),
+        ) {
+            let mut union = Union::default();
+            let mut covered = std::collections::BTreeSet::new();
+            let mut now = 0;
+            for (pause, wait, length) in operations {
+                now += pause;
+                union.add(now + wait, now + wait + length, now);
+                covered.extend(now + wait..now + wait + length);
             }
+            prop_assert_eq!(union.total(), covered.len() as u64);
         }
+    }
 
     #[test]
     fn it_forgets_what_is_past() {

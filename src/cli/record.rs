@@ -139,7 +139,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let outpost = outpost(&args, &name);
     let mut command = Command::new(program);
     command.args(arguments);
-    let settings = environment::Settings {
+    let settings = environment::AgentSetup {
         journals: &path::absolute(&journals)?,
         plan: &plan,
         preloads: &args.preload,

@@ -9,7 +9,7 @@ mod verdicts;
 use crate::{
     launch::{
         agent_file,
-        probe::{Gpu, Runtime},
+        probe::{Runtime, VisibleGpu},
     },
     report::plain_text::printable,
     symbols::linkage::Linkage,
@@ -236,7 +236,7 @@ fn ompt(program: &Linkage) -> Verdict {
     }
 }
 
-pub fn program(program: &Linkage, gpus: &[Gpu]) -> Vec<Check> {
+pub fn program(program: &Linkage, gpus: &[VisibleGpu]) -> Vec<Check> {
     let missing: Vec<_> = program
         .libraries
         .iter()

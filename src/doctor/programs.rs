@@ -5,11 +5,11 @@ pub struct Program {
     pub text: &'static str,
     /// Each site that launches kernels, and how many.
     pub kernels: &'static [(&'static str, u64)],
-    pub copies: &'static [Copies],
+    pub copies: &'static [ExpectedCopies],
 }
 
 /// What one variable moves in one direction at one site.
-pub struct Copies {
+pub struct ExpectedCopies {
     pub site: &'static str,
     pub variable: &'static str,
     /// The direction, as the JSON report names it.
@@ -24,8 +24,8 @@ const fn copies(
     direction: &'static str,
     times: u64,
     bytes_each: u64,
-) -> Copies {
-    Copies {
+) -> ExpectedCopies {
+    ExpectedCopies {
         site,
         variable,
         direction,

@@ -9,7 +9,7 @@ use super::{
     verdicts::{self, Interval, TimedKernel},
 };
 use crate::{
-    launch::probe::Gpu,
+    launch::probe::VisibleGpu,
     report::plain_text::printable,
     sys::{os, settings},
 };
@@ -56,7 +56,7 @@ struct SelfTest<'a> {
 /// Gives each check to `tell` as soon as it is made, and returns further details for a bug report.
 pub fn run(
     compilers: &Compilers,
-    gpus: &[Gpu],
+    gpus: &[VisibleGpu],
     tell: &mut dyn FnMut(Check) -> Result<()>,
 ) -> Result<Vec<String>> {
     if gpus.is_empty() {

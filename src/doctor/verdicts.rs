@@ -2,7 +2,7 @@
 
 use super::{
     Verdict::{self, Bad, Good, Skipped, Weak},
-    programs::{Copies, LONG_LAUNCHES, Program},
+    programs::{ExpectedCopies, LONG_LAUNCHES, Program},
 };
 use crate::units::{self, counted};
 use serde_json::Value;
@@ -123,7 +123,7 @@ pub fn copies(report: &Value, program: &Program) -> Verdict {
             "memory is {mode}, so nothing is copied. HSA_XNACK=0 makes it copy"
         ));
     }
-    for &Copies {
+    for &ExpectedCopies {
         site: name,
         variable,
         direction,

@@ -52,8 +52,8 @@ impl Importer {
 
     pub fn add(&mut self, event: &Event) -> Result<()> {
         if let Some((_, end)) = event.interval() {
-            self.span = Some(self.span.map_or((event.time, end), |span| {
-                (span.0.min(event.time), span.1.max(end))
+            self.span = Some(self.span.map_or((event.time, end), |(first, last)| {
+                (first.min(event.time), last.max(end))
             }));
         }
         self.writer.event(&self.catalogue, event)

@@ -10,7 +10,7 @@ use crate::{
         self, AgentId, Catalogue, DataOp, Detail, Domain, Event, HostRange, Memory,
         MemoryOperation, Naming, RangeKind, Sink,
     },
-    sys::otf2::{Archive, Group, Library, Location, Paradigm, Region, Role},
+    sys::otf2::{Archive, Library, LocationGroup, Otf2Location, Otf2Region, Paradigm, Role},
 };
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
@@ -30,11 +30,11 @@ pub struct Otf2Writer {
 struct ArchiveCanvas {
     archive: Archive,
     /// The id of each region. Regions are told apart by name, and constructs also by file and line.
-    regions: FxHashMap<Region, u32>,
-    locations: Vec<Location>,
+    regions: FxHashMap<Otf2Region, u32>,
+    locations: Vec<Otf2Location>,
     /// Each lane's open regions.
     open: Vec<Vec<u32>>,
-    groups: Vec<Group>,
+    groups: Vec<LocationGroup>,
     /// The current process's location groups: one for the process, and one for each agent.
     current: FxHashMap<Option<AgentId>, u32>,
     span: Option<(u64, u64)>,
@@ -60,7 +60,7 @@ impl ArchiveCanvas {
                     format!("Rank {rank}")
                 }),
         };
-        self.groups.push(Group {
+        self.groups.push(LocationGroup {
             name,
             host: process.host.clone(),
             creator,
@@ -71,7 +71,8 @@ impl ArchiveCanvas {
             .or_insert(self.groups.len() as u32 - 1)
     }
 
-    fn at(&mut self, lane: LaneId, time: u64) {
+    /// Counts an event of a lane, and widens the span of the trace to its time.
+    fn count_event(&mut self, lane: LaneId, time: u64) {
         self.locations[lane.0].events += 1;
         self.span = Some(self.span.map_or((time, time), |(start, end)| {
             (start.min(time), end.max(time))
@@ -93,7 +94,7 @@ impl Canvas for ArchiveCanvas {
             Track::Queue(agent, _) | Track::Copies(agent, _) => Some(agent),
         };
         let group = self.group(catalogue, agent);
-        self.locations.push(Location {
+        self.locations.push(Otf2Location {
             name: name.into(),
             group,
             is_thread: agent.is_none(),
@@ -135,14 +136,14 @@ impl Canvas for ArchiveCanvas {
         let next = self.regions.len() as u32;
         let region = *self
             .regions
-            .entry(Region {
+            .entry(Otf2Region {
                 name: name.into(),
                 role,
                 paradigm,
                 source,
             })
             .or_insert(next);
-        self.at(lane, time);
+        self.count_event(lane, time);
         self.archive.enter(lane.0, time, region, bytes)?;
         self.open[lane.0].push(region);
         if matches!(event.detail, Detail::Instant(_)) {
@@ -153,7 +154,7 @@ impl Canvas for ArchiveCanvas {
     }
 
     fn leave(&mut self, lane: LaneId, time: u64) -> Result<()> {
-        self.at(lane, time);
+        self.count_event(lane, time);
         Ok(self
             .archive
             .leave(lane.0, time, self.open[lane.0].pop().unwrap_or_default())?)
@@ -165,7 +166,7 @@ fn failure(anchor: &Path) -> String {
 }
 
 impl Otf2Writer {
-    /// An error says how to get the library.
+    /// Checks that libotf2 can be loaded. An error says how to get it.
     pub fn check() -> Result<()> {
         Ok(Library::load().map(drop)?)
     }
@@ -185,15 +186,14 @@ impl Otf2Writer {
                 draft.path(),
                 anchor.file_stem().unwrap_or_default(),
             )?;
-            let (regions, locations, open, groups, current, span) = Default::default();
             let canvas = ArchiveCanvas {
                 archive,
-                regions,
-                locations,
-                open,
-                groups,
-                current,
-                span,
+                regions: FxHashMap::default(),
+                locations: Vec::new(),
+                open: Vec::new(),
+                groups: Vec::new(),
+                current: FxHashMap::default(),
+                span: None,
             };
             Ok(Self {
                 timeline: Timeline::new(naming),

@@ -13,12 +13,13 @@ pub enum Track {
     Copies(AgentId, Direction),
 }
 
-/// Numbered from zero through the whole file.
+/// Lanes are numbered from zero through the whole file.
 #[derive(Clone, Copy)]
 pub struct LaneId(pub usize);
 
+/// What a format draws slices with.
 pub trait Canvas {
-    /// Comes before the lane's first slice. `index` counts the lanes of its track.
+    /// Declares a lane, before its first slice. `index` counts the lanes of its track.
     fn lane(
         &mut self,
         catalogue: &Catalogue,
@@ -27,7 +28,7 @@ pub trait Canvas {
         index: usize,
         name: &str,
     ) -> Result<()>;
-    /// The event's interval starts at `time`. An instant gets no `leave`.
+    /// Begins an event's slice at `time`. An instant gets no `leave`.
     fn enter(
         &mut self,
         catalogue: &Catalogue,
@@ -110,16 +111,17 @@ impl Timeline {
         }
     }
 
-    /// An event with no time has no place.
+    /// Lays one event out. An event with no time is left out.
     pub fn add(
         &mut self,
         catalogue: &Catalogue,
         event: &Event,
         canvas: &mut impl Canvas,
     ) -> Result<()> {
-        let (track, Some((start, end))) = (track(catalogue, event), event.interval()) else {
+        let Some((start, end)) = event.interval() else {
             return Ok(());
         };
+        let track = track(catalogue, event);
         let lanes = self.tracks.entry(track).or_default();
         let index = lanes
             .iter()
@@ -151,8 +153,9 @@ impl Timeline {
             self.naming.event(catalogue, event),
         )?;
         lane.latest_start = start;
-        lane.open
-            .extend((!matches!(event.detail, Detail::Instant(_))).then_some(end));
+        if !matches!(event.detail, Detail::Instant(_)) {
+            lane.open.push(end);
+        }
         Ok(())
     }
 
@@ -213,25 +216,48 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
-            #[test]
-            fn a_viewer_gets_back_every_slice_however_they_cross(slices in vec((0..40u64, 0..30u64), 0..40), is_sorted: bool) {
-                let mut slices: Vec<_> = slices.into_iter().map(|(start, length)| (start, start + length)).collect();
-                if is_sorted {
-                    slices.sort();
-                }
-    let mut timeline = Timeline::new(Naming::default());
-    let mut viewer = Viewer::default();
-                for &(time, end) in &slices {
-                    let detail = Detail::Range(HostRange { end, was_ended: true, kind: RangeKind::Submit });
-                    let event = Event { time, thread: 1, id: 1, parent: None, origin: Origin::Outside, detail };
-                    timeline.add(&Catalogue::default(), &event, &mut viewer).unwrap();
-                }
-                timeline.end(&mut viewer).unwrap();
+        #[test]
+        fn a_viewer_gets_back_every_slice_however_they_cross(
+            slices in vec((0..40u64, 0..30u64), 0..40),
+            is_sorted: bool,
+        ) {
+            let mut slices: Vec<_> = slices
+                .into_iter()
+                .map(|(start, length)| (start, start + length))
+                .collect();
+            if is_sorted {
                 slices.sort();
-                viewer.slices.sort();
-                prop_assert_eq!(viewer.slices, slices);
             }
+            let mut timeline = Timeline::new(Naming::default());
+            let mut viewer = Viewer::default();
+            for &(time, end) in &slices {
+                let detail = Detail::Range(HostRange {
+                    end,
+                    was_ended: true,
+                    kind: RangeKind::Submit,
+                });
+                let event = Event {
+                    time,
+                    thread: 1,
+                    id: 1,
+                    parent: None,
+                    origin: Origin::Outside,
+                    detail,
+                };
+                timeline
+                    .add(&Catalogue::default(), &event, &mut viewer)
+                    .unwrap();
+            }
+            timeline.end(&mut viewer).unwrap();
+            slices.sort();
+            viewer.slices.sort();
+            prop_assert_eq!(viewer.slices, slices);
         }
+    }
 }

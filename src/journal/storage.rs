@@ -22,7 +22,7 @@ const PAGE_BYTES: usize = 4096;
 const LOWEST_DESCRIPTOR: RawFd = 900;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
+pub enum StorageMode {
     /// Chunks are preallocated and mapped, so a record is in the file as soon as it is stored.
     Mapped,
     /// Chunks are plain memory, written out at each sweep.
@@ -91,7 +91,7 @@ pub struct Storage {
     identity: FileIdentity,
     descriptor: AtomicI32,
     reopening: Mutex<()>,
-    pub mode: Mode,
+    pub mode: StorageMode,
 }
 
 /// Whether preallocated blocks can be written through a mapping with no risk of SIGBUS. That rules out network file
@@ -143,7 +143,7 @@ fn check_size_limit(file_bytes: u64) -> io::Result<()> {
 
 impl Storage {
     /// Without a `mode`, the file system decides.
-    pub fn create(path: &Path, mode: Option<Mode>) -> io::Result<Self> {
+    pub fn create(path: &Path, mode: Option<StorageMode>) -> io::Result<Self> {
         check_size_limit(HEADER_BYTES as u64)?;
         let file = File::options()
             .read(true)
@@ -152,8 +152,8 @@ impl Storage {
             .open(path)?;
         let mode = match mode {
             Some(chosen) => chosen,
-            None if can_map(&file) => Mode::Mapped,
-            None => Mode::Buffered,
+            None if can_map(&file) => StorageMode::Mapped,
+            None => StorageMode::Buffered,
         };
         Ok(Self {
             path: path.to_owned(),
@@ -229,8 +229,8 @@ impl Storage {
             }
         };
         let address = match self.mode {
-            Mode::Buffered => map(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0),
-            Mode::Mapped => map(
+            StorageMode::Buffered => map(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0),
+            StorageMode::Mapped => map(
                 libc::MAP_SHARED,
                 self.preallocate(offset, bytes)?,
                 offset as i64,

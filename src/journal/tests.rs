@@ -4,7 +4,7 @@ use super::{
     raw::{RawRecord, Record},
     reader::JournalFile,
     record::{Held, Marker, Opening, Text},
-    writer::{Journal, Mode},
+    writer::{Journal, StorageMode},
 };
 use proptest::{
     prop_assert, prop_oneof, proptest,
@@ -13,7 +13,7 @@ use proptest::{
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use std::{collections::BTreeMap, fs, path::Path, thread, time::Duration};
 
-const MODES: [Mode; 2] = [Mode::Mapped, Mode::Buffered];
+const MODES: [StorageMode; 2] = [StorageMode::Mapped, StorageMode::Buffered];
 const HELD_BYTES: usize = WORD + size_of::<Held>();
 
 /// Its last word is not zero, so each takes the same room.
@@ -31,7 +31,7 @@ fn read_events(journal: &JournalFile) -> Vec<Held> {
 }
 
 fn write_one_stream(path: &Path, count: u64) -> Vec<u8> {
-    let journal = Journal::create(path, Some(Mode::Mapped)).unwrap();
+    let journal = Journal::create(path, Some(StorageMode::Mapped)).unwrap();
     let mut stream = journal.new_stream();
     for time in 0..count {
         journal.append(&mut stream, &held(time));
@@ -163,7 +163,7 @@ fn a_record_that_no_chunk_can_hold_is_not_written() {
 fn last_words_that_are_zero_take_no_room_and_come_back() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
-    let journal = Journal::create(&path, Some(Mode::Mapped)).unwrap();
+    let journal = Journal::create(&path, Some(StorageMode::Mapped)).unwrap();
     let mut stream = journal.new_stream();
     let records = [(0, 0), (7, 0), (0, 7)].map(|(id, ns)| Held { time: 1, id, ns });
     for record in records.iter() {
@@ -183,7 +183,7 @@ fn a_text_longer_than_a_chunk_comes_back_whole() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
     let text: Vec<u8> = (0..3 * CHUNK_BYTES + 5).map(|i| (i % 251) as u8).collect();
-    let id = Journal::create(&path, Some(Mode::Mapped))
+    let id = Journal::create(&path, Some(StorageMode::Mapped))
         .unwrap()
         .define_text(&text);
 
@@ -204,7 +204,7 @@ fn a_text_longer_than_a_chunk_comes_back_whole() {
 fn a_journal_is_live_until_its_writer_lets_go() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
-    let journal = Journal::create(&path, Some(Mode::Buffered)).unwrap();
+    let journal = Journal::create(&path, Some(StorageMode::Buffered)).unwrap();
     assert!(JournalFile::open(&path).unwrap().is_live());
     journal.abandon();
     assert!(!JournalFile::open(&path).unwrap().is_live());
@@ -225,10 +225,17 @@ fn a_newer_version_and_a_foreign_file_are_refused_by_name() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
-    fn a_journal_cut_at_any_byte_gives_exactly_its_whole_records(cut in prop_oneof![0..5000usize, 0..150_000usize]) {
+    fn a_journal_cut_at_any_byte_gives_exactly_its_whole_records(
+        cut in prop_oneof![0..5000usize, 0..150_000usize],
+    ) {
         let folder = tempfile::tempdir().unwrap();
         let bytes = write_one_stream(&folder.path().join("whole"), 6000);
         let path = folder.path().join("cut");
@@ -236,23 +243,36 @@ proptest! {
 
         let in_chunks = cut.saturating_sub(HEADER_BYTES);
         let fitting = |bytes: usize| bytes.saturating_sub(WORD) / HELD_BYTES;
-        let whole = in_chunks / CHUNK_BYTES * fitting(CHUNK_BYTES) + fitting(in_chunks % CHUNK_BYTES);
+        let whole =
+            in_chunks / CHUNK_BYTES * fitting(CHUNK_BYTES) + fitting(in_chunks % CHUNK_BYTES);
         let file = JournalFile::open(&path).unwrap();
-        prop_assert!(read_events(&file).into_iter().eq((0..whole as u64).map(held)));
+        prop_assert!(
+            read_events(&file)
+                .into_iter()
+                .eq((0..whole as u64).map(held))
+        );
         prop_assert!(file.is_cut());
     }
 
     #[test]
-    fn an_impossible_length_costs_the_rest_of_one_chunk_and_is_told(record in 0..2000usize, length in 65536..u32::MAX) {
+    fn an_impossible_length_costs_the_rest_of_one_chunk_and_is_told(
+        record in 0..2000usize,
+        length in 65536..u32::MAX,
+    ) {
         let folder = tempfile::tempdir().unwrap();
         let mut bytes = write_one_stream(&folder.path().join("whole"), 3000);
-        bytes[HEADER_BYTES + WORD + record * HELD_BYTES + 4..][..4].copy_from_slice(&length.to_le_bytes());
+        bytes[HEADER_BYTES + WORD + record * HELD_BYTES + 4..][..4]
+            .copy_from_slice(&length.to_le_bytes());
         let path = folder.path().join("damaged");
         fs::write(&path, bytes).unwrap();
 
         let in_first_chunk = ((CHUNK_BYTES - WORD) / HELD_BYTES) as u64;
         let file = JournalFile::open(&path).unwrap();
-        prop_assert!(read_events(&file).into_iter().eq((0..record as u64).chain(in_first_chunk..3000).map(held)));
+        prop_assert!(
+            read_events(&file)
+                .into_iter()
+                .eq((0..record as u64).chain(in_first_chunk..3000).map(held))
+        );
         prop_assert!(file.is_damaged());
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A chunk goes from `ready` to one [`Stream`], then to `full`. Only [`Journal::flush`] releases it, from there.
 
-pub use super::storage::Mode;
+pub use super::storage::StorageMode;
 use super::{
     layout::{
         self, CHUNK_BYTES, DEFINITIONS_STREAM, FileHeader, HEADER_BYTES, MAGIC, REACHED_CAP,
@@ -99,7 +99,7 @@ fn trailing_zero_bytes<R: Record>(record: &R) -> usize {
 
 impl Journal {
     /// Without a `mode`, the file system decides.
-    pub fn create(path: &Path, mode: Option<Mode>) -> io::Result<Self> {
+    pub fn create(path: &Path, mode: Option<StorageMode>) -> io::Result<Self> {
         let storage = Storage::create(path, mode)?;
         let journal = Self {
             header: storage.map_header()?,
@@ -287,7 +287,7 @@ impl Journal {
     }
 
     pub fn is_buffered(&self) -> bool {
-        self.storage.mode == Mode::Buffered
+        self.storage.mode == StorageMode::Buffered
     }
 
     /// Tells readers that the process was alive at this time. Call it before a flush.

@@ -10,7 +10,7 @@ use std::{
     process::Command,
 };
 
-pub struct Settings<'a> {
+pub struct AgentSetup<'a> {
     /// An absolute path.
     pub journals: &'a Path,
     pub plan: &'a Plan,
@@ -59,7 +59,7 @@ fn check_choice(name: &str, choices: &[&str]) -> Result<()> {
     Ok(())
 }
 
-pub fn prepare(command: &mut Command, settings: &Settings) -> Result<()> {
+pub fn prepare(command: &mut Command, settings: &AgentSetup) -> Result<()> {
     check_choice(control::JOURNAL_MODE, &["mapped", "buffered"])?;
     check_choice(control::COPY_TIMES, &["signal", "runtime"])?;
     let agent = settings

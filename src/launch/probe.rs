@@ -21,7 +21,7 @@ use std::{
 
 const LIBRARY: &str = "libhsa-runtime64.so.1";
 
-pub struct Gpu {
+pub struct VisibleGpu {
     pub arch: String,
     pub model: String,
     pub uuid: String,
@@ -30,7 +30,7 @@ pub struct Gpu {
 pub struct Runtime {
     pub path: PathBuf,
     /// The GPUs, in the order in which the runtime shows them.
-    pub gpus: Vec<Gpu>,
+    pub gpus: Vec<VisibleGpu>,
     /// How far its system clock is ahead of `CLOCK_BOOTTIME`, and how much faster it runs.
     pub offset_ns: i64,
     pub drift_ppm: f64,
@@ -107,7 +107,7 @@ pub fn probe(preferred: Option<&Path>) -> Result<Runtime> {
         let gpus = agents
             .into_iter()
             .filter(|agent| answer(*agent, HSA_AGENT_INFO_DEVICE)[0] == HSA_DEVICE_TYPE_GPU);
-        let gpus = gpus.map(|gpu| Gpu {
+        let gpus = gpus.map(|gpu| VisibleGpu {
             arch: text(gpu, HSA_AGENT_INFO_NAME),
             model: text(gpu, HSA_AMD_AGENT_INFO_PRODUCT_NAME),
             uuid: text(gpu, HSA_AMD_AGENT_INFO_UUID),

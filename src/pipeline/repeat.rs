@@ -123,7 +123,7 @@ impl Repeater {
             .flatten();
         environment::prepare(
             &mut command,
-            &environment::Settings {
+            &environment::AgentSetup {
                 journals: folder.path(),
                 plan: &self.plan,
                 preloads: &[],

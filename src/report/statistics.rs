@@ -53,7 +53,7 @@ pub fn table(
             format!("{:.6}", ns as f64 / unit.ns())
         }
     };
-    let cells = |row: &statistics::Row| {
+    let cells = |row: &statistics::NamedMoments| {
         let moments = row.moments;
         [
             printable(row.name),

@@ -17,7 +17,7 @@ pub struct DebugInfo {
 }
 
 /// One of the functions that were inlined at an address.
-pub struct Frame {
+pub struct InlinedFrame {
     /// Still mangled.
     pub function: Option<String>,
     pub file: Option<String>,
@@ -82,11 +82,11 @@ impl DebugInfo {
     }
 
     /// Innermost first. Empty without `-g`.
-    pub fn frames(&self, address: u64) -> Vec<Frame> {
+    pub fn frames(&self, address: u64) -> Vec<InlinedFrame> {
         let Ok(mut frames) = self.loader.find_frames(address) else {
             return Vec::new();
         };
-        let convert = |frame: addr2line::Frame<_>| Frame {
+        let convert = |frame: addr2line::Frame<_>| InlinedFrame {
             function: frame
                 .function
                 .and_then(|function| Some(function.raw_name().ok()?.into_owned())),
@@ -102,12 +102,13 @@ impl DebugInfo {
             .collect()
     }
 
-    /// An address in such a function, in the host's version of the target region that is launched before `return_address`.
+    /// An address whose frames have one that `is_wanted`, in the host's version of the target region that is launched
+    /// before `return_address`.
     /// Clang gives the launch itself no line and no function, so only that code tells where it was inlined.
     pub fn in_host_version(
         &self,
         return_address: u64,
-        is_it: impl Fn(&Frame) -> bool,
+        is_wanted: impl Fn(&InlinedFrame) -> bool,
     ) -> Option<u64> {
         let file = Elf::parse(&self.bytes).ok()?;
         let code = file
@@ -119,19 +120,19 @@ impl DebugInfo {
             .find_location_range(start, start.saturating_add(HOST_VERSION_WITHIN))
             .ok()?;
         rows.map(|(at, ..)| at.max(start))
-            .find(|at| self.frames(*at).iter().any(&is_it))
+            .find(|at| self.frames(*at).iter().any(&is_wanted))
     }
 
     /// The whole path of a file that the compiler was given as `relative`, from the lines around `address`.
     pub fn resolve(&self, relative: &str, address: u64) -> Option<String> {
         let tail = relative.trim_start_matches("./");
-        let is_it =
+        let is_wanted =
             |file: &String| Path::new(file).is_absolute() && Path::new(file).ends_with(tail);
         let here = self
             .frames(address)
             .into_iter()
             .filter_map(|frame| frame.file)
-            .find(is_it);
+            .find(is_wanted);
         here.or_else(|| {
             let lines = self
                 .loader
@@ -141,7 +142,7 @@ impl DebugInfo {
                 Some((at.abs_diff(address), location.file?.to_owned()))
             });
             files
-                .filter(|(_, file)| is_it(file))
+                .filter(|(_, file)| is_wanted(file))
                 .min()
                 .map(|(_, file)| file)
         })

@@ -159,7 +159,7 @@ pub enum Paradigm {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub struct Region {
+pub struct Otf2Region {
     pub name: String,
     pub role: Role,
     pub paradigm: Paradigm,
@@ -167,13 +167,13 @@ pub struct Region {
 }
 
 /// A process, or with a `creator` the GPU that one used.
-pub struct Group {
+pub struct LocationGroup {
     pub name: String,
     pub host: String,
     pub creator: Option<u32>,
 }
 
-pub struct Location {
+pub struct Otf2Location {
     pub name: String,
     pub group: u32,
     pub is_thread: bool,
@@ -311,9 +311,9 @@ impl Archive {
     pub fn close<'a>(
         mut self,
         (start, end): (u64, u64),
-        regions: impl Iterator<Item = &'a Region>,
-        groups: &[Group],
-        locations: &[Location],
+        regions: impl Iterator<Item = &'a Otf2Region>,
+        groups: &[LocationGroup],
+        locations: &[Otf2Location],
     ) -> Result<()> {
         self.close_locations()?;
         // SAFETY: the archive is open.

@@ -1,7 +1,7 @@
 //! All that a session is started from.
 
 use crate::{
-    journal::writer::Mode,
+    journal::writer::StorageMode,
     sys::control::{self, Plan},
 };
 use std::{env, path::PathBuf};
@@ -10,7 +10,7 @@ use std::{env, path::PathBuf};
 pub struct Config {
     pub journal_folder: PathBuf,
     /// Without one, the file system decides.
-    pub journal_mode: Option<Mode>,
+    pub journal_mode: Option<StorageMode>,
     /// Whether ROCr is asked for each copy's times, which are otherwise read off its signal.
     pub asks_for_copy_times: bool,
     pub plan: Plan,
@@ -20,8 +20,8 @@ impl Config {
     /// `None` in a process that hsaprof does not profile.
     pub fn from_environment() -> Option<Self> {
         let journal_mode = match env::var(control::JOURNAL_MODE).as_deref() {
-            Ok("mapped") => Some(Mode::Mapped),
-            Ok("buffered") => Some(Mode::Buffered),
+            Ok("mapped") => Some(StorageMode::Mapped),
+            Ok("buffered") => Some(StorageMode::Buffered),
             _ => None,
         };
         Some(Self {

@@ -98,7 +98,7 @@ impl Stretches {
                 label
                     .arguments
                     .iter()
-                    .any(|argument| argument.0 == name && argument.1 == value)
+                    .any(|(own_name, own_value)| own_name == name && *own_value == value)
             };
             has("index", Argument::Number(0)) && has("flags", Argument::Text("implicit".into()))
         };

@@ -24,7 +24,7 @@ use crate::model::{
 };
 use edges::{Span, Stage};
 use rustc_hash::FxHashMap;
-use sweep::{Owner, Sweep};
+use sweep::{Parent, Sweep};
 
 /// What the runtime copies for itself is no larger than this. Without OMPT, only the size tells.
 const RUNTIME_COPY_BYTES: u64 = 16;
@@ -79,20 +79,20 @@ fn unannounced_operation(
 impl Attribution {
     pub fn event(&mut self, catalogue: &Catalogue, event: &Event) {
         self.sweep.advance(event.time);
-        let owner = self.sweep.owner_of(event);
+        let parent = self.sweep.parent_of(event);
         match &event.detail {
             Detail::Range(HostRange {
                 kind: RangeKind::Startup(_),
                 ..
-            }) => self.set_aside(event, owner, Stage::StartingUp),
+            }) => self.set_aside(event, parent, Stage::StartingUp),
             // The first construct's pages are told of before the device has started, and so within start-up.
             Detail::Instant(InstantKind::FirstTouch(touch)) => {
                 self.first_touch(event.thread, touch)
             }
             _ if event.origin == Origin::Startup => {}
-            Detail::Range(range) => self.range(catalogue, event, range, owner),
-            Detail::Launch(launch) => self.launch(catalogue, event, launch, owner),
-            Detail::Transfer(transfer) => self.transfer(catalogue, event, transfer, owner),
+            Detail::Range(range) => self.range(catalogue, event, range, parent),
+            Detail::Launch(launch) => self.launch(catalogue, event, launch, parent),
+            Detail::Transfer(transfer) => self.transfer(catalogue, event, transfer, parent),
             Detail::Instant(InstantKind::AddressTaken { host_address }) => {
                 self.sweep
                     .pending
@@ -119,9 +119,9 @@ impl Attribution {
     }
 
     /// Start-up and hsaprof's own work are neither a construct's time nor a GPU's idle time.
-    fn set_aside(&mut self, event: &Event, owner: Option<Owner>, stage: Stage) {
-        match owner {
-            Some(Owner { invocation, .. }) => {
+    fn set_aside(&mut self, event: &Event, parent: Option<Parent>, stage: Stage) {
+        match parent {
+            Some(Parent { invocation, .. }) => {
                 let costed = self.sweep.pending.next_index();
                 self.sweep.begin(
                     Span {
@@ -153,7 +153,7 @@ impl Attribution {
         catalogue: &Catalogue,
         event: &Event,
         range: &HostRange,
-        owner: Option<Owner>,
+        parent: Option<Parent>,
     ) {
         match (&range.kind, event.origin) {
             (RangeKind::Construct(call), Origin::Site(site)) => {
@@ -164,14 +164,14 @@ impl Attribution {
                     self.construct(catalogue, event, site, call, costed);
                 }
             }
-            (RangeKind::DataOp(operation), _) => self.data_operation(event, operation, owner),
+            (RangeKind::DataOp(operation), _) => self.data_operation(event, operation, parent),
             (RangeKind::Submit, _) => {
-                if let Some(Owner { invocation, .. }) = owner {
+                if let Some(Parent { invocation, .. }) = parent {
                     self.sweep.invocation(invocation).has_work = true;
                     self.sweep.adopt(event, invocation, None);
                 }
             }
-            (RangeKind::DataCheck, _) => self.set_aside(event, owner, Stage::Checking),
+            (RangeKind::DataCheck, _) => self.set_aside(event, parent, Stage::Checking),
             (RangeKind::Paging(paging), origin) if paging.kind == PagingKind::Fault => {
                 let ns = range.end.saturating_sub(event.time.max(self.faults_end));
                 self.sweep
@@ -230,9 +230,9 @@ impl Attribution {
         self.sweep.adopt(event, invocation, None);
     }
 
-    fn data_operation(&mut self, event: &Event, operation: &DataOp, owner: Option<Owner>) {
-        // A `nowait` construct frees its buffers after its invocation has ended, so an operation may have no owner.
-        let invocation = self.invocation_of(owner, event, operation.device(), Work::Copy);
+    fn data_operation(&mut self, event: &Event, operation: &DataOp, parent: Option<Parent>) {
+        // A `nowait` construct frees its buffers after its invocation has ended, so an operation may have no parent.
+        let invocation = self.invocation_of(parent, event, operation.device(), Work::Copy);
         let costed = self.add_operation(invocation, event, operation.clone());
         let stage = match operation.operation {
             DataOperation::ToDevice | DataOperation::FromDevice => Stage::PreparingCopy,
@@ -255,10 +255,10 @@ impl Attribution {
         catalogue: &Catalogue,
         event: &Event,
         launch: &Launch,
-        owner: Option<Owner>,
+        parent: Option<Parent>,
     ) {
         let gpu = catalogue[launch.agent].gpu_number();
-        let invocation = self.invocation_of(owner, event, gpu, Work::Kernel(launch.kernel));
+        let invocation = self.invocation_of(parent, event, gpu, Work::Kernel(launch.kernel));
         let trip_count = self.sweep.invocation(invocation).trip_count;
         let mut kernel = CostedKernel::new(event.origin, gpu, launch, trip_count);
         kernel.fresh = self.fresh_pages.remove(&event.thread);
@@ -282,15 +282,15 @@ impl Attribution {
         catalogue: &Catalogue,
         event: &Event,
         transfer: &Transfer,
-        owner: Option<Owner>,
+        parent: Option<Parent>,
     ) {
         let copier = &catalogue[transfer.copier(catalogue)];
         if !copier.is_gpu {
             return;
         }
-        let invocation = self.invocation_of(owner, event, copier.gpu_number(), Work::Copy);
-        let costed = match owner {
-            Some(Owner {
+        let invocation = self.invocation_of(parent, event, copier.gpu_number(), Work::Copy);
+        let costed = match parent {
+            Some(Parent {
                 operation: Some(operation),
                 ..
             }) => operation,
@@ -316,16 +316,16 @@ impl Attribution {
         );
     }
 
-    /// The owner's invocation, or a new one for an operation that has no owner.
+    /// The parent's invocation, or a new one for an operation that has no parent.
     fn invocation_of(
         &mut self,
-        owner: Option<Owner>,
+        parent: Option<Parent>,
         event: &Event,
         gpu: u32,
         work: Work,
     ) -> usize {
-        match (owner, event.origin) {
-            (Some(owner), _) => owner.invocation,
+        match (parent, event.origin) {
+            (Some(parent), _) => parent.invocation,
             (None, Origin::Site(site)) => self.sweep.open(event, gpu, Work::Site(site), false),
             (None, _) => self.sweep.open(event, gpu, work, event.timing().is_none()),
         }

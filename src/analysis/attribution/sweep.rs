@@ -16,7 +16,7 @@ const MOST_PENDING: usize = 1 << 15;
 
 /// What the events inside an open range belong to.
 #[derive(Clone, Copy)]
-pub struct Owner {
+pub struct Parent {
     pub invocation: usize,
     /// If the range is a data operation, the index of its costed event.
     pub operation: Option<usize>,
@@ -33,13 +33,13 @@ pub struct Sweep {
     /// An invocation that has ended, whose memory the next one takes over.
     spare: Option<Box<Invocation>>,
     /// By the id of the range.
-    owners: FxHashMap<u64, Owner>,
+    parents: FxHashMap<u64, Parent>,
 }
 
 impl Sweep {
     #[cfg(test)]
     pub fn is_empty(&self) -> bool {
-        self.invocations.is_empty() && self.owners.is_empty()
+        self.invocations.is_empty() && self.parents.is_empty()
     }
 
     #[inline]
@@ -50,16 +50,16 @@ impl Sweep {
     }
 
     #[inline]
-    pub fn owner_of(&self, event: &Event) -> Option<Owner> {
-        self.owners.get(&event.parent?).copied()
+    pub fn parent_of(&self, event: &Event) -> Option<Parent> {
+        self.parents.get(&event.parent?).copied()
     }
 
     /// Makes the events inside `range` belong to the invocation.
     #[inline]
     pub fn adopt(&mut self, range: &Event, invocation: usize, operation: Option<usize>) {
-        self.owners.insert(
+        self.parents.insert(
             range.id,
-            Owner {
+            Parent {
                 invocation,
                 operation,
             },
@@ -176,7 +176,7 @@ impl Sweep {
             return;
         };
         for range in &invocation.ranges {
-            self.owners.remove(range);
+            self.parents.remove(range);
         }
         let Invocation {
             gpu,

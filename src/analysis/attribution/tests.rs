@@ -102,23 +102,43 @@ fn nobody_is_known_to_wait_for_nowait() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn costs_never_add_up_to_more_than_the_time_that_passed(
-        calls in vec((0..3000u64, 0..3u32, [0..500u64, 0..500, 0..500, 0..500]), 1..30)
+        calls in vec((0..3000u64, 0..3u32, [0..500u64, 0..500, 0..500, 0..500]), 1..30),
     ) {
-let mut trace = TraceBuilder::default();
-let mut covered = std::collections::BTreeSet::new();
+        let mut trace = TraceBuilder::default();
+        let mut covered = std::collections::BTreeSet::new();
         for (start, gpu, [a, b, c, d]) in calls {
             trace.construct(0, Phase::Target, gpu, start..start + a + b + c + d);
-            trace.data(DataOperation::ToDevice, 0, 64, start..start + a, Some(start + a / 2..start + a + b));
+            trace.data(
+                DataOperation::ToDevice,
+                0,
+                64,
+                start..start + a,
+                Some(start + a / 2..start + a + b),
+            );
             trace.kernel(start + a, start + a + b..start + a + b + c);
             covered.extend(start..start + a + b + c + d);
         }
         let costed = costed(trace);
-        let launching = costed.iter().filter_map(|event| if let CostedEvent::Kernel(kernel) = event { kernel.overhead } else { None });
-        let total: u64 = data_costs(&costed).iter().map(|cost| cost.0).chain(launching.map(|spent| spent.cost.ns)).sum();
+        let launching = costed.iter().filter_map(|event| {
+            if let CostedEvent::Kernel(kernel) = event {
+                kernel.overhead
+            } else {
+                None
+            }
+        });
+        let total: u64 = data_costs(&costed)
+            .iter()
+            .map(|cost| cost.0)
+            .chain(launching.map(|spent| spent.cost.ns))
+            .sum();
         // Each reading is rounded.
         prop_assert!(total <= (covered.len() + 2 * costed.len()) as u64);
     }

@@ -7,7 +7,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 /// Durations are not exact to less than this part of themselves, however well they repeat.
 const LEAST_SPREAD: f64 = 0.0005;
 
-pub struct Sample {
+pub struct RunSample {
     pub center: f64,
     /// The winsorized sum of squares, and how many values are left by trimming.
     squares: f64,
@@ -23,7 +23,7 @@ pub fn median(values: &[f64]) -> f64 {
         .map_or(0.0, |upper| (upper + sorted[(sorted.len() - 1) / 2]) / 2.0)
 }
 
-impl Sample {
+impl RunSample {
     /// `values` is not empty.
     pub fn of(values: &[f64]) -> Self {
         let mut sorted = values.to_vec();
@@ -63,8 +63,8 @@ impl Estimate {
     /// Estimates the change between independent runs. A side with one run is taken to have the other's spread. `None`
     /// with one run on each side.
     pub fn between(base: &[f64], new: &[f64]) -> Option<Self> {
-        let base = Sample::of(base);
-        let new = Sample::of(new);
+        let base = RunSample::of(base);
+        let new = RunSample::of(new);
         let (spread, freedom) = match (base.spread(), new.spread()) {
             (Some(first), Some(second)) => {
                 let parts = [(first, &base), (second, &new)].map(|(spread, side)| {
@@ -99,8 +99,8 @@ impl Estimate {
 
     /// Estimates the change between sides that are known to be equally noisy.
     pub fn pooled(base: &[f64], new: &[f64]) -> Option<Self> {
-        let base = Sample::of(base);
-        let new = Sample::of(new);
+        let base = RunSample::of(base);
+        let new = RunSample::of(new);
         let freedom = Some(base.kept + new.kept - 2.0).filter(|freedom| *freedom > 0.0)?;
         let spread = ((base.squares + new.squares) / freedom)
             .sqrt()
@@ -115,7 +115,7 @@ impl Estimate {
 
     /// Estimates the change between runs that were made in pairs, so that what the two of a pair share cancels.
     pub fn of_pairs(base: &[f64], new: &[f64]) -> Option<Self> {
-        let differences = Sample::of(
+        let differences = RunSample::of(
             &base
                 .iter()
                 .zip(new)

@@ -27,7 +27,8 @@ pub fn without_routines(side: &Measurement, other: &Measurement) -> Option<Measu
         .into_iter()
         .flat_map(|row| row.runs.into_iter().enumerate())
     {
-        (run[Count::Calls], run[Clock::Host]) = Default::default();
+        run[Count::Calls] = 0;
+        run[Clock::Host] = Default::default();
         runs[sum].add(&run);
     }
     rows.push(Row {

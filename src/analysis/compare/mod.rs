@@ -16,7 +16,7 @@ pub use estimate::median;
 pub use outcome::{Comparison, Entry, Status};
 pub use pair::{Design, Settings};
 use std::collections::BTreeMap;
-pub use times::{Change, MOST_RUNS, Verdict};
+pub use times::{Change, ClockChange, MOST_RUNS, Verdict};
 
 use super::{
     align,
@@ -73,7 +73,7 @@ fn changed_resources(pair: &Pair) -> Vec<(String, [Value; 2])> {
 fn histograms(entry: &Entry, pair: &Pair, runs: [usize; 2]) -> [Vec<(u64, u64)>; 2] {
     let host_times = pair.times(Clock::Host, runs);
     let clock = match entry.headline() {
-        Some((clock, ..)) => *clock,
+        Some(headline) => headline.clock,
         None if host_times.iter().flatten().any(|time| time.ns > 0) => Clock::Host,
         None => Clock::Kernel,
     };
@@ -111,7 +111,7 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
     let wall = has_wall
         .then(|| [base, new].map(|side| side.wall_ns.iter().map(|ns| *ns as f64).collect()));
     let times = times::judge(&pairs, wall, runs, &settings);
-    let counts = counts::judge(&pairs, |index| times.costs[index].1, &settings);
+    let counts = counts::judge(&pairs, |index| times.costs[index].matters, &settings);
 
     // What a history lost before its last night is no news.
     let is_news = |pair: &Pair| {
@@ -130,7 +130,7 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
             (Some(base), None) => (Status::Gone, base),
             (None, None) => continue,
         };
-        let (cost_ns, _) = times.costs[index];
+        let cost_ns = times.costs[index].ns;
         let mut entry = Entry {
             place: row.place.clone(),
             base_place: base.map(|row| row.place.clone()),

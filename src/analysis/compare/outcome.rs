@@ -3,7 +3,7 @@
 use super::{
     counts::Recount,
     pair::Settings,
-    times::{Change, Verdict},
+    times::{Change, ClockChange, Verdict},
 };
 use crate::{
     analysis::measurement::Clock,
@@ -26,8 +26,8 @@ pub struct Entry {
     pub status: Status,
     /// The typical time on each side: its host time, or its GPU time where that is more.
     pub cost_ns: [f64; 2],
-    /// The times that are on both sides, and whether each is large enough to fail a build.
-    pub times: Vec<(Clock, Change, bool)>,
+    /// The times that are on both sides.
+    pub times: Vec<ClockChange>,
     pub counts: Vec<Recount>,
     /// The name of each resource, with its value on each side.
     pub resources: Vec<(String, [Value; 2])>,
@@ -39,18 +39,22 @@ impl Entry {
     pub fn is_regression(&self) -> bool {
         self.times
             .iter()
-            .any(|(_, change, matters)| *matters && change.verdict == Verdict::Slower)
+            .any(|time| time.matters && time.change.verdict == Verdict::Slower)
             || self.counts.iter().any(|count| count.is_regression)
     }
 
     /// The time that tells most. A slower kernel or copy explains a slower host.
-    pub fn headline(&self) -> Option<&(Clock, Change, bool)> {
-        let rank = |(clock, change, matters): &(Clock, Change, bool)| {
+    pub fn headline(&self) -> Option<&ClockChange> {
+        let rank = |ClockChange {
+                        clock,
+                        change,
+                        matters,
+                    }: &ClockChange| {
             let is_changed_host = change.verdict <= Verdict::Faster && *clock == Clock::Host;
             (!matters, change.verdict, is_changed_host)
         };
         self.times.iter().min_by(|one, other| {
-            let longer_first = other.1.ns[1].total_cmp(&one.1.ns[1]);
+            let longer_first = other.change.ns[1].total_cmp(&one.change.ns[1]);
             rank(one).cmp(&rank(other)).then(longer_first)
         })
     }
@@ -59,7 +63,7 @@ impl Entry {
         let is_timed = self
             .times
             .iter()
-            .any(|(_, change, _)| change.verdict <= Verdict::Faster);
+            .any(|time| time.change.verdict <= Verdict::Faster);
         is_timed
             || self.status != Status::Matched
             || !self.counts.is_empty()

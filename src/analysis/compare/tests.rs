@@ -225,7 +225,7 @@ fn a_small_row_is_shown_and_does_not_fail() {
     let verdicts: Vec<_> = found
         .entries
         .iter()
-        .map(|entry| entry.headline().unwrap().1.verdict)
+        .map(|entry| entry.headline().unwrap().change.verdict)
         .collect();
     assert_eq!(
         (verdicts, found.is_regression()),

@@ -2,20 +2,20 @@
 
 use super::{
     drift::Drift,
-    estimate::{Estimate, Sample, median},
+    estimate::{Estimate, RunSample, median},
     pair::{Design, Pair, Settings},
     series::{self, Series, logarithms},
     trend,
 };
-use crate::{
-    analysis::measurement::Clock,
-    model::{Named, named_enum},
-};
+use crate::{analysis::measurement::Clock, model::named_enum};
 
 /// The chance that noise makes anything at all look slower.
 const FALSE_ALARMS: f64 = 0.005;
 /// Each total gets this part of `FALSE_ALARMS`, and the constructs share the rest.
 const TOTALS_PART: f64 = 0.1;
+/// A time's part is split between its steady calls, and all its calls with the longest.
+const STEADY_PART: f64 = 0.8;
+const TAIL_PART: f64 = 0.2;
 /// A construct matters from this part of all constructs' time, or from the average.
 const LEAST_PART: f64 = 0.01;
 /// How unlikely a shift of all constructs must be, not to be taken for drift.
@@ -27,7 +27,7 @@ const ONE_WALL_FREEDOM: f64 = 3.0;
 pub const MOST_RUNS: usize = 1000;
 
 named_enum! {
-    /// What became of a time. A later variant outweighs an earlier one.
+    /// What became of a time. An earlier variant outweighs a later one.
     Verdict {
         Slower = "slower",
         Faster = "faster",
@@ -52,12 +52,27 @@ pub struct Change {
 
 pub struct Times {
     pub wall: Option<Change>,
-    /// Kernels and copies, of constructs that are new or gone too.
+    /// The total of kernels and copies, of constructs that are new or gone too.
     pub gpu: Option<Change>,
-    /// For each pair, the change on each clock, and whether that clock's time is large enough to fail a build.
-    pub clocks: Vec<Vec<(Clock, Change, bool)>>,
-    /// For each pair, the typical time on each side, and whether that is enough to matter.
-    pub costs: Vec<([f64; 2], bool)>,
+    /// For each pair, the change on each clock that both sides have.
+    pub clocks: Vec<Vec<ClockChange>>,
+    /// What each pair costs.
+    pub costs: Vec<PairCost>,
+}
+
+#[derive(Clone)]
+pub struct ClockChange {
+    pub clock: Clock,
+    pub change: Change,
+    /// Whether the time is large enough to fail a build.
+    pub matters: bool,
+}
+
+pub struct PairCost {
+    /// The typical time on each side.
+    pub ns: [f64; 2],
+    /// Whether the cost is large enough to fail a build.
+    pub matters: bool,
 }
 
 struct Judge<'a> {
@@ -70,7 +85,7 @@ fn typical(values: &[f64]) -> f64 {
     if logarithms.is_empty() {
         0.0
     } else {
-        Sample::of(&logarithms).center.exp()
+        RunSample::of(&logarithms).center.exp()
     }
 }
 
@@ -143,7 +158,7 @@ impl Judge<'_> {
         })
     }
 
-    /// Of a history, only the results since its last shift tell what is usual.
+    /// Drops a history's results from before its last shift, since those do not tell what is usual.
     fn since_shift(&self, [mut base, new]: Series) -> Series {
         if self.settings.design == Design::History {
             let first = trend::time_shifts(&base, self.settings.threshold, OLD_SHIFT_LEVEL)
@@ -189,147 +204,211 @@ impl Judge<'_> {
     }
 }
 
+/// One pair's time on one clock, in each run.
+struct Timed {
+    /// The time without the longest calls.
+    steady: Series,
+    whole: Series,
+    /// The typical steady time on each side.
+    typical_ns: [f64; 2],
+}
+
+impl Timed {
+    fn size_ns(&self) -> f64 {
+        larger(self.typical_ns)
+    }
+}
+
+fn larger([base, new]: [f64; 2]) -> f64 {
+    base.max(new)
+}
+
+/// Shares the chance of a false alarm among the times that can raise one: half evenly, and half by their size.
+struct AlarmBudget {
+    /// A smaller time cannot fail a build.
+    least_ns: f64,
+    count: f64,
+    total_ns: f64,
+}
+
+impl AlarmBudget {
+    fn new<'a>(times: impl Iterator<Item = &'a Timed>, least_ns: f64) -> Self {
+        let sizes: Vec<_> = times
+            .map(Timed::size_ns)
+            .filter(|ns| *ns >= least_ns && *ns > 0.0)
+            .collect();
+        Self {
+            least_ns,
+            count: sizes.len().max(1) as f64,
+            total_ns: sizes.iter().sum::<f64>().max(1.0),
+        }
+    }
+
+    fn matters(&self, time: &Timed) -> bool {
+        time.size_ns() >= self.least_ns
+    }
+
+    fn level(&self, time: &Timed) -> f64 {
+        FALSE_ALARMS
+            * (1.0 - 2.0 * TOTALS_PART)
+            * (1.0 / self.count + time.size_ns() / self.total_ns)
+            / 2.0
+    }
+}
+
+impl Judge<'_> {
+    /// Estimates each pair's change on one clock, with the drift between runs taken out.
+    fn estimates(
+        &self,
+        times: &[Timed],
+        recent: &[Series],
+        budget: &AlarmBudget,
+    ) -> Vec<Option<Estimate>> {
+        // A shift of all constructs that is larger than the drift between runs is no drift.
+        let is_drift = |drift: &Drift| {
+            self.estimate(&drift.seen_without(None))
+                .is_some_and(|shift| !shift.is_real(SHIFT_LEVEL))
+        };
+        let drift = Drift::of(recent.iter().enumerate()).filter(is_drift);
+        let mut estimates = Vec::new();
+        for (index, series) in recent.iter().enumerate() {
+            let others_drift = drift.as_ref().map(|drift| drift.seen_without(Some(index)));
+            estimates.push(self.sharpest(series, others_drift));
+        }
+        // A short history can look steadier than it is, and the other constructs tell what is usual.
+        if self.judges_one_run && drift.is_some() {
+            let large = times
+                .iter()
+                .zip(&estimates)
+                .filter(|(time, _)| budget.matters(time));
+            let spreads: Vec<_> = large
+                .filter_map(|(_, estimate)| Some(estimate.as_ref()?.spread))
+                .collect();
+            let usual = median(&spreads);
+            for estimate in estimates.iter_mut().flatten() {
+                estimate.spread = estimate.spread.max(usual);
+            }
+        }
+        estimates
+    }
+
+    /// Each pair's change on one clock.
+    fn changes(&self, times: &[Timed], budget: &AlarmBudget) -> Vec<Option<Change>> {
+        let recent_of = |time: &Timed| {
+            if budget.matters(time) {
+                self.since_shift(time.steady.clone())
+            } else {
+                time.steady.clone()
+            }
+        };
+        let recent: Vec<_> = times.iter().map(recent_of).collect();
+        let mut changes = Vec::new();
+        for (index, estimate) in self
+            .estimates(times, &recent, budget)
+            .into_iter()
+            .enumerate()
+        {
+            let time = &times[index];
+            let level = budget.level(time);
+            let mut change = self.change(&recent[index], estimate, STEADY_PART * level);
+            let is_settled = self.judges_one_run
+                || time.steady == time.whole
+                || change
+                    .as_ref()
+                    .is_none_or(|change| change.verdict == Verdict::Slower);
+            if !is_settled {
+                // The longest calls alone may have become longer.
+                let with_tail =
+                    self.change(&time.whole, self.plain(&time.whole), TAIL_PART * level);
+                change = with_tail
+                    .filter(|change| change.verdict == Verdict::Slower)
+                    .or(change);
+            }
+            changes.push(change);
+        }
+        changes
+    }
+
+    fn gpu_total(&self, kernels: &[Timed], copies: &[Timed], runs: [usize; 2]) -> Option<Change> {
+        let total = |side: usize, run: usize| {
+            kernels
+                .iter()
+                .chain(copies)
+                .map(|time| time.steady[side][run])
+                .sum()
+        };
+        let totals = [0, 1].map(|side| (0..runs[side]).map(|run| total(side, run)).collect());
+        let totals = self.since_shift(totals);
+        self.change(&totals, self.plain(&totals), FALSE_ALARMS * TOTALS_PART)
+    }
+
+    fn wall(&self, wall: Series) -> Option<Change> {
+        let wall = self.since_shift(wall);
+        let mut estimate = self.plain(&wall);
+        if self.judges_one_run
+            && let Some(estimate) = &mut estimate
+        {
+            estimate.freedom = estimate.freedom.min(ONE_WALL_FREEDOM);
+        }
+        self.change(&wall, estimate, FALSE_ALARMS * TOTALS_PART)
+    }
+}
+
 pub fn judge(pairs: &[Pair], wall: Option<Series>, runs: [usize; 2], settings: &Settings) -> Times {
     let judge = Judge {
         settings,
         judges_one_run: runs.contains(&1),
     };
-    let of_pair = |pair: &Pair, clock: Clock| {
+    let timed = |pair: &Pair, clock: Clock| {
         let times = pair.times(clock, runs);
-        (
-            series::steady(&times, judge.judges_one_run),
-            series::whole(&times),
-        )
+        let steady = series::steady(&times, judge.judges_one_run);
+        Timed {
+            typical_ns: steady.each_ref().map(|side| typical(side)),
+            steady,
+            whole: series::whole(&times),
+        }
     };
-    let all: Vec<Vec<(Series, Series)>> = Clock::ALL
-        .iter()
-        .map(|&clock| pairs.iter().map(|pair| of_pair(pair, clock)).collect())
-        .collect();
-    let time = |clock: Clock, index: usize| {
-        all[clock as usize][index]
-            .0
-            .each_ref()
-            .map(|side| typical(side))
-    };
-    let cost = |index| {
-        [0, 1].map(|side| {
-            time(Clock::Host, index)[side]
-                .max(time(Clock::Kernel, index)[side] + time(Clock::Copy, index)[side])
-        })
-    };
-    let costs: Vec<_> = (0..pairs.len()).map(cost).collect();
-    let larger = |[base, new]: [f64; 2]| base.max(new);
-    let least_ns =
-        costs.iter().copied().map(larger).sum::<f64>() * LEAST_PART.min(1.0 / pairs.len() as f64);
+    let on_clock = |clock| Vec::from_iter(pairs.iter().map(|pair| timed(pair, clock)));
+    let kernels = on_clock(Clock::Kernel);
+    let copies = on_clock(Clock::Copy);
+    let host = on_clock(Clock::Host);
 
-    // The chance of a false alarm is shared among the times that can raise one: half evenly, and half by their size.
-    let sizes = Clock::ALL
-        .iter()
-        .flat_map(|&clock| (0..pairs.len()).map(move |index| larger(time(clock, index))));
-    let sizes: Vec<_> = sizes.filter(|ns| *ns >= least_ns && *ns > 0.0).collect();
-    let count = sizes.len().max(1) as f64;
-    let total_ns = sizes.iter().sum::<f64>().max(1.0);
-    let level_of =
-        |ns: f64| FALSE_ALARMS * (1.0 - 2.0 * TOTALS_PART) * (1.0 / count + ns / total_ns) / 2.0;
-    let totals_level = FALSE_ALARMS * TOTALS_PART;
+    let cost = |index: usize, side: usize| {
+        let gpu_ns = kernels[index].typical_ns[side] + copies[index].typical_ns[side];
+        host[index].typical_ns[side].max(gpu_ns)
+    };
+    let costs: Vec<_> = (0..pairs.len())
+        .map(|index| [cost(index, 0), cost(index, 1)])
+        .collect();
+    let total_ns: f64 = costs.iter().copied().map(larger).sum();
+    let least_ns = total_ns * LEAST_PART.min(1.0 / pairs.len() as f64);
+    let budget = AlarmBudget::new(kernels.iter().chain(&copies).chain(&host), least_ns);
 
     let mut clocks = vec![Vec::new(); pairs.len()];
-    for (&clock, all) in Clock::ALL.iter().zip(&all) {
-        // A shift of all constructs that is larger than the drift between runs is no drift.
-        let is_drift = |drift: &Drift| {
-            judge
-                .estimate(&drift.seen_without(None))
-                .is_some_and(|shift| !shift.is_real(SHIFT_LEVEL))
-        };
-        let recent = |(index, (steady, _)): (usize, &(Series, Series))| {
-            if larger(time(clock, index)) >= least_ns {
-                judge.since_shift(steady.clone())
-            } else {
-                steady.clone()
-            }
-        };
-        let recent: Vec<_> = all.iter().enumerate().map(recent).collect();
-        let drift = Drift::of(recent.iter().enumerate()).filter(is_drift);
-        let estimates: Vec<_> = recent
-            .iter()
-            .enumerate()
-            .map(|(index, steady)| {
-                judge.sharpest(
-                    steady,
-                    drift.as_ref().map(|drift| drift.seen_without(Some(index))),
-                )
-            })
-            .collect();
-        // A short history can look steadier than it is, and its neighbours tell what is usual.
-        let matters = |index: &usize| larger(time(clock, *index)) >= least_ns;
-        let spreads: Vec<_> = (0..pairs.len())
-            .filter(matters)
-            .filter_map(|index| Some(estimates[index]?.spread))
-            .collect();
-        let usual = if judge.judges_one_run && drift.is_some() {
-            median(&spreads)
-        } else {
-            0.0
-        };
-        for (index, ((steady, whole), estimate)) in all.iter().zip(estimates).enumerate() {
-            let estimate = estimate.map(|estimate| Estimate {
-                spread: estimate.spread.max(usual),
-                ..estimate
-            });
-            let level = level_of(larger(time(clock, index)));
-            let change = judge.change(&recent[index], estimate, 0.8 * level);
-            // The longest calls alone may have become longer.
-            let in_tail = || {
-                judge
-                    .change(whole, judge.plain(whole), 0.2 * level)
-                    .filter(|change| change.verdict == Verdict::Slower)
-            };
-            let is_settled = judge.judges_one_run
-                || steady == whole
-                || change
-                    .as_ref()
-                    .is_none_or(|change| change.verdict == Verdict::Slower);
-            clocks[index].extend(
-                if is_settled {
-                    change
-                } else {
-                    in_tail().or(change)
-                }
-                .map(|change| (clock, change, matters(&index))),
-            );
+    for (clock, times) in [
+        (Clock::Kernel, &kernels),
+        (Clock::Copy, &copies),
+        (Clock::Host, &host),
+    ] {
+        for (index, change) in judge.changes(times, &budget).into_iter().enumerate() {
+            let matters = budget.matters(&times[index]);
+            clocks[index].extend(change.map(|change| ClockChange {
+                clock,
+                change,
+                matters,
+            }));
         }
     }
-
-    let on_gpu = || {
-        all[Clock::Kernel as usize]
-            .iter()
-            .chain(&all[Clock::Copy as usize])
-    };
-    let gpu: Series = [0, 1].map(|side| {
-        (0..runs[side])
-            .map(|run| on_gpu().map(|(steady, _)| steady[side][run]).sum())
-            .collect()
-    });
-    let gpu = judge.since_shift(gpu);
-    let wall = wall.map(|wall| judge.since_shift(wall));
-    let wall_estimate = |wall: &Series| {
-        let estimate = judge.plain(wall)?;
-        Some(if judge.judges_one_run {
-            Estimate {
-                freedom: estimate.freedom.min(ONE_WALL_FREEDOM),
-                ..estimate
-            }
-        } else {
-            estimate
-        })
-    };
     Times {
-        wall: wall.and_then(|wall| judge.change(&wall, wall_estimate(&wall), totals_level)),
-        gpu: judge.change(&gpu, judge.plain(&gpu), totals_level),
+        wall: wall.and_then(|wall| judge.wall(wall)),
+        gpu: judge.gpu_total(&kernels, &copies, runs),
         clocks,
         costs: costs
             .into_iter()
-            .map(|cost| (cost, larger(cost) >= least_ns))
+            .map(|ns| PairCost {
+                ns,
+                matters: larger(ns) >= least_ns,
+            })
             .collect(),
     }
 }

@@ -38,14 +38,14 @@ struct Buffer {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Source {
+pub enum ReadFrom {
     /// Nothing was brought back from the buffer before.
     NewBuffer,
     Other,
 }
 
 #[derive(Default)]
-pub struct Buffers {
+pub struct BufferUses {
     gpus: FxHashMap<u32, Gpu>,
     /// By device address.
     buffers: Blocks<Buffer>,
@@ -95,7 +95,7 @@ impl Buffer {
     }
 }
 
-impl Buffers {
+impl BufferUses {
     fn gpu(&mut self, number: u32) -> &mut Gpu {
         self.gpus.entry(number).or_default()
     }
@@ -198,14 +198,14 @@ impl Buffers {
         buffer.waiting_since = kernels;
     }
 
-    pub fn read(&mut self, costed: &CostedOperation) -> Source {
+    pub fn read(&mut self, costed: &CostedOperation) -> ReadFrom {
         let was_read = self
             .holder(costed.operation.source)
             .is_none_or(|buffer| std::mem::replace(&mut buffer.was_read, true));
         if was_read {
-            Source::Other
+            ReadFrom::Other
         } else {
-            Source::NewBuffer
+            ReadFrom::NewBuffer
         }
     }
 

@@ -1,14 +1,19 @@
 //! Follows what goes to and from each range of host memory.
 
 use super::{
-    buffers::Source,
+    buffers::ReadFrom,
     recent::Recent,
     variable_costs::{Charge, SMALL_BYTES, VariableCosts, Waste},
 };
 use crate::analysis::attribution::CostedOperation;
 
-/// A GPU, a host address and a size.
-type Key = (u32, u64, u64);
+/// A range of host memory, as one GPU sees it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    gpu: u32,
+    host_address: u64,
+    bytes: u64,
+}
 
 #[derive(Default)]
 struct HostMemory {
@@ -61,7 +66,11 @@ impl Contents {
     ) -> Option<Charge> {
         let mut charge = Charge::of(costed)?;
         let copy = &costed.operation;
-        let key = (costed.gpu, copy.source, copy.bytes);
+        let key = Key {
+            gpu: costed.gpu,
+            host_address: copy.source,
+            bytes: copy.bytes,
+        };
         let range = range(&mut self.ranges, key, &charge, accounts);
         let held = range.held.take();
         let returned = range.returned.take();
@@ -98,7 +107,7 @@ impl Contents {
     pub fn bring_back(
         &mut self,
         costed: &CostedOperation,
-        source: Source,
+        source: ReadFrom,
         accounts: &mut VariableCosts,
     ) {
         let Some(mut charge) = Charge::of(costed) else {
@@ -107,7 +116,11 @@ impl Contents {
         let copy = &costed.operation;
         let range = range(
             &mut self.ranges,
-            (costed.gpu, copy.destination, copy.bytes),
+            Key {
+                gpu: costed.gpu,
+                host_address: copy.destination,
+                bytes: copy.bytes,
+            },
             &charge,
             accounts,
         );
@@ -119,7 +132,7 @@ impl Contents {
                 Some(Waste::Unchanged)
             }
             // Unlike a `target update`, the end of a mapping copies whether the host needs it or not.
-            None if source == Source::NewBuffer && range.was_returned && !range.was_sent => {
+            None if source == ReadFrom::NewBuffer && range.was_returned && !range.was_sent => {
                 repeated(copy.bytes)
             }
             _ => charge.waste,

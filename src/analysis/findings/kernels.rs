@@ -16,14 +16,14 @@ pub const FEWEST_UNITS: u64 = 32;
 
 /// One launch's size, against its GPU.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct LaunchShape {
     pub agent: AgentId,
     pub resources: Resources,
     pub trip_count: Option<u64>,
     pub compute_units: Option<u64>,
 }
 
-impl Shape {
+impl LaunchShape {
     pub fn mode(&self) -> Option<Mode> {
         self.resources.compiled?.mode
     }
@@ -80,22 +80,31 @@ pub struct Launches {
     pub count: u64,
     /// Their share of the run.
     pub ns: u64,
-    /// The time and the shape of the launch that took most.
-    pub longest: Option<(u64, Shape)>,
+    /// The shape of the launch that took most.
+    pub longest: Option<LaunchShape>,
+    longest_ns: u64,
 }
 
 impl Launches {
-    fn add(&mut self, ns: u64, shape: &Shape) {
+    fn add(&mut self, ns: u64, shape: &LaunchShape) {
         self.count += 1;
         self.ns = self.ns.saturating_add(ns);
-        if self.longest.is_none_or(|(longest, _)| ns > longest) {
-            self.longest = Some((ns, *shape));
+        if self.longest.is_none() || ns > self.longest_ns {
+            self.longest = Some(*shape);
+            self.longest_ns = ns;
         }
     }
 }
 
-/// A launch's agent, grid, workgroup, LDS and scratch.
-type Size = (AgentId, [u32; 3], [u32; 3], u32, u32);
+/// All that a launch's resources depend on, besides its kernel.
+#[derive(Clone, Copy, PartialEq)]
+struct Size {
+    agent: AgentId,
+    grid: [u32; 3],
+    workgroup: [u32; 3],
+    lds_bytes: u32,
+    scratch_bytes: u32,
+}
 
 #[derive(Default)]
 pub struct KernelAccount {
@@ -111,7 +120,7 @@ pub struct KernelAccount {
     /// Where memory is shared, the durations of the launches that had no fresh pages.
     pub warm: Durations,
     /// The latest launch, since the next mostly has the same size.
-    latest: Option<(Size, Shape)>,
+    latest: Option<(Size, LaunchShape)>,
 }
 
 #[derive(Default)]
@@ -148,7 +157,13 @@ impl Kernels {
             scratch_bytes,
             ..
         } = costed.launch;
-        let size = (agent, grid, workgroup, lds_bytes, scratch_bytes);
+        let size = Size {
+            agent,
+            grid,
+            workgroup,
+            lds_bytes,
+            scratch_bytes,
+        };
         account.latest.take_if(|(known, _)| *known != size);
         let (_, shape) = account.latest.get_or_insert_with(|| {
             let compute_units = catalogue[agent]
@@ -158,7 +173,7 @@ impl Kernels {
                 .filter(|count| *count > 0);
             (
                 size,
-                Shape {
+                LaunchShape {
                     agent,
                     resources: Resources::of(catalogue, &costed.launch),
                     trip_count: None,

@@ -1,7 +1,7 @@
 //! Follows one process's costed events, and gathers what the rules judge.
 
 use super::{
-    buffers::Buffers, contents::Contents, descriptors::Descriptors, idle_gaps::IdleGaps,
+    buffers::BufferUses, contents::Contents, descriptors::Descriptors, idle_gaps::IdleGaps,
     kernels::Kernels, placement::Placement, variable_costs::VariableCosts,
 };
 use crate::{
@@ -21,7 +21,7 @@ pub struct Observer {
     pub(super) on_host: BTreeMap<SiteId, u64>,
     /// By site, how many calls launched nothing.
     pub(super) without_kernel: BTreeMap<SiteId, u64>,
-    buffers: Buffers,
+    buffers: BufferUses,
     contents: Contents,
 }
 

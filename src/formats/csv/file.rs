@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub enum Cell<'a> {
+pub enum Field<'a> {
     Text(&'a str),
     Number(u64),
     /// A number that is formatted already.
@@ -16,7 +16,7 @@ pub enum Cell<'a> {
     Empty,
 }
 
-impl From<Option<u64>> for Cell<'_> {
+impl From<Option<u64>> for Field<'_> {
     fn from(number: Option<u64>) -> Self {
         number.map_or(Self::Empty, Self::Number)
     }
@@ -32,11 +32,11 @@ impl CsvFile {
         let mut file = Self {
             draft: Draft::new(Path::new(path))?,
         };
-        file.row(headings.split_whitespace().map(Cell::Text))?;
+        file.row(headings.split_whitespace().map(Field::Text))?;
         Ok(file)
     }
 
-    pub fn row<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result<()> {
+    pub fn row<'a>(&mut self, cells: impl IntoIterator<Item = Field<'a>>) -> Result<()> {
         let out = &mut self.draft;
         let written = cells
             .into_iter()
@@ -44,7 +44,7 @@ impl CsvFile {
             .try_for_each(|(column, cell)| {
                 out.write_all(if column == 0 { b"" } else { b"," })?;
                 match cell {
-                    Cell::Text(text) => write!(
+                    Field::Text(text) => write!(
                         out,
                         "\"{}{}\"",
                         if super::looks_like_formula(text) {
@@ -54,9 +54,9 @@ impl CsvFile {
                         },
                         text.replace('"', "\"\"")
                     ),
-                    Cell::Number(number) => write!(out, "{number}"),
-                    Cell::Bare(number) => write!(out, "{number}"),
-                    Cell::Empty => Ok(()),
+                    Field::Number(number) => write!(out, "{number}"),
+                    Field::Bare(number) => write!(out, "{number}"),
+                    Field::Empty => Ok(()),
                 }
             });
         written

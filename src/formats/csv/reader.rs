@@ -1,6 +1,6 @@
 //! Makes one trace of the CSV files of one run. A file's kind is told by its columns.
 
-use super::table::{Table, key};
+use super::table::{CsvTable, key};
 use crate::{
     formats::{
         agent_properties,
@@ -57,7 +57,7 @@ pub fn run_of(path: &Path) -> Option<&str> {
 }
 
 pub fn is_trace(path: &Path) -> bool {
-    Table::open(path, START)
+    CsvTable::open(path, START)
         .is_ok_and(|table| table.is_some_and(|table| !table.has(&["countername"])))
 }
 
@@ -99,12 +99,12 @@ struct Reader {
     kernels: FxHashMap<(String, Option<Registers>), KernelId>,
 }
 
-type RowReader = fn(&mut Reader, &Table, (u64, u64)) -> Result<Detail>;
+type RowReader = fn(&mut Reader, &CsvTable, (u64, u64)) -> Result<Detail>;
 
-fn open_trace(path: &Path) -> Result<(Table, RowReader)> {
-    let Some(table) = Table::open(path, START)? else {
+fn open_trace(path: &Path) -> Result<(CsvTable, RowReader)> {
+    let Some(table) = CsvTable::open(path, START)? else {
         ensure!(
-            Table::open(path, &["totaldurationns"])?.is_none(),
+            CsvTable::open(path, &["totaldurationns"])?.is_none(),
             "it has statistics, not events. Give the run's *_trace.csv files"
         );
         bail!(
@@ -130,7 +130,7 @@ fn open_trace(path: &Path) -> Result<(Table, RowReader)> {
 
 impl Reader {
     fn read_agents(&mut self, path: &Path) -> Result<()> {
-        let mut table = Table::open(path, &["agenttype"])?
+        let mut table = CsvTable::open(path, &["agenttype"])?
             .context("no line near its start has a column Agent_Type")?;
         while table.advance()? {
             let cell = |column: &str| {
@@ -200,7 +200,7 @@ impl Reader {
         Ok(())
     }
 
-    fn row(&mut self, table: &Table, detail: RowReader) -> Result<(u64, u64)> {
+    fn row(&mut self, table: &CsvTable, detail: RowReader) -> Result<(u64, u64)> {
         let start = table.required_number(START)?;
         let end = table.required_number(END)?;
         ensure!(
@@ -269,7 +269,7 @@ impl Reader {
         Ok(id)
     }
 
-    fn launch(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
+    fn launch(&mut self, table: &CsvTable, (start, end): (u64, u64)) -> Result<Detail> {
         let name = &table.required_text(KERNEL)?.replace('\u{a0}', " ");
         let symbol = [" [clone .kd]", " (.kd)"]
             .iter()
@@ -318,7 +318,7 @@ impl Reader {
         }))
     }
 
-    fn transfer(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
+    fn transfer(&mut self, table: &CsvTable, (start, end): (u64, u64)) -> Result<Detail> {
         let text = table.required_text(&["direction"])?.to_uppercase();
         let direction =
             Direction::from_name(&text).or(Direction::from_name(&format!("MEMORY_COPY_{text}")));
@@ -360,7 +360,7 @@ impl Reader {
         }))
     }
 
-    fn memory(&mut self, table: &Table, (start, end): (u64, u64)) -> Result<Detail> {
+    fn memory(&mut self, table: &CsvTable, (start, end): (u64, u64)) -> Result<Detail> {
         ensure!(start <= end, "it ends before it starts");
         let name = table.required_text(&["operation"])?.to_uppercase();
         let memory = Memory::from_operation_name(&name)
@@ -380,7 +380,7 @@ impl Reader {
         }))
     }
 
-    fn call(&mut self, table: &Table, interval: (u64, u64)) -> Result<Detail> {
+    fn call(&mut self, table: &CsvTable, interval: (u64, u64)) -> Result<Detail> {
         let listed = table
             .text(&["arguments"])
             .map(serde_json::from_str::<serde_json::Map<_, _>>)

@@ -1,18 +1,18 @@
 //! The files of `--stats`: one for each domain, and one that compares the domains.
 
 use super::file::{
-    Cell::{Bare, Number, Text},
     CsvFile,
+    Field::{Bare, Number, Text},
 };
 use crate::{
-    analysis::statistics::{self, Row, Statistics},
+    analysis::statistics::{self, NamedMoments, Statistics},
     formats::numbers::scientific,
     model::Named,
 };
 use anyhow::Result;
 use std::{cmp::Reverse, path::PathBuf};
 
-fn write(path: &str, rows: &[Row]) -> Result<PathBuf> {
+fn write(path: &str, rows: &[NamedMoments]) -> Result<PathBuf> {
     let real = |value: f64| {
         if value > 0.01 {
             format!("{value:.6}")
@@ -30,7 +30,7 @@ fn write(path: &str, rows: &[Row]) -> Result<PathBuf> {
         path,
         "Name Calls TotalDurationNs AverageNs Percentage MinNs MaxNs StdDev",
     )?;
-    for Row { name, moments, .. } in rows {
+    for NamedMoments { name, moments, .. } in rows {
         let mean = real(moments.mean());
         let share = percentage(100.0 * moments.total as f64 / whole);
         let deviation = real(moments.variance().sqrt());
@@ -59,7 +59,7 @@ pub fn write_statistics(statistics: &Statistics, name: &str) -> Result<Vec<PathB
             &format!("{name}_{}_stats.csv", domain.file_stem()),
             &rows,
         )?);
-        totals.push(Row {
+        totals.push(NamedMoments {
             domain,
             name: domain.name(),
             moments: statistics::total(&rows),

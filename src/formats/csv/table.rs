@@ -24,7 +24,7 @@ pub fn key(heading: &str) -> String {
         .collect()
 }
 
-pub struct Table {
+pub struct CsvTable {
     path: PathBuf,
     records: csv::Reader<Box<dyn Read>>,
     headings: StringRecord,
@@ -51,7 +51,7 @@ fn decoded(path: &Path) -> std::io::Result<impl BufRead + use<>> {
     ))
 }
 
-impl Table {
+impl CsvTable {
     /// The heading is the first line that has one of the columns in `marks`. Nothing if there is none.
     pub fn open(path: &Path, marks: &[&str]) -> Result<Option<Self>> {
         let mut text = decoded(path)?.take(HEAD_BYTES);

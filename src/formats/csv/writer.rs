@@ -3,9 +3,8 @@
 use super::{
     AGENTS_ENDING,
     file::{
-        Cell,
-        Cell::{Number, Text},
-        CsvFile,
+        CsvFile, Field,
+        Field::{Number, Text},
     },
 };
 use crate::{
@@ -144,8 +143,8 @@ impl Sink for CsvWriter {
                 let registers = catalogue[launch.kernel]
                     .registers
                     .map(|r| [r.vgpr, r.accum_vgpr, r.sgpr]);
-                let registers =
-                    [0, 1, 2].map(|index| Cell::from(registers.map(|counts| counts[index].into())));
+                let registers = [0, 1, 2]
+                    .map(|index| Field::from(registers.map(|counts| counts[index].into())));
                 let sizes = launch.workgroup.into_iter().chain(launch.grid).map(small);
                 file.row(
                     head.into_iter()

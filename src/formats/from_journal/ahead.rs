@@ -1,6 +1,6 @@
 //! Reads a journal on a second thread, a few batches ahead of its sink.
 
-use super::skew::Events;
+use super::skew::{Events, SeenEvent};
 use crate::model::{Catalogue, Kernel, MemoryMode, Sink};
 use anyhow::{Result, anyhow};
 use std::{sync::mpsc, thread};
@@ -20,7 +20,7 @@ pub struct Delivery {
 pub type Deliver<'a> = &'a mut dyn FnMut(&mut Delivery) -> Result<()>;
 
 pub fn feed(catalogue: &mut Catalogue, events: &Events, sink: &mut dyn Sink) -> Result<()> {
-    for (event, _) in events {
+    for SeenEvent { event, .. } in events {
         catalogue.process.end = catalogue.process.end.max(event.end());
         sink.event(catalogue, event)?;
     }
@@ -93,8 +93,8 @@ mod tests {
         let mut delivery = Delivery::default();
         for id in 0..50 {
             let detail = Detail::Instant(InstantKind::Labelled(Label::default()));
-            delivery.events = vec![(
-                Event {
+            delivery.events = vec![SeenEvent {
+                event: Event {
                     time: id,
                     thread: 1,
                     id,
@@ -102,8 +102,8 @@ mod tests {
                     origin: Origin::Outside,
                     detail,
                 },
-                None,
-            )];
+                seen: None,
+            }];
             delivery.new_kernels = vec![Kernel {
                 symbol: id.to_string(),
                 ..Kernel::default()

@@ -156,15 +156,14 @@ mod tests {
     use super::*;
 
     fn array(bytes: u64) -> Argument<'static> {
-        let (is_literal, is_descriptor, is_static, is_partial) = Default::default();
         Argument {
             variable: 0,
             written: None,
             bytes,
-            is_literal,
-            is_descriptor,
-            is_static,
-            is_partial,
+            is_literal: false,
+            is_descriptor: false,
+            is_static: false,
+            is_partial: false,
         }
     }
 

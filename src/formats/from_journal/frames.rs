@@ -69,7 +69,7 @@ impl<'a> Frames<'a> {
                 address: Some(format!("{owner}+{offset:#x}")),
                 ..Frame::default()
             };
-            let convert = |frame: crate::symbols::debug_info::Frame| {
+            let convert = |frame: crate::symbols::debug_info::InlinedFrame| {
                 let path = frame.file.map(tidy);
                 let line = frame.line.filter(|line| *line > 0);
                 let text = path

@@ -296,40 +296,61 @@ impl<'a> Joiner<'a> {
 #[cfg(test)]
 mod tests {
     use super::{Joiner, JournalFile, Opening, record};
-    use crate::journal::writer::{Journal, Mode};
+    use crate::journal::writer::{Journal, StorageMode};
     use proptest::{collection::vec, option, prelude::*, test_runner::RngSeed};
 
     proptest! {
-            #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
-            /// Kernel `i` is submitted at time `10 i`, and is seen to finish after `lags[i]` further ones, or never.
-            #[test]
-            fn any_window_gives_every_event_its_own_closer_in_order(lags in vec(option::of(0..40u64), 1..80), window in 0..50usize) {
-                let folder = tempfile::tempdir().unwrap();
-                let path = folder.path().join("journal");
-                let journal = Journal::create(&path, Some(Mode::Mapped)).unwrap();
-                let mut submitter = journal.new_stream();
-                let mut sweeper = journal.new_stream();
-                let dispatch = |id: u64| record::Dispatch { time: 10 * id, id, ..Default::default() };
-                let done = |id: u64| lags[id as usize].map(|lag| record::Done { time: 10 * (id + lag) + 5, id, ..Default::default() });
-                let ids = || 0..lags.len() as u64;
-                for id in ids() {
-    journal.append(&mut submitter, &dispatch(id));
-    }
-                let mut closers: Vec<_> = ids().filter_map(done).collect();
-                closers.sort_by_key(|closer| closer.time);
-                for closer in closers.iter() {
-    journal.append(&mut sweeper, closer);
-    }
-
-                let file = JournalFile::open(&path).unwrap();
-                let mut joiner = Joiner::new(&file, window).unwrap();
-                for id in ids() {
-                    let joined = joiner.next().unwrap().unwrap();
-                    prop_assert_eq!((joined.opening, joined.done), (Opening::Dispatch(dispatch(id)), done(id)));
-                    prop_assert!(joiner.queue.waiting.len() <= window + 1);
-                }
-                prop_assert!(joiner.next().unwrap().is_none());
+        /// Kernel `i` is submitted at time `10 i`, and is seen to finish after `lags[i]` further ones, or never.
+        #[test]
+        fn any_window_gives_every_event_its_own_closer_in_order(
+            lags in vec(option::of(0..40u64), 1..80),
+            window in 0..50usize,
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("journal");
+            let journal = Journal::create(&path, Some(StorageMode::Mapped)).unwrap();
+            let mut submitter = journal.new_stream();
+            let mut sweeper = journal.new_stream();
+            let dispatch = |id: u64| record::Dispatch {
+                time: 10 * id,
+                id,
+                ..Default::default()
+            };
+            let done = |id: u64| {
+                lags[id as usize].map(|lag| record::Done {
+                    time: 10 * (id + lag) + 5,
+                    id,
+                    ..Default::default()
+                })
+            };
+            let ids = || 0..lags.len() as u64;
+            for id in ids() {
+                journal.append(&mut submitter, &dispatch(id));
             }
+            let mut closers: Vec<_> = ids().filter_map(done).collect();
+            closers.sort_by_key(|closer| closer.time);
+            for closer in closers.iter() {
+                journal.append(&mut sweeper, closer);
+            }
+
+            let file = JournalFile::open(&path).unwrap();
+            let mut joiner = Joiner::new(&file, window).unwrap();
+            for id in ids() {
+                let joined = joiner.next().unwrap().unwrap();
+                prop_assert_eq!(
+                    (joined.opening, joined.done),
+                    (Opening::Dispatch(dispatch(id)), done(id))
+                );
+                prop_assert!(joiner.queue.waiting.len() <= window + 1);
+            }
+            prop_assert!(joiner.next().unwrap().is_none());
         }
+    }
 }

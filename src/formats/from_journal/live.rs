@@ -30,16 +30,15 @@ pub struct LiveTrace {
 
 impl LiveTrace {
     pub fn open(path: &Path) -> Result<Self> {
-        let (definitions, numbering, queue, batch) = Default::default();
         let translator = Translator::new(Catalogue::default(), Default::default());
         Ok(Self {
             path: path.into(),
             follower: Follower::open(path)?,
-            definitions,
-            numbering,
-            queue,
+            definitions: definitions::Reader::default(),
+            numbering: Numbering::default(),
+            queue: join::EventQueue::default(),
             translator,
-            batch,
+            batch: Vec::new(),
         })
     }
 

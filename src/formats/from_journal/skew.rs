@@ -14,8 +14,13 @@ const BATCH_NS: u64 = 20_000_000;
 /// Converting two ticks of one clock can put them this far out of order.
 const ROUNDING_NS: u64 = 250;
 
-/// Each event, and for GPU work the time at which the host saw that it had ended.
-pub type Events = Vec<(Event, Option<u64>)>;
+pub struct SeenEvent {
+    pub event: Event,
+    /// For GPU work, when the host saw that it had ended.
+    pub seen: Option<u64>,
+}
+
+pub type Events = Vec<SeenEvent>;
 
 #[derive(Default)]
 pub struct Batch {
@@ -38,10 +43,10 @@ fn difference(a: u64, b: u64) -> i64 {
 }
 
 impl Batch {
-    /// Age does not part a construct's operations, since the last of them bounds the skew of all.
+    /// Whether `next` must start a new batch. Age does not part a construct's operations, since the last of them bounds the skew of all.
     #[inline]
     pub fn is_full_before(&self, next: &Event) -> bool {
-        let is_old = |(first, _): &(Event, _)| next.time.saturating_sub(first.time) > BATCH_NS;
+        let is_old = |first: &SeenEvent| next.time.saturating_sub(first.event.time) > BATCH_NS;
         let is_construct = matches!(
             next.detail,
             Detail::Range(HostRange {
@@ -55,13 +60,13 @@ impl Batch {
 
     #[inline]
     pub fn push(&mut self, event: Event, seen: Option<u64>) {
-        self.events.push((event, seen));
+        self.events.push(SeenEvent { event, seen });
     }
 
     /// The least shift for each GPU that satisfies all its operations, or zero if none does.
     fn common_shifts(&mut self, catalogue: &Catalogue) -> Vec<i64> {
         let mut limits = vec![(i64::MIN, i64::MAX); catalogue.agents.len()];
-        for (event, seen) in &mut self.events {
+        for SeenEvent { event, seen } in &mut self.events {
             let (Some((agent, timing)), Some(seen)) =
                 (stamped(catalogue, &mut event.detail), *seen)
             else {
@@ -94,7 +99,7 @@ impl Batch {
 
     pub fn correct(&mut self, catalogue: &Catalogue) {
         let shifts = self.common_shifts(catalogue);
-        for (event, seen) in &mut self.events {
+        for SeenEvent { event, seen } in &mut self.events {
             let in_construct = matches!(event.origin, Origin::Site(site) if catalogue[site].construct.is_offload());
             let mut earliest = event.time;
             let mut is_input = false;
@@ -214,7 +219,7 @@ mod tests {
         batch
             .events
             .iter()
-            .filter_map(|(event, _)| event.timing())
+            .filter_map(|seen| seen.event.timing())
             .collect()
     }
 

@@ -63,16 +63,18 @@ const KINDS: [(&str, &str); 17] = [
 ];
 
 /// The elements of a list, with commas between them.
-struct Spool(BufWriter<File>, bool);
+struct Spool {
+    file: BufWriter<File>,
+    is_empty: bool,
+}
 
 impl Spool {
     fn push(&mut self, value: &Value) -> io::Result<()> {
-        self.0.write_all(if std::mem::replace(&mut self.1, true) {
-            b","
-        } else {
-            b""
-        })?;
-        Ok(serde_json::to_writer(&mut self.0, value)?)
+        if !self.is_empty {
+            self.file.write_all(b",")?;
+        }
+        self.is_empty = false;
+        Ok(serde_json::to_writer(&mut self.file, value)?)
     }
 }
 
@@ -117,26 +119,25 @@ impl JsonWriter {
                 )
             })
             .collect();
-        let (spools, statistics, dispatches, processes) = Default::default();
         Ok(Self {
             draft,
             folder: folder_of(path).into(),
             naming,
             kinds,
-            spools,
-            statistics,
-            dispatches,
-            processes,
+            spools: BTreeMap::new(),
+            statistics: Statistics::default(),
+            dispatches: 0,
+            processes: 0,
         })
     }
 
     fn spool(&mut self, list: Option<Domain>) -> io::Result<&mut Spool> {
         Ok(match self.spools.entry(list) {
             Entry::Occupied(spool) => spool.into_mut(),
-            Entry::Vacant(place) => place.insert(Spool(
-                BufWriter::new(tempfile::tempfile_in(&self.folder)?),
-                false,
-            )),
+            Entry::Vacant(place) => place.insert(Spool {
+                file: BufWriter::new(tempfile::tempfile_in(&self.folder)?),
+                is_empty: true,
+            }),
         })
     }
 
@@ -282,8 +283,8 @@ impl JsonWriter {
 
     fn write_list(&mut self, name: &str, list: Option<Domain>) -> io::Result<()> {
         write!(self.draft, "\"{name}\":[")?;
-        if let Some(Spool(spool, _)) = self.spools.remove(&list) {
-            let mut file = spool.into_inner()?;
+        if let Some(spool) = self.spools.remove(&list) {
+            let mut file = spool.file.into_inner()?;
             file.rewind()?;
             io::copy(&mut file, &mut self.draft)?;
         }

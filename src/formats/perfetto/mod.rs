@@ -7,10 +7,12 @@ use super::{
     draft::Draft,
     timeline::{Canvas, LaneId, Timeline, Track},
 };
-use crate::model::{
-    AgentId, Argument, Call, Catalogue, DataOp, DataOperation, Detail, Domain, Event, HostRange,
-    Memory, MemoryLevel, MemoryOperation, Named, Naming, Origin, Phase, Process, RangeKind, Sink,
-    Text, Transfer,
+use crate::{
+    analysis::peaks::AllocatedMemory,
+    model::{
+        AgentId, Argument, Catalogue, DataOp, DataOperation, Detail, Domain, Event, Gauge,
+        GaugeKind, Memory, Named, Naming, Origin, Phase, Process, RangeKind, Sink, Text, Transfer,
+    },
 };
 use anyhow::{Context, Result};
 use prost::Message;
@@ -27,22 +29,34 @@ use std::{
 pub struct PerfettoWriter {
     timeline: Timeline,
     file: TraceFile,
-    /// The agent and the size of each live allocation, since other tools' files give a free neither.
-    blocks: FxHashMap<u64, (AgentId, u64)>,
-    /// Each GPU's counter track, and its bytes in use.
-    in_use: FxHashMap<AgentId, (u64, u64)>,
+    memory: AllocatedMemory,
+    /// Each GPU's counter track of memory in use.
+    memory_tracks: FxHashMap<AgentId, u64>,
+}
+
+#[derive(Clone, Copy)]
+struct ProcessTrack {
+    uuid: u64,
+    /// The pid that the process is shown with.
+    pid: i32,
+}
+
+/// An arrow that has left a range on the host, and has not reached its GPU work yet.
+struct OpenFlow {
+    origin: Origin,
+    id: u64,
 }
 
 struct TraceFile {
     draft: Draft,
-    /// Numbers tracks and flows alike.
+    /// The last id that was given to a track or a flow.
     last_id: u64,
+    /// The track of each lane.
     lanes: Vec<u64>,
-    /// The current process's track, and the pid that it is shown with.
-    process: Option<(u64, i32)>,
+    process: Option<ProcessTrack>,
     pids: FxHashSet<i32>,
     /// By thread, the flow of the latest construct that launches a kernel, and of the latest data operation that copies.
-    flows: FxHashMap<(u32, Domain), (Origin, u64)>,
+    flows: FxHashMap<(u32, Domain), OpenFlow>,
 }
 
 impl TraceFile {
@@ -82,8 +96,9 @@ impl TraceFile {
         .map(|()| uuid)
     }
 
-    /// Viewers join processes that have one pid, as two on different nodes may.
-    fn process(&mut self, process: &Process) -> Result<(u64, i32)> {
+    /// The current process's track. Viewers join processes that have one pid, as two on different nodes may, so each
+    /// gets a pid of its own.
+    fn process(&mut self, process: &Process) -> Result<ProcessTrack> {
         if let Some(known) = self.process {
             return Ok(known);
         }
@@ -99,41 +114,32 @@ impl TraceFile {
             process: Some(ProcessDescriptor { pid, name }),
             ..TrackDescriptor::default()
         })?;
-        Ok(*self.process.insert((uuid, pid)))
+        Ok(*self.process.insert(ProcessTrack { uuid, pid }))
     }
 
-    /// The flow that an event starts, and the one that it ends.
-    fn flows(&mut self, event: &Event) -> (Option<u64>, Option<u64>) {
-        let leads_to = match &event.detail {
-            Detail::Range(HostRange {
-                kind:
-                    RangeKind::Construct(Call {
-                        phase: Phase::Target,
-                        ..
-                    }),
-                ..
-            }) => Domain::Kernel,
-            Detail::Range(HostRange {
-                kind:
-                    RangeKind::DataOp(DataOp {
-                        operation: DataOperation::ToDevice | DataOperation::FromDevice,
-                        ..
-                    }),
+    /// Starts an arrow, if the event is a range that leads to GPU work.
+    fn start_flow(&mut self, event: &Event) -> Option<u64> {
+        let leads_to = match event.range_kind()? {
+            RangeKind::Construct(call) if call.phase == Phase::Target => Domain::Kernel,
+            RangeKind::DataOp(DataOp {
+                operation: DataOperation::ToDevice | DataOperation::FromDevice,
                 ..
             }) => Domain::Copy,
-            Detail::Launch(_) | Detail::Transfer(_) => {
-                let flow = self
-                    .flows
-                    .remove(&(event.thread, event.domain()))
-                    .filter(|(origin, _)| *origin == event.origin);
-                return (None, flow.map(|(_, flow)| flow));
-            }
-            _ => return (None, None),
+            _ => return None,
         };
-        let flow = self.new_id();
-        self.flows
-            .insert((event.thread, leads_to), (event.origin, flow));
-        (Some(flow), None)
+        let id = self.new_id();
+        let flow = OpenFlow {
+            origin: event.origin,
+            id,
+        };
+        self.flows.insert((event.thread, leads_to), flow);
+        Some(id)
+    }
+
+    /// Ends the arrow that leads to the event, if there is one.
+    fn end_flow(&mut self, event: &Event) -> Option<u64> {
+        let flow = self.flows.remove(&(event.thread, event.domain()))?;
+        (flow.origin == event.origin).then_some(flow.id)
     }
 }
 
@@ -193,7 +199,7 @@ impl Canvas for TraceFile {
         index: usize,
         name: &str,
     ) -> Result<()> {
-        let (parent, pid) = self.process(&catalogue.process)?;
+        let ProcessTrack { uuid: parent, pid } = self.process(&catalogue.process)?;
         let described = match track {
             Track::Thread(tid @ 1..) if index == 0 => TrackDescriptor {
                 thread: Some(ThreadDescriptor {
@@ -224,7 +230,8 @@ impl Canvas for TraceFile {
         event: &Event,
         name: &str,
     ) -> Result<()> {
-        let (starts_flow, ends_flow) = self.flows(event);
+        let starts_flow = self.start_flow(event);
+        let ends_flow = self.end_flow(event);
         let slice = TrackEvent {
             annotations: annotations(catalogue, event),
             kind: if matches!(event.detail, Detail::Instant(_)) {
@@ -257,80 +264,56 @@ impl Canvas for TraceFile {
 impl PerfettoWriter {
     pub fn create(path: &Path, naming: Naming) -> Result<Self> {
         let draft = Draft::new(path)?;
-        let (last_id, lanes, process, pids, flows, blocks, in_use) = Default::default();
         let file = TraceFile {
             draft,
-            last_id,
-            lanes,
-            process,
-            pids,
-            flows,
+            last_id: 0,
+            lanes: Vec::new(),
+            process: None,
+            pids: FxHashSet::default(),
+            flows: FxHashMap::default(),
         };
         Ok(Self {
             timeline: Timeline::new(naming),
             file,
-            blocks,
-            in_use,
+            memory: AllocatedMemory::default(),
+            memory_tracks: FxHashMap::default(),
         })
     }
 
-    fn count_memory(&mut self, catalogue: &Catalogue, time: u64, memory: &Memory) -> Result<()> {
-        let is_alloc = memory.operation == MemoryOperation::Alloc;
-        let block = if is_alloc {
-            memory.agent.map(|agent| (agent, memory.bytes))
-        } else {
-            self.blocks.remove(&memory.address)
+    fn counter_track(&mut self, catalogue: &Catalogue, gauge: Gauge) -> Result<u64> {
+        let GaugeKind::AllocatedBytes = gauge.kind;
+        if let Some(track) = self.memory_tracks.get(&gauge.device) {
+            return Ok(*track);
+        }
+        let device = self.timeline.naming.agent(&catalogue[gauge.device]);
+        let process = self.file.process(&catalogue.process)?;
+        let track = self.file.track(TrackDescriptor {
+            name: Some(format!("{device} memory in use")),
+            parent: Some(process.uuid),
+            counter: Some(CounterDescriptor { unit: UNIT_BYTES }),
+            ..TrackDescriptor::default()
+        })?;
+        self.memory_tracks.insert(gauge.device, track);
+        Ok(track)
+    }
+
+    fn write_gauge(&mut self, catalogue: &Catalogue, gauge: Gauge) -> Result<()> {
+        let value = TrackEvent {
+            kind: COUNTER,
+            track: self.counter_track(catalogue, gauge)?,
+            counter: Some(gauge.value as i64),
+            ..TrackEvent::default()
         };
-        let Some((agent, bytes)) = block.filter(|(agent, _)| catalogue[*agent].is_gpu) else {
-            return Ok(());
-        };
-        self.blocks
-            .extend(is_alloc.then_some((memory.address, (agent, bytes))));
-        let (track, before) = match self.in_use.get(&agent) {
-            Some(known) => *known,
-            None => {
-                let name = format!(
-                    "{} memory in use",
-                    self.timeline.naming.agent(&catalogue[agent])
-                );
-                let counter = CounterDescriptor { unit: UNIT_BYTES };
-                let parent = Some(self.file.process(&catalogue.process)?.0);
-                (
-                    self.file.track(TrackDescriptor {
-                        name: Some(name),
-                        parent,
-                        counter: Some(counter),
-                        ..TrackDescriptor::default()
-                    })?,
-                    0,
-                )
-            }
-        };
-        let after = if is_alloc {
-            before.saturating_add(bytes)
-        } else {
-            before.saturating_sub(bytes)
-        };
-        self.in_use.insert(agent, (track, after));
-        self.file.event(
-            time,
-            TrackEvent {
-                kind: COUNTER,
-                track,
-                counter: Some(after as i64),
-                ..TrackEvent::default()
-            },
-        )
+        self.file.event(gauge.time, value)
     }
 }
 
 impl Sink for PerfettoWriter {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        match &event.detail {
-            Detail::Memory(memory) if memory.level != MemoryLevel::Scratch => {
-                self.count_memory(catalogue, event.time, memory)?
-            }
-            _ => {}
+        if let Detail::Memory(block) = &event.detail
+            && let Some(gauge) = self.memory.follow(catalogue, event.time, block)
+        {
+            self.write_gauge(catalogue, gauge)?;
         }
         self.timeline.add(catalogue, event, &mut self.file)
     }
@@ -338,7 +321,10 @@ impl Sink for PerfettoWriter {
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         self.timeline.end(&mut self.file)?;
         self.file.process(&catalogue.process)?;
-        (self.file.process, self.file.flows, self.blocks, self.in_use) = Default::default();
+        self.file.process = None;
+        self.file.flows.clear();
+        self.memory = AllocatedMemory::default();
+        self.memory_tracks.clear();
         Ok(())
     }
 }

@@ -22,6 +22,7 @@ const KERNEL: &str = "t.kernel_id, t.agent_id, t.queue_id, t.stream_id, t.dispat
     t.workgroup_size_x, t.workgroup_size_y, t.workgroup_size_z, t.group_segment_size, t.private_segment_size";
 const COPY: &str =
     "t.src_agent_id, t.src_address, t.dst_agent_id, t.dst_address, t.size, t.stream_id";
+const ALLOCATION: &str = "t.type, t.level, t.agent_id, t.address, t.size, t.queue_id, t.extdata";
 const LABEL: &str = "(SELECT string FROM rocpd_string$ WHERE id = e.category_id),
     (SELECT string FROM rocpd_string$ WHERE id = t.name_id), e.extdata, ARGUMENTS";
 const CONSTRUCT: &str = "x.kind, x.host_ns, x.device, x.bytes, x.src_device, x.src_address, x.dst_address, x.trip_count, x.contents";
@@ -31,84 +32,106 @@ const SAMPLES: &str = "(SELECT s.id, s.event_id, s.timestamp AS start, s.timesta
 
 type Reader = fn(&mut Fields, &Common) -> Result<Detail>;
 
-/// A table's name, where its rows come from, and its own columns.
-const QUERIES: [(&str, &str, &[&str], Reader); 7] = [
-    ("rocpd_region", "rocpd_region$", &[CONSTRUCT, LABEL], range),
-    ("rocpd_sample", SAMPLES, &[LABEL], |fields, _| {
-        Ok(Detail::Instant(InstantKind::from_label(label(fields)?)))
-    }),
-    (
-        "rocpd_kernel_dispatch",
-        "rocpd_kernel_dispatch$",
-        &[KERNEL],
-        launch,
-    ),
-    ("rocpd_memory_copy", "rocpd_memory_copy$", &[COPY], transfer),
-    (
-        "rocpd_memory_allocate",
-        "rocpd_memory_allocate$",
-        &["t.type, t.level, t.agent_id, t.address, t.size, t.queue_id, t.extdata"],
-        memory,
-    ),
-    (
-        "hsaprof_untimed_kernel",
-        "hsaprof_untimed_kernel",
-        &[KERNEL],
-        launch,
-    ),
-    (
-        "hsaprof_untimed_copy",
-        "hsaprof_untimed_copy",
-        &[COPY],
-        transfer,
-    ),
+/// The query for one table of events.
+struct Query {
+    table: &'static str,
+    /// Where the rows come from, with a `$` for the trace's suffix.
+    source: &'static str,
+    /// The columns that follow the common ones, which `reader` reads.
+    columns: &'static [&'static str],
+    reader: Reader,
+}
+
+const QUERIES: [Query; 7] = [
+    Query {
+        table: "rocpd_region",
+        source: "rocpd_region$",
+        columns: &[CONSTRUCT, LABEL],
+        reader: range,
+    },
+    Query {
+        table: "rocpd_sample",
+        source: SAMPLES,
+        columns: &[LABEL],
+        reader: instant,
+    },
+    Query {
+        table: "rocpd_kernel_dispatch",
+        source: "rocpd_kernel_dispatch$",
+        columns: &[KERNEL],
+        reader: launch,
+    },
+    Query {
+        table: "rocpd_memory_copy",
+        source: "rocpd_memory_copy$",
+        columns: &[COPY],
+        reader: transfer,
+    },
+    Query {
+        table: "rocpd_memory_allocate",
+        source: "rocpd_memory_allocate$",
+        columns: &[ALLOCATION],
+        reader: memory,
+    },
+    Query {
+        table: "hsaprof_untimed_kernel",
+        source: "hsaprof_untimed_kernel",
+        columns: &[KERNEL],
+        reader: launch,
+    },
+    Query {
+        table: "hsaprof_untimed_copy",
+        source: "hsaprof_untimed_copy",
+        columns: &[COPY],
+        reader: transfer,
+    },
 ];
 
-pub fn prepare<'a>(tables: &Tables<'a>) -> Result<Vec<Statement<'a>>> {
-    let list = "json_group_array(json_array(name, value) ORDER BY position)";
-    let sql = |(_, source, columns, _): &(&str, &str, &[&str], Reader)| {
-        // rocprofv3's table of arguments has no index, so it is grouped once.
-        let (arguments, join, filter) = if tables.are_ours {
+impl Query {
+    fn sql(&self, tables: &Tables) -> String {
+        let list = "json_group_array(json_array(name, value) ORDER BY position)";
+        let arguments = if tables.are_ours {
             let ids = format!("t.id * {ARGUMENT_IDS} AND (t.id + 1) * {ARGUMENT_IDS} - 1");
-            let lookup = format!(
+            format!(
                 "iif(x.kind IS NULL, (SELECT {list} FROM rocpd_arg$ WHERE id BETWEEN {ids}), NULL)"
-            );
-            (lookup, String::new(), "t.id BETWEEN ?1 AND ?2")
-        } else {
-            let join = format!(
-                "LEFT JOIN (SELECT event_id, {list} AS list FROM rocpd_arg$ GROUP BY 1) a USING (event_id)"
-            );
-            (
-                "a.list".into(),
-                if columns.contains(&LABEL) {
-                    join
-                } else {
-                    String::new()
-                },
-                "t.pid BETWEEN ?1 AND ?2",
             )
+        } else {
+            "a.list".into()
         };
+        // rocprofv3's table of arguments has no index, so it is grouped once.
+        let join = if !tables.are_ours && self.columns.contains(&LABEL) {
+            format!(
+                "LEFT JOIN (SELECT event_id, {list} AS list FROM rocpd_arg$ GROUP BY 1) a USING (event_id)"
+            )
+        } else {
+            String::new()
+        };
+        let process_column = if tables.are_ours { "t.id" } else { "t.pid" };
         let order = if tables.need_sorting {
             "coalesce(x.submitted, t.start), t.\"end\" DESC, t.id"
         } else {
             "t.id"
         };
+        let columns = self.columns.join(", ").replace("ARGUMENTS", &arguments);
+        let source = self.source;
         format!(
-            "SELECT {COMMON}, t.tid, t.start, t.\"end\", {} FROM {source} t {join}
+            "SELECT {COMMON}, t.tid, t.start, t.\"end\", {columns} FROM {source} t {join}
             LEFT JOIN rocpd_event$ e ON e.id = t.event_id LEFT JOIN hsaprof_event x ON x.id = t.id
-            WHERE {filter} ORDER BY {order}",
-            columns.join(", ").replace("ARGUMENTS", &arguments)
+            WHERE {process_column} BETWEEN ?1 AND ?2 ORDER BY {order}"
         )
-    };
-    let queries = QUERIES
-        .iter()
-        .filter(|(table, ..)| tables.are_ours || table.starts_with("rocpd"));
-    Ok(queries
-        .map(|query| tables.prepare(&sql(query)))
-        .collect::<Result<_, _>>()?)
+    }
 }
 
-pub struct Merge<'a> {
+pub fn prepare<'a>(tables: &Tables<'a>) -> Result<Vec<Statement<'a>>> {
+    let queries = QUERIES
+        .iter()
+        .filter(|query| tables.are_ours || query.table.starts_with("rocpd"));
+    queries
+        .map(|query| Ok(tables.prepare(&query.sql(tables))?))
+        .collect()
+}
+
+pub struct MergedEvents<'a> {
     stored: &'a Stored,
     by_time: bool,
     /// For each query, its remaining rows and the event that was read last and not yet passed on.
@@ -119,7 +142,7 @@ pub fn merge<'a>(
     statements: &'a mut [Statement],
     tables: &Tables,
     stored: &'a Stored,
-) -> Result<Merge<'a>> {
+) -> Result<MergedEvents<'a>> {
     let bounds = if tables.are_ours {
         [*stored.events.start(), *stored.events.end()]
     } else {
@@ -129,7 +152,7 @@ pub fn merge<'a>(
         .iter_mut()
         .map(|statement| Ok((statement.query(bounds)?, None)))
         .collect::<Result<_>>()?;
-    let mut merge = Merge {
+    let mut merge = MergedEvents {
         stored,
         by_time: tables.need_sorting,
         cursors,
@@ -138,10 +161,10 @@ pub fn merge<'a>(
     Ok(merge)
 }
 
-impl Merge<'_> {
-    /// Returns the event that was next.
+impl MergedEvents<'_> {
+    /// Reads a query's next event, and returns the one that it replaces.
     fn advance(&mut self, query: usize) -> Result<Option<Event>> {
-        let (table, _, _, reader) = QUERIES[query];
+        let Query { table, reader, .. } = QUERIES[query];
         let (rows, next) = &mut self.cursors[query];
         let read = |row: &Row| {
             let id: i64 = row.get(0)?;
@@ -176,6 +199,7 @@ impl Merge<'_> {
     }
 }
 
+/// Reads the columns of one row in turn.
 struct Fields<'a> {
     row: &'a Row<'a>,
     next: usize,
@@ -233,6 +257,7 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// What the common columns say that a kind of event may need.
 struct Common {
     purpose: Purpose,
     timing: Timing,
@@ -319,6 +344,10 @@ fn label(fields: &mut Fields) -> Result<Label> {
             .collect(),
         ..Label::new(category, name)
     })
+}
+
+fn instant(fields: &mut Fields, _: &Common) -> Result<Detail> {
+    Ok(Detail::Instant(InstantKind::from_label(label(fields)?)))
 }
 
 fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {

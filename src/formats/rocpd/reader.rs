@@ -82,30 +82,28 @@ impl Database {
             read_events::merge(&mut statements, tables, &stored).with_context(unreadable)?;
         let process = &stored.catalogue.process;
         let mut count = 0u64;
-        let mut span = (
-            if process.start == 0 {
-                u64::MAX
-            } else {
-                process.start
-            },
-            process.end,
-        );
+        // The process lasts at least as long as its events. Another tool's file may not give its start.
+        let mut start = if process.start == 0 {
+            u64::MAX
+        } else {
+            process.start
+        };
+        let mut end = process.end;
         while let Some(event) = events.next().with_context(unreadable)? {
             sink.event(&stored.catalogue, &event)?;
             if event.interval().is_some() {
-                span = (span.0.min(event.time), span.1.max(event.end()));
+                start = start.min(event.time);
+                end = end.max(event.end());
             }
             count += 1;
             if count.is_multiple_of(4096) {
-                sink.progress(
-                    event.time.saturating_sub(span.0) as f64
-                        / span.1.saturating_sub(span.0).max(1) as f64,
-                );
+                let length = end.saturating_sub(start).max(1);
+                sink.progress(event.time.saturating_sub(start) as f64 / length as f64);
             }
         }
         let mut catalogue = stored.catalogue.clone();
-        catalogue.process.start = span.0.min(span.1);
-        catalogue.process.end = span.1;
+        catalogue.process.start = start.min(end);
+        catalogue.process.end = end;
         sink.end(&catalogue)
     }
 }

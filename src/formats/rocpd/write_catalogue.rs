@@ -37,10 +37,25 @@ pub struct Rows {
     current: Current,
 }
 
+#[derive(Clone, Copy, Default)]
+struct ProcessRows {
+    /// The row id of the process's node.
+    nid: i64,
+    /// The row id of the process.
+    pid: i64,
+    first_event: i64,
+}
+
+/// The row ids of an event's node, process and thread, under the names of their columns.
+pub struct ThreadRows {
+    pub nid: i64,
+    pub pid: i64,
+    pub tid: i64,
+}
+
 #[derive(Default)]
 struct Current {
-    /// The row ids of the process's node and of the process, and the id of its first event.
-    place: Option<(i64, i64, i64)>,
+    process: Option<ProcessRows>,
     threads: FxHashMap<u32, i64>,
     tracks: FxHashMap<(i64, i64), i64>,
     queues: BTreeSet<u32>,
@@ -94,9 +109,9 @@ impl Rows {
         output: &Output,
         process: &Process,
         first_event: i64,
-    ) -> Result<(i64, i64, i64)> {
-        if let Some(place) = self.current.place {
-            return Ok(place);
+    ) -> Result<ProcessRows> {
+        if let Some(known) = self.current.process {
+            return Ok(known);
         }
         let hash =
             XxHash3_64::oneshot(format!("{} {}", process.machine_id, process.host).as_bytes());
@@ -123,30 +138,25 @@ impl Rows {
             ];
             output.insert("rocpd_info_node$", columns, values)?;
         }
-        Ok(*self
-            .current
-            .place
-            .insert((nid, claim(&mut self.processes, process.pid), first_event)))
+        let pid = claim(&mut self.processes, process.pid);
+        Ok(*self.current.process.insert(ProcessRows {
+            nid,
+            pid,
+            first_event,
+        }))
     }
 
-    /// The rows of an event's node, process and thread.
     pub fn place(
         &mut self,
         output: &Output,
         catalogue: &Catalogue,
         tid: u32,
         event: i64,
-    ) -> Result<(i64, i64, i64)> {
-        let (nid, pid, _) = self.process(output, &catalogue.process, event)?;
-        Ok((
-            nid,
-            pid,
-            *self
-                .current
-                .threads
-                .entry(tid)
-                .or_insert_with(|| claim(&mut self.threads, tid)),
-        ))
+    ) -> Result<ThreadRows> {
+        let ProcessRows { nid, pid, .. } = self.process(output, &catalogue.process, event)?;
+        let thread = self.current.threads.entry(tid);
+        let tid = *thread.or_insert_with(|| claim(&mut self.threads, tid));
+        Ok(ThreadRows { nid, pid, tid })
     }
 
     /// The track of a thread's instants that have this name.
@@ -154,7 +164,7 @@ impl Rows {
         if let Some(track) = self.current.tracks.get(&(thread, name)) {
             return Ok(*track);
         }
-        let (nid, pid, _) = self.current.place.unwrap_or_default();
+        let ProcessRows { nid, pid, .. } = self.current.process.unwrap_or_default();
         let track = output.insert(
             "rocpd_track$",
             "nid, pid, tid, name_id",
@@ -172,7 +182,11 @@ impl Rows {
         naming: Naming,
     ) -> Result<()> {
         let process = &catalogue.process;
-        let (nid, pid, first_event) = self.process(output, process, last_event + 1)?;
+        let ProcessRows {
+            nid,
+            pid,
+            first_event,
+        } = self.process(output, process, last_event + 1)?;
         let start = signed(process.start);
         let end = signed(process.end);
         let notes = json!(catalogue.notes).to_string();

@@ -2,8 +2,11 @@
 //! id in every table.
 
 use super::{
-    ARGUMENT_IDS, FORMAT, ROCPD_SCHEMA, output::Output, schema::Schema, signed,
-    write_catalogue::Rows,
+    ARGUMENT_IDS, FORMAT, ROCPD_SCHEMA,
+    output::Output,
+    schema::Schema,
+    signed,
+    write_catalogue::{Rows, ThreadRows},
 };
 use crate::{
     analysis::Summary,
@@ -200,7 +203,8 @@ impl DatabaseWriter {
     fn write(&mut self, catalogue: &Catalogue, event: &Event) -> rusqlite::Result<()> {
         self.events += 1;
         let id = self.events;
-        let (nid, pid, tid) = self.rows.place(&self.output, catalogue, event.thread, id)?;
+        let ThreadRows { nid, pid, tid } =
+            self.rows.place(&self.output, catalogue, event.thread, id)?;
         let (start, end) = event
             .interval()
             .map(|(start, end)| (signed(start), signed(end)))

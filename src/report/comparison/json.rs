@@ -1,7 +1,7 @@
 //! A comparison for programs. docs/regressions.md has the keys, which are only ever added to.
 
 use crate::{
-    analysis::compare::{Change, Comparison, Entry, Recount, Verdict},
+    analysis::compare::{Change, ClockChange, Comparison, Entry, Recount, Verdict},
     model::Named,
     report::json::{join, place},
 };
@@ -22,10 +22,10 @@ fn change(change: &Change) -> Value {
 }
 
 fn entry(entry: &Entry) -> Value {
-    let time = |(clock, time, matters): &(_, Change, bool)| {
+    let time = |time: &ClockChange| {
         (
-            Named::name(*clock).into(),
-            join(change(time), json!({ "matters": matters })),
+            time.clock.name().into(),
+            join(change(&time.change), json!({ "matters": time.matters })),
         )
     };
     let count = |count: &Recount| json!({ "name": count.count.name(), "base": count.values[0], "new": count.values[1], "regression": count.is_regression });
@@ -34,7 +34,7 @@ fn entry(entry: &Entry) -> Value {
         "status": entry.status.name(),
         "base": entry.base_place.as_ref().map(place),
         "regression": entry.is_regression(),
-        "verdict": entry.headline().map(|(_, time, _)| change(time)["verdict"].take()),
+        "verdict": entry.headline().map(|time| change(&time.change)["verdict"].take()),
         "base_ns": entry.cost_ns[0] as u64,
         "new_ns": entry.cost_ns[1] as u64,
         "times": entry.times.iter().map(time).collect::<Map<_, _>>(),

@@ -55,7 +55,7 @@ pub fn render(comparison: &Comparison) -> String {
         let times = entry
             .times
             .iter()
-            .map(|(clock, change, matters)| described(clock.name(), change, *matters));
+            .map(|time| described(time.clock.name(), &time.change, time.matters));
         let status = (entry.status != Status::Matched).then(|| entry.status.name().to_owned());
         Case {
             class: entry
@@ -66,9 +66,7 @@ pub fn render(comparison: &Comparison) -> String {
             name: label(entry),
             ns: entry.cost_ns[1],
             fails: entry.is_regression(),
-            is_open: entry
-                .headline()
-                .is_some_and(|(_, change, _)| is_open(change)),
+            is_open: entry.headline().is_some_and(|time| is_open(&time.change)),
             message: status
                 .into_iter()
                 .chain(times)

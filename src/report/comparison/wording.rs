@@ -100,7 +100,7 @@ pub fn recount(count: Count, values: [u64; 2]) -> String {
     format!("{what} {base} -> {new}")
 }
 
-/// What changed exactly. Of a construct that is new or gone, only what fails.
+/// What changed exactly. A construct that is new or gone has only the changes that fail.
 pub fn details(entry: &Entry) -> Vec<String> {
     let counts = entry
         .counts
@@ -196,7 +196,7 @@ pub fn headline(entry: &Entry) -> (&'static str, [String; 5]) {
         entry.status.name()
     };
     let (time, mut cells) = match entry.headline() {
-        Some((clock, change, matters)) => (clock.name(), cells(change, *matters)),
+        Some(time) => (time.clock.name(), cells(&time.change, time.matters)),
         None => ("", [base, new, String::new(), String::new(), status.into()]),
     };
     if let Some(count) = entry.counts.iter().find(|count| count.is_regression) {

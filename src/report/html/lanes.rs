@@ -1,11 +1,11 @@
 //! Lays events out in rows for the page's timeline. Past a size it merges neighbours, so that its memory is bounded.
 
+use super::style::{Style, style};
 use crate::{
     analysis::peaks::AllocatedMemory,
     model::{
-        AgentId, Catalogue, Detail, Direction, Domain, Event, Excerpt, Frame, Gauge, GaugeKind,
-        HostRange, InstantKind, Named, Naming, Origin, Process, RangeKind, Sink, Site, named_enum,
-        true_callers_of,
+        AgentId, Catalogue, Detail, Event, Excerpt, Frame, Gauge, GaugeKind, HostRange,
+        InstantKind, Named, Naming, Origin, Process, RangeKind, Sink, Site, true_callers_of,
     },
     symbols::kernel_name,
 };
@@ -21,24 +21,6 @@ use std::{
 const MOST_SLICES: usize = 1_500_000;
 /// A histogram's bins for each doubling of the duration.
 const BINS: f64 = 8.0;
-
-named_enum! {
-    /// The page's style sheet has a colour for each. A GPU's tracks come in this order.
-    Style {
-        Construct = "construct",
-        Operation = "operation",
-        Marker = "marker",
-        Mpi = "mpi",
-        Parallel = "parallel",
-        Sample = "sample",
-        Paging = "paging",
-        Kernel = "kernel",
-        To = "to",
-        From = "from",
-        Copy = "copy",
-        Memory = "memory",
-    }
-}
 
 /// One bar of the timeline: an event, or several that were merged.
 #[derive(Clone, Copy, Default)]
@@ -65,7 +47,7 @@ pub struct TrackId {
 }
 
 #[derive(Default)]
-pub struct Track {
+pub struct PageTrack {
     pub name: String,
     rows: Vec<Vec<Slice>>,
 }
@@ -86,7 +68,7 @@ pub struct SliceKind {
 
 #[derive(Default)]
 pub struct Lanes {
-    pub tracks: BTreeMap<TrackId, Track>,
+    pub tracks: BTreeMap<TrackId, PageTrack>,
     pub kinds: Vec<SliceKind>,
     pub processes: Vec<Process>,
     /// Slices within this many nanoseconds have been merged.
@@ -138,38 +120,6 @@ impl SliceKind {
             .iter()
             .map(|(bin, count)| (((f64::from(*bin) + 0.5) / BINS).exp2() as u64, *count))
     }
-}
-
-/// `None` for the instants that would only be noise.
-fn style(catalogue: &Catalogue, event: &Event) -> Option<Style> {
-    Some(match (&event.detail, event.domain()) {
-        (Detail::Launch(_), _) => Style::Kernel,
-        (Detail::Transfer(copy), _) => match copy.direction(catalogue) {
-            Direction::HostToDevice => Style::To,
-            Direction::DeviceToHost => Style::From,
-            _ => Style::Copy,
-        },
-        (
-            Detail::Range(HostRange {
-                kind: RangeKind::Construct(_),
-                ..
-            }),
-            _,
-        ) => Style::Construct,
-        (_, Domain::Marker) => Style::Marker,
-        (_, Domain::Mpi) => Style::Mpi,
-        (_, Domain::Paging) => Style::Paging,
-        (_, Domain::Sample) if event.origin != Origin::Outside => Style::Sample,
-        (Detail::Instant(_), _) => return None,
-        (
-            Detail::Range(HostRange {
-                kind: RangeKind::Labelled(label),
-                ..
-            }),
-            Domain::Ompt,
-        ) if label.name == "omp_implicit_task" => event.site(catalogue).map(|_| Style::Parallel)?,
-        _ => Style::Operation,
-    })
 }
 
 impl Lanes {
@@ -424,7 +374,7 @@ impl Lanes {
     }
 }
 
-impl Track {
+impl PageTrack {
     pub fn row_lengths(&self) -> Vec<usize> {
         self.rows.iter().map(Vec::len).collect()
     }
@@ -444,10 +394,8 @@ impl Sink for Lanes {
         match &event.detail {
             Detail::Launch(launch) => agent = Some(launch.agent),
             Detail::Transfer(copy) => {
-                (agent, bytes) = (
-                    Some(copy.copier(catalogue)).filter(|agent| catalogue[*agent].is_gpu),
-                    copy.bytes,
-                )
+                agent = Some(copy.copier(catalogue)).filter(|agent| catalogue[*agent].is_gpu);
+                bytes = copy.bytes;
             }
             Detail::Range(HostRange {
                 kind: RangeKind::Construct(call),

@@ -3,6 +3,7 @@
 mod document;
 pub mod lanes;
 mod sources;
+mod style;
 
 pub use document::document;
 
@@ -15,9 +16,10 @@ use crate::{
     analysis::{Summary, grouping::GroupBy},
     model::{Process, Site},
 };
-use lanes::{Lanes, SliceKind, Style};
+use lanes::{Lanes, SliceKind};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use style::Style;
 
 /// The durations of the kinds to which `key` gives a key, added up by that key.
 fn histograms<Key: Ord>(
@@ -74,7 +76,7 @@ pub fn report(summary: &Summary, lanes: &Lanes, with_source: bool) -> String {
             "track": tracks.get(&kind.thread).map_or(-1, |index| *index as i64),
         })
     };
-    let track = |(id, track): (&lanes::TrackId, &lanes::Track)| json!({ "process": id.process, "name": track.name, "style": id.style, "gpu": id.gpu, "rows": track.row_lengths() });
+    let track = |(id, track): (&lanes::TrackId, &lanes::PageTrack)| json!({ "process": id.process, "name": track.name, "style": id.style, "gpu": id.gpu, "rows": track.row_lengths() });
     let [origin, end] = lanes.run();
     let span = lanes.window.as_ref().map_or([origin, end], |window| {
         [*window.start(), end.min(*window.end())]

@@ -2,7 +2,7 @@
 
 use super::context::{BoxedTable, Context, source_keys};
 use crate::{
-    analysis::statistics::Row,
+    analysis::statistics::NamedMoments,
     model::{Domain, Named},
     report::table::Definition,
 };
@@ -39,7 +39,7 @@ pub fn host_events<'a>(context: &'a Context) -> BoxedTable<'a> {
         Domain::Allocation => summary.activities.is_empty(),
         _ => true,
     });
-    let is_instant = |row: &Row| row.moments.total == 0;
+    let is_instant = |row: &NamedMoments| row.moments.total == 0;
     table
         .time("Time", |row| row.moments.total)
         .key("ns")

@@ -3,20 +3,20 @@
 use crate::{
     analysis::{
         finding::{Finding, FindingKind},
-        findings::{evidence::Launched, kernels::Shape},
+        findings::{evidence::Launched, kernels::LaunchShape},
     },
     symbols::device_code::Mode,
     units::counted,
 };
 
 /// Whether one thread of each team does the work. With only one team, the lack of teams matters more.
-pub fn is_one_thread_a_team(shape: &Shape) -> bool {
+pub fn is_one_thread_a_team(shape: &LaunchShape) -> bool {
     shape.mode() == Some(Mode::OneThread) && shape.resources.teams() > 1
 }
 
 pub fn find(kernel: &Launched) -> Option<Finding> {
     let launches = kernel.account.all;
-    let (_, shape) = launches.longest?;
+    let shape = launches.longest?;
     let teams = counted(shape.resources.teams(), "team");
     let threads = shape.resources.workgroup;
     let message = if is_one_thread_a_team(&shape) {

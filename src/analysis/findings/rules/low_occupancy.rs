@@ -13,7 +13,7 @@ const FEW_WAVES: u32 = 3;
 
 pub fn find(kernel: &Launched) -> Option<Finding> {
     let launches = kernel.account.held_back;
-    let (_, shape) = launches.longest?;
+    let shape = launches.longest?;
     let resources = shape.resources;
     let occupancy = resources
         .occupancy

@@ -12,7 +12,7 @@ use crate::{
 
 pub fn find(kernel: &Launched) -> Option<Finding> {
     let launches = kernel.account.too_small;
-    let (_, shape) = launches.longest?;
+    let shape = launches.longest?;
     if launch_bound::applies(kernel.account) || generic_mode::is_one_thread_a_team(&shape) {
         return None;
     }

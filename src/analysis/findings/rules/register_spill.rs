@@ -16,7 +16,7 @@ const SMALL_TEAM: u32 = 256;
 
 pub fn find(kernel: &Launched) -> Option<Finding> {
     let launches = kernel.account.all;
-    let (_, shape) = launches.longest?;
+    let shape = launches.longest?;
     let resources = shape.resources;
     let scratch = format!(
         "{} of scratch memory for each thread",

@@ -15,7 +15,9 @@ function controlByPointer(timeline) {
   const timeAt = (event) => view.from + ((view.to - view.from) * event.offsetX) / canvas.clientWidth;
   /** @type {(event: MouseEvent) => import('./slices.js').Slice | undefined} */
   const sliceAt = (event) => {
-    const [y, time, reach] = [event.offsetY - AXIS_HEIGHT + view.scroll, timeAt(event), (3 * (view.to - view.from)) / canvas.clientWidth];
+    const y = event.offsetY - AXIS_HEIGHT + view.scroll;
+    const time = timeAt(event);
+    const reach = (3 * (view.to - view.from)) / canvas.clientWidth;
     const row = view.placed.find(({ top }) => event.offsetY > AXIS_HEIGHT && y >= top && y < top + ROW_HEIGHT)?.row;
     const index = row?.nearest(time) ?? -1;
     return row && row.starts[index] - reach <= time && time <= row.ends[index] + reach ? { row, index } : undefined;

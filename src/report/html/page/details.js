@@ -12,8 +12,12 @@ import { bytesText, countText, momentText, percentText, timeText } from 'page/un
  * @returns {HTMLElement[]}
  */
 export function describeSlice(trace, slice) {
-  const [{ row, index }, kind] = [slice, trace.kind(slice)];
-  const [ns, bytes, others, isMemory] = [row.ends[index] - row.starts[index], row.bytes[index], row.others[index], kind.style === 'memory'];
+  const { row, index } = slice;
+  const kind = trace.kind(slice);
+  const ns = row.ends[index] - row.starts[index];
+  const bytes = row.bytes[index];
+  const others = row.others[index];
+  const isMemory = kind.style === 'memory';
   const isWork = row.track.gpu !== null && !isMemory && !others;
   const issuer = isWork ? trace.issuer(slice) : undefined;
   const facts = [
@@ -45,7 +49,8 @@ function busyTime(rows, from, to) {
     for (const cursor of cursors) if (cursor.row.starts[cursor.index] < (first ? first.row.starts[first.index] : to)) first = cursor;
     if (!first) return busy;
     const { starts, ends, empty } = first.row;
-    const [index, end] = [first.index, Math.min(ends[first.index++], to)];
+    const index = first.index;
+    const end = Math.min(ends[first.index++], to);
     busy += Math.max(0, end - Math.max(starts[index], reached)) * (1 - (empty[index] && empty[index] / (ends[index] - starts[index])));
     reached = Math.max(reached, end);
   }
@@ -66,7 +71,8 @@ export function describeRange(trace, [from, to]) {
     const name = `${processes.length > 1 ? `${processes[row.track.process]}, ` : ''}GPU ${row.track.gpu}`;
     if (row.track.gpu !== null) gpus.set(name, [...(gpus.get(name) ?? []), row]);
     for (let index = row.from(from); row.starts[index] <= to; index++) {
-      const [sum, whole] = [sums[row.kinds[index]], row.ends[index] - row.starts[index]];
+      const sum = sums[row.kinds[index]];
+      const whole = row.ends[index] - row.starts[index];
       sum.ns += (Math.min(to, row.ends[index]) - Math.max(from, row.starts[index])) * (1 - (whole && row.empty[index] / whole));
       sum.count += 1 + row.others[index];
       sum.bytes += row.bytes[index];

@@ -13,10 +13,12 @@ import { countText, timeText } from 'page/units.js';
 export function histogram(sides, width = 150, height = 20) {
   const all = sides.flatMap((side) => side ?? []).map(([ns]) => Math.max(1, ns));
   if (!all.length) return '';
-  const [least, most] = [Math.min(...all), Math.max(...all)];
+  const least = Math.min(...all);
+  const most = Math.max(...all);
   // A narrow distribution stays narrow.
   const spread = Math.max(Math.log(most / least) * 1.02, sides.length > 1 ? 0.25 : 1);
-  const [low, bins] = [Math.log(least * most) / 2 - spread / 2, Math.floor(width / 6)];
+  const low = Math.log(least * most) / 2 - spread / 2;
+  const bins = Math.floor(width / 6);
   const bars = sides.flatMap((side, below) => {
     const counts = new Float64Array(bins);
     for (const [ns, count] of side ?? []) counts[Math.min(bins - 1, Math.floor(((Math.log(Math.max(1, ns)) - low) / spread) * bins))] += count;
@@ -28,7 +30,8 @@ export function histogram(sides, width = 150, height = 20) {
       return count ? [shape('rect', box, shape('title', {}, `${countText(count)} from ${from} to ${to}`))] : [];
     });
   });
-  const [bottom, ends] = [sides.length * height + 12, [low, low + spread].map((end) => timeText(Math.exp(end)))];
+  const bottom = sides.length * height + 12;
+  const ends = [low, low + spread].map((end) => timeText(Math.exp(end)));
   return shape(
     'svg',
     { width, height: bottom + 1, role: 'img', class: 'histogram', 'aria-label': `From ${timeText(least)} to ${timeText(most)}` },

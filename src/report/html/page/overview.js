@@ -29,7 +29,8 @@ function wallTime({ processes, sites, devices, startup, mpi_calls: calls }) {
     ['mpi', 'MPI', total(calls, (call) => call.ns)],
     ['operation', 'Start-up', startup.host_ns],
   ];
-  const [run, known] = [total(processes, (process) => process.end_ns - process.start_ns), total(parts, (part) => part[2])];
+  const run = total(processes, (process) => process.end_ns - process.start_ns);
+  const known = total(parts, (part) => part[2]);
   parts.push(['parallel', 'Host code', Math.max(0, run - known)]);
   const shown = parts.filter(([, , ns]) => ns > 0);
   const bars = shown.map(([style, name, ns]) => element('div', { title: name, style: `flex: ${ns / Math.max(run, known)} 0 0; background: var(--${style})` }));
@@ -52,7 +53,9 @@ function strip(rows, [first, last], jump) {
   const canvas = element('canvas', { class: 'strip', role: 'img', 'aria-label': 'Kernels and copies over time' });
   /** @type {() => void} */
   const draw = () => {
-    const [{ pen, colour }, width, height] = [prepareCanvas(canvas), canvas.clientWidth, canvas.clientHeight];
+    const { pen, colour } = prepareCanvas(canvas);
+    const width = canvas.clientWidth;
+    const height = canvas.clientHeight;
     for (let x = 0; x < width; x += 4) {
       const [from, to] = [x, x + 4].map((edge) => first + ((last - first) * edge) / width);
       let top = height;

@@ -21,10 +21,12 @@ export const AXIS_HEIGHT = 26;
  * @returns {void}
  */
 function paintMemory({ pen, colour, width, view }, row, top) {
-  const [step, most] = [(view.to - view.from) / width, row.bytes.reduce((a, b) => Math.max(a, b), 1)];
+  const step = (view.to - view.from) / width;
+  const most = row.bytes.reduce((a, b) => Math.max(a, b), 1);
   pen.fillStyle = colour('memory');
   for (let pixel = 0, index = row.from(view.from); pixel < width && index < row.length; pixel++) {
-    const [end, last] = [view.from + (pixel + 1) * step, row.from(view.from + (pixel + 1) * step)];
+    const end = view.from + (pixel + 1) * step;
+    const last = row.from(view.from + (pixel + 1) * step);
     let level = 0;
     for (; index <= last && index < row.length && row.starts[index] < end; index++) level = Math.max(level, row.bytes[index]);
     index = last;
@@ -42,11 +44,16 @@ function paintMemory({ pen, colour, width, view }, row, top) {
  * @returns {void}
  */
 function paintRow({ pen, colour, x, width, view, trace }, row, top) {
-  const [step, height] = [(view.to - view.from) / width, ROW_HEIGHT - 2];
+  const step = (view.to - view.from) / width;
+  const height = ROW_HEIGHT - 2;
   for (let index = row.from(view.from); index < row.length && row.starts[index] <= view.to; ) {
-    const [left, right, kind] = [Math.max(0, x(row.starts[index])), Math.min(width, x(row.ends[index])), trace.kind({ row, index })];
-    const [pixel, isWide] = [Math.floor(left), right - left >= 1];
-    const [start, end] = [view.from + pixel * step, view.from + (pixel + 1) * step];
+    const left = Math.max(0, x(row.starts[index]));
+    const right = Math.min(width, x(row.ends[index]));
+    const kind = trace.kind({ row, index });
+    const pixel = Math.floor(left);
+    const isWide = right - left >= 1;
+    const start = view.from + pixel * step;
+    const end = view.from + (pixel + 1) * step;
     const next = isWide ? index + 1 : Math.max(index + 1, row.from(end));
     const filled = isWide ? 1 - row.empty[index] / (row.ends[index] - row.starts[index]) : (row.busyUntil(end) - row.busyUntil(start)) / step;
     const bar = Math.max(4, height * Math.min(1, filled));
@@ -91,11 +98,14 @@ function paintSelection({ pen, colour, x, width, view, trace }, selected) {
   /** @type {(time: number) => number} */
   const near = (time) => Math.max(-width, Math.min(2 * width, x(time)));
   const issuer = trace.issuer(selected);
-  [pen.strokeStyle, pen.fillStyle, pen.lineWidth] = [colour('text'), colour('text'), 1.5];
+  pen.strokeStyle = colour('text');
+  pen.fillStyle = colour('text');
+  pen.lineWidth = 1.5;
   const [to, from] = [selected, issuer].map((slice) => {
     const place = view.placed.find(({ row }) => row === slice?.row);
     if (!slice || !place) return undefined;
-    const [left, top] = [near(slice.row.starts[slice.index]), AXIS_HEIGHT + place.top - view.scroll];
+    const left = near(slice.row.starts[slice.index]);
+    const top = AXIS_HEIGHT + place.top - view.scroll;
     pen.strokeRect(left, top + 1, Math.max(2, near(slice.row.ends[slice.index]) - left), ROW_HEIGHT - 2);
     return { left, middle: top + ROW_HEIGHT / 2 };
   });
@@ -119,7 +129,8 @@ function paintSelection({ pen, colour, x, width, view, trace }, selected) {
  * @returns {void}
  */
 export function paint(canvas, trace, view) {
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+  const width = canvas.clientWidth;
+  const height = canvas.clientHeight;
   /** @type {Easel} */
   const easel = { ...prepareCanvas(canvas), x: (time) => ((time - view.from) / (view.to - view.from)) * width, width, view, trace };
   const { pen, colour, x } = easel;

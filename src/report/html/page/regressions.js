@@ -37,9 +37,12 @@ export function comparisonPage({ conclusion, regression, totals, rows, notes }) 
  * @returns {HTMLElement}
  */
 function trendCard({ label, clock, ns, shifts }, results) {
-  const [LEFT, WIDTH, HEIGHT] = [64, 540, 110];
+  const LEFT = 64;
+  const WIDTH = 540;
+  const HEIGHT = 110;
   const known = ns.flatMap((time, at) => (time ? [{ time, at }] : []));
-  const [least, most] = [0.95 * Math.min(...known.map(({ time }) => time)), 1.05 * Math.max(...ns)];
+  const least = 0.95 * Math.min(...known.map(({ time }) => time));
+  const most = 1.05 * Math.max(...ns);
   /** @type {(at: number) => number} */
   const x = (at) => LEFT + ((WIDTH - LEFT) * (at + 0.5)) / ns.length;
   /** @type {(time: number) => number} */

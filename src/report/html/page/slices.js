@@ -41,7 +41,8 @@ export class Row {
    * @returns {number}
    */
   from(time) {
-    let [low, high] = [0, this.length];
+    let low = 0;
+    let high = this.length;
     while (low < high) {
       const middle = (low + high) >>> 1;
       if (this.ends[middle] < time) low = middle + 1;
@@ -81,7 +82,8 @@ export class Trace {
     let at = 0;
     /** @type {() => number} */
     const next = () => {
-      let [value, scale] = [0, 1];
+      let value = 0;
+      let scale = 1;
       for (; packed[at] > 127; scale *= 128) value += (packed[at++] - 128) * scale;
       return value + packed[at++] * scale;
     };

@@ -93,7 +93,8 @@ export class Timeline {
     this.isPending = true;
     requestAnimationFrame(() => {
       const start = performance.now();
-      [this.isPending, this.view.scroll] = [false, this.scroller.scrollTop];
+      this.isPending = false;
+      this.view.scroll = this.scroller.scrollTop;
       if (this.canvas.clientWidth) paint(this.canvas, this.trace, this.view);
       Object.assign(this.canvas.dataset, { from: this.view.from, to: this.view.to, paintedIn: performance.now() - start });
     });
@@ -164,9 +165,11 @@ export class Timeline {
       this.folded[row.track.process] = false;
       this.layOut();
     }
-    const [top, room] = [this.view.placed.find((place) => place.row === row)?.top ?? 0, this.scroller.clientHeight - AXIS_HEIGHT - ROW_HEIGHT];
+    const top = this.view.placed.find((place) => place.row === row)?.top ?? 0;
+    const room = this.scroller.clientHeight - AXIS_HEIGHT - ROW_HEIGHT;
     this.scroller.scrollTop = Math.min(top, Math.max(this.scroller.scrollTop, top - room));
-    const [start, end] = [row.starts[index] - row.waits[index], row.ends[index]];
+    const start = row.starts[index] - row.waits[index];
+    const end = row.ends[index];
     const width = zooms ? Math.max(3 * (end - start), 2000) : this.view.to - this.view.from;
     if (zooms || end < this.view.from || start > this.view.to) this.show((start + end - width) / 2, (start + end + width) / 2);
     this.select(slice);

@@ -260,19 +260,17 @@ impl AqlQueue {
             return;
         };
         if self.has_property(PROFILING) && !driver.settings.omits_stamps {
-            let mut ticks = (
-                driver.clocks.ticks(self.ring.gpu, start),
-                driver.clocks.ticks(self.ring.gpu, end),
-            );
+            let mut start_tick = driver.clocks.ticks(self.ring.gpu, start);
+            let mut end_tick = driver.clocks.ticks(self.ring.gpu, end);
             if let Some(spoil) = spoil {
                 count!(driver, spoiled_stamps);
-                ticks = spoil.apply(ticks.0, ticks.1);
+                (start_tick, end_tick) = spoil.apply(start_tick, end_tick);
             }
             if packet.kind() == DISPATCH {
-                ticks.1 = ticks.1.wrapping_add(driver.settings.late_stamp_ns / 10);
+                end_tick = end_tick.wrapping_add(driver.settings.late_stamp_ns / 10);
             }
-            signal.stamp(Signal::START, ticks.0);
-            signal.stamp(Signal::END, ticks.1);
+            signal.stamp(Signal::START, start_tick);
+            signal.stamp(Signal::END, end_tick);
         }
         signal.update(driver, |value| value.wrapping_sub(1));
     }

@@ -176,8 +176,8 @@ mod tests {
         assert_eq!(copies(&swap), [[0x1000, 0x2000, 64], [0x2000, 0x1000, 32]]);
 
         let sources = [1u64, 2];
-        let destinations = [3, 4];
-        let sizes = [8, 16];
+        let destinations = [3u64, 4];
+        let sizes = [8u64, 16];
         swap.entries = 2;
         swap.source = sources.as_ptr() as u64;
         swap.destination = destinations.as_ptr() as u64;
