@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 pub struct Filter {
     /// If given, everything outside the marker ranges of this name is left out.
     pub range: Option<String>,
-    /// This many calls of each construct.
+    /// How many of each construct's first calls are left out.
     pub skip: u64,
 }
 

@@ -9,7 +9,7 @@ use std::{
     process::Command,
 };
 
-/// Distributions put the version after a compiler's name.
+/// The versions to look for, since distributions put the version after a compiler's name.
 const VERSIONS: std::ops::RangeInclusive<u32> = 17..=40;
 
 pub struct Compiler {

@@ -26,7 +26,7 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-/// NTP may slew the host's clock by 500 ppm.
+/// The largest healthy difference between the runtime's clock rate and the host's. NTP may slew the host's by 500 ppm.
 const MOST_DRIFT_PPM: f64 = 1000.0;
 
 pub enum Verdict {

@@ -155,7 +155,7 @@ impl SelfTest<'_> {
         Ok(true)
     }
 
-    /// With no `gpu`, the program uses them all.
+    /// Runs one program plain and profiled, and checks its trace. With no `gpu`, the program uses every GPU.
     fn try_program(&mut self, program: &Program, gpu: Option<usize>) -> Result<()> {
         let place = gpu.map_or("all GPUs".into(), |gpu| format!("GPU {gpu}"));
         for Check { subject, verdict } in self.judge(program, gpu) {

@@ -52,7 +52,7 @@ pub fn to_columns(agent: &Agent) -> Map<String, Value> {
         .collect()
 }
 
-/// Takes either shape.
+/// Reads an agent from rocprofv3's description, in either of the shapes that its files have.
 pub fn from_json(described: &Value) -> Agent {
     let number = |key: &str| described[key].as_u64().map(|number| number as u32);
     let text = |key: &str| described[key].as_str().unwrap_or_default().to_owned();

@@ -11,7 +11,7 @@ use crate::model::{
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-/// Takes events in any order.
+/// Takes a file's events in any order, and keeps them in a temporary database.
 pub struct Importer {
     pub catalogue: Catalogue,
     span: Option<(u64, u64)>,

@@ -11,7 +11,7 @@ use std::{
 };
 
 pub struct AgentSetup<'a> {
-    /// An absolute path.
+    /// The absolute path of the folder for journals.
     pub journals: &'a Path,
     pub plan: &'a Plan,
     /// The user's, which go before the agent.

@@ -34,7 +34,7 @@ fn is_newer(program: &Path) -> bool {
                 .any(|library| names_it(&library)))
 }
 
-/// The ones to set for a command.
+/// The variables that must name the agent as a Kokkos tool, for this command.
 pub fn variables(words: &[OsString]) -> &'static [&'static str] {
     match users_tool() {
         Some(_) => &[],

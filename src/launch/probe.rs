@@ -58,7 +58,7 @@ unsafe extern "C" fn collect(agent: hsa_agent_t, agents: *mut c_void) -> hsa_sta
     HSA_STATUS_SUCCESS
 }
 
-/// `preferred` is the one that a program is linked with.
+/// Loads a runtime, and asks it for its GPUs and its clock. `preferred` is the runtime that a program is linked with.
 pub fn probe(preferred: Option<&Path>) -> Result<Runtime> {
     let rocm = env::var_os("ROCM_PATH")
         .map(PathBuf::from)

@@ -49,7 +49,7 @@ impl Folds {
         }
     }
 
-    /// Returns whether more is waiting.
+    /// Reads on in the journals. Returns whether more is waiting.
     pub fn advance(&mut self) -> bool {
         // What another node has written may show here in any order.
         let host = os::uname().host;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Task {
     Reading,
-    /// Nodes are moved to one clock.
+    /// Files are written, so all nodes' times are moved to one clock.
     Writing,
 }
 

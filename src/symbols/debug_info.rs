@@ -18,7 +18,7 @@ pub struct DebugInfo {
 
 /// One of the functions that were inlined at an address.
 pub struct InlinedFrame {
-    /// Still mangled.
+    /// The function's name, still mangled.
     pub function: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -81,7 +81,7 @@ impl DebugInfo {
             .map(|symbol| (symbol.name(), address - symbol.address()))
     }
 
-    /// Innermost first. Empty without `-g`.
+    /// The functions that were inlined at an address, innermost first. There are none without `-g`.
     pub fn frames(&self, address: u64) -> Vec<InlinedFrame> {
         let Ok(mut frames) = self.loader.find_frames(address) else {
             return Vec::new();

@@ -98,7 +98,7 @@ pub struct Compiled {
 }
 
 pub struct Image {
-    /// Such as `gfx90a` or `gfx942:xnack+`.
+    /// The architecture that the code is for, such as `gfx90a` or `gfx942:xnack+`.
     pub target: String,
     /// The kernels, by their symbols without the suffix.
     pub kernels: FxHashMap<String, Compiled>,

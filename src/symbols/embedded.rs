@@ -61,7 +61,7 @@ impl Search<'_> {
         }
     }
 
-    /// Returns how many bytes to skip.
+    /// Takes the ELF file that may start at these bytes. Returns how many bytes to skip.
     fn elf_file(&mut self, bytes: &[u8]) -> usize {
         let Ok(code) = Elf::parse(bytes) else {
             return 0;
@@ -74,7 +74,7 @@ impl Search<'_> {
         code.elf_header().e_shoff(code.endian()) as usize
     }
 
-    /// Returns how many bytes to skip.
+    /// Takes the compressed bundle that may start at these bytes. Returns how many bytes to skip.
     fn compressed_bundle(&mut self, bytes: &[u8]) -> usize {
         let Some((bundle, length)) = unpack(bytes) else {
             self.has_failed = true;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 #[derive(Debug, PartialEq)]
 pub struct Region {
-    /// Demangled.
+    /// The demangled name of the function that has the region.
     pub function: String,
     pub line: Option<u32>,
 }

@@ -44,7 +44,7 @@ impl Linkage {
             .filter_map(library)
             .collect())
     }
-    /// The program is not run.
+    /// Finds what a program is linked with, without running it.
     pub fn read(program: &Path) -> Result<Self> {
         let bytes =
             os::map_file(program).with_context(|| format!("cannot read {}", program.display()))?;

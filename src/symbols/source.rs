@@ -14,7 +14,7 @@ pub fn directive_hash(words: &str) -> u64 {
     XxHash3_64::oneshot(words.as_bytes())
 }
 
-/// White space does not count.
+/// The hash of a line's text, without its white space.
 pub fn line_hash(text: &str) -> u64 {
     XxHash3_64::oneshot(text.split_whitespace().collect::<String>().as_bytes())
 }

@@ -24,7 +24,7 @@ pub fn median(values: &[f64]) -> f64 {
 }
 
 impl RunSample {
-    /// `values` is not empty.
+    /// The centre and the spread of `values`, which must not be empty.
     pub fn of(values: &[f64]) -> Self {
         let mut sorted = values.to_vec();
         sorted.sort_by(f64::total_cmp);

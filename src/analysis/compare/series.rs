@@ -8,7 +8,7 @@ const TRIMS: [u64; 4] = [0, 1, 5, 25];
 /// Long calls belong to the program if they add this part of the time, and about as much in each run.
 const LEAST_PART: f64 = 0.02;
 const MOST_VARIATION: f64 = 0.15;
-/// Fewer calls have no tail to speak of.
+/// With fewer calls than this, no call is set aside as one of the longest.
 const FEWEST_CALLS: u64 = 10;
 
 /// Nanoseconds for each run of each side. A run without the construct has zero.

@@ -27,7 +27,7 @@ pub struct CsvFile {
 }
 
 impl CsvFile {
-    /// `headings` are separated by spaces.
+    /// Creates a file, and writes its heading line. `headings` are separated by spaces.
     pub fn create(path: &str, headings: &str) -> Result<Self> {
         let mut file = Self {
             draft: Draft::new(Path::new(path))?,

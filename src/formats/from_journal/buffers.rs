@@ -12,7 +12,7 @@ struct Buffer {
 pub struct Buffers(Blocks<Buffer>);
 
 impl Buffers {
-    /// `allocated` is when the allocation ended.
+    /// Notes a new device buffer. `allocated` is when its allocation ended.
     pub fn add(&mut self, address: u64, bytes: u64, variable: Option<VariableId>, allocated: u64) {
         let replaces = self
             .0

@@ -29,7 +29,7 @@ pub fn tidy(file: String) -> String {
         .map_or(file, |real| real.display().to_string())
 }
 
-/// Nobody is helped by a line of `std::vector`, or of Kokkos.
+/// Whether a frame is in a library's header, such as `std::vector`'s or Kokkos's. Such a line helps nobody.
 pub fn is_in_system_header(frame: &Frame) -> bool {
     let is_system = |file: &String| {
         ["/usr/include/", "/usr/lib/", "/opt/rocm"]

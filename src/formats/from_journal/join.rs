@@ -153,7 +153,7 @@ impl EventQueue {
         Some(id)
     }
 
-    /// There must be a first event.
+    /// Takes the oldest event off the queue, which must not be empty.
     #[inline(always)]
     fn pop_first(&mut self) -> Option<Joined> {
         self.passed_count += 1;

@@ -80,7 +80,7 @@ impl LiveTrace {
         Ok(())
     }
 
-    /// Returns whether more is waiting.
+    /// Reads one step's records, up to a time. Returns whether more are waiting.
     fn step(&mut self, until: u64, sink: &mut dyn Sink) -> Result<bool> {
         let has_more = self.follower.events(until, STEP_RECORDS, |stream, raw| {
             self.queue.add(stream, raw)

@@ -27,7 +27,7 @@ struct NamedMemory {
 pub struct Pages {
     /// The kernels that may still run, in order of submission.
     kernels: VecDeque<Submitted>,
-    /// By the address at which each range starts.
+    /// The named ranges of host memory, by the address at which each starts.
     named: BTreeMap<u64, NamedMemory>,
 }
 

@@ -56,7 +56,7 @@ impl SiteItems<'_> {
             .any(|item| item.position != 0 && is_in_fortran(item))
     }
 
-    /// Flang places an implicit map in the construct's own function.
+    /// The file of a construct's implicit map, if it has one. Flang places such a map in the construct's own function.
     pub fn file_of_implicit(&self) -> Option<String> {
         let first = self
             .items

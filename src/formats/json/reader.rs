@@ -335,7 +335,7 @@ impl Reader {
     }
 }
 
-/// The way down to a record.
+/// Where the reader is, on the way down from the file's root to a record.
 enum Level {
     File,
     Processes,

@@ -90,7 +90,7 @@ pub struct JsonWriter {
     processes: usize,
 }
 
-/// Zero stands for no agent.
+/// An agent's handle. Zero stands for no agent.
 fn handle(agent: Option<AgentId>) -> Value {
     json!({ "handle": agent.map_or(0, |agent| agent.0 + 1) })
 }

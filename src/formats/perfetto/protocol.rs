@@ -17,7 +17,7 @@ pub struct Trace {
 
 #[derive(Message)]
 pub struct Packet {
-    /// On `CLOCK_BOOTTIME`, which is the default.
+    /// The packet's time on `CLOCK_BOOTTIME`, which is Perfetto's default clock.
     #[prost(uint64, optional, tag = "8")]
     pub timestamp: Option<u64>,
     #[prost(uint32, tag = "10")]

@@ -20,7 +20,7 @@ impl Output {
         )
     }
 
-    /// Returns the new row's id.
+    /// Inserts a row, and returns its id.
     pub fn insert(&self, table: &str, columns: &str, values: impl Params) -> rusqlite::Result<i64> {
         self.connection
             .prepare_cached(&self.sql_to_insert(table, columns))?

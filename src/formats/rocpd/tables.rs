@@ -13,7 +13,7 @@ pub struct Tables<'a> {
 }
 
 impl<'a> Tables<'a> {
-    /// A `$` stands for the suffix.
+    /// Prepares a query in which each `$` stands for the trace's suffix.
     pub fn prepare(&self, sql: &str) -> rusqlite::Result<Statement<'a>> {
         self.connection.prepare(&sql.replace('$', self.suffix))
     }

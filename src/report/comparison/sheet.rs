@@ -6,7 +6,7 @@ use crate::analysis::compare::Comparison;
 /// What the text and Markdown have in common.
 pub struct Sheet {
     pub conclusion: String,
-    /// The first is the heading.
+    /// The table's rows, of which the first is the heading.
     pub rows: Vec<Vec<String>>,
     pub hidden: usize,
     /// Each detail's construct, and its sentence.

@@ -8,7 +8,7 @@ use crate::{
     model::Place,
 };
 
-/// Under this, there are too few samples to tell.
+/// Code that ran for less than this has too few samples to judge by.
 const LEAST_NS: u64 = 50_000_000;
 const PART_OF_RUN: u64 = 20;
 
