@@ -150,6 +150,7 @@ fn the_self_test_passes() {
     }
     assert!(
         NODE.job(&command)
+            .env("KFDSIM_ITEM_PS", SELF_TEST_ITEM_PS)
             .unprofiled()
             .stdout
             .contains("ok       times")

@@ -3,10 +3,6 @@
 use std::fs;
 use testbed::*;
 
-/// Makes the self-test's long kernels take 50 ms, as they do on a GPU. At the simulator's default they take less than a
-/// time slice, so that on a busy machine a launch is mostly waiting, and the self-test rightly calls the kernel short.
-const ITEM_PS: &str = "3000";
-
 /// A compiler's command that works on the simulator.
 fn command(compiler: String) -> String {
     [compiler]
@@ -27,7 +23,7 @@ fn job(gpus: u32, fortran: &str) -> Job {
     ];
     Node::simulated(gpus, Rocr::usual())
         .job(&[&[hsaprof().to_str().unwrap()], &arguments[..]].concat())
-        .env("KFDSIM_ITEM_PS", ITEM_PS)
+        .env("KFDSIM_ITEM_PS", SELF_TEST_ITEM_PS)
 }
 
 /// The subjects of the lines in this state.
@@ -108,7 +104,7 @@ fn it_finds_the_nodes_compiler_and_the_flags_that_it_needs() {
     ]);
     let run = job
         .env("PATH", &path)
-        .env("KFDSIM_ITEM_PS", ITEM_PS)
+        .env("KFDSIM_ITEM_PS", SELF_TEST_ITEM_PS)
         .env("ROCM_PATH", "/nowhere")
         .attempt(None)
         .succeeded();

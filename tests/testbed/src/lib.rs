@@ -73,3 +73,7 @@ pub fn shared(path: &str) -> Option<PathBuf> {
     announce_skip(test, &format!("../shared/{path} is missing"));
     None
 }
+
+/// The `KFDSIM_ITEM_PS` at which the self-test's long kernels take 50 ms. At the default they take less than a time
+/// slice, so that on a busy machine a launch is mostly waiting, and the self-test rightly calls the kernel short.
+pub const SELF_TEST_ITEM_PS: &str = "3000";
