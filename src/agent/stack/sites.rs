@@ -90,7 +90,7 @@ impl Sites {
         self.unload_count.fetch_add(1, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&self, call: &CallSite) -> u64 {
         combine(&[
             call.return_address,
@@ -101,7 +101,7 @@ impl Sites {
         ])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn known_id(&self, call: &CallSite) -> Option<u32> {
         self.ids.get(self.key(call)).copied()
     }

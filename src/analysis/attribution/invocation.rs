@@ -111,15 +111,32 @@ impl Invocation {
         );
         self.edges -= 1;
         let stage = (edge.span.stage, edge.span.costed);
-        match (self.stages.binary_search(&stage), edge.is_end) {
-            (Err(0), false) => self.stages.push_front(stage),
-            (Err(position), false) => self.stages.insert(position, stage),
-            (Ok(0), true) => _ = self.stages.pop_front(),
-            (Ok(position), true) => _ = self.stages.remove(position),
-            _ => {}
+        if edge.is_end {
+            self.end_stage(stage);
+        } else {
+            self.begin_stage(stage);
         }
         if edge.is_end && matches!(edge.span.stage, Stage::Kernel { .. } | Stage::Copying) {
             self.runtime += take(&mut self.tail);
+        }
+    }
+
+    /// A stage that begins mostly outranks all that hold, which spares the search.
+    #[inline]
+    fn begin_stage(&mut self, stage: (Stage, usize)) {
+        if self.stages.front().is_none_or(|first| stage < *first) {
+            self.stages.push_front(stage);
+        } else if let Err(position) = self.stages.binary_search(&stage) {
+            self.stages.insert(position, stage);
+        }
+    }
+
+    #[inline]
+    fn end_stage(&mut self, stage: (Stage, usize)) {
+        if self.stages.front() == Some(&stage) {
+            self.stages.pop_front();
+        } else if let Ok(position) = self.stages.binary_search(&stage) {
+            self.stages.remove(position);
         }
     }
 

@@ -83,12 +83,12 @@ impl Sweep {
 
     /// Begins a span on the host, at the time of the current event.
     pub fn begin(&mut self, span: Span, now: u64, end: u64) {
-        self.schedule(Edge {
+        self.edges.push(Edge {
             time: end.max(now),
             is_end: true,
             span,
         });
-        self.invocation(span.invocation).edges += 1;
+        self.invocation(span.invocation).edges += 2;
         self.cross(Edge {
             time: now,
             is_end: false,
@@ -107,21 +107,17 @@ impl Sweep {
             return self.begin(queued, event.time, event.time);
         };
         self.begin(queued, event.time, start);
-        self.schedule(Edge {
+        self.invocation(span.invocation).edges += 2;
+        self.edges.push(Edge {
             time: start,
             is_end: false,
             span,
         });
-        self.schedule(Edge {
+        self.edges.push(Edge {
             time: end,
             is_end: true,
             span,
         });
-    }
-
-    fn schedule(&mut self, edge: Edge) {
-        self.invocation(edge.span.invocation).edges += 1;
-        self.edges.push(edge);
     }
 
     /// Crosses the edges before `time`. No later event adds an edge before its own time.

@@ -480,11 +480,16 @@ struct ConstructTicket {
 #[inline]
 pub fn drop_construct_tickets(thread: &mut Thread, collects: bool) -> Option<u64> {
     let depth = thread.invocations.len();
-    let mut tickets = std::mem::take(&mut thread.states.get::<ConstructTickets>().0);
+    let tickets = &mut thread.states.get::<ConstructTickets>().0;
     let outer_count = tickets
         .iter()
         .take_while(|entry| entry.depth <= depth)
         .count();
+    // Most constructs have one operation, which needs no second lookup of the thread's state.
+    if collects && tickets.len() == outer_count + 1 {
+        return tickets.pop()?.ticket.collect(thread);
+    }
+    let mut tickets = std::mem::take(tickets);
     let mut latest = None;
     if collects {
         for entry in &tickets[outer_count..] {
@@ -502,7 +507,7 @@ impl Reservation {
     }
 
     /// Call this after journalling the submission. The operation is untimed if another has come to share the signal.
-    #[inline]
+    #[inline(always)]
     pub fn arm(self, thread: &mut Thread, operation: GpuOperation) -> Option<Ticket> {
         let Ticket { slot, armed_state } = self.0;
         slot.id.store(operation.id, Relaxed);

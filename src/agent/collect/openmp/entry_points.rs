@@ -258,7 +258,7 @@ impl EntryCall<'_> {
     }
 
     /// `(ident, device, teams, threads, region, argument block, ...)`
-    #[inline]
+    #[inline(always)]
     unsafe fn kernel(self, construct: u32) -> u64 {
         if gate::is_dormant() {
             // SAFETY: this is the program's own call.
