@@ -260,10 +260,22 @@ impl EntryCall<'_> {
     /// `(ident, device, teams, threads, region, argument block, ...)`
     #[inline(always)]
     unsafe fn kernel(self, construct: u32) -> u64 {
-        if gate::is_dormant() {
-            // SAFETY: this is the program's own call.
-            return unsafe { self.forward() };
+        // SAFETY: this is the program's own call.
+        unsafe {
+            if gate::is_dormant() {
+                self.forward()
+            } else {
+                self.record_kernel(construct)
+            }
         }
+    }
+
+    /// This is kept out of [`Self::kernel`], so that a paused program does not pay for its stack frame.
+    ///
+    /// # Safety
+    /// The call has the arguments of [`Self::kernel`].
+    #[inline(never)]
+    unsafe fn record_kernel(self, construct: u32) -> u64 {
         let [_, _, team_count, _, region, block, ..] = self.call.arguments;
         let mut described = ConstructCall {
             region,

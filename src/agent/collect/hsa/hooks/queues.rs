@@ -121,18 +121,22 @@ unsafe extern "C" fn handle_packets(
         for offset in 0..count {
             let packet = &*packets.cast::<Packet>().add(offset as usize);
             let index = first_index + offset;
-            let changes = match HsaRuntime::current() {
-                Some(runtime) if !queue.lets_pass(&runtime.signals, packet) => enter(|thread| {
-                    queue.follow_packet(
-                        &runtime.signals,
-                        &runtime.executables,
-                        thread,
-                        index,
-                        packet,
-                    )
-                }),
-                _ => None,
+            let runtime = HsaRuntime::current();
+            let Some(runtime) =
+                runtime.filter(|runtime| !queue.lets_pass(&runtime.signals, packet))
+            else {
+                write(std::slice::from_ref(packet));
+                continue;
             };
+            let changes = enter(|thread| {
+                queue.follow_packet(
+                    &runtime.signals,
+                    &runtime.executables,
+                    thread,
+                    index,
+                    packet,
+                )
+            });
             changes.unwrap_or_default().apply(packet, write);
         }
     }
