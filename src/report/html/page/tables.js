@@ -57,7 +57,10 @@ function withPartsNamed(rows) {
 function tableCard({ title, columns, rows }, histograms, jump) {
   const nameColumn = columns.findIndex((column) => !column.is_numeric);
   /** @type {(row: TableRow, index: number) => Node | string} */
-  const cell = ({ texts, link }, index) => {
+  const cell = ({ texts, link, is_part: isPart }, index) => {
+    // The text report keeps to ASCII, and the page does not.
+    if (columns[index].is_numeric) return texts[index].replaceAll(' us', ' µs');
+    if (isPart && index === nameColumn) return element('span', { class: 'part muted' }, texts[index]);
     if (!link || index !== nameColumn) return texts[index];
     return button(texts[index], () => jump.events(matcher(link)), { class: 'link', title: 'Show in the timeline' });
   };
