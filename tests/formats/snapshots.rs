@@ -2,8 +2,8 @@
 //!
 //! After a change that is meant, `INSTA_UPDATE=always cargo test --test formats` writes the snapshots anew.
 //!
-//! runs/ has recordings of the main test programs on the simulator. A run whose lines come from debug information is
-//! kept as a database, since a journal needs the program for those.
+//! runs/ has recordings of the main test programs on the simulator. The journals are read without their programs, which
+//! were in /srv/app and are gone. A run whose lines come from debug information is therefore kept as a database.
 
 use super::unpack;
 use insta::assert_snapshot;
