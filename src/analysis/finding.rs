@@ -1,10 +1,7 @@
 //! A finding is one thing to fix, at one place, with what the fix would save.
 
-use super::{attribution::Cost, fold::Merge};
-use crate::{
-    model::{Place, named_enum},
-    units,
-};
+use super::{attribution::Cost, fold::Merge, proof::Removal};
+use crate::model::{Place, named_enum};
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -33,7 +30,29 @@ named_enum! {
         RankImbalance = "rank-imbalance",
         SharedGpu = "shared-gpu",
         RemoteGpu = "remote-gpu",
+        ZeroTransfer = "zero-transfer",
+        AttachmentTransfer = "attachment-transfer",
     }
+}
+
+/// What the advice of a finding rests on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum Basis {
+    /// The finding is from a stored summary of version 1, which has no conditions.
+    #[default]
+    Unstated,
+    /// Something that the recording cannot show. The text follows "This assumes that".
+    Condition(String),
+    /// The advice is not in the finding's message, since only the whole job tells whether it holds.
+    Removal(Box<Removal>),
+}
+
+/// One edit that mends several findings of a process, with their figures added up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JointFix {
+    /// Equal for the findings that the edit mends, in every process.
+    pub key: String,
+    pub whole: Finding,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,7 +66,8 @@ pub struct Finding {
     pub saving_ns: Option<u64>,
     /// The share of the run that those operations took.
     pub affected_ns: Option<u64>,
-    pub message: String,
+    /// What was seen, and what to do.
+    pub(super) message: String,
     /// How many processes have the finding. The figures are those of the process where it is largest.
     pub processes: u64,
     /// Tells apart the findings of one kind, place and variable.
@@ -56,10 +76,32 @@ pub struct Finding {
     pub(super) is_at_most: bool,
     /// Whether the finding is reported however little time it took.
     pub(super) is_certain: bool,
+    #[serde(default)]
+    pub(super) basis: Basis,
+    #[serde(default)]
+    pub(super) joint: Option<Box<JointFix>>,
+    /// What the threshold is held against, in percent. `None` if the finding is always reported.
+    #[serde(default)]
+    pub(super) share: Option<f64>,
+    /// How long the process ran. `None` if the message needs no sentence about its saving.
+    #[serde(default)]
+    pub(super) run_ns: Option<u64>,
+    /// The first line of the loop to wrap in a `target data` region.
+    #[serde(default)]
+    pub loop_to_wrap: Option<(String, u32)>,
+    /// Whether mapping the variable only once would mend the finding.
+    #[serde(skip)]
+    pub(super) is_of_remapping: bool,
 }
 
 impl Finding {
-    pub(super) fn new(kind: FindingKind, place: Place, count: u64, message: String) -> Self {
+    pub(super) fn new(
+        kind: FindingKind,
+        place: Place,
+        count: u64,
+        message: String,
+        condition: &str,
+    ) -> Self {
         Self {
             kind,
             place,
@@ -72,6 +114,12 @@ impl Finding {
             detail: String::new(),
             is_at_most: false,
             is_certain: false,
+            basis: Basis::Condition(condition.into()),
+            joint: None,
+            share: None,
+            run_ns: None,
+            loop_to_wrap: None,
+            is_of_remapping: false,
         }
     }
 
@@ -101,7 +149,7 @@ impl Finding {
     }
 
     /// Sorts the finding that matters more first.
-    fn rank(&self) -> impl Ord + use<> {
+    pub(super) fn rank(&self) -> impl Ord + use<> {
         let grave_kind = self.is_grave().then_some(self.kind);
         let size = (self.saving_ns, self.affected_ns, self.count);
         (
@@ -112,34 +160,12 @@ impl Finding {
         )
     }
 
-    /// Ends the message with what the fix would save, of a run that took `run_ns`.
-    pub(super) fn conclude(mut self, run_ns: u64) -> Self {
-        let of_run = |ns: u64| format!("{} of {}", units::time(ns), units::time(run_ns));
-        if self
-            .place
-            .site()
-            .is_some_and(|site| site.construct.is_openacc())
-        {
-            for (openmp, openacc) in [
-                ("`target ", "`acc "),
-                ("`nowait`", "`async`"),
-                (" and with no `always` here", ""),
-            ] {
-                self.message = self.message.replace(openmp, openacc);
-            }
+    /// Gives the finding the length of its process's run, which its saving is put beside.
+    pub(super) fn in_run_of(mut self, run_ns: u64) -> Self {
+        self.run_ns = Some(run_ns);
+        if let Some(joint) = &mut self.joint {
+            joint.whole.run_ns = Some(run_ns);
         }
-        if let Some(construct) = self.place.site().and_then(|site| site.through.as_ref()) {
-            self.message += &format!(" This goes through {construct}.");
-        }
-        self.message += &match (self.saving_ns, self.affected_ns) {
-            (Some(ns), _) => format!(
-                " Saves {} {}.",
-                if self.is_at_most { "up to" } else { "about" },
-                of_run(ns)
-            ),
-            (None, Some(ns)) => format!(" This takes {}.", of_run(ns)),
-            (None, None) => String::new(),
-        };
         self
     }
 }
@@ -166,6 +192,10 @@ impl Findings {
             let merged = match self.0.remove(&key) {
                 Some(known) => Finding {
                     processes: known.processes + finding.processes,
+                    share: known
+                        .share
+                        .zip(finding.share)
+                        .map(|(one, other)| one.max(other)),
                     ..std::cmp::min_by_key(known, finding, Finding::rank)
                 },
                 None => finding,
@@ -176,7 +206,7 @@ impl Findings {
 
     /// Grave findings come first, then those of placement, then the rest by their saving. Those with no saving come
     /// last, by the time that they take.
-    pub fn ranked(&self) -> Vec<&Finding> {
+    pub(super) fn ranked(&self) -> Vec<&Finding> {
         let mut findings: Vec<_> = self.0.values().collect();
         findings.sort_by_key(|finding| finding.rank());
         findings

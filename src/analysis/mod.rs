@@ -1,5 +1,6 @@
 //! Folds over traces, with state that does not grow with the number of events. Nothing here reads or writes a file.
 
+pub mod acceptance;
 pub mod activities;
 mod align;
 pub mod attribution;
@@ -21,7 +22,9 @@ pub mod measurer;
 pub mod mpi_calls;
 pub mod paging;
 pub mod peaks;
+pub mod proof;
 pub mod resources;
+pub mod review;
 mod silence;
 mod site_costs;
 pub mod statistics;
@@ -31,6 +34,7 @@ mod timing_quality;
 #[cfg(test)]
 mod trace_builder;
 mod union;
+mod working_time;
 
 pub use activities::{Activity, ActivityKind};
 pub use costs::{Copies, Costs, Tally};

@@ -1,10 +1,11 @@
 //! Runs every analysis over each trace, and adds up their results in a [`Summary`].
 
 use super::{
+    acceptance::AcceptingComment,
     activities::ActivityKind,
     attribution::{Attribution, CostedEvent},
     faults::MemoryFault,
-    findings::{self, Observer},
+    findings::{self, Observer, RunTimes},
     fold::Analysis,
     host::HostActivity,
     job::name_ranks,
@@ -12,6 +13,7 @@ use super::{
     summary::{Analyses, Summary},
     timing_quality::TimingQuality,
     union::Union,
+    working_time::WorkingTime,
 };
 use crate::{
     model::{Catalogue, Event, Naming, RangeKind, Sink},
@@ -49,6 +51,7 @@ struct Advice {
     observer: Observer,
     /// The time in which the agent hashed data, which is not the program's.
     checking: Union,
+    working: WorkingTime,
 }
 
 impl Advice {
@@ -57,6 +60,7 @@ impl Advice {
         if let Some(RangeKind::DataCheck) = event.range_kind() {
             self.checking.add(event.time, event.end(), event.time);
         }
+        self.working.event(event);
         self.host.event(catalogue, event);
         self.attribution.event(catalogue, event);
         self.pass_costed(catalogue, site_costs);
@@ -72,20 +76,21 @@ impl Advice {
     }
 
     fn finish(self, catalogue: &Catalogue, summary: &mut Summary) {
-        let process = &catalogue.process;
-        let run_ns = process.run_ns().saturating_sub(self.checking.total());
+        let checking_ns = self.checking.total();
+        let times = RunTimes {
+            run_ns: catalogue.process.run_ns().saturating_sub(checking_ns),
+            startup_ns: summary.startup.host_ns,
+            working_ns: self.working.total().saturating_sub(checking_ns),
+        };
         let host = self.host.finish(catalogue);
         summary
             .findings
-            .add(findings::of_host(process, &host, run_ns));
+            .add(findings::of_host(catalogue, &host, times.run_ns));
         summary.host = host.costs;
-        let startup_ns = summary.startup.host_ns;
-        summary.findings.add(findings::of_offload(
-            self.observer,
-            catalogue,
-            run_ns,
-            startup_ns,
-        ));
+        let (of_offload, obstacles) = findings::of_offload(self.observer, catalogue, times);
+        summary.findings.add(of_offload);
+        summary.obstacles = obstacles;
+        summary.comments = AcceptingComment::all_in(&catalogue.source);
     }
 }
 

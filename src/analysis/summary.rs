@@ -3,6 +3,7 @@
 //! Summaries are stored under their fields' names. A field may be added, and none may be renamed.
 
 use super::{
+    acceptance::{AcceptingComment, Criteria},
     activities::{Activities, Activity, ActivityKind},
     costs::{Copies, Costs},
     devices::Devices,
@@ -13,12 +14,16 @@ use super::{
     marker_ranges::MarkerRanges,
     mpi_calls::MpiCalls,
     paging::PageFaults,
+    proof::Obstacles,
     silence::Silence,
     statistics::{DomainStatistics, NamedMoments},
 };
 use crate::model::{Catalogue, Domain, Event, Naming, Process, Site};
 use serde::{Deserialize, Serialize};
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 /// Declares [`Summary`] with a field for the output of each analysis, and [`Analyses`], which runs them all.
 macro_rules! summary {
@@ -93,6 +98,11 @@ summary! {
         outside: Costs,
         host: HostCosts,
         findings: Findings,
+        obstacles: Obstacles,
+        comments: BTreeSet<AcceptingComment>,
+        /// Which findings the user wants.
+        #[serde(skip)]
+        criteria: Criteria,
         untimed: u64,
         unfinished: u64,
         /// How many operations were moved to remove skew.
@@ -132,6 +142,8 @@ impl Summary {
         self.outside.merge(other.outside);
         self.host.merge(other.host);
         self.findings.merge(other.findings);
+        self.obstacles.merge(other.obstacles);
+        self.comments.extend(other.comments);
         self.untimed += other.untimed;
         self.unfinished += other.unfinished;
         self.shifted += other.shifted;

@@ -123,6 +123,7 @@ impl TraceBuilder {
             destination_device: device,
             bytes,
             purpose,
+            clause: None,
             contents: None,
         };
         let id = self.add(

@@ -1,6 +1,7 @@
 //! `hsaprof attach`
 
 use super::{
+    criteria::CriteriaArgs,
     report::LayoutArgs,
     streams::{say, write_report},
 };
@@ -43,6 +44,8 @@ pub struct Args {
     output: Option<PathBuf>,
     #[command(flatten)]
     layout: LayoutArgs,
+    #[command(flatten)]
+    criteria: CriteriaArgs,
     /// It has no effect without a page.
     #[arg(long = "no-source", hide = true)]
     _no_source: bool,
@@ -102,6 +105,7 @@ fn wait(listeners: &[(Listener, u32)], duration: Duration) {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let criteria = args.criteria.read()?;
     let journals = journals(&args.target)?;
     let target = args.target.display();
     ensure!(
@@ -141,7 +145,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     ));
     wait(&listeners, args.duration);
 
-    let mut summary = Summary::default();
+    let mut summary = Summary {
+        criteria,
+        ..Summary::default()
+    };
     let ended = Instant::now();
     let mut silent = 0;
     for (listener, id) in &listeners {

@@ -2,7 +2,7 @@
 
 use super::streams::say;
 use crate::{
-    analysis::{Summary, finding::FindingKind, findings::blind_spot},
+    analysis::{Summary, finding::FindingKind, findings::blind_spot, review::Review},
     model::{Named, Process},
     units,
 };
@@ -13,7 +13,7 @@ const ANY: &str = "any";
 
 #[derive(clap::Args)]
 pub struct FailOn {
-    /// Exit with 1 if there is a finding of one of these kinds
+    /// Exit with 1 if there is a finding of one of these kinds that has not been accepted
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(FindingKind::ALL.iter().map(|kind| kind.name()).chain([ANY])))]
     fail_on: Vec<String>,
@@ -70,11 +70,11 @@ impl FailOn {
 
     /// Whether the summary has a finding that must fail the build. If so, this also tells the user which.
     pub fn fails(&self, summary: &Summary) -> Result<bool> {
-        let findings = summary.findings.ranked();
+        let review = Review::of(summary);
         let count = |kind: FindingKind| {
-            findings
-                .iter()
-                .filter(|finding| finding.kind == kind)
+            review
+                .new_entries()
+                .filter(|entry| entry.worded.finding.kind == kind)
                 .count() as u64
         };
         let found = FindingKind::ALL

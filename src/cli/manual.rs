@@ -10,7 +10,7 @@ use clap_mangen::{
 use std::process::ExitCode;
 
 fn print(text: &[u8]) -> Result<ExitCode> {
-    to_stdout(&String::from_utf8_lossy(text)).map(|()| ExitCode::SUCCESS)
+    to_stdout(text).map(|()| ExitCode::SUCCESS)
 }
 
 pub fn completions(mut command: Command, shell: clap_complete::Shell) -> Result<ExitCode> {

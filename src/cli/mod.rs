@@ -4,6 +4,7 @@ mod attach;
 mod bench;
 mod compare;
 mod convert;
+mod criteria;
 mod doctor;
 mod fail_on;
 mod history;
@@ -54,7 +55,7 @@ struct Cli {
 enum Subcommands {
     /// Run a command, print its summary and write its trace (the default)
     #[command(after_help = EXAMPLES)]
-    Record(record::Args),
+    Record(Box<record::Args>),
     /// Print the summary of recorded traces
     #[command(
         after_help = "Examples:\n  hsaprof report out --top 0\n  hsaprof report out --format html -o run.html"
@@ -95,8 +96,11 @@ enum Subcommands {
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let outcome = match cli.subcommand.unwrap_or(Subcommands::Record(cli.record)) {
-        Subcommands::Record(args) => record::run(args),
+    let outcome = match cli
+        .subcommand
+        .unwrap_or(Subcommands::Record(Box::new(cli.record)))
+    {
+        Subcommands::Record(args) => record::run(*args),
         Subcommands::Report(args) => report::run(args),
         Subcommands::Convert(args) => convert::run(args),
         Subcommands::Attach(args) => attach::run(args),

@@ -1,6 +1,7 @@
 //! `hsaprof record`
 
 use super::{
+    criteria::CriteriaArgs,
     fail_on::FailOn,
     output::OutputArgs,
     report::LayoutArgs,
@@ -57,6 +58,8 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", value_parser = journal_size)]
     max_size: Option<u64>,
 
+    #[command(flatten)]
+    criteria: CriteriaArgs,
     #[command(flatten)]
     fail_on: FailOn,
 
@@ -122,6 +125,7 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let ranks = args.tracing.ranks()?;
     let plan = plan(&mut args, &ranks)?;
+    let criteria = args.criteria.read()?;
     let Some((program, arguments)) = args.command.split_first() else {
         bail!("there is no command to profile. Put it after two dashes: hsaprof -- ./app");
     };
@@ -158,7 +162,15 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         )
     });
     let finished = status.as_ref().map_or(Ok(None), |ending| {
-        finish(&args, &ranks, &name, &journals, folds, *ending)
+        let results = Results {
+            output: &args.output,
+            name: &name,
+            layout: args.layout.layout(),
+            criteria: &criteria,
+            ranks: &ranks,
+            summary_only: args.summary_only,
+        };
+        finish(&args, &results, &journals, folds, *ending)
     });
     // Removing the folder fails, as it should, while a journal is left in it.
     _ = fs::remove_dir(&journals);
@@ -233,8 +245,7 @@ fn outpost(args: &Args, name: &OutputName) -> Option<Outpost> {
 /// Turns the journals into the summary and the files. `None` if no process left a journal.
 fn finish(
     args: &Args,
-    ranks: &Numbers,
-    name: &OutputName,
+    results: &Results,
     folder: &Path,
     folds: Folds,
     (pid, status): (u32, ExitStatus),
@@ -242,17 +253,9 @@ fn finish(
     let journals = inputs::files_under(folder)?;
     journals::note_termination(&journals, pid, status);
     if !journals.is_empty() {
-        return Results {
-            output: &args.output,
-            name,
-            layout: args.layout.layout(),
-            ranks,
-            summary_only: args.summary_only,
-        }
-        .write(journals, folds)
-        .map(Some);
+        return results.write(journals, folds).map(Some);
     }
-    if results::has_the_word(ranks) {
+    if results::has_the_word(results.ranks) {
         let program = args.command[0].display();
         say(format_args!(
             "nothing was recorded: {program} used neither HSA nor an OpenMP runtime with OMPT (GCC's libgomp has none). --cpu-sampling shows any program's hotspots."

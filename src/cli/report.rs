@@ -1,19 +1,20 @@
 //! `hsaprof report`
 
 use super::{
+    criteria::{CriteriaArgs, warn_of_stale_acceptances},
     fail_on::FailOn,
-    streams::{spare_inputs, write_report},
+    streams::{say, spare_inputs, write_report},
     switch::one_of,
 };
 use crate::{
     analysis::{Summary, grouping::GroupBy},
     model::Excerpt,
     pipeline::{self, View, inputs, page},
-    report::{json, layout, markdown, text},
+    report::{accepted, json, layout, markdown, patch::Patch, sarif, text},
     sys::numbers::Numbers,
 };
 use anyhow::{Result, ensure};
-use std::{path::PathBuf, process::ExitCode};
+use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -21,6 +22,12 @@ enum Format {
     Markdown,
     Json,
     Html,
+    /// The proved edits, as a unified diff
+    Patch,
+    /// The findings, for code review tools
+    Sarif,
+    /// A file for --accept, with every finding of the run
+    Accepted,
 }
 
 #[derive(clap::Args)]
@@ -92,7 +99,28 @@ pub struct Args {
     #[command(flatten)]
     layout: LayoutArgs,
     #[command(flatten)]
+    criteria: CriteriaArgs,
+    #[command(flatten)]
     fail_on: FailOn,
+}
+
+/// The files of the program's sites and of their callers.
+fn source_files(summary: &Summary) -> BTreeSet<PathBuf> {
+    let mut files = BTreeSet::new();
+    for site in summary.sites.keys() {
+        let callers = site.callers.iter().flat_map(|caller| &caller.file);
+        files.extend(callers.chain(&site.file).map(PathBuf::from));
+    }
+    files
+}
+
+fn patch(summary: &Summary) -> Vec<u8> {
+    let patch = Patch::of(summary);
+    patch.notes.iter().for_each(say);
+    if patch.edit_count == 0 {
+        say("the patch has no edit. It takes only findings that are proved");
+    }
+    patch.text
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -110,6 +138,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .is_none_or(|window| window.start() < window.end()),
         "--to must be later than --from"
     );
+    let criteria = args.criteria.read()?;
     let inputs = inputs::find(&args.paths)?;
     spare_inputs(
         args.destination.output.as_deref(),
@@ -123,13 +152,28 @@ pub fn run(args: Args) -> Result<ExitCode> {
         hides_source: args.no_source,
         ..View::default()
     };
-    let summary = pipeline::summarize(&inputs, &view)?;
-    let report = match args.destination.format {
-        Format::Html => page::render(&inputs, &view, &summary, window)?,
-        Format::Text => text::render(&summary, args.layout.layout()),
-        Format::Markdown => markdown::render(&summary, args.layout.layout()),
-        Format::Json => json::render(&summary, args.layout.group_by),
+    let summary = Summary {
+        criteria,
+        ..pipeline::summarize(&inputs, &view)?
     };
-    write_report(args.destination.output.as_deref(), &report)?;
+    let output = args.destination.output.as_deref();
+    let mut protected = source_files(&summary);
+    protected.extend(
+        args.criteria
+            .accept
+            .filter(|_| args.destination.format != Format::Accepted),
+    );
+    spare_inputs(output, &protected)?;
+    let report = match args.destination.format {
+        Format::Html => page::render(&inputs, &view, &summary, window)?.into(),
+        Format::Text => text::render(&summary, args.layout.layout()).into(),
+        Format::Markdown => markdown::render(&summary, args.layout.layout()).into(),
+        Format::Json => json::render(&summary, args.layout.group_by).into(),
+        Format::Patch => patch(&summary),
+        Format::Sarif => sarif::render(&summary).into(),
+        Format::Accepted => accepted::render(&summary).into(),
+    };
+    write_report(output, &report)?;
+    warn_of_stale_acceptances(&summary);
     Ok(ExitCode::from(u8::from(args.fail_on.fails(&summary)?)))
 }

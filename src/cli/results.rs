@@ -1,15 +1,16 @@
 //! What `record` does once its command has ended: it prints the summary, and turns the journals into files.
 
 use super::{
+    criteria::warn_of_stale_acceptances,
     output::OutputArgs,
     streams::{say, to_stderr},
 };
 use crate::{
-    analysis::Summary,
+    analysis::{Summary, acceptance::Criteria},
     formats::{from_journal::JournalTrace, summary},
     launch::output_name::OutputName,
     model::Process,
-    pipeline::{self, inputs::Input, live::Folds},
+    pipeline::{self, View, inputs::Input, live::Folds},
     report::{layout, text},
     sys::{control::WindowRequest, job, numbers::Numbers},
 };
@@ -20,6 +21,7 @@ pub struct Results<'a> {
     pub output: &'a OutputArgs,
     pub name: &'a OutputName,
     pub layout: layout::Layout,
+    pub criteria: &'a Criteria,
     /// The ranks that keep their events. With none, all do.
     pub ranks: &'a Numbers,
     pub summary_only: bool,
@@ -38,6 +40,7 @@ impl Results<'_> {
         let hint = format!("`hsaprof report {}` merges all ranks", folder.display());
         if has_the_word(self.ranks) {
             to_stderr(&format!("\n{}\n", text::render(summary, self.layout)));
+            warn_of_stale_acceptances(summary);
             if let Some(rank) = job::rank().filter(|rank| rank.size != Some(1)) {
                 say(format_args!("that is rank {} alone. {hint}", rank.index));
             }
@@ -59,7 +62,14 @@ impl Results<'_> {
 
     pub fn write(&self, journals: Vec<PathBuf>, mut folds: Folds) -> Result<Summary> {
         // Processes whose names come out the same share their files.
-        let mut total = Summary::default();
+        let mut total = Summary {
+            criteria: self.criteria.clone(),
+            ..Summary::default()
+        };
+        let view = View {
+            criteria: self.criteria.clone(),
+            ..self.output.view()
+        };
         let mut groups = BTreeMap::<(String, bool), (Vec<Input>, Summary)>::new();
         let mut live = Vec::new();
         for journal in journals {
@@ -67,7 +77,7 @@ impl Results<'_> {
             let input = Input(vec![journal]);
             let summary = folds
                 .finish(&input.0[0])
-                .unwrap_or_else(|| pipeline::summarize_one(&input, &self.output.view()))?;
+                .unwrap_or_else(|| pipeline::summarize_one(&input, &view))?;
             total.merge(summary.clone());
             let process = &summary.processes[0];
             if is_live {
@@ -104,7 +114,7 @@ impl Results<'_> {
                         .write(
                             &journals,
                             &name,
-                            &self.output.view(),
+                            &view,
                             (journals.len() == 1).then_some(summary),
                         )?
                         .1,

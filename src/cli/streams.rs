@@ -26,14 +26,17 @@ pub fn to_stderr(text: &str) {
 }
 
 /// A reader that has seen enough and closed the pipe is no error.
-pub fn to_stdout(text: &str) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+pub fn to_stdout(text: &(impl AsRef<[u8]> + ?Sized)) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to stdout"),
     }
 }
 
-pub fn write_report(output: Option<&Path>, text: &str) -> anyhow::Result<()> {
+pub fn write_report(
+    output: Option<&Path>,
+    text: &(impl AsRef<[u8]> + ?Sized),
+) -> anyhow::Result<()> {
     output.map_or_else(
         || to_stdout(text),
         |path| draft::write(path, text).map(drop),

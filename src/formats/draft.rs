@@ -81,7 +81,7 @@ impl Write for Draft {
 }
 
 /// Writes a whole text. A link, a pipe or a device such as /dev/stdout is written to, not replaced.
-pub fn write(path: &Path, text: &str) -> Result<PathBuf> {
+pub fn write(path: &Path, text: impl AsRef<[u8]>) -> Result<PathBuf> {
     if fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return fs::write(path, text)
             .map(|()| path.into())
@@ -89,7 +89,7 @@ pub fn write(path: &Path, text: &str) -> Result<PathBuf> {
     }
     let mut draft = Draft::new(path)?;
     draft
-        .write_all(text.as_bytes())
+        .write_all(text.as_ref())
         .with_context(|| draft.failure())?;
     draft.publish()
 }

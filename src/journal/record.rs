@@ -13,6 +13,8 @@ pub struct TextId(pub u32);
 pub const SITE_STARTUP: u32 = u32::MAX;
 /// A number that is not known, such as a rank outside a job.
 pub const UNKNOWN: u32 = u32::MAX;
+/// What stands for the hash of any number of bytes that are all zero.
+pub const HASH_OF_ZEROS: u64 = 0;
 
 records! {
     /// What events refer to, and what is known of the process.
@@ -427,6 +429,8 @@ pub mod fact {
     pub const UNKNOWN_HSA_FUNCTIONS: u32 = 12;
     /// ROCr's tables have a layout that the agent does not know, so nothing was hooked.
     pub const UNKNOWN_HSA_LAYOUT: u32 = 13;
+    /// The nanoseconds that the agent was measured to take for each event of a construct.
+    pub const OWN_NS: u32 = 14;
 }
 
 pub mod marker {

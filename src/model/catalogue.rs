@@ -1,12 +1,22 @@
 //! The things that events refer to.
 
-use super::{AgentId, CodeObjectId, KernelId, Process, Site, SiteId, VariableId};
+use super::{AgentId, CodeObjectId, KernelId, Process, Site, SiteId, SourceFacts, VariableId};
 use crate::symbols::{descriptor::Registers, device_code::Compiled};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, ops::Index};
 
 /// A Fortran array whose name is not known is called this, and a number.
 pub const UNNAMED_ARRAY: &str = "unnamed#";
+
+/// What stands between a wrapper's name for a variable and the place that the variable came from.
+pub const ORIGIN_MARK: &str = " from ";
+
+/// `x[0:n] from main.c:12` becomes `x[0:n]`.
+pub fn without_origin(variable: &str) -> &str {
+    variable
+        .split_once(ORIGIN_MARK)
+        .map_or(variable, |(name, _)| name)
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalogue {
@@ -19,6 +29,7 @@ pub struct Catalogue {
     pub sites: Vec<Site>,
     /// Each variable as the program wrote it in a clause, such as `a[0:n]`.
     pub variables: Vec<String>,
+    pub source: SourceFacts,
     /// What the reader of a report must know about this trace.
     pub notes: Vec<String>,
 }

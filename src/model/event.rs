@@ -1,9 +1,11 @@
 //! What happened. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
 use super::{
-    AgentId, Catalogue, Construct, FirstTouch, KernelId, Label, Paging, Sample, Site, SiteId,
-    VariableId, named_enum,
+    AgentId, Catalogue, Clause, Construct, FirstTouch, KernelId, Label, Paging, Sample, Site,
+    SiteId, VariableId, named_enum,
 };
+use crate::journal::record::HASH_OF_ZEROS;
+use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -117,11 +119,35 @@ pub struct DataOp {
     pub destination_device: i32,
     pub bytes: u64,
     pub purpose: Purpose,
+    /// `None` if the item has no name, or if others of its construct may have caused the operation too.
+    pub clause: Option<Clause>,
     /// A hash of what the operation copied, under `--check-data`.
     pub contents: Option<u64>,
 }
 
 impl DataOp {
+    /// The host's memory that is copied, or that a buffer is allocated for.
+    pub fn host_range(&self) -> Range<u64> {
+        let start = match self.operation {
+            DataOperation::FromDevice => self.destination,
+            _ => self.source,
+        };
+        start..start.saturating_add(self.bytes)
+    }
+
+    /// The device's memory that is copied or allocated.
+    pub fn device_range(&self) -> Range<u64> {
+        let start = match self.operation {
+            DataOperation::FromDevice => self.source,
+            _ => self.destination,
+        };
+        start..start.saturating_add(self.bytes)
+    }
+
+    pub fn copies_only_zeros(&self) -> bool {
+        self.contents == Some(HASH_OF_ZEROS)
+    }
+
     /// Both addresses. Runtimes differ in which of them a deletion gives.
     pub fn addresses(&self) -> [u64; 2] {
         [self.source, self.destination]

@@ -5,6 +5,7 @@ mod axis;
 mod blocks;
 mod callers;
 mod catalogue;
+mod clause;
 mod describe;
 mod event;
 mod excerpt;
@@ -19,11 +20,15 @@ mod process;
 mod renamer;
 mod sink;
 mod site;
+mod source_facts;
 
 pub use axis::Aligner;
 pub use blocks::Blocks;
 pub use callers::{SiteWithCallers, true_callers, true_callers_of};
-pub use catalogue::{Agent, Catalogue, CodeObject, Kernel, UNNAMED_ARRAY};
+pub use catalogue::{
+    Agent, Catalogue, CodeObject, Kernel, ORIGIN_MARK, UNNAMED_ARRAY, without_origin,
+};
+pub use clause::Clause;
 pub use event::{
     Buffer, Call, DataOp, DataOperation, Detail, Direction, Event, HostRange, InstantKind, Launch,
     Memory, MemoryLevel, MemoryOperation, Origin, Phase, Purpose, RangeKind, Role, StartupStep,
@@ -47,3 +52,6 @@ pub use process::{Ending, Fault, MemoryMode, Process, Setup};
 pub use renamer::{OpenRanges, Renamer};
 pub use sink::{Sink, Source};
 pub use site::{Construct, Site};
+pub use source_facts::{
+    Acceptance, DirectiveFacts, FileFacts, LineFacts, SourceFacts, WrittenItem, without_subscripts,
+};

@@ -87,6 +87,8 @@ pub struct Setup {
     /// Whether constructs were seen at libomptarget's entry points.
     pub is_preloaded: Option<bool>,
     pub checks_data: bool,
+    /// What the agent took to record each event of a construct. A short run has no measurement.
+    pub own_ns: Option<u64>,
     /// Recording was paused, or some GPU work went a way that is not traced.
     pub is_partial: bool,
     /// The process wrote packets to a GPU queue that was not traced.

@@ -1,7 +1,7 @@
 //! A construct's place in the source.
 
 use super::{Frame, Location, Named, named_enum};
-use crate::symbols::kernel_name;
+use crate::symbols::{compiler_strings::is_fortran_file, kernel_name};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
@@ -155,6 +155,10 @@ impl Site {
             name: None,
             ..self.without_callers()
         }
+    }
+
+    pub fn is_in_fortran(&self) -> bool {
+        self.file.as_deref().is_some_and(is_fortran_file)
     }
 
     /// libgomp tells of no data operations, and may launch a kernel after its construct.

@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     analysis::grouping::GroupBy,
     model::Named,
-    report::{json, layout::Layout, markdown, text},
+    report::{accepted, json, layout::Layout, markdown, patch::Patch, sarif, text},
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use std::{fs, panic, path::Path, process::Command};
@@ -59,6 +59,9 @@ fn exercise(path: &Path, writes: bool) -> bool {
     text::render(&summary, layout);
     markdown::render(&summary, layout);
     json::render(&summary, GroupBy::Range);
+    sarif::render(&summary);
+    accepted::render(&summary);
+    Patch::of(&summary);
     true
 }
 

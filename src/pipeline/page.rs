@@ -5,7 +5,7 @@ use super::{
     replay::{Task, View, replay},
 };
 use crate::{
-    analysis::Summary,
+    analysis::{Summary, acceptance::Criteria},
     formats::{Writer, draft::Draft},
     model::{Aligner, Catalogue, Event, Excerpt, Sink},
     report::html::{self, lanes::Lanes},
@@ -22,6 +22,7 @@ pub struct PageWriter {
     draft: Draft,
     lanes: Lanes,
     with_source: bool,
+    criteria: Criteria,
 }
 
 impl PageWriter {
@@ -30,6 +31,7 @@ impl PageWriter {
             draft: Draft::new(path)?,
             lanes: Lanes::default(),
             with_source: !view.hides_source,
+            criteria: view.criteria.clone(),
         })
     }
 }
@@ -47,6 +49,7 @@ impl Sink for PageWriter {
 impl Writer for PageWriter {
     fn keep_summary(&mut self, summary: &Summary) -> Result<()> {
         let mut summary = summary.clone();
+        summary.criteria = self.criteria.clone();
         summary.conclude_excerpt();
         fs::write(
             self.draft.path(),

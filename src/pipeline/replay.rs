@@ -1,6 +1,7 @@
 //! Replays inputs into sinks, as a view asks.
 
 use super::inputs::Input;
+use crate::analysis::acceptance::Criteria;
 use crate::model::{Aligner, Catalogue, Event, Excerpt, Excerpter, Naming, Renamer, Sink};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -22,6 +23,8 @@ pub struct View {
     pub excerpt: Excerpt,
     /// Whether a page leaves the text of the program out.
     pub hides_source: bool,
+    /// Which findings a page has, if it is written beside other files.
+    pub criteria: Criteria,
 }
 
 /// Feeds several sinks. It shows a bar on a terminal, once the work has taken long enough to wonder.

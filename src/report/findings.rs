@@ -7,7 +7,8 @@ use super::{
 use crate::{
     analysis::{
         Summary,
-        finding::{Finding, FindingKind},
+        finding::FindingKind,
+        review::{Fix, Review},
     },
     model::Named,
     units,
@@ -41,16 +42,19 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
 
 pub struct ShownFinding {
     pub place: String,
-    /// The message, and then the finding's kind in brackets.
+    /// The message, and then the kinds of finding in brackets.
     pub message: String,
 }
 
 pub struct ShownFindings {
     pub shown: Vec<ShownFinding>,
     pub left_out: usize,
+    /// A sentence about the findings that are below the threshold or accepted, if there are any.
+    pub withheld: Option<String>,
 }
 
-fn describe(finding: &Finding, processes: usize, layout: Layout) -> ShownFinding {
+fn describe(fix: &Fix, processes: usize, layout: Layout) -> ShownFinding {
+    let finding = fix.worded.finding;
     let width = if layout.is_complete() {
         usize::MAX
     } else {
@@ -61,57 +65,91 @@ fn describe(finding: &Finding, processes: usize, layout: Layout) -> ShownFinding
     } else {
         shortened(&finding.place.name(), width)
     };
-    let mut tag = finding.kind.name().to_owned();
+    let mut tag = Vec::from_iter(fix.kinds.iter().map(|kind| kind.name())).join(", ");
     if processes > 1 && finding.kind != FindingKind::RankImbalance {
         tag += &format!(
             ", in {} of {} processes",
-            units::count(finding.processes),
+            units::count(fix.processes),
             units::count(processes as u64)
         );
     }
     ShownFinding {
         place,
-        message: format!("{} [{tag}]", finding.message),
+        message: format!("{} [{tag}]", fix.worded.message),
     }
+}
+
+fn withheld(review: &Review, least_percent: f64) -> Option<String> {
+    let findings = |count: usize| {
+        format!(
+            "{} {}",
+            units::counted(count as u64, "finding"),
+            if count == 1 { "is" } else { "are" }
+        )
+    };
+    let accepted = review.fixes.iter().filter(|fix| fix.is_accepted).count();
+    let mut parts = Vec::new();
+    if review.below_threshold > 0 {
+        parts.push(format!(
+            "{} below the threshold of {least_percent}% (--min-share 0 shows all).",
+            findings(review.below_threshold)
+        ));
+    }
+    parts.extend((accepted > 0).then(|| format!("{} accepted.", findings(accepted))));
+    (!parts.is_empty()).then(|| parts.join(" "))
 }
 
 /// A few findings of each group, unless the layout is complete.
 pub fn choose(summary: &Summary, layout: Layout) -> ShownFindings {
-    let mut findings = summary.findings.ranked();
-    let total = findings.len();
+    let review = Review::of(summary);
+    let mut fixes: Vec<_> = review.fixes.iter().filter(|fix| !fix.is_accepted).collect();
+    let total = fixes.len();
     if !layout.is_complete() {
         // One cause may have a finding for each GPU.
         let mut seen = BTreeSet::new();
-        findings.retain(|finding| seen.insert((finding.kind, &finding.place, &finding.variable)));
-        let group = |finding: &Finding| {
+        fixes.retain(|fix| {
+            seen.insert((
+                &fix.kinds,
+                &fix.worded.finding.place,
+                &fix.worded.finding.variable,
+            ))
+        });
+        let group = |fix: &Fix| {
+            let finding = fix.worded.finding;
             (
                 finding.is_grave(),
                 finding.is_of_placement(),
                 finding.saving_ns.is_some(),
             )
         };
-        let groups = findings.chunk_by(|one, next| group(one) == group(next));
-        findings = groups
+        let groups = fixes.chunk_by(|one, next| group(one) == group(next));
+        fixes = groups
             .flat_map(|group| group.iter().take(SHOWN_OF_EACH))
             .copied()
             .collect();
     }
-    let shown = findings
+    let shown = fixes
         .iter()
-        .map(|finding| describe(finding, summary.processes.len(), layout));
+        .map(|fix| describe(fix, summary.processes.len(), layout));
     ShownFindings {
         shown: shown.collect(),
-        left_out: total - findings.len(),
+        left_out: total - fixes.len(),
+        withheld: withheld(&review, summary.criteria.least_percent),
     }
 }
 
 pub fn text(summary: &Summary, layout: Layout) -> String {
-    let ShownFindings { shown, left_out } = choose(summary, layout);
+    let ShownFindings {
+        shown,
+        left_out,
+        withheld,
+    } = choose(summary, layout);
+    let withheld = withheld.map(|sentence| sentence + "\n").unwrap_or_default();
     let place_widths = shown
         .iter()
         .map(|finding| printable(&finding.place).chars().count());
     let Some(widest) = place_widths.max() else {
-        return String::new();
+        return withheld;
     };
     let indent = widest.min(PLACE_WIDTH) + 2;
     let mut text = String::from("What to fix\n");
@@ -121,7 +159,7 @@ pub fn text(summary: &Summary, layout: Layout) -> String {
             text += &format!("{:indent$}{line}\n", std::mem::take(&mut lead));
         }
     }
-    text + &more(left_out, 0)
+    text + &more(left_out, 0) + &withheld
 }
 
 #[cfg(test)]

@@ -8,7 +8,11 @@ use super::{
     tables::{self, Context, gpu_work_keys, source_keys},
 };
 use crate::{
-    analysis::{Summary, finding::Finding, grouping::GroupBy},
+    analysis::{
+        Summary,
+        grouping::GroupBy,
+        review::{Entry, Fix, Review, Worded},
+    },
     model::{Named, Place, Process},
     symbols::kernel_name,
 };
@@ -45,11 +49,14 @@ pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
     for table in tables::all(&context) {
         table.add_json(&mut lists);
     }
+    let review = Review::of(summary);
     let tail = json!({
         "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work_keys(&summary.startup)),
         "outside": gpu_work_keys(&summary.outside),
         "cpu_waiting_ns": summary.host.waiting.ns,
-        "findings": summary.findings.ranked().into_iter().map(finding).collect::<Value>(),
+        "findings": review.entries.iter().map(entry).collect::<Value>(),
+        "fixes": review.fixes.iter().enumerate().map(fix).collect::<Value>(),
+        "fixes_below_threshold": review.below_threshold,
         "roofline_command": roofline::command(summary),
         "notes": ([notes::warnings(summary), notes::notes(summary)].concat()),
     });
@@ -97,7 +104,9 @@ pub fn place(place: &Place) -> Value {
     )
 }
 
-fn finding(finding: &Finding) -> Value {
+/// The keys that a finding and a fix have in common.
+fn advice_keys(worded: &Worded) -> Value {
+    let finding = worded.finding;
     let symbol = match &finding.place {
         Place::Kernel(symbol) => Some(symbol),
         place => place.site().and_then(|site| site.kernel_symbol.as_ref()),
@@ -105,18 +114,35 @@ fn finding(finding: &Finding) -> Value {
     let rest = json!({
         "through": finding.place.site().map(|site| &site.through),
         "kernel_symbol": symbol,
-        "variable": finding.variable,
-        "count": finding.count,
         "saving_ns": finding.saving_ns,
         "affected_ns": finding.affected_ns,
-        "processes": finding.processes,
-        "message": finding.message,
+        "message": worded.message,
+        "certainty": if worded.is_proved() { "proved" } else { "conditional" },
+        "condition": worded.condition,
+        "loop": finding.loop_to_wrap.as_ref().map(|(file, line)| json!({ "file": file, "line": line })),
     });
-    join(
-        join(
-            json!({ "kind": finding.kind.name() }),
-            source_keys(finding.place.site()),
-        ),
-        rest,
-    )
+    join(source_keys(finding.place.site()), rest)
+}
+
+fn entry(entry: &Entry) -> Value {
+    let finding = entry.worded.finding;
+    let own = json!({
+        "kind": finding.kind.name(),
+        "variable": finding.variable,
+        "count": finding.count,
+        "processes": finding.processes,
+        "fix": entry.fix,
+        "accepted": entry.is_accepted,
+    });
+    join(own, advice_keys(&entry.worded))
+}
+
+fn fix((id, fix): (usize, &Fix)) -> Value {
+    let own = json!({
+        "id": id,
+        "kinds": fix.kinds,
+        "processes": fix.processes,
+        "accepted": fix.is_accepted,
+    });
+    join(own, advice_keys(&fix.worded))
 }

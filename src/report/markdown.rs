@@ -87,7 +87,7 @@ fn findings_section(summary: &Summary, layout: Layout) -> String {
             escaped(&finding.message)
         );
     }
-    section("What to fix", &items, chosen.left_out)
+    section("What to fix", &items, chosen.left_out) + &paragraphs("", chosen.withheld)
 }
 
 pub fn render(summary: &Summary, layout: Layout) -> String {

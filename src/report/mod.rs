@@ -1,5 +1,6 @@
 //! A summary, for people and for programs.
 
+pub mod accepted;
 mod cell;
 pub mod comparison;
 mod findings;
@@ -9,8 +10,11 @@ pub mod layout;
 pub mod markdown;
 pub mod measurement;
 pub mod notes;
+pub mod patch;
 pub mod plain_text;
+mod repository;
 mod roofline;
+pub mod sarif;
 pub mod statistics;
 mod table;
 mod tables;

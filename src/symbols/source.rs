@@ -1,13 +1,19 @@
 //! The text of source files, where it is still what the program was built from.
 
 use rustc_hash::FxHashMap;
-use std::{fs, time::SystemTime};
+use std::{fs, path::Path, time::SystemTime};
 use twox_hash::XxHash3_64;
 
 const LARGEST_FILE: u64 = 64 << 20;
 
+struct SourceFile {
+    modified: SystemTime,
+    lines: Vec<String>,
+    is_newer_than_a_binary: bool,
+}
+
 #[derive(Default)]
-pub struct Sources(FxHashMap<String, Option<(SystemTime, Vec<String>)>>);
+pub struct Sources(FxHashMap<String, Option<SourceFile>>);
 
 /// The hash of a directive's words, as [`directive`] gives them.
 pub fn directive_hash(words: &str) -> u64 {
@@ -19,13 +25,18 @@ pub fn line_hash(text: &str) -> u64 {
     XxHash3_64::oneshot(text.split_whitespace().collect::<String>().as_bytes())
 }
 
-pub fn read(path: &str) -> Option<(SystemTime, Vec<String>)> {
+/// When a file was last changed, and what it holds.
+pub fn read_bytes(path: &Path) -> Option<(SystemTime, Vec<u8>)> {
     let file = fs::metadata(path)
         .ok()
         .filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
-    let text = fs::read(path).ok()?;
+    Some((file.modified().ok()?, fs::read(path).ok()?))
+}
+
+pub fn read(path: &str) -> Option<(SystemTime, Vec<String>)> {
+    let (modified, text) = read_bytes(path.as_ref())?;
     Some((
-        file.modified().ok()?,
+        modified,
         String::from_utf8_lossy(&text)
             .lines()
             .map(String::from)
@@ -34,16 +45,30 @@ pub fn read(path: &str) -> Option<(SystemTime, Vec<String>)> {
 }
 
 impl Sources {
+    /// The files that have been read, and that were not changed after the program was built.
+    pub fn unchanged(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.0.iter().filter_map(|(path, file)| {
+            let file = file.as_ref().filter(|file| !file.is_newer_than_a_binary)?;
+            Some((&**path, &file.lines[..]))
+        })
+    }
+
     /// The file's lines from `line` on, unless it was changed after `built`.
     pub fn lines_from(&mut self, path: &str, line: u32, built: SystemTime) -> Option<&[String]> {
-        let (modified, lines) = self
-            .0
-            .entry(path.into())
-            .or_insert_with(|| read(path))
-            .as_ref()?;
-        lines
+        let open = || {
+            let (modified, lines) = read(path)?;
+            Some(SourceFile {
+                modified,
+                lines,
+                is_newer_than_a_binary: false,
+            })
+        };
+        let file = self.0.entry(path.into()).or_insert_with(open).as_mut()?;
+        let is_newer = file.modified > built;
+        file.is_newer_than_a_binary |= is_newer;
+        file.lines
             .get(line.checked_sub(1)? as usize..)
-            .filter(|_| *modified <= built)
+            .filter(|_| !is_newer)
     }
 }
 

@@ -53,3 +53,23 @@ impl Owner {
         matches!(self, Self::Runtime | Self::System)
     }
 }
+
+/// Whether a source file is a header of the system, of ROCm or of Kokkos.
+pub fn is_system_header(file: &str) -> bool {
+    let is_installed = ["/usr/include/", "/usr/lib/", "/opt/rocm"]
+        .iter()
+        .any(|start| file.starts_with(start));
+    is_installed
+        || ["/include/c++/", "/Kokkos_", "/KokkosExp_"]
+            .iter()
+            .any(|part| file.contains(part))
+}
+
+/// Whether a kernel's demangled name is one that ROCm's libraries give theirs.
+pub fn is_vendors_kernel(name: &str) -> bool {
+    const STARTS: &str = "__amd_rocclr_ Cijk_ rocblas rocsparse rocsolver rocprim rocrand rocfft fft_rtc_ hipcub nccl rccl miopen MIOpen";
+    let name = name
+        .trim_start_matches("void ")
+        .trim_start_matches("(anonymous namespace)::");
+    STARTS.split(' ').any(|start| name.starts_with(start))
+}

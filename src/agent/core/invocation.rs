@@ -1,13 +1,15 @@
 //! What is known of a construct while it runs.
 
 use super::map_items::{PassedItem, PassedItems};
-use crate::journal::record::construct;
+use crate::journal::record::{HASH_OF_ZEROS, construct};
 use rustc_hash::FxHashMap;
 use std::sync::{
     Mutex,
     atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 use twox_hash::XxHash3_64;
+
+static ZEROS: [u8; 4096] = [0; 4096];
 
 /// How the agent came to see a construct begin.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,9 +68,16 @@ impl HostBytes {
     /// The program has given these bytes to the runtime, and has not been given them back.
     pub(super) unsafe fn hash(self) -> u64 {
         // SAFETY: the caller promises that the memory is there.
-        XxHash3_64::oneshot(unsafe {
-            std::slice::from_raw_parts(self.address as _, self.bytes as usize)
-        })
+        let bytes =
+            unsafe { std::slice::from_raw_parts(self.address as *const u8, self.bytes as usize) };
+        if bytes
+            .chunks(ZEROS.len())
+            .all(|chunk| *chunk == ZEROS[..chunk.len()])
+        {
+            HASH_OF_ZEROS
+        } else {
+            XxHash3_64::oneshot(bytes)
+        }
     }
 }
 

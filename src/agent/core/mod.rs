@@ -12,6 +12,7 @@ pub mod invocation;
 pub mod map_items;
 pub mod markers;
 pub mod own_thread;
+mod own_time;
 pub mod process;
 mod service;
 pub mod session;

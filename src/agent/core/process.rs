@@ -81,7 +81,7 @@ pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
             } else {
                 known
             };
-            let result = work(&mut (*attached).thread);
+            let result = (*attached).thread.run(work);
             (*current).set(attached);
             Some(result)
         }));

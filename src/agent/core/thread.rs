@@ -1,7 +1,9 @@
 //! What the agent keeps for each thread: its stream of the journal, and the ranges that it is in.
 
 use super::{
+    facts::define_fact,
     invocation::{HostBytes, Invocation},
+    own_time::OwnTime,
     session::Session,
     states::ThreadStates,
 };
@@ -9,7 +11,7 @@ use crate::{
     agent::stack::unwind::OwnStack,
     journal::{
         raw::Record,
-        record::{self, End, TextId, role},
+        record::{self, End, TextId, fact, role},
         writer::Stream,
     },
     sys::os,
@@ -102,6 +104,9 @@ pub struct Thread {
     pub(super) data_regions: Vec<u32>,
     /// This is found when it is first needed.
     pub(super) stack: Option<OwnStack>,
+    own_time: OwnTime,
+    /// When the entry into the agent that is being timed began, and the next id at that time.
+    timed_since: (u64, u64),
     lane: Lane,
     scopes: Vec<Scope>,
 }
@@ -121,6 +126,8 @@ impl Thread {
             outgoing_copy: None,
             data_regions: Vec::new(),
             stack: None,
+            own_time: OwnTime::default(),
+            timed_since: (0, 0),
             lane,
             scopes: Vec::new(),
         };
@@ -130,6 +137,38 @@ impl Thread {
             unused: 0,
         });
         thread
+    }
+
+    /// Runs the work of one entry into the agent.
+    #[inline(always)]
+    pub(super) fn run<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        if self.own_time.is_measuring() {
+            self.begin_timing();
+        }
+        let result = work(self);
+        if self.own_time.is_measuring() {
+            self.end_timing();
+        }
+        result
+    }
+
+    #[cold]
+    fn begin_timing(&mut self) {
+        self.timed_since = (os::now(), self.lane.ids.start);
+    }
+
+    #[cold]
+    fn end_timing(&mut self) {
+        let (began, first_id) = self.timed_since;
+        let ns = os::now() - began;
+        if [0, record::SITE_STARTUP].contains(&self.attribution.site) {
+            return self.own_time.skip();
+        }
+        // An entry begins one event at most, and ids come in blocks that need not follow each other.
+        let event_count = u64::from(self.lane.ids.start != first_id);
+        if let Some(own_ns) = self.own_time.add(ns, event_count) {
+            define_fact(&self.session.journal, fact::OWN_NS, &own_ns.to_string());
+        }
     }
 
     pub(super) fn into_lane(self) -> Lane {

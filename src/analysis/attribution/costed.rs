@@ -50,6 +50,13 @@ impl Cost {
             waited_ns: share(self.waited_ns),
         }
     }
+
+    /// Takes away this cost's share of `ns`, where it is a part of `whole_ns`.
+    pub(super) fn deduct(&mut self, ns: u64, whole_ns: u64) {
+        if ns > 0 {
+            *self = self.share(whole_ns.saturating_sub(ns), whole_ns);
+        }
+    }
 }
 
 impl AddAssign for Cost {
@@ -113,6 +120,8 @@ impl AddAssign for Breakdown {
 pub struct CostedCall {
     pub site: SiteId,
     pub phase: Phase,
+    pub thread: u32,
+    pub gpu: u32,
     pub was_ended: bool,
     /// Whether the call moved data or submitted, and launched no kernel.
     pub lacks_kernel: bool,
@@ -120,10 +129,12 @@ pub struct CostedCall {
 }
 
 impl CostedCall {
-    pub(super) fn new(site: SiteId, call: &Call, was_ended: bool) -> Self {
+    pub(super) fn new(site: SiteId, thread: u32, call: &Call, was_ended: bool) -> Self {
         Self {
             site,
             phase: call.phase,
+            thread,
+            gpu: call.device.unwrap_or(0),
             was_ended,
             lacks_kernel: false,
             breakdown: Breakdown::default(),
@@ -137,6 +148,8 @@ pub struct CostedOperation {
     /// When the operation began and ended on the host.
     pub time: Range<u64>,
     pub operation: DataOp,
+    /// Whether the operation is a `target update`'s.
+    pub is_update: bool,
     pub cost: Cost,
 }
 

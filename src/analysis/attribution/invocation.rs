@@ -19,6 +19,11 @@ pub struct Invocation {
     pub work: Work,
     pub began: u64,
     pub trip_count: Option<u64>,
+    pub is_update: bool,
+    /// What the agent took to record each of its events.
+    pub own_ns: u64,
+    /// How many kernels and copies it gave a GPU.
+    pub submissions: u64,
     /// Whether the invocation moved data or submitted a kernel.
     pub has_work: bool,
     /// Whether some of its GPU work has no times.
@@ -57,6 +62,9 @@ impl Invocation {
             work,
             began: now.time,
             trip_count: None,
+            is_update: false,
+            own_ns: 0,
+            submissions: 0,
             has_work: false,
             lacks_times: false,
             edges: 0,
@@ -202,6 +210,23 @@ impl Invocation {
         }
     }
 
+    /// Takes the agent's time out of the costs of the operations, in proportion. No fix would save the program that.
+    fn deduct_own_time(&self, pending: &mut Pending) {
+        let own_ns = self
+            .own_ns
+            .saturating_mul(self.ranges.len() as u64 + self.submissions);
+        let costs = self
+            .operations
+            .iter()
+            .filter_map(|index| Some(pending.cost(*index)?.ns));
+        let whole_ns = costs.fold(0, u64::saturating_add);
+        for &index in &self.operations {
+            if let Some(cost) = pending.cost(index) {
+                cost.deduct(own_ns, whole_ns);
+            }
+        }
+    }
+
     /// Gives a construct's call its breakdown. `first` is the index of the invocation's first costed event.
     pub fn close(&mut self, first: usize, pending: &mut Pending) {
         let Some(CostedEvent::Call(call)) = pending.get(first) else {
@@ -215,6 +240,7 @@ impl Invocation {
             self.breakdown.unknown = self.runtime.elapsed_ns + self.tail.elapsed_ns;
         } else {
             self.charge_runtime(kernel, pending);
+            self.deduct_own_time(pending);
         }
         if let Some(CostedEvent::Call(call)) = pending.get(first) {
             call.breakdown = self.breakdown;

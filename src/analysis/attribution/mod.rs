@@ -72,6 +72,7 @@ fn unannounced_operation(
         destination_device: 0,
         bytes: transfer.bytes,
         purpose: transfer.purpose,
+        clause: None,
         contents: None,
     })
 }
@@ -157,7 +158,8 @@ impl Attribution {
     ) {
         match (&range.kind, event.origin) {
             (RangeKind::Construct(call), Origin::Site(site)) => {
-                let costed = CostedEvent::Call(CostedCall::new(site, call, range.was_ended));
+                let costed =
+                    CostedEvent::Call(CostedCall::new(site, event.thread, call, range.was_ended));
                 if call.phase == Phase::OnHost {
                     self.sweep.pending.push(None, costed);
                 } else {
@@ -217,6 +219,8 @@ impl Attribution {
         let costed = self.sweep.pending.push(Some(invocation), costed);
         let state = self.sweep.invocation(invocation);
         state.trip_count = call.trip_count;
+        state.is_update = call.phase == Phase::Update;
+        state.own_ns = catalogue.process.setup.own_ns.unwrap_or(0);
         state.lacks_times = catalogue.process.setup.traces_copies == Some(false);
         self.sweep.begin(
             Span {
@@ -341,6 +345,7 @@ impl Attribution {
             gpu: state.gpu,
             time: event.time..event.end(),
             operation,
+            is_update: state.is_update,
             cost: Cost::default(),
         };
         self.sweep

@@ -1,6 +1,6 @@
 //! The costed events whose invocations have not ended, in the order in which they were issued.
 
-use super::costed::{CostedEvent, CostedKernel, CostedOperation};
+use super::costed::{Cost, CostedEvent, CostedKernel, CostedOperation};
 use std::collections::VecDeque;
 
 struct Entry {
@@ -47,6 +47,15 @@ impl Pending {
     pub fn get(&mut self, index: usize) -> Option<&mut CostedEvent> {
         let entry = self.entries.get_mut(index.checked_sub(self.passed)?)?;
         Some(&mut entry.costed)
+    }
+
+    #[inline]
+    pub fn cost(&mut self, index: usize) -> Option<&mut Cost> {
+        match self.get(index)? {
+            CostedEvent::Data(operation) => Some(&mut operation.cost),
+            CostedEvent::Kernel(kernel) => Some(&mut kernel.overhead.as_mut()?.cost),
+            _ => None,
+        }
     }
 
     #[inline]

@@ -102,6 +102,7 @@ impl Sweep {
             stage: Stage::Queued,
             ..span
         };
+        self.invocation(span.invocation).submissions += 1;
         let Some((start, end)) = event.interval() else {
             self.invocation(span.invocation).lacks_times = true;
             return self.begin(queued, event.time, event.time);

@@ -2,10 +2,10 @@
 
 use crate::{
     analysis::finding::FindingKind::{
-        self, DescriptorTransfer, DuplicateTransfer, FirstTouch, GpuIdle, HostFallback,
-        LockContention, NoKernel, OffloadCandidate, RankImbalance, RepeatedAllocation,
-        RepeatedTransfer, RoundTrip, SharedGpu, SmallTransfers, ThreadImbalance, UnusedAllocation,
-        UnusedTransfer,
+        self, AttachmentTransfer, DescriptorTransfer, DuplicateTransfer, FirstTouch, GpuIdle,
+        HostFallback, LockContention, NoKernel, OffloadCandidate, RankImbalance,
+        RepeatedAllocation, RepeatedTransfer, RoundTrip, SharedGpu, SmallTransfers,
+        ThreadImbalance, UnusedAllocation, UnusedTransfer, ZeroTransfer,
     },
     model::Process,
 };
@@ -20,6 +20,8 @@ pub fn blind_spot(kind: FindingKind, process: &Process) -> Option<&'static str> 
     let needs_operations = matches!(
         kind,
         NoKernel
+            | AttachmentTransfer
+            | ZeroTransfer
             | DescriptorTransfer
             | DuplicateTransfer
             | RoundTrip
@@ -35,10 +37,10 @@ pub fn blind_spot(kind: FindingKind, process: &Process) -> Option<&'static str> 
     let needs_kernels = is_about_absence || !(needs_operations || needs_copies || is_about_host);
     let lacks = |layer: Option<bool>| layer == Some(false);
     Some(match kind {
-        DuplicateTransfer | RoundTrip if !setup.checks_data => {
+        DuplicateTransfer | RoundTrip | ZeroTransfer if !setup.checks_data => {
             "it was not recorded with --check-data"
         }
-        HostFallback | FirstTouch if lacks(setup.is_preloaded) => {
+        HostFallback | FirstTouch | AttachmentTransfer if lacks(setup.is_preloaded) => {
             "it was recorded with --no-preload"
         }
         // Without the preload, what the program does with device addresses is not seen.

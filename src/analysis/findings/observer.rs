@@ -1,19 +1,27 @@
 //! Follows one process's costed events, and gathers what the rules judge.
 
 use super::{
-    buffers::BufferUses, contents::Contents, descriptors::Descriptors, idle_gaps::IdleGaps,
-    kernels::Kernels, placement::Placement, variable_costs::VariableCosts,
+    descriptors::Descriptors, idle_gaps::IdleGaps, kernels::Kernels, mapping::Mappings,
+    placement::Placement,
 };
 use crate::{
     analysis::attribution::{CostedCall, CostedEvent, CostedOperation, Idle, Occupation, Work},
-    model::{Catalogue, DataOp, DataOperation, Origin, Phase, SiteId},
+    model::{Catalogue, DataOp, Origin, Phase, SiteId},
 };
 use std::collections::BTreeMap;
+
+/// Who calls a GPU's constructs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Callers {
+    /// One thread, which waits for each.
+    OneThread(u32),
+    Concurrent,
+}
 
 #[derive(Default)]
 pub struct Observer {
     pub(super) placement: Placement,
-    pub(super) data: VariableCosts,
+    pub(super) mappings: Mappings,
     pub(super) descriptors: Descriptors,
     pub(super) kernels: Kernels,
     pub(super) idle: IdleGaps,
@@ -21,8 +29,8 @@ pub struct Observer {
     pub(super) on_host: BTreeMap<SiteId, u64>,
     /// By site, how many calls launched nothing.
     pub(super) without_kernel: BTreeMap<SiteId, u64>,
-    buffers: BufferUses,
-    contents: Contents,
+    /// By GPU.
+    pub(super) callers: BTreeMap<u32, Callers>,
 }
 
 impl Observer {
@@ -33,15 +41,12 @@ impl Observer {
             CostedEvent::Data(operation) => self.data_operation(catalogue, operation),
             CostedEvent::Kernel(kernel) => {
                 kernel.origin = self.placement.kernel(kernel.origin);
-                self.buffers.launch(kernel);
+                self.mappings.launch(kernel);
                 self.kernels.launch(catalogue, kernel);
             }
-            CostedEvent::AddressTaken(host_address) => self.buffers.expose(*host_address),
+            CostedEvent::AddressTaken(host_address) => self.mappings.hand_out(*host_address),
             CostedEvent::Idle(idle) => self.idle_stretch(idle),
-            CostedEvent::Foreign { is_mpi } => {
-                self.buffers.foreign_uses += 1;
-                self.contents.mpi_calls += u64::from(*is_mpi);
-            }
+            CostedEvent::Foreign { is_mpi } => self.mappings.foreign_use(*is_mpi),
             CostedEvent::PageFault { origin, ns } => {
                 let sum = self
                     .kernels
@@ -55,6 +60,11 @@ impl Observer {
     }
 
     fn call(&mut self, catalogue: &Catalogue, call: &CostedCall) {
+        let caller = Callers::OneThread(call.thread);
+        let callers = self.callers.entry(call.gpu).or_insert(caller);
+        if *callers != caller || catalogue[call.site].nowait {
+            *callers = Callers::Concurrent;
+        }
         let counts = if call.phase == Phase::OnHost {
             &mut self.on_host
         } else if call.lacks_kernel && call.was_ended && !catalogue[call.site].is_libgomps() {
@@ -69,7 +79,6 @@ impl Observer {
 
     fn data_operation(&mut self, catalogue: &Catalogue, costed: &mut CostedOperation) {
         let DataOp {
-            operation,
             source,
             destination,
             ..
@@ -78,27 +87,13 @@ impl Observer {
         if source == destination && catalogue.process.setup.shares_memory() {
             return;
         }
+        let mut construct = None;
         if let Origin::Site(site) = costed.origin {
+            construct = Some(self.placement.construct(site));
             self.descriptors.add(self.placement.construct(site), costed);
             costed.origin = Origin::Site(self.placement.caller(site));
         }
-        match operation {
-            DataOperation::Alloc => self.buffers.allocate(costed, &mut self.data),
-            DataOperation::Delete => self.buffers.delete(costed, &mut self.data),
-            DataOperation::ToDevice => {
-                let copy = self.contents.send(costed, &mut self.data);
-                self.buffers.receive(costed, copy, &mut self.data);
-            }
-            DataOperation::FromDevice => {
-                // LLVM tells of a copy between GPUs as one from a device.
-                let is_between_gpus = self.buffers.expose_own(destination);
-                let source = self.buffers.read(costed);
-                if !is_between_gpus {
-                    self.contents.bring_back(costed, source, &mut self.data);
-                }
-            }
-            _ => {}
-        }
+        self.mappings.operation(costed, construct);
     }
 
     fn idle_stretch(&mut self, idle: &mut Idle) {
@@ -121,15 +116,15 @@ impl Observer {
     /// Settles what is still open. Returns the catalogue that the gathered site ids refer to.
     pub(super) fn finish(&mut self, catalogue: &Catalogue) -> Catalogue {
         self.placement.follow(catalogue);
+        self.placement.find_loops(catalogue);
         let catalogue = Catalogue {
             sites: self.placement.sites.clone(),
             ..catalogue.clone()
         };
-        self.buffers
-            .finish(catalogue.process.complete, &mut self.data);
-        self.contents.finish(&mut self.data);
-        self.data.join_callers(&self.placement.constructs);
-        self.data.drop_results(&catalogue);
+        self.mappings.finish(catalogue.process.complete);
+        let costs = &mut self.mappings.costs;
+        costs.join_callers(&self.placement.constructs);
+        costs.drop_results(&catalogue);
         catalogue
     }
 }

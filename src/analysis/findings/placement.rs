@@ -1,6 +1,8 @@
 //! Where findings are placed. A catalogue has a site for each call path, and findings are counted at fewer.
 
-use crate::model::{Catalogue, Construct, Origin, Site, SiteId, true_callers_of};
+use crate::model::{
+    Catalogue, Construct, Frame, Location, Origin, Site, SiteId, SourceFacts, true_callers_of,
+};
 use rustc_hash::FxHashMap;
 
 /// Where the findings of one of the catalogue's sites go.
@@ -13,12 +15,51 @@ struct Placed {
     construct: SiteId,
 }
 
+/// A loop in the source.
+#[derive(Clone, PartialEq)]
+pub struct Loop {
+    pub file: String,
+    pub line: u32,
+    /// Whether the loop is in the construct's own function, where its variables have the same names.
+    pub is_near: bool,
+}
+
+impl Loop {
+    pub fn label(&self) -> String {
+        Location {
+            file: Some(&self.file),
+            line: Some(self.line),
+            ..Location::default()
+        }
+        .label()
+    }
+}
+
+/// The loops that a site's calls are made in, the innermost first, as far out as the source is known.
+fn loops_around(site: &Site, source: &SourceFacts) -> Vec<Loop> {
+    let callers = site.callers.iter().map(Frame::location);
+    let mut loops = Vec::new();
+    for (depth, location) in [site.location()].into_iter().chain(callers).enumerate() {
+        let Some((facts, file)) = source.line(location).zip(location.file) else {
+            break;
+        };
+        loops.extend(facts.loops.iter().map(|&line| Loop {
+            file: file.into(),
+            line,
+            is_near: depth == 0,
+        }));
+    }
+    loops
+}
+
 #[derive(Default)]
 pub struct Placement {
     /// The sites that the returned ids refer to.
     pub sites: Vec<Site>,
     /// For each of `sites`, its construct.
     pub constructs: Vec<SiteId>,
+    /// For each of `sites` that has calls, the loops that all of those are made in.
+    pub loops: FxHashMap<SiteId, Vec<Loop>>,
     ids: FxHashMap<Site, SiteId>,
     /// For each of the catalogue's sites.
     placed: Vec<Placed>,
@@ -61,6 +102,21 @@ impl Placement {
         }
         for placed in &mut self.placed {
             placed.kernel = kernel_places[&placed.construct];
+        }
+    }
+
+    pub fn find_loops(&mut self, catalogue: &Catalogue) {
+        for (site, placed) in catalogue.sites.iter().zip(&self.placed) {
+            let loops = loops_around(site, &catalogue.source);
+            for id in [placed.caller, placed.construct] {
+                let shared = self.loops.entry(id).or_insert_with(|| loops.clone());
+                let count = shared
+                    .iter()
+                    .zip(&loops)
+                    .take_while(|(one, other)| one == other)
+                    .count();
+                shared.truncate(count);
+            }
         }
     }
 

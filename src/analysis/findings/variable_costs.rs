@@ -1,14 +1,17 @@
 //! What each variable's operations cost at each site. An operation is charged to one kind of waste at most.
 
 use crate::{
-    analysis::attribution::{Cost, CostedOperation},
-    model::{Catalogue, DataOp, DataOperation, Origin, Role, SiteId, VariableId},
+    analysis::{
+        attribution::{Cost, CostedOperation},
+        proof::Obstacle,
+    },
+    model::{Catalogue, Clause, DataOp, DataOperation, Origin, Role, SiteId, VariableId},
     symbols::kernel_name,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ops::AddAssign,
+    ops::{AddAssign, Range},
 };
 
 /// A copy of this size or less takes about as long as an empty one.
@@ -27,12 +30,21 @@ pub struct Subject {
     pub gpu: u32,
 }
 
+/// The item of a directive that has copied something to a GPU.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Sender {
+    /// The directive's site, without its callers.
+    pub construct: SiteId,
+    /// The item's index in that site's variables, if it is known.
+    pub item: Option<u16>,
+}
+
 /// Why an operation need not have been made as it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Waste {
-    /// Sent, and sent over before any kernel.
+    /// Sent, and sent over before anything read it.
     Overwritten,
-    /// Sent, and freed or left before any kernel.
+    /// Sent, and freed or left before anything read it.
     Unread,
     UnusedAllocation,
     Reallocated,
@@ -46,6 +58,20 @@ pub enum Waste {
     Repeated,
     RepeatedSmall,
     Small,
+    /// Sent with nothing but zeros.
+    Zeros,
+    /// An attached pointer, which the runtime sent again after an update of its buffer.
+    ResentPointer,
+}
+
+impl Waste {
+    /// Whether a GPU has had these bytes before, as far as is known.
+    pub fn is_repeat(self) -> bool {
+        matches!(
+            self,
+            Self::Duplicate | Self::SentBack | Self::Repeated | Self::RepeatedSmall
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -102,6 +128,19 @@ impl Charge {
         })
     }
 
+    /// The charge for a pointer that the runtime sends after this update.
+    pub fn with_pointer(self, pointer: &CostedOperation) -> Self {
+        Self {
+            sum: Sum {
+                count: 1,
+                bytes: 0,
+                cost: pointer.cost,
+            },
+            waste: Some(Waste::ResentPointer),
+            ..self
+        }
+    }
+
     /// This operation's cost, as a part of another operation's waste.
     pub fn beside(self, other: &Self) -> Self {
         Self {
@@ -110,6 +149,32 @@ impl Charge {
                 ..Sum::default()
             },
             ..*other
+        }
+    }
+}
+
+/// A value, as long as every operation has had the same.
+#[derive(Default, PartialEq)]
+enum Agreed<Value> {
+    #[default]
+    Nothing,
+    Always(Value),
+    Various,
+}
+
+impl<Value: PartialEq> Agreed<Value> {
+    fn add(&mut self, other: Self) {
+        if *self == Self::Nothing {
+            *self = other;
+        } else if other != Self::Nothing && *self != other {
+            *self = Self::Various;
+        }
+    }
+
+    fn value(&self) -> Option<&Value> {
+        match self {
+            Self::Always(value) => Some(value),
+            _ => None,
         }
     }
 }
@@ -129,12 +194,36 @@ pub struct Account {
     pub is_reset: bool,
     /// The variable came back with other bytes than it was sent with.
     pub was_written: bool,
+    /// A duplicate repeated an older value, and not the latest.
+    pub alternates: bool,
+    /// A range was sent again with new contents, or after another GPU had written it.
+    pub is_changed_on_host: bool,
+    /// What came back was sent on to another GPU.
+    pub is_passed_on: bool,
+    clause: Agreed<Option<Clause>>,
+    host_range: Agreed<Range<u64>>,
     /// How often the variable was sent again after a call of MPI.
     pub after_mpi: u64,
     wastes: BTreeMap<Waste, Sum>,
 }
 
 impl Account {
+    pub fn note(&mut self, operation: &DataOp) {
+        self.clause
+            .add(Agreed::Always(operation.clause.map(Clause::essence)));
+        self.host_range.add(Agreed::Always(operation.host_range()));
+    }
+
+    /// The clause, if one has caused every operation.
+    pub fn clause(&self) -> Option<Clause> {
+        *self.clause.value()?
+    }
+
+    /// The host's memory, if every operation was for the same.
+    pub fn host_range(&self) -> Option<&Range<u64>> {
+        self.host_range.value()
+    }
+
     pub fn sum(&self, wastes: &[Waste]) -> Sum {
         let mut total = Sum::default();
         for sum in wastes.iter().filter_map(|waste| self.wastes.get(waste)) {
@@ -152,6 +241,11 @@ impl Account {
         self.after_mpi += other.after_mpi;
         self.is_reset |= other.is_reset;
         self.was_written |= other.was_written;
+        self.alternates |= other.alternates;
+        self.is_changed_on_host |= other.is_changed_on_host;
+        self.is_passed_on |= other.is_passed_on;
+        self.clause.add(other.clause);
+        self.host_range.add(other.host_range);
         for (waste, sum) in other.wastes {
             *self.wastes.entry(waste).or_default() += sum;
         }
@@ -168,11 +262,15 @@ impl Account {
 }
 
 #[derive(Default)]
-pub struct VariableCosts(pub BTreeMap<Subject, Account>);
+pub struct VariableCosts {
+    pub accounts: BTreeMap<Subject, Account>,
+    /// Why an item's copies cannot all be taken away.
+    pub obstacles: FxHashSet<(Sender, Obstacle)>,
+}
 
 impl VariableCosts {
     pub fn of(&mut self, charge: &Charge) -> &mut Account {
-        let account = self.0.entry(charge.subject).or_default();
+        let account = self.accounts.entry(charge.subject).or_default();
         account.largest = account.largest.max(charge.sum.bytes);
         account
     }
@@ -190,11 +288,11 @@ impl VariableCosts {
             ..*subject
         };
         let mut callers = BTreeMap::<Subject, u64>::new();
-        for subject in self.0.keys() {
+        for subject in self.accounts.keys() {
             *callers.entry(joined(subject)).or_default() += 1;
         }
-        for (subject, account) in std::mem::take(&mut self.0) {
-            self.0
+        for (subject, account) in std::mem::take(&mut self.accounts) {
+            self.accounts
                 .entry(if callers[&joined(&subject)] > 1 {
                     joined(&subject)
                 } else {
@@ -218,12 +316,12 @@ impl VariableCosts {
             account.returned.count > 0 && account.largest <= SCALAR_BYTES
         };
         let returned: BTreeSet<_> = self
-            .0
+            .accounts
             .iter()
             .filter(is_returned)
             .map(|(subject, _)| subject.variable)
             .collect();
-        self.0.retain(|subject, account| {
+        self.accounts.retain(|subject, account| {
             let site = &catalogue[subject.site];
             let compiled = site
                 .kernel_symbol

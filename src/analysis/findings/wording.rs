@@ -1,7 +1,52 @@
 //! Phrases that several rules use.
 
 use super::variable_costs::Sum;
-use crate::units;
+use crate::{
+    analysis::finding::{Finding, FindingKind},
+    model::Place,
+    units,
+};
+
+/// The warning for any advice that may give a kernel more registers.
+pub const OCCUPANCY_MAY_FALL: &str = "With more registers its occupancy may fall, so time both";
+
+pub const CHECK_DATA_TELLS: &str = " --check-data tells whether what is sent changes.";
+
+/// What to do, and what must be true for that to be right. Neither has a final full stop.
+pub struct Advice {
+    pub text: String,
+    /// This follows "This assumes that".
+    pub condition: String,
+}
+
+impl Advice {
+    pub fn new(text: impl Into<String>, condition: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            condition: condition.into(),
+        }
+    }
+
+    /// `fact` says what was seen, and has no final full stop.
+    pub fn finding(&self, kind: FindingKind, place: Place, count: u64, fact: &str) -> Finding {
+        let mut message = format!("{fact}. {}.", self.text);
+        if place.site().is_some_and(|site| site.construct.is_openacc()) {
+            message = message
+                .replace("`target ", "`acc ")
+                .replace("`nowait`", "`async`");
+        }
+        Finding::new(kind, place, count, message, &self.condition)
+    }
+}
+
+/// Such as `` `a`, `b` and 3 more ``, for a list of names that may be long.
+pub fn some_of(mut names: Vec<String>, most: usize) -> String {
+    if names.len() > most {
+        let more = names.split_off(most - 1).len();
+        names.push(format!("{more} more"));
+    }
+    units::listed(&names)
+}
 
 /// Such as `once` or `1,000 times`.
 pub fn times(count: u64) -> String {

@@ -76,6 +76,15 @@ impl Summary {
         Some(self.ranks().missing_below(sizes.max()?))
     }
 
+    /// Whether no rank of the job is known or likely to be missing.
+    pub fn has_every_rank(&self) -> bool {
+        let lacks_job_size =
+            |process: &Process| process.rank.is_some() && process.setup.job_size.is_none();
+        self.missing_ranks()
+            .is_none_or(|missing| missing.is_empty())
+            && !self.processes.iter().any(lacks_job_size)
+    }
+
     /// Such as `ranks 0-3,8`, `rank 5` or `2 processes`.
     pub fn name_processes(&self, indices: &[usize]) -> String {
         let processes: Vec<&Process> = indices

@@ -284,6 +284,7 @@ impl Reader {
             fact::UNSEEN_PACKETS => setup.has_unseen_packets = true,
             fact::UNKNOWN_HSA_FUNCTIONS => setup.unknown_hsa_functions = text.parse().unwrap_or(0),
             fact::UNKNOWN_HSA_LAYOUT => setup.has_unknown_hsa_layout = true,
+            fact::OWN_NS => setup.own_ns = text.parse().ok(),
             fact::XNACK => setup.has_xnack = Some(text == "on"),
             fact::HUGE_PAGES => setup.huge_pages = Some(text),
             _ => {}

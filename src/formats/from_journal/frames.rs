@@ -7,6 +7,7 @@ use crate::{
         demangle,
         source::{self, Sources},
     },
+    sys::libraries::is_system_header,
 };
 use rustc_hash::FxHashMap;
 use std::{fs, path::Path};
@@ -31,15 +32,7 @@ pub fn tidy(file: String) -> String {
 
 /// Whether a frame is in a library's header, such as `std::vector`'s or Kokkos's. Such a line helps nobody.
 pub fn is_in_system_header(frame: &Frame) -> bool {
-    let is_system = |file: &String| {
-        ["/usr/include/", "/usr/lib/", "/opt/rocm"]
-            .iter()
-            .any(|start| file.starts_with(start))
-            || ["/include/c++/", "/Kokkos_", "/KokkosExp_"]
-                .iter()
-                .any(|part| file.contains(part))
-    };
-    frame.file.as_ref().is_some_and(is_system)
+    frame.file.as_deref().is_some_and(is_system_header)
 }
 
 impl<'a> Frames<'a> {

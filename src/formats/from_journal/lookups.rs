@@ -33,6 +33,8 @@ pub struct Lookups {
     pub runtime_sites: FxHashSet<u32>,
     /// The variable of each item, by the journal's site and the item's key.
     pub variables: FxHashMap<(u32, ItemKey), VariableId>,
+    /// The index of each item in its site's variables, under the same keys.
+    pub item_indices: FxHashMap<(u32, ItemKey), u16>,
     /// The variables that are named after the caller that passed them.
     pub passed_through: FxHashSet<VariableId>,
     /// The site of each of libgomp's kernels, since libgomp may launch them from a thread of its own.

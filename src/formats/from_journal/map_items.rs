@@ -9,10 +9,10 @@
 //! A Fortran descriptor starts with the pointer. Flang maps it as up to four overlapping items.
 
 use crate::journal::{
-    map_type::{ATTACH, FROM, KNOWN, LITERAL, NON_CONTIG, PTR_AND_OBJ, TO},
+    map_type::{ATTACH, FROM, KNOWN, LITERAL, MEMBER_OF, NON_CONTIG, PTR_AND_OBJ, TO},
     record::{self, TextId},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 const POINTER_BYTES: u64 = 8;
@@ -153,6 +153,8 @@ pub struct MapList {
     pub items: Vec<MapItem>,
     pub meanings: Vec<Meaning>,
     pub oddity: Option<Oddity>,
+    /// Whether an operation's addresses may not tell which item has caused it.
+    pub is_tangled: bool,
     /// The indices of the items of storage that start at each address.
     starts: FxHashMap<u64, Vec<usize>>,
     /// The indices of the construct's own items, without the parts from mappers.
@@ -172,6 +174,7 @@ impl MapList {
             own: (0..items.len())
                 .filter(|index| items[*index].position != 0)
                 .collect(),
+            is_tangled: false,
             starts: FxHashMap::default(),
             items,
         };
@@ -187,7 +190,35 @@ impl MapList {
             list.join_arrays();
         }
         list.join_mapper_parts();
+        let is_opaque = |item: &MapItem| item.has_mapper || item.has(NON_CONTIG);
+        list.is_tangled = list.oddity.is_some()
+            || list.items.iter().any(is_opaque)
+            || list.has_overlapping_variables();
         list
+    }
+
+    /// The item that a compiler adds to hold a structure's members overlaps them, and copies nothing. It is left out.
+    fn has_overlapping_variables(&self) -> bool {
+        let parents: FxHashSet<_> = self
+            .items
+            .iter()
+            .map(|item| (item.map_type & MEMBER_OF) >> MEMBER_OF.trailing_zeros())
+            .collect();
+        let is_mere_parent =
+            |item: &MapItem| !item.has(TO | FROM) && parents.contains(&item.position.into());
+        let mut sections: Vec<_> = self.items.iter().zip(&self.meanings).collect();
+        sections.retain(|(item, _)| item.is_storage() && item.bytes > 0 && !is_mere_parent(item));
+        sections.sort_by_key(|(item, _)| item.address);
+        // The end and the variable of the section that reaches furthest.
+        let mut furthest = (0, 0);
+        for (item, meaning) in sections {
+            let (end, variable) = furthest;
+            if item.address < end && meaning.variable != variable {
+                return true;
+            }
+            furthest = furthest.max((item.address.saturating_add(item.bytes), meaning.variable));
+        }
+        false
     }
 
     fn starting_at(&self, address: u64) -> impl Iterator<Item = usize> {
@@ -400,6 +431,23 @@ mod tests {
             true,
         );
         assert_eq!(variables(&pointers), [0, 0, 2, 2, 0, 2]);
+    }
+
+    #[test]
+    fn sections_that_overlap_are_tangled_and_a_structures_members_are_not() {
+        let is_tangled = |rows: &[[u64; 4]]| list(rows, false).is_tangled;
+        assert!(is_tangled(&[
+            [DATA, DATA, 64, FROM],
+            [DATA, DATA + 56, 64, TO]
+        ]));
+        assert!(!is_tangled(&[
+            [DATA, DATA, 64, FROM],
+            [DATA, DATA + 64, 64, TO]
+        ]));
+        assert!(!is_tangled(&[
+            [DATA, DATA, 64, 0],
+            [DATA, DATA, 8, TO | 1 << 48]
+        ]));
     }
 
     #[test]

@@ -4,14 +4,13 @@ use super::{
     buffers::Buffers,
     lookups::{ItemKey, Lookups},
     map_items::{self, MapItem, MapList, Oddity},
-    variables::FROM,
 };
 use crate::{
     journal::{
         map_type::RETURN_PARAM,
         record::{self, TextId, role},
     },
-    model::{Catalogue, DataOperation, Origin, Purpose, Role, VariableId},
+    model::{Catalogue, Clause, DataOperation, Origin, Purpose, Role, VariableId, without_origin},
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -41,6 +40,13 @@ struct LatestOperation {
     purpose: Purpose,
     /// For an allocation, the host memory that it is for.
     allocated_for: Option<u64>,
+}
+
+/// Why a data operation was made.
+#[derive(Clone, Copy, Default)]
+pub struct Cause {
+    pub purpose: Purpose,
+    pub clause: Option<Clause>,
 }
 
 /// Where in the trace an operation is.
@@ -90,20 +96,23 @@ impl Purposes {
         setting: Setting,
         record: &record::DataOp,
         operation: DataOperation,
-    ) -> Purpose {
+    ) -> Cause {
         let own = if record.role == role::BY_ITEMS {
             self.by_items(setting, record, operation)
         } else {
-            let variable = setting.lookups.variable(record.site, 0, record.variable);
-            Purpose {
+            let purpose = Purpose {
                 role: journalled_role(record.role),
-                variable,
+                variable: setting.lookups.variable(record.site, 0, record.variable),
+            };
+            Cause {
+                purpose,
+                clause: None,
             }
         };
         let purpose = self.complete(
             setting,
             record.site,
-            own,
+            own.purpose,
             [record.source, record.destination],
         );
         let allocated_for = (operation == DataOperation::Alloc).then_some(record.source);
@@ -115,7 +124,7 @@ impl Purposes {
                 allocated_for,
             },
         );
-        purpose
+        Cause { purpose, ..own }
     }
 
     pub fn of_transfer(&self, setting: Setting, transfer: &record::Transfer) -> Purpose {
@@ -206,10 +215,10 @@ impl Purposes {
         setting: Setting,
         record: &record::DataOp,
         operation: DataOperation,
-    ) -> Purpose {
+    ) -> Cause {
         // A journal that is damaged may lack the list.
         let Some(list) = self.lists.get_mut(&(setting.thread, record.site)) else {
-            return Purpose::default();
+            return Cause::default();
         };
         let is_fortran = setting.lookups.fortran_sites.contains(&record.site);
         let list = list.get(is_fortran);
@@ -240,16 +249,25 @@ impl Purposes {
             Role::Variable
         };
         self.oddities.extend(list.oddity);
-        let variable = served.and_then(|index| {
-            let item = &list.items[list.meanings[index].variable];
-            setting
-                .lookups
-                .variable(record.site, item.position, item.name)
+        let lookups = setting.lookups;
+        let key = served.map(|index| {
+            let first = &list.items[list.meanings[index].variable];
+            lookups.item_key(record.site, first.position, first.name)
         });
-        Purpose {
+        let purpose = Purpose {
             role: Some(role),
-            variable,
-        }
+            variable: key.and_then(|key| lookups.variables.get(&key).copied()),
+        };
+        let clause = served
+            .zip(key)
+            .filter(|_| !list.is_tangled)
+            .and_then(|(index, key)| {
+                Some(Clause {
+                    item: *lookups.item_indices.get(&key)?,
+                    map_type: list.items[index].map_type as u16,
+                })
+            });
+        Cause { purpose, clause }
     }
 
     /// An operation with no name of its own, or only a wrapper's, takes that of the buffer that holds one of its
@@ -278,8 +296,7 @@ impl Purposes {
             Some(own) if lookups.passed_through.is_empty() => Some(own),
             Some(own) if !is_passed(&own) => {
                 let is_namesake = |other: &VariableId| {
-                    is_passed(other)
-                        && catalogue[*other].split(FROM).next() == Some(&catalogue[own])
+                    is_passed(other) && without_origin(&catalogue[*other]) == catalogue[own]
                 };
                 of_buffer().filter(is_namesake).or(Some(own))
             }
@@ -293,13 +310,19 @@ impl Purposes {
 }
 
 impl Lookups {
-    /// The variable of a site's item. A `position` of zero is not known.
-    pub fn variable(&self, site: u32, position: u32, name: TextId) -> Option<VariableId> {
-        let find = |key| self.variables.get(&(site, key)).copied();
+    /// A `position` of zero is not known.
+    fn item_key(&self, site: u32, position: u32, name: TextId) -> (u32, ItemKey) {
         if position != 0 && self.fortran_sites.contains(&site) {
-            find(ItemKey::Position(position))
+            (site, ItemKey::Position(position))
         } else {
-            find(ItemKey::Name(name))
+            (site, ItemKey::Name(name))
         }
+    }
+
+    /// The variable of a site's item.
+    pub fn variable(&self, site: u32, position: u32, name: TextId) -> Option<VariableId> {
+        self.variables
+            .get(&self.item_key(site, position, name))
+            .copied()
     }
 }

@@ -5,7 +5,7 @@ use super::{
     labels,
     lookups::Lookups,
     pages::Pages,
-    purposes::{Purposes, Setting},
+    purposes::{Cause, Purposes, Setting},
     skew::{Batch, Events},
 };
 use crate::{
@@ -373,7 +373,10 @@ impl Translator {
             thread,
             origin,
         };
-        let mut purpose = self.purposes.of_operation(setting, record, operation);
+        let Cause {
+            mut purpose,
+            clause,
+        } = self.purposes.of_operation(setting, record, operation);
         if operation == DataOperation::Alloc {
             destination = ending.value;
             // A runtime that is too old for zero-copy maps as usual, whatever the settings.
@@ -408,6 +411,7 @@ impl Translator {
             destination_device,
             bytes,
             purpose,
+            clause,
             contents: None,
         }
     }

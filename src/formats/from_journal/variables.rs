@@ -3,7 +3,7 @@
 use super::lookups::{ItemKey, Lookups};
 use crate::{
     journal::record::TextId,
-    model::{Catalogue, Frame, SiteId, true_callers_of},
+    model::{Catalogue, Frame, ORIGIN_MARK, SiteId, true_callers_of},
 };
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +22,6 @@ pub struct Item {
     pub extent: (u64, u64),
 }
 
-pub const FROM: &str = " from ";
 /// The name of a routine's buffer, where the source does not show what its address is assigned to.
 pub const UNNAMED: &str = "memory";
 
@@ -66,13 +65,20 @@ pub fn name(items: &[Item], catalogue: &mut Catalogue, lookups: &mut Lookups) {
             .filter(|_| is_many)
             .map(Frame::place)
             .or_else(|| is_unnamed.then(|| sites[site.0].place()));
-        let full = origin
-            .as_ref()
-            .map_or(name.clone(), |origin| format!("{name}{FROM}{origin}"));
+        let full = origin.as_ref().map_or(name.clone(), |origin| {
+            format!("{name}{ORIGIN_MARK}{origin}")
+        });
         let id = *ids
             .entry(full)
             .or_insert_with_key(|full| catalogue.add_variable(full.clone()));
         lookups.variables.insert(*key, id);
+        let index = sites[site.0]
+            .variables
+            .iter()
+            .position(|other| other == name);
+        if let Some(index) = index.and_then(|index| index.try_into().ok()) {
+            lookups.item_indices.insert(*key, index);
+        }
         if origin.is_some() {
             lookups.passed_through.insert(id);
         }

@@ -12,7 +12,8 @@ CREATE TABLE hsaprof_process (
     last_event INTEGER NOT NULL,
     notes TEXT NOT NULL, -- a JSON list
     setup TEXT, -- a JSON object
-    ending TEXT -- a JSON object
+    ending TEXT, -- a JSON object
+    source_facts TEXT -- a JSON object: the clauses, loops and accepting comments at the lines of its sites
 );
 
 CREATE TABLE hsaprof_agent (
@@ -67,7 +68,9 @@ CREATE TABLE hsaprof_event (
     src_address INTEGER,
     dst_address INTEGER,
     trip_count INTEGER,
-    contents INTEGER -- a hash of what was copied
+    contents INTEGER, -- a hash of what was copied, which is 0 for zeros
+    item INTEGER, -- the index, in its site's variables, of the item that a data operation serves
+    map_type INTEGER -- the low 16 bits of that item's flags
 );
 
 -- A cache for `hsaprof report`. It holds only until the file is changed.

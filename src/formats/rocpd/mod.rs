@@ -14,7 +14,7 @@ pub use writer::DatabaseWriter;
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The version of the `hsaprof_*` tables. A version only adds tables, and columns that may be null.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 const ROCPD_SCHEMA: u32 = 3;
 /// An argument's id is its event's times this, plus its position, so that it is found without an index.
 const ARGUMENT_IDS: i64 = 256;

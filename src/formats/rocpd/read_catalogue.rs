@@ -97,6 +97,7 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
     let mut catalogue = Catalogue {
         process: process(row)?,
         notes,
+        source: json(row, "source_facts")?.unwrap_or_default(),
         ..Catalogue::default()
     };
     let events = or_default(row, "first_event")?

@@ -6,8 +6,8 @@ use super::{
     tables::Tables,
 };
 use crate::model::{
-    Argument, Buffer, Call, DataOp, Detail, Event, HostRange, InstantKind, Label, Launch, Memory,
-    Origin, Purpose, RangeKind, Timing, Transfer,
+    Argument, Buffer, Call, Clause, DataOp, Detail, Event, HostRange, InstantKind, Label, Launch,
+    Memory, Origin, Purpose, RangeKind, Timing, Transfer,
 };
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Row, Rows, Statement, types::FromSql};
@@ -25,7 +25,8 @@ const COPY: &str =
 const ALLOCATION: &str = "t.type, t.level, t.agent_id, t.address, t.size, t.queue_id, t.extdata";
 const LABEL: &str = "(SELECT string FROM rocpd_string$ WHERE id = e.category_id),
     (SELECT string FROM rocpd_string$ WHERE id = t.name_id), e.extdata, ARGUMENTS";
-const CONSTRUCT: &str = "x.kind, x.host_ns, x.device, x.bytes, x.src_device, x.src_address, x.dst_address, x.trip_count, x.contents";
+const CONSTRUCT: &str = "x.kind, x.host_ns, x.device, x.bytes, x.src_device, x.src_address, x.dst_address, x.trip_count,
+    x.contents, x.item, x.map_type";
 /// An instant has its thread and its name from its track.
 const SAMPLES: &str = "(SELECT s.id, s.event_id, s.timestamp AS start, s.timestamp AS \"end\", k.pid, k.tid, k.name_id
     FROM rocpd_sample$ s LEFT JOIN rocpd_track$ k ON k.id = s.track_id)";
@@ -360,6 +361,8 @@ fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
     let destination = fields.number()?;
     let trip_count = fields.unsigned()?;
     let contents = fields.unsigned()?;
+    let item = fields.get::<Option<u16>>()?;
+    let map_type = fields.get::<Option<u16>>()?;
     let label = label(fields)?;
     let kind = match (kind, &*label.name) {
         (None, _) => RangeKind::from_label(label),
@@ -378,6 +381,9 @@ fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
             destination_device: device,
             bytes,
             purpose: common.purpose,
+            clause: item
+                .zip(map_type)
+                .map(|(item, map_type)| Clause { item, map_type }),
             contents,
         }),
         (Some(_), "omp_target_submit_emi") => RangeKind::Submit,

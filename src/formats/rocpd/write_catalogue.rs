@@ -207,7 +207,7 @@ impl Rows {
         )?;
         output.insert(
             "hsaprof_process",
-            "id, rank, wall_start, complete, lost, first_event, last_event, notes, setup, ending",
+            "id, rank, wall_start, complete, lost, first_event, last_event, notes, setup, ending, source_facts",
             params![
                 pid,
                 process.rank,
@@ -218,7 +218,8 @@ impl Rows {
                 last_event,
                 notes,
                 json!(process.setup).to_string(),
-                json!(process.ending).to_string()
+                json!(process.ending).to_string(),
+                json!(catalogue.source).to_string()
             ],
         )?;
         for (tid, id) in &self.current.threads {

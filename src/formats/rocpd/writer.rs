@@ -12,8 +12,8 @@ use crate::{
     analysis::Summary,
     formats::{Writer, draft::Draft, summary},
     model::{
-        Catalogue, Detail, Event, Launch, MemoryLevel, Named, Naming, Origin, Purpose, RangeKind,
-        Role, Sink, Timing,
+        Catalogue, Clause, Detail, Event, Launch, MemoryLevel, Named, Naming, Origin, Purpose,
+        RangeKind, Role, Sink, Timing,
     },
 };
 use anyhow::{Context, Result};
@@ -52,7 +52,7 @@ const INSERTS: [(&str, &str); 10] = [
     (
         "hsaprof_event",
         "id, site_id, variable_id, role, status, submitted, shift, kind, host_ns, device, bytes, src_device, src_address, \
-         dst_address, trip_count, contents",
+         dst_address, trip_count, contents, item, map_type",
     ),
     (
         "rocpd_region$",
@@ -85,6 +85,7 @@ struct Extra {
     addresses: Option<(u64, u64)>,
     trip_count: Option<u64>,
     contents: Option<u64>,
+    clause: Option<Clause>,
 }
 
 impl Extra {
@@ -127,6 +128,7 @@ impl Extra {
                 self.device = Some(op.destination_device.into());
                 self.addresses = Some((op.source, op.destination));
                 self.contents = op.contents;
+                self.clause = op.clause;
             }
             RangeKind::Submit => self.kind = Some("submit"),
             RangeKind::Startup(step) => self.kind = Some(step.name()),
@@ -339,6 +341,7 @@ impl DatabaseWriter {
             addresses,
             trip_count,
             contents,
+            clause,
         } = Extra::of(event);
         let site = match event.origin {
             Origin::Site(site) => Some(self.rows.site(site)),
@@ -356,7 +359,7 @@ impl DatabaseWriter {
         #[rustfmt::skip]
         let values = params![
             id, site, variable, role, status, submitted, shift, kind, host_ns, device, bytes, source_device, from, to,
-            trip_count, contents,
+            trip_count, contents, clause.map(|clause| clause.item), clause.map(|clause| clause.map_type),
         ];
         self.add(Table::Extra, values)
     }

@@ -8,7 +8,7 @@ mod style;
 pub use document::document;
 
 use super::{
-    json,
+    findings, json,
     layout::Layout,
     tables::{self, Context},
 };
@@ -88,6 +88,7 @@ pub fn report(summary: &Summary, lanes: &Lanes, with_source: bool) -> String {
     let data = json!({
         "page": "report",
         "report": json::report(summary, GroupBy::Site),
+        "withheld": findings::choose(summary, Layout::COMPLETE).withheld,
         "labels": sites.iter().map(|(site, _)| context.label(site)).collect::<Value>(),
         "tables": tables::views(summary, Layout::COMPLETE),
         "processes": lanes.processes.iter().map(Process::name).collect::<Value>(),

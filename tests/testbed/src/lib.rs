@@ -2,6 +2,7 @@
 
 mod bench;
 mod files;
+pub mod generated;
 mod llvm;
 mod node;
 mod program;

@@ -22,8 +22,9 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     } = evidence;
     // An array that is itself mapped at every call has a finding of its own, whose mend serves its descriptor too.
     let mapped = observer
-        .data
-        .0
+        .mappings
+        .costs
+        .accounts
         .iter()
         .filter(|(_, account)| account.allocations >= MANY);
     let mapped: BTreeSet<_> = mapped
@@ -79,6 +80,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
                 Place::Site(catalogue[site].clone()),
                 sum.count,
                 message,
+                "every caller passes contiguous memory, of a size that the procedure knows",
             )
             .saving(sum.cost)
         }

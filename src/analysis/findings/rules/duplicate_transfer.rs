@@ -3,7 +3,12 @@
 use crate::{
     analysis::{
         finding::{Finding, FindingKind},
-        findings::{evidence::Variable, variable_costs::Waste, wording::how_much},
+        findings::{
+            evidence::Variable,
+            remapping,
+            variable_costs::Waste,
+            wording::{Advice, how_much},
+        },
     },
     units,
 };
@@ -31,17 +36,32 @@ pub fn find(variable: &Variable) -> Option<Finding> {
         )
     };
     let advice = if account.is_reset {
-        "That undoes what kernels wrote, so keep it mapped and reset it in a kernel"
+        Advice::new(
+            "That undoes what kernels wrote, so keep it mapped and reset it in a kernel",
+            "a kernel can give it the same values for every input",
+        )
+    } else if account.alternates {
+        Advice::new(
+            "It takes a few values in turn, so keep each of them on the GPU in an array of its own",
+            "it has only a few values for every input, and that no kernel writes it",
+        )
     } else if variable.is_updated() {
-        "Send it only when the host has changed it. If this resets what a kernel wrote, do that in a kernel"
-    } else if account.sent.count == sum.count {
-        "Keep it on the GPU, with one `target data` region around both"
+        Advice::new(
+            "Send it only when the host has changed it",
+            "no kernel writes it, so that the copy resets nothing",
+        )
+    } else if account.sent.count == sum.count && remapping::loops(variable).is_empty() {
+        Advice::new(
+            "Keep it on the GPU, with one `target data` region around both",
+            "for no input does the host change it or a kernel write it in between",
+        )
     } else {
-        variable.map_once()
+        return Some(remapping::finding(
+            variable,
+            FindingKind::DuplicateTransfer,
+            sum,
+            &fact,
+        ));
     };
-    Some(variable.finding(
-        FindingKind::DuplicateTransfer,
-        sum,
-        format!("{fact}. {advice}."),
-    ))
+    Some(variable.finding(FindingKind::DuplicateTransfer, sum, &fact, advice))
 }

@@ -6,7 +6,7 @@ use crate::{
         finding::{Finding, FindingKind},
         findings::{
             evidence::{Launched, MANY},
-            wording::times,
+            wording::{Advice, times},
         },
     },
     units,
@@ -49,8 +49,8 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     }) {
         return None;
     }
-    let message = format!(
-        "This kernel is given {} that {} has just allocated, {} ({} each){evidence}. Keep the memory from one step to the next, or take it from a pool.",
+    let fact = format!(
+        "This kernel is given {} that {} has just allocated, {} ({} each){evidence}",
         first
             .variable
             .as_ref()
@@ -59,9 +59,13 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
         times(fresh.count),
         units::bytes(fresh.bytes / fresh.count),
     );
+    let advice = Advice::new(
+        "Keep the memory from one step to the next, or take it from a pool",
+        "nothing relies on its being new, as on the zeros from `calloc`",
+    );
     let finding = Finding {
         variable: first.variable.clone(),
-        ..kernel.finding(FindingKind::FirstTouch, fresh.count - 1, message)
+        ..kernel.finding(FindingKind::FirstTouch, fresh.count - 1, &fact, advice)
     };
     Some(match excess.map(|ns| ns.saturating_mul(fresh.count - 1)) {
         Some(ns) => finding.saving(Cost {

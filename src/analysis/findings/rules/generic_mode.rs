@@ -3,7 +3,7 @@
 use crate::{
     analysis::{
         finding::{Finding, FindingKind},
-        findings::{evidence::Launched, kernels::LaunchShape},
+        findings::{evidence::Launched, kernels::LaunchShape, loop_advice},
     },
     symbols::device_code::Mode,
     units::counted,
@@ -19,17 +19,18 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     let shape = launches.longest?;
     let teams = counted(shape.resources.teams(), "team");
     let threads = shape.resources.workgroup;
-    let message = if is_one_thread_a_team(&shape) {
+    let mut advice = loop_advice::share_out(kernel);
+    let fact = if is_one_thread_a_team(&shape) {
         format!(
-            "This kernel has {teams} of {threads} threads, but no `parallel`, so one thread of each works. Use `teams distribute parallel for`, also in place of a `teams loop` that calls a function."
+            "This kernel has {teams} of {threads} threads, but no `parallel`, so one thread of each works"
         )
     } else if shape.mode() == Some(Mode::Generic) && shape.resources.teams() > 1 {
+        advice.text += ". `-Rpass-analysis=openmp-opt` says what kept it from SPMD";
         format!(
-            "This kernel is in generic mode: in each of its {teams}, one thread runs the region, and the others idle until a `parallel` wakes them. \
-             Use one `teams distribute parallel for`, with `collapse` for nested loops. `-Rpass-analysis=openmp-opt` says what kept it from SPMD."
+            "This kernel is in generic mode: in each of its {teams}, one thread runs the region, and the others idle until a `parallel` wakes them"
         )
     } else {
         return None;
     };
-    Some(kernel.flaw(FindingKind::GenericMode, launches, message))
+    Some(kernel.flaw(FindingKind::GenericMode, launches, &fact, advice))
 }

@@ -62,8 +62,8 @@ fn code(catalogue: &Catalogue, group: &GapGroup) -> Option<String> {
     Some(units::listed(&names))
 }
 
-fn host(catalogue: &Catalogue, group: &GapGroup, is_openmp: bool) -> String {
-    let move_it = if is_openmp {
+fn host(catalogue: &Catalogue, group: &GapGroup, may_add_nowait: bool) -> String {
+    let move_it = if may_add_nowait {
         "Offload that code, or overlap it with `nowait`"
     } else {
         "Move that work to the GPU, or overlap it with kernels"
@@ -83,11 +83,16 @@ fn host(catalogue: &Catalogue, group: &GapGroup, is_openmp: bool) -> String {
     };
     let code = code(catalogue, group);
     let Some((occupation, ns)) = most.or_else(largest) else {
+        let asleep =
+            "The host's threads were mostly asleep, in system calls or in a runtime, as with I/O";
+        let untraced = "The host was in code that is not traced, which --cpu-sampling or a ROCTx range would name";
         return match code {
-Some(code) => format!("The host was running {code}. {move_it}."),
-None if catalogue.process.setup.samples_cpu => "The host's threads were mostly asleep, in system calls or in a runtime, as with I/O. Overlap that with the GPU's work.".into(),
-None => format!("The host was in code that is not traced, which --cpu-sampling or a ROCTx range would name. {move_it}."),
-};
+            Some(code) => format!("The host was running {code}. {move_it}."),
+            None if catalogue.process.setup.samples_cpu => {
+                format!("{asleep}. Overlap that with the GPU's work.")
+            }
+            None => format!("{untraced}. {move_it}."),
+        };
     };
     let (what, advice) = match occupation {
         Occupation::Marker(name) => (format!("the range `{name}`"), move_it),
@@ -101,10 +106,7 @@ None => format!("The host was in code that is not traced, which --cpu-sampling o
                 "The host spent {share} of that waiting in `{name}`{at}. Give the GPU other work meanwhile, or even out the ranks' work."
             );
         }
-        Occupation::Parallel => (
-            "OpenMP parallel regions".into(),
-            "Offload those, or overlap them with `nowait`",
-        ),
+        Occupation::Parallel => ("OpenMP parallel regions".into(), move_it),
         Occupation::Call(name) => (
             format!("`{name}`"),
             "Call it less often, or overlap it with the GPU's work",
@@ -124,7 +126,7 @@ None => format!("The host was in code that is not traced, which --cpu-sampling o
 }
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
-    let least_ns = LEAST_NS.max(evidence.working_ns / LEAST_PART);
+    let least_ns = LEAST_NS.max(evidence.after_startup_ns / LEAST_PART);
     let groups = evidence
         .observer
         .idle
@@ -153,11 +155,20 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             .any(|agent| agent.is_gpu && agent.visible_index.or(agent.type_index) == Some(gpu));
         let device = if is_numbered { "GPU" } else { "Agent" };
         let place = place(evidence.catalogue, before);
+        let may_add_nowait = place.site().is_some_and(|site| {
+            !(site.nowait || site.construct.is_region() || site.construct.is_openacc())
+        });
         let message = format!(
             "{device} {gpu} is idle between this and {next}, {often}. {}",
-            host(evidence.catalogue, group, place.site().is_some())
+            host(evidence.catalogue, group, may_add_nowait)
         );
-        let finding = Finding::new(FindingKind::GpuIdle, place, group.count, message);
+        let finding = Finding::new(
+            FindingKind::GpuIdle,
+            place,
+            group.count,
+            message,
+            "whatever then runs at once is independent",
+        );
         Finding {
             detail: format!("{gpu} {next}"),
             ..finding.affecting(group.ns)

@@ -18,6 +18,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             Place::Site(site.clone()),
             count,
             message,
+            "the region is meant to run on a GPU",
         )
     };
     let mut findings = Vec::new();

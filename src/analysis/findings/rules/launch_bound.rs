@@ -3,7 +3,11 @@
 use crate::{
     analysis::{
         finding::{Finding, FindingKind},
-        findings::{evidence::Launched, kernels::KernelAccount},
+        findings::{
+            evidence::Launched,
+            kernels::KernelAccount,
+            wording::{Advice, OCCUPANCY_MAY_FALL},
+        },
     },
     units,
 };
@@ -27,13 +31,14 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
         launching,
         ..
     } = applies(kernel.account).then_some(kernel.account)?;
-    let advice = if kernel.is_openmp() {
-        "Give it more work: move the loop around it into the region, or fuse it with its neighbours"
-    } else {
-        "Give each launch more work, or fuse it with its neighbours"
-    };
-    let message = format!(
-        "This kernel runs for {}, and each of its {} launches costs {} more. {advice}.",
+    let advice = Advice::new(
+        format!(
+            "Let one launch do the work of several, or fuse it with its neighbours. {OCCUPANCY_MAY_FALL}"
+        ),
+        "in the work that is joined, no iteration needs what another has written",
+    );
+    let fact = format!(
+        "This kernel runs for {}, and each of its {} launches costs {} more",
         units::time(durations.quantile(0.5)?),
         units::count(all.count),
         units::time(overheads.quantile(0.5)?)
@@ -41,7 +46,7 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     Some(Finding {
         is_at_most: true,
         ..kernel
-            .finding(FindingKind::LaunchBound, all.count, message)
+            .finding(FindingKind::LaunchBound, all.count, &fact, advice)
             .saving(*launching)
     })
 }

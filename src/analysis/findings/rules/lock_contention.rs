@@ -33,6 +33,7 @@ pub fn find(site: &Site, lock: &LockCosts) -> Option<Finding> {
             Place::Site(site.clone()),
             lock.count,
             message,
+            "the order of what the lock guards does not matter",
         )
         .affecting(ns)
     })

@@ -3,7 +3,7 @@
 use crate::{
     analysis::{
         finding::{Finding, FindingKind},
-        findings::evidence::Launched,
+        findings::{evidence::Launched, wording::Advice},
         resources::Limit,
     },
     units,
@@ -18,29 +18,43 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     let occupancy = resources
         .occupancy
         .filter(|occupancy| occupancy.waves <= FEW_WAVES)?;
-    let limit = match occupancy.limit {
-        Limit::VectorRegisters => format!(
-            "its {} vector registers (VGPRs). With {} or fewer, another wave fits: split the kernel, or keep fewer values alive",
-            resources.vector_registers(&kernel.catalogue[shape.agent].name)?,
-            occupancy.registers_for_more
+    let (limit, advice) = match occupancy.limit {
+        Limit::VectorRegisters => (
+            format!(
+                "its {} vector registers (VGPRs)",
+                resources.vector_registers(&kernel.catalogue[shape.agent].name)?
+            ),
+            format!(
+                "With {} or fewer, another wave fits: split the kernel, or keep fewer values alive",
+                occupancy.registers_for_more
+            ),
         ),
-        Limit::Lds => format!(
-            "its {} of LDS for {} threads. With {} or less, another {} fits: keep less in shared memory, or share it among more threads",
-            units::bytes(resources.lds_bytes.into()),
-            resources.workgroup,
-            units::bytes(occupancy.lds_for_more.into()),
-            if kernel.is_openmp() {
-                "team"
-            } else {
-                "workgroup"
-            }
+        Limit::Lds => (
+            format!(
+                "its {} of LDS for {} threads",
+                units::bytes(resources.lds_bytes.into()),
+                resources.workgroup
+            ),
+            format!(
+                "With {} or less, another {} fits: keep less in shared memory, or share it among more threads",
+                units::bytes(occupancy.lds_for_more.into()),
+                if kernel.is_openmp() {
+                    "team"
+                } else {
+                    "workgroup"
+                }
+            ),
         ),
         Limit::None | Limit::ScalarRegisters | Limit::Workgroup => return None,
     };
-    let message = format!(
-        "A SIMD holds {} of this kernel, of a possible {}. The limit is {limit}.",
+    let fact = format!(
+        "A SIMD holds {} of this kernel, of a possible {}. The limit is {limit}",
         units::counted(occupancy.waves.into(), "wave"),
         occupancy.most
     );
-    Some(kernel.flaw(FindingKind::LowOccupancy, launches, message))
+    let advice = Advice::new(
+        advice,
+        "the kernel waits for memory, which more waves would hide",
+    );
+    Some(kernel.flaw(FindingKind::LowOccupancy, launches, &fact, advice))
 }

@@ -4,10 +4,10 @@ use super::{generic_mode, launch_bound};
 use crate::{
     analysis::{
         finding::{Finding, FindingKind},
-        findings::evidence::Launched,
+        findings::{evidence::Launched, loop_advice, wording::Advice},
         resources::WAVE,
     },
-    units::{self, counted},
+    units::counted,
 };
 
 pub fn find(kernel: &Launched) -> Option<Finding> {
@@ -35,31 +35,42 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     let is_short = shape
         .trip_count
         .filter(|trips| *trips <= threads.max(teams) && threads > 1);
-    let message = match is_short {
+    let fact = match is_short {
         Some(trips) => format!(
-            "This loop has {}, which cannot fill {gpu}. Add `collapse` to take in inner loops, or run several such regions at once with `nowait`.",
+            "This loop has {}, which cannot fill {gpu}",
             counted(trips, "iteration")
         ),
-        None => {
-            let advice = if !kernel.is_openmp() {
-                "Launch a larger grid".into()
-            } else if teams == 1 {
-                "Use `target teams distribute parallel for`, with no `num_teams`".into()
-            } else if workgroup < WAVE && shape.trip_count.is_some() {
-                "Use `teams distribute parallel for`, with no small `thread_limit`".into()
-            } else if let Some(trips) = shape.trip_count {
-                format!(
-                    "Its loop has {}, so leave out `num_teams`, or raise it",
-                    units::counted(trips, "iteration")
-                )
-            } else {
-                "Give it more iterations with `collapse`, or raise `num_teams`".into()
-            };
-            format!("This kernel runs as {size}, which cannot fill {gpu}. {advice}.")
+        None => format!("This kernel runs as {size}, which cannot fill {gpu}"),
+    };
+    let is_shared_among_teams = match kernel.directive {
+        Some(directive) => {
+            directive.has("teams")
+                && directive.shared_loop.is_some()
+                && directive.serial_loop.is_none()
         }
+        None => teams > 1 || shape.trip_count.is_some(),
+    };
+    let advice = if !kernel.is_openmp() {
+        Advice::new(
+            "Launch a larger grid",
+            "the kernel has more work that is independent",
+        )
+    } else if is_short.is_some() {
+        loop_advice::lengthen(kernel)
+    } else if !is_shared_among_teams {
+        loop_advice::share_out(kernel)
+    } else if workgroup < WAVE && !kernel.has("num_teams") {
+        Advice::new(
+            "Raise whatever bounds its threads: `thread_limit`, `num_threads` or OMP_TEAMS_THREAD_LIMIT",
+            "nothing relies on the number of threads",
+        )
+    } else if shape.trip_count.is_some() || kernel.has("num_teams") {
+        loop_advice::allow_more_teams(kernel)
+    } else {
+        loop_advice::lengthen(kernel)
     };
     // A small grid is right for a small job. Only its time or its loop shows that the job is not small.
-    let finding = kernel.flaw(FindingKind::LowParallelism, launches, message);
+    let finding = kernel.flaw(FindingKind::LowParallelism, launches, &fact, advice);
     Some(Finding {
         is_certain: finding.is_certain
             && shape.trip_count.is_some_and(|trips| trips / 100 > threads),

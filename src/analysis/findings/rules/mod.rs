@@ -1,5 +1,6 @@
 //! One file for each kind of finding. A rule is applied once it is in one of the lists here.
 
+mod attachment_transfer;
 mod descriptor_transfer;
 mod duplicate_transfer;
 mod first_touch;
@@ -23,15 +24,26 @@ mod small_transfers;
 mod thread_imbalance;
 mod unused_allocation;
 mod unused_transfer;
+mod zero_transfer;
 
-use super::evidence::{Evidence, Launched, Variable};
-use crate::analysis::{finding::Finding, host::HostProfile, summary::Summary};
+use super::{
+    blind_spots::blind_spot,
+    evidence::{Evidence, Launched, Variable},
+    joint_fixes::{self, Judged},
+};
+use crate::{
+    analysis::{
+        finding::{Finding, FindingKind},
+        host::HostProfile,
+        summary::Summary,
+    },
+    model::SourceFacts,
+};
 
 /// Rules that judge a whole process.
 const OF_PROCESS: &[fn(&Evidence) -> Vec<Finding>] = &[
     host_fallback::find,
     no_kernel::find,
-    small_transfers::find,
     descriptor_transfer::find,
     gpu_idle::find,
 ];
@@ -44,6 +56,8 @@ const OF_VARIABLE: &[VariableRule] = &[
     round_trip::unchanged,
     repeated_transfer::find,
     repeated_allocation::find,
+    zero_transfer::find,
+    attachment_transfer::find,
 ];
 
 /// Rules that say that no kernel used a variable. Where kernels went missing, everything would look unused.
@@ -67,26 +81,59 @@ const OF_JOB: &[fn(&Summary) -> Vec<Finding>] =
     &[rank_imbalance::find, shared_gpu::find, remote_gpu::find];
 
 pub fn apply_to_offload(evidence: &Evidence) -> Vec<Finding> {
-    let mut findings: Vec<_> = OF_PROCESS.iter().flat_map(|rule| rule(evidence)).collect();
-    for variable in evidence.variables() {
-        findings.extend(OF_VARIABLE.iter().filter_map(|rule| rule(&variable)));
-        if evidence.observer.without_kernel.is_empty() {
-            findings.extend(OF_UNUSED_VARIABLE.iter().filter_map(|rule| rule(&variable)));
+    // A fallback to the host may be missed, and one that was seen is true.
+    let is_shown = |finding: &Finding| {
+        finding.kind == FindingKind::HostFallback
+            || blind_spot(finding.kind, &evidence.catalogue.process).is_none()
+    };
+    let of_unused = if evidence.observer.without_kernel.is_empty() {
+        OF_UNUSED_VARIABLE
+    } else {
+        &[]
+    };
+    let judge = |variable| Judged {
+        findings: OF_VARIABLE
+            .iter()
+            .chain(of_unused)
+            .filter_map(|rule| rule(&variable))
+            .filter(is_shown)
+            .collect(),
+        variable,
+    };
+    let mut judged: Vec<_> = evidence.variables().map(judge).collect();
+    for (subject, finding) in small_transfers::find(evidence)
+        .into_iter()
+        .filter(|(_, finding)| is_shown(finding))
+    {
+        if let Ok(index) = judged.binary_search_by_key(&subject, |judged| judged.variable.subject) {
+            judged[index].findings.push(finding);
         }
     }
+    let mut findings = joint_fixes::tie(&judged);
+    findings.extend(
+        OF_PROCESS
+            .iter()
+            .flat_map(|rule| rule(evidence))
+            .filter(is_shown),
+    );
     for kernel in evidence.kernels() {
-        findings.extend(OF_KERNEL.iter().filter_map(|rule| rule(&kernel)));
+        findings.extend(
+            OF_KERNEL
+                .iter()
+                .filter_map(|rule| rule(&kernel))
+                .filter(is_shown),
+        );
     }
     findings
 }
 
-pub fn apply_to_host(host: &HostProfile, run_ns: u64) -> Vec<Finding> {
+pub fn apply_to_host(host: &HostProfile, source: &SourceFacts, run_ns: u64) -> Vec<Finding> {
     let mut findings = Vec::new();
     for serial in &host.serial {
         findings.extend(offload_candidate::find(serial, run_ns));
     }
     for (site, region) in &host.costs.regions {
-        findings.extend(thread_imbalance::find(site, region));
+        findings.extend(thread_imbalance::find(site, region, source));
     }
     for (site, lock) in &host.costs.locks {
         findings.extend(lock_contention::find(site, lock));

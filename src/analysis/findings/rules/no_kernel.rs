@@ -36,6 +36,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
                 Place::Site(catalogue[site].clone()),
                 count,
                 message,
+                "the region is meant to run on an AMD GPU",
             )
         }
     };

@@ -30,6 +30,7 @@ pub fn find(serial: &SerialCode, run_ns: u64) -> Option<Finding> {
         Place::Site(serial.site.clone()),
         serial.calls.unwrap_or(1),
         message,
+        "their iterations are independent, and that their data need not be copied at each call",
     );
     Some(Finding {
         saving_ns: Some(ns),

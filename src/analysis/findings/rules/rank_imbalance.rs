@@ -2,10 +2,11 @@
 
 use crate::{
     analysis::{
-        Summary,
+        Costs, Summary,
         finding::{Finding, FindingKind},
+        findings::wording::Advice,
     },
-    model::Place,
+    model::{Place, Site},
     units,
 };
 
@@ -25,23 +26,40 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
         .map(|load| u128::from(*load))
         .collect();
     let mean_load = (loads.iter().sum::<u128>() / loads.len().max(1) as u128) as u64;
-    let findings = summary.sites.iter().filter_map(|(site, costs)| {
+    let finding = |(site, costs): (&Site, &Costs)| {
         let spread = costs.spread;
-let slowest = summary.processes.get(spread.slowest)?;
-let excess = spread.max - spread.mean();
-        let least = LEAST_NS.max(spread.mean() / PART_OF_MEAN).max(slowest.run_ns() / PART_OF_RUN);
+        let slowest = summary.processes.get(spread.slowest)?;
+        let excess = spread.max - spread.mean();
+        let least = LEAST_NS
+            .max(spread.mean() / PART_OF_MEAN)
+            .max(slowest.run_ns() / PART_OF_RUN);
         // A rank that makes up for it in other constructs holds nobody up.
         let ahead = summary.loads.get(spread.slowest)?.saturating_sub(mean_load);
-        let saving = Some(excess.min(ahead)).filter(|saving| *saving >= least && !slowest.setup.is_partial)?;
-        let message = format!(
-            "This takes {} on {}, against a mean of {} and as little as {}. If the other ranks wait for that one, share the work more evenly.",
+        let saving = Some(excess.min(ahead))
+            .filter(|saving| *saving >= least && !slowest.setup.is_partial)?;
+        let fact = format!(
+            "This takes {} on {}, against a mean of {} and as little as {}",
             units::time(spread.max),
             slowest.name(),
             units::time(spread.mean()),
             units::time(spread.min)
         );
-        let finding = Finding::new(FindingKind::RankImbalance, Place::Site(site.clone()), costs.calls, message).affecting(excess);
-        Some(Finding { saving_ns: Some(saving), is_at_most: true, processes: spread.processes, ..finding }.conclude(slowest.run_ns()))
-    });
-    findings.collect()
+        let advice = Advice::new(
+            "Share the work more evenly",
+            "the other ranks wait for that one",
+        );
+        let finding = advice.finding(
+            FindingKind::RankImbalance,
+            Place::Site(site.clone()),
+            costs.calls,
+            &fact,
+        );
+        Some(Finding {
+            saving_ns: Some(saving),
+            is_at_most: true,
+            processes: spread.processes,
+            ..finding.affecting(excess).in_run_of(slowest.run_ns())
+        })
+    };
+    summary.sites.iter().filter_map(finding).collect()
 }

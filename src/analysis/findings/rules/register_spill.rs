@@ -3,7 +3,10 @@
 use crate::{
     analysis::{
         finding::{Finding, FindingKind},
-        findings::evidence::Launched,
+        findings::{
+            evidence::Launched,
+            wording::{Advice, OCCUPANCY_MAY_FALL},
+        },
     },
     units,
 };
@@ -26,39 +29,64 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     let limit = registers
         .map(|count| format!(", at its limit of {count} VGPRs"))
         .unwrap_or_default();
-    let advice = match resources.compiled.map_or(0, |compiled| compiled.workgroup) {
-        ..=SMALL_TEAM => "Split it, or unroll less".into(),
-        threads if kernel.is_openmp() => format!(
-            "It was compiled for teams of {threads} threads, and `thread_limit({SMALL_TEAM})` allows it more. Clang 19 loses that bound \
-             under `-g`, and keeps it under `-gline-tables-only`"
-        ),
-        threads => {
+    let bound_is_lost =
+        "Clang 19 loses that bound under `-g`, and keeps it under `-gline-tables-only`";
+    let any_size = "the kernel works with any number of threads";
+    let against_spills = match resources.compiled.map_or(0, |compiled| compiled.workgroup) {
+        ..=SMALL_TEAM => Advice::new("Split it, or unroll less", "its parts share few values"),
+        threads if kernel.has("thread_limit") => Advice::new(
             format!(
-                "It was compiled for workgroups of {threads}, and `__launch_bounds__({SMALL_TEAM})` allows it more"
-            )
-        }
+                "It was compiled for teams of {threads} threads. Its bound allows it more registers only if that is a constant of {SMALL_TEAM} or less. {bound_is_lost}. {OCCUPANCY_MAY_FALL}"
+            ),
+            any_size,
+        ),
+        threads if kernel.is_openmp() => Advice::new(
+            format!(
+                "It was compiled for teams of {threads} threads, and `thread_limit({SMALL_TEAM})` allows it more. {bound_is_lost}. {OCCUPANCY_MAY_FALL}"
+            ),
+            any_size,
+        ),
+        threads => Advice::new(
+            format!(
+                "It was compiled for workgroups of {threads}, and `__launch_bounds__({SMALL_TEAM})` allows it more. {OCCUPANCY_MAY_FALL}"
+            ),
+            format!("it is never launched with more than {SMALL_TEAM} threads in a workgroup"),
+        ),
     };
     // Each thread has a few copies of what is reduced.
     let reduced = resources
         .compiled
         .map_or(0, |compiled| compiled.reduction_bytes.saturating_mul(4));
     // Scalar registers spill into vector registers, which costs little.
-    let message = match resources.compiled.map(|compiled| compiled.vgpr_spills) {
+    let (fact, advice) = match resources.compiled.map(|compiled| compiled.vgpr_spills) {
         _ if resources.scratch_bytes == 0 => return None,
         Some(0) if shape.is_unrecognized() => return None,
         Some(0) if resources.scratch_bytes < LARGE_STACK_BYTES.saturating_add(reduced) => {
             return None;
         }
-        Some(0) => format!(
-            "This kernel needs {scratch}, for private arrays or calls. Make the arrays smaller, or index them with constants."
+        Some(0) => (
+            format!("This kernel needs {scratch}, for private arrays or calls"),
+            Advice::new(
+                format!(
+                    "Make the arrays smaller, or index them with constants, so that they fit in registers. {OCCUPANCY_MAY_FALL}"
+                ),
+                "arrays take that memory, and not calls",
+            ),
         ),
-        Some(spills) => format!(
-            "This kernel spills {} to {scratch}{limit}. {advice}.",
-            units::counted(spills.into(), "vector register")
+        Some(spills) => (
+            format!(
+                "This kernel spills {} to {scratch}{limit}",
+                units::counted(spills.into(), "vector register")
+            ),
+            against_spills,
         ),
-        None => format!(
-            "This kernel needs {scratch}, for spilled registers or private arrays. `-Rpass-analysis=kernel-resource-usage` tells which."
+        None => (
+            format!("This kernel needs {scratch}, for spilled registers or private arrays"),
+            Advice::new(
+                "`-Rpass-analysis=kernel-resource-usage` tells which",
+                "the kernel uses that memory in its loops",
+            ),
         ),
     };
-    Some(kernel.flaw(FindingKind::RegisterSpill, launches, message))
+    Some(kernel.flaw(FindingKind::RegisterSpill, launches, &fact, advice))
 }

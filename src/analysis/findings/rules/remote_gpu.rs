@@ -51,6 +51,12 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
     let count = remote.len() as u64;
     vec![Finding {
         processes: count,
-        ..Finding::new(FindingKind::RemoteGpu, Place::Outside, count, message)
+        ..Finding::new(
+            FindingKind::RemoteGpu,
+            Place::Outside,
+            count,
+            message,
+            "those cores are free for it",
+        )
     }]
 }

@@ -4,8 +4,9 @@ use crate::analysis::{
     finding::{Finding, FindingKind},
     findings::{
         evidence::{MANY, Variable},
+        remapping,
         variable_costs::Waste,
-        wording::how_much,
+        wording::{Advice, CHECK_DATA_TELLS, how_much},
     },
 };
 
@@ -18,36 +19,44 @@ pub fn find(variable: &Variable) -> Option<Finding> {
         &[Waste::Repeated, Waste::RepeatedSmall]
     };
     let sum = Some(account.sum(wastes)).filter(|sum| sum.count + 1 >= MANY)?;
-    let map_once = variable.map_once().to_lowercase();
-    let rest = if account.sent.count == 0 {
-        format!(
-            "from GPU {gpu} {}. If the host needs only the last, {map_once}.",
+    let name = variable.name();
+    let kind = FindingKind::RepeatedTransfer;
+    let fact = match (account.sent.count, account.returned.count) {
+        (0, _) => format!(
+            "{name} is copied from GPU {gpu} {}",
             how_much(account.returned)
-        )
-    } else if variable.is_updated() && account.after_mpi > account.sent.count / 2 {
-        format!(
-            "to GPU {gpu} {}, each time after a call of MPI. If it holds what was received, give a GPU-aware MPI its device address, as with `use_device_ptr`. --check-data tells whether it changes.",
+        ),
+        (_, 0) => format!("{name} is copied to GPU {gpu} {}", how_much(account.sent)),
+        _ => format!(
+            "{name} is copied to GPU {gpu} and back {}",
             how_much(account.sent)
+        ),
+    };
+    let mut finding = if !variable.is_updated() {
+        remapping::finding(variable, kind, sum, &fact)
+    } else if account.after_mpi > account.sent.count / 2 {
+        let advice = Advice::new(
+            "Give MPI its device address, as with `use_device_ptr`",
+            "it holds what was received, and that the MPI is GPU-aware",
+        );
+        variable.finding(
+            kind,
+            sum,
+            &format!("{fact}, each time after a call of MPI"),
+            advice,
         )
     } else {
-        let back = if account.returned.count > 0 {
-            " and back"
-        } else {
-            ""
-        };
-        let advice = if variable.is_updated() {
-            &format!("{} it only once", variable.update())
-        } else {
-            &map_once
-        };
-        format!(
-            "to GPU {gpu}{back} {}. If the host does not change it in between, {advice}. --check-data tells whether it does.",
-            how_much(account.sent)
-        )
+        let advice = Advice::new(
+            format!("{} it only once", variable.update()),
+            "neither the host nor a kernel changes it in between",
+        );
+        variable.finding(kind, sum, &fact, advice)
     };
-    let message = format!("{} is copied {rest}", variable.name());
+    if account.sent.count > 0 {
+        finding.message += CHECK_DATA_TELLS;
+    }
     Some(Finding {
         is_at_most: true,
-        ..variable.finding(FindingKind::RepeatedTransfer, sum, message)
+        ..finding
     })
 }

@@ -75,6 +75,7 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
             Place::Outside,
             crowded.len() as u64,
             message,
+            "the idle GPUs are this job's to use",
         )
     }]
 }

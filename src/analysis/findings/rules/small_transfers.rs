@@ -5,7 +5,8 @@ use crate::{
         finding::{Finding, FindingKind},
         findings::{
             evidence::{Evidence, Variable},
-            variable_costs::{Sum, Waste},
+            variable_costs::{Subject, Sum, Waste},
+            wording::{Advice, some_of},
         },
     },
     model::Construct,
@@ -17,7 +18,8 @@ const MANY_COPIES: u64 = 100;
 /// Up to this size, a variable can go with the kernel's arguments.
 const ARGUMENT_BYTES: u64 = 16;
 
-pub fn find(evidence: &Evidence) -> Vec<Finding> {
+/// Each finding is of a site, and comes with the variable that has most of its copies.
+pub fn find(evidence: &Evidence) -> Vec<(Subject, Finding)> {
     let mut sites = BTreeMap::<_, Vec<(Variable, Sum)>>::new();
     for variable in evidence.variables() {
         let account = variable.account;
@@ -39,7 +41,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         .collect()
 }
 
-fn at_site(mut variables: Vec<(Variable, Sum)>, launches: u64) -> Option<Finding> {
+fn at_site(mut variables: Vec<(Variable, Sum)>, launches: u64) -> Option<(Subject, Finding)> {
     variables.sort_by_key(|(_, sum)| Reverse(sum.count));
     let mut total = Sum::default();
     for (_, sum) in variables.iter() {
@@ -60,32 +62,42 @@ fn at_site(mut variables: Vec<(Variable, Sum)>, launches: u64) -> Option<Finding
     {
         return None;
     }
-    let mut names: Vec<_> = variables
+    let named = variables
         .iter()
-        .filter_map(|(variable, _)| variable.written())
-        .map(|name| format!("`{name}`"))
-        .collect();
-    if names.len() > 3 {
-        let more = names.split_off(2).len();
-        names.push(format!("{more} more"));
-    }
-    let advice = if are_arguments {
-        "Pass scalars to kernels by value, with `firstprivate`"
+        .filter(|(variable, _)| variable.written().is_some());
+    let names: Vec<_> = named.map(|(variable, _)| variable.name()).collect();
+    let has_firstprivate = first
+        .directive()
+        .is_some_and(|directive| directive.has("firstprivate"));
+    let advice = if are_arguments && !has_firstprivate {
+        Advice::new(
+            "Pass scalars to kernels by value, with `firstprivate`",
+            "no kernel writes them",
+        )
     } else if first.site().construct == Construct::Target && first.account.ranges < MANY_COPIES {
-        "Map what does not change once, in a `target data` region, and put the rest in one structure"
+        Advice::new(
+            "Map what does not change once, in a `target data` region, and put the rest in one structure",
+            "neither the host nor a kernel changes what is mapped once",
+        )
     } else {
-        "Gather them in one array, and copy that at once"
+        Advice::new(
+            "Gather them in an array of their own, and copy that at once",
+            "nothing needs one piece before the last is ready",
+        )
     };
-    let message = format!(
-        "{} {} copied in {} pieces of {} on average, so their cost is latency and not bytes. {advice}.",
+    let verb = if names.len() > 1 { "are" } else { "is" };
+    let fact = format!(
+        "{} {verb} copied in {} pieces of {} on average, so their cost is latency and not bytes",
         if names.is_empty() {
             "Data".into()
         } else {
-            units::listed(&names)
+            some_of(names, 3)
         },
-        if names.len() > 1 { "are" } else { "is" },
         units::count(total.count),
         units::bytes(total.bytes / total.count),
     );
-    Some(first.finding(FindingKind::SmallTransfers, total, message))
+    Some((
+        first.subject,
+        first.finding(FindingKind::SmallTransfers, total, &fact, advice),
+    ))
 }

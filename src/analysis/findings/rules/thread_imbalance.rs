@@ -5,13 +5,13 @@ use crate::{
         finding::{Finding, FindingKind},
         host::RegionCosts,
     },
-    model::{Place, Site},
+    model::{Place, Site, SourceFacts},
     units,
 };
 
 const PART_OF_REGION: u64 = 6;
 
-pub fn find(site: &Site, region: &RegionCosts) -> Option<Finding> {
+pub fn find(site: &Site, region: &RegionCosts, source: &SourceFacts) -> Option<Finding> {
     let ranked = || region.threads.iter().enumerate();
     let (most, busiest) = ranked().max_by_key(|(_, share)| share.work_ns)?;
     let (least, idlest) = ranked().min_by_key(|(_, share)| share.work_ns)?;
@@ -22,8 +22,13 @@ pub fn find(site: &Site, region: &RegionCosts) -> Option<Finding> {
             .min(region.total(|share| share.barrier_ns) / region.threads.len() as u64),
     )
     .filter(|ns| *ns >= region.ns / PART_OF_REGION)?;
+    let how = match source.directive(site.location()) {
+        Some(directive) if directive.has("schedule") => ", with smaller chunks or another schedule",
+        Some(directive) if directive.shared_loop.is_some() => ", as with `schedule(dynamic)`",
+        _ => "",
+    };
     let message = format!(
-        "The {} threads of this region wait at barriers for {} of its time: thread {most} works for {}, and thread {least} for {}. Share the work evenly, as with `schedule(dynamic)`.",
+        "The {} threads of this region wait at barriers for {} of its time: thread {most} works for {}, and thread {least} for {}. Share the work evenly{how}.",
         region.threads.len(),
         units::percent(
             region.total(|share| share.barrier_ns) / region.threads.len() as u64,
@@ -40,6 +45,7 @@ pub fn find(site: &Site, region: &RegionCosts) -> Option<Finding> {
             Place::Site(site.clone()),
             region.calls,
             message,
+            "no result depends on which thread does what",
         )
         .affecting(ns)
     })

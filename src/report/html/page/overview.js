@@ -102,19 +102,20 @@ function gpuUse({ data, rows }, jump) {
  */
 export function overview(trace, jump) {
   const { report, kinds } = trace.data;
-  const findings = report.findings.map((finding) => {
+  const findings = report.fixes.filter((fix) => !fix.accepted).map((finding) => {
     /** @type {(kind: Kind) => boolean} */
     const isIts = (kind) => (finding.file ? kind.lines.includes(lineKey(finding)) : kind.symbol !== null && kind.symbol === finding.kernel_symbol);
     const place = placeText(finding) || kinds.find(isIts)?.name || '';
     const head = [
       kinds.some(isIts) ? button(place, () => jump.events(isIts), { class: 'link', title: 'Show in the timeline' }) : element('b', {}, place),
-      element('span', { class: 'badge' }, finding.kind),
+      ...finding.kinds.map((kind) => element('span', { class: 'badge' }, kind)),
       element('span', { class: 'saving' }, finding.saving_ns ? timeText(finding.saving_ns) : ''),
     ];
     return element('li', {}, element('div', {}, ...head), element('p', {}, ...prose(finding.message)));
   });
   const advice = findings.length ? element('ol', { class: 'findings' }, ...findings) : element('p', { class: 'muted' }, 'Nothing was found.');
+  const withheld = trace.data.withheld ? [element('p', { class: 'muted' }, trace.data.withheld)] : [];
   const warnings = report.warnings.map((warning) => card('Warning', element('p', {}, ...prose(warning))));
   const notes = report.notes.filter((note) => !report.warnings.includes(note));
-  return element('div', {}, ...warnings, wallTime(report), ...gpuUse(trace, jump), card('What to fix', advice), ...notesCard(notes));
+  return element('div', {}, ...warnings, wallTime(report), ...gpuUse(trace, jump), card('What to fix', advice, ...withheld), ...notesCard(notes));
 }

@@ -26,7 +26,7 @@ export function sourceView({ report, sources }, jump) {
       const figures = costs.get(key);
       const cells = used.map((column) => element('td', { class: 'number' }, figures?.[column] ? (column ? timeText : countText)(figures[column]) : ''));
       const number = figures ? button(String(line), () => jump.events((kind) => kind.lines.includes(key)), { class: 'link', title: 'Show in the timeline' }) : String(line);
-      const kinds = new Set(report.findings.filter((finding) => lineKey(finding) === key).map((finding) => finding.kind));
+      const kinds = new Set(report.findings.filter((finding) => !finding.accepted && lineKey(finding) === key).map((finding) => finding.kind));
       const badges = [...kinds].map((kind) => element('span', { class: 'badge' }, kind));
       const classes = `${figures ? 'costly' : ''} ${index && lines[index - 1][0] + 1 < line ? 'apart' : ''}`;
       return element('tr', { class: classes }, ...cells, element('td', { class: 'number muted' }, number), element('td', { class: 'code' }, text, ...badges));

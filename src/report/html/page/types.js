@@ -8,11 +8,13 @@
  * @typedef {Source & Costs & { breakdown: Record<string, number>, callers: (Source & Costs)[] }} Site
  * @typedef {{ name: string, symbol: string, count: number, ns: number, min_ns: number | null, max_ns: number | null,
  *   p50_ns: number | null }} Kernel
- * @typedef {Source & { kind: string, message: string, saving_ns: number | null, kernel_symbol: string | null }} Finding
+ * @typedef {Source & { kind: string, accepted: boolean }} Finding
+ * @typedef {Source & { kinds: string[], message: string, saving_ns: number | null, kernel_symbol: string | null,
+ *   accepted: boolean }} Fix
  * @typedef {Source & { ns: number, gpu_idle_ns: number }} Hotspot
  * @typedef {{ command: string, host: string, start_ns: number, end_ns: number, memory_mode: string | null }} Process
  * @typedef {{ processes: Process[], devices: { busy_ns: number, kernel_busy_ns: number }[], sites: Site[],
- *   kernels: Kernel[], variables: (Copies & { name: string })[], hotspots: Hotspot[], findings: Finding[],
+ *   kernels: Kernel[], variables: (Copies & { name: string })[], hotspots: Hotspot[], findings: Finding[], fixes: Fix[],
  *   mpi_calls: { ns: number }[], startup: { host_ns: number }, notes: string[], warnings: string[] }} Report
  *
  * A table as people see it. Its `numbers` are behind its `texts`, and a `link` tells which events a row is about.
@@ -28,7 +30,7 @@
  *   variable: string | null, symbol: string | null, track: number }} Kind
  * @typedef {{ process: number, name: string, style: string, gpu: number | null, rows: number[] }} Track
  * @typedef {{ path: string, problem: string | null, lines: [number, string][] }} Excerpt
- * @typedef {{ page: 'report', report: Report, labels: string[], tables: Table[], processes: string[], tracks: Track[], kinds: Kind[],
+ * @typedef {{ page: 'report', report: Report, withheld: string | null, labels: string[], tables: Table[], processes: string[], tracks: Track[], kinds: Kind[],
  *   span: [number, number], grain: number, sources: Excerpt[] | null,
  *   histograms: { sites: Histogram[], kernels: Record<string, Histogram>, variables: Record<string, Histogram> } }} ReportData
  *
