@@ -203,7 +203,12 @@ pub fn stop_sending(
         .iter()
         .map(|word| word.whole.clone())
         .collect();
-    editor.remove_from_list(&words, &is_word_removed);
+    let first_clause = directive
+        .words
+        .iter()
+        .position(|word| word.name == "update")
+        .map_or(0, |update| update + 1);
+    editor.remove_from_list(&words[first_clause..], &is_word_removed[first_clause..]);
     if editor.removed.is_empty() && editor.added.is_empty() {
         return Err("its clauses are not those that were recorded");
     }
@@ -269,7 +274,7 @@ mod tests {
             (
                 "map(to: a /* b, */, b) // map(to: b)",
                 "b",
-                "map(to: a /* b, */) map(alloc: b) // map(to: b)",
+                "map(to: a/* b, */) map(alloc: b) // map(to: b)",
             ),
             (
                 "\\\r\n  map(to: a, \\\r\n      b)",

@@ -60,7 +60,7 @@ async function sumUp(page) {
 
 const cases = {
   async report(page) {
-    await says(page.locator('.findings'), 'repeated-transfer', 'is copied to GPU 0 20 times');
+    await says(page.locator('.findings'), 'repeated-transfer', 'is copied to GPU 0 20 times', 'around the loop at jacobi_naive.c:');
     await zoomAndPan(page);
     await searchAndSelect(page);
     await sumUp(page);

@@ -1,5 +1,7 @@
 //! Real programs on the real ROCr over the simulated driver, held against its ledger.
 
+mod accepted;
+mod advice;
 mod amd_compiler;
 mod attach;
 mod callers;
@@ -24,6 +26,7 @@ mod openmp;
 mod options;
 mod outputs;
 mod page;
+mod patches;
 mod plain_hsa;
 mod real_codes;
 mod regressions;

@@ -107,8 +107,16 @@ impl Group<'_, '_> {
             .findings
             .iter()
             .find(|finding| finding.kind == FindingKind::AttachmentTransfer);
-        let mut whole = if let Some(of_pointers) = of_pointers {
-            of_pointers.clone()
+        // One variable's own message says more than a sum can.
+        let of_remapping = self
+            .findings
+            .iter()
+            .filter(|finding| finding.is_of_remapping);
+        let of_one_variable = of_remapping
+            .min_by_key(|finding| finding.kind)
+            .filter(|_| self.remapped.len() == 1);
+        let mut whole = if let Some(leading) = of_pointers.or(of_one_variable) {
+            leading.clone()
         } else if self.remapped.is_empty() {
             let others = units::counted(self.findings.len() as u64 - 1, "more finding");
             let message = format!(

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     analysis::finding::{Finding, FindingKind},
     model::{Construct, without_origin, without_subscripts},
+    units,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,7 +43,7 @@ fn comes_back(variable: &Variable) -> bool {
         .account
         .host_range()
         .map(|range| host_ranges.was_returned(variable.subject.gpu, range));
-    variable.account.returned.count > 0 || anywhere == Some(true)
+    variable.account.returned.count > 0 || variable.account.is_passed_on || anywhere == Some(true)
 }
 
 fn is_sent(variable: &Variable) -> bool {
@@ -105,11 +106,16 @@ fn conditions(variables: &[&Variable]) -> String {
     let unchanged = listed(&|variable| is_sent(variable) && !is_changed(variable));
     let unread = listed(&|variable| comes_back(variable) && !variable.account.is_passed_on);
     let only_sent = listed(&|variable| is_sent(variable) && !comes_back(variable));
-    let mut host = String::from("in that loop the host does not free or move the memory");
-    host.extend(unchanged.map(|names| format!(", change {names}")));
-    host.extend(unread.map(|names| format!(", or read {names}")));
-    host.extend(only_sent.map(|names| format!(", and that no kernel writes {names}")));
-    host
+    let mut of_host = Vec::new();
+    of_host.extend(unchanged.map(|names| format!("does not change {names}")));
+    of_host.extend(unread.map(|names| format!("does not read {names}")));
+    of_host.push("keeps the memory allocated".into());
+    let kernels = only_sent.map(|names| format!(", and that no kernel writes {names}"));
+    format!(
+        "in that loop the host {}{}",
+        units::listed(&of_host),
+        kernels.unwrap_or_default()
+    )
 }
 
 /// The variables are of one loop, or of one construct whose loop is not known.

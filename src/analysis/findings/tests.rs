@@ -1,6 +1,6 @@
 use super::*;
 use crate::{
-    analysis::{Summarizer, trace_builder::TraceBuilder},
+    analysis::{Summarizer, review::Review, trace_builder::TraceBuilder},
     model::*,
 };
 use DataOperation::*;
@@ -54,12 +54,11 @@ impl Program {
                 finding.saving_ns.unwrap() / MS,
             )
         };
-        summarizer
-            .total
-            .findings
-            .ranked()
-            .into_iter()
-            .map(brief)
+        let review = Review::of(&summarizer.total);
+        review
+            .entries
+            .iter()
+            .map(|entry| brief(entry.worded.finding))
             .collect()
     }
 }
@@ -211,4 +210,91 @@ fn one_copy_back_unchanged_counts_beside_one_that_changed() {
         (run(8), run(9)),
         (vec![], vec![(FindingKind::RoundTrip, 3, 1)])
     );
+}
+
+#[test]
+fn a_copy_that_comes_back_before_it_is_overwritten_is_used() {
+    let mut program = Program::default();
+    program
+        .data(1, Alloc, LARGE)
+        .data(2, ToDevice, LARGE)
+        .data(3, FromDevice, 8)
+        .data(4, ToDevice, LARGE);
+    assert_eq!(program.kernel(MS).findings(), []);
+}
+
+#[test]
+fn a_buffer_that_no_kernel_meets_is_charged_with_its_copies_both_ways() {
+    let mut program = Program::default();
+    program
+        .data(1, Alloc, LARGE)
+        .data(1, ToDevice, LARGE)
+        .data(1, FromDevice, LARGE)
+        .data(1, Delete, 0);
+    assert_eq!(program.findings(), [(FindingKind::UnusedAllocation, 1, 4)]);
+}
+
+#[test]
+fn a_pause_that_happens_once_hides_nothing_and_one_at_each_step_does() {
+    let run = |pauses: &[usize]| {
+        let mut program = Program::default();
+        for step in 0..10 {
+            program.now += if pauses.contains(&step) { 1000 * MS } else { 0 };
+            program.data(1, ToDevice, LARGE).kernel(MS);
+        }
+        let mut summarizer = Summarizer::new(Naming::default(), true);
+        program.add_to(&mut summarizer);
+        let review = Review::of(&summarizer.total);
+        let is_found = review
+            .entries
+            .iter()
+            .any(|entry| entry.worded.finding.kind == FindingKind::RepeatedTransfer);
+        (is_found, review.below_threshold)
+    };
+    assert_eq!(
+        [run(&[0]), run(&[0, 4]), run(&[2, 4, 6, 8])],
+        [(true, 0), (true, 0), (false, 1)]
+    );
+}
+
+#[test]
+fn the_agents_own_time_is_no_saving() {
+    let mut program = repeating(1..2, MS);
+    // Each copy is one of two events of its construct.
+    program.script.catalogue.process.setup.own_ns = Some(MS / 3);
+    assert_eq!(program.findings(), [(FindingKind::RepeatedTransfer, 1, 3)]);
+}
+
+#[test]
+fn a_librarys_kernel_gets_no_advice() {
+    let count = |change: fn(&mut Catalogue)| {
+        let mut program = Program::default();
+        change(&mut program.script.catalogue);
+        for event in &mut program.kernel(100 * MS).script.events {
+            if let Detail::Launch(launch) = &mut event.detail {
+                launch.grid[0] = 256;
+            }
+        }
+        let mut summarizer = Summarizer::new(Naming::default(), true);
+        program.add_to(&mut summarizer);
+        Review::of(&summarizer.total).entries.len()
+    };
+    assert_eq!(count(|_| {}), 1);
+    assert_eq!(
+        count(|catalogue| catalogue.kernels[0].symbol = "_ZL19rocblas_axpy_kernelPd".into()),
+        0
+    );
+    assert_eq!(
+        count(|catalogue| catalogue.sites[99].file =
+            Some("/opt/x/Kokkos_OpenMPTarget_For.hpp".into())),
+        0
+    );
+    let in_rocfft = |catalogue: &mut Catalogue| {
+        let uri = "file:///opt/rocm/lib/librocfft.so.0#offset=4096&size=512".into();
+        catalogue.kernels[0].code_object = Some(catalogue.add_code_object(CodeObject {
+            uri,
+            ..CodeObject::default()
+        }));
+    };
+    assert_eq!(count(in_rocfft), 0);
 }

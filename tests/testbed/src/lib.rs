@@ -6,11 +6,14 @@ pub mod generated;
 mod llvm;
 mod node;
 mod program;
+mod project;
 mod run;
 mod running;
 mod slurm;
 
-pub use {bench::*, files::*, llvm::*, node::*, program::*, run::*, running::*, slurm::*};
+pub use {
+    bench::*, files::*, llvm::*, node::*, program::*, project::*, run::*, running::*, slurm::*,
+};
 
 use std::{
     io::Write,

@@ -89,7 +89,8 @@ struct Buffer {
     gpu: u32,
     host_address: u64,
     bytes: u64,
-    allocation: Charge,
+    /// `None` for a descriptor's buffer, and for the runtime's own.
+    allocation: Option<Charge>,
     /// The count of kernels when the buffer was allocated, unless one was running.
     unused_since: Option<u64>,
     /// What the copies cost that went to the buffer and came back before any kernel.
@@ -145,12 +146,15 @@ impl Buffer {
         for copy in self.unread.take_all() {
             copy.was_wasted(Waste::Unread, exposure, accounts);
         }
+        let Some(mut allocation) = self.allocation else {
+            return;
+        };
         if !(self.is_exposed || exposure.has_met_kernel) {
-            self.allocation.waste = Some(Waste::UnusedAllocation);
-            self.allocation.sum.cost += self.idle_trips;
+            allocation.waste = Some(Waste::UnusedAllocation);
+            allocation.sum.cost += self.idle_trips;
         }
-        accounts.settle(self.allocation);
-        accounts.of(&self.allocation).freed += 1;
+        accounts.settle(allocation);
+        accounts.of(&allocation).freed += 1;
     }
 }
 
@@ -215,14 +219,17 @@ impl BufferUses {
                 accounts,
             );
         }
-        let Some(mut allocation) = Charge::of(costed).filter(|_| address != 0) else {
+        if address == 0 {
             return;
-        };
-        let account = accounts.of(&allocation);
-        account.allocations += 1;
-        if account.freed > 0 {
-            account.freed -= 1;
-            allocation.waste = Some(Waste::Reallocated);
+        }
+        let mut allocation = Charge::of(costed);
+        if let Some(allocation) = &mut allocation {
+            let account = accounts.of(allocation);
+            account.allocations += 1;
+            if account.freed > 0 {
+                account.freed -= 1;
+                allocation.waste = Some(Waste::Reallocated);
+            }
         }
         let gpu = costed.gpu;
         let is_own = host_address == 0;
@@ -250,7 +257,9 @@ impl BufferUses {
             .buffers
             .free(&costed.operation.addresses(), costed.time.start)
         {
-            buffer.allocation.sum.cost += costed.cost;
+            if let Some(allocation) = &mut buffer.allocation {
+                allocation.sum.cost += costed.cost;
+            }
             self.retire(buffer, accounts);
         }
     }
@@ -264,7 +273,10 @@ impl BufferUses {
     ) {
         let operation = &costed.operation;
         let role = operation.purpose.role;
-        let clause = operation.clause.filter(|clause| clause.copies_to());
+        // Flang has several items for one descriptor, of which not all copy.
+        let clause = operation
+            .clause
+            .filter(|clause| clause.copies_to() || role == Some(Role::Descriptor));
         let mut copy = SentCopy {
             sender: construct.map(|construct| Sender {
                 construct,

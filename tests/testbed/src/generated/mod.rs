@@ -10,3 +10,4 @@ mod trial;
 mod writer;
 
 pub use trial::{Tally, try_programs};
+pub use writer::Fault;

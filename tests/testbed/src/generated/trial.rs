@@ -2,7 +2,7 @@
 //! time, and each has a file and a process of its own.
 
 use super::writer::{Fault, Generated, PRELUDE, Writer};
-use crate::{Node, Rocr, Run, hsaprof_in, llvm};
+use crate::{Node, Rocr, Run, hsaprof_in, llvm, output_with_fresh_memory};
 use kfdsim::ledger::Kind;
 use serde_json::Value;
 use std::{
@@ -12,13 +12,6 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
 };
-
-/// With these, a buffer never has the contents of an earlier one, which could hide a wrong edit.
-const FRESH_MEMORY: [(&str, &str); 3] = [
-    ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
-    ("MALLOC_PERTURB_", "165"),
-    ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0"),
-];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FaultTally {
@@ -108,7 +101,12 @@ impl Batch {
     fn for_gpu(&self, name: &str) -> PathBuf {
         self.compile(
             name,
-            &["-O1", "-gline-tables-only", "--offload-arch=gfx90a"],
+            &[
+                "-O1",
+                "-Xarch_host",
+                "-gline-tables-only",
+                "--offload-arch=gfx90a",
+            ],
             &llvm().offload_flags(),
         )
     }
@@ -165,12 +163,7 @@ impl Batch {
 }
 
 fn output_on_host(executable: &Path, seed: u64) -> String {
-    let mut command = Command::new(executable);
-    command
-        .arg(seed.to_string())
-        .envs(FRESH_MEMORY)
-        .env("OMP_TARGET_OFFLOAD", "mandatory");
-    Run::of(command).succeeded().stdout
+    output_with_fresh_memory(executable, &[&seed.to_string()])
 }
 
 fn bytes_moved(run: &Run) -> u64 {

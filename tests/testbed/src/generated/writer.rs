@@ -136,6 +136,8 @@ impl Writer {
     }
 
     fn main(&mut self) {
+        // The GPU's build needs -O1, and the host's code would take most of its time.
+        self.line("__attribute__((noinline, optnone))");
         self.line(format!("static void program_{}(void) {{", self.seed));
         self.line("word *a = fresh(), *b = fresh(), *c = fresh(), *alias, sum = 0;");
         self.line("int step = 0;");
