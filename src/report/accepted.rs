@@ -1,4 +1,4 @@
-//! The file of accepted findings, which is TOML. docs/findings.md describes it.
+//! The file of accepted findings, which is TOML. docs/edits.md describes it.
 
 use super::repository::relative_path;
 use crate::analysis::{Summary, acceptance::AcceptedFinding, review::Review};

@@ -52,14 +52,13 @@ fn an_allocatable_that_is_sent_at_each_step_is_a_finding_and_its_twin_has_none_f
     let report = profile(&program, "naive")
         .says(&["`forcing` is copied to GPU 0 50 times (50.0 MiB)"])
         .report();
-    assert_eq!(
-        findings(&report),
-        [json!([
-            "repeated-transfer",
-            program.line("step"),
-            "forcing"
-        ])]
-    );
+    // One edit mends both findings. Which of them saves more depends on the machine.
+    let mut found = findings(&report);
+    found.sort_by_key(Value::to_string);
+    let expected = ["repeated-allocation", "repeated-transfer"]
+        .map(|kind| json!([kind, program.line("step"), "forcing"]));
+    assert_eq!(found, expected);
+    assert_eq!(report["fixes"].as_array().unwrap().len(), 1);
     assert_eq!(
         crate::findings::of_kind(&report, "repeated-transfer")["count"],
         49

@@ -65,7 +65,6 @@ impl Project {
             .and_then(|extension| extension.to_str())
         {
             Some("cpp") => llvm().clangxx(),
-            Some("f90") => llvm().flang(),
             _ => llvm().clang(),
         };
         let [search, rpath] = llvm().library_flags();
