@@ -1,6 +1,10 @@
 //! Builds the agent for the executable to embed, since `cargo install` installs nothing but executables.
 
-use std::{env, fs, path::PathBuf, process::Command};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 fn main() {
     for input in [
@@ -35,14 +39,10 @@ fn build_agent() {
 
     let mut cargo = Command::new(cargo_variable("CARGO"));
     cargo
-        .args(["rustc", "--quiet", "--lib", "--crate-type=cdylib"])
+        .args(["rustc", "--quiet", "--lib", "--crate-type=staticlib"])
         .args(["--no-default-features", "--features=agent"])
         .args(["--profile=agent", "--target", &target, "--target-dir"])
         .arg(&target_dir)
-        // ROCr closes its tools at each shutdown, while the agent's thread and callbacks live on.
-        .args(["--", "-Clink-arg=-Wl,-z,nodelete"])
-        // The bounds of the section that lists the collectors must not be exported into the program.
-        .arg("-Clink-arg=-Wl,-z,start-stop-visibility=hidden")
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
     for (name, _) in env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"CARGO_FEATURE_") {
@@ -52,13 +52,37 @@ fn build_agent() {
     let status = cargo.status().expect("cargo can be started");
     assert!(status.success(), "the agent did not build");
 
-    let built = target_dir.join(target).join("agent/libhsaprof.so");
-    let bytes = fs::read(built).expect("cargo wrote the agent");
+    let built = target_dir.join(target).join("agent");
     let library = out_dir.join("libhsaprof.so");
-    fs::write(&library, &bytes).expect("the build folder is writable");
+    link_agent(&built.join("libhsaprof.a"), &library);
+    let bytes = fs::read(&library).expect("the linker wrote the agent");
+    // scripts/release.sh checks this copy.
+    fs::write(built.join("libhsaprof.so"), &bytes).expect("the build folder is writable");
     let hash = twox_hash::XxHash3_64::oneshot(&bytes);
     println!("cargo::rustc-env=AGENT_LIBRARY={}", library.display());
     println!("cargo::rustc-env=AGENT_HASH={hash:016x}");
+}
+
+/// rustc cannot make a shared library that has symbol versions, so this does the last step.
+fn link_agent(archive: &Path, library: &Path) {
+    let linker = env::var_os("RUSTC_LINKER").unwrap_or("cc".into());
+    let status = Command::new(linker)
+        .args(["-shared", "-o"])
+        .arg(library)
+        .arg("-Wl,--whole-archive")
+        .arg(archive)
+        .arg("-Wl,--no-whole-archive,--version-script=src/agent/exports.map")
+        .arg("-Wl,--gc-sections,--strip-debug,--as-needed,-z,defs,-z,now,-z,relro,-z,noexecstack")
+        // ROCr closes its tools at each shutdown, while the agent's thread and callbacks live on.
+        .arg("-Wl,-z,nodelete")
+        // The bounds of the section that lists the collectors must not be exported into the program.
+        .arg("-Wl,-z,start-stop-visibility=hidden")
+        .args(["-lgcc_s", "-lpthread", "-lm", "-ldl"])
+        .status();
+    assert!(
+        status.expect("the linker can be started").success(),
+        "the agent did not link"
+    );
 }
 
 #[cfg(feature = "regenerate-bindings")]

@@ -6,6 +6,7 @@ use std::{
     ops::{ControlFlow, Range},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 /// A file that the loader is visiting, and that stays mapped meanwhile.
@@ -117,6 +118,35 @@ pub fn at<T>(address: u64, look: impl Fn(&LoadedFile) -> T) -> Option<T> {
     })
 }
 
+/// The file that the kernel has mapped at an address.
+fn mapped_file(address: u64) -> Option<PathBuf> {
+    let hex = |digits: &[u8]| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    let path_if_it_holds = |line: &[u8]| {
+        let mut bounds = line.split(|byte| b"- ".contains(byte));
+        let addresses = hex(bounds.next()?)?..hex(bounds.next()?)?;
+        let path = &line[line.iter().position(|byte| *byte == b'/')?..];
+        addresses
+            .contains(&address)
+            .then(|| OsStr::from_bytes(path).into())
+    };
+    let maps = fs::read("/proc/self/maps").ok()?;
+    maps.split(|byte| *byte == b'\n').find_map(path_if_it_holds)
+}
+
+/// The program's own file, as it was named when this was first asked. Empty if it cannot be told.
+pub fn executable() -> &'static Path {
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        // SAFETY: this has no preconditions.
+        let is_started_by_loader = unsafe { libc::getauxval(libc::AT_BASE) } == 0;
+        if !is_started_by_loader {
+            return std::env::current_exe().ok();
+        }
+        // To the kernel, such a process is the loader. The program is the first file in the loader's list.
+        mapped_file(each(|file| ControlFlow::Break(file.segments(libc::PT_LOAD).next()))??.start)
+    });
+    PATH.as_deref().unwrap_or(Path::new(""))
+}
+
 pub struct Mapping {
     /// With no symbolic link in it.
     pub path: PathBuf,
@@ -125,9 +155,10 @@ pub struct Mapping {
 
 /// The file that holds an address.
 pub fn find(address: u64) -> Option<Mapping> {
+    let executable = executable();
     let mut mapping = at(address, |file| Mapping {
         path: if file.is_executable() {
-            "/proc/self/exe".into()
+            executable.into()
         } else {
             file.path.to_owned()
         },

@@ -6,7 +6,7 @@ use super::{
     union::Union,
 };
 use crate::{
-    model::{Agent, AgentId, Catalogue, Detail, Event, Timing},
+    model::{Agent, AgentId, Catalogue, Detail, Event, Gaps, Timing},
     sys::numbers::Numbers,
 };
 use rustc_hash::FxHashMap;
@@ -38,10 +38,12 @@ impl OfProcess for DeviceUse {
 struct BusyTimes(FxHashMap<AgentId, Union>);
 
 impl BusyTimes {
+    /// Work that runs on into a gap counts only up to there, since the busy share is of the recorded time.
     #[inline]
-    fn add(&mut self, agent: AgentId, submitted: u64, timing: Timing) {
+    fn add(&mut self, gaps: &Gaps, agent: AgentId, submitted: u64, timing: Timing) {
         if let Some((start, end)) = timing.interval() {
-            self.0.entry(agent).or_default().add(start, end, submitted);
+            let busy = self.0.entry(agent).or_default();
+            gaps.for_recorded_parts(start..end, |part| busy.add(part.start, part.end, submitted));
         }
     }
 
@@ -63,18 +65,24 @@ impl Analysis for Devices {
 
     #[inline]
     fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        let gaps = &catalogue.process.gaps;
         match &event.detail {
             Detail::Launch(launch) => {
-                self.busy.add(launch.agent, event.time, launch.timing);
+                self.busy.add(gaps, launch.agent, event.time, launch.timing);
                 self.kernel_busy
-                    .add(launch.agent, event.time, launch.timing);
+                    .add(gaps, launch.agent, event.time, launch.timing);
             }
             Detail::Transfer(transfer) => {
                 if let Some(source) = transfer.source {
-                    self.busy.add(source.agent, event.time, transfer.timing);
+                    self.busy
+                        .add(gaps, source.agent, event.time, transfer.timing);
                 }
-                self.busy
-                    .add(transfer.destination.agent, event.time, transfer.timing);
+                self.busy.add(
+                    gaps,
+                    transfer.destination.agent,
+                    event.time,
+                    transfer.timing,
+                );
             }
             Detail::Memory(block) => {
                 self.allocated.follow(catalogue, event.time, block);

@@ -37,8 +37,10 @@ impl Default for Durations {
 }
 
 impl Durations {
+    pub const DIGITS: u8 = 2;
+
     pub fn histogram() -> Histogram<u64> {
-        Histogram::new(2).expect("two digits are allowed")
+        Histogram::new(Self::DIGITS).expect("two digits are allowed")
     }
 
     /// Each duration that was seen and how often, in ascending order.

@@ -68,6 +68,9 @@ impl Analysis for UnfinishedWork {
 
     fn finish(self, catalogue: &Catalogue) -> Vec<Running> {
         let mut running = Vec::new();
+        if catalogue.process.has_outlived_recording() {
+            return running;
+        }
         for ((agent, queue), Backlog { oldest, behind }) in self.0 {
             let name = match &oldest.detail {
                 Detail::Launch(launch) => kernel_name::readable(&catalogue[launch.kernel].symbol),
@@ -178,7 +181,7 @@ impl Analysis for LastPlace {
 
     fn finish(self, catalogue: &Catalogue) -> Vec<Whereabouts> {
         let process = &catalogue.process;
-        if process.complete || process.ending.is_exec {
+        if process.complete || process.ending.is_exec || process.has_outlived_recording() {
             return Vec::new();
         }
         let construct_since = self.construct.map(|construct| construct.since);

@@ -2,7 +2,8 @@
 
 use super::{
     costs::{Costs, Tally},
-    fold::Analysis,
+    fold::{Analysis, Merge},
+    rare_names::NameBudget,
 };
 use crate::model::{Catalogue, Detail, Domain, Event, Label, Origin, PROCESS_RANGE, RangeKind};
 use rustc_hash::FxHashMap;
@@ -11,63 +12,86 @@ use std::collections::BTreeMap;
 /// A range that has begun, and may not have ended.
 struct OpenRange {
     end: u64,
-    /// An index into the names.
-    name: usize,
+    name: String,
+    /// `None` until something is charged to the range.
+    costs: Option<Box<Costs>>,
+}
+
+/// The costs of the ranges that have ended, by their names.
+#[derive(Default)]
+struct EndedRanges {
+    costs: FxHashMap<String, Costs>,
+    /// Only `--summary-only` limits the names.
+    budget: Option<NameBudget>,
+}
+
+impl EndedRanges {
+    fn add(&mut self, range: OpenRange) {
+        let Some(costs) = range.costs else {
+            return;
+        };
+        if let Some(budget) = &mut self.budget
+            && !self.costs.contains_key(&range.name)
+        {
+            budget.make_room(&mut self.costs, &range.name, |costs| {
+                (costs.calls, costs.weight())
+            });
+        }
+        self.costs.entry(range.name).or_default().merge(*costs);
+    }
+
+    /// Takes the innermost ranges that have ended before `time`.
+    #[inline]
+    fn take_from(&mut self, open: &mut Vec<OpenRange>, time: u64) {
+        while let Some(range) = open.pop_if(|range| range.end < time) {
+            self.add(range);
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct MarkerRanges {
-    names: Vec<String>,
-    name_indices: FxHashMap<String, usize>,
     /// By thread, the innermost last. A range that is started, and not pushed, has no thread and covers them all.
     open: FxHashMap<Option<u32>, Vec<OpenRange>>,
-    /// By the index of the range's name. `None` is outside any range.
-    costs: FxHashMap<Option<usize>, Costs>,
-}
-
-fn close_before(open: &mut Vec<OpenRange>, time: u64) {
-    while open.pop_if(|range| range.end < time).is_some() {}
+    ended: EndedRanges,
+    /// The costs outside any range.
+    outside: Option<Costs>,
 }
 
 impl MarkerRanges {
-    fn begin(&mut self, event: &Event, label: &Label) {
+    fn begin(&mut self, catalogue: &Catalogue, event: &Event, label: &Label) {
         let Some(message) = &label.message else {
             return;
         };
-        let name = self.name_indices.get(message).copied().unwrap_or_else(|| {
-            self.name_indices.insert(message.clone(), self.names.len());
-            self.names.push(message.clone());
-            self.names.len() - 1
-        });
+        if catalogue.process.setup.is_folded {
+            self.ended.budget.get_or_insert_default();
+        }
         let thread = (label.name != PROCESS_RANGE).then_some(event.thread);
         let open = self.open.entry(thread).or_default();
-        close_before(open, event.time);
+        self.ended.take_from(open, event.time);
         open.push(OpenRange {
             end: event.end(),
-            name,
+            name: message.clone(),
+            costs: None,
         });
     }
 
-    /// The innermost range of the event's own thread, else the latest that was started.
-    #[inline]
-    fn enclosing(&mut self, event: &Event) -> Option<usize> {
-        if self.names.is_empty() {
-            return None;
-        }
-        [Some(event.thread), None].into_iter().find_map(|thread| {
-            let open = self.open.get_mut(&thread)?;
-            close_before(open, event.time);
-            open.last().map(|range| range.name)
-        })
-    }
-
-    /// Start-up is charged to no range.
+    /// Charges the innermost range of the event's own thread, else the latest that was started. Start-up is charged to
+    /// no range.
     #[inline]
     fn charge(&mut self, event: &Event, add: impl FnOnce(&mut Costs)) {
-        if event.origin != Origin::Startup {
-            let range = self.enclosing(event);
-            add(self.costs.entry(range).or_default());
+        if event.origin == Origin::Startup {
+            return;
         }
+        for thread in [Some(event.thread), None] {
+            if let Some(open) = self.open.get_mut(&thread) {
+                self.ended.take_from(open, event.time);
+                if let Some(range) = open.last_mut() {
+                    return add(range.costs.get_or_insert_default());
+                }
+            }
+        }
+        add(self.outside.get_or_insert_default());
     }
 }
 
@@ -82,7 +106,7 @@ impl Analysis for MarkerRanges {
                     self.charge(event, |costs| costs.add_call(&catalogue[site], call))
                 }
                 (RangeKind::Labelled(label), _) if event.domain() == Domain::Marker => {
-                    self.begin(event, label)
+                    self.begin(catalogue, event, label)
                 }
                 _ => {}
             },
@@ -100,10 +124,17 @@ impl Analysis for MarkerRanges {
         }
     }
 
-    fn finish(self, _: &Catalogue) -> Self::Output {
-        let named = |(range, costs): (Option<usize>, Costs)| {
-            (range.map(|index| self.names[index].clone()), costs)
-        };
-        self.costs.into_iter().map(named).collect()
+    fn finish(mut self, _: &Catalogue) -> Self::Output {
+        for range in self.open.into_values().flatten() {
+            self.ended.add(range);
+        }
+        let named = self
+            .ended
+            .costs
+            .into_iter()
+            .map(|(name, costs)| (Some(name), costs));
+        named
+            .chain(self.outside.map(|costs| (None, costs)))
+            .collect()
     }
 }

@@ -1,6 +1,9 @@
 //! Each name's durations in each domain, as rocprofv3's statistics have them.
 
-use super::fold::{Analysis, Merge};
+use super::{
+    fold::{Analysis, Merge},
+    rare_names::{NameBudget, RARE_NAMES},
+};
 use crate::model::{Catalogue, Domain, Event, Naming};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -84,6 +87,23 @@ pub struct Statistics(BTreeMap<Domain, FxHashMap<String, Moments>>);
 pub struct DomainStatistics {
     naming: Naming,
     statistics: Statistics,
+    budgets: BTreeMap<Domain, NameBudget>,
+}
+
+impl DomainStatistics {
+    pub fn named_by(naming: Naming) -> Self {
+        Self {
+            naming,
+            ..Self::default()
+        }
+    }
+
+    /// Returns the current trace's statistics, and starts anew for the next.
+    pub fn take(&mut self) -> Statistics {
+        self.naming.reset();
+        self.budgets.clear();
+        std::mem::take(&mut self.statistics)
+    }
 }
 
 impl Analysis for DomainStatistics {
@@ -93,9 +113,27 @@ impl Analysis for DomainStatistics {
         self.naming = naming.clone();
     }
 
+    /// Events with no time are left out, and so are samples and start-up, which would change rocprofv3's shares.
     #[inline]
     fn event(&mut self, catalogue: &Catalogue, event: &Event) {
-        self.statistics.add(&mut self.naming, catalogue, event);
+        let domain = event.domain();
+        if matches!(domain, Domain::Offload | Domain::Sample) {
+            return;
+        }
+        let Some((start, end)) = event.interval() else {
+            return;
+        };
+        let duration = Moments::one(end - start);
+        let name = self.naming.event(catalogue, event);
+        let names = self.statistics.0.entry(domain).or_default();
+        if let Some(moments) = names.get_mut(name) {
+            return moments.merge(duration);
+        }
+        if catalogue.process.setup.is_folded {
+            let budget = self.budgets.entry(domain).or_default();
+            budget.make_room(names, name, |moments| (moments.count, moments.total));
+        }
+        names.insert(name.into(), duration);
     }
 
     fn finish(self, _: &Catalogue) -> Statistics {
@@ -115,25 +153,8 @@ impl Merge for Statistics {
 }
 
 impl Statistics {
-    /// Events with no time are left out, and so are samples and start-up, which would change rocprofv3's shares.
-    #[inline]
-    pub fn add(&mut self, naming: &mut Naming, catalogue: &Catalogue, event: &Event) {
-        let domain = event.domain();
-        if matches!(domain, Domain::Offload | Domain::Sample) {
-            return;
-        }
-        let Some((start, end)) = event.interval() else {
-            return;
-        };
-        let duration = Moments::one(end - start);
-        let name = naming.event(catalogue, event);
-        let names = self.0.entry(domain).or_default();
-        match names.get_mut(name) {
-            Some(moments) => moments.merge(duration),
-            None => {
-                names.insert(name.into(), duration);
-            }
-        }
+    pub fn has_folded_names(&self) -> bool {
+        self.0.values().any(|names| names.contains_key(RARE_NAMES))
     }
 
     pub fn domains(&self) -> impl Iterator<Item = Domain> {

@@ -9,6 +9,7 @@ use super::{
     fold::Analysis,
     host::HostActivity,
     job::name_ranks,
+    rare_names::{self, RARE_NAMES},
     site_costs::SiteCosts,
     summary::{Analyses, Summary},
     timing_quality::TimingQuality,
@@ -60,7 +61,7 @@ impl Advice {
         if let Some(RangeKind::DataCheck) = event.range_kind() {
             self.checking.add(event.time, event.end(), event.time);
         }
-        self.working.event(event);
+        self.working.event(&catalogue.process.gaps, event);
         self.host.event(catalogue, event);
         self.attribution.event(catalogue, event);
         self.pass_costed(catalogue, site_costs);
@@ -78,7 +79,7 @@ impl Advice {
     fn finish(self, catalogue: &Catalogue, summary: &mut Summary) {
         let checking_ns = self.checking.total();
         let times = RunTimes {
-            run_ns: catalogue.process.run_ns().saturating_sub(checking_ns),
+            run_ns: catalogue.process.recorded_ns().saturating_sub(checking_ns),
             startup_ns: summary.startup.host_ns,
             working_ns: self.working.total().saturating_sub(checking_ns),
         };
@@ -133,6 +134,11 @@ impl ProcessFolds {
         let is_crays = |kind: &ActivityKind| matches!(kind, ActivityKind::Kernel(symbol) if kernel_name::is_crays_or_classic_flangs(symbol));
         if summary.activities.keys().any(is_crays) {
             summary.note(CRAY_NOTE.into());
+        }
+        if summary.statistics.has_folded_names()
+            || summary.ranges.contains_key(&Some(RARE_NAMES.into()))
+        {
+            summary.note(rare_names::note());
         }
         summary.notes.extend(self.fault.finish(catalogue));
         add_readers_notes(catalogue, &mut summary);

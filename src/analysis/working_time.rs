@@ -3,7 +3,7 @@
 //! That is the offload work itself, and the host's time between kernels. It leaves out start-up, what the host does
 //! before the first kernel and after the last, and the longest pause before each construct, which may be a one-off.
 
-use crate::model::{Detail, Event, Origin, RangeKind};
+use crate::model::{Detail, Event, Gaps, Origin, RangeKind};
 use rustc_hash::FxHashMap;
 
 /// A shorter pause is not worth leaving out.
@@ -29,15 +29,15 @@ pub struct WorkingTime {
 
 impl WorkingTime {
     #[inline]
-    pub fn event(&mut self, event: &Event) {
+    pub fn event(&mut self, gaps: &Gaps, event: &Event) {
         let is_startup = event.origin == Origin::Startup
             || matches!(event.range_kind(), Some(RangeKind::Startup(_)));
         if is_startup || !event.is_offload_work() {
             return;
         }
         let end = event.end();
-        let pause_ns = event.time.saturating_sub(self.busy_until);
-        let mut added_ns = end.saturating_sub(event.time.max(self.busy_until));
+        let pause_ns = gaps.recorded_ns(self.busy_until..event.time);
+        let mut added_ns = gaps.recorded_ns(event.time.max(self.busy_until)..end);
         self.busy_until = self.busy_until.max(end);
         if self.has_kernel && pause_ns < SHORTEST_PAUSE_NS {
             added_ns += pause_ns;

@@ -18,7 +18,9 @@ use crate::{
 };
 use anyhow::{Result, ensure};
 use std::{
+    ffi::OsString,
     fs,
+    os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -91,18 +93,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn default_name(inputs: &[Input]) -> String {
+fn default_name(inputs: &[Input]) -> OsString {
     let [Input(files)] = inputs else {
         return "merged".into();
     };
-    let name =
-        inputs::run_of(&files[0]).map_or(files[0].file_stem(), |run| Path::new(run).file_name());
-    name.unwrap_or_default()
-        .to_string_lossy()
-        .replace(['%', '{'], "_")
+    let name = inputs::run_of(&files[0]).map_or(files[0].file_stem(), Path::file_name);
+    // An input's name has no placeholders.
+    let plain = |byte: &u8| if b"%{".contains(byte) { b'_' } else { *byte };
+    OsString::from_vec(
+        name.unwrap_or_default()
+            .as_bytes()
+            .iter()
+            .map(plain)
+            .collect(),
+    )
 }
 
-fn would_replace(input: &Path, name: &str, formats: &[Format]) -> bool {
+fn would_replace(input: &Path, name: &Path, formats: &[Format]) -> bool {
     let resolved = |name: &Path| {
         Some(
             fs::canonicalize(folder_of(name))
@@ -119,8 +126,7 @@ fn would_replace(input: &Path, name: &str, formats: &[Format]) -> bool {
         _ => Format::Csv,
     };
     formats.contains(&format)
-        && inputs::run_of(&input)
-            .is_some_and(|run| resolved(Path::new(name)).is_some_and(|name| name == Path::new(run)))
+        && inputs::run_of(&input).is_some_and(|run| resolved(name).is_some_and(|name| name == run))
 }
 
 /// The process that gives placeholders their values.

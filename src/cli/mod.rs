@@ -19,6 +19,7 @@ mod switch;
 mod tracing;
 mod unsupported;
 
+use crate::launch::witness;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 
@@ -95,6 +96,9 @@ enum Subcommands {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    if witness::is_this_process() {
+        return ExitCode::from(u8::from(witness::serve().is_err()));
+    }
     let cli = Cli::parse();
     let outcome = match cli
         .subcommand

@@ -6,21 +6,28 @@ use super::{
 };
 use crate::{
     analysis::{Summary, statistics::Statistics},
-    formats::{Format, csv, draft, otf2::Otf2Writer},
+    formats::{
+        Format, csv, draft,
+        otf2::Otf2Writer,
+        run_name::{with_ending, without_ending},
+    },
     model::{AgentIndex, KernelStyle, Named, Naming},
     pipeline::{self, View, inputs::Input},
     report::statistics::{self, TimeUnit},
 };
 use anyhow::Result;
 use regex::Regex;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
     /// The folder for results [default: the current one]
     #[arg(short = 'd', long, env = "ROCPROF_OUTPUT_PATH", value_name = "DIR")]
-    pub output_directory: Option<String>,
+    pub output_directory: Option<OsString>,
     /// Write DIR/NAME_results.db and the like [default: %hostname%/%pid%, or for convert the input's NAME]
     ///
     /// NAME and DIR expand %hostname%, %pid%, %ppid%, %job%, %rank%, %nid%, %size%, %tag%, %cwd%, %launch_date% and
@@ -31,7 +38,7 @@ pub struct OutputArgs {
         env = "ROCPROF_OUTPUT_FILE_NAME",
         value_name = "NAME"
     )]
-    pub output_file: Option<String>,
+    pub output_file: Option<OsString>,
     /// One or more formats
     #[arg(short = 'f', long, num_args = 1.., value_delimiter = ',', ignore_case = true, value_parser = one_of::<Format>())]
     #[arg(
@@ -72,7 +79,7 @@ pub struct OutputArgs {
     summary_groups: Vec<Regex>,
     /// Where those tables go: stderr (the default), stdout, or NAME_FILE.txt
     #[arg(long, value_name = "FILE")]
-    summary_output_file: Option<String>,
+    summary_output_file: Option<OsString>,
     /// The unit of time in those tables [default: nsec]
     #[arg(short = 'u', long, value_parser = one_of::<TimeUnit>(), value_name = "UNIT")]
     summary_units: Option<TimeUnit>,
@@ -149,19 +156,21 @@ impl OutputArgs {
         tables
     }
 
-    pub fn write_statistics(&self, summary: &Summary, name: &str) -> Result<Vec<PathBuf>> {
+    pub fn write_statistics(&self, summary: &Summary, name: &Path) -> Result<Vec<PathBuf>> {
         let mut written = Vec::new();
         if is_on(self.stats) {
             written.extend(csv::write_statistics(&summary.statistics, name)?);
         }
         let tables = self.tables(&summary.statistics);
-        match self.summary_output_file.as_deref().unwrap_or("stderr") {
-            "stderr" => to_stderr(&tables),
-            "stdout" => to_stdout(&tables)?,
-            file => written.push(draft::write(
-                Path::new(&format!("{name}_{}.txt", file.trim_end_matches(".txt"))),
-                &tables,
-            )?),
+        match self.summary_output_file.as_deref() {
+            Some(stream) if stream == "stdout" => to_stdout(&tables)?,
+            Some(file) if file != "stderr" => {
+                let file = Path::new(file);
+                let stem = without_ending(file, ".txt").unwrap_or(file);
+                let ending = OsString::from_iter(["_".as_ref(), stem.as_os_str(), ".txt".as_ref()]);
+                written.push(draft::write(&with_ending(name, ending), &tables)?);
+            }
+            _ => to_stderr(&tables),
         }
         Ok(written)
     }
@@ -170,7 +179,7 @@ impl OutputArgs {
     pub fn write(
         &self,
         inputs: &[Input],
-        name: &str,
+        name: &Path,
         view: &View,
         known: Option<Summary>,
     ) -> Result<(Summary, Vec<PathBuf>)> {

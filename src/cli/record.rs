@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     analysis::Summary,
+    formats::from_journal::JournalTrace,
     launch::{
         child, environment, journals, kokkos,
         nodes::{self, Outpost},
@@ -189,11 +190,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Ok(None) => Ok(false),
         Err(error) => {
             let code = fail(&error);
-            let kept = if args.summary_only {
-                "the end of the run is kept"
-            } else {
-                "nothing is lost"
-            };
+            let kept = describe_what_is_kept(&journals, args.summary_only);
             say(format_args!(
                 "{kept}: `hsaprof report` and `hsaprof convert` read the journal in {}",
                 journals.display()
@@ -214,6 +211,21 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     } else {
         child::end_like(status)
     })
+}
+
+/// What is left of the run when its files could not be written.
+fn describe_what_is_kept(folder: &Path, is_summary_only: bool) -> &'static str {
+    let journals = inputs::files_under(folder).unwrap_or_default();
+    if journals
+        .iter()
+        .all(|journal| JournalTrace::is_whole(journal))
+    {
+        "what was recorded is kept"
+    } else if is_summary_only {
+        "only the end of the run is kept"
+    } else {
+        "the journal has only a part of the run, which is kept"
+    }
 }
 
 fn journal_size(text: &str) -> Result<u64, String> {

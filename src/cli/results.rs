@@ -70,7 +70,7 @@ impl Results<'_> {
             criteria: self.criteria.clone(),
             ..self.output.view()
         };
-        let mut groups = BTreeMap::<(String, bool), (Vec<Input>, Summary)>::new();
+        let mut groups = BTreeMap::<(PathBuf, bool), (Vec<Input>, Summary)>::new();
         let mut live = Vec::new();
         for journal in journals {
             let is_live = JournalTrace::is_written_to(&journal);

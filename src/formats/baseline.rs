@@ -9,6 +9,7 @@ use crate::{
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::ZlibDecoder;
 use hdrhistogram::{
     Histogram,
     serialization::{Deserializer, Serializer, V2DeflateSerializer},
@@ -81,9 +82,33 @@ fn encode(histogram: &[(u64, u64)]) -> String {
     BASE64_STANDARD.encode(bytes)
 }
 
+/// The library allocates whatever a histogram's head declares, so that is checked first.
+fn check_head(packed: &[u8]) -> Result<()> {
+    /// The cookie and the length before the compressed part.
+    const WRAPPER_BYTES: usize = 8;
+    /// Two significant digits make fewer than 8,192 counts, of at most nine bytes each.
+    const MOST_COUNT_BYTES: u32 = 9 * 8192;
+
+    let mut head = [[0; 4]; 4];
+    let compressed = packed.get(WRAPPER_BYTES..).context("it is cut off")?;
+    ZlibDecoder::new(compressed).read_exact(head.as_flattened_mut())?;
+    let [_cookie, count_bytes, _offset, digits] = head.map(u32::from_be_bytes);
+    ensure!(
+        digits == u32::from(Durations::DIGITS),
+        "it declares {digits} significant digits, and hsaprof writes {}",
+        Durations::DIGITS
+    );
+    ensure!(
+        count_bytes <= MOST_COUNT_BYTES,
+        "it declares {count_bytes} bytes of counts, and no histogram has more than {MOST_COUNT_BYTES}"
+    );
+    Ok(())
+}
+
 fn decode(text: &str) -> Result<Vec<(u64, u64)>> {
-    let histogram: Histogram<u64> =
-        Deserializer::new().deserialize(&mut &*BASE64_STANDARD.decode(text)?)?;
+    let packed = BASE64_STANDARD.decode(text)?;
+    check_head(&packed)?;
+    let histogram: Histogram<u64> = Deserializer::new().deserialize(&mut &*packed)?;
     Ok(Durations::recorded_in(&histogram))
 }
 

@@ -11,6 +11,8 @@ pub mod numbers;
 pub mod otf2;
 pub mod perfetto;
 pub mod rocpd;
+pub mod run_name;
+mod spool;
 pub mod summary;
 mod timeline;
 

@@ -3,6 +3,7 @@
 use super::{
     Writer,
     draft::folder_of,
+    spool::Spool,
     timeline::{Canvas, LaneId, Timeline, Track},
 };
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
     sys::otf2::{Archive, Library, LocationGroup, Otf2Location, Otf2Region, Paradigm, Role},
 };
 use anyhow::{Context, Result, ensure};
+use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 use std::{
     fs::{self, File},
@@ -27,8 +29,21 @@ pub struct Otf2Writer {
     anchor: PathBuf,
 }
 
+/// A lane enters or leaves a region.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Step {
+    time: u64,
+    bytes: u64,
+    region: u32,
+    is_entry: u16,
+    has_bytes: u16,
+}
+
 struct ArchiveCanvas {
     archive: Archive,
+    /// Each lane's steps. The archive is given one lane after the other, since it has a large buffer for each open one.
+    steps: Spool<Step>,
     /// The id of each region. Regions are told apart by name, and constructs also by file and line.
     regions: FxHashMap<Otf2Region, u32>,
     locations: Vec<Otf2Location>,
@@ -101,7 +116,8 @@ impl Canvas for ArchiveCanvas {
             events: 0,
         });
         self.open.push(Vec::new());
-        Ok(self.archive.add_location()?)
+        self.steps.add_list();
+        Ok(())
     }
 
     fn enter(
@@ -144,7 +160,14 @@ impl Canvas for ArchiveCanvas {
             })
             .or_insert(next);
         self.count_event(lane, time);
-        self.archive.enter(lane.0, time, region, bytes)?;
+        let step = Step {
+            time,
+            bytes: bytes.unwrap_or(0),
+            region,
+            is_entry: 1,
+            has_bytes: bytes.is_some().into(),
+        };
+        self.steps.push(lane.0, step)?;
         self.open[lane.0].push(region);
         if matches!(event.detail, Detail::Instant(_)) {
             self.leave(lane, time)
@@ -155,9 +178,12 @@ impl Canvas for ArchiveCanvas {
 
     fn leave(&mut self, lane: LaneId, time: u64) -> Result<()> {
         self.count_event(lane, time);
-        Ok(self
-            .archive
-            .leave(lane.0, time, self.open[lane.0].pop().unwrap_or_default())?)
+        let step = Step {
+            time,
+            region: self.open[lane.0].pop().unwrap_or_default(),
+            ..Step::zeroed()
+        };
+        Ok(self.steps.push(lane.0, step)?)
     }
 }
 
@@ -188,6 +214,7 @@ impl Otf2Writer {
             )?;
             let canvas = ArchiveCanvas {
                 archive,
+                steps: Spool::new_in(draft.path())?,
                 regions: FxHashMap::default(),
                 locations: Vec::new(),
                 open: Vec::new(),
@@ -218,13 +245,25 @@ impl Otf2Writer {
             )?;
         }
         let ArchiveCanvas {
-            archive,
+            mut archive,
+            steps,
             regions,
             locations,
             groups,
             span,
             ..
         } = self.canvas;
+        for lane in 0..locations.len() {
+            archive.begin_location()?;
+            steps.replay(lane, |step| match step.is_entry {
+                0 => archive.leave(step.time, step.region),
+                _ => archive.enter(
+                    step.time,
+                    step.region,
+                    (step.has_bytes != 0).then_some(step.bytes),
+                ),
+            })?;
+        }
         let mut regions: Vec<_> = regions.into_iter().collect();
         regions.sort_by_key(|(_, number)| *number);
         archive.close(

@@ -3,7 +3,7 @@
 //! In a database it is a cache, and one of another version is worked out again. In a file of its own it is all that is
 //! left of a rank, so a version only adds fields that have a default, and kinds of finding.
 
-use super::draft::Draft;
+use super::{draft::Draft, run_name::with_ending};
 use crate::analysis::Summary;
 use anyhow::{Context, Result, ensure};
 use std::{
@@ -62,8 +62,8 @@ pub fn read(path: &Path) -> Result<Summary> {
         .1)
 }
 
-pub fn write(summary: &Summary, name: &str) -> Result<PathBuf> {
-    let mut draft = Draft::new(Path::new(&format!("{name}_results.{EXTENSION}")))?;
+pub fn write(summary: &Summary, name: &Path) -> Result<PathBuf> {
+    let mut draft = Draft::new(&with_ending(name, format!("_results.{EXTENSION}")))?;
     draft
         .write_all(&encode(summary))
         .with_context(|| draft.failure())?;

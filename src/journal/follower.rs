@@ -1,6 +1,7 @@
 //! Reads a journal as it grows, and gives the disk its chunks back.
 
 use super::{
+    breaks::Breaks,
     layout::{CHUNK_BYTES, DEFINITIONS_STREAM, HEADER_BYTES, WORD},
     raw::{RawRecord, Record},
     reader::{JournalFile, read_at},
@@ -28,6 +29,8 @@ struct FollowedStream {
     position: usize,
     /// Whether the current chunk has a definition, without which what is left of the journal could not be read.
     is_needed: bool,
+    /// The time of the last record that was passed on.
+    last_time: u64,
 }
 
 impl FollowedStream {
@@ -148,8 +151,20 @@ impl Follower {
         {
             stream.is_needed |= stream_id == DEFINITIONS_STREAM && raw.kind != record::Clock::KIND;
             stream.position += raw.length();
+            stream.last_time = raw.time();
             visit(raw);
         }
+    }
+
+    /// Where records are missing, once all have been read.
+    pub fn breaks(&self) -> Breaks {
+        let mut breaks = Breaks::default();
+        if self.journal.has_stopped_early() {
+            for (id, stream) in &self.streams {
+                breaks.add(*id as usize, stream.last_time);
+            }
+        }
+        breaks
     }
 
     /// Passes on the definitions that are new.

@@ -2,6 +2,7 @@
 //!
 //! [`layout`] has the file's structure, and [`record`] has the records.
 
+pub mod breaks;
 pub mod file_name;
 pub mod follower;
 pub mod layout;
@@ -12,4 +13,5 @@ pub mod record;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod write_out;
 pub mod writer;

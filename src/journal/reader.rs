@@ -1,6 +1,7 @@
 //! Reads a journal with one chunk in memory for each stream. Any file gives its whole records, or an error.
 
 use super::{
+    breaks::Breaks,
     layout::{
         self, CHUNK_BYTES, ChunkHeader, DEFINITIONS_STREAM, FileHeader, HEADER_BYTES, MAGIC,
         StoredEnding, VERSION, WORD,
@@ -53,12 +54,19 @@ pub struct WriteFailure {
     pub lost_records: u64,
 }
 
+#[derive(Clone, Copy)]
+struct ChunkPlace {
+    offset: u64,
+    /// Whether the chunk before this one in its stream is missing.
+    follows_hole: bool,
+}
+
 pub struct JournalFile {
     file: File,
     header: FileHeader,
     length: u64,
-    /// The offsets of each stream's chunks, in sequence.
-    streams: BTreeMap<u32, Vec<u64>>,
+    /// Each stream's chunks, in sequence.
+    streams: BTreeMap<u32, Vec<ChunkPlace>>,
     is_damaged: AtomicBool,
 }
 
@@ -118,12 +126,18 @@ impl JournalFile {
             chunks.extend(journal.chunk_at(offset)?.map(|chunk| (chunk, offset)));
         }
         chunks.sort_by_key(|(chunk, _)| chunk.sequence);
+        let mut next_sequences = BTreeMap::new();
         for (chunk, offset) in chunks {
-            let offsets = journal.streams.entry(chunk.stream).or_default();
-            if chunk.sequence as usize != offsets.len() {
+            let expected = next_sequences.insert(chunk.stream, chunk.sequence.wrapping_add(1));
+            let follows_hole = chunk.sequence != expected.unwrap_or(0);
+            if follows_hole {
                 journal.is_damaged = true.into();
             }
-            offsets.push(offset);
+            let places = journal.streams.entry(chunk.stream).or_default();
+            places.push(ChunkPlace {
+                offset,
+                follows_hole,
+            });
         }
         Ok(journal)
     }
@@ -131,6 +145,11 @@ impl JournalFile {
     /// Whether the file is shorter than its writer made it.
     pub fn is_cut(&self) -> bool {
         self.length < self.header.file_bytes.max(HEADER_BYTES as u64)
+    }
+
+    /// Whether the last records of the process may be missing, in any stream.
+    pub fn has_stopped_early(&self) -> bool {
+        self.header.failure != 0 || self.is_cut()
     }
 
     /// Whether a chunk is missing, or a record read so far had an impossible length.
@@ -198,20 +217,26 @@ impl JournalFile {
 /// A place in one stream.
 struct Cursor<'a> {
     journal: &'a JournalFile,
-    /// The offsets of the chunks that are still to come.
-    unread: &'a [u64],
+    /// The chunks that are still to come.
+    unread: &'a [ChunkPlace],
     chunk: Vec<u8>,
     /// The current record's place in the chunk.
     record: Range<usize>,
+    /// The time of the last record of the chunks that have been left.
+    last_time: u64,
+    /// The time of the last record before each place where records are missing.
+    breaks: Vec<u64>,
 }
 
 impl<'a> Cursor<'a> {
-    fn new(journal: &'a JournalFile, unread: &'a [u64]) -> Self {
+    fn new(journal: &'a JournalFile, unread: &'a [ChunkPlace]) -> Self {
         Self {
             journal,
             unread,
             chunk: Vec::new(),
             record: 0..0,
+            last_time: 0,
+            breaks: Vec::new(),
         }
     }
 
@@ -245,11 +270,19 @@ impl<'a> Cursor<'a> {
         if has_unreadable_rest {
             self.journal.is_damaged.store(true, Relaxed);
         }
-        let Some(&offset) = self.unread.split_off_first() else {
+        if self.record.start != 0 {
+            self.last_time = self.record().time();
+        }
+        let next = self.unread.split_off_first();
+        let lacks_next = next.map_or(self.journal.has_stopped_early(), |next| next.follows_hole);
+        if has_unreadable_rest || lacks_next {
+            self.breaks.push(self.last_time);
+        }
+        let Some(next) = next else {
             return Ok(false);
         };
         self.chunk.resize(CHUNK_BYTES, 0);
-        let filled = read_at(&self.journal.file, &mut self.chunk, offset)?;
+        let filled = read_at(&self.journal.file, &mut self.chunk, next.offset)?;
         self.chunk.truncate(filled);
         self.record = 0..WORD;
         Ok(true)
@@ -286,6 +319,28 @@ impl EventRecords<'_> {
     pub fn progress(&self) -> f64 {
         let unread: usize = self.cursors.iter().map(|cursor| cursor.unread.len()).sum();
         1.0 - unread as f64 / self.chunk_count.max(1) as f64
+    }
+
+    /// Where records are missing, among those that have been read.
+    pub fn breaks(&self) -> Breaks {
+        let mut breaks = Breaks::default();
+        for (stream, cursor) in self.cursors.iter().enumerate() {
+            for time in &cursor.breaks {
+                breaks.add(stream, *time);
+            }
+        }
+        breaks
+    }
+
+    /// The time from which every stream is there, if the first chunks of some are missing. Ask before reading.
+    pub fn whole_from(&self) -> Option<u64> {
+        let lacks_start =
+            |next: &&Reverse<NextRecord>| !self.cursors[next.0.cursor].breaks.is_empty();
+        self.waiting
+            .iter()
+            .filter(lacks_start)
+            .map(|next| next.0.time)
+            .max()
     }
 
     /// The index of the next record's stream, and that record.

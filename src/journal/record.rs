@@ -83,7 +83,7 @@ records! {
         environment: TextId,
         unused: u32,
     }
-    /// Some GPU work was not recorded. A note says why.
+    /// Some GPU work was not recorded. A note or a pause says why.
     17 => Partial { unused: u64, }
     /// How many devices OpenMP had, when a target region ran on the host.
     18 => OpenMpDevices { count: u32, unused: u32, }
@@ -95,6 +95,10 @@ records! {
     21 => Fact { kind: u32, text: TextId, }
     /// `hsaprof attach` turned recording on or off.
     22 => Window { time: u64, id: u32, is_open: u32, }
+    /// The program turned recording off or on, or began with it off.
+    27 => Pause { time: u64, is_paused: u32, unused: u32, }
+    /// One of the periods of `--collection-period`. They follow each other from the process's start.
+    28 => Period { delay_ns: u64, duration_ns: u64, repeats: u64, }
 }
 
 records! {

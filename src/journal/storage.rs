@@ -1,6 +1,10 @@
 //! The file behind a journal, and the memory of its chunks.
 
 use super::layout::{CHUNK_BYTES, FileHeader, HEADER_BYTES, WORD};
+use crate::sys::{
+    descriptors::{self, FileIdentity},
+    signals::without_signals,
+};
 use std::{
     fs::File,
     io,
@@ -8,7 +12,7 @@ use std::{
     ops::Range,
     os::{
         fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd},
-        unix::fs::{FileExt, MetadataExt},
+        unix::fs::FileExt,
     },
     path::{Path, PathBuf},
     sync::{
@@ -18,8 +22,6 @@ use std::{
 };
 
 const PAGE_BYTES: usize = 4096;
-/// Programs and shells pick lower numbers for their own descriptors.
-const LOWEST_DESCRIPTOR: RawFd = 900;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StorageMode {
@@ -56,7 +58,16 @@ impl Chunk {
     ///
     /// # Safety
     /// The chunk has not been released, and `position` is that of a record in it, or the end of one.
-    pub unsafe fn end_of_records(&self, mut position: usize) -> usize {
+    pub unsafe fn end_of_records(&self, position: usize) -> usize {
+        // SAFETY: the caller's promises are those of `walk_records`.
+        unsafe { self.walk_records(position, || ()) }
+    }
+
+    /// Calls `visit` for each whole record from `position` on, and returns where they end.
+    ///
+    /// # Safety
+    /// As for [`Self::end_of_records`].
+    pub unsafe fn walk_records(&self, mut position: usize, mut visit: impl FnMut()) -> usize {
         while position + WORD <= CHUNK_BYTES {
             // SAFETY: the position is inside the chunk, and the length of every record is a multiple of a word.
             let first_word = unsafe { self.word(position) }.load(Ordering::Acquire);
@@ -64,25 +75,9 @@ impl Chunk {
                 0 => break,
                 length => position += length as usize,
             }
+            visit();
         }
         position
-    }
-}
-
-/// What tells one file from another.
-#[derive(Clone, Copy, PartialEq)]
-struct FileIdentity {
-    device: u64,
-    inode: u64,
-}
-
-impl FileIdentity {
-    fn of(file: &File) -> io::Result<Self> {
-        let metadata = file.metadata()?;
-        Ok(Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-        })
     }
 }
 
@@ -96,46 +91,48 @@ pub struct Storage {
 
 /// Whether preallocated blocks can be written through a mapping with no risk of SIGBUS. That rules out network file
 /// systems, and those that copy on write.
-fn can_map(file: &File) -> bool {
+fn can_map(descriptor: RawFd) -> bool {
     const SAFE_FILE_SYSTEMS: [i64; 4] = [
         libc::EXT4_SUPER_MAGIC,
         libc::XFS_SUPER_MAGIC,
         libc::TMPFS_MAGIC,
         libc::OVERLAYFS_SUPER_MAGIC,
     ];
-    // SAFETY: all zeros is a valid `statfs`, and the descriptor is open.
+    // SAFETY: all zeros is a valid `statfs`.
     unsafe {
         let mut info: libc::statfs = std::mem::zeroed();
-        libc::fstatfs(file.as_raw_fd(), &mut info) == 0
+        libc::fstatfs(descriptor, &mut info) == 0
             && SAFE_FILE_SYSTEMS.contains(&info.f_type)
-            && libc::fallocate(file.as_raw_fd(), 0, 0, HEADER_BYTES as i64) == 0
+            && allocate(descriptor, 0, HEADER_BYTES).is_ok()
     }
+}
+
+/// Gives a range of a file its blocks.
+fn allocate(descriptor: RawFd, offset: u64, bytes: usize) -> io::Result<()> {
+    without_signals(|| {
+        // SAFETY: this touches no memory.
+        while unsafe { libc::fallocate(descriptor, 0, offset as i64, bytes as i64) } != 0 {
+            let error = io::Error::last_os_error();
+            if error.kind() != io::ErrorKind::Interrupted {
+                return Err(error);
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Locks the file as being written, and gives it a descriptor that the program is unlikely to touch.
-fn keep_open(file: File) -> RawFd {
+fn keep_open(file: File) -> io::Result<RawFd> {
+    let file = descriptors::move_out_of_the_way(file)?;
     // A file system without locks only costs readers the knowledge that the writer is alive.
     // SAFETY: the descriptor is open.
-    let moved = unsafe {
-        libc::flock(file.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB);
-        libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR)
-    };
-    if moved >= 0 {
-        moved
-    } else {
-        file.into_raw_fd()
-    }
+    unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB) };
+    Ok(file.into_raw_fd())
 }
 
-/// Growing a file past the process's limit would raise SIGXFSZ, which kills the program.
+/// A buffered journal would otherwise take records that it can never write out.
 fn check_size_limit(file_bytes: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit {
-        rlim_cur: libc::RLIM_INFINITY,
-        rlim_max: 0,
-    };
-    // SAFETY: `limit` is valid for writing.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if file_bytes > limit.rlim_cur {
+    if file_bytes > descriptors::limit(libc::RLIMIT_FSIZE) {
         return Err(io::Error::from_raw_os_error(libc::EFBIG));
     }
     Ok(())
@@ -150,16 +147,17 @@ impl Storage {
             .write(true)
             .create_new(true)
             .open(path)?;
+        let descriptor = keep_open(file).inspect_err(|_| _ = std::fs::remove_file(path))?;
         let mode = match mode {
             Some(chosen) => chosen,
-            None if can_map(&file) => StorageMode::Mapped,
+            None if can_map(descriptor) => StorageMode::Mapped,
             None => StorageMode::Buffered,
         };
         Ok(Self {
             path: path.to_owned(),
-            identity: FileIdentity::of(&file)?,
+            identity: FileIdentity::of(descriptor)?,
             mode,
-            descriptor: AtomicI32::new(keep_open(file)),
+            descriptor: AtomicI32::new(descriptor),
             reopening: Mutex::new(()),
         })
     }
@@ -169,7 +167,7 @@ impl Storage {
         let descriptor = self.descriptor.load(Ordering::Relaxed);
         // SAFETY: the `File` is not dropped, and is used only if it is still the journal.
         let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
-        (FileIdentity::of(&file).ok() == Some(self.identity)).then_some(file)
+        (FileIdentity::of(descriptor).ok() == Some(self.identity)).then_some(file)
     }
 
     /// The program may have closed every descriptor, and opened a file of its own under the journal's number.
@@ -180,7 +178,7 @@ impl Storage {
         }
         let reopened = File::options().read(true).write(true).open(&self.path)?;
         self.descriptor
-            .store(keep_open(reopened), Ordering::Relaxed);
+            .store(keep_open(reopened)?, Ordering::Relaxed);
         self.file_if_open()
             .ok_or_else(|| io::Error::from_raw_os_error(libc::ESTALE))
     }
@@ -196,13 +194,7 @@ impl Storage {
         static ZEROS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; 2 << 20]);
 
         let descriptor = self.file()?.as_raw_fd();
-        // SAFETY: the descriptor is open.
-        while unsafe { libc::fallocate(descriptor, 0, offset as i64, bytes as i64) } != 0 {
-            let error = io::Error::last_os_error();
-            if error.kind() != io::ErrorKind::Interrupted {
-                return Err(error);
-            }
-        }
+        allocate(descriptor, offset, bytes)?;
         // Linux gives a write large blocks of its page cache, and a fault mostly single pages at thrice the cost.
         for start in (0..bytes).step_by(ZEROS.len()) {
             let count = ZEROS.len().min(bytes - start);
@@ -271,11 +263,15 @@ impl Storage {
     }
 
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.file()?.write_all_at(bytes, offset)
+        without_signals(|| self.file()?.write_all_at(bytes, offset))
     }
 
     pub fn set_length(&self, bytes: u64) -> io::Result<()> {
-        self.file()?.set_len(bytes)
+        without_signals(|| self.file()?.set_len(bytes))
+    }
+
+    pub fn length(&self) -> io::Result<u64> {
+        Ok(self.file()?.metadata()?.len())
     }
 }
 

@@ -11,9 +11,9 @@ use super::{
     raw::Record,
     record::{Text, TextId},
     storage::{self, Chunk, HeaderWords, Storage},
+    write_out::BufferedChunks,
 };
 use crossbeam_queue::SegQueue;
-use rustc_hash::FxHashSet;
 use std::{
     arch::x86_64::{_MM_HINT_T0, _mm_prefetch},
     io,
@@ -59,13 +59,6 @@ impl Stream {
     }
 }
 
-/// In buffered mode, a chunk that a stream has taken.
-struct BufferedChunk {
-    chunk: Chunk,
-    /// How much of the chunk is in the file.
-    written_bytes: usize,
-}
-
 pub struct Journal {
     storage: Storage,
     header: HeaderWords,
@@ -77,7 +70,7 @@ pub struct Journal {
     /// In buffered mode, the chunks that were taken since the last flush.
     newly_taken: SegQueue<Chunk>,
     /// In buffered mode, the chunks that were taken before that. Every flush holds this lock.
-    buffered: Mutex<Vec<BufferedChunk>>,
+    buffered: Mutex<BufferedChunks>,
     /// How many chunks were taken since the last [`Journal::maintain`].
     taken_count: AtomicUsize,
     /// How many chunks should be ready.
@@ -190,9 +183,7 @@ impl Journal {
         }
         // After a failure nothing is written, since a record may need a definition that was lost.
         let Some(chunk) = stream.chunk.filter(|_| !self.has_failed.load(Relaxed)) else {
-            let lost = self.header_word(offset_of!(FileHeader, lost));
-            lost.fetch_add(1, Relaxed);
-            return;
+            return self.count_lost(1);
         };
         if tail.is_empty() {
             length -= trailing_zero_bytes(record);
@@ -241,37 +232,41 @@ impl Journal {
             if let Some(chunk) = self.ready.pop() {
                 return Some(chunk);
             }
-            if self.chunks_below_cap(*self.file_bytes.lock().unwrap()) == 0 {
-                self.fail(&io::Error::from_raw_os_error(REACHED_CAP));
-            } else {
-                self.ran_dry.notify_one();
+            self.ran_dry.notify_one();
+            let mut file_bytes = self.file_bytes.lock().unwrap();
+            // Another thread may have grown the file while this one waited.
+            if self.ready.is_empty() {
                 let taken = self.taken_count.load(Relaxed);
-                self.grow(taken.clamp(FEWEST_READY_CHUNKS, MOST_READY_CHUNKS / 4));
+                let wanted = taken.clamp(FEWEST_READY_CHUNKS, MOST_READY_CHUNKS / 4);
+                let grown = self.grow(&mut file_bytes, wanted);
+                if let Err(error) = grown.or_else(|_| self.grow(&mut file_bytes, 1)) {
+                    self.fail(&error);
+                }
             }
         }
         None
     }
 
-    fn chunks_below_cap(&self, file_bytes: u64) -> usize {
-        (self.most_bytes.saturating_sub(file_bytes) / CHUNK_BYTES as u64) as usize
-    }
-
-    fn grow(&self, wanted_chunks: usize) {
-        let mut file_bytes = self.file_bytes.lock().unwrap();
-        let count = wanted_chunks.min(self.chunks_below_cap(*file_bytes));
+    /// Readies chunks. `file_bytes` is locked until they are ready, so that nobody takes the journal for full meanwhile.
+    fn grow(&self, file_bytes: &mut u64, wanted_chunks: usize) -> io::Result<()> {
+        let chunks_below_cap = self.most_bytes.saturating_sub(*file_bytes) / CHUNK_BYTES as u64;
+        let count = wanted_chunks.min(chunks_below_cap as usize);
         if count == 0 {
-            return;
+            return Err(io::Error::from_raw_os_error(REACHED_CAP));
         }
-        let chunks = match self.storage.map_chunks(*file_bytes, count) {
-            Ok(chunks) => chunks,
-            Err(error) => return self.fail(&error),
-        };
+        let chunks = self.storage.map_chunks(*file_bytes, count)?;
         *file_bytes += (count * CHUNK_BYTES) as u64;
         self.stored_file_bytes().store(*file_bytes, Release);
-        drop(file_bytes);
         for chunk in chunks.prefault() {
             self.ready.push(chunk);
         }
+        Ok(())
+    }
+
+    #[inline]
+    fn count_lost(&self, records: u64) {
+        let lost = self.header_word(offset_of!(FileHeader, lost));
+        lost.fetch_add(records, Relaxed);
     }
 
     fn fail(&self, error: &io::Error) {
@@ -329,7 +324,11 @@ impl Journal {
         let wanted = wanted.clamp(FEWEST_READY_CHUNKS, MOST_READY_CHUNKS);
         let missing = wanted.saturating_sub(self.ready.len());
         if missing > 0 && !self.has_failed.load(Relaxed) {
-            self.grow(missing.max(FEWEST_READY_CHUNKS));
+            // Recording stops only when a writer needs a chunk and there can be none.
+            _ = self.grow(
+                &mut self.file_bytes.lock().unwrap(),
+                missing.max(FEWEST_READY_CHUNKS),
+            );
         }
     }
 
@@ -341,62 +340,38 @@ impl Journal {
             .take(MOST_UNWRITTEN_CHUNKS)
             .collect();
         if self.is_buffered() {
-            for _ in 0..self.newly_taken.len() {
-                buffered.extend(self.newly_taken.pop().map(|chunk| BufferedChunk {
-                    chunk,
-                    written_bytes: 0,
-                }));
-            }
-            // SAFETY: a chunk leaves this list before it is released, just below.
-            if let Err(error) = unsafe { self.write_out_records(&mut buffered) } {
-                self.fail(&error);
-            }
-            if let Err(error) = self.write_out_header() {
-                self.fail(&error);
-            }
-            let finished: FxHashSet<_> = full.iter().map(Chunk::address).collect();
-            buffered.retain(|entry| !finished.contains(&entry.chunk.address()));
+            self.write_out(&mut buffered);
+            buffered.forget(&full);
         }
         // SAFETY: their streams have given these chunks up, and no list has them any more.
         unsafe { storage::release(full) };
     }
 
-    /// Rewriting the header needs no new block, so it can tell of a full disk.
-    fn write_out_header(&self) -> io::Result<()> {
-        let header = self.copy_of_header();
-        let resized = self.storage.set_length(header.file_bytes);
-        let written = self.storage.write_at(bytemuck::bytes_of(&header), 0);
-        resized.and(written)
-    }
-
-    /// The ends of the records are taken from the youngest chunk to the oldest, the definitions' last, and the chunks
-    /// are written the other way round. So wherever this is cut short, no record is in the file before those that it
-    /// needs.
-    ///
-    /// # Safety
-    /// None of the chunks has been released.
-    unsafe fn write_out_records(&self, buffered: &mut [BufferedChunk]) -> io::Result<()> {
-        // SAFETY: the chunks are mapped. `written_bytes` is zero or the end of a record, and whole records are final.
-        unsafe {
-            buffered.sort_by_key(|entry| {
-                entry.chunk.word(0).load(Acquire) as u32 != DEFINITIONS_STREAM
-            });
-            let youngest_first = buffered.iter().rev();
-            let ends: Vec<_> = youngest_first
-                .map(|entry| entry.chunk.end_of_records(entry.written_bytes.max(WORD)))
-                .collect();
-            for (entry, end) in buffered.iter_mut().zip(ends.into_iter().rev()) {
-                if end > entry.written_bytes {
-                    // A reader may see a write half done. It stops at a zero word, so the first word goes last.
-                    let second_word = entry.written_bytes + WORD;
-                    self.storage.write_out(&entry.chunk, second_word..end)?;
-                    self.storage
-                        .write_out(&entry.chunk, entry.written_bytes..second_word)?;
-                    entry.written_bytes = end;
-                }
+    fn write_out(&self, buffered: &mut BufferedChunks) {
+        let newly_taken = std::iter::from_fn(|| self.newly_taken.pop());
+        for chunk in newly_taken.take(self.newly_taken.len()) {
+            buffered.add(chunk);
+        }
+        // SAFETY: a flush takes a chunk off this list before it releases that chunk.
+        if let Err(loss) = unsafe { buffered.write_out(&self.storage) } {
+            self.count_lost(loss.records);
+            if let Some(error) = loss.error {
+                self.fail(&error);
             }
         }
-        Ok(())
+        let file_bytes = self.stored_file_bytes().load(Acquire);
+        match self.storage.set_length(file_bytes) {
+            Ok(()) => buffered.file_bytes = file_bytes,
+            Err(error) => self.fail(&error),
+        }
+        // Rewriting the header needs no new block, so it can tell of a full disk.
+        let header = FileHeader {
+            file_bytes,
+            ..self.copy_of_header()
+        };
+        if let Err(error) = self.storage.write_at(bytemuck::bytes_of(&header), 0) {
+            self.fail(&error);
+        }
     }
 
     /// Lets go of the file in a forked child, which must then leave the journal alone.

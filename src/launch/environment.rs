@@ -91,6 +91,14 @@ pub fn prepare(command: &mut Command, settings: &AgentSetup) -> Result<()> {
             "verify_asan_link_order=0".as_ref(),
         );
     }
+    // The agent's thread would make ThreadSanitizer end a child that forks and then starts a thread.
+    add_to_list(
+        command,
+        "TSAN_OPTIONS",
+        ":",
+        Put::First,
+        "die_after_fork=0".as_ref(),
+    );
     for library in settings
         .preloads
         .iter()

@@ -1,10 +1,12 @@
 //! The names of result files, with rocprofv3's placeholders.
 
 use crate::{model::Process, sys::job};
-use anyhow::{Result, bail};
-use regex::{Captures, Regex};
+use anyhow::{Result, bail, ensure};
+use regex::bytes::{Captures, Regex};
 use std::{
     env,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -25,7 +27,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
 
 /// `DIR/NAME`, to which each file adds its own ending.
 pub struct OutputName {
-    template: String,
+    template: PathBuf,
     launched: libc::tm,
 }
 
@@ -37,35 +39,59 @@ fn key<'a>(found: &Captures<'a>) -> Option<&'a str> {
         ("r", "rank"),
         ("s", "size"),
     ];
-    let letter = found
-        .name("letter")
-        .and_then(|found| letters.iter().find(|(letter, _)| *letter == found.as_str()));
+    let letter = found.name("letter").and_then(|found| {
+        letters
+            .iter()
+            .find(|(letter, _)| letter.as_bytes() == found.as_bytes())
+    });
     found
         .name("key")
         .or(found.name("braced"))
-        .map(|key| key.as_str())
+        .and_then(|key| str::from_utf8(key.as_bytes()).ok())
         .or(letter.map(|(_, key)| *key))
 }
 
-fn uses(template: &str, keys: &[&str]) -> bool {
-    PLACEHOLDER
-        .captures_iter(template)
-        .any(|found| key(&found).is_some_and(|key| keys.contains(&key)))
+fn placeholders(template: &Path) -> impl Iterator<Item = Captures<'_>> {
+    PLACEHOLDER.captures_iter(template.as_os_str().as_bytes())
+}
+
+/// The name of the environment variable that a placeholder stands for.
+fn variable<'a>(found: &Captures<'a>) -> Option<&'a OsStr> {
+    let name = found.name("env").or(found.name("q"))?;
+    Some(OsStr::from_bytes(name.as_bytes()))
+}
+
+/// A path that starts with an empty variable would start at the root.
+fn check_start(template: &Path) -> Result<()> {
+    let Some(first) = placeholders(template).next() else {
+        return Ok(());
+    };
+    let whole = first.get(0).expect("a match has a range");
+    let is_first_folder =
+        whole.start() == 0 && template.as_os_str().as_bytes()[whole.end()..].starts_with(b"/");
+    if let Some(name) = variable(&first).filter(|_| is_first_folder) {
+        ensure!(
+            env::var_os(name).is_some_and(|value| !value.is_empty()),
+            "the output folder starts with the variable {}, which is empty or not set",
+            name.display()
+        );
+    }
+    Ok(())
+}
+
+fn uses(template: &Path, keys: &[&str]) -> bool {
+    placeholders(template).any(|found| key(&found).is_some_and(|key| keys.contains(&key)))
 }
 
 impl OutputName {
-    pub fn new(folder: Option<&str>, name: Option<&str>) -> Result<Self> {
-        let template = Path::new(folder.unwrap_or(""))
-            .join(name.unwrap_or(DEFAULT_NAME))
-            .display()
-            .to_string();
-        if let Some(unknown) = PLACEHOLDER
-            .captures_iter(&template)
-            .find_map(|found| found.name("unknown"))
-        {
+    pub fn new(folder: Option<&OsStr>, name: Option<&OsStr>) -> Result<Self> {
+        let template =
+            Path::new(folder.unwrap_or_default()).join(name.unwrap_or(DEFAULT_NAME.as_ref()));
+        check_start(&template)?;
+        if let Some(unknown) = placeholders(&template).find_map(|found| found.name("unknown")) {
             bail!(
                 "%{}% in the output name is not a placeholder. `hsaprof record --help` lists them",
-                unknown.as_str()
+                OsStr::from_bytes(unknown.as_bytes()).display()
             );
         }
         // SAFETY: all zeros is a valid `tm`, and both pointers are valid.
@@ -82,7 +108,7 @@ impl OutputName {
         if job::rank().is_some_and(|rank| rank.size != Some(1))
             && !uses(&self.template, &["pid", "rank", "nid"])
         {
-            self.template += "_rank%rank%";
+            self.template.as_mut_os_string().push("_rank%rank%");
         }
         self
     }
@@ -93,29 +119,42 @@ impl OutputName {
 
     /// The deepest folder that is the same for every process.
     pub fn common_folder(&self) -> PathBuf {
-        let folders = Path::new(&self.template)
-            .parent()
-            .into_iter()
-            .flat_map(Path::iter)
-            .filter_map(|part| part.to_str());
-        let common: PathBuf = folders.take_while(|part| !uses(part, OF_PROCESS)).collect();
-        Path::new(".").join(self.expand(&common.display().to_string(), &Process::default()))
+        let folders = self.template.parent().into_iter().flat_map(Path::iter);
+        let common: PathBuf = folders
+            .take_while(|part| !uses(part.as_ref(), OF_PROCESS))
+            .collect();
+        Path::new(".").join(self.expand(&common, &Process::default()))
     }
 
-    pub fn for_process(&self, process: &Process) -> String {
+    pub fn for_process(&self, process: &Process) -> PathBuf {
         self.expand(&self.template, process)
     }
 
-    fn expand(&self, template: &str, process: &Process) -> String {
-        let replace = |found: &Captures| match (key(found), found.name("env").or(found.name("q"))) {
-            (Some(key), _) => self.value(key, process),
-            (_, Some(variable)) => env::var(variable.as_str()).unwrap_or_default(),
+    fn expand(&self, template: &Path, process: &Process) -> PathBuf {
+        let replace = |found: &Captures| match (key(found), variable(found)) {
+            (Some(key), _) => self.value(key, process).into_vec(),
+            (_, Some(name)) => env::var_os(name).unwrap_or_default().into_vec(),
             _ => found[0].into(),
         };
-        PLACEHOLDER.replace_all(template, replace).into_owned()
+        let expanded = PLACEHOLDER.replace_all(template.as_os_str().as_bytes(), replace);
+        OsString::from_vec(expanded.into_owned()).into()
     }
 
-    fn value(&self, key: &str, process: &Process) -> String {
+    fn value(&self, key: &str, process: &Process) -> OsString {
+        match key {
+            "cwd" => env::current_dir().unwrap_or_default().into(),
+            "job" => env::var_os("SLURM_JOB_ID").unwrap_or("0".into()),
+            "tag" => {
+                let first_word = process.command.split(' ').next().unwrap_or_default();
+                let program = process.program.as_deref().unwrap_or(first_word.as_ref());
+                Path::new(program).file_name().unwrap_or_default().into()
+            }
+            _ => self.text(key, process).into(),
+        }
+    }
+
+    /// The value of a placeholder that is always text.
+    fn text(&self, key: &str, process: &Process) -> String {
         let libc::tm {
             tm_year,
             tm_mon,
@@ -129,20 +168,11 @@ impl OutputName {
             "hostname" => process.host.replace('/', "_"),
             "pid" => process.pid.to_string(),
             "ppid" => process.parent_pid.to_string(),
-            "job" => env::var("SLURM_JOB_ID").unwrap_or("0".into()),
             "rank" | "nid" => process.rank.unwrap_or(0).to_string(),
             "size" => job::rank()
                 .and_then(|rank| rank.size)
                 .unwrap_or(1)
                 .to_string(),
-            "tag" => process
-                .command
-                .split(' ')
-                .next()
-                .and_then(|path| path.rsplit('/').next())
-                .unwrap_or_default()
-                .into(),
-            "cwd" => env::current_dir().unwrap_or_default().display().to_string(),
             "launch_date" => date,
             _ => format!("{date}_{tm_hour:02}.{tm_min:02}"),
         }
@@ -152,6 +182,10 @@ impl OutputName {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn named(folder: Option<&str>, name: Option<&str>) -> Result<OutputName> {
+        OutputName::new(folder.map(OsStr::new), name.map(OsStr::new))
+    }
 
     #[test]
     fn placeholders_in_each_spelling() {
@@ -165,7 +199,12 @@ mod tests {
             command,
             ..Process::default()
         };
-        let expanded = |folder, name| OutputName::new(folder, name).unwrap().for_process(&process);
+        let expanded = |folder, name| {
+            named(folder, name)
+                .unwrap()
+                .for_process(&process)
+                .into_os_string()
+        };
         assert_eq!(expanded(None, None), "n1/42");
         assert_eq!(
             expanded(Some("out/%tag%"), Some("%h_%p-{ppid}-%r%nid%-100%")),
@@ -179,7 +218,7 @@ mod tests {
             "/hsaprof/hsaprof42"
         );
         assert!(
-            OutputName::new(None, Some("%hostnme%"))
+            named(None, Some("%hostnme%"))
                 .err()
                 .unwrap()
                 .to_string()
@@ -189,7 +228,7 @@ mod tests {
 
     #[test]
     fn the_common_folder_stops_at_what_differs_between_processes() {
-        let common = |folder, name| OutputName::new(folder, name).unwrap().common_folder();
+        let common = |folder, name| named(folder, name).unwrap().common_folder();
         assert_eq!(common(None, None), Path::new("."));
         assert_eq!(
             common(Some("/runs/%q{CARGO_PKG_NAME}"), Some("a/%rank%/b/c")),

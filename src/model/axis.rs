@@ -14,6 +14,17 @@ pub struct Aligner<'a> {
     boots: Vec<(String, i128)>,
     /// How far the current trace is moved, once that is known.
     shift: Option<i64>,
+    /// The current trace's catalogue, with its times moved.
+    moved: Option<Catalogue>,
+}
+
+fn shifted(catalogue: &Catalogue, shift: i64) -> Catalogue {
+    let mut moved = catalogue.clone();
+    let process = &mut moved.process;
+    process.start = process.start.saturating_add_signed(shift);
+    process.end = process.end.saturating_add_signed(shift);
+    process.gaps = process.gaps.shifted(shift);
+    moved
 }
 
 impl<'a> Aligner<'a> {
@@ -22,6 +33,7 @@ impl<'a> Aligner<'a> {
             sink,
             boots: Vec::new(),
             shift: None,
+            moved: None,
         }
     }
 
@@ -66,20 +78,22 @@ impl Sink for Aligner<'_> {
             .unwrap_or_else(|| self.shift_of(&catalogue.process).unwrap_or(0));
         self.shift = Some(shift);
         if shift == 0 {
-            self.sink.event(catalogue, event)
-        } else {
-            self.sink.event(catalogue, &event.shifted(shift))
+            return self.sink.event(catalogue, event);
         }
+        // Reading events may add kernels to a catalogue, and may change its memory mode.
+        self.moved.take_if(|moved| {
+            moved.kernels.len() != catalogue.kernels.len()
+                || moved.process.setup.memory_mode != catalogue.process.setup.memory_mode
+        });
+        let moved = self.moved.get_or_insert_with(|| shifted(catalogue, shift));
+        self.sink.event(moved, &event.shifted(shift))
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         let found = self.shift_of(&catalogue.process);
-        let mut moved = catalogue.clone();
-        let shift = self.shift.take().or(found).unwrap_or(0);
-        let process = &mut moved.process;
-        process.start = process.start.saturating_add_signed(shift);
-        process.end = process.end.saturating_add_signed(shift);
-        if found.is_none() && process.wall_start.is_some() {
+        let mut moved = shifted(catalogue, self.shift.take().or(found).unwrap_or(0));
+        self.moved = None;
+        if found.is_none() && moved.process.wall_start.is_some() {
             moved.note("Some processes ran before the first one's node was booted, so they keep their own clock.");
         }
         self.sink.end(&moved)

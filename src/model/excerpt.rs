@@ -72,9 +72,8 @@ impl Sink for Excerpter<'_> {
             .map(|wall| wall.wrapping_add(start.wrapping_sub(process.start)));
         process.start = start;
         process.end = end;
+        process.gaps = process.gaps.clipped_to(start..end);
         process.setup.is_partial = true;
-        cut.notes
-            .retain(|note| note != crate::sys::control::PARTLY_RECORDED);
         self.sink.end(&cut)
     }
 

@@ -9,6 +9,7 @@ mod clause;
 mod describe;
 mod event;
 mod excerpt;
+mod gaps;
 mod ids;
 mod label;
 mod location;
@@ -35,6 +36,7 @@ pub use event::{
     Timing, Transfer,
 };
 pub use excerpt::{Excerpt, Excerpter};
+pub use gaps::{Gap, GapCause, Gaps};
 pub use ids::{AgentId, CodeObjectId, KernelId, SiteId, VariableId};
 pub use label::{
     Argument, CONSTRUCT_CATEGORY, Domain, Label, MARK, MARK_CATEGORY, MARKER_RANGE_CATEGORY,

@@ -1,9 +1,12 @@
 //! What is known of a profiled process. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
-use super::named_enum;
+use super::{GapCause, Gaps, named_enum};
 use crate::sys::control::{Layers, Switches};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,6 +19,9 @@ pub struct Process {
     pub os_release: String,
     pub os_version: String,
     pub command: String,
+    /// The command's first word, byte for byte. Only a journal tells it.
+    #[serde(skip)]
+    pub program: Option<OsString>,
     /// When recording began, which is at the first call of a runtime.
     pub start: u64,
     pub end: u64,
@@ -25,6 +31,8 @@ pub struct Process {
     pub complete: bool,
     /// Records that are known to be missing.
     pub lost: u64,
+    /// When nothing was recorded. While events still come, a gap may reach past `end`.
+    pub gaps: Gaps,
     pub setup: Setup,
     pub ending: Ending,
 }
@@ -40,6 +48,16 @@ impl Process {
 
     pub fn run_ns(&self) -> u64 {
         self.end.saturating_sub(self.start)
+    }
+
+    /// The run without its gaps. Every share is of this time.
+    pub fn recorded_ns(&self) -> u64 {
+        self.gaps.recorded_ns(self.start..self.end)
+    }
+
+    /// Whether the process ran on after its recording had ended, so that nothing is known of its last state.
+    pub fn has_outlived_recording(&self) -> bool {
+        self.gaps.has(GapCause::Stopped)
     }
 }
 

@@ -46,7 +46,7 @@ fn exercise(path: &Path, writes: bool) -> bool {
         for format in Format::ALL {
             let folder = tempfile::tempdir().unwrap();
             let name = folder.path().join("case");
-            _ = write(&inputs, &view, &[*format], name.to_str().unwrap(), None);
+            _ = write(&inputs, &view, &[*format], &name, None);
         }
     }
     let Ok(summary) = summarize(&inputs, &view) else {

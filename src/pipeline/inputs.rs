@@ -2,7 +2,9 @@
 
 use crate::{
     analysis::Summary,
-    formats::{baseline, csv, from_journal::JournalTrace, json, rocpd, summary},
+    formats::{
+        baseline, csv, from_journal::JournalTrace, json, rocpd, run_name::without_ending, summary,
+    },
     journal,
     model::Source,
 };
@@ -43,10 +45,10 @@ pub fn has_extension(path: &Path, wanted: &str) -> bool {
 }
 
 /// The `DIR/NAME` of the run that a file is from, if it is named as rocprofv3 names them.
-pub fn run_of(path: &Path) -> Option<&str> {
+pub fn run_of(path: &Path) -> Option<&Path> {
     ["_results.db", "_results.json"]
         .iter()
-        .find_map(|ending| path.to_str()?.strip_suffix(ending))
+        .find_map(|ending| without_ending(path, ending))
         .or(csv::run_of(path))
 }
 

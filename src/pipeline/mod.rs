@@ -16,13 +16,13 @@ use crate::{
     analysis::{Summarizer, Summary},
     formats::{
         Format, Writer, csv::CsvWriter, json::JsonWriter, otf2::Otf2Writer,
-        perfetto::PerfettoWriter, rocpd::DatabaseWriter,
+        perfetto::PerfettoWriter, rocpd::DatabaseWriter, run_name::with_ending,
     },
     model::Sink,
 };
 use anyhow::{Result, ensure};
 use inputs::Input;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Summarizes one input. The summary is not concluded, so that others can be added to it.
 pub fn summarize_one(input: &Input, view: &View) -> Result<Summary> {
@@ -95,9 +95,9 @@ pub fn summarize(inputs: &[Input], view: &View) -> Result<Summary> {
     Ok(total)
 }
 
-fn writer(format: Format, name: &str, view: &View) -> Result<Box<dyn Writer>> {
+fn writer(format: Format, name: &Path, view: &View) -> Result<Box<dyn Writer>> {
     let naming = view.naming.clone();
-    let path = |extension: &str| PathBuf::from(format!("{name}_results.{extension}"));
+    let path = |extension: &str| with_ending(name, format!("_results.{extension}"));
     Ok(match format {
         Format::Rocpd => Box::new(DatabaseWriter::create(&path("db"), naming)?),
         Format::Csv => Box::new(CsvWriter::new(name, naming)),
@@ -114,7 +114,7 @@ pub fn write(
     inputs: &[Input],
     view: &View,
     formats: &[Format],
-    name: &str,
+    name: &Path,
     known: Option<Summary>,
 ) -> Result<(Summary, Vec<PathBuf>)> {
     let mut writers: Vec<_> = formats

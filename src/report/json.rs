@@ -13,7 +13,7 @@ use crate::{
         grouping::GroupBy,
         review::{Entry, Fix, Review, Worded},
     },
-    model::{Named, Place, Process},
+    model::{Gap, Named, Place, Process},
     symbols::kernel_name,
 };
 use serde_json::{Map, Value, json};
@@ -63,6 +63,10 @@ pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
     join(join(head, lists.into()), tail)
 }
 
+fn gap(gap: &Gap) -> Value {
+    json!({ "start_ns": gap.start, "end_ns": gap.end, "cause": gap.cause })
+}
+
 fn process((id, process): (usize, &Process)) -> Value {
     let ending = process.ending;
     let kinds = [
@@ -78,6 +82,8 @@ fn process((id, process): (usize, &Process)) -> Value {
         "command": process.command,
         "start_ns": process.start,
         "end_ns": process.end,
+        "recorded_ns": process.recorded_ns(),
+        "gaps": process.gaps.all().iter().map(gap).collect::<Value>(),
         "wall_start_ns": process.wall_start,
         "complete": process.complete,
         "running": ending.is_running,

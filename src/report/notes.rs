@@ -3,7 +3,7 @@
 use super::plain_text::shortened;
 use crate::{
     analysis::Summary,
-    model::{MemoryMode, Setup},
+    model::{Gap, GapCause, MemoryMode, Named, Setup},
     units::{self, counted},
 };
 use std::collections::BTreeSet;
@@ -33,7 +33,48 @@ pub fn headline(summary: &Summary) -> Option<String> {
     if !place.is_empty() {
         headline += &format!(" ({})", place.join(" "));
     }
-    Some(format!("{headline}, {}", units::time(longest.run_ns())))
+    headline += &format!(", {}", units::time(longest.run_ns()));
+    if !longest.gaps.is_empty() {
+        headline += &format!(", of which {} recorded", units::time(longest.recorded_ns()));
+    }
+    Some(headline)
+}
+
+/// When nothing was recorded for one cause. `None` if no process has such a gap.
+fn describe_gaps(summary: &Summary, cause: GapCause) -> Option<String> {
+    let mut gaps: Vec<&Gap> = Vec::new();
+    let mut processes = Vec::new();
+    for (index, process) in summary.processes.iter().enumerate() {
+        gaps.extend(process.gaps.all().iter().filter(|gap| gap.cause == cause));
+        processes.extend(process.gaps.has(cause).then_some(index));
+    }
+    let start = summary.processes[*processes.first()?].start;
+    let mut when = if let [gap] = gaps[..] {
+        let [from, to] = [gap.start, gap.end].map(|time| units::time(time.saturating_sub(start)));
+        format!("from {from} to {to} into the run")
+    } else {
+        let ns = gaps
+            .iter()
+            .map(|gap| gap.end - gap.start)
+            .fold(0, u64::saturating_add);
+        format!(
+            "in {} stretches of {} in all",
+            units::count(gaps.len() as u64),
+            units::time(ns)
+        )
+    };
+    if summary.processes.len() > 1 {
+        when += &format!(", for {}", summary.name_processes(&processes));
+    }
+    Some(match cause {
+        GapCause::Paused => {
+            format!("Recording was paused {when}. Shares and findings leave that time out.")
+        }
+        GapCause::Stopped => format!("Nothing was recorded {when}. No figure includes that time."),
+        GapCause::Freed => {
+            format!("The journal has been freed {when}. Shares leave that time out.")
+        }
+    })
 }
 
 fn describe_memory(setup: &Setup) -> Option<String> {
@@ -75,7 +116,10 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
 
 /// All that a reader must know to trust the figures.
 pub fn notes(summary: &Summary) -> Vec<String> {
-    let mut notes = Vec::new();
+    let causes = GapCause::ALL.iter();
+    let mut notes: Vec<_> = causes
+        .filter_map(|cause| describe_gaps(summary, *cause))
+        .collect();
     let mut tell = |count: u64, noun: &str, what: &str| {
         notes.extend((count > 0).then(|| format!("{} {what}", counted(count, noun))))
     };

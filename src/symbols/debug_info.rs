@@ -1,6 +1,7 @@
 //! An executable's or a library's symbol table and DWARF.
 
 use super::{
+    debug_file::DebugFile,
     device_code::Elf,
     kernel_parameters::{self, Parameter},
 };
@@ -8,11 +9,17 @@ use crate::sys::os;
 use addr2line::Loader;
 use object::{Object, ObjectSegment};
 use rustc_hash::FxHashMap;
-use std::{cell::OnceCell, path::Path};
+use std::{
+    cell::OnceCell,
+    path::{Path, PathBuf},
+};
 
 pub struct DebugInfo {
     loader: Loader,
+    /// The binary's own bytes, which have its code.
     bytes: memmap2::Mmap,
+    /// The name of the separate debug file that the binary links to, if that was not found.
+    pub missing_file: Option<PathBuf>,
     kernel_parameters: OnceCell<FxHashMap<String, Vec<Parameter>>>,
 }
 
@@ -54,9 +61,16 @@ fn failure_branch(code: &[u8]) -> Option<i64> {
 
 impl DebugInfo {
     pub fn open(path: &Path) -> Option<Self> {
+        let bytes = os::map_file(path).ok()?;
+        let (loader, missing_file) = match DebugFile::of(path, &bytes) {
+            DebugFile::Itself => (Loader::new(path), None),
+            DebugFile::Separate(file) => (Loader::new(file), None),
+            DebugFile::Missing(name) => (Loader::new(path), Some(name)),
+        };
         Some(Self {
-            loader: Loader::new(path).ok()?,
-            bytes: os::map_file(path).ok()?,
+            loader: loader.ok()?,
+            bytes,
+            missing_file,
             kernel_parameters: OnceCell::new(),
         })
     }

@@ -1,6 +1,7 @@
 //! Names and lines: from symbols, the compiler's strings, debug information and source text.
 
 pub mod compiler_strings;
+pub mod debug_file;
 pub mod debug_info;
 pub mod demangle;
 pub mod descriptor;

@@ -14,10 +14,6 @@ pub const JOURNAL_MODE: &str = "HSAPROF_JOURNAL_MODE";
 /// For users: `runtime` asks ROCr for each copy's times, in place of reading them off the signal.
 pub const COPY_TIMES: &str = "HSAPROF_COPY_TIMES";
 
-/// The note on a run with pauses, which does not hold for one window of it.
-pub const PARTLY_RECORDED: &str =
-    "Only parts of the run were recorded. Shares of time are still of the whole run.";
-
 /// What is traced. Constructs always are. Journals hold these bits and those of [`Switches`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layers(u64);

@@ -10,6 +10,7 @@
 #[allow(clippy::undocumented_unsafe_blocks)]
 pub mod bindings;
 pub mod control;
+pub mod descriptors;
 /// The type of each HSA function that the agent calls or hooks.
 #[cfg(any(feature = "agent", test))]
 pub mod hsa_functions {
@@ -27,5 +28,6 @@ pub mod os;
 #[cfg(feature = "cli")]
 pub mod otf2;
 pub mod settings;
+pub mod signals;
 pub mod slots;
 pub mod visible;

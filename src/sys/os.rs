@@ -20,6 +20,23 @@ pub fn read_clock(clock: libc::clockid_t) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// Runs work whose failed calls the program must not find in `errno`.
+pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
+    // SAFETY: this is the calling thread's own `errno`.
+    unsafe {
+        let errno = libc::__errno_location();
+        let before = *errno;
+        let result = work();
+        *errno = before;
+        result
+    }
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: this has no preconditions. glibc has no function for it before 2.30.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
 pub struct Uname {
     pub host: String,
     pub release: String,

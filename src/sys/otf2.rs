@@ -185,7 +185,9 @@ pub struct Archive {
     library: Library,
     handle: Handle,
     attributes: Handle,
-    writers: Vec<Handle>,
+    /// The writer of the latest location, or null.
+    writer: Handle,
+    location_count: u64,
     strings: FxHashMap<String, u32>,
 }
 
@@ -223,7 +225,8 @@ impl Archive {
             library,
             handle,
             attributes,
-            writers: Vec::new(),
+            writer: null_mut(),
+            location_count: 0,
             strings: FxHashMap::default(),
         };
         call!(
@@ -246,38 +249,36 @@ impl Archive {
         Ok(archive)
     }
 
-    pub fn add_location(&mut self) -> Result<()> {
+    /// Ends the previous location's events, and begins the next's. A location has a large buffer for as long as it is open.
+    pub fn begin_location(&mut self) -> Result<()> {
+        self.end_location()?;
         // SAFETY: the archive is open.
-        let writer = unsafe { (self.library.event_writer)(self.handle, self.writers.len() as u64) };
-        self.writers.push(writer);
-        if writer.is_null() {
+        self.writer = unsafe { (self.library.event_writer)(self.handle, self.location_count) };
+        self.location_count += 1;
+        if self.writer.is_null() {
             Err(Error::other("libotf2 cannot open a file of events"))
         } else {
             Ok(())
         }
     }
 
-    pub fn enter(
-        &mut self,
-        location: usize,
-        time: u64,
-        region: u32,
-        bytes: Option<u64>,
-    ) -> Result<()> {
+    fn end_location(&mut self) -> Result<()> {
+        let writer = std::mem::replace(&mut self.writer, null_mut());
+        if writer.is_null() {
+            return Ok(());
+        }
+        call!(self, close_event_writer(self.handle, writer))
+    }
+
+    pub fn enter(&mut self, time: u64, region: u32, bytes: Option<u64>) -> Result<()> {
         if let Some(bytes) = bytes {
             call!(self, add_attribute(self.attributes, BYTES_ATTRIBUTE, bytes))?;
         }
-        call!(
-            self,
-            enter(self.writers[location], self.attributes, time, region)
-        )
+        call!(self, enter(self.writer, self.attributes, time, region))
     }
 
-    pub fn leave(&mut self, location: usize, time: u64, region: u32) -> Result<()> {
-        call!(
-            self,
-            leave(self.writers[location], null_mut(), time, region)
-        )
+    pub fn leave(&mut self, time: u64, region: u32) -> Result<()> {
+        call!(self, leave(self.writer, null_mut(), time, region))
     }
 
     fn string(&mut self, writer: Handle, text: &str) -> Result<u32> {
@@ -292,14 +293,12 @@ impl Archive {
     }
 
     fn close_locations(&mut self) -> Result<()> {
-        self.writers
-            .iter()
-            .try_for_each(|&writer| call!(self, close_event_writer(self.handle, writer)))?;
+        self.end_location()?;
         call!(self, close_events(self.handle))?;
         // Readers expect a file of local definitions for each location, even an empty one.
         call!(self, open_local(self.handle))?;
         let local_writer = self.library.local_writer;
-        for location in 0..self.writers.len() as u64 {
+        for location in 0..self.location_count {
             call!(
                 self,
                 close_local_writer(self.handle, local_writer(self.handle, location))

@@ -85,6 +85,7 @@ const NEW_IN_5_6: &[&str] =
 pub const HEADER_BYTES: u32 = 16;
 /// The size of ROCr 7.0's AMD table. What is private to the runtime is known up to that version.
 pub const AMD_BYTES_IN_7_0: u32 = 608;
+pub const AMD_BYTES_IN_6_0: u32 = 552;
 
 /// Functions are numbered through both lists, whatever their slots are in one runtime. Journals hold these numbers.
 pub const FUNCTION_COUNT: usize = CORE.len() + AMD.len();
@@ -127,7 +128,7 @@ pub fn amd(major: u32, bytes: u32) -> Option<Vec<&'static str>> {
     let absent: &[&[&str]] = match (major, bytes) {
         (1, 400) => &[NEW_IN_5_5, NEW_IN_5_6],
         (1, 424) => &[NEW_IN_5_6],
-        (1, 456) | (2, 552..) => &[],
+        (1, 456) | (2, AMD_BYTES_IN_6_0..) => &[],
         _ => return None,
     };
     let present = AMD

@@ -5,12 +5,12 @@ use crate::{
         core::{
             markers::{self, message_bytes},
             process::enter_even_if_forked,
-            thread::{ScopeKind, Thread},
+            thread::Thread,
         },
         interpose::next_library::{Dlsym, NextFunction, real_dlsym},
     },
     journal::record::{End, marker},
-    sys::{control::PARTLY_RECORDED, os},
+    sys::os,
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -121,12 +121,12 @@ fn mark(thread: &mut Thread, call: &RoctxCall) -> u64 {
 /// Returns the new range's level, from 0.
 fn push(thread: &mut Thread, call: &RoctxCall) -> u64 {
     markers::begin_range(thread, marker::THREAD_RANGE, call.message);
-    thread.depth_of(ScopeKind::Marker) as u64 - 1
+    thread.marker_depth() as u64 - 1
 }
 
 /// Returns the ended range's level, or -1 if there was no range.
 fn pop(thread: &mut Thread, _: &RoctxCall) -> u64 {
-    let depth = thread.depth_of(ScopeKind::Marker) as u64;
+    let depth = thread.marker_depth() as u64;
     markers::end_range(thread);
     depth.wrapping_sub(1)
 }
@@ -158,13 +158,14 @@ fn stop(thread: &mut Thread, call: &RoctxCall) -> u64 {
 /// As in rocprofv3, this pauses every thread, whichever the program names.
 fn pause(thread: &mut Thread, _: &RoctxCall) -> u64 {
     markers::write(thread, marker::PAUSE, b"");
-    thread.session.gate.pause();
-    thread.session.note_missing_work(PARTLY_RECORDED);
+    let session = thread.session;
+    session.gate.pause(&session.journal);
+    session.define_partial();
     0
 }
 
 fn resume(thread: &mut Thread, _: &RoctxCall) -> u64 {
-    thread.session.gate.resume();
+    thread.session.gate.resume(&thread.session.journal);
     markers::write(thread, marker::RESUME, b"");
     0
 }

@@ -1,11 +1,11 @@
 //! The site of a call: from the program to a runtime, or from the program to a library that gives a GPU work.
 
-use super::{collector, session::Session, thread::Thread};
+use super::{session::Session, thread::Thread};
 use crate::{
     agent::stack::{
         call_path::CallPath,
         sites::CallSite,
-        unwind::{FrameRegisters, OwnStack, StackFrame},
+        unwind::{FrameRegisters, StackFrame},
     },
     journal::record::{self, TextId, construct},
     sys::{control::Switches, libraries::Owner},
@@ -34,20 +34,24 @@ fn add(session: &Session, mut call: CallSite, describe: impl FnOnce(u32)) -> u32
         call.callers = CallPath::default();
         call.kokkos_kernel = TextId::default();
         session.note("There were more than 50,000 call paths, so some calls have no caller.");
-    } else if call.construct != construct::CODE {
-        // A new site may be in a new library. The site of a sample is added on the agent's thread, which hooks none.
-        collector::hook_new_libraries(session);
     }
+    // A new site may be in a new library. Hooking that waits for any thread in `dlopen`, which may in turn wait for this
+    // thread, or for a lock that it holds, such as that of a queue whose packet is being handled.
+    session.ask_for_hooks();
     session.sites.add(&session.journal, &call, describe)
 }
 
 #[inline(always)]
-fn frames(
-    thread: &mut Thread,
-    innermost: FrameRegisters,
-) -> impl Iterator<Item = StackFrame> + use<> {
-    let stack = thread.stack.get_or_insert_with(OwnStack::find);
-    thread.session.unwinder.walk(innermost, stack.reader())
+fn frames(thread: &Thread, innermost: FrameRegisters) -> impl Iterator<Item = StackFrame> + use<> {
+    // SAFETY: the innermost frame is the one that is running, or the one that left the program's stack.
+    let reader = unsafe { thread.stack.reader(innermost_frame(thread).stack_pointer) };
+    thread.session.unwinder.walk(innermost, reader)
+}
+
+/// A frame of the agent's on the program's stack.
+#[inline(always)]
+fn innermost_frame(thread: &Thread) -> FrameRegisters {
+    thread.left_stack_at.unwrap_or(FrameRegisters::here())
 }
 
 /// The callers of the function that has these registers.
@@ -74,7 +78,7 @@ pub fn of_caller(thread: &mut Thread, caller: FrameRegisters, construct: u32) ->
 
 /// The program's call that has led to the agent, through a runtime or not.
 pub fn find_on_stack(thread: &mut Thread, construct: u32) -> Option<CallSite> {
-    let mut frames = frames(thread, FrameRegisters::here())
+    let mut frames = frames(thread, innermost_frame(thread))
         .take(MOST_FRAMES)
         .skip_while(|frame| frame.owner.is_plumbing());
     let return_address = frames.next()?.return_address();
@@ -109,7 +113,7 @@ pub fn of_gpu_work(thread: &mut Thread) -> u32 {
 
 #[inline(never)]
 fn of_library_call(thread: &mut Thread) -> Option<u32> {
-    let mut frames = frames(thread, FrameRegisters::here()).take(MOST_FRAMES);
+    let mut frames = frames(thread, innermost_frame(thread)).take(MOST_FRAMES);
     let mut callee = frames.find(|frame| !frame.owner.is_plumbing())?;
     if callee.owner == Owner::Program {
         return None;

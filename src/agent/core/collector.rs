@@ -10,7 +10,7 @@ pub trait Collector: Sync {
     /// The session has just started.
     fn start(&self, _session: &'static Session) {}
 
-    /// Libraries may have been loaded. This runs on a thread of the program.
+    /// Libraries may have been loaded. This runs as a runtime starts, or on the agent's own thread.
     fn hook_new_libraries(&self, _session: &Session) {}
 
     /// HSA has started, so `gpus::get` has an answer.

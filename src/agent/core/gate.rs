@@ -1,10 +1,16 @@
 //! Whether events are recorded at the moment: the program may pause, and the user may have chosen periods.
 
-use crate::sys::{
-    control::{Plan, Switches},
-    os,
+use crate::{
+    journal::{record, writer::Journal},
+    sys::{
+        control::{Plan, Switches},
+        os,
+    },
 };
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{
+    Mutex,
+    atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+};
 
 static IS_DORMANT: AtomicBool = AtomicBool::new(false);
 
@@ -25,6 +31,8 @@ pub struct Gate {
     /// Recording is on while this is above zero.
     resume_count: AtomicU32,
     most_resumes: u32,
+    /// This is held while `resume_count` changes, so that the journal has the changes in their order.
+    counting: Mutex<()>,
     /// True under `--paused`, outside a window.
     awaits_window: AtomicBool,
 }
@@ -34,8 +42,27 @@ struct Schedule {
     start: u64,
 }
 
+fn define_pause(journal: &Journal, time: u64, is_paused: bool) {
+    journal.define(&record::Pause {
+        time,
+        is_paused: is_paused.into(),
+        unused: 0,
+    });
+}
+
 impl Gate {
-    pub(super) fn new(plan: &Plan, start: u64) -> Self {
+    /// This journals when the plan has the gate closed.
+    pub(super) fn new(journal: &Journal, plan: &Plan, start: u64) -> Self {
+        if plan.has(Switches::STARTS_PAUSED) {
+            define_pause(journal, start, true);
+        }
+        for period in &plan.periods {
+            journal.define(&record::Period {
+                delay_ns: period.delay_ns,
+                duration_ns: period.duration_ns,
+                repeats: period.repeats,
+            });
+        }
         let schedule = || Schedule {
             plan: plan.clone(),
             start,
@@ -52,6 +79,7 @@ impl Gate {
             } else {
                 1
             },
+            counting: Mutex::new(()),
             awaits_window: AtomicBool::new(plan.has(Switches::AWAITS_ATTACH)),
         }
     }
@@ -69,14 +97,22 @@ impl Gate {
         self.awaits_window.store(!is_open, Relaxed);
     }
 
-    pub fn pause(&self) {
-        _ = self
-            .resume_count
-            .fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+    pub fn pause(&self, journal: &Journal) {
+        let _counting = self.counting.lock().unwrap();
+        let count = self.resume_count.load(Relaxed);
+        self.resume_count.store(count.saturating_sub(1), Relaxed);
+        if count == 1 {
+            define_pause(journal, os::now(), true);
+        }
     }
 
-    pub fn resume(&self) {
-        let count_one = |count| (count < self.most_resumes).then(|| count + 1);
-        _ = self.resume_count.fetch_update(Relaxed, Relaxed, count_one);
+    pub fn resume(&self, journal: &Journal) {
+        let _counting = self.counting.lock().unwrap();
+        let count = self.resume_count.load(Relaxed);
+        if count == 0 {
+            define_pause(journal, os::now(), false);
+        }
+        self.resume_count
+            .store(count.saturating_add(1).min(self.most_resumes), Relaxed);
     }
 }

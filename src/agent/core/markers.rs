@@ -1,6 +1,6 @@
 //! Marks and ranges that the program names itself, through ROCTx or Kokkos.
 
-use super::thread::{ScopeKind, Thread};
+use super::thread::Thread;
 use crate::{
     journal::record::{self, End},
     sys::{control::Layers, os},
@@ -36,9 +36,9 @@ pub fn write(thread: &mut Thread, kind: u32, message: &[u8]) -> u64 {
 
 pub fn begin_range(thread: &mut Thread, kind: u32, message: &[u8]) {
     let id = write(thread, kind, message);
-    thread.push_range(ScopeKind::Marker, id);
+    thread.push_marker(id);
 }
 
 pub fn end_range(thread: &mut Thread) {
-    thread.end(ScopeKind::Marker, End::at(os::now()));
+    thread.end_marker(End::at(os::now()));
 }

@@ -1,24 +1,33 @@
 //! Threads of the agent's own, which the program must not notice.
 
-use crate::agent::status;
+use crate::{
+    agent::{interpose::sanitizers, status},
+    sys::signals::SignalSet,
+};
 use std::{
     ffi::{CStr, c_void},
     fs, io,
     os::unix::fs::MetadataExt,
+    panic::{self, AssertUnwindSafe},
     ptr::{null, null_mut},
 };
 
 pub const NAME: &CStr = c"hsaprof";
 
-/// Runs `work` on a new thread that takes none of the program's signals. If there can be none, the agent turns off.
-pub fn spawn<Work: FnOnce() + Send + 'static>(work: Work) {
+/// Runs `work` on a new thread that takes none of the program's signals.
+///
+/// # Safety
+/// What `work` borrows lasts until the thread has ended.
+unsafe fn start<Work: FnOnce() + Send>(work: Work) -> io::Result<libc::pthread_t> {
     /// # Safety
     /// `work` is a leaked `Box<Work>`.
     unsafe extern "C" fn run<Work: FnOnce()>(work: *mut c_void) -> *mut c_void {
-        // SAFETY: `spawn` passed its box, and the name is a C string of at most 15 bytes.
+        // SAFETY: `start` passed its box, and the name is a C string of at most 15 bytes.
         unsafe {
             libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
-            Box::from_raw(work.cast::<Work>())();
+            let work = Box::from_raw(work.cast::<Work>());
+            // A panic has turned the agent off already.
+            _ = panic::catch_unwind(AssertUnwindSafe(work));
         }
         null_mut()
     }
@@ -34,31 +43,68 @@ pub fn spawn<Work: FnOnce() + Send + 'static>(work: Work) {
     }
 
     let work = Box::into_raw(Box::new(work));
-    // SAFETY: both signal sets are filled in before they are read, and `run` is given the box that it expects.
-    let error = unsafe {
-        let mut all_signals = std::mem::zeroed();
-        let mut own_mask = std::mem::zeroed();
-        let mut thread = 0;
-        libc::sigfillset(&mut all_signals);
-        // The new thread inherits this mask.
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all_signals, &mut own_mask);
-        let error = pthread_create(&mut thread, null(), run::<Work>, work.cast());
-        libc::pthread_sigmask(libc::SIG_SETMASK, &own_mask, null_mut());
-        if error == 0 {
-            libc::pthread_detach(thread)
-        } else {
-            error
-        }
-    };
-    if error != 0 {
-        let error = io::Error::from_raw_os_error(error);
-        status::turn_off(format_args!("cannot start a thread: {error}"));
+    let mut thread = 0;
+    // The new thread inherits this mask.
+    let own_mask = SignalSet::all().block();
+    // SAFETY: `run` is given the box that it expects.
+    let error = unsafe { pthread_create(&mut thread, null(), run::<Work>, work.cast()) };
+    own_mask.set_as_mask();
+    if error == 0 {
+        return Ok(thread);
     }
+    // SAFETY: no thread has taken the box.
+    drop(unsafe { Box::from_raw(work) });
+    Err(io::Error::from_raw_os_error(error))
+}
+
+/// Runs `work` on a thread of the agent's own. If there can be none, the agent turns off.
+pub fn spawn(work: impl FnOnce() + Send + 'static) {
+    // SAFETY: the work borrows nothing, and the thread that is detached has just been started.
+    unsafe {
+        match start(work) {
+            Ok(thread) => _ = libc::pthread_detach(thread),
+            Err(error) => status::turn_off(format_args!("cannot start a thread: {error}")),
+        }
+    }
+}
+
+/// Leaves the table of descriptors that the process's threads share. Where Linux refuses both ways, it stays shared.
+fn take_own_descriptor_table() {
+    // SAFETY: either call changes only the calling thread's table. The first needs Linux 5.9, and copies no descriptor.
+    unsafe {
+        if libc::syscall(
+            libc::SYS_close_range,
+            0,
+            u32::MAX,
+            libc::CLOSE_RANGE_UNSHARE,
+        ) != 0
+        {
+            libc::unshare(libc::CLONE_FILES);
+        }
+    }
+}
+
+/// Runs work that opens files, and waits for it. The program counts on being given the lowest free descriptor, so the
+/// work gets a thread with descriptors of its own. `None` if there can be no such thread.
+pub fn with_own_descriptors<R: Send>(work: impl FnOnce() -> R + Send) -> Option<R> {
+    let mut result = None;
+    let work_apart = || {
+        take_own_descriptor_table();
+        result = Some(sanitizers::unchecked(work));
+    };
+    // SAFETY: the thread is joined before what it borrows is used again.
+    unsafe { libc::pthread_join(start(work_apart).ok()?, null_mut()) };
+    result
+}
+
+/// How many threads the process has. This opens no file.
+pub fn count_in_process() -> Option<u64> {
+    // The folder has a link for each thread and two more.
+    fs::metadata("/proc/self/task").ok()?.nlink().checked_sub(2)
 }
 
 /// A program may end by letting its last thread exit, `main` included. The agent's must not keep it alive.
 pub(super) fn is_last_thread() -> bool {
-    // The folder has a link for each thread and two more. A `main` that has exited still counts, but has no `exe`.
-    fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() == 4)
-        && std::env::current_exe().is_err()
+    // A `main` that has exited still counts, but has no `exe`.
+    count_in_process() == Some(2) && std::env::current_exe().is_err()
 }

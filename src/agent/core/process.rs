@@ -8,11 +8,22 @@ use super::{
     session::Session,
     thread::{Lane, Thread},
 };
-use crate::{agent::status, sys::os};
+use crate::{
+    agent::{
+        interpose::sanitizers,
+        stack::{
+            spare::{self, SpareStack},
+            unwind::FrameRegisters,
+        },
+        status,
+    },
+    sys::os,
+};
 use crossbeam_queue::SegQueue;
 use std::{
     cell::Cell,
     ffi::{c_int, c_void},
+    ops::Range,
     panic::{self, AssertUnwindSafe, PanicHookInfo},
     ptr::{self, null_mut},
     sync::{
@@ -42,7 +53,20 @@ struct AttachedThread {
     thread: Thread,
     /// Asking libc for this address at each entry would cost more.
     errno: *mut c_int,
+    /// The stack pointers at which the agent may work in place. Under a sanitizer that must be told of it, there are none.
+    safe_stack_pointers: Range<u64>,
+    /// For its work at any other. This is made when it is first needed.
+    spare_stack: Option<SpareStack>,
 }
+
+impl AttachedThread {
+    fn into_lane(self: Box<Self>) -> Lane {
+        self.thread.into_lane()
+    }
+}
+
+/// The agent works on a thread's own stack only while this much of it is free.
+const STACK_ROOM: u64 = 64 << 10;
 
 thread_local! {
     /// Null until the thread attaches. This has no destructor, since runtimes call in after those have run.
@@ -71,22 +95,69 @@ pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
         if known == BUSY {
             return None;
         }
-        let errno = known
-            .as_ref()
-            .map_or_else(|| libc::__errno_location(), |attached| attached.errno);
+        let stack_pointer = FrameRegisters::stack_pointer_here();
+        if known.is_null() || !(*known).safe_stack_pointers.contains(&stack_pointer) {
+            let mut work = Some(work);
+            let mut result = None;
+            enter_with_care(known, &mut |thread| {
+                result = work.take().map(|work| work(thread))
+            });
+            return result;
+        }
+        let errno = (*known).errno;
         let programs_errno = *errno;
         let result = panic::catch_unwind(AssertUnwindSafe(|| {
-            let attached = if known.is_null() {
-                attach_thread()?
-            } else {
-                known
-            };
-            let result = (*attached).thread.run(work);
-            (*current).set(attached);
-            Some(result)
+            let result = (*known).thread.run(work);
+            (*current).set(known);
+            result
         }));
         *errno = programs_errno;
-        result.ok().flatten()
+        result.ok()
+    }
+}
+
+/// The rest of [`enter`] for a thread's first call, on a stack that is nearly full or is a fiber's, and under a
+/// sanitizer. The work is done on a spare stack.
+///
+/// # Safety
+/// `known` is null or the calling thread's, and `CURRENT` is `BUSY`.
+#[cold]
+#[inline(never)]
+unsafe fn enter_with_care(known: *mut AttachedThread, work: &mut dyn FnMut(&mut Thread)) {
+    let left_at = FrameRegisters::here();
+    let mut attach_and_work = || {
+        let attached = if known.is_null() {
+            attach_thread()?
+        } else {
+            known
+        };
+        // SAFETY: the thread is the calling one's, and nothing else borrows it while `CURRENT` is `BUSY`.
+        let thread = unsafe { &mut (*attached).thread };
+        thread.left_stack_at = Some(left_at);
+        thread.run(&mut *work);
+        thread.left_stack_at = None;
+        Some(attached)
+    };
+    let mut attached = None;
+    let mut guarded = || {
+        let outcome =
+            sanitizers::unchecked(|| panic::catch_unwind(AssertUnwindSafe(&mut attach_and_work)));
+        attached = outcome.ok().flatten();
+    };
+    os::keeping_errno(|| {
+        if known.is_null() {
+            return spare::on_new_stack(&mut guarded);
+        }
+        // SAFETY: the caller promises that this is the calling thread's, and the work uses only its other fields.
+        let spare_stack = unsafe { &mut (*known).spare_stack };
+        *spare_stack = spare_stack.take().or_else(SpareStack::new);
+        match spare_stack {
+            Some(stack) => stack.run(&mut guarded),
+            None => guarded(),
+        }
+    });
+    if let Some(attached) = attached {
+        CURRENT.set(attached);
     }
 }
 
@@ -159,7 +230,7 @@ fn serve(session: &Session) {
     let mut service = Service::new(session);
     loop {
         enter(|thread| service.sweep(thread));
-        if service.is_done() {
+        if sanitizers::unchecked(|| service.is_done()) {
             break;
         }
         enter(|_| session.journal.supply_for(SWEEP_PERIOD));
@@ -172,10 +243,8 @@ fn attach_thread() -> Option<*mut AttachedThread> {
     let session = &process.session;
     let mut name = [0u8; 16];
     // SAFETY: the buffer has the 16 bytes that `prctl` may write.
-    let tid = unsafe {
-        libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
-        libc::syscall(libc::SYS_gettid) as u32
-    };
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    let tid = os::thread_id();
     let name = os::until_nul(&name);
     if name != own_thread::NAME.to_bytes() {
         session.define_thread_name(tid, name);
@@ -188,8 +257,16 @@ fn attach_thread() -> Option<*mut AttachedThread> {
         .spare_lanes
         .pop()
         .unwrap_or_else(|| Lane::new(session));
+    let thread = Thread::new(session, tid, lane);
+    let safe_stack_pointers = if sanitizers::are_watching() {
+        0..0
+    } else {
+        thread.stack.with_room(STACK_ROOM)
+    };
     Some(Box::into_raw(Box::new(AttachedThread {
-        thread: Thread::new(session, tid, lane),
+        thread,
+        safe_stack_pointers,
+        spare_stack: None,
         // SAFETY: this has no preconditions.
         errno: unsafe { libc::__errno_location() },
     })))
@@ -203,7 +280,7 @@ extern "C" fn detach_thread(_: *mut c_void) {
     // SAFETY: `attach_thread` leaked this box, and the thread is not inside the agent, so nothing else refers to it.
     let attached = unsafe { Box::from_raw(CURRENT.replace(null_mut())) };
     if let Some(process) = started_process() {
-        process.spare_lanes.push(attached.thread.into_lane());
+        sanitizers::unchecked(move || process.spare_lanes.push(attached.into_lane()));
     }
 }
 
@@ -236,9 +313,12 @@ fn resume_if_forked() {
 
 /// HIP never shuts HSA down, so this is the last chance to read its operations' times.
 extern "C" fn at_unload() {
-    if status::is_off() {
-        return;
+    if !status::is_off() {
+        sanitizers::unchecked(end_session);
     }
+}
+
+fn end_session() {
     let running_plan = started_process().map(|process| process.session.plan.clone());
     let Some(plan) = running_plan.or_else(config::plan_from_environment) else {
         return;

@@ -1,7 +1,11 @@
 //! The work of the agent's own thread: it sweeps for finished operations, and keeps the journal supplied.
 
 use super::{
-    collector::COLLECTORS, own_thread, session::Session, thread::Thread, window::WindowWatcher,
+    collector::{self, COLLECTORS},
+    own_thread,
+    session::Session,
+    thread::Thread,
+    window::WindowWatcher,
 };
 use crate::{
     agent::status,
@@ -40,6 +44,9 @@ impl Service {
                 self.sweep_count
                     .is_multiple_of(self.sweeps_between_requests),
             );
+        }
+        if session.take_request_for_hooks() {
+            collector::hook_new_libraries(session);
         }
         for collector in COLLECTORS {
             collector.sweep(thread);

@@ -16,7 +16,7 @@ use crate::{
         writer::Journal,
     },
     sys::{
-        control::{Layers, PARTLY_RECORDED, Plan, Switches, WindowRequest},
+        control::{Layers, Plan, Switches, WindowRequest},
         os,
     },
 };
@@ -48,6 +48,7 @@ pub struct Session {
     /// The hashes of the notes and definitions that are journalled only once.
     defined: AddressMap<()>,
     next_id: AtomicU64,
+    wants_hooks: AtomicBool,
     is_exiting: AtomicBool,
 }
 
@@ -81,7 +82,7 @@ impl Session {
         facts::define_setup(&journal, &plan);
 
         let session = Self {
-            gate: Gate::new(&plan, time),
+            gate: Gate::new(&journal, &plan, time),
             plan,
             asks_for_copy_times: config.asks_for_copy_times,
             journal,
@@ -92,6 +93,7 @@ impl Session {
             states: SessionStates::default(),
             defined: AddressMap::default(),
             next_id: AtomicU64::new(1),
+            wants_hooks: AtomicBool::new(false),
             is_exiting: AtomicBool::new(false),
         };
         session.sites.define_executable(&session.journal);
@@ -102,7 +104,7 @@ impl Session {
             ));
         }
         if session.plan.has_pauses() {
-            session.note_missing_work(PARTLY_RECORDED);
+            session.define_partial();
         }
         Ok(session)
     }
@@ -131,7 +133,21 @@ impl Session {
     /// A note about GPU work that is not recorded. After it, nothing may be concluded from a lack of such work.
     pub fn note_missing_work(&self, text: &str) {
         self.note(text);
+        self.define_partial();
+    }
+
+    /// Tells the reader that some GPU work is not recorded.
+    pub fn define_partial(&self) {
         self.define_once(&record::Partial { unused: 0 });
+    }
+
+    /// A library may have been loaded. The agent's own thread hooks it, at its next sweep.
+    pub fn ask_for_hooks(&self) {
+        self.wants_hooks.store(true, Relaxed);
+    }
+
+    pub(super) fn take_request_for_hooks(&self) -> bool {
+        self.wants_hooks.swap(false, Relaxed)
     }
 
     /// `kind` is one of [`record::fact`].

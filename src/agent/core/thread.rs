@@ -8,7 +8,7 @@ use super::{
     states::ThreadStates,
 };
 use crate::{
-    agent::stack::unwind::OwnStack,
+    agent::stack::unwind::{FrameRegisters, OwnStack},
     journal::{
         raw::Record,
         record::{self, End, TextId, fact, role},
@@ -63,6 +63,13 @@ struct Scope {
     attribution: Attribution,
 }
 
+/// A marker range that another lies within.
+struct OuterMarker {
+    scope: Scope,
+    /// Its place among the thread's scopes, as the inner one began.
+    position: usize,
+}
+
 /// Under `--check-data`, the copy to a device that a thread is making.
 #[derive(Clone, Copy)]
 pub(super) struct OutgoingCopy {
@@ -102,13 +109,16 @@ pub struct Thread {
     pub(super) outgoing_copy: Option<OutgoingCopy>,
     /// The sites that began the data regions which the thread is in, where the runtime simply nests them.
     pub(super) data_regions: Vec<u32>,
-    /// This is found when it is first needed.
-    pub(super) stack: Option<OwnStack>,
+    pub(super) stack: OwnStack,
+    /// While the agent works on a spare stack, its last frame on the program's.
+    pub(super) left_stack_at: Option<FrameRegisters>,
     own_time: OwnTime,
     /// When the entry into the agent that is being timed began, and the next id at that time.
     timed_since: (u64, u64),
     lane: Lane,
+    /// Of the markers, only the innermost is here. So this list stays short, even if the program never ends one.
     scopes: Vec<Scope>,
+    outer_markers: Vec<OuterMarker>,
 }
 
 impl Thread {
@@ -125,11 +135,13 @@ impl Thread {
             states: ThreadStates::default(),
             outgoing_copy: None,
             data_regions: Vec::new(),
-            stack: None,
+            stack: OwnStack::find(),
+            left_stack_at: None,
             own_time: OwnTime::default(),
             timed_since: (0, 0),
             lane,
             scopes: Vec::new(),
+            outer_markers: Vec::new(),
         };
         thread.write(&record::Thread {
             time: os::now(),
@@ -321,12 +333,31 @@ impl Thread {
         self.scopes.iter().rposition(|scope| scope.kind == kind)
     }
 
-    /// How many scopes of this kind the thread is in.
-    pub fn depth_of(&self, kind: ScopeKind) -> usize {
-        self.scopes
-            .iter()
-            .filter(|scope| scope.kind == kind)
-            .count()
+    /// How many marker ranges the thread is in.
+    pub fn marker_depth(&self) -> usize {
+        self.outer_markers.len() + usize::from(self.position_of(ScopeKind::Marker).is_some())
+    }
+
+    /// Enters a marker range. The caller has written the record that opens `range`, unless that is zero.
+    pub fn push_marker(&mut self, range: u64) {
+        if let Some(position) = self.position_of(ScopeKind::Marker) {
+            let scope = self.scopes.remove(position);
+            self.outer_markers.push(OuterMarker { scope, position });
+        }
+        self.push_range(ScopeKind::Marker, range);
+    }
+
+    /// Ends the innermost marker range, if there is one.
+    pub fn end_marker(&mut self, ending: End) {
+        let Some(position) = self.position_of(ScopeKind::Marker) else {
+            return;
+        };
+        self.scopes[position..].rotate_left(1);
+        if let Some(outer) = self.outer_markers.pop() {
+            self.scopes
+                .insert(outer.position.min(position), outer.scope);
+        }
+        self.end_last(ending);
     }
 
     /// The time at which to end a scope. The clock is not read while no scope is recorded.
@@ -339,7 +370,7 @@ impl Thread {
         }
     }
 
-    /// Ends the innermost scope of this kind. The scopes inside it are ended by force, unless either is a marker.
+    /// Ends the innermost scope of this kind. The scopes inside it are ended by force, unless they are markers.
     /// Returns the id of its range, if it was recorded.
     #[inline(always)]
     pub fn end(&mut self, kind: ScopeKind, ending: End) -> Option<u64> {
@@ -354,8 +385,13 @@ impl Thread {
     }
 
     pub(super) fn force_end_all(&mut self) {
-        while !self.scopes.is_empty() {
-            self.end_last(End::forced_at(os::now()));
+        while let Some(innermost) = self.scopes.last() {
+            let ending = End::forced_at(os::now());
+            if innermost.kind == ScopeKind::Marker {
+                self.end_marker(ending);
+            } else {
+                self.end_last(ending);
+            }
         }
     }
 
@@ -364,7 +400,7 @@ impl Thread {
     fn move_to_last(&mut self, kind: ScopeKind, time: u64) -> Option<()> {
         let position = self.position_of(kind)?;
         for inner in (position + 1..self.scopes.len()).rev() {
-            if kind != ScopeKind::Marker && self.scopes[inner].kind != ScopeKind::Marker {
+            if self.scopes[inner].kind != ScopeKind::Marker {
                 self.scopes[inner..].rotate_left(1);
                 self.end_last(End::forced_at(time));
             }
@@ -429,6 +465,30 @@ mod tests {
     }
 
     #[test]
+    fn markers_end_from_the_innermost_however_they_cross_other_scopes() {
+        let folder = tempfile::tempdir().unwrap();
+        let session = Session::for_test(folder.path(), Plan::default());
+        let mut thread = Thread::new(session, 7, Lane::new(session));
+        for marker in 100..1100 {
+            thread.begin(ScopeKind::Construct, range::CONSTRUCT, os::now);
+            thread.push_marker(marker);
+            thread.end(ScopeKind::Construct, End::at(os::now()));
+        }
+        assert_eq!((thread.scopes.len(), thread.marker_depth()), (1, 1000));
+
+        thread.begin(ScopeKind::Construct, range::CONSTRUCT, os::now);
+        thread.end_marker(End::at(os::now()));
+        assert_eq!(thread.attribution.range, 1001);
+        thread.end(ScopeKind::Construct, End::at(os::now()));
+        assert_eq!(thread.attribution.range, 1098);
+        thread.force_end_all();
+        let forced = endings(session)
+            .into_iter()
+            .filter(|(_, is_forced)| *is_forced);
+        assert!(forced.map(|(id, _)| id).eq((100..1099).rev()));
+    }
+
+    #[test]
     fn a_scope_that_began_while_paused_is_not_journalled_nor_anyones_parent() {
         let folder = tempfile::tempdir().unwrap();
         let plan = Plan {
@@ -438,7 +498,7 @@ mod tests {
         let session = Session::for_test(folder.path(), plan);
         let mut thread = Thread::new(session, 7, Lane::new(session));
         thread.begin(ScopeKind::Construct, range::CONSTRUCT, os::now);
-        session.gate.resume();
+        session.gate.resume(&session.journal);
         thread.begin(ScopeKind::Submit, range::SUBMIT, os::now);
         thread.force_end_all();
 

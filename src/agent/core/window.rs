@@ -1,11 +1,18 @@
 //! Under `--paused`: opens the gate for as long as `hsaprof attach` asks.
 
-use super::{collector::COLLECTORS, gate, session::Session};
+use super::{collector::COLLECTORS, gate, own_thread, session::Session};
 use crate::{
     journal::record,
     sys::{control::WindowRequest, os},
 };
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+/// A file that was changed this long ago gets another time of change if it is changed again.
+const SETTLED_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 enum WindowState {
@@ -21,6 +28,8 @@ enum WindowState {
 pub struct WindowWatcher {
     request_path: PathBuf,
     latest_request: WindowRequest,
+    /// When the file of requests had been changed as it was last read, if that was long before.
+    settled_change: Option<SystemTime>,
     state: WindowState,
 }
 
@@ -29,6 +38,7 @@ impl WindowWatcher {
         Self {
             request_path: WindowRequest::path(&session.journal_path),
             latest_request: WindowRequest::default(),
+            settled_change: None,
             state: WindowState::Closed,
         }
     }
@@ -47,11 +57,25 @@ impl WindowWatcher {
         }
     }
 
+    /// `None` if the file is known to be unchanged. A network file system tells of a change only when the file is opened.
+    fn read_request(&mut self, is_on_network: bool) -> Option<WindowRequest> {
+        let changed = fs::metadata(&self.request_path)
+            .and_then(|file| file.modified())
+            .ok();
+        if changed.is_some() && changed == self.settled_change && !is_on_network {
+            return None;
+        }
+        let has_settled =
+            changed.is_some_and(|time| time.elapsed().is_ok_and(|age| age > SETTLED_AFTER));
+        let text =
+            own_thread::with_own_descriptors(|| fs::read_to_string(&self.request_path))?.ok()?;
+        self.settled_change = changed.filter(|_| has_settled);
+        WindowRequest::decode(&text)
+    }
+
     fn follow_request(&mut self, session: &Session) {
-        let text = fs::read_to_string(&self.request_path).unwrap_or_default();
-        let Some(request) =
-            WindowRequest::decode(&text).filter(|request| *request != self.latest_request)
-        else {
+        let request = self.read_request(session.journal.is_buffered());
+        let Some(request) = request.filter(|request| *request != self.latest_request) else {
             return;
         };
         let asks_for_window = request.id != self.latest_request.id && request.duration_ns > 0;

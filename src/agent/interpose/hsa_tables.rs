@@ -127,6 +127,10 @@ impl ApiTables {
         Ok(())
     }
 
+    pub fn is_of_version_6_or_later(&self) -> bool {
+        self.amd_table_bytes >= slots::AMD_BYTES_IN_6_0
+    }
+
     /// Whether what is private to the runtime may differ from what the agent expects.
     pub fn is_newer_than_known(&self) -> bool {
         self.amd_table_bytes > slots::AMD_BYTES_IN_7_0

@@ -4,3 +4,4 @@ pub mod forward;
 pub mod hsa_tables;
 pub mod imports;
 pub mod next_library;
+pub mod sanitizers;

@@ -1,9 +1,13 @@
 //! Finds the function that the program would have called, were the agent not in front.
 
+use crate::{
+    agent::{address_map::combine, loaded, stack::spare},
+    sys::os,
+};
 use std::{
     ffi::{CStr, c_char, c_void},
     ptr::{NonNull, null_mut},
-    sync::atomic::{AtomicPtr, AtomicUsize, Ordering},
+    sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering},
 };
 
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
@@ -44,6 +48,8 @@ fn open_library_at(address: *const c_void) -> Option<NonNull<c_void>> {
 pub struct NextFunction {
     name: &'static CStr,
     address: AtomicPtr<c_void>,
+    /// A hash of the last search that failed: the caller's file, and how many files had been loaded.
+    last_failure: AtomicU64,
 }
 
 impl NextFunction {
@@ -51,6 +57,7 @@ impl NextFunction {
         Self {
             name,
             address: AtomicPtr::new(null_mut()),
+            last_failure: AtomicU64::new(0),
         }
     }
 
@@ -76,11 +83,26 @@ impl NextFunction {
         }
     }
 
+    /// The loader needs more of a stack than the caller's may have.
     #[cold]
     fn find(&self, caller: u64) -> Option<NonNull<c_void>> {
-        // SAFETY: the name is a C string, each handle is used only while it is open, and `errno` is this thread's.
+        let attempt =
+            loaded::at(caller, |file| combine(&[file.bias(), file.load_count()])).unwrap_or(caller);
+        if self.last_failure.load(Ordering::Relaxed) == attempt {
+            return None;
+        }
+        let mut found = None;
+        os::keeping_errno(|| spare::on_new_stack(&mut || found = self.ask_loader(caller)));
+        if found.is_none() {
+            self.last_failure.store(attempt, Ordering::Relaxed);
+        }
+        found
+    }
+
+    #[inline(never)]
+    fn ask_loader(&self, caller: u64) -> Option<NonNull<c_void>> {
+        // SAFETY: the name is a C string, and each handle is used only while it is open.
         unsafe {
-            let errno = *libc::__errno_location();
             let mut found = libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr());
             // A library that was opened with RTLD_LOCAL, as Python does, keeps its dependencies to itself.
             if found.is_null()
@@ -99,7 +121,6 @@ impl NextFunction {
             } else {
                 self.adopt(found);
             }
-            *libc::__errno_location() = errno;
             NonNull::new(found)
         }
     }

@@ -3,4 +3,5 @@
 pub mod call_path;
 pub mod compiler_text;
 pub mod sites;
+pub mod spare;
 pub mod unwind;

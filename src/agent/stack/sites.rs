@@ -173,9 +173,7 @@ impl Sites {
     /// The executable is journalled even if it has no site, since only its file shows the target regions that were
     /// compiled for no device.
     pub fn define_executable(&self, journal: &Journal) {
-        if let Ok(path) = std::env::current_exe() {
-            self.module_id(journal, path);
-        }
+        self.module_id(journal, loaded::executable().into());
     }
 
     fn module_id(&self, journal: &Journal, path: PathBuf) -> u32 {

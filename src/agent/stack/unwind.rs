@@ -34,6 +34,16 @@ pub struct FrameRegisters {
 
 impl FrameRegisters {
     #[inline(always)]
+    pub fn stack_pointer_here() -> u64 {
+        let stack_pointer;
+        // SAFETY: this only reads a register.
+        unsafe {
+            std::arch::asm!("mov {}, rsp", out(reg) stack_pointer, options(nomem, nostack, preserves_flags))
+        };
+        stack_pointer
+    }
+
+    #[inline(always)]
     pub fn here() -> Self {
         let mut here = Self::default();
         // SAFETY: this only reads registers. One output may be given rbp, so that is read first.
@@ -172,10 +182,17 @@ impl OwnStack {
         }
     }
 
-    /// Reads words of the part of the stack that is in use now. On a fiber's stack it reads nothing.
+    /// The stack pointers that leave at least this much of the stack free.
+    pub fn with_room(&self, bytes: u64) -> Range<u64> {
+        self.addresses.start + bytes..self.addresses.end
+    }
+
+    /// Reads words from the stack pointer `lowest` up. If that is on a fiber's stack, it reads nothing.
+    ///
+    /// # Safety
+    /// The thread has had this stack pointer.
     #[inline(always)]
-    pub fn reader(&self) -> impl Fn(u64) -> Option<u64> + use<> {
-        let lowest = FrameRegisters::here().stack_pointer;
+    pub unsafe fn reader(&self, lowest: u64) -> impl Fn(u64) -> Option<u64> + use<> {
         let readable = if self.addresses.contains(&lowest) {
             lowest..self.addresses.end - (WORD - 1)
         } else {
@@ -318,7 +335,9 @@ mod tests {
             black_box(&aligned);
             return;
         }
-        let frames = unwinder.walk(FrameRegisters::here(), OwnStack::find().reader());
+        let here = FrameRegisters::here();
+        // SAFETY: this is the thread's stack pointer.
+        let frames = unwinder.walk(here, unsafe { OwnStack::find().reader(here.stack_pointer) });
         let ours: Vec<_> = frames
             .map(|frame| frame.return_address())
             .take(10)

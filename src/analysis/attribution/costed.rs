@@ -91,10 +91,12 @@ pub struct Breakdown {
     pub runtime: u64,
     /// The runtime's time, where an operation that has no times may be in it.
     pub unknown: u64,
+    /// The wait for a kernel that had not finished when the trace ended.
+    pub unfinished: u64,
 }
 
 impl Breakdown {
-    pub fn parts(&self) -> [u64; 6] {
+    pub fn parts(&self) -> [u64; 7] {
         [
             self.allocation,
             self.copies,
@@ -102,6 +104,7 @@ impl Breakdown {
             self.kernel,
             self.runtime,
             self.unknown,
+            self.unfinished,
         ]
     }
 }
@@ -114,6 +117,7 @@ impl AddAssign for Breakdown {
         self.kernel = self.kernel.saturating_add(other.kernel);
         self.runtime = self.runtime.saturating_add(other.runtime);
         self.unknown = self.unknown.saturating_add(other.unknown);
+        self.unfinished = self.unfinished.saturating_add(other.unfinished);
     }
 }
 

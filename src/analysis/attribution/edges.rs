@@ -11,6 +11,10 @@ pub enum Stage {
         gpu: u32,
     },
     Copying,
+    /// A kernel has been submitted, and neither it nor its construct was seen to finish.
+    UnfinishedKernel,
+    /// A kernel has been submitted, and has no times. Whatever the thread seems to do, it may be waiting for that.
+    UntimedKernel,
     Checking,
     Allocating,
     PreparingCopy,

@@ -13,6 +13,14 @@ use std::{collections::VecDeque, mem::take};
 /// A copy to the host of more than this is charged with the time in which the runtime empties its staging buffer.
 const STAGED_BYTES: u64 = 16 << 10;
 
+/// How long a construct held its thread.
+#[derive(Clone, Copy)]
+pub struct Wait {
+    pub until: u64,
+    /// False if the thread was still waiting when the trace ended.
+    pub has_ended: bool,
+}
+
 pub struct Invocation {
     pub gpu: u32,
     pub thread: u32,
@@ -20,6 +28,8 @@ pub struct Invocation {
     pub began: u64,
     pub trip_count: Option<u64>,
     pub is_update: bool,
+    /// `None` unless the invocation is a construct that waits for its work.
+    pub wait: Option<Wait>,
     /// What the agent took to record each of its events.
     pub own_ns: u64,
     /// How many kernels and copies it gave a GPU.
@@ -63,6 +73,7 @@ impl Invocation {
             began: now.time,
             trip_count: None,
             is_update: false,
+            wait: None,
             own_ns: 0,
             submissions: 0,
             has_work: false,
@@ -158,6 +169,14 @@ impl Invocation {
                 self.breakdown.kernel += spent.elapsed_ns;
                 return;
             }
+            Stage::UnfinishedKernel => {
+                self.breakdown.unfinished += spent.elapsed_ns;
+                return;
+            }
+            Stage::UntimedKernel => {
+                self.breakdown.unknown += spent.elapsed_ns;
+                return;
+            }
             Stage::InRuntime => {
                 self.tail += spent;
                 return;
@@ -237,7 +256,7 @@ impl Invocation {
         let kernel = operations.find(|&index| pending.kernel(index).is_some());
         let misses_kernel = is_target && kernel.is_none();
         if self.lacks_times || misses_kernel {
-            self.breakdown.unknown = self.runtime.elapsed_ns + self.tail.elapsed_ns;
+            self.breakdown.unknown += self.runtime.elapsed_ns + self.tail.elapsed_ns;
         } else {
             self.charge_runtime(kernel, pending);
             self.deduct_own_time(pending);

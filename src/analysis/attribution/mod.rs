@@ -23,6 +23,7 @@ use crate::model::{
     HostRange, InstantKind, Launch, Origin, PagingKind, Phase, RangeKind, Site, SiteId, Transfer,
 };
 use edges::{Span, Stage};
+use invocation::Wait;
 use rustc_hash::FxHashMap;
 use sweep::{Parent, Sweep};
 
@@ -39,6 +40,8 @@ pub struct Attribution {
     has_helpers: bool,
     /// When the latest page fault ended.
     faults_end: u64,
+    /// The time of the previous event.
+    latest_time: u64,
     /// By thread, the pages that its next kernel is the first to be given.
     fresh_pages: FxHashMap<u32, Box<FreshPages>>,
 }
@@ -80,6 +83,17 @@ fn unannounced_operation(
 impl Attribution {
     pub fn event(&mut self, catalogue: &Catalogue, event: &Event) {
         self.sweep.advance(event.time);
+        // A GPU may have been busy while nothing was recorded, so a stretch with a gap in it was not idle.
+        let since_latest = std::mem::replace(&mut self.latest_time, event.time)..event.time;
+        if catalogue
+            .process
+            .gaps
+            .overlapping(since_latest)
+            .next()
+            .is_some()
+        {
+            self.sweep.stretches.forget();
+        }
         let parent = self.sweep.parent_of(event);
         match &event.detail {
             Detail::Range(HostRange {
@@ -163,7 +177,7 @@ impl Attribution {
                 if call.phase == Phase::OnHost {
                     self.sweep.pending.push(None, costed);
                 } else {
-                    self.construct(catalogue, event, site, call, costed);
+                    self.construct(catalogue, event, site, call, range.was_ended, costed);
                 }
             }
             (RangeKind::DataOp(operation), _) => self.data_operation(event, operation, parent),
@@ -202,6 +216,7 @@ impl Attribution {
         event: &Event,
         site: SiteId,
         call: &Call,
+        has_ended: bool,
         costed: CostedEvent,
     ) {
         let is_nowait = catalogue[site].nowait;
@@ -220,6 +235,10 @@ impl Attribution {
         let state = self.sweep.invocation(invocation);
         state.trip_count = call.trip_count;
         state.is_update = call.phase == Phase::Update;
+        state.wait = (!is_nowait).then(|| Wait {
+            until: event.end(),
+            has_ended,
+        });
         state.own_ns = catalogue.process.setup.own_ns.unwrap_or(0);
         state.lacks_times = catalogue.process.setup.traces_copies == Some(false);
         self.sweep.begin(

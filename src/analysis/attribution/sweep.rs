@@ -8,7 +8,7 @@ use super::{
     invocation::Invocation,
     pending::Pending,
 };
-use crate::model::Event;
+use crate::model::{Event, Timing};
 use rustc_hash::FxHashMap;
 
 /// Costed events wait for their invocation's end. Behind a very long one, they go on with their costs so far.
@@ -104,8 +104,7 @@ impl Sweep {
         };
         self.invocation(span.invocation).submissions += 1;
         let Some((start, end)) = event.interval() else {
-            self.invocation(span.invocation).lacks_times = true;
-            return self.begin(queued, event.time, event.time);
+            return self.submit_without_times(span, event);
         };
         self.begin(queued, event.time, start);
         self.invocation(span.invocation).edges += 2;
@@ -119,6 +118,24 @@ impl Sweep {
             is_end: true,
             span,
         });
+    }
+
+    /// A construct may be waiting for such a kernel until it ends, so none of that time is a later operation's.
+    #[cold]
+    fn submit_without_times(&mut self, span: Span, event: &Event) {
+        let invocation = self.invocation(span.invocation);
+        invocation.lacks_times = true;
+        let is_kernel = matches!(span.stage, Stage::Kernel { .. });
+        let Some(wait) = invocation.wait.filter(|_| is_kernel) else {
+            let stage = Stage::Queued;
+            return self.begin(Span { stage, ..span }, event.time, event.time);
+        };
+        let stage = if event.timing() == Some(Timing::Unfinished) && !wait.has_ended {
+            Stage::UnfinishedKernel
+        } else {
+            Stage::UntimedKernel
+        };
+        self.begin(Span { stage, ..span }, event.time, wait.until);
     }
 
     /// Crosses the edges before `time`. No later event adds an edge before its own time.

@@ -61,6 +61,7 @@ fn each_instant_of_a_construct_goes_to_one_thing() {
         queue: 35 + 50 + 10,
         kernel: 350,
         runtime: 20,
+        unfinished: 0,
         unknown: 0,
     };
     assert_eq!(

@@ -28,9 +28,9 @@ pub struct CsvFile {
 
 impl CsvFile {
     /// Creates a file, and writes its heading line. `headings` are separated by spaces.
-    pub fn create(path: &str, headings: &str) -> Result<Self> {
+    pub fn create(path: &Path, headings: &str) -> Result<Self> {
         let mut file = Self {
-            draft: Draft::new(Path::new(path))?,
+            draft: Draft::new(path)?,
         };
         file.row(headings.split_whitespace().map(Field::Text))?;
         Ok(file)

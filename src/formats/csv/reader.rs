@@ -5,6 +5,7 @@ use crate::{
     formats::{
         agent_properties,
         import::{self, Imported, Importer},
+        run_name::{with_ending, without_ending},
     },
     model::{
         Agent, AgentId, Argument, Buffer, Detail, Direction, Domain, Kernel, KernelId, Launch,
@@ -46,14 +47,13 @@ const WORKGROUP: [&[&str]; 3] = [
 const COPY_SIZE: &[&str] = &["size", "bytes"];
 
 /// The `DIR/NAME` of the run that a file belongs to, if the file is named as rocprofv3 names its own.
-pub fn run_of(path: &Path) -> Option<&str> {
-    let path = path.to_str()?;
+pub fn run_of(path: &Path) -> Option<&Path> {
     let endings = Domain::ALL
         .iter()
         .map(|domain| format!("_{}_trace.csv", domain.file_stem()));
     endings
         .chain([AGENTS_ENDING.into()])
-        .find_map(|ending| path.strip_suffix(&ending))
+        .find_map(|ending| without_ending(path, &ending))
 }
 
 pub fn is_trace(path: &Path) -> bool {
@@ -76,7 +76,7 @@ pub fn read(files: &[PathBuf]) -> Result<Imported> {
     // Kernels and copies tell which agents are GPUs, and allocations do not.
     traces.sort_by_key(|path| path.to_string_lossy().ends_with("allocation_trace.csv"));
     let agents = run_of(&files[0])
-        .map(|run| PathBuf::from(format!("{run}{AGENTS_ENDING}")))
+        .map(|run| with_ending(run, AGENTS_ENDING))
         .filter(|path| path.exists());
     if let Some(path) = agents {
         reader

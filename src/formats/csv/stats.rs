@@ -6,13 +6,16 @@ use super::file::{
 };
 use crate::{
     analysis::statistics::{self, NamedMoments, Statistics},
-    formats::numbers::scientific,
+    formats::{numbers::scientific, run_name::with_ending},
     model::Named,
 };
 use anyhow::Result;
-use std::{cmp::Reverse, path::PathBuf};
+use std::{
+    cmp::Reverse,
+    path::{Path, PathBuf},
+};
 
-fn write(path: &str, rows: &[NamedMoments]) -> Result<PathBuf> {
+fn write(path: &Path, rows: &[NamedMoments]) -> Result<PathBuf> {
     let real = |value: f64| {
         if value > 0.01 {
             format!("{value:.6}")
@@ -50,13 +53,13 @@ fn write(path: &str, rows: &[NamedMoments]) -> Result<PathBuf> {
     file.finish()
 }
 
-pub fn write_statistics(statistics: &Statistics, name: &str) -> Result<Vec<PathBuf>> {
+pub fn write_statistics(statistics: &Statistics, name: &Path) -> Result<Vec<PathBuf>> {
     let mut written = Vec::new();
     let mut totals = Vec::new();
     for domain in statistics.domains() {
         let rows = statistics.rows(|other| other == domain);
         written.push(write(
-            &format!("{name}_{}_stats.csv", domain.file_stem()),
+            &with_ending(name, format!("_{}_stats.csv", domain.file_stem())),
             &rows,
         )?);
         totals.push(NamedMoments {
@@ -66,6 +69,6 @@ pub fn write_statistics(statistics: &Statistics, name: &str) -> Result<Vec<PathB
         });
     }
     totals.sort_by_key(|row| Reverse(row.moments.total));
-    written.push(write(&format!("{name}_domain_stats.csv"), &totals)?);
+    written.push(write(&with_ending(name, "_domain_stats.csv"), &totals)?);
     Ok(written)
 }

@@ -8,7 +8,7 @@ use super::{
     },
 };
 use crate::{
-    formats::{Writer, agent_properties},
+    formats::{Writer, agent_properties, run_name::with_ending},
     model::{
         self, AgentId, Argument, Catalogue, Detail, Domain, Event, MARK_CATEGORY,
         MARKER_RANGE_CATEGORY, MemoryOperation, Named, Naming, Sink,
@@ -17,7 +17,7 @@ use crate::{
 use anyhow::Result;
 use std::{
     collections::{BTreeMap, btree_map::Entry},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 const AGENT_COLUMNS: &str =
@@ -55,7 +55,7 @@ fn columns(domain: Domain) -> &'static str {
 }
 
 pub struct CsvWriter {
-    name: String,
+    name: PathBuf,
     naming: Naming,
     files: BTreeMap<Domain, CsvFile>,
     agents: Vec<serde_json::Value>,
@@ -63,7 +63,7 @@ pub struct CsvWriter {
 }
 
 impl CsvWriter {
-    pub fn new(name: &str, naming: Naming) -> Self {
+    pub fn new(name: &Path, naming: Naming) -> Self {
         Self {
             name: name.into(),
             naming,
@@ -96,7 +96,7 @@ impl Sink for CsvWriter {
         let file = match self.files.entry(domain) {
             Entry::Occupied(file) => file.into_mut(),
             Entry::Vacant(place) => place.insert(CsvFile::create(
-                &format!("{}_{}_trace.csv", self.name, domain.file_stem()),
+                &with_ending(&self.name, format!("_{}_trace.csv", domain.file_stem())),
                 columns(domain),
             )?),
         };
@@ -248,7 +248,7 @@ impl Sink for CsvWriter {
 
 impl Writer for CsvWriter {
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
-        let mut agents = CsvFile::create(&format!("{}{AGENTS_ENDING}", self.name), AGENT_COLUMNS)?;
+        let mut agents = CsvFile::create(&with_ending(&self.name, AGENTS_ENDING), AGENT_COLUMNS)?;
         for agent in &self.agents {
             let values = AGENT_COLUMNS
                 .split_whitespace()

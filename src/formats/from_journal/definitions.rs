@@ -3,6 +3,7 @@
 use super::{
     lookups::{Lookups, Texts},
     modules::{self, Module, Modules},
+    pauses::Pauses,
     sites::RawSites,
 };
 use crate::{
@@ -12,17 +13,20 @@ use crate::{
         record::{self, Definition, SiteDefinition, UNKNOWN, fact},
     },
     model::{
-        Agent, Catalogue, CodeObject, CodeObjectId, Ending, Fault, Kernel, MemoryMode, Named,
+        Agent, Catalogue, CodeObject, CodeObjectId, Ending, Fault, Gaps, Kernel, MemoryMode, Named,
         Process, Setup,
     },
     symbols::descriptor,
     sys::{
         control::{Layers, Switches},
         numbers::Numbers,
-        visible,
+        os, visible,
     },
 };
-use std::{collections::BTreeMap, io};
+use std::{collections::BTreeMap, ffi::OsStr, io, os::unix::ffi::OsStrExt};
+
+/// How long a process that did not shut down may have gone on after its last heartbeat.
+pub const UNSWEPT_NS: u64 = 100_000_000;
 
 #[derive(Default)]
 pub struct Reader {
@@ -31,12 +35,18 @@ pub struct Reader {
     texts: Texts,
     sites: RawSites,
     modules: Modules,
+    pub pauses: Pauses,
 }
 
 pub fn read(file: &JournalFile) -> io::Result<(Catalogue, Lookups)> {
     let mut reader = Reader::default();
     file.definitions(|raw| reader.define(raw))?;
-    Ok(reader.resolve())
+    let (mut catalogue, lookups) = reader.resolve();
+    let end = catalogue.process.end.max(file.heartbeat());
+    reader
+        .pauses
+        .describe(&mut catalogue, end.saturating_add(UNSWEPT_NS));
+    Ok((catalogue, lookups))
 }
 
 impl Reader {
@@ -59,6 +69,7 @@ impl Reader {
         }
         modules::describe_code(modules, &mut catalogue);
         sites.resolve(texts, modules, &mut catalogue, &mut lookups);
+        modules::note_what_is_missing(modules, &mut catalogue);
         let filter = catalogue.process.setup.environment.get(visible::VARIABLE);
         let shown = catalogue.agents.iter().filter(|agent| agent.is_gpu).count();
         if let Some(warning) = filter
@@ -214,14 +225,17 @@ impl Reader {
             }
             Definition::Kernel(kernel) => self.kernel(kernel),
             Definition::Clock(pair) => lookups.clocks.entry(pair.node).or_default().add(pair),
-            // Only `hsaprof attach` looks at windows.
-            Definition::Window(_) => {}
+            Definition::Window(edge) => self.pauses.windows.turn(edge.time, edge.is_open == 0),
+            Definition::Pause(edge) => self.pauses.program.turn(edge.time, edge.is_paused != 0),
+            Definition::Period(period) => self.pauses.periods.push(period),
         }
     }
 
     fn process(&mut self, process: record::Process) {
         let text = |id| self.texts.get(id);
+        let program = os::until_nul(self.texts.bytes(process.command));
         self.catalogue.process = Process {
+            program: Some(OsStr::from_bytes(program).into()),
             pid: process.pid,
             parent_pid: process.parent_pid,
             rank: Some(process.rank).filter(|&rank| rank != UNKNOWN),
@@ -237,6 +251,7 @@ impl Reader {
             wall_start: Some(process.wall_time),
             complete: false,
             lost: 0,
+            gaps: Gaps::default(),
             setup: Setup {
                 arguments: text(process.command)
                     .split_terminator('\0')
@@ -251,6 +266,9 @@ impl Reader {
     fn settings(&mut self, settings: record::Settings) {
         let layers = Layers::from_bits_retain(settings.layers);
         let switches = Switches::from_bits_retain(settings.switches);
+        if switches.contains(Switches::AWAITS_ATTACH) {
+            self.pauses.windows.turn(self.catalogue.process.start, true);
+        }
         let listed = self.texts.get(settings.environment);
         let variables = listed
             .split('\0')

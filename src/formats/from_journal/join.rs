@@ -4,7 +4,8 @@
 //! the whole run, is closed from a list of late closers. One extra pass makes that list, and only if it is needed.
 
 use crate::journal::{
-    raw::RawRecord,
+    breaks::Breaks,
+    raw::{EventHeader, RawRecord},
     reader::{EventRecords, JournalFile},
     record::{self, Closer, End, Opening, StreamChange},
 };
@@ -28,20 +29,23 @@ pub struct Joined {
     pub opening: Opening,
     /// The text that follows the opening record.
     pub text: String,
-    /// For a range that never ended, this is a forced end at the process's exit, or at the journal's last time.
+    /// For a range whose end is not in the journal, this is a forced end at the last time that it is known to be open.
     pub end: Option<End>,
     pub held_ns: u64,
     pub done: Option<record::Done>,
     pub contents_hash: Option<u64>,
     is_open: bool,
+    stream: u32,
 }
 
 impl Joined {
-    fn force_end(&mut self, time: u64) {
-        let id = self.opening.header().id;
+    /// A range lasts until `exit_time`, unless its end may be among missing records.
+    fn force_end(&mut self, breaks: &Breaks, exit_time: u64) {
+        let EventHeader { id, time, .. } = self.opening.header();
+        let last_known = breaks.first_from(self.stream as usize, time);
         self.end.get_or_insert(End {
             id,
-            ..End::forced_at(time)
+            ..End::forced_at(last_known.unwrap_or(exit_time))
         });
     }
 
@@ -62,6 +66,7 @@ struct LateClosers {
     by_event: FxHashMap<u64, Vec<Closer>>,
     /// The time of the journal's last record.
     last_time: u64,
+    breaks: Breaks,
 }
 
 /// The events that have begun, in order.
@@ -74,7 +79,8 @@ pub struct EventQueue {
     passed_count: usize,
     /// Each open event's place in the order of all events, by the event's id.
     open: FxHashMap<u64, usize>,
-    last_time: u64,
+    /// The time of the latest record.
+    pub last_time: u64,
     /// A journal that is still written has no second pass. Its long events wait here, and leave when they end.
     set_aside: FxHashMap<u64, Joined>,
     pub has_set_any_aside: bool,
@@ -115,6 +121,7 @@ impl EventQueue {
             done: None,
             contents_hash: None,
             is_open: awaited.is_some(),
+            stream: stream as u32,
         });
     }
 
@@ -174,12 +181,12 @@ impl EventQueue {
         None
     }
 
-    /// Returns the events that are left. An event that is still open ends at `exit_time` or later.
-    pub fn into_rest(self, exit_time: u64) -> Vec<Joined> {
+    /// Returns the events that are left. Those that are still open are ended by force.
+    pub fn into_rest(self, breaks: &Breaks, exit_time: u64) -> Vec<Joined> {
         let mut rest: Vec<_> = self.set_aside.into_values().chain(self.waiting).collect();
         rest.sort_by_key(|joined| joined.opening.header().time);
         for joined in rest.iter_mut().filter(|joined| joined.is_open) {
-            joined.force_end(exit_time.max(self.last_time));
+            joined.force_end(breaks, exit_time.max(self.last_time));
         }
         rest
     }
@@ -195,6 +202,7 @@ pub struct Joiner<'a> {
     late_closers: Option<LateClosers>,
     /// Records after this time are left out.
     until: u64,
+    exit_time: u64,
     has_read_all: bool,
     /// Whether the last call has returned the first event of the queue.
     has_lent_first: bool,
@@ -209,6 +217,7 @@ impl<'a> Joiner<'a> {
             queue: EventQueue::default(),
             late_closers: None,
             until: u64::MAX,
+            exit_time: 0,
             has_read_all: false,
             has_lent_first: false,
         })
@@ -220,7 +229,12 @@ impl<'a> Joiner<'a> {
 
     /// Ranges that never end last at least until the process's exit.
     pub fn set_exit_time(&mut self, time: u64) {
-        self.queue.last_time = time;
+        self.exit_time = time;
+    }
+
+    /// The time of the latest record that has been read.
+    pub fn last_time(&self) -> u64 {
+        self.queue.last_time
     }
 
     pub fn progress(&self) -> f64 {
@@ -252,12 +266,16 @@ impl<'a> Joiner<'a> {
         if !self.has_read_all && self.late_closers.is_none() {
             self.late_closers = Some(self.find_late_closers()?);
         }
-        let late = self.late_closers.get_or_insert_default();
+        let late = self.late_closers.get_or_insert_with(|| LateClosers {
+            by_event: FxHashMap::default(),
+            last_time: self.queue.last_time,
+            breaks: self.records.breaks(),
+        });
         let first = &mut self.queue.waiting[0];
         for closer in late.by_event.remove(&id).unwrap_or_default() {
             first.apply(closer);
         }
-        first.force_end(late.last_time.max(self.queue.last_time));
+        first.force_end(&late.breaks, late.last_time.max(self.exit_time));
         Ok(())
     }
 
@@ -289,6 +307,7 @@ impl<'a> Joiner<'a> {
             }
             late.last_time = late.last_time.max(raw.time());
         }
+        late.breaks = records.breaks();
         Ok(late)
     }
 }

@@ -1,8 +1,8 @@
 //! Builds a trace from a journal while that is written, in memory and on a disk that do not grow.
 
 use super::{
-    add_signs_of_life, ahead, conclude, definitions, join, renumber::Numbering, skew::Events,
-    translate::Translator,
+    add_final_gap, add_signs_of_life, ahead, conclude, definitions, join, renumber::Numbering,
+    skew::Events, translate::Translator,
 };
 use crate::{
     journal::{follower::Follower, raw::Record, record},
@@ -53,7 +53,7 @@ impl LiveTrace {
         self.follower.look()?;
         let mut has_changed = false;
         self.follower.definitions(|raw| {
-            has_changed |= raw.kind != record::Clock::KIND;
+            has_changed |= ![record::Clock::KIND, record::Pause::KIND].contains(&raw.kind);
             self.definitions.define(raw);
         })?;
         for clock in self.definitions.lookups.clocks.values_mut() {
@@ -70,6 +70,14 @@ impl LiveTrace {
             .lookups
             .clocks
             .clone_from(&self.definitions.lookups.clocks);
+        let end = self
+            .follower
+            .journal
+            .heartbeat()
+            .saturating_add(definitions::UNSWEPT_NS);
+        self.definitions
+            .pauses
+            .describe(&mut self.translator.catalogue, end);
         Ok(())
     }
 
@@ -113,7 +121,9 @@ impl LiveTrace {
             &mut self.translator.catalogue.process,
         );
         let has_late = self.queue.has_set_any_aside;
-        let rest = std::mem::take(&mut self.queue).into_rest(self.translator.catalogue.process.end);
+        let process = &mut self.translator.catalogue.process;
+        add_final_gap(&self.follower.journal, process, self.queue.last_time);
+        let rest = std::mem::take(&mut self.queue).into_rest(&self.follower.breaks(), process.end);
         for joined in rest {
             self.pass(Some(&joined), sink)?;
         }

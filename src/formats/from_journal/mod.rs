@@ -13,6 +13,7 @@ mod lookups;
 mod map_items;
 mod modules;
 mod pages;
+mod pauses;
 mod purposes;
 mod raw_site;
 mod reduction_calls;
@@ -28,7 +29,7 @@ pub use live::LiveTrace;
 
 use crate::{
     journal::reader::{JournalFile, Termination, WriteFailure},
-    model::{Catalogue, Process, Sink, Source},
+    model::{Catalogue, Gap, GapCause, Process, Sink, Source},
     sys::os,
 };
 use anyhow::{Context, Result};
@@ -74,6 +75,11 @@ impl JournalTrace {
         Ok(process)
     }
 
+    /// Whether the journal has every record that its process made. Damage within a chunk is not looked for.
+    pub fn is_whole(path: &Path) -> bool {
+        JournalFile::open(path).is_ok_and(|file| !(file.has_stopped_early() || file.is_damaged()))
+    }
+
     pub fn is_written_to(path: &Path) -> bool {
         JournalFile::open_header(path).is_ok_and(|file| file.is_live())
     }
@@ -83,6 +89,7 @@ impl JournalTrace {
             let file = JournalFile::open(path)?;
             let (mut catalogue, lookups) = definitions::read(&file)?;
             add_signs_of_life(&file, &mut catalogue.process);
+            add_freed_gap(&file, &mut catalogue.process)?;
             std::io::Result::Ok(Self {
                 path: path.into(),
                 file,
@@ -91,6 +98,32 @@ impl JournalTrace {
             })
         };
         read().with_context(|| format!("cannot read {}", path.display()))
+    }
+}
+
+/// If hsaprof was killed under `--summary-only`, the journal lacks what had been read by then.
+fn add_freed_gap(file: &JournalFile, process: &mut Process) -> std::io::Result<()> {
+    if process.setup.is_folded
+        && file.is_damaged()
+        && let Some(end) = file.events()?.whole_from()
+    {
+        process.gaps.overlay(Gap {
+            start: process.start,
+            end,
+            cause: GapCause::Freed,
+        });
+    }
+    Ok(())
+}
+
+/// Nothing is known of the time after the last record of a journal that has stopped early.
+fn add_final_gap(file: &JournalFile, process: &mut Process, last_record: u64) {
+    if file.has_stopped_early() {
+        process.gaps.overlay(Gap {
+            start: last_record,
+            end: u64::MAX,
+            cause: GapCause::Stopped,
+        });
     }
 }
 
@@ -148,7 +181,9 @@ fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
             "The journal {name} is damaged. Records after the damage in a chunk are missing."
         ));
     }
-    catalogue.process.complete &= !(failure.is_some() || file.is_cut() || file.is_damaged());
+    let process = &mut catalogue.process;
+    process.complete &= !(file.has_stopped_early() || file.is_damaged());
+    process.gaps = process.gaps.clipped_to(process.start..process.end);
 }
 
 impl JournalTrace {
@@ -177,6 +212,11 @@ impl JournalTrace {
                 deliver(&mut delivery)?;
             }
             if is_last {
+                add_final_gap(
+                    &self.file,
+                    &mut translator.catalogue.process,
+                    joiner.last_time(),
+                );
                 return Ok(translator.catalogue);
             }
         }

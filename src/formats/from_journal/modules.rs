@@ -4,7 +4,7 @@ use super::lookups::Texts;
 use crate::{
     journal::record,
     model::{Catalogue, KernelId},
-    symbols::{debug_info::DebugInfo, kernel_name, offload::OffloadCode},
+    symbols::{debug_file, debug_info::DebugInfo, kernel_name, offload::OffloadCode},
 };
 use std::{
     cell::OnceCell,
@@ -67,6 +67,27 @@ impl Module {
                 .is_same
                 .then(|| OffloadCode::read(&self.path))
                 .flatten();
+        }
+    }
+}
+
+/// Tells of each file that was needed and could not be read. Call this once the sites have been resolved.
+pub fn note_what_is_missing(modules: &Modules, catalogue: &mut Catalogue) {
+    for module in modules.values() {
+        let name = module.name();
+        match module.debug_info.get() {
+            // The kernel's own code for system calls has a name, and never had a file.
+            Some(None) if !module.is_same && module.path.is_absolute() => catalogue.note(format!(
+                "{name} has been rebuilt or removed since it ran. So its callers, its lines outside constructs and what its \
+                 device code tells are missing."
+            )),
+            Some(Some(DebugInfo { missing_file: Some(file), .. })) if module.is_programs => catalogue.note(format!(
+                "The callers in {name} have no lines, since its debug file {} is missing or of another build. Put it beside \
+                 {name}, or name its folder in {}.",
+                file.display(),
+                debug_file::FOLDERS_VARIABLE
+            )),
+            _ => {}
         }
     }
 }

@@ -2,7 +2,10 @@
 
 use super::{ROOT, list_name};
 use crate::{
-    analysis::statistics::{self, Moments, Statistics},
+    analysis::{
+        Analysis,
+        statistics::{self, DomainStatistics, Moments},
+    },
     formats::{
         Writer, agent_properties,
         draft::{Draft, folder_of},
@@ -85,7 +88,7 @@ pub struct JsonWriter {
     kinds: Vec<(String, Vec<String>)>,
     /// Each domain's records, and under no domain the markers' messages.
     spools: BTreeMap<Option<Domain>, Spool>,
-    statistics: Statistics,
+    statistics: DomainStatistics,
     dispatches: u64,
     processes: usize,
 }
@@ -122,10 +125,10 @@ impl JsonWriter {
         Ok(Self {
             draft,
             folder: folder_of(path).into(),
+            statistics: DomainStatistics::named_by(naming.clone()),
             naming,
             kinds,
             spools: BTreeMap::new(),
-            statistics: Statistics::default(),
             dispatches: 0,
             processes: 0,
         })
@@ -259,7 +262,7 @@ impl JsonWriter {
                 self.naming.kernel(catalogue, KernelId(id)),
             )
         }));
-        let statistics = std::mem::take(&mut self.statistics);
+        let statistics = self.statistics.take();
         let summary = statistics.domains().map(|domain| {
             let rows = statistics.rows(|other| other == domain);
             let mut stats = moments(statistics::total(&rows));
@@ -332,7 +335,7 @@ fn kernel(id: usize, kernel: &Kernel, name: &str) -> Value {
 impl Sink for JsonWriter {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
         self.dispatches += u64::from(matches!(event.detail, Detail::Launch(_)));
-        self.statistics.add(&mut self.naming, catalogue, event);
+        self.statistics.event(catalogue, event);
         event
             .interval()
             .map_or(Ok(()), |interval| self.record(catalogue, event, interval))

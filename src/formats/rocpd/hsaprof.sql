@@ -13,7 +13,8 @@ CREATE TABLE hsaprof_process (
     notes TEXT NOT NULL, -- a JSON list
     setup TEXT, -- a JSON object
     ending TEXT, -- a JSON object
-    source_facts TEXT -- a JSON object: the clauses, loops and accepting comments at the lines of its sites
+    source_facts TEXT, -- a JSON object: the clauses, loops and accepting comments at the lines of its sites
+    gaps TEXT -- a JSON list of the stretches in which nothing was recorded
 );
 
 CREATE TABLE hsaprof_agent (

@@ -190,6 +190,8 @@ fn process(row: &Row) -> Result<Process> {
         wall_start: unsigned(row, "wall_start")?,
         complete: row.get::<_, Option<bool>>("complete")?.unwrap_or(true),
         lost: unsigned(row, "lost")?.unwrap_or(0),
+        program: None,
+        gaps: json(row, "gaps")?.unwrap_or_default(),
         ending: json(row, "ending")?.unwrap_or_default(),
         setup: json(row, "setup")?.unwrap_or_default(),
     })

@@ -7,7 +7,7 @@ use crate::{
     model::{Sink, Source},
 };
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
 use std::{
     fs::{self, File},
     io::Read,
@@ -108,8 +108,15 @@ impl Database {
     }
 }
 
-/// Takes no lock where it can do without, so that it works on any file system and in a folder that is read-only.
+/// Only the file's tables can be read. A view in the place of one could give rows without end.
 fn connect(path: &Path) -> Result<Connection> {
+    let connection = open_read_only(path)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+    Ok(connection)
+}
+
+/// Takes no lock where it can do without, so that it works on any file system and in a folder that is read-only.
+fn open_read_only(path: &Path) -> Result<Connection> {
     // An absolute path is never taken for a URI.
     let whole = fs::canonicalize(path)?;
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY;

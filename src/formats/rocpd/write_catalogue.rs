@@ -207,7 +207,7 @@ impl Rows {
         )?;
         output.insert(
             "hsaprof_process",
-            "id, rank, wall_start, complete, lost, first_event, last_event, notes, setup, ending, source_facts",
+            "id, rank, wall_start, complete, lost, first_event, last_event, notes, setup, ending, source_facts, gaps",
             params![
                 pid,
                 process.rank,
@@ -219,7 +219,8 @@ impl Rows {
                 notes,
                 json!(process.setup).to_string(),
                 json!(process.ending).to_string(),
-                json!(catalogue.source).to_string()
+                json!(catalogue.source).to_string(),
+ json!(process.gaps).to_string()
             ],
         )?;
         for (tid, id) in &self.current.threads {

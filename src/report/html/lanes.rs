@@ -1,11 +1,15 @@
 //! Lays events out in rows for the page's timeline. Past a size it merges neighbours, so that its memory is bounded.
 
-use super::style::{Style, style};
+use super::{
+    first_fit::FirstFit,
+    style::{Style, style},
+};
 use crate::{
     analysis::peaks::AllocatedMemory,
     model::{
         AgentId, Catalogue, Detail, Event, Excerpt, Frame, Gauge, GaugeKind, HostRange,
-        InstantKind, Named, Naming, Origin, Process, RangeKind, Sink, Site, true_callers_of,
+        InstantKind, Named, Naming, Origin, Process, RangeKind, Sink, Site, Timing,
+        true_callers_of,
     },
     symbols::kernel_name,
 };
@@ -50,6 +54,7 @@ pub struct TrackId {
 pub struct PageTrack {
     pub name: String,
     rows: Vec<Vec<Slice>>,
+    row_ends: FirstFit,
 }
 
 /// What like slices have in common.
@@ -84,6 +89,8 @@ pub struct Lanes {
     memory: AllocatedMemory,
     /// The memory that each GPU has in use.
     levels: FxHashMap<AgentId, Gauge>,
+    /// The oldest operation that was not seen to finish, for each GPU's queues and for its copies.
+    unfinished: BTreeMap<(AgentId, Option<u32>), Event>,
 }
 
 impl Slice {
@@ -124,7 +131,7 @@ impl SliceKind {
 
 impl Lanes {
     fn track_id(&self, gpu: Option<u32>, thread: u32, style: Style) -> TrackId {
-        let style = if gpu.is_some() || style == Style::Sample {
+        let style = if gpu.is_some() || matches!(style, Style::Sample | Style::Gap) {
             style
         } else {
             Style::Construct
@@ -252,15 +259,13 @@ impl Lanes {
                 slice.wait
             };
         }
-        let rows = &mut self.tracks.entry(id).or_default().rows;
+        let PageTrack { rows, row_ends, .. } = self.tracks.entry(id).or_default();
         // A sample stands for the time since the one before, which the clock of CPU time may overstate.
         if let (Style::Sample, Some(last)) = (id.style, rows.first().and_then(|row| row.last())) {
             slice.start = slice.start.max(last.end).min(slice.end);
         }
-        let index = rows
-            .iter()
-            .position(|row| row.last().is_none_or(|last| last.end <= slice.start))
-            .unwrap_or(rows.len());
+        let index = row_ends.first_free(slice.start);
+        row_ends.set_end(index, slice.end);
         rows.resize_with(rows.len().max(index + 1), Vec::new);
         match rows[index]
             .last_mut()
@@ -297,24 +302,72 @@ impl Lanes {
         }
     }
 
+    /// The kind of a track's slices, where those stand for no event.
+    fn kind_without_events(&mut self, name: String, track: TrackId) -> u32 {
+        *self.known.entry(track.style as u64).or_insert_with(|| {
+            self.kinds.push(SliceKind {
+                name,
+                style: track.style,
+                site: None,
+                variable: None,
+                symbol: None,
+                thread: track,
+                bins: BTreeMap::new(),
+            });
+            self.kinds.len() as u32 - 1
+        })
+    }
+
+    fn place_gaps(&mut self, process: &Process) {
+        let id = self.track_id(None, 0, Style::Gap);
+        for gap in process.gaps.all() {
+            let slice = Slice {
+                start: gap.start,
+                end: gap.end,
+                kind: self.kind_without_events("not recorded".into(), id),
+                ..Slice::default()
+            };
+            self.place(id, slice);
+        }
+    }
+
+    fn keep_if_unfinished(&mut self, catalogue: &Catalogue, event: &Event) {
+        let queue = match &event.detail {
+            _ if event.timing() != Some(Timing::Unfinished) => return,
+            Detail::Launch(launch) => (launch.agent, Some(launch.queue)),
+            Detail::Transfer(copy) => (copy.copier(catalogue), None),
+            _ => return,
+        };
+        self.unfinished
+            .entry(queue)
+            .or_insert_with(|| event.clone());
+    }
+
+    /// Each is shown from its submission to the process's end, since its start is not known.
+    fn place_unfinished(&mut self, catalogue: &Catalogue) {
+        let unfinished = std::mem::take(&mut self.unfinished);
+        if catalogue.process.has_outlived_recording() {
+            return;
+        }
+        for ((agent, _), event) in unfinished {
+            let id = self.track_id(Some(catalogue[agent].gpu_number()), 0, Style::Unfinished);
+            let slice = Slice {
+                start: event.time,
+                end: catalogue.process.end.max(event.time),
+                kind: self.kind(catalogue, &event, Style::Unfinished),
+                ..Slice::default()
+            };
+            self.place(id, slice);
+        }
+    }
+
     /// Adds the slice of a level of memory that held until `end`.
     fn place_level(&mut self, catalogue: &Catalogue, level: Gauge, end: u64) {
         let name = match level.kind {
             GaugeKind::AllocatedBytes => "memory in use".into(),
         };
         let id = self.track_id(Some(catalogue[level.device].gpu_number()), 0, Style::Memory);
-        let kind = *self.known.entry(0).or_insert_with(|| {
-            self.kinds.push(SliceKind {
-                name,
-                style: Style::Memory,
-                site: None,
-                variable: None,
-                symbol: None,
-                thread: id,
-                bins: BTreeMap::new(),
-            });
-            self.kinds.len() as u32 - 1
-        });
+        let kind = self.kind_without_events(name, id);
         self.place(
             id,
             Slice {
@@ -382,10 +435,11 @@ impl PageTrack {
 
 impl Sink for Lanes {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        let Some((style, (mut start, end))) = style(catalogue, event)
-            .zip(event.interval())
-            .filter(|_| self.unseen.has(&catalogue.process))
-        else {
+        if !self.unseen.has(&catalogue.process) {
+            return Ok(());
+        }
+        let Some((style, (mut start, end))) = style(catalogue, event).zip(event.interval()) else {
+            self.keep_if_unfinished(catalogue, event);
             return Ok(());
         };
         let mut agent = None;
@@ -449,6 +503,8 @@ impl Sink for Lanes {
         for level in std::mem::take(&mut self.levels).into_values() {
             self.place_level(catalogue, level, process.end);
         }
+        self.place_gaps(process);
+        self.place_unfinished(catalogue);
         for (id, track) in self
             .tracks
             .iter_mut()
@@ -468,6 +524,8 @@ impl Sink for Lanes {
                 |gpu| format!("GPU {gpu}"),
             );
             track.name = match id.style {
+                Style::Gap => "Not recorded".into(),
+                Style::Unfinished => format!("{owner} unfinished"),
                 Style::Sample => format!("{owner} samples"),
                 Style::Kernel => format!("{owner} kernels"),
                 Style::To => format!("Copies to {owner}"),

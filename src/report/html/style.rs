@@ -7,6 +7,7 @@ use crate::model::{
 named_enum! {
     /// The page's style sheet has a colour for each. A GPU's tracks come in this order.
     Style {
+        Gap = "gap",
         Construct = "construct",
         Operation = "operation",
         Marker = "marker",
@@ -18,6 +19,7 @@ named_enum! {
         To = "to",
         From = "from",
         Copy = "copy",
+        Unfinished = "unfinished",
         Memory = "memory",
     }
 }

@@ -243,6 +243,9 @@ pub fn breakdowns<'a>(context: &'a Context) -> BoxedTable<'a> {
     part("In queue", "queue_ns", |breakdown| breakdown.queue);
     part("Kernel", "kernel_ns", |breakdown| breakdown.kernel);
     part("Runtime", "runtime_ns", |breakdown| breakdown.runtime);
+    part("Unfinished kernel", "unfinished_ns", |breakdown| {
+        breakdown.unfinished
+    });
     part("Not timed", "unknown_ns", |breakdown| breakdown.unknown);
     Box::new(table)
 }

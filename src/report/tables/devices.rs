@@ -38,7 +38,7 @@ fn identity_columns<'a, Item: 'a>(
 
 pub fn devices<'a>(context: &'a Context) -> BoxedTable<'a> {
     let summary = context.summary;
-    let run_ns = |device: &&DeviceUse| summary.processes[device.process].run_ns();
+    let recorded_ns = |device: &&DeviceUse| summary.processes[device.process].recorded_ns();
     let mut table = Definition::new("GPUs", &summary.devices);
     table.json("devices");
     table.show_if(|_| summary.processes.len() == 1 && !summary.activities.is_empty());
@@ -51,9 +51,9 @@ pub fn devices<'a>(context: &'a Context) -> BoxedTable<'a> {
     });
     table.field("visible_index", |device| device.agent.visible_index);
     physical_column(&mut table, |device| &device.agent);
-    table.share("Busy", |device| device.busy_ns, run_ns);
+    table.share("Busy", |device| device.busy_ns, recorded_ns);
     table.time("Time", |device| device.busy_ns).key("busy_ns");
-    table.share("In kernels", |device| device.kernel_busy_ns, run_ns);
+    table.share("In kernels", |device| device.kernel_busy_ns, recorded_ns);
     table.field("kernel_busy_ns", |device| device.kernel_busy_ns);
     table
         .bytes("Peak memory", |device| device.peak_bytes)

@@ -7,7 +7,7 @@ use crate::{
         record::{self, UNKNOWN, paging},
         writer::Stream,
     },
-    sys::os,
+    sys::{descriptors, os},
 };
 use std::{
     collections::VecDeque,
@@ -93,14 +93,14 @@ fn open_log_file(gpu_id: u32) -> io::Result<File> {
         descriptor: 0,
     };
     // SAFETY: this is the request's layout, in which the driver puts a new descriptor.
-    let mut file = unsafe {
+    let file = unsafe {
         if libc::ioctl(driver.as_raw_fd(), OPEN_LOG, &raw mut request) != 0 {
             return Err(io::Error::last_os_error());
         }
-        libc::fcntl(request.descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
         libc::fcntl(request.descriptor, libc::F_SETFL, libc::O_NONBLOCK);
         File::from_raw_fd(request.descriptor)
     };
+    let mut file = descriptors::move_out_of_the_way(file)?;
     let wanted_events: u64 = (MIGRATE_START..=FAULT_END)
         .map(|event| 1 << (event - 1))
         .sum();

@@ -6,7 +6,7 @@ use super::{
     executables::Executables,
     operation::{GpuOperation, journal_untimed},
     signals::Signals,
-    throttle::Throttle,
+    throttle::{Ring, Throttle},
 };
 use crate::{
     agent::core::{call_sites, constructs, gate::Gate, thread::Thread},
@@ -138,20 +138,14 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// Sizes are in packets, and powers of two.
-    pub fn new(
-        id: u32,
-        device: &'static Device,
-        gate: &'static Gate,
-        asked_size: u32,
-        ring_size: u32,
-    ) -> Self {
+    /// The ring's size is a power of two.
+    pub fn new(id: u32, device: &'static Device, gate: &'static Gate, ring: Ring) -> Self {
         Self {
             id,
             device,
             gate,
-            authors: (0..ring_size).map(|_| AuthorCell::default()).collect(),
-            throttle: UnsafeCell::new(Throttle::new(asked_size, ring_size)),
+            authors: (0..ring.size).map(|_| AuthorCell::default()).collect(),
+            throttle: UnsafeCell::new(Throttle::new(ring)),
         }
     }
 
@@ -228,7 +222,7 @@ impl Queue {
                 let slot = signal.map(|signal| signals.slot(signal));
                 // SAFETY: a packet's signal exists, and its destruction is hooked.
                 let mut reservation = slot.and_then(|slot| unsafe { slot.reserve(thread) });
-                if reservation.is_none() {
+                if reservation.is_none() && (signal.is_none() || throttle.has_room_for_two()) {
                     reservation = signals.lend(slot);
                     changes.lent_signal = reservation.as_ref().map(|lent| lent.signal());
                 }
@@ -248,7 +242,11 @@ impl Queue {
                 let is_watching = self.gate.is_open() || throttle.wants_witness();
                 let slot = signal.and_then(|signal| signals.slot_to_guard(signal, is_watching));
                 // SAFETY: a packet's signal exists, and its destruction is hooked.
-                let reservation = slot.and_then(|slot| unsafe { slot.reserve(thread) });
+                let mut reservation = slot.and_then(|slot| unsafe { slot.reserve(thread) });
+                if signal.is_none() && throttle.wants_witness() {
+                    reservation = signals.lend(None);
+                    changes.lent_signal = reservation.as_ref().map(|lent| lent.signal());
+                }
                 throttle.count(
                     reservation.and_then(|reservation| reservation.arm(thread, unjournalled)),
                 );

@@ -40,6 +40,7 @@ pub struct HsaRuntime {
     pub owners: Owners,
     pub executables: Executables,
     pub paging_logs: PagingLogs,
+    pub survives_full_rings: bool,
     /// This is held through a sweep, so that the runtime does not go away under it.
     pub life: Mutex<Life>,
 }
@@ -57,6 +58,7 @@ impl HsaRuntime {
             owners: Owners::new(),
             executables: Executables::new(),
             paging_logs: PagingLogs::default(),
+            survives_full_rings: tables.is_of_version_6_or_later(),
             life: Mutex::new(Life::Running),
         }));
         CURRENT.store(ptr::from_ref(runtime).cast_mut(), Ordering::Release);

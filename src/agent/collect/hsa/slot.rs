@@ -446,6 +446,10 @@ impl Slot {
 
     /// After this, no thread reads the signal until the slot is reserved again.
     pub fn before_destruction(&'static self, thread: &mut Thread) {
+        // A copy is armed only after its submission, by when it may have finished and been waited for. Its reservation
+        // is ended first, so that it cannot be armed behind the look for an armed operation.
+        let end_reservation = |state| (state & PHASE == RESERVED).then_some(state & !PHASE);
+        _ = self.state.fetch_update(SeqCst, Relaxed, end_reservation);
         self.give_up(thread);
         self.state.fetch_and(!SHARED, AcqRel);
         self.is_relayed.store(false, Relaxed);
@@ -515,10 +519,9 @@ impl Reservation {
         slot.device
             .store(ptr::from_ref(operation.device).cast_mut(), Relaxed);
         slot.submitted.store(operation.submitted, Relaxed);
-        let reserved_state = armed_state & !PHASE | RESERVED;
         if slot
             .state
-            .compare_exchange(reserved_state, armed_state, Release, Relaxed)
+            .compare_exchange(self.reserved_state(), armed_state, Release, Relaxed)
             .is_err()
         {
             self.cancel();
@@ -534,8 +537,16 @@ impl Reservation {
         Some(self.0)
     }
 
+    #[inline(always)]
+    fn reserved_state(&self) -> u64 {
+        self.0.armed_state & !PHASE | RESERVED
+    }
+
+    /// The slot is left alone if its signal has been destroyed, since a new one may be using it.
     pub fn cancel(self) {
-        self.0.slot.state.fetch_and(!PHASE, Release);
+        let make_idle =
+            |state| (state & !SHARED == self.reserved_state()).then_some(state & !PHASE);
+        _ = self.0.slot.state.fetch_update(Release, Relaxed, make_idle);
     }
 }
 

@@ -196,3 +196,41 @@ fn each_kernel_is_journalled_once_and_with_its_own_stamps_whoever_collects_it() 
         assert!(journalled == expected, "seed {seed}");
     }
 }
+
+/// A copy's signal is reserved before the copy is submitted, and armed after. Another thread may wait for the copy and
+/// destroy the signal in between, and a new signal may then come to its address.
+#[test]
+fn a_signal_that_is_destroyed_while_reserved_is_not_read_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let session = Session::for_test(folder.path(), Plan::default());
+    let mut thread = Thread::new(session, 1, Lane::new(session));
+    let device: &Device = Box::leak(Box::new(Device::gpu_for_test(NODE)));
+    let signal = TestSignal::new(Box::leak(Box::new(SlotPool {
+        spare: SegQueue::new(),
+        copy_times: CopyTimes::new(false, false),
+    })));
+    let operation = |id| GpuOperation {
+        id,
+        is_copy: false,
+        device,
+        submitted: 0,
+    };
+
+    signal.store(&mut thread, 1);
+    // SAFETY: the signal's memory is never freed.
+    let stale = unsafe { signal.slot.reserve(&mut thread) }.unwrap();
+    signal.slot.before_destruction(&mut thread);
+    // SAFETY: the signal's memory is never freed.
+    let fresh = unsafe { signal.slot.reserve(&mut thread) }.unwrap();
+    assert!(stale.arm(&mut thread, operation(7)).is_none());
+    assert!(fresh.arm(&mut thread, operation(8)).is_some());
+    signal.finish(8, false, &mut || ());
+    signal.slot.collect(&mut thread, Look::Passing);
+
+    let clock_of = |closer| match closer {
+        Closer::Done(done) => (done.id, done.clock),
+        other => panic!("{other:?}"),
+    };
+    let clocks = session.journalled(Closer::decode).into_iter().map(clock_of);
+    assert_eq!(Vec::from_iter(clocks), [(7, clock::UNTIMED), (8, NODE)]);
+}

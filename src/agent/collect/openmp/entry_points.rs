@@ -34,10 +34,10 @@ use std::ffi::CStr;
 /// What a launch returns when the region must run on the host.
 const OFFLOAD_FAILED: u64 = u64::MAX;
 
-/// Exports each function, which passes its call to a method of [`EntryCall`], with any further arguments.
+/// Defines each function, which passes its call to a method of [`EntryCall`], with any further arguments.
 macro_rules! entry_points {
-    ($($name:ident => $method:ident($($argument:expr),*);)*) => {$(
-        stand_in!(#[unsafe(no_mangle)] $name, |call| {
+    ($($(#[$attribute:meta])* $name:ident => $method:ident($($argument:expr),*);)*) => {$(
+        stand_in!($(#[$attribute])* $name, |call| {
             const NAME: &CStr = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
                 Ok(name) => name,
                 Err(_) => unreachable!(),
@@ -53,7 +53,35 @@ macro_rules! entry_points {
     )*};
 }
 
-entry_points! {
+/// Exports what only compilers and runtimes call, by its plain name.
+macro_rules! compilers_entry_points {
+    ($($name:ident => $method:ident($($argument:expr),*);)*) => {
+        entry_points! { $(#[unsafe(no_mangle)] $name => $method($($argument),*);)* }
+    };
+}
+
+/// Exports each of OpenMP's routines only under the symbol versions of libomptarget and libgomp, which exports.map
+/// declares. A program that was linked to either finds the agent's. One that probes for the routine, by a weak reference
+/// or with `dlsym`, names no version, and so finds the runtime's or none.
+macro_rules! routines {
+    ($($name:ident @ $gomp_version:literal => $method:ident($($argument:expr),*);)*) => {$(
+        entry_points! { #[cfg_attr(test, allow(dead_code))] $name => $method($($argument),*); }
+        routines!(@export $name, "VERS1.0");
+        routines!(@export $name, $gomp_version);
+    )*};
+    (@export $name:ident, $version:literal) => {
+        #[cfg(not(test))]
+        std::arch::global_asm!(
+            concat!(".globl ", stringify!($name), ".", $version),
+            concat!(".type ", stringify!($name), ".", $version, ", @function"),
+            concat!(stringify!($name), ".", $version, ": jmp {}"),
+            concat!(".symver ", stringify!($name), ".", $version, ", ", stringify!($name), "@", $version, ", remove"),
+            sym $name,
+        );
+    };
+}
+
+compilers_entry_points! {
     __tgt_register_lib => register_library();
     __tgt_unregister_lib => unregister_library();
     __tgt_register_requires => register_requirements();
@@ -76,17 +104,20 @@ entry_points! {
     GOMP_target_end_data => gomp(GompEntryPoint::EndData);
     GOMP_target_update_ext => gomp(GompEntryPoint::Update);
     GOMP_target_enter_exit_data => gomp(GompEntryPoint::EnterOrExitData);
-    omp_get_mapped_ptr => mapped_pointer();
-    omp_target_alloc => routine(construct::ALLOC);
-    omp_target_free => routine(construct::FREE);
-    omp_target_memcpy => routine(construct::MEMCPY);
-    omp_target_memcpy_async => routine(construct::MEMCPY_ASYNC);
-    omp_target_memcpy_rect => routine(construct::MEMCPY_RECT);
-    omp_target_memcpy_rect_async => routine(construct::MEMCPY_RECT_ASYNC);
-    omp_target_memset => routine(construct::MEMSET);
-    omp_target_memset_async => routine(construct::MEMSET_ASYNC);
-    omp_target_associate_ptr => routine(construct::ASSOCIATE);
-    omp_target_disassociate_ptr => routine(construct::DISASSOCIATE);
+}
+
+routines! {
+    omp_get_mapped_ptr @ "OMP_5.1.1" => mapped_pointer();
+    omp_target_alloc @ "OMP_4.5" => routine(construct::ALLOC);
+    omp_target_free @ "OMP_4.5" => routine(construct::FREE);
+    omp_target_memcpy @ "OMP_4.5" => routine(construct::MEMCPY);
+    omp_target_memcpy_async @ "OMP_5.1.1" => routine(construct::MEMCPY_ASYNC);
+    omp_target_memcpy_rect @ "OMP_4.5" => routine(construct::MEMCPY_RECT);
+    omp_target_memcpy_rect_async @ "OMP_5.1.1" => routine(construct::MEMCPY_RECT_ASYNC);
+    omp_target_memset @ "GOMP_6.0.1" => routine(construct::MEMSET);
+    omp_target_memset_async @ "GOMP_6.0.1" => routine(construct::MEMSET_ASYNC);
+    omp_target_associate_ptr @ "OMP_4.5" => routine(construct::ASSOCIATE);
+    omp_target_disassociate_ptr @ "OMP_4.5" => routine(construct::DISASSOCIATE);
 }
 
 /// Returns what the entry point would, had it failed.

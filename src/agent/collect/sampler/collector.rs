@@ -1,6 +1,6 @@
 //! Borrows a signal that the program does not use, and gives it back as soon as the program wants it.
 
-use super::{handler, sampling::Sampling};
+use super::{actions, sampling::Sampling};
 use crate::agent::{
     core::{
         collector::{self, COLLECTORS, Collector},
@@ -10,12 +10,11 @@ use crate::agent::{
         thread::Thread,
     },
     interpose::imports::{Original, Redirector},
+    loaded,
 };
 use std::{
-    env,
     ffi::c_int,
     path::Path,
-    ptr::{null, null_mut},
     sync::{
         Mutex, MutexGuard,
         atomic::{AtomicI32, Ordering::Relaxed},
@@ -29,95 +28,90 @@ const CANDIDATE_SIGNALS: [c_int; 2] = [libc::SIGURG, libc::SIGWINCH];
 static BORROWED_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 #[derive(Default)]
-struct SamplerState(Mutex<Option<Sampling>>);
+struct Sampler {
+    sampling: Option<Sampling>,
+    /// The candidates that the program has set, or is about to.
+    programs_signals: Vec<c_int>,
+}
 
-fn sampling(session: &Session) -> MutexGuard<'_, Option<Sampling>> {
+/// Signals are borrowed and given back only under this lock.
+#[derive(Default)]
+struct SamplerState(Mutex<Sampler>);
+
+fn sampler(session: &Session) -> MutexGuard<'_, Sampler> {
     session.states.get::<SamplerState>().0.lock().unwrap()
 }
 
-fn agents_handler() -> libc::sighandler_t {
-    handler::on_signal as *const () as usize
-}
+impl Sampler {
+    /// Starts sampling with the first candidate that the program does not use.
+    fn borrow_signal(&mut self, session: &Session) {
+        let borrow =
+            |signal: &c_int| !self.programs_signals.contains(signal) && actions::install(*signal);
+        let Some(signal) = CANDIDATE_SIGNALS.into_iter().find(borrow) else {
+            return session
+                .note("The CPU was not sampled while the program used both SIGURG and SIGWINCH.");
+        };
+        BORROWED_SIGNAL.store(signal, Relaxed);
+        self.sampling = Some(Sampling::start(session, signal));
+    }
 
-fn current_handler(signal: c_int) -> libc::sighandler_t {
-    // SAFETY: all zeros is a valid `sigaction`, and nothing is changed.
-    unsafe {
-        let mut current: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, null(), &mut current);
-        current.sa_sigaction
+    /// Leaves a candidate to the program for good. If it was borrowed, sampling goes on with another if there is one.
+    fn leave_signal(&mut self, thread: &mut Thread, signal: c_int) {
+        if !self.programs_signals.contains(&signal) {
+            self.programs_signals.push(signal);
+        }
+        if signal != BORROWED_SIGNAL.load(Relaxed) {
+            return;
+        }
+        let was_sampling = self.sampling.is_some();
+        if let Some(mut stopped) = self.sampling.take() {
+            stopped.journal_samples(thread);
+        }
+        BORROWED_SIGNAL.store(0, Relaxed);
+        actions::remove(signal);
+        if was_sampling {
+            self.borrow_signal(thread.session);
+        }
     }
 }
 
-fn install_handler(signal: c_int) {
-    // SAFETY: all zeros is a valid `sigaction`, and the handler takes the three arguments of `SA_SIGINFO`.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = agents_handler();
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
-        libc::sigaction(signal, &action, null_mut());
-    }
-}
-
-/// A handler that the program has installed stays.
-fn remove_handler(signal: c_int) {
-    if current_handler(signal) == agents_handler() {
-        // SAFETY: all zeros is the default action.
-        unsafe { libc::sigaction(signal, &std::mem::zeroed(), null_mut()) };
-    }
-}
-
-/// Starts sampling with the first candidate above `given_back` that the program does not use.
-fn borrow_signal(session: &Session, given_back: c_int) {
-    let is_free = |signal: &c_int| {
-        *signal > given_back
-            && [libc::SIG_DFL, agents_handler()].contains(&current_handler(*signal))
-    };
-    let Some(signal) = CANDIDATE_SIGNALS.into_iter().find(is_free) else {
-        return session
-            .note("The CPU was not sampled while the program used both SIGURG and SIGWINCH.");
-    };
-    BORROWED_SIGNAL.store(signal, Relaxed);
-    install_handler(signal);
-    *sampling(session) = Some(Sampling::start(session, signal));
-}
-
-/// Gives the signal back to the program, and goes on with another if there is one.
-fn give_signal_back(thread: &mut Thread) {
-    let session = thread.session;
-    let mut stopped = sampling(session).take();
-    let was_sampling = stopped.is_some();
-    if let Some(sampling) = &mut stopped {
-        sampling.journal_samples(thread);
-    }
-    drop(stopped);
-    let signal = BORROWED_SIGNAL.swap(0, Relaxed);
-    remove_handler(signal);
-    if was_sampling {
-        borrow_signal(session, signal);
-    }
-}
-
-/// The functions with which a program sets a signal's handler.
-const HANDLER_SETTERS: [&[u8]; 2] = [b"sigaction", b"signal"];
-static ORIGINAL_SETTERS: [Original; 2] = [const { Original::unknown() }; 2];
+/// The functions with which a program sets a signal's handler. Only the first can also just ask for it.
+const HANDLER_SETTERS: [&[u8]; 4] = [b"sigaction", b"signal", b"__sysv_signal", b"sigset"];
+static ORIGINAL_SETTERS: [Original; 4] = [const { Original::unknown() }; 4];
 
 type HandlerSetter = unsafe extern "C" fn(c_int, u64, u64) -> u64;
 
 /// Stands for one of [`HANDLER_SETTERS`]. The program must find the signal as it left it, and never get a sample's.
 unsafe extern "C" fn set_handler<const INDEX: usize>(signal: c_int, new: u64, old: u64) -> u64 {
-    if signal != 0 && signal == BORROWED_SIGNAL.load(Relaxed) && enter(give_signal_back).is_none() {
-        remove_handler(signal);
+    let only_asks = INDEX == 0 && new == 0;
+    if CANDIDATE_SIGNALS.contains(&signal)
+        && !only_asks
+        && enter(|thread| sampler(thread.session).leave_signal(thread, signal)).is_none()
+    {
+        actions::remove(signal);
     }
-    // SAFETY: this is the program's own call.
+    // SAFETY: this is the program's own call. If `sigaction` succeeds, it has filled in `old`, unless that is null.
     unsafe {
-        std::mem::transmute::<u64, HandlerSetter>(ORIGINAL_SETTERS[INDEX].address())(
-            signal, new, old,
-        )
+        let setter = std::mem::transmute::<u64, HandlerSetter>(ORIGINAL_SETTERS[INDEX].address());
+        let result = setter(signal, new, old);
+        if only_asks
+            && result as c_int == 0
+            && let Some(answer) = (old as *mut libc::sigaction).as_mut()
+            && answer.sa_sigaction == actions::agents_handler()
+        {
+            *answer = actions::default_action();
+        }
+        result
     }
 }
 
 fn replacement_setter(name: &[u8], address: u64) -> Option<u64> {
-    const REPLACEMENTS: [HandlerSetter; 2] = [set_handler::<0>, set_handler::<1>];
+    const REPLACEMENTS: [HandlerSetter; 4] = [
+        set_handler::<0>,
+        set_handler::<1>,
+        set_handler::<2>,
+        set_handler::<3>,
+    ];
     let index = HANDLER_SETTERS.iter().position(|known| *known == name)?;
     ORIGINAL_SETTERS[index]
         .claim(address)
@@ -132,7 +126,7 @@ static COLLECTOR: &dyn Collector = &SamplerCollector;
 impl Collector for SamplerCollector {
     fn start(&self, session: &'static Session) {
         if session.plan.sampling_ns > 0 {
-            borrow_signal(session, 0);
+            sampler(session).borrow_signal(session);
         }
     }
 
@@ -148,22 +142,23 @@ impl Collector for SamplerCollector {
 
     fn sweep(&self, thread: &mut Thread) {
         let session = thread.session;
-        let signal = BORROWED_SIGNAL.load(Relaxed);
-        if signal == 0 || sampling(session).is_none() {
+        if session.plan.sampling_ns == 0 {
             return;
         }
+        let mut sampler = sampler(session);
+        let signal = BORROWED_SIGNAL.load(Relaxed);
         // The program may have set a handler by a way that is not hooked.
-        if current_handler(signal) != agents_handler() {
-            return give_signal_back(thread);
+        if signal != 0 && actions::current_handler(signal) != actions::agents_handler() {
+            sampler.leave_signal(thread, signal);
         }
-        if let Some(sampling) = &mut *sampling(session) {
+        if let Some(sampling) = &mut sampler.sampling {
             sampling.journal_samples(thread);
             sampling.follow_threads(session);
         }
     }
 
     fn exit(&self, thread: &mut Thread) {
-        if let Some(sampling) = &mut *sampling(thread.session) {
+        if let Some(sampling) = &mut sampler(thread.session).sampling {
             sampling.journal_samples(thread);
         }
     }
@@ -185,7 +180,7 @@ fn is_launcher_or_system_tool(program: &Path) -> bool {
 /// A program that does not offload yet may never call the agent, so sampling starts its session.
 extern "C" fn at_load() {
     let is_wanted = config::plan_from_environment().is_some_and(|plan| plan.sampling_ns > 0);
-    if is_wanted && !env::current_exe().is_ok_and(|program| is_launcher_or_system_tool(&program)) {
+    if is_wanted && !is_launcher_or_system_tool(loaded::executable()) {
         enter(|thread| collector::hook_new_libraries(thread.session));
     }
 }

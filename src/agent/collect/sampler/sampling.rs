@@ -59,10 +59,8 @@ pub struct Sampling {
 impl Sampling {
     /// The signal must have the agent's handler.
     pub fn start(session: &Session, signal: c_int) -> Self {
-        let mut timers = Timers::new(signal, session.plan.sampling_ns);
-        timers.update(true);
         Self {
-            timers,
+            timers: Timers::start(signal, session.plan.sampling_ns),
             update_count: 0,
             stream: session.journal.new_stream(),
             latest_tid: 0,

@@ -3,7 +3,10 @@
 //! Such a timer expires only in a tick that finds the thread running its own code, so its signal never interrupts a
 //! system call.
 
-use crate::{agent::core::own_thread, sys::os};
+use crate::{
+    agent::core::own_thread,
+    sys::{os, signals::SignalSet},
+};
 use procfs_core::{FromRead, process::Status};
 use rustc_hash::FxHashMap;
 use std::{ffi::c_int, fs};
@@ -90,10 +93,12 @@ fn eligibility(tid: u32, signal: c_int) -> Eligibility {
     }
 }
 
-/// Only the folder's names are read, since this runs at each sweep and a program may have hundreds of threads.
-fn thread_ids() -> Option<impl Iterator<Item = u32>> {
+/// Only the folder's names are read, since a program may have hundreds of threads.
+fn other_threads() -> Option<impl Iterator<Item = u32>> {
+    let own_tid = os::thread_id();
     let tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
-    Some(tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()))
+    let tids = tasks.filter_map(|task| task.file_name().to_str()?.parse().ok());
+    Some(tids.filter(move |tid| *tid != own_tid))
 }
 
 pub struct Timers {
@@ -104,12 +109,26 @@ pub struct Timers {
 }
 
 impl Timers {
-    pub fn new(signal: c_int, period_ns: u64) -> Self {
+    /// Only the calling thread gets its timer at once.
+    pub fn start(signal: c_int, period_ns: u64) -> Self {
+        let mut by_thread = FxHashMap::default();
+        let own_mask = SignalSet::of([]).block();
+        if !own_mask.contains(signal) {
+            let tid = os::thread_id();
+            by_thread.insert(tid, Timer::start(tid, signal, period_ns));
+        }
         Self {
             signal,
             period_ns,
-            by_thread: FxHashMap::default(),
+            by_thread,
         }
+    }
+
+    /// Whether a thread may have come or gone. This opens no file.
+    fn have_threads_changed(&self) -> bool {
+        let has_gone = |tid: &u32| cpu_time(*tid, USER_AND_SYSTEM_TIME) == 0;
+        own_thread::count_in_process() != Some(self.by_thread.len() as u64)
+            || self.by_thread.keys().any(has_gone)
     }
 
     /// How much CPU time a sample stands for. A timer is no finer than the kernel's tick, so that is all that the
@@ -123,7 +142,14 @@ impl Timers {
     /// Follows the threads that have come and gone. With `rechecks_all`, each known thread's signal mask is read again.
     /// Returns the CPU time of the busiest thread that cannot be sampled.
     pub fn update(&mut self, rechecks_all: bool) -> u64 {
-        let Some(tids) = thread_ids() else {
+        if !(rechecks_all || self.have_threads_changed()) {
+            return 0;
+        }
+        own_thread::with_own_descriptors(|| self.look_at_threads(rechecks_all)).unwrap_or(0)
+    }
+
+    fn look_at_threads(&mut self, rechecks_all: bool) -> u64 {
+        let Some(tids) = other_threads() else {
             return 0;
         };
         let mut before = std::mem::take(&mut self.by_thread);

@@ -6,7 +6,7 @@ use crate::{
         finding::{Finding, FindingKind},
         findings::wording::Advice,
     },
-    model::{Place, Site},
+    model::{Place, Process, Site},
     units,
 };
 
@@ -16,7 +16,9 @@ const PART_OF_RUN: u64 = 20;
 const LEAST_NS: u64 = 10_000_000;
 
 pub fn find(summary: &Summary) -> Vec<Finding> {
-    if !summary.is_job() {
+    // A rank that was recorded for less of its run would seem to have less work.
+    let has_gaps = |process: &Process| !process.gaps.is_empty();
+    if !summary.is_job() || summary.processes.iter().any(has_gaps) {
         return Vec::new();
     }
     let loads: Vec<_> = summary

@@ -18,11 +18,12 @@ export function describeSlice(trace, slice) {
   const bytes = row.bytes[index];
   const others = row.others[index];
   const isMemory = kind.style === 'memory';
-  const isWork = row.track.gpu !== null && !isMemory && !others;
+  const isUnfinished = kind.style === 'unfinished';
+  const isWork = row.track.gpu !== null && !isMemory && !isUnfinished && !others;
   const issuer = isWork ? trace.issuer(slice) : undefined;
   const facts = [
-    ['Start', momentText(row.starts[index], 1)],
-    ['Duration', timeText(ns)],
+    [isUnfinished ? 'Submitted' : 'Start', momentText(row.starts[index], 1)],
+    [isUnfinished ? 'Not finished after' : 'Duration', timeText(ns)],
     ['Merged', others ? `${countText(others + 1)} events, which fill ${percentText(ns - row.empty[index], ns)}` : ''],
     ['Waited', isWork ? timeText(row.waits[index]) : ''],
     ['Issued by', issuer && trace.kind(issuer).name],
@@ -57,6 +58,21 @@ function busyTime(rows, from, to) {
 }
 
 /**
+ * The share of a range's recorded time in which one GPU was busy.
+ * @param {Trace} trace
+ * @param {Row[]} rows
+ * @param {[number, number]} range
+ * @returns {string}
+ */
+function busyShare(trace, rows, [from, to]) {
+  const gaps = trace.gaps.get(rows[0].track.process);
+  if (!gaps) return percentText(busyTime(rows, from, to), to - from);
+  const unrecorded = busyTime([gaps], from, to);
+  const busy = busyTime([gaps, ...rows], from, to) - unrecorded;
+  return unrecorded < to - from ? percentText(busy, to - from - unrecorded) : 'not recorded';
+}
+
+/**
  * @param {Trace} trace
  * @param {[number, number]} range
  * @returns {HTMLElement[]}
@@ -69,7 +85,7 @@ export function describeRange(trace, [from, to]) {
   const gpus = new Map();
   for (const row of rows) {
     const name = `${processes.length > 1 ? `${processes[row.track.process]}, ` : ''}GPU ${row.track.gpu}`;
-    if (row.track.gpu !== null) gpus.set(name, [...(gpus.get(name) ?? []), row]);
+    if (row.track.gpu !== null && row.track.style !== 'unfinished') gpus.set(name, [...(gpus.get(name) ?? []), row]);
     for (let index = row.from(from); row.starts[index] <= to; index++) {
       const sum = sums[row.kinds[index]];
       const whole = row.ends[index] - row.starts[index];
@@ -85,7 +101,7 @@ export function describeRange(trace, [from, to]) {
     const sum = named.get(key) ?? { kind, count: 0, ns: 0, bytes: 0 };
     named.set(key, { kind, count: sum.count + count, ns: sum.ns + ns, bytes: sum.bytes + bytes });
   }
-  const uses = [...gpus].slice(0, 16).map(([name, own]) => element('div', {}, element('dt', {}, `${name} busy`), element('dd', {}, percentText(busyTime(own, from, to), to - from))));
+  const uses = [...gpus].slice(0, 16).map(([name, own]) => element('div', {}, element('dt', {}, `${name} busy`), element('dd', {}, busyShare(trace, own, [from, to]))));
   return [
     element('h3', {}, `${timeText(to - from)} from ${momentText(from, (to - from) / 100)}${grain ? ', by merged events and so only roughly' : ''}`),
     element('dl', {}, ...uses),

@@ -1,6 +1,7 @@
 // Where the time went, each GPU's use, and the findings.
 
 import { button, card, element, legend, notesCard, prepareCanvas, prose } from 'page/dom.js';
+import { shadeGaps } from 'page/paint.js';
 import { lineKey, percentText, placeText, timeText } from 'page/units.js';
 
 /** @import { Kind, Report } from './types.js' */
@@ -24,17 +25,23 @@ function wallTime({ processes, sites, devices, startup, mpi_calls: calls }) {
   /** @type {[string, string, number][]} */
   const parts = [
     ['kernel', 'Kernels', kernels],
+    ['unfinished', 'Unfinished kernels', inSites('unfinished')],
     ['to', 'Copies', copies],
     ['construct', 'Allocation, queues and runtime', inSites('allocation', 'queue', 'runtime', 'unknown')],
     ['mpi', 'MPI', total(calls, (call) => call.ns)],
     ['operation', 'Start-up', startup.host_ns],
   ];
-  const run = total(processes, (process) => process.end_ns - process.start_ns);
+  const run = total(processes, (process) => process.recorded_ns);
+  const unrecorded = total(processes, (process) => process.end_ns - process.start_ns) - run;
   const known = total(parts, (part) => part[2]);
   parts.push(['parallel', 'Host code', Math.max(0, run - known)]);
   const shown = parts.filter(([, , ns]) => ns > 0);
   const bars = shown.map(([style, name, ns]) => element('div', { title: name, style: `flex: ${ns / Math.max(run, known)} 0 0; background: var(--${style})` }));
-  const remarks = [processes.length > 1 ? 'The processes are added up.' : '', known > run ? 'Threads or GPUs worked at once, so the parts are more than the run.' : ''];
+  const remarks = [
+    processes.length > 1 ? 'The processes are added up.' : '',
+    known > run ? 'Threads or GPUs worked at once, so the parts are more than the run.' : '',
+    unrecorded > 0 ? `Another ${timeText(unrecorded)} was not recorded, and is left out.` : '',
+  ];
   return card(
     'Where the time went',
     element('div', { class: 'stack' }, ...bars),
@@ -45,11 +52,13 @@ function wallTime({ processes, sites, devices, startup, mpi_calls: calls }) {
 
 /**
  * @param {Row[]} rows Of one GPU
- * @param {[number, number]} span
+ * @param {Trace} trace
  * @param {Jump} jump
  * @returns {HTMLElement}
  */
-function strip(rows, [first, last], jump) {
+function strip(rows, trace, jump) {
+  const [first, last] = trace.data.span;
+  const gaps = trace.gaps.get(rows[0].track.process);
   const canvas = element('canvas', { class: 'strip', role: 'img', 'aria-label': 'Kernels and copies over time' });
   /** @type {() => void} */
   const draw = () => {
@@ -65,6 +74,7 @@ function strip(rows, [first, last], jump) {
         pen.fillRect(x, (top -= bar), 4, bar);
       }
     }
+    if (gaps) shadeGaps({ pen, colour }, gaps, { from: first, to: last, width, top: 0, height });
   };
   new ResizeObserver(draw).observe(canvas);
   document.addEventListener('theme', draw);
@@ -80,7 +90,8 @@ function strip(rows, [first, last], jump) {
  * @param {Jump} jump
  * @returns {HTMLElement[]}
  */
-function gpuUse({ data, rows }, jump) {
+function gpuUse(trace, jump) {
+  const { data, rows } = trace;
   const MOST = 16;
   /** @type {Map<string, Row[]>} */
   const gpus = new Map();
@@ -88,10 +99,13 @@ function gpuUse({ data, rows }, jump) {
     const name = `GPU ${row.track.gpu}${data.processes.length > 1 ? ` of ${data.processes[row.track.process]}` : ''}`;
     gpus.set(name, [...(gpus.get(name) ?? []), row]);
   }
-  const strips = [...gpus].slice(0, MOST).flatMap(([name, own]) => [element('span', {}, name), strip(own, data.span, jump)]);
+  const strips = [...gpus].slice(0, MOST).flatMap(([name, own]) => [element('span', {}, name), strip(own, trace, jump)]);
   const axis = element('div', { class: 'ends muted' }, ...data.span.map((ns) => element('span', {}, timeText(ns))));
   const rest = element('p', { class: 'muted' }, gpus.size > MOST ? `The timeline has ${gpus.size - MOST} more.` : '');
-  const key = legend([['kernel', 'Kernels'], ['to', 'To GPU'], ['from', 'From GPU'], ['idle', 'Idle']]);
+  /** @type {[string, string][]} */
+  const unknown = [['unfinished', 'Submitted and not finished'], ['gap', 'Not recorded']];
+  const shown = unknown.filter(([style]) => data.kinds.some((kind) => kind.style === style));
+  const key = legend([['kernel', 'Kernels'], ['to', 'To GPU'], ['from', 'From GPU'], ['idle', 'Idle'], ...shown]);
   return gpus.size ? [card('GPU use over time', element('div', { class: 'strips' }, ...strips, element('span'), axis), key, rest)] : [];
 }
 

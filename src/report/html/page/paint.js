@@ -71,6 +71,24 @@ function paintRow({ pen, colour, x, width, view, trace }, row, top) {
 }
 
 /**
+ * Shades a band where nothing was recorded, so that it is not taken for idle.
+ * @param {ReturnType<typeof prepareCanvas>} canvas
+ * @param {Row} gaps
+ * @param {{ from: number, to: number, width: number, top: number, height: number }} band
+ * @returns {void}
+ */
+export function shadeGaps({ pen, colour }, gaps, { from, to, width, top, height }) {
+  const step = (to - from) / width;
+  pen.fillStyle = colour('gap');
+  for (let pixel = 0; pixel < width; pixel++) {
+    const share = (gaps.busyUntil(from + (pixel + 1) * step) - gaps.busyUntil(from + pixel * step)) / step;
+    pen.globalAlpha = 0.5 * share;
+    if (share > 0) pen.fillRect(pixel, top, 1, height);
+  }
+  pen.globalAlpha = 1;
+}
+
+/**
  * @param {Easel} easel
  * @param {number} height
  * @returns {void}
@@ -143,6 +161,8 @@ export function paint(canvas, trace, view) {
       pen.fillRect(0, y + 1, width, ROW_HEIGHT - 2);
     }
     (row.track.style === 'memory' ? paintMemory : paintRow)(easel, row, y);
+    const gaps = trace.gaps.get(row.track.process);
+    if (gaps && gaps !== row) shadeGaps(easel, gaps, { from: view.from, to: view.to, width, top: y, height: ROW_HEIGHT });
   }
   if (view.selected) paintSelection(easel, view.selected);
   paintAxis(easel, height);

@@ -90,6 +90,8 @@ export class Trace {
     this.data = data;
     this.tracks = data.tracks.map((track) => track.rows.map((length) => new Row(track, length, next)));
     this.rows = this.tracks.flat();
+    /** By process, the row of the stretches in which nothing was recorded. */
+    this.gaps = new Map(this.rows.filter((row) => row.track.style === 'gap').map((row) => [row.track.process, row]));
   }
 
   /**

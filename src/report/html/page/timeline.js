@@ -32,7 +32,8 @@ export class Timeline {
     /** @type {[string, string][]} */
     const names = [
       ['construct', 'Construct'], ['operation', 'Runtime'], ['kernel', 'Kernel'], ['to', 'To GPU'], ['from', 'From GPU'], ['copy', 'Other copy'],
-      ['marker', 'Marker'], ['mpi', 'MPI'], ['parallel', 'Parallel region'], ['sample', 'Sample'], ['paging', 'Paging'], ['idle', 'No kernel'],
+      ['marker', 'Marker'], ['mpi', 'MPI'], ['parallel', 'Parallel region'], ['sample', 'Sample'], ['paging', 'Paging'],
+      ['unfinished', 'Submitted and not finished'], ['gap', 'Not recorded'], ['idle', styles.has('unfinished') ? 'No finished kernel' : 'No kernel'],
     ];
     const coarse = `There are too many events for one page, so those within ${timeText(grain)} are merged here. The tables are exact. For detail, make a page of a part, with --from and --to.`;
     const tools = [
@@ -80,7 +81,7 @@ export class Timeline {
       }
       if (this.folded[process] && style !== 'kernel') return;
       this.labels.append(element('div', { title: name, style: `height: ${rows.length * ROW_HEIGHT + 4}px` }, name));
-      this.view.placed.push(...rows.map((row, depth) => ({ row, top: top + 2 + depth * ROW_HEIGHT })));
+      for (const [depth, row] of rows.entries()) this.view.placed.push({ row, top: top + 2 + depth * ROW_HEIGHT });
       top += rows.length * ROW_HEIGHT + 4;
     });
     this.scroller.style.setProperty('--height', `min(62vh, ${AXIS_HEIGHT + top + 2}px)`);

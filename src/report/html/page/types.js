@@ -12,7 +12,8 @@
  * @typedef {Source & { kinds: string[], message: string, saving_ns: number | null, kernel_symbol: string | null,
  *   accepted: boolean }} Fix
  * @typedef {Source & { ns: number, gpu_idle_ns: number }} Hotspot
- * @typedef {{ command: string, host: string, start_ns: number, end_ns: number, memory_mode: string | null }} Process
+ * @typedef {{ command: string, host: string, start_ns: number, end_ns: number, recorded_ns: number,
+ *   memory_mode: string | null }} Process
  * @typedef {{ processes: Process[], devices: { busy_ns: number, kernel_busy_ns: number }[], sites: Site[],
  *   kernels: Kernel[], variables: (Copies & { name: string })[], hotspots: Hotspot[], findings: Finding[], fixes: Fix[],
  *   mpi_calls: { ns: number }[], startup: { host_ns: number }, notes: string[], warnings: string[] }} Report

@@ -6,7 +6,7 @@ use crate::{
         collect::hsa::{
             queue::Packet,
             runtime::{HsaRuntime, with_runtime},
-            throttle,
+            throttle::Ring,
         },
         core::{session::Session, startup},
         interpose::hsa_tables::{ApiTables, hooks, next},
@@ -54,8 +54,11 @@ fn plan_interception(agent: hsa_agent_t, size: u32, kind: u32) -> Option<Interce
             .contains(&asked_size)
             .then(|| Interception {
                 device,
-                asked_size,
-                ring_size: throttle::ring_size(asked_size, *device.queue_sizes.end()),
+                ring: Ring::new(
+                    asked_size,
+                    *device.queue_sizes.end(),
+                    runtime.survives_full_rings,
+                ),
             })
     };
     with_runtime(|runtime, thread| plan(runtime, thread.session)).flatten()
@@ -90,7 +93,7 @@ unsafe extern "C" fn create(
         if let Some(interception) = interception
             && create_with(
                 next!(hsa_amd_queue_intercept_create_fn),
-                interception.ring_size,
+                interception.ring.size,
             ) == HSA_STATUS_SUCCESS
         {
             interception.register(*created);
@@ -164,7 +167,7 @@ unsafe fn replace_queue(agent: hsa_agent_t, descriptor: &mut QueueDescriptor) {
                 "{DIRECT_DOORBELL} is set, so HIP's kernels are missing. Unset it."
             ));
         }
-        let Some(replacement) = create_like(agent, descriptor, interception.ring_size) else {
+        let Some(replacement) = create_like(agent, descriptor, interception.ring.size) else {
             return note_missing_work(NOT_INTERCEPTED);
         };
         next!(hsa_queue_destroy_fn)(descriptor.queue);

@@ -6,6 +6,7 @@ use crate::{
             devices::Device,
             queue::{Packet, Queue},
             runtime::{HsaRuntime, with_runtime},
+            throttle::Ring,
         },
         core::{gate, process::enter, session::Session},
         interpose::hsa_tables::{ApiTables, hooks, next},
@@ -57,19 +58,18 @@ pub unsafe fn find<'a>(handle: *const c_void) -> Option<&'a Queue> {
     unsafe { queue.as_ref() }
 }
 
-/// The sizes of an intercept queue, in packets, and its GPU.
+/// An intercept queue's ring and its GPU.
 #[derive(Clone, Copy)]
 pub struct Interception {
     pub device: &'static Device,
-    pub asked_size: u32,
-    pub ring_size: u32,
+    pub ring: Ring,
 }
 
 impl Interception {
     /// Makes the agent the handler of a queue's packets.
     ///
     /// # Safety
-    /// `handle` is an intercept queue of `ring_size` places, which no other thread knows yet.
+    /// `handle` is an intercept queue with this ring, which no other thread knows yet.
     pub unsafe fn register(self, handle: *mut c_void) {
         static QUEUE_COUNT: AtomicU32 = AtomicU32::new(0);
 
@@ -78,13 +78,7 @@ impl Interception {
             let id = QUEUE_COUNT.fetch_add(1, Relaxed) + 1;
             let node = self.device.node;
             session.journal.define(&record::Queue { id, node });
-            let queue = Queue::new(
-                id,
-                self.device,
-                &session.gate,
-                self.asked_size,
-                self.ring_size,
-            );
+            let queue = Queue::new(id, self.device, &session.gate, self.ring);
             let queue = Box::into_raw(Box::new(queue));
             let entry = runtime
                 .queues
