@@ -75,8 +75,6 @@ fn link_agent(archive: &Path, library: &Path) {
         .arg("-Wl,--gc-sections,--strip-debug,--as-needed,-z,defs,-z,now,-z,relro,-z,noexecstack")
         // ROCr closes its tools at each shutdown, while the agent's thread and callbacks live on.
         .arg("-Wl,-z,nodelete")
-        // The bounds of the section that lists the collectors must not be exported into the program.
-        .arg("-Wl,-z,start-stop-visibility=hidden")
         .args(["-lgcc_s", "-lpthread", "-lm", "-ldl"])
         .status();
     assert!(

@@ -3,11 +3,11 @@
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use std::{
     fs,
-    process::{Command, Stdio},
+    process::Stdio,
     thread::sleep,
     time::{Duration, Instant},
 };
-use testbed::{Node, Program, Rocr, int};
+use testbed::{Node, Program, Rocr, children_of, int, send_signal};
 
 const KILLS: usize = 200;
 const BOUND_NS: u64 = 100_000_000;
@@ -31,7 +31,7 @@ fn main() {
     for kill in 0..KILLS {
         let (mode, signal, kills_hsaprof) = (
             kill % 2,
-            ["-KILL", "-TERM", "-SEGV", "-ABRT"][kill / 2 % 4],
+            ["KILL", "TERM", "SEGV", "ABRT"][kill / 2 % 4],
             kill / 8 % 2 == 1,
         );
         let job = Node::simulated(1, &Rocr::all()[kill / 16 % Rocr::all().len()]).job(&[
@@ -48,19 +48,14 @@ fn main() {
             .spawn()
             .expect("it starts");
         sleep(Duration::from_micros(random.random_range(150_000..400_000)));
-        let inner = fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id()))
-            .expect("it runs");
+        let inner = children_of(child.id())[0];
         if kills_hsaprof {
             child.kill().expect("it is our child");
         }
         let (killed_ns, sent) = (uptime_ns(), Instant::now());
-        Command::new("sh")
-            .arg("-c")
-            .arg(format!("kill {signal} {inner}"))
-            .status()
-            .expect("there is a shell");
+        send_signal(signal, &inner.to_string());
         while child.try_wait().expect("it is our child").is_none()
-            || fs::read_link(format!("/proc/{}/exe", inner.trim())).is_ok()
+            || fs::read_link(format!("/proc/{inner}/exe")).is_ok()
         {
             assert!(
                 sent.elapsed() < Duration::from_secs(20),

@@ -107,6 +107,10 @@ const cases = {
     const { from, width } = await view(page);
     assert.deepEqual([from, width], JSON.parse(given));
   },
+  async track(page) {
+    await tab(page, 'Timeline');
+    await says(page.locator('.labels'), given);
+  },
   async ranks(page) {
     await tab(page, 'Timeline');
     const threads = () => page.locator('.labels div', { hasText: 'Copies to GPU' }).count();

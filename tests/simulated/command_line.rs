@@ -119,7 +119,7 @@ fn the_journal_stays_when_the_database_cannot_be_written() {
     fs::create_dir(job.folder().join("run_results.db")).unwrap();
     let run = job.attempt(Some(&["-o", "run"])).refused(&[
         "cannot write run_results.db",
-        "nothing is lost",
+        "what was recorded is kept",
         "manners.c:",
     ]);
     assert_eq!(run.report()["kernels"][0]["count"], 2);
@@ -159,22 +159,23 @@ fn the_agent_needs_no_runtime_and_exports_only_its_entry_points() {
         dynamic.contains("NODELETE") && !dynamic.contains("libhsa-") && !dynamic.contains("libomp"),
         "{dynamic}"
     );
-    let exported = tool("nm", &["-D", "--defined-only", "-j"]);
+    let exported = tool("nm", &["-D", "--defined-only"]);
+    let is_of_a_family = |name: &str| {
+        let is_versioned_routine =
+            name.starts_with("omp_") && name.contains('@') && !name.contains("@@");
+        let families = ["__tgt_", "roctx", "GOMP_target_", "kokkosp_"];
+        is_versioned_routine || families.iter().any(|start| name.starts_with(start))
+    };
+    // The names of the symbol versions are absolute symbols.
+    let symbols = exported.lines().filter(|line| !line.contains(" A "));
+    let names = symbols.filter_map(|line| line.rsplit(' ').next());
     assert_eq!(
-        exported
-            .lines()
-            .filter(
-                |name| !["__tgt_", "roctx", "omp_target_", "GOMP_target_", "kokkosp_"]
-                    .iter()
-                    .any(|start| name.starts_with(start))
-            )
-            .collect::<Vec<_>>(),
+        Vec::from_iter(names.filter(|name| !is_of_a_family(name))),
         [
             "OnLoad",
             "OnUnload",
             "acc_register_library",
             "dlsym",
-            "omp_get_mapped_ptr",
             "ompt_start_tool"
         ]
     );

@@ -57,7 +57,9 @@ fn a_journal_outlasts_results_that_do_not_fit() {
     let Some(job) = on_mount("tmpfs -o size=2m", command) else {
         return;
     };
-    let run = job.unprofiled().says(&["nothing is lost"]);
+    let run = job
+        .unprofiled()
+        .says(&["the journal has only a part of the run"]);
     assert!(
         run.stdout.contains("status 2") && run.stdout.contains("manners.c:"),
         "{}",

@@ -30,9 +30,7 @@ pub fn linked() -> Job {
 #[test]
 fn a_linked_or_opened_library_is_traced_and_still_answers() {
     for is_linked in [true, false] {
-        let run = job(is_linked)
-            .profile()
-            .says(&["Only parts of the run were recorded"]);
+        let run = job(is_linked).profile().says(&["Recording was paused"]);
         assert_eq!(run.stdout, job(is_linked).unprofiled().stdout);
         let covered = "SELECT r.extdata ->> 'message', count(*) FROM regions r JOIN kernels k
             ON r.start < k.start AND k.end < r.end WHERE r.category = 'MARKER_CORE_RANGE_API' GROUP BY 1";

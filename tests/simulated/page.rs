@@ -5,7 +5,7 @@ use testbed::*;
 
 const JACOBI: &str = "examples/jacobi_naive.c";
 
-fn browse(case: &str, page: &Path, given: &str) {
+pub fn browse(case: &str, page: &Path, given: &str) {
     let mut node = Command::new("node");
     node.arg(repository("tests/browser/cases.js"))
         .arg(case)

@@ -1,6 +1,7 @@
 //! Walks a stack by the tables in `.eh_frame`, so that it needs no frame pointers. Each address's rule is worked out
 //! once.
 
+use super::spare;
 use crate::{
     agent::{
         address_map::AddressMap,
@@ -90,6 +91,14 @@ struct Rule {
 impl Rule {
     /// `None` unless the file's tables have a rule of the usual kind for the instruction.
     fn find(file: &LoadedFile, instruction: u64) -> Option<Self> {
+        // gimli takes over 10 KiB of stack. A fiber that lies within its thread's stack may not have that.
+        let mut rule = None;
+        spare::on_new_stack(&mut || rule = Self::read_from_tables(file, instruction));
+        rule
+    }
+
+    #[inline(never)]
+    fn read_from_tables(file: &LoadedFile, instruction: u64) -> Option<Self> {
         let index_start = file.segments(libc::PT_GNU_EH_FRAME).next()?.start;
         let bases = BaseAddresses::default().set_eh_frame_hdr(index_start);
         let index = EhFrameHdr::new(file.bytes_from(index_start)?, NativeEndian);

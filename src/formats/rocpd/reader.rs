@@ -6,7 +6,7 @@ use crate::{
     formats::summary,
     model::{Sink, Source},
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
 use std::{
     fs::{self, File},
@@ -27,6 +27,7 @@ impl Database {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             let connection = connect(path)?;
+            refuse_views_for_tables(&connection)?;
             let is_ours = connection.table_exists(None, "hsaprof_metadata")?;
             if is_ours {
                 let sql =
@@ -181,6 +182,19 @@ fn add_what_is_missing(connection: &Connection) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// SQLite would refuse such a view too, but without naming the cause.
+fn refuse_views_for_tables(connection: &Connection) -> Result<()> {
+    let sql = "SELECT min(view.name) FROM sqlite_schema view, sqlite_schema metadata
+        WHERE view.type = 'view' AND metadata.type = 'table' AND metadata.name GLOB 'rocpd_metadata?*'
+        AND view.name GLOB 'rocpd_*' || substr(metadata.name, 15)";
+    match connection.query_row(sql, [], |row| row.get::<_, Option<String>>(0))? {
+        Some(name) => {
+            bail!("its {name} is a view, which may never end. In a trace that is a table")
+        }
+        None => Ok(()),
+    }
 }
 
 fn suffixes(connection: &Connection) -> Result<Vec<String>> {

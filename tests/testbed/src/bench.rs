@@ -1,5 +1,6 @@
 //! What the benchmarks share.
 
+use crate::children_of;
 use std::{
     fs,
     os::unix::process::CommandExt,
@@ -51,9 +52,7 @@ pub fn peaks_kib(mut command: Command) -> [f64; 2] {
         .inspect(|status| assert!(status.success()))
         .is_none()
     {
-        let inner = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))
-            .ok()
-            .and_then(|pid| pid.trim().parse().ok());
+        let inner = children_of(pid).first().copied();
         for (peak, pid) in peaks.iter_mut().zip([Some(pid), inner]) {
             *peak = pid.and_then(peak_kib).unwrap_or(0.0).max(*peak);
         }

@@ -3,6 +3,7 @@
 mod bench;
 mod files;
 pub mod generated;
+mod harm;
 mod llvm;
 mod node;
 mod program;
@@ -12,7 +13,8 @@ mod running;
 mod slurm;
 
 pub use {
-    bench::*, files::*, llvm::*, node::*, program::*, project::*, run::*, running::*, slurm::*,
+    bench::*, files::*, harm::*, llvm::*, node::*, program::*, project::*, run::*, running::*,
+    slurm::*,
 };
 
 use std::{

@@ -1,7 +1,7 @@
 //! Commands that go on while a test looks at them.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{Read, Seek},
     os::unix::process::CommandExt,
     process::{Child, Command, Output, Stdio},
@@ -23,8 +23,22 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
             start.elapsed() < Duration::from_secs(120),
             "gave up waiting until {what}"
         );
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// In the order in which they were started. hsaprof's first child is the command.
+pub fn children_of(pid: u32) -> Vec<u32> {
+    let listed = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
+    listed.split_whitespace().flat_map(str::parse).collect()
+}
+
+/// `targets` are pids, or groups' with a minus.
+pub fn send_signal(signal: &str, targets: &str) {
+    _ = Command::new("sh")
+        .args(["-c", &format!("kill -{signal} {targets}")])
+        .stderr(Stdio::null())
+        .status();
 }
 
 impl Running {
@@ -55,16 +69,8 @@ impl Running {
         self.child.try_wait().expect("it is our child").is_none()
     }
 
-    /// `target` is a pid, or a group's with a minus.
-    fn kill(signal: &str, target: &str) {
-        _ = Command::new("sh")
-            .args(["-c", &format!("kill -{signal} {target}")])
-            .stderr(Stdio::null())
-            .status();
-    }
-
     pub fn signal(&self, signal: &str) {
-        Self::kill(signal, &self.pid());
+        send_signal(signal, &self.pid());
     }
 
     pub fn wait(mut self) -> Output {
@@ -90,7 +96,7 @@ impl Drop for Running {
         for signal in ["TERM", "KILL"] {
             let start = Instant::now();
             if self.is_running() {
-                Self::kill(signal, &format!("-{}", self.pid()));
+                send_signal(signal, &format!("-{}", self.pid()));
             }
             while self.is_running() && start.elapsed() < Duration::from_secs(10) {
                 std::thread::sleep(Duration::from_millis(20));

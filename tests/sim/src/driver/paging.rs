@@ -3,7 +3,10 @@
 use super::Driver;
 use std::{
     io::{self, Read, Write},
-    os::{fd::IntoRawFd, unix::net::UnixStream},
+    os::{
+        fd::{AsRawFd, FromRawFd, IntoRawFd},
+        unix::net::UnixStream,
+    },
     sync::{
         Mutex,
         atomic::{AtomicBool, Ordering},
@@ -35,6 +38,14 @@ impl Paging {
     pub fn open_log(&self, gpu_id: u32) -> io::Result<u32> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
+        // The real driver's end is no descriptor of the process, so this one must not take a low number.
+        // SAFETY: this makes a new descriptor, or fails.
+        let ours = unsafe {
+            match libc::fcntl(ours.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 300) {
+                -1 => return Err(io::Error::last_os_error()),
+                moved => UnixStream::from_raw_fd(moved),
+            }
+        };
         self.logs.lock().unwrap().push((gpu_id, ours, 0));
         Ok(theirs.into_raw_fd() as u32)
     }
