@@ -80,21 +80,18 @@ pub fn instructions(bench: &Bench) {
     if !has("valgrind") {
         return;
     }
-    for (name, what, count, options) in [
-        ("launch", "kernel", 160, &[][..]),
-        ("launch between copies", "copies", 160, &[]),
-        ("paused launch", "kernel", 1600, &["--paused"]),
-        ("HSA call", "call", 16_000, &["--hsa-trace"]),
+    // Each thread first makes `warm_up` steps, since the agent times its first entries.
+    for (name, what, warm_up, count, options) in [
+        ("launch", "kernel", 100, 320, &[][..]),
+        ("launch between copies", "copies", 50, 320, &[]),
+        ("paused launch", "kernel", 1000, 3200, &["--paused"]),
+        ("HSA call", "call", 5000, 32_000, &["--hsa-trace"]),
     ] {
         let [one, many] = [1, 16].map(|threads| {
-            let total = |count| {
-                agents_instructions(
-                    bench,
-                    &format!("{what} {} {threads}", count / threads),
-                    options,
-                ) as f64
+            let total = |steps| {
+                agents_instructions(bench, &format!("{what} {steps} {threads}"), options) as f64
             };
-            (total(3 * count) - total(count)) / f64::from(2 * count)
+            (total(warm_up + count / threads) - total(warm_up)) / f64::from(count)
         });
         println!(
             "The agent's instructions for each {name}: {one:.0}, and with 16 threads {:.3} times that, target 1.2",

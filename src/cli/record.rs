@@ -190,11 +190,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Ok(None) => Ok(false),
         Err(error) => {
             let code = fail(&error);
-            let kept = describe_what_is_kept(&journals, args.summary_only);
-            say(format_args!(
-                "{kept}: `hsaprof report` and `hsaprof convert` read the journal in {}",
-                journals.display()
-            ));
+            say(describe_what_is_kept(&journals, args.summary_only));
             return Ok(if status.success() {
                 code
             } else {
@@ -214,18 +210,23 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 }
 
 /// What is left of the run when its files could not be written.
-fn describe_what_is_kept(folder: &Path, is_summary_only: bool) -> &'static str {
+fn describe_what_is_kept(folder: &Path, is_summary_only: bool) -> String {
     let journals = inputs::files_under(folder).unwrap_or_default();
-    if journals
+    let folder = folder.display();
+    let wholeness: Vec<_> = journals
         .iter()
-        .all(|journal| JournalTrace::is_whole(journal))
-    {
+        .map(|journal| JournalTrace::is_whole(journal))
+        .collect();
+    let kept = if wholeness.iter().all(Option::is_none) {
+        return format!("the run is lost, since no journal in {folder} can be read");
+    } else if wholeness.iter().all(|is_whole| *is_whole == Some(true)) {
         "what was recorded is kept"
     } else if is_summary_only {
         "only the end of the run is kept"
     } else {
         "the journal has only a part of the run, which is kept"
-    }
+    };
+    format!("{kept}: `hsaprof report` and `hsaprof convert` read the journal in {folder}")
 }
 
 fn journal_size(text: &str) -> Result<u64, String> {

@@ -75,15 +75,21 @@ fn otf2_needs_no_buffer_for_each_thread() {
 #[test]
 fn a_view_that_never_ends_is_refused() {
     let run = load("in-turn", "2").profile();
-    let table = format!("rocpd_region{}", run.table_suffix());
-    let database = rusqlite::Connection::open(run.path("run_results.db")).unwrap();
-    let sql = format!(
-        "CREATE TABLE kept AS SELECT * FROM {table}; DROP TABLE {table};
-         CREATE VIEW {table} AS WITH RECURSIVE endless AS (SELECT * FROM kept UNION ALL SELECT * FROM endless) SELECT * FROM endless"
-    );
-    database.execute_batch(&sql).unwrap();
-    run.hsaprof(&["report", "run_results.db"])
-        .refused(&["run_results.db", "view"]);
+    for table in [
+        format!("rocpd_region{}", run.table_suffix()),
+        "hsaprof_process".into(),
+    ] {
+        fs::copy(run.path("run_results.db"), run.path("bad.db")).unwrap();
+        let database = rusqlite::Connection::open(run.path("bad.db")).unwrap();
+        let sql = format!(
+            "CREATE TABLE kept AS SELECT * FROM {table}; DROP TABLE {table};
+             CREATE VIEW {table} AS
+             WITH RECURSIVE endless AS (SELECT * FROM kept UNION ALL SELECT * FROM endless) SELECT * FROM endless"
+        );
+        database.execute_batch(&sql).unwrap();
+        run.hsaprof(&["report", "bad.db"])
+            .refused(&["bad.db", &format!("{table} is a view")]);
+    }
 }
 
 /// Writes `bytes` into the head of a stored histogram, which is compressed behind eight bytes.

@@ -96,6 +96,12 @@ fn a_buffered_journal_survives_truncation_and_says_what_it_lost() {
     );
 }
 
+#[test]
+fn an_emptied_mapped_journal_is_said_to_be_lost() {
+    let job = hazard("truncate_journals").env("HSAPROF_JOURNAL_MODE", "mapped");
+    job.attempt(Some(&[])).says(&["the run is lost"]);
+}
+
 fn long_kernels(what: &str, kernel_ns: &str) -> (Program, Job) {
     let program = Program::offload_with_markers("long_kernels");
     let job = Node::simulated(1, Rocr::usual()).job(&[program.name(), what]);

@@ -1,5 +1,5 @@
 //! Measures what the agent takes to record an event of a construct, so that savings can leave that out. Only a
-//! thread's first entries into the agent are timed, and later ones pay for one branch.
+//! thread's first entries into the agent are timed.
 
 /// Timing ends after this many entries in constructs, or this many in all.
 const SAMPLES: usize = 512;
@@ -25,7 +25,6 @@ impl Default for OwnTime {
 }
 
 impl OwnTime {
-    #[inline(always)]
     pub fn is_measuring(&self) -> bool {
         self.entries_left > 0
     }

@@ -53,7 +53,8 @@ struct AttachedThread {
     thread: Thread,
     /// Asking libc for this address at each entry would cost more.
     errno: *mut c_int,
-    /// The stack pointers at which the agent may work in place. Under a sanitizer that must be told of it, there are none.
+    /// The stack pointers at which the agent may work in place. There are none while the thread's entries are being
+    /// timed, or under a sanitizer that must be told of each. So an ordinary entry pays for one test.
     safe_stack_pointers: Range<u64>,
     /// For its work at any other. This is made when it is first needed.
     spare_stack: Option<SpareStack>,
@@ -81,6 +82,8 @@ const BUSY: *mut AttachedThread = ptr::dangling_mut();
 ///
 /// Returns `None` when the agent is off, or when a signal handler has interrupted it on this thread. A panic turns the
 /// agent off. The program's `errno` is kept.
+///
+/// `work` is called from two places, so the compiler inlines a hot hook's closure only if that says `#[inline(always)]`.
 #[inline(always)]
 pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     if status::is_off() {
@@ -107,7 +110,7 @@ pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
         let errno = (*known).errno;
         let programs_errno = *errno;
         let result = panic::catch_unwind(AssertUnwindSafe(|| {
-            let result = (*known).thread.run(work);
+            let result = work(&mut (*known).thread);
             (*current).set(known);
             result
         }));
@@ -116,7 +119,7 @@ pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     }
 }
 
-/// The rest of [`enter`] for a thread's first call, on a stack that is nearly full or is a fiber's, and under a
+/// The rest of [`enter`] for a thread's first calls, on a stack that is nearly full or is a fiber's, and under a
 /// sanitizer. The work is done on a spare stack.
 ///
 /// # Safety
@@ -134,8 +137,12 @@ unsafe fn enter_with_care(known: *mut AttachedThread, work: &mut dyn FnMut(&mut 
         // SAFETY: the thread is the calling one's, and nothing else borrows it while `CURRENT` is `BUSY`.
         let thread = unsafe { &mut (*attached).thread };
         thread.left_stack_at = Some(left_at);
-        thread.run(&mut *work);
+        thread.run_timed(&mut *work);
         thread.left_stack_at = None;
+        if !thread.is_being_timed() && !sanitizers::are_watching() {
+            // SAFETY: as above.
+            unsafe { (*attached).safe_stack_pointers = thread.stack.with_room(STACK_ROOM) };
+        }
         Some(attached)
     };
     let mut attached = None;
@@ -258,14 +265,9 @@ fn attach_thread() -> Option<*mut AttachedThread> {
         .pop()
         .unwrap_or_else(|| Lane::new(session));
     let thread = Thread::new(session, tid, lane);
-    let safe_stack_pointers = if sanitizers::are_watching() {
-        0..0
-    } else {
-        thread.stack.with_room(STACK_ROOM)
-    };
     Some(Box::into_raw(Box::new(AttachedThread {
         thread,
-        safe_stack_pointers,
+        safe_stack_pointers: 0..0,
         spare_stack: None,
         // SAFETY: this has no preconditions.
         errno: unsafe { libc::__errno_location() },

@@ -113,8 +113,6 @@ pub struct Thread {
     /// While the agent works on a spare stack, its last frame on the program's.
     pub(super) left_stack_at: Option<FrameRegisters>,
     own_time: OwnTime,
-    /// When the entry into the agent that is being timed began, and the next id at that time.
-    timed_since: (u64, u64),
     lane: Lane,
     /// Of the markers, only the innermost is here. So this list stays short, even if the program never ends one.
     scopes: Vec<Scope>,
@@ -138,7 +136,6 @@ impl Thread {
             stack: OwnStack::find(),
             left_stack_at: None,
             own_time: OwnTime::default(),
-            timed_since: (0, 0),
             lane,
             scopes: Vec::new(),
             outer_markers: Vec::new(),
@@ -151,27 +148,18 @@ impl Thread {
         thread
     }
 
-    /// Runs the work of one entry into the agent.
-    #[inline(always)]
-    pub(super) fn run<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
-        if self.own_time.is_measuring() {
-            self.begin_timing();
-        }
-        let result = work(self);
-        if self.own_time.is_measuring() {
-            self.end_timing();
-        }
-        result
+    pub(super) fn is_being_timed(&self) -> bool {
+        self.own_time.is_measuring()
     }
 
-    #[cold]
-    fn begin_timing(&mut self) {
-        self.timed_since = (os::now(), self.lane.ids.start);
-    }
-
-    #[cold]
-    fn end_timing(&mut self) {
-        let (began, first_id) = self.timed_since;
+    /// Runs the work of one entry into the agent, and times it if it is among the thread's first.
+    pub(super) fn run_timed(&mut self, work: &mut dyn FnMut(&mut Self)) {
+        if !self.is_being_timed() {
+            return work(self);
+        }
+        let first_id = self.lane.ids.start;
+        let began = os::now();
+        work(self);
         let ns = os::now() - began;
         if [0, record::SITE_STARTUP].contains(&self.attribution.site) {
             return self.own_time.skip();

@@ -76,8 +76,10 @@ impl JournalTrace {
     }
 
     /// Whether the journal has every record that its process made. Damage within a chunk is not looked for.
-    pub fn is_whole(path: &Path) -> bool {
-        JournalFile::open(path).is_ok_and(|file| !(file.has_stopped_early() || file.is_damaged()))
+    /// `None` if the journal cannot be read at all.
+    pub fn is_whole(path: &Path) -> Option<bool> {
+        let file = JournalFile::open(path).ok()?;
+        Some(!(file.has_stopped_early() || file.is_damaged()))
     }
 
     pub fn is_written_to(path: &Path) -> bool {

@@ -188,8 +188,10 @@ fn add_what_is_missing(connection: &Connection) -> Result<()> {
 fn refuse_views_for_tables(connection: &Connection) -> Result<()> {
     let sql = "SELECT min(view.name) FROM sqlite_schema view, sqlite_schema metadata
         WHERE view.type = 'view' AND metadata.type = 'table' AND metadata.name GLOB 'rocpd_metadata?*'
-        AND view.name GLOB 'rocpd_*' || substr(metadata.name, 15)";
-    match connection.query_row(sql, [], |row| row.get::<_, Option<String>>(0))? {
+        AND (view.name GLOB 'rocpd_*' || substr(metadata.name, 15)
+            OR instr(?, 'CREATE TABLE ' || view.name || ' '))";
+    let own_schema = include_str!("hsaprof.sql");
+    match connection.query_row(sql, [own_schema], |row| row.get::<_, Option<String>>(0))? {
         Some(name) => {
             bail!("its {name} is a view, which may never end. In a trace that is a table")
         }

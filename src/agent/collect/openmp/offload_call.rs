@@ -180,8 +180,10 @@ pub unsafe fn record(call: &InterceptedCall, next: u64, construct: ConstructCall
     // SAFETY: the caller promises that the first argument is null or an `ident_t`.
     let location = unsafe { abi::location_of(call.arguments[0] as *const _) };
     let device = resolve_device(call, call.arguments[1] as i32);
-    let has_begun =
-        enter_even_if_forked(|thread| begin(thread, call, &construct, location, device));
+    let has_begun = enter_even_if_forked(
+        #[inline(always)]
+        |thread| begin(thread, call, &construct, location, device),
+    );
     // SAFETY: the caller promises that this is the function that the program meant.
     let result = unsafe { call.forward(next) };
     if has_begun != Some(true) {
@@ -200,28 +202,31 @@ pub unsafe fn record(call: &InterceptedCall, next: u64, construct: ConstructCall
     } else {
         None
     };
-    enter(|thread| {
-        let session = thread.session;
-        let is_unannounced = || {
-            thread
-                .invocations
-                .last()
-                .is_some_and(|invocation| !invocation.is_announced)
-        };
-        if is_target && !runs_on_host && !gate::is_dormant() && is_unannounced() {
-            tool::explain_missing_operations(session);
-        }
-        if let Some(count) = openmp_devices {
-            session.define_once(&record::OpenMpDevices { count, unused: 0 });
-        }
-        if takes_addresses(&construct) {
-            for item in construct.items.in_memory() {
-                item_lists::journal_address_taken(thread, item.address, item.position);
+    enter(
+        #[inline(always)]
+        |thread| {
+            let session = thread.session;
+            let is_unannounced = || {
+                thread
+                    .invocations
+                    .last()
+                    .is_some_and(|invocation| !invocation.is_announced)
+            };
+            if is_target && !runs_on_host && !gate::is_dormant() && is_unannounced() {
+                tool::explain_missing_operations(session);
             }
-        }
-        let flags = if runs_on_host { end::ON_HOST } else { 0 };
-        // SAFETY: the entry point has not returned to the program yet.
-        unsafe { constructs::end(thread, flags, task_handle) };
-    });
+            if let Some(count) = openmp_devices {
+                session.define_once(&record::OpenMpDevices { count, unused: 0 });
+            }
+            if takes_addresses(&construct) {
+                for item in construct.items.in_memory() {
+                    item_lists::journal_address_taken(thread, item.address, item.position);
+                }
+            }
+            let flags = if runs_on_host { end::ON_HOST } else { 0 };
+            // SAFETY: the entry point has not returned to the program yet.
+            unsafe { constructs::end(thread, flags, task_handle) };
+        },
+    );
     result
 }

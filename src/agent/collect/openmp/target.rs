@@ -147,27 +147,30 @@ extern "C" fn on_target(
     if endpoint.is_skipped() {
         return;
     }
-    enter(|thread| {
-        if endpoint.is_begin() {
-            // Constructs do not nest on a thread, so one that is still open has lost its end.
-            end_if_seen_by_ompt(thread, end::FORCED);
-            if thread
-                .invocations
-                .last()
-                .is_none_or(|invocation| invocation.is_announced)
-            {
-                begin_without_entry_point(thread, kind, device, caller);
+    enter(
+        #[inline(always)]
+        |thread| {
+            if endpoint.is_begin() {
+                // Constructs do not nest on a thread, so one that is still open has lost its end.
+                end_if_seen_by_ompt(thread, end::FORCED);
+                if thread
+                    .invocations
+                    .last()
+                    .is_none_or(|invocation| invocation.is_announced)
+                {
+                    begin_without_entry_point(thread, kind, device, caller);
+                }
+                constructs::own_work_begins(thread);
+                if let Some(invocation) = thread.invocations.last_mut() {
+                    invocation.is_announced = true;
+                    invocation.device = device;
+                }
             }
-            constructs::own_work_begins(thread);
-            if let Some(invocation) = thread.invocations.last_mut() {
-                invocation.is_announced = true;
-                invocation.device = device;
+            if endpoint.is_end() {
+                end_if_seen_by_ompt(thread, 0);
             }
-        }
-        if endpoint.is_end() {
-            end_if_seen_by_ompt(thread, 0);
-        }
-    });
+        },
+    );
 }
 
 /// Begins a construct that passed none of the agent's entry points.
@@ -305,41 +308,47 @@ unsafe extern "C" fn on_data_op(
     if endpoint.is_skipped() {
         return;
     }
-    enter(|thread| {
-        if endpoint.is_begin() {
-            let operation = record::DataOp {
-                source,
-                destination,
-                bytes,
-                source_device,
-                destination_device,
-                operation,
-                ..Default::default()
-            };
-            // SAFETY: the runtime is telling of the operation's begin.
-            unsafe { begin_data_op(thread, operation) };
-        }
-        // An end without its begin is ignored.
-        if endpoint.is_end() && thread.innermost_scope() == Some(ScopeKind::DataOp) {
-            data_check::end_operation(thread, destination);
-        }
-    });
+    enter(
+        #[inline(always)]
+        |thread| {
+            if endpoint.is_begin() {
+                let operation = record::DataOp {
+                    source,
+                    destination,
+                    bytes,
+                    source_device,
+                    destination_device,
+                    operation,
+                    ..Default::default()
+                };
+                // SAFETY: the runtime is telling of the operation's begin.
+                unsafe { begin_data_op(thread, operation) };
+            }
+            // An end without its begin is ignored.
+            if endpoint.is_end() && thread.innermost_scope() == Some(ScopeKind::DataOp) {
+                data_check::end_operation(thread, destination);
+            }
+        },
+    );
 }
 
 extern "C" fn on_submit(endpoint: Endpoint, _target: Unused, _id: Unused, team_count: u32) {
     if endpoint.is_skipped() {
         return;
     }
-    enter(|thread| {
-        if endpoint.is_begin() {
-            thread.begin(ScopeKind::Submit, range::SUBMIT, os::now);
-        }
-        if endpoint.is_end() && thread.innermost_scope() == Some(ScopeKind::Submit) {
-            let ending = End {
-                value: team_count.into(),
-                ..End::at(thread.ending_time())
-            };
-            thread.end(ScopeKind::Submit, ending);
-        }
-    });
+    enter(
+        #[inline(always)]
+        |thread| {
+            if endpoint.is_begin() {
+                thread.begin(ScopeKind::Submit, range::SUBMIT, os::now);
+            }
+            if endpoint.is_end() && thread.innermost_scope() == Some(ScopeKind::Submit) {
+                let ending = End {
+                    value: team_count.into(),
+                    ..End::at(thread.ending_time())
+                };
+                thread.end(ScopeKind::Submit, ending);
+            }
+        },
+    );
 }

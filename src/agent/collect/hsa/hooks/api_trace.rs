@@ -52,38 +52,44 @@ unsafe extern "C" fn wrapper<const HIGH: usize, const LOW: usize>(
 /// Returns the id of the traced call that this one is inside of, or zero. `None` if the call is not recorded.
 #[inline(never)]
 fn begin_call(function: usize) -> Option<u64> {
-    enter(|thread| {
-        if !thread.session.gate.is_open() {
-            return None;
-        }
-        let outer_call = thread.api_call;
-        let id = thread.new_id();
-        thread.write(&record::Begin {
-            time: os::now(),
-            id,
-            parent: if outer_call != 0 {
-                outer_call
-            } else {
-                thread.attribution.range
-            },
-            site: thread.attribution.site,
-            kind: range::FIRST_HSA_FUNCTION + function as u32,
-            trip_count: 0,
-        });
-        thread.api_call = id;
-        Some(outer_call)
-    })?
+    enter(
+        #[inline(always)]
+        move |thread| {
+            if !thread.session.gate.is_open() {
+                return None;
+            }
+            let outer_call = thread.api_call;
+            let id = thread.new_id();
+            thread.write(&record::Begin {
+                time: os::now(),
+                id,
+                parent: if outer_call != 0 {
+                    outer_call
+                } else {
+                    thread.attribution.range
+                },
+                site: thread.attribution.site,
+                kind: range::FIRST_HSA_FUNCTION + function as u32,
+                trip_count: 0,
+            });
+            thread.api_call = id;
+            Some(outer_call)
+        },
+    )?
 }
 
 #[inline(never)]
 fn end_call(outer_call: u64) {
-    enter(|thread| {
-        let id = std::mem::replace(&mut thread.api_call, outer_call);
-        thread.write(&End {
-            id,
-            ..End::at(os::now())
-        });
-    });
+    enter(
+        #[inline(always)]
+        move |thread| {
+            let id = std::mem::replace(&mut thread.api_call, outer_call);
+            thread.write(&End {
+                id,
+                ..End::at(os::now())
+            });
+        },
+    );
 }
 
 pub fn install(session: &Session, tables: &ApiTables) {

@@ -231,7 +231,10 @@ unsafe fn record_asynchronous(
     });
     let status = submit();
     if let Some(submission) = submission.flatten() {
-        enter(|thread| submission.conclude(thread, status));
+        enter(
+            #[inline(always)]
+            |thread| submission.conclude(thread, status),
+        );
     }
     status
 }

@@ -122,15 +122,18 @@ unsafe extern "C" fn handle_packets(
                 write(std::slice::from_ref(packet));
                 continue;
             };
-            let changes = enter(|thread| {
-                queue.follow_packet(
-                    &runtime.signals,
-                    &runtime.executables,
-                    thread,
-                    index,
-                    packet,
-                )
-            });
+            let changes = enter(
+                #[inline(always)]
+                |thread| {
+                    queue.follow_packet(
+                        &runtime.signals,
+                        &runtime.executables,
+                        thread,
+                        index,
+                        packet,
+                    )
+                },
+            );
             changes.unwrap_or_default().apply(packet, write);
         }
     }
@@ -197,7 +200,12 @@ unsafe fn note_author(handle: *const c_void, first_index: u64, count: u64) {
     // SAFETY: the caller promises a live queue.
     unsafe {
         match find(handle) {
-            Some(queue) => _ = enter(|thread| queue.note_author(thread, first_index, count)),
+            Some(queue) => {
+                _ = enter(
+                    #[inline(always)]
+                    move |thread| queue.note_author(thread, first_index, count),
+                )
+            }
             None => note_unseen_packets(handle),
         }
     }

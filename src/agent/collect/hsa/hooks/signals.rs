@@ -33,7 +33,10 @@ unsafe extern "C" fn store<const FUNCTION: usize>(signal: hsa_signal_t, value: i
     #[inline(never)]
     unsafe fn before_store(slot: &'static Slot) {
         // SAFETY: the caller promises that the signal exists.
-        enter(|thread| unsafe { slot.before_store(thread) });
+        enter(
+            #[inline(always)]
+            move |thread| unsafe { slot.before_store(thread) },
+        );
     }
 
     // SAFETY: this is the program's own call, so its signal exists.
