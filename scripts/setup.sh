@@ -49,10 +49,13 @@ if ! cmp -s "$root/package-lock.json" "$root/node_modules/.installed"; then
 fi
 
 if ! command -v micromamba >/dev/null; then
-  echo "There is no micromamba, so the tests will skip ROCr 6, and LLVM 22 that needs it." >&2
+  echo "There is no micromamba, so the tests will skip rocm-smi, ROCr 6, and LLVM 22 that needs it." >&2
   exit 0
 fi
 "$root/scripts/install-llvm.sh" 22 trixie
+if [[ ! -e $cache/rocm-smi/lib/librocm_smi64.so ]]; then
+  micromamba create --quiet --yes --prefix "$cache/rocm-smi" -c conda-forge rocm-smi=7.0.2
+fi
 for version in 6.0.2 6.1.0 6.3.3; do
   if [[ ! -e $cache/rocr-$version/lib/libhsa-runtime64.so ]]; then
     micromamba create --quiet --yes --prefix "$cache/rocr-$version" -c conda-forge "rocr-runtime=$version"

@@ -1,5 +1,7 @@
 //! Numbers for people: three significant digits, and only ASCII, since logs are read in any locale.
 
+use std::time::Duration;
+
 /// Picks the unit in which `value` rounds to less than a thousand.
 fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     let mut unit = 0;
@@ -42,6 +44,31 @@ pub fn rate(bytes_per_second: f64) -> String {
         1000.0,
         &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"],
     )
+}
+
+/// Reads `2` or `2%` as a fraction.
+pub fn parse_percentage(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse::<f64>().ok();
+    let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);
+    percent
+        .map(|percent| percent / 100.0)
+        .ok_or("it must be a percentage, such as 2 or 0.5")
+}
+
+/// A bare number is of seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => text
+            .parse::<jiff::SignedDuration>()
+            .ok()
+            .and_then(|signed| signed.try_into().ok()),
+    };
+    duration.ok_or("it must be a time, such as 90, 50ms or 10m")
+}
+
+pub fn energy(joules: f64) -> String {
+    scaled(joules * 1000.0, 1000.0, &["mJ", "J", "kJ", "MJ", "GJ"])
 }
 
 pub fn count(count: u64) -> String {

@@ -84,7 +84,7 @@ pub fn instructions(bench: &Bench) {
     for (name, what, warm_up, count, options) in [
         ("launch", "kernel", 100, 320, &[][..]),
         ("launch between copies", "copies", 50, 320, &[]),
-        ("paused launch", "kernel", 1000, 3200, &["--paused"]),
+        ("paused launch", "kernel", 4200, 3200, &["--paused"]),
         ("HSA call", "call", 5000, 32_000, &["--hsa-trace"]),
     ] {
         let [one, many] = [1, 16].map(|threads| {

@@ -87,6 +87,12 @@ impl Figures {
         }
     }
 
+    /// The host's time, or the GPU's where that is more.
+    pub fn cost_ns(&self) -> u64 {
+        let gpu_ns = self[Clock::Kernel].ns.saturating_add(self[Clock::Copy].ns);
+        self[Clock::Host].ns.max(gpu_ns)
+    }
+
     /// Keeps the larger of each figure, since a job is as slow as its slowest rank.
     pub fn keep_largest(&mut self, other: Self) {
         for (count, other) in self.counts.iter_mut().zip(other.counts) {
@@ -126,6 +132,54 @@ pub struct Gpu {
     pub uuid: Option<String>,
 }
 
+named_enum! {
+    Standing {
+        Passed = "passed",
+        /// Later results are not judged against this one, until someone accepts it.
+        Held = "held",
+    }
+}
+
+/// What the sensors of a run's GPUs said. What they did not tell is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GpuState {
+    /// The energy and the mean power are summed over the GPUs. The rest is of the GPU that was worst off.
+    pub energy_joules: Option<f64>,
+    pub mean_watts: Option<f64>,
+    pub compute_mhz: Option<f64>,
+    pub memory_mhz: Option<f64>,
+    pub peak_celsius: Option<f64>,
+    pub throttled_share: Option<f64>,
+}
+
+impl GpuState {
+    /// Each figure's median over the runs that have it.
+    pub fn median_of(runs: &[Self]) -> Self {
+        let of = |figure: fn(&Self) -> Option<f64>| {
+            let values: Vec<_> = runs.iter().filter_map(figure).collect();
+            (!values.is_empty()).then(|| median(&values))
+        };
+        Self {
+            energy_joules: of(|state| state.energy_joules),
+            mean_watts: of(|state| state.mean_watts),
+            compute_mhz: of(|state| state.compute_mhz),
+            memory_mhz: of(|state| state.memory_mhz),
+            peak_celsius: of(|state| state.peak_celsius),
+            throttled_share: of(|state| state.throttled_share),
+        }
+    }
+}
+
+/// Zero if there are no values.
+pub fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted
+        .get(sorted.len() / 2)
+        .map_or(0.0, |upper| (upper + sorted[(sorted.len() - 1) / 2]) / 2.0)
+}
+
 /// What was run, and on what. What a file does not tell is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -133,6 +187,10 @@ pub struct About {
     /// When the result was made, in UTC, as `2026-12-25T14:05:09Z`.
     pub created: Option<String>,
     pub label: Option<String>,
+    /// The case that the result is of, in a history that has several.
+    pub name: Option<String>,
+    /// How the result fared under `--until-accepted`.
+    pub standing: Option<Standing>,
     pub command: String,
     pub range: Option<String>,
     pub skip: u64,
@@ -148,11 +206,20 @@ pub struct About {
     pub warnings: BTreeSet<String>,
 }
 
+impl About {
+    /// The command without its first word, which differs from one build's folder to another's.
+    pub fn arguments(&self) -> &str {
+        self.command.split_once(' ').unwrap_or_default().1
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurement {
     pub about: About,
     /// The wall time of each run.
     pub wall_ns: Vec<u64>,
+    /// The state of the GPUs in each run.
+    pub gpu_states: Vec<GpuState>,
     pub rows: Vec<Row>,
     /// The lines that serve several callers once more, with a row at each caller.
     pub caller_rows: Vec<Row>,
@@ -188,33 +255,35 @@ impl Measurement {
             }
         }
         self.wall_ns.append(&mut later.wall_ns);
+        self.gpu_states.append(&mut later.gpu_states);
         later.about.warnings.append(&mut self.about.warnings);
         self.about = later.about;
     }
 
     /// One run with each figure's median, since runs on one night and one node are not independent of each other.
     pub fn into_median(mut self) -> Self {
-        fn median<T: Clone, K: Ord>(mut values: Vec<&T>, key: impl Fn(&T) -> K) -> T {
-            values.sort_by_key(|value| key(value));
-            values[values.len() / 2].clone()
-        }
+        let median_ns = |values: Vec<u64>| {
+            median(&Vec::from_iter(values.into_iter().map(|ns| ns as f64))) as u64
+        };
         for row in self.rows.iter_mut().chain(&mut self.caller_rows) {
+            let middle = row.runs.len() / 2;
             let counts = std::array::from_fn(|at| {
-                median(
-                    row.runs.iter().map(|run| &run.counts[at]).collect(),
-                    |count| *count,
-                )
+                let mut counts: Vec<_> = row.runs.iter().map(|run| run.counts[at]).collect();
+                *counts.select_nth_unstable(middle).1
             });
             let times = std::array::from_fn(|at| {
-                median(
-                    row.runs.iter().map(|run| &run.times[at]).collect(),
-                    |time| time.ns,
-                )
+                let mut times: Vec<_> = row.runs.iter().map(|run| &run.times[at]).collect();
+                times.sort_by_key(|time| time.ns);
+                Time {
+                    ns: median_ns(times.iter().map(|time| time.ns).collect()),
+                    ..times[middle].clone()
+                }
             });
             row.runs = vec![Figures { counts, times }];
         }
         Self {
-            wall_ns: vec![median(self.wall_ns.iter().collect(), |ns| *ns)],
+            wall_ns: vec![median_ns(self.wall_ns)],
+            gpu_states: vec![GpuState::median_of(&self.gpu_states)],
             ..self
         }
     }

@@ -2,7 +2,9 @@
 
 use super::{
     Durations,
-    measurement::{About, Clock, Count, Figures, Gpu, Measurement, Row},
+    energy::{Energy, EnergyMeter, SensorUse, SpanName},
+    fold::{Analysis, Merge},
+    measurement::{About, Clock, Count, Figures, Gpu, GpuState, Measurement, Row},
     resources::Resources,
     union::Union,
 };
@@ -40,6 +42,7 @@ pub struct Part {
     pub input: usize,
     about: About,
     wall_ns: u64,
+    energy: Energy,
     rows: BTreeMap<Place, (Figures, Option<Resources>)>,
 }
 
@@ -59,6 +62,7 @@ enum Series {
 struct CurrentTrace {
     tallies: FxHashMap<(Origin, Option<KernelId>), PlaceTally>,
     gpus: FxHashSet<AgentId>,
+    energy: EnergyMeter,
     in_range: Union,
     range_end: Option<u64>,
     /// For each site, the index of the first site that has the same construct.
@@ -151,6 +155,7 @@ impl Measurer {
 impl Sink for Measurer {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
         let current = &mut self.current;
+        current.energy.event(catalogue, event);
         if let Some(name) = &self.filter.range {
             if matches!(event.detail, Detail::Range(_))
                 && event
@@ -284,6 +289,7 @@ impl Sink for Measurer {
             input: self.input,
             about,
             wall_ns,
+            energy: current.energy.finish(catalogue),
             ..Part::default()
         };
         let callers = true_callers_of(&catalogue.sites);
@@ -337,11 +343,44 @@ impl Part {
     }
 }
 
+/// A range has an energy only if its long calls make up nearly all of its time.
+fn gpu_state(energy: &Energy, range: Option<&String>, wall_ns: u64) -> GpuState {
+    let consumptions: Vec<_> = match range {
+        Some(name) => {
+            let span = energy.of_span(&SpanName::Range(name.clone()));
+            let consumption = span.map(|span| span.consumption);
+            Vec::from_iter(consumption.filter(|measured| measured.ns >= wall_ns / 20 * 19))
+        }
+        None => energy
+            .sensors
+            .values()
+            .filter_map(SensorUse::consumption)
+            .collect(),
+    };
+    let all = |figure: fn(&SensorUse) -> Option<f64>| energy.sensors.values().filter_map(figure);
+    GpuState {
+        energy_joules: consumptions
+            .iter()
+            .map(|used| used.joules)
+            .reduce(|sum, joules| sum + joules),
+        mean_watts: consumptions
+            .iter()
+            .filter_map(|used| used.watts())
+            .reduce(|sum, watts| sum + watts),
+        compute_mhz: all(|gpu| gpu.compute_mhz.get()).reduce(f64::min),
+        memory_mhz: all(|gpu| gpu.memory_mhz.get()).reduce(f64::min),
+        peak_celsius: all(|gpu| Some(gpu.peak_hotspot_celsius? as f64)).reduce(f64::max),
+        throttled_share: all(|gpu| gpu.throttled_share.get()).reduce(f64::max),
+    }
+}
+
 /// Processes of one rank add up, and the slowest rank gives each figure.
 pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
     let mut ranks = BTreeMap::<Option<u32>, Part>::new();
     let mut about = None::<About>;
+    let mut energy = Energy::default();
     for mut part in parts {
+        energy.merge(part.energy);
         let about = about.get_or_insert_with(|| part.about.clone());
         about.gpus.append(&mut part.about.gpus);
         about.runtime.append(&mut part.about.runtime);
@@ -392,6 +431,7 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
         .map(row)
         .partition(|row| row.place.site().is_some_and(|site| site.through.is_some()));
     Ok(Measurement {
+        gpu_states: vec![gpu_state(&energy, about.range.as_ref(), wall_ns)],
         about,
         wall_ns: vec![wall_ns],
         rows,

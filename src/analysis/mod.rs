@@ -8,6 +8,7 @@ pub mod compare;
 pub mod costs;
 pub mod devices;
 pub mod durations;
+pub mod energy;
 mod faults;
 pub mod finding;
 pub mod findings;

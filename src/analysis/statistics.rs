@@ -113,11 +113,11 @@ impl Analysis for DomainStatistics {
         self.naming = naming.clone();
     }
 
-    /// Events with no time are left out, and so are samples and start-up, which would change rocprofv3's shares.
+    /// Events with no time are left out, and so are samples, readings and start-up, which would change rocprofv3's shares.
     #[inline]
     fn event(&mut self, catalogue: &Catalogue, event: &Event) {
         let domain = event.domain();
-        if matches!(domain, Domain::Offload | Domain::Sample) {
+        if matches!(domain, Domain::Offload | Domain::Sample | Domain::Sensor) {
             return;
         }
         let Some((start, end)) = event.interval() else {

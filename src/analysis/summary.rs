@@ -7,6 +7,7 @@ use super::{
     activities::{Activities, Activity, ActivityKind},
     costs::{Copies, Costs},
     devices::Devices,
+    energy::EnergyMeter,
     finding::Findings,
     fold::{Analysis, Merge},
     host::HostCosts,
@@ -76,6 +77,7 @@ summary! {
     // A new analysis needs only a line here.
     analyses {
         devices: Devices,
+        energy: EnergyMeter,
         activities: Activities,
         /// The costs, by the marker range around them.
         ranges: MarkerRanges,

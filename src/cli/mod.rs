@@ -1,7 +1,9 @@
 //! The command line. Each subcommand has a thin file.
 
+mod accept;
 mod attach;
 mod bench;
+mod bench_args;
 mod compare;
 mod convert;
 mod criteria;
@@ -15,6 +17,7 @@ mod record;
 mod report;
 mod results;
 mod streams;
+mod suite;
 mod switch;
 mod tracing;
 mod unsupported;
@@ -69,15 +72,20 @@ enum Subcommands {
     Convert(convert::Args),
     /// Time a command over several runs, and compare it with a baseline
     #[command(
-        after_help = "Examples:\n  hsaprof bench --save b.json -- ./app\n  hsaprof bench --baseline b.json -- ./app\n  hsaprof bench --against ./old -- ./new"
+        after_help = "Examples:\n  hsaprof bench --save b.json -- ./app\n  hsaprof bench --baseline b.json -- ./app\n  hsaprof bench --against ./old -- ./new\n  hsaprof bench --suite suite.toml --history nights"
     )]
-    Bench(bench::Args),
+    Bench(Box<bench_args::Args>),
     /// Compare two results or traces, and exit with 1 on a regression
     #[command(after_help = "Examples:\n  hsaprof compare base.json new.json --format markdown")]
     Compare(compare::Args),
     /// Show each construct's trend over a history of results
     #[command(after_help = "Examples:\n  hsaprof history nights --format html -o trend.html")]
     History(history::Args),
+    /// Take a history's failing results as the new level
+    #[command(
+        after_help = "Examples:\n  hsaprof accept nights --name solver --reason 'the new limiter costs 4%'"
+    )]
+    Accept(accept::Args),
     /// Record a window of a job that was started with --paused, and print its summary
     #[command(after_help = "Examples:\n  hsaprof attach out --duration 10")]
     Attach(attach::Args),
@@ -111,7 +119,8 @@ pub fn main() -> ExitCode {
         Subcommands::Doctor(args) => doctor::run(args),
         Subcommands::Completions { shell } => manual::completions(Cli::command(), shell),
         Subcommands::Man => manual::page(Cli::command()),
-        Subcommands::Bench(args) => bench::run(args),
+        Subcommands::Bench(args) => bench::run(*args),
+        Subcommands::Accept(args) => accept::run(args),
         Subcommands::Compare(args) => compare::run(args),
         Subcommands::History(args) => history::run(args),
     };

@@ -69,6 +69,9 @@ pub struct TracingArgs {
     /// Do not record who called each construct
     #[arg(long)]
     no_callers: bool,
+    /// Do not read the GPUs' energy, clocks and temperatures
+    #[arg(long)]
+    no_energy: bool,
     /// Also sample every thread, so many times for each second of its CPU time
     #[arg(long, num_args = 0..=1, default_missing_value = "250", value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     cpu_sampling: Option<u64>,
@@ -296,6 +299,7 @@ impl TracingArgs {
         switches.set(Switches::STARTS_PAUSED, is_on(self.selected_regions));
         switches.set(Switches::AWAITS_ATTACH, self.paused);
         switches.set(Switches::NO_CALLERS, self.no_callers);
+        switches.set(Switches::NO_ENERGY, self.no_energy);
         switches.set(Switches::TRACES_PAGES, is_on(self.page_migration_trace));
         switches.set(
             Switches::COUNTS_RESUMES,

@@ -1,9 +1,10 @@
 //! What `hsaprof bench` saves. Each list has one value for each run, and one line in the file.
 
+use super::text_file;
 use crate::{
     analysis::{
         Durations,
-        measurement::{About, Clock, Count, Figures, Measurement, Row, Time},
+        measurement::{About, Clock, Count, Figures, GpuState, Measurement, Row, Time},
     },
     model::{Construct, Named, Place, Site},
 };
@@ -14,9 +15,9 @@ use hdrhistogram::{
     Histogram,
     serialization::{Deserializer, Serializer, V2DeflateSerializer},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
+use std::{collections::BTreeMap, io::Read, path::Path};
 
 const KIND: &str = "hsaprof-bench";
 const FORMAT: u64 = 1;
@@ -29,6 +30,9 @@ struct Stored {
     #[serde(flatten)]
     about: About,
     wall_ns: Vec<u64>,
+    /// Empty if the GPUs told nothing.
+    #[serde(default)]
+    gpu_states: Vec<GpuState>,
     rows: Vec<StoredRow>,
     #[serde(default)]
     caller_rows: Vec<StoredRow>,
@@ -325,12 +329,17 @@ pub fn text(measurement: &Measurement, folder: &Path) -> String {
     });
     let about = measurement.about.clone();
     let wall_ns = measurement.wall_ns.clone();
+    let mut gpu_states = measurement.gpu_states.clone();
+    if gpu_states.iter().all(|state| *state == GpuState::default()) {
+        gpu_states.clear();
+    }
     laid_out(
         &serde_json::json!(Stored {
             kind: KIND.into(),
             format: FORMAT,
             about,
             wall_ns,
+            gpu_states,
             rows,
             caller_rows
         }),
@@ -338,66 +347,65 @@ pub fn text(measurement: &Measurement, folder: &Path) -> String {
     ) + "\n"
 }
 
-/// The text of at most `bytes` of a file, decoded as any byte order mark says.
-fn decoded(path: &Path, bytes: u64) -> std::io::Result<String> {
-    let mut text = Vec::new();
-    encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .strip_bom(true)
-        .build(File::open(path)?.take(bytes))
-        .read_to_end(&mut text)?;
-    Ok(String::from_utf8_lossy(&text).into())
-}
-
 /// Whether a file is a result of `bench`. Only its start is looked at, in which a formatter may have sorted the keys.
 pub fn is_baseline(path: &Path) -> bool {
     path.is_file()
-        && decoded(path, 32 << 10).is_ok_and(|start| start.contains(&format!("\"{KIND}\"")))
+        && text_file::read(path, 32 << 10).is_ok_and(|start| start.contains(&format!("\"{KIND}\"")))
+}
+
+/// Parses a result, or the part of it that `Keys` has.
+fn parse<Keys: DeserializeOwned>(path: &Path) -> Result<Keys> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u64,
+    }
+
+    ensure!(
+        path.metadata()?.len() <= LARGEST_FILE,
+        "it is larger than 256 MiB"
+    );
+    let text = text_file::read(path, LARGEST_FILE)?;
+    if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
+        bail!(
+            "it has a merge conflict at line {}. Keep one side, or measure it again",
+            line + 1
+        );
+    }
+    let Version { format } = serde_json::from_str(&text)?;
+    ensure!(
+        format <= FORMAT,
+        "it is a result of format {format}, which needs a newer hsaprof"
+    );
+    Ok(serde_json::from_str(&text)?)
+}
+
+/// Reads what a result is of, without its figures.
+pub fn read_about(path: &Path) -> Result<About> {
+    parse(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn read(path: &Path) -> Result<Measurement> {
     let read = || {
+        let mut stored: Stored = parse(path)?;
+        let runs = stored.wall_ns.len();
+        ensure!(runs > 0, "it has no runs");
+        let states = stored.gpu_states.len();
         ensure!(
-            path.metadata()?.len() <= LARGEST_FILE,
-            "it is larger than 256 MiB"
+            [0, runs].contains(&states),
+            "its gpu_states has {states} values, and there are {runs} runs"
         );
-        let text = decoded(path, LARGEST_FILE)?;
-        if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
-            bail!(
-                "it has a merge conflict at line {}. Keep one side, or measure it again",
-                line + 1
-            );
-        }
-        #[derive(Deserialize)]
-        struct Version {
-            format: u64,
-        }
-        let Version { format } = serde_json::from_str(&text)?;
-        ensure!(
-            format <= FORMAT,
-            "it is a result of format {format}, which needs a newer hsaprof"
-        );
-        let Stored {
-            about,
-            wall_ns,
-            rows,
-            caller_rows,
-            ..
-        } = serde_json::from_str(&text)?;
-        ensure!(!wall_ns.is_empty(), "it has no runs");
-        let row = |(index, row)| {
-            restore(row, wall_ns.len()).map_err(|error| anyhow!("row {}: {error:#}", index + 1))
+        stored.gpu_states.resize(runs, GpuState::default());
+        let row = |(index, row): (usize, StoredRow)| {
+            restore(row, runs).map_err(|error| anyhow!("row {}: {error:#}", index + 1))
         };
-        let restore_all = |rows: Vec<StoredRow>| {
-            rows.into_iter()
-                .enumerate()
-                .map::<Result<_>, _>(|pair: (usize, _)| row(pair))
-                .collect::<Result<_>>()
-        };
+        let restore_all =
+            |rows: Vec<StoredRow>| rows.into_iter().enumerate().map(row).collect::<Result<_>>();
         Ok(Measurement {
-            about,
-            rows: restore_all(rows)?,
-            caller_rows: restore_all(caller_rows)?,
-            wall_ns,
+            about: stored.about,
+            rows: restore_all(stored.rows)?,
+            caller_rows: restore_all(stored.caller_rows)?,
+            wall_ns: stored.wall_ns,
+            gpu_states: stored.gpu_states,
         })
     };
     read().with_context(|| format!("cannot read {}", path.display()))

@@ -7,13 +7,16 @@ pub mod draft;
 pub mod from_journal;
 mod import;
 pub mod json;
+pub mod new_level;
 pub mod numbers;
 pub mod otf2;
 pub mod perfetto;
 pub mod rocpd;
 pub mod run_name;
 mod spool;
+pub mod suite;
 pub mod summary;
+pub mod text_file;
 mod timeline;
 
 use crate::{

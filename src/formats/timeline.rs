@@ -118,7 +118,7 @@ impl Timeline {
         event: &Event,
         canvas: &mut impl Canvas,
     ) -> Result<()> {
-        let Some((start, end)) = event.interval() else {
+        let Some((start, end)) = event.interval().filter(|_| event.reading().is_none()) else {
             return Ok(());
         };
         let track = track(catalogue, event);

@@ -354,6 +354,24 @@ opening_records! {
         name: TextId,
         has_mapper: u32,
     }
+    /// What a GPU's sensors said. A value that they did not give is all ones.
+    50 => Reading {
+        time: u64,
+        id: u64,
+        /// A counter of 2^-16 joules.
+        energy: u64,
+        /// Any bit is a reason for which the GPU was throttled.
+        throttle_status: u64,
+        node: u32,
+        milliwatts: u32,
+        hotspot_celsius: u32,
+        memory_celsius: u32,
+        compute_mhz: u32,
+        memory_mhz: u32,
+        /// How often the firmware has looked for throttling, and how often it found each of five reasons.
+        throttle_checks: u32,
+        throttled_checks: [u32; 5],
+    }
 }
 
 impl End {

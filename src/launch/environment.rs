@@ -27,17 +27,15 @@ enum Put {
     Last,
 }
 
+/// The value that a command would get for a variable. `None` if that is empty.
+fn list_of(command: &Command, name: &str) -> Option<OsString> {
+    let set = command.get_envs().find(|(set, _)| *set == name);
+    let own = set.and_then(|(_, list)| list.map(OsStr::to_owned));
+    own.or(env::var_os(name)).filter(|list| !list.is_empty())
+}
+
 fn add_to_list(command: &mut Command, name: &str, separator: &str, put: Put, entry: &OsStr) {
-    let earlier = command
-        .get_envs()
-        .find(|(set, _)| *set == name)
-        .and_then(|(_, list)| list.map(OsStr::to_owned));
-    let list = match (
-        earlier
-            .or(env::var_os(name))
-            .filter(|list| !list.is_empty()),
-        put,
-    ) {
+    let list = match (list_of(command, name), put) {
         // One hsaprof may run another, and the agent must be loaded once.
         (Some(list), _) if list.to_string_lossy().contains(&*entry.to_string_lossy()) => list,
         (Some(list), Put::First) => [entry, &list].join(OsStr::new(separator)),
@@ -66,8 +64,7 @@ pub fn prepare(command: &mut Command, settings: &AgentSetup) -> Result<()> {
         .outpost
         .map_or_else(agent_file::unpack, |outpost| Ok(outpost.agent.clone()))?
         .into_os_string();
-    let has_listed_ompt_tools =
-        env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|tools| !tools.is_empty());
+    let has_listed_ompt_tools = list_of(command, "OMP_TOOL_LIBRARIES").is_some();
     let plan = Plan {
         is_last_ompt_tool: has_listed_ompt_tools && settings.plan.has(Switches::PRELOADED),
         ..settings.plan.clone()

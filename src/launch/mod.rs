@@ -3,6 +3,7 @@
 pub mod agent_file;
 pub mod attach;
 pub mod child;
+pub mod descendants;
 pub mod environment;
 mod inherited;
 pub mod journals;

@@ -108,6 +108,11 @@ impl Agent {
             .unwrap_or(self.logical_index)
     }
 
+    /// The PCI address without its function, which the partitions of one GPU share.
+    pub fn pci_device(&self) -> Option<&str> {
+        self.pci_address.as_deref()?.split('.').next()
+    }
+
     pub fn kind(&self) -> &'static str {
         if self.is_gpu { "GPU" } else { "CPU" }
     }

@@ -3,12 +3,13 @@
 
 use super::{
     Argument, CONSTRUCT_CATEGORY, Catalogue, Detail, Domain, Event, FirstTouch, InstantKind, Label,
-    Memory, MemoryLevel, MemoryOperation, Named, Origin, Paging, PagingKind, RangeKind, Sample,
-    Site, Text, ThreadState, Timing,
+    Memory, MemoryLevel, MemoryOperation, Named, Origin, Paging, PagingKind, RangeKind, Reading,
+    Sample, Site, Text, ThreadState, Timing,
 };
 
 const DATA_CHECK: &str = "hsaprof_check_data";
 const ADDRESS_TAKEN: &str = "omp_device_address";
+const READING: &str = "gpu_reading";
 const FIRST_TOUCH: &str = "omp_first_touch";
 
 impl Memory {
@@ -79,6 +80,11 @@ impl InstantKind {
             let cpu_ns = number("ns");
             return Self::Sample(Sample { state, cpu_ns });
         }
+        if label.category == Domain::Sensor.name()
+            && let Some(reading) = Reading::from_label(&label)
+        {
+            return Self::Reading(Box::new(reading));
+        }
         match (&*label.category, &*label.name) {
             (CONSTRUCT_CATEGORY, ADDRESS_TAKEN) => Self::AddressTaken {
                 host_address: number("host_address"),
@@ -126,6 +132,7 @@ impl Event {
             Detail::Memory(_) => Domain::Allocation,
             Detail::Instant(kind) => match kind {
                 InstantKind::Sample(_) => Domain::Sample,
+                InstantKind::Reading(_) => Domain::Sensor,
                 InstantKind::FirstTouch(_) | InstantKind::AddressTaken { .. } => Domain::Offload,
                 InstantKind::Labelled(label) => Domain::of_category(&label.category),
             },
@@ -154,6 +161,7 @@ impl Event {
             },
             Detail::Instant(kind) => match kind {
                 InstantKind::Sample(sample) => (Domain::Sample.name(), sample.state.name()),
+                InstantKind::Reading(_) => (Domain::Sensor.name(), READING),
                 InstantKind::FirstTouch(_) => (CONSTRUCT_CATEGORY, FIRST_TOUCH),
                 InstantKind::AddressTaken { .. } => (CONSTRUCT_CATEGORY, ADDRESS_TAKEN),
                 InstantKind::Labelled(label) => (&label.category, &label.name),
@@ -187,6 +195,13 @@ impl Event {
             },
             Detail::Instant(kind) => match kind {
                 InstantKind::Sample(sample) => list.number("ns", sample.cpu_ns as i64),
+                InstantKind::Reading(reading) => {
+                    let known = reading
+                        .values()
+                        .into_iter()
+                        .filter_map(|(name, value)| Some((name, value?)));
+                    known.fold(list, |list, (name, value)| list.number(name, value as i64))
+                }
                 InstantKind::FirstTouch(touch) => list
                     .number("host_address", touch.host_address as i64)
                     .number("bytes", touch.bytes as i64)

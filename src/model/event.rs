@@ -1,8 +1,8 @@
 //! What happened. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
 use super::{
-    AgentId, Catalogue, Clause, Construct, FirstTouch, KernelId, Label, Paging, Sample, Site,
-    SiteId, VariableId, named_enum,
+    AgentId, Catalogue, Clause, Construct, FirstTouch, KernelId, Label, Paging, Reading, Sample,
+    Site, SiteId, VariableId, named_enum,
 };
 use crate::journal::record::HASH_OF_ZEROS;
 use std::ops::Range;
@@ -63,6 +63,7 @@ pub enum RangeKind {
 pub enum InstantKind {
     Sample(Sample),
     FirstTouch(Box<FirstTouch>),
+    Reading(Box<Reading>),
     /// The program was given the device address of what is mapped from this host address.
     AddressTaken {
         host_address: u64,
@@ -378,6 +379,14 @@ impl Event {
     pub fn sample(&self) -> Option<Sample> {
         match self.detail {
             Detail::Instant(InstantKind::Sample(sample)) => Some(sample),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn reading(&self) -> Option<&Reading> {
+        match &self.detail {
+            Detail::Instant(InstantKind::Reading(reading)) => Some(reading),
             _ => None,
         }
     }

@@ -99,6 +99,7 @@ named_enum! {
         Mpi = "MPI_API",
         Paging = "PAGE_MIGRATION",
         Sample = "CPU_SAMPLE",
+        Sensor = "GPU_SENSOR",
         /// Start-up, and constructs that OMPT did not announce. rocprofv3 has neither.
         Offload = "OFFLOAD",
     }

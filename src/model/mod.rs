@@ -18,6 +18,7 @@ mod naming;
 mod observation;
 mod place;
 mod process;
+mod reading;
 mod renamer;
 mod sink;
 mod site;
@@ -51,6 +52,7 @@ pub use observation::{
 };
 pub use place::Place;
 pub use process::{Ending, Fault, MemoryMode, Process, Setup};
+pub use reading::{LONGEST_READING_INTERVAL_NS, Reading, microjoules_between};
 pub use renamer::{OpenRanges, Renamer};
 pub use sink::{Sink, Source};
 pub use site::{Construct, Site};

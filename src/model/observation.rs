@@ -74,8 +74,13 @@ pub struct Gauge {
     pub value: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum GaugeKind {
-    /// The bytes of the device's memory that HSA has allocated.
-    AllocatedBytes,
+named_enum! {
+    GaugeKind {
+        /// The bytes of the device's memory that HSA has allocated.
+        AllocatedBytes = "memory in use",
+        Watts = "power",
+        ComputeMhz = "clock",
+        HotspotCelsius = "temperature",
+        ThrottledPercent = "throttled",
+    }
 }

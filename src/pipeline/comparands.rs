@@ -1,31 +1,33 @@
 //! Opens a comparand, which is the baseline or the candidate of a comparison: a saved result, a history of them, or traces.
 
 use super::{
+    history::{self, History, Nights, Rules},
     inputs::{self, Input},
     replay::{Task, View, replay},
 };
 use crate::{
     analysis::{
+        compare::{self, Comparison, Design, Settings},
         measurement::{About, Measurement},
         measurer::{self, Filter, Measurer, Part},
     },
     formats::baseline,
+    units,
 };
 use anyhow::{Context, Result, ensure};
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
-
-pub struct History {
-    /// The results as one measurement, with one run for each result and the oldest first.
-    pub measurement: Measurement,
-    pub results: Vec<(PathBuf, About)>,
-}
+use std::path::Path;
 
 pub enum Comparand {
     Runs(Measurement),
     History(History),
+}
+
+/// What a measurement is held against.
+pub struct Baseline {
+    pub measurement: Measurement,
+    pub design: Design,
+    /// How many of a history's latest results were held.
+    pub held_count: usize,
 }
 
 pub fn parts(inputs: &[Input], filter: &Filter) -> Result<Vec<Part>> {
@@ -42,51 +44,15 @@ pub fn parts(inputs: &[Input], filter: &Filter) -> Result<Vec<Part>> {
     Ok(measurer.parts)
 }
 
-/// Reads the last `most` results in a folder. `None` if the folder has no result.
-pub fn history(folder: &Path, most: usize) -> Result<Option<History>> {
-    let mut files = inputs::files_under(folder)?;
-    // A result that is cut short or empty must be reported and not passed over, so a result is also known by its name.
-    let is_dated = |file: &Path| {
-        file.file_name()
-            .and_then(|name| name.to_str())
-            .is_some_and(|name| name.ends_with(".json") && name.get(15..17) == Some("Z-"))
-    };
-    files.retain(|file| is_dated(file) || baseline::is_baseline(file));
-    // A file's own date is lost in a checkout, and its name may have been changed.
-    let mut latest = BTreeMap::new();
-    for file in files {
-        let result = baseline::read(&file)?.into_median();
-        latest.insert((result.about.created.clone(), file), result);
-        if latest.len() > most {
-            latest.pop_first();
-        }
-    }
-    let mut measurement = Measurement::default();
-    let mut results = Vec::new();
-    for ((_, file), result) in latest {
-        results.push((file, result.about.clone()));
-        measurement.append(result);
-    }
-    Ok((!results.is_empty()).then_some(History {
-        measurement,
-        results,
-    }))
-}
-
 /// Opens a baseline or a candidate. `filter` applies only to traces, since a result was filtered as it was measured.
-pub fn open(path: &Path, filter: &Filter, most_results: usize) -> Result<Comparand> {
-    let history = if path.is_dir() {
-        history(path, most_results)?
-    } else {
-        None
-    };
-    match history {
-        Some(History { results, .. }) if results.len() == 1 => {
-            return baseline::read(&results[0].0).map(Comparand::Runs);
+pub fn open(path: &Path, filter: &Filter) -> Result<Comparand> {
+    if path.is_dir() {
+        let history = History::open(path)?;
+        if !history.is_empty() {
+            return Ok(Comparand::History(history));
         }
-        Some(history) => return Ok(Comparand::History(history)),
-        None if baseline::is_baseline(path) => return baseline::read(path).map(Comparand::Runs),
-        None => {}
+    } else if baseline::is_baseline(path) {
+        return baseline::read(path).map(Comparand::Runs);
     }
     let mut measurement = Measurement::default();
     for run in measurer::runs(parts(&inputs::find_events(&[path.into()])?.0, filter)?) {
@@ -102,10 +68,62 @@ pub fn open(path: &Path, filter: &Filter, most_results: usize) -> Result<Compara
     Ok(Comparand::Runs(measurement))
 }
 
+impl Baseline {
+    pub fn of_runs(measurement: Measurement, design: Design) -> Self {
+        Self {
+            measurement,
+            design,
+            held_count: 0,
+        }
+    }
+
+    /// A single result has nothing but its own runs to tell the noise by.
+    pub fn of_nights(nights: &Nights, rules: Rules) -> Result<Self> {
+        let sifted = nights.sift(rules)?;
+        let (measurement, design) = match sifted.usual[..] {
+            [only] => (baseline::read(&only.path)?, Design::Independent),
+            _ => (history::read_as_runs(&sifted.usual)?, Design::History),
+        };
+        Ok(Self {
+            measurement,
+            design,
+            held_count: sifted.held.len(),
+        })
+    }
+
+    pub fn judge(&self, new: &Measurement, settings: Settings) -> Comparison {
+        let settings = Settings {
+            design: self.design,
+            ..settings
+        };
+        let mut comparison = match self.design {
+            Design::History => {
+                compare::compare(&self.measurement, &new.clone().into_median(), settings)
+            }
+            _ => compare::compare(&self.measurement, new, settings),
+        };
+        if self.held_count > 0 && comparison.is_regression() {
+            comparison.warnings.push(format!(
+                "The {} before this one did not pass either. If the change is meant, `hsaprof accept` records the new level.",
+                units::counted(self.held_count as u64, "result")
+            ));
+        }
+        comparison
+    }
+}
+
 impl Comparand {
-    pub fn measurement(&self) -> &Measurement {
+    /// `None` if a history has no result for such a run.
+    pub fn baseline_for(&self, run: &About, rules: Rules) -> Result<Option<Baseline>> {
         match self {
-            Self::Runs(measurement) | Self::History(History { measurement, .. }) => measurement,
+            Self::Runs(measurement) => Ok(Some(Baseline::of_runs(
+                measurement.clone(),
+                Design::Independent,
+            ))),
+            Self::History(history) => history
+                .before(run)
+                .map(|nights| Baseline::of_nights(&nights, rules))
+                .transpose(),
         }
     }
 }

@@ -3,11 +3,13 @@
 pub mod comparands;
 #[cfg(test)]
 mod fuzz;
+pub mod history;
 pub mod inputs;
 pub mod live;
 pub mod page;
 pub mod repeat;
 mod replay;
+pub mod trial;
 
 pub use replay::View;
 use replay::{Task, replay};

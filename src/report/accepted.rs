@@ -1,11 +1,13 @@
 //! The file of accepted findings, which is TOML. docs/edits.md describes it.
 
 use super::repository::relative_path;
-use crate::analysis::{Summary, acceptance::AcceptedFinding, review::Review};
+use crate::{
+    analysis::{Summary, acceptance::AcceptedFinding, review::Review},
+    formats::text_file,
+};
 use anyhow::{Context, Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 const FORMAT: u32 = 1;
 const LARGEST_FILE: u64 = 4 << 20;
@@ -23,28 +25,12 @@ struct AcceptedFile {
 
 pub fn read(path: &Path) -> Result<Vec<AcceptedFinding>> {
     let read = || {
-        let file = File::open(path)?;
         ensure!(
-            file.metadata()?.len() <= LARGEST_FILE,
+            path.metadata()?.len() <= LARGEST_FILE,
             "it is larger than {} MiB",
             LARGEST_FILE >> 20
         );
-        let mut text = Vec::new();
-        DecodeReaderBytesBuilder::new()
-            .strip_bom(true)
-            .build(file.take(LARGEST_FILE))
-            .read_to_end(&mut text)?;
-        let text = String::from_utf8_lossy(&text);
-        let parsed: AcceptedFile = toml::from_str(&text).map_err(|error| {
-            let before = text
-                .get(..error.span().map_or(0, |span| span.start))
-                .unwrap_or_default();
-            anyhow::anyhow!(
-                "line {}: {}",
-                before.matches('\n').count() + 1,
-                error.message()
-            )
-        })?;
+        let parsed: AcceptedFile = text_file::parse_toml(&text_file::read(path, LARGEST_FILE)?)?;
         ensure!(
             parsed.format <= FORMAT,
             "it has format {}, which needs a newer hsaprof",

@@ -17,6 +17,11 @@ pub enum Cell {
     },
     /// Bytes a second.
     Rate(f64),
+    Joules(f64),
+    /// A number that people see rounded, and with its unit.
+    Quantity(f64, &'static str),
+    /// A part of one.
+    Fraction(f64),
     /// A name or a source location. It may hold any character, and each format escapes it.
     Text(String),
 }
@@ -31,6 +36,11 @@ impl Cell {
             Self::Count(count) => units::count(count),
             Self::Share { part, whole } => units::percent(part, whole),
             Self::Rate(bytes_per_second) => units::rate(bytes_per_second),
+            Self::Joules(joules) => units::energy(joules),
+            Self::Quantity(number, unit) => {
+                format!("{} {unit}", units::count(number.round() as u64))
+            }
+            Self::Fraction(fraction) => format!("{:.1}%", 100.0 * fraction),
             Self::Text(ref text) => text.clone(),
         }
     }
@@ -39,7 +49,10 @@ impl Cell {
         match *self {
             Self::Unknown => Value::Null,
             Self::Time(number) | Self::Bytes(number) | Self::Count(number) => json!(number),
-            Self::FineTime(ns) => json!(ns),
+            Self::FineTime(number)
+            | Self::Joules(number)
+            | Self::Quantity(number, _)
+            | Self::Fraction(number) => json!(number),
             Self::Share { part, whole } => json!(part as f64 / whole as f64),
             Self::Rate(bytes_per_second) => json!(bytes_per_second as u64),
             Self::Text(ref text) => json!(text),

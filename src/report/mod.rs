@@ -4,6 +4,7 @@ pub mod accepted;
 mod cell;
 pub mod comparison;
 mod findings;
+pub mod history;
 pub mod html;
 pub mod json;
 pub mod layout;

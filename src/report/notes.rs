@@ -3,6 +3,7 @@
 use super::plain_text::shortened;
 use crate::{
     analysis::Summary,
+    analysis::energy::{Companion, SensorUse},
     model::{Gap, GapCause, MemoryMode, Named, Setup},
     units::{self, counted},
 };
@@ -144,8 +145,42 @@ pub fn notes(summary: &Summary) -> Vec<String> {
             "had clock skew, corrected by a shift of up to {largest}. Durations are unchanged."
         ),
     );
+    notes.extend(energy_notes(summary).map(String::from));
     notes.extend(remarks(summary));
     notes
+}
+
+/// What the energy of a GPU includes, or lacks.
+fn energy_notes(summary: &Summary) -> impl Iterator<Item = &'static str> {
+    let notes: [(fn(&SensorUse) -> bool, _); 4] = [
+        (
+            |sensors| {
+                !sensors.stretches.is_empty()
+                    && (sensors.process_count > 1 || sensors.nodes.len() > 1)
+            },
+            "Where processes or partitions share a GPU, its energy is that of them all, and is counted once.",
+        ),
+        (
+            |sensors| {
+                !sensors.stretches.is_empty() && sensors.companion == Some(Companion::OtherDie)
+            },
+            "The two dies of an MI250 share one sensor of energy. The first die's figure is that of both.",
+        ),
+        (
+            |sensors| {
+                sensors.peak_milliwatts.is_none() && sensors.companion == Some(Companion::OtherDie)
+            },
+            "The second die of an MI250 tells no energy, so its own is known only where the first die is used too.",
+        ),
+        (
+            |sensors| !sensors.stretches.is_empty() && sensors.companion == Some(Companion::Cpus),
+            "The energy of an MI300A includes its CPUs.",
+        ),
+    ];
+    let sensors = &summary.energy.sensors;
+    notes
+        .into_iter()
+        .filter_map(|(applies, note)| sensors.values().any(applies).then_some(note))
 }
 
 /// What the traces themselves say.

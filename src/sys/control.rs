@@ -61,6 +61,8 @@ bitflags::bitflags! {
         const TRACES_PAGES = 1 << 7;
         /// hsaprof frees the journal's chunks as it reads them.
         const SUMMARY_ONLY = 1 << 8;
+        /// The GPUs' sensors of energy, clocks and heat are not read.
+        const NO_ENERGY = 1 << 9;
     }
 }
 

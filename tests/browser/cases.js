@@ -133,6 +133,10 @@ const cases = {
     const fills = await row.locator('svg *').evaluateAll((shapes) => shapes.map((shape) => getComputedStyle(shape).fill));
     assert(new Set(fills).size >= 2, String(fills));
   },
+  async suite(page) {
+    await says(page.locator('.banner').first(), '2 had a regression');
+    await says(page.locator('details').last(), 'size=65536', given);
+  },
   async history(page) {
     assert.equal(await page.getByRole('img', { name: /jacobi_naive.c:10.*over 2 results/ }).count(), 1);
   },

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use std::{fs, path::Path};
 use testbed::*;
 
-const MORE: &str = "    /* more */\n";
+pub const MORE: &str = "    /* more */\n";
 
-fn edition(name: &str, edits: &[(&str, &str)]) -> Program {
+pub fn edition(name: &str, edits: &[(&str, &str)]) -> Program {
     Program::edited("tests/programs/steps.c", name, edits)
 }
 
@@ -24,7 +24,7 @@ fn moved() -> Program {
 }
 
 /// A kernel takes about 10 ms.
-fn hsaprof(folder: &Path, words: &[&str]) -> Run {
+pub fn hsaprof(folder: &Path, words: &[&str]) -> Run {
     let mut command = Node::simulated(1, Rocr::usual()).command_with_rocr(testbed::hsaprof());
     command
         .args(words)
@@ -48,18 +48,28 @@ fn rows(report: &Value, keys: &[&str]) -> Vec<Value> {
         .collect()
 }
 
-fn saved(folder: &Path, name: &str) -> Value {
+pub fn saved(folder: &Path, name: &str) -> Value {
     serde_json::from_str(&fs::read_to_string(folder.join(name)).unwrap()).unwrap()
 }
 
 /// Leaves a saved result with only the times that the simulator sets.
-fn forget_host_times(path: &Path) {
+pub fn forget_host_times(path: &Path) {
     let mut result: Value = serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();
     result["wall_is_commands"] = false.into();
     for row in result["rows"].as_array_mut().unwrap() {
         row["times"].as_object_mut().unwrap().remove("host");
     }
     fs::write(path, result.to_string()).unwrap();
+}
+
+/// [`forget_host_times`], for each result of a history.
+pub fn forget_nights_host_times(history: &Path) {
+    let files = fs::read_dir(history)
+        .unwrap()
+        .map(|file| file.unwrap().path());
+    files
+        .filter(|path| path.extension().unwrap() == "json")
+        .for_each(|path| forget_host_times(&path));
 }
 
 #[test]
@@ -404,9 +414,7 @@ fn a_history_judges_tonight_and_shows_the_night_of_a_shift() {
                 ]
                 .concat(),
             );
-            for result in fs::read_dir(folder.join("nights")).unwrap() {
-                forget_host_times(&result.unwrap().path());
-            }
+            forget_nights_host_times(&folder.join("nights"));
             run.status.code()
         })
         .collect();

@@ -1,9 +1,7 @@
 //! What a whole run shares, such as a node's clock speed, seen in how all its constructs move together.
 
-use super::{
-    estimate::median,
-    series::{Series, logarithms},
-};
+use super::series::{Series, logarithms};
+use crate::analysis::measurement::median;
 
 /// The median of fewer constructs than this says too little about a run.
 const FEWEST: usize = 8;

@@ -15,14 +15,6 @@ pub struct RunSample {
     count: f64,
 }
 
-pub fn median(values: &[f64]) -> f64 {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted
-        .get(sorted.len() / 2)
-        .map_or(0.0, |upper| (upper + sorted[(sorted.len() - 1) / 2]) / 2.0)
-}
-
 impl RunSample {
     /// The centre and the spread of `values`, which must not be empty.
     pub fn of(values: &[f64]) -> Self {

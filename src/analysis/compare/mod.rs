@@ -1,9 +1,14 @@
 //! What changed between two measurements.
 
+mod change;
 mod counts;
 mod drift;
 mod estimate;
+mod gpu_state;
+mod judge;
 mod levels;
+mod looks;
+mod moves;
 mod outcome;
 mod pair;
 mod series;
@@ -11,12 +16,13 @@ mod setup;
 mod times;
 pub mod trend;
 
+pub use change::{Adjustment, Change, ClockChange, Verdict};
 pub use counts::Recount;
-pub use estimate::median;
-pub use outcome::{Comparison, Entry, Status};
+pub use gpu_state::{StateChange, StateFigure};
+pub use judge::MOST_RUNS;
+pub use looks::Look;
+pub use outcome::{Comparison, Entry, Move, Outcome, Status, Total};
 pub use pair::{Design, Settings};
-use std::collections::BTreeMap;
-pub use times::{Change, ClockChange, MOST_RUNS, Verdict};
 
 use super::{
     align,
@@ -24,6 +30,8 @@ use super::{
 };
 use pair::Pair;
 use serde_json::Value;
+use std::collections::BTreeMap;
+use times::{RunFigures, Times};
 
 /// Each construct is judged as a whole and, where it serves several on both sides, at each caller too.
 pub fn compare(base: &Measurement, new: &Measurement, settings: Settings) -> Comparison {
@@ -87,6 +95,34 @@ fn histograms(entry: &Entry, pair: &Pair, runs: [usize; 2]) -> [Vec<(u64, u64)>;
     })
 }
 
+/// Finds the work that each pair has taken over, and marks the times that it explains.
+fn excuse_moves(pairs: &[Pair], times: &mut Times, design: Design) -> Vec<Vec<Move>> {
+    let mut moves = Vec::from_iter(pairs.iter().map(|_| Vec::new()));
+    for found in moves::find(pairs, times, design) {
+        for time in &mut times.clocks[found.to] {
+            time.is_moved |= found.work.clocks().contains(&time.clock)
+                && !times.risen_clocks.contains(&time.clock);
+        }
+        let place_of = |index: &usize| {
+            Some(
+                pairs[*index]
+                    .rows
+                    .into_iter()
+                    .flatten()
+                    .last()?
+                    .place
+                    .clone(),
+            )
+        };
+        let from = found.from.iter().filter_map(place_of).collect();
+        moves[found.to].push(Move {
+            work: found.work,
+            from,
+        });
+    }
+    moves
+}
+
 fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Comparison {
     let partners = align::partners(&Row::places(&new.rows), &Row::places(&base.rows));
     let mut unpaired: Vec<_> = base.rows.iter().map(Some).collect();
@@ -110,8 +146,18 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
     }));
     let wall = has_wall
         .then(|| [base, new].map(|side| side.wall_ns.iter().map(|ns| *ns as f64).collect()));
-    let times = times::judge(&pairs, wall, runs, &settings);
-    let counts = counts::judge(&pairs, |index| times.costs[index].matters, &settings);
+    let energy = [base, new].map(|side| {
+        side.gpu_states
+            .iter()
+            .map(|state| state.energy_joules.unwrap_or(0.0))
+            .collect()
+    });
+    let mut times = times::judge(&pairs, RunFigures { wall, energy }, runs, &settings);
+    if settings.gates_energy && times.energy.is_none() {
+        warnings.push("Energy is not judged, since a side has none. Its GPUs told none, or it is older or too short.".into());
+    }
+    let counts = counts::judge(&pairs, |index| times.are_large[index], &settings);
+    let mut moves = excuse_moves(&pairs, &mut times, settings.design);
 
     // What a history lost before its last night is no news.
     let is_news = |pair: &Pair| {
@@ -130,7 +176,14 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
             (Some(base), None) => (Status::Gone, base),
             (None, None) => continue,
         };
-        let cost_ns = times.costs[index].ns;
+        let cost_ns = match status {
+            Status::Gone if settings.design == Design::History => {
+                [row.runs.last().map_or(0.0, |run| run.cost_ns() as f64), 0.0]
+            }
+            _ => pair.medians(settings.design, Figures::cost_ns),
+        };
+        let has_new_level = settings.design == Design::History
+            && (counts::has_new_level(pair) || clocks.iter().any(|time| time.change.has_new_level));
         let mut entry = Entry {
             place: row.place.clone(),
             base_place: base.map(|row| row.place.clone()),
@@ -138,6 +191,8 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
             cost_ns,
             times: clocks,
             counts,
+            moves: std::mem::take(&mut moves[index]),
+            has_new_level,
             resources: changed_resources(pair),
             histograms: Default::default(),
         };
@@ -154,11 +209,15 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
         runs,
         wall: times.wall,
         gpu: times.gpu,
+        energy: times.energy,
+        state_changes: gpu_state::changes(base, new),
         lost_all_kernels: has_kernels(base) && !has_kernels(new),
         entries,
         warnings,
     }
 }
 
+#[cfg(test)]
+mod outcome_tests;
 #[cfg(test)]
 mod tests;

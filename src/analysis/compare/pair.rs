@@ -1,6 +1,9 @@
 //! What is judged, and how.
 
-use crate::analysis::measurement::{Clock, Row, Time};
+use crate::analysis::measurement::{Clock, Count, Figures, Row, Time, median};
+
+/// The median of this many results is of a new level once that has lasted for two.
+const LATEST_RESULTS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Design {
@@ -18,6 +21,25 @@ pub struct Settings {
     pub design: Design,
     /// Whether the threshold alone decides where each side has one run.
     pub judges_single_runs: bool,
+    /// A change of less than this fails nothing.
+    pub least_change_ns: u64,
+    /// Whether more energy is a regression.
+    pub gates_energy: bool,
+    /// The part of the chance of a false alarm that this comparison may use. It is below one where runs are added.
+    pub alarm_share: f64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threshold: 0.02,
+            design: Design::Independent,
+            judges_single_runs: false,
+            least_change_ns: 0,
+            gates_energy: false,
+            alarm_share: 1.0,
+        }
+    }
 }
 
 /// A place's row in the baseline and in the candidate.
@@ -26,6 +48,23 @@ pub struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
+    /// Each side's median of a figure. Of a history's results, the latest few count.
+    pub fn medians(&self, design: Design, figure: impl Fn(&Figures) -> u64) -> [f64; 2] {
+        self.rows.map(|row| {
+            let most = if design == Design::History {
+                LATEST_RESULTS
+            } else {
+                usize::MAX
+            };
+            let latest = row.iter().flat_map(|row| &row.runs).rev().take(most);
+            median(&Vec::from_iter(latest.map(|run| figure(run) as f64)))
+        })
+    }
+
+    pub fn counts(&self, design: Design, count: Count) -> [f64; 2] {
+        self.medians(design, |run| run[count])
+    }
+
     /// Each side's time in each of its runs. A side that lacks the row took no time.
     pub fn times(&self, clock: Clock, runs: [usize; 2]) -> [Vec<&'a Time>; 2] {
         static NONE: Time = Time {

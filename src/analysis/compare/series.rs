@@ -1,7 +1,6 @@
 //! One figure for each run, from a construct's total and its histogram.
 
-use super::estimate::median;
-use crate::analysis::measurement::Time;
+use crate::analysis::measurement::{Time, median};
 
 /// The longest calls that may be left out, in hundredths.
 const TRIMS: [u64; 4] = [0, 1, 5, 25];
@@ -10,16 +9,20 @@ const LEAST_PART: f64 = 0.02;
 const MOST_VARIATION: f64 = 0.15;
 /// With fewer calls than this, no call is set aside as one of the longest.
 const FEWEST_CALLS: u64 = 10;
+/// Where one side has so many times the other's calls, its longest are other calls, and none is set aside.
+const UNLIKE_CALLS: f64 = 1.25;
 
 /// Nanoseconds for each run of each side. A run without the construct has zero.
 pub type Series = [Vec<f64>; 2];
 
+fn timed_calls(time: &Time) -> u64 {
+    let counts = time.histogram.iter().map(|(_, count)| *count);
+    counts.fold(0, u64::saturating_add)
+}
+
 /// Calls with no time count as average ones.
 fn total(time: &Time, hundredths: u64) -> f64 {
-    let timed = time
-        .histogram
-        .iter()
-        .fold(0u64, |sum, (_, count)| sum.saturating_add(*count));
+    let timed = timed_calls(time);
     let mut left = if timed < FEWEST_CALLS {
         0
     } else {
@@ -86,13 +89,41 @@ fn trimmed(times: &[Vec<&Time>; 2], hundredths: u64) -> Series {
         .map(|side| side.iter().map(|time| total(time, hundredths)).collect())
 }
 
+/// Each run's time as it was measured. Only these times are shown.
+pub fn measured(times: &[Vec<&Time>; 2]) -> Series {
+    times
+        .each_ref()
+        .map(|side| side.iter().map(|time| time.ns as f64).collect())
+}
+
+/// The median of the runs that have a time. Zero if none has.
+pub fn median_of_present(values: &[f64]) -> f64 {
+    median(&Vec::from_iter(
+        values.iter().copied().filter(|value| *value > 0.0),
+    ))
+}
+
+fn have_unlike_calls(times: &[Vec<&Time>; 2]) -> bool {
+    let calls = |side: &Vec<&Time>| {
+        median_of_present(&Vec::from_iter(
+            side.iter().map(|time| timed_calls(time) as f64),
+        ))
+    };
+    let [base, new] = times.each_ref().map(calls);
+    base.min(new) > 0.0 && base.max(new) > UNLIKE_CALLS * base.min(new)
+}
+
 pub fn whole(times: &[Vec<&Time>; 2]) -> Series {
     trimmed(times, 0)
 }
 
 /// Each run's time without its longest calls, down to those that are long in every run, scaled to the size of the
 /// whole. Where one run is judged, a single long call must not decide, so some are always left out.
+/// No run had these times, so they serve verdicts alone.
 pub fn steady(times: &[Vec<&Time>; 2], judges_one_run: bool) -> Series {
+    if have_unlike_calls(times) {
+        return whole(times);
+    }
     let mut candidates = TRIMS[usize::from(judges_one_run)..]
         .iter()
         .map(|hundredths| trimmed(times, *hundredths));

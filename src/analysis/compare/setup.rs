@@ -33,8 +33,7 @@ pub fn warnings(base: &About, new: &About) -> Vec<String> {
             .iter()
             .map(|gpu| format!("{} {}", gpu.arch, gpu.model).trim().to_owned())
             .collect();
-        let arguments = (!about.command.is_empty())
-            .then(|| format!("`{}`", about.command.split_once(' ').unwrap_or_default().1));
+        let arguments = (!about.command.is_empty()).then(|| format!("`{}`", about.arguments()));
         let mut facts = vec![
             ("GPU model", listed(&models)),
             (

@@ -13,13 +13,16 @@ use rand_distr::{Distribution, Normal, Pareto, StudentT};
 
 const CONSTRUCTS: usize = 200;
 const LAUNCHES: u64 = 100;
-const SETTINGS: Settings = Settings {
+pub(super) const SETTINGS: Settings = Settings {
     threshold: 0.02,
     design: Design::Independent,
     judges_single_runs: false,
+    least_change_ns: 0,
+    gates_energy: false,
+    alarm_share: 1.0,
 };
 
-fn row(line: usize, runs: Vec<Figures>) -> Row {
+pub(super) fn row(line: usize, runs: Vec<Figures>) -> Row {
     let site = Site::of_kernel(&format!("__omp_offloading_1_2_f{line}_l{line}")).unwrap();
     Row {
         place: Place::Site(site),
@@ -28,7 +31,7 @@ fn row(line: usize, runs: Vec<Figures>) -> Row {
     }
 }
 
-fn launches(mut histogram: Vec<(u64, u64)>) -> Figures {
+pub(super) fn launches(mut histogram: Vec<(u64, u64)>) -> Figures {
     histogram.sort();
     let mut figures = Figures::default();
     figures[Count::Launches] = histogram.iter().map(|(_, count)| count).sum();
@@ -40,7 +43,7 @@ fn launches(mut histogram: Vec<(u64, u64)>) -> Figures {
     figures
 }
 
-fn measurement(rows: Vec<Row>) -> Measurement {
+pub(super) fn measurement(rows: Vec<Row>) -> Measurement {
     let wall = |run: usize| {
         1_000_000
             + rows
@@ -51,6 +54,7 @@ fn measurement(rows: Vec<Row>) -> Measurement {
     Measurement {
         about: About::default(),
         wall_ns: (0..rows[0].runs.len()).map(wall).collect(),
+        gpu_states: vec![Default::default(); rows[0].runs.len()],
         rows,
         caller_rows: Vec::new(),
     }
@@ -58,7 +62,7 @@ fn measurement(rows: Vec<Row>) -> Measurement {
 
 /// The nth construct costs 1/n of the first. Each run drifts as a whole by 2%, and each construct in it by 1% more, as a
 /// t with 5 degrees of freedom. One launch in 50 is longer by a Pareto tail that has no variance.
-fn simulate(
+pub(super) fn simulate(
     random: &mut SmallRng,
     runs: usize,
     factor: impl Fn(usize, usize) -> f64,
@@ -191,7 +195,7 @@ fn a_history_shows_the_first_result_of_each_shift_and_no_other() {
 }
 
 /// Each construct has 100 launches of the given length, which vary by a thousandth from run to run.
-fn steady(runs: u64, lengths: &[u64]) -> Measurement {
+pub(super) fn steady(runs: u64, lengths: &[u64]) -> Measurement {
     let of_length = |(line, ns): (usize, &u64)| {
         row(
             line,

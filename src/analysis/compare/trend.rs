@@ -1,11 +1,11 @@
 //! Each construct's course over a history, and the results at which it shifted.
 
 use super::{
-    estimate::{Estimate, median},
-    series::{self, logarithms},
+    estimate::Estimate,
+    series::{self, logarithms, median_of_present},
 };
 use crate::{
-    analysis::measurement::{Clock, Count, Measurement, Row},
+    analysis::measurement::{Clock, Count, Measurement, Row, median},
     model::{Named, Place},
 };
 
@@ -17,7 +17,7 @@ const CONFIRMED: usize = 2;
 
 #[derive(Debug, PartialEq)]
 pub enum Shift {
-    /// The typical time before and after.
+    /// The median time before and after.
     Time([f64; 2]),
     Count(Count, [u64; 2]),
 }
@@ -66,30 +66,29 @@ fn split(values: &[f64], offset: usize, threshold: f64, level: f64, found: &mut 
     );
 }
 
-pub(super) fn time_shifts(ns: &[f64], threshold: f64, level: f64) -> Vec<(usize, Shift)> {
-    let (present, values): (Vec<_>, _) = (
-        (0..ns.len()).filter(|at| ns[*at] > 0.0).collect(),
-        logarithms(ns),
-    );
-    let mut bounds = vec![0];
+/// The index of the first result of each new level.
+pub(super) fn time_shifts(ns: &[f64], threshold: f64, level: f64) -> Vec<usize> {
+    let present: Vec<_> = (0..ns.len()).filter(|at| ns[*at] > 0.0).collect();
+    let values = logarithms(ns);
+    let mut firsts = Vec::new();
     split(
         &values,
         0,
         threshold,
         level / values.len().max(1) as f64,
-        &mut bounds,
+        &mut firsts,
     );
-    bounds.push(values.len());
-    let typical = |from: usize, to: usize| median(&values[from..to]).exp();
-    bounds
-        .windows(3)
-        .map(|at| {
-            (
-                present[at[1]],
-                Shift::Time([typical(at[0], at[1]), typical(at[1], at[2])]),
-            )
-        })
-        .collect()
+    firsts.into_iter().map(|first| present[first]).collect()
+}
+
+/// Gives each shift the measured times on both sides of it.
+fn with_medians(firsts: Vec<usize>, ns: &[f64]) -> Vec<(usize, Shift)> {
+    let bounds = [vec![0], firsts, vec![ns.len()]].concat();
+    let shift = |at: &[usize]| {
+        let levels = [&ns[at[0]..at[1]], &ns[at[1]..at[2]]];
+        (at[1], Shift::Time(levels.map(median_of_present)))
+    };
+    bounds.windows(3).map(shift).collect()
 }
 
 /// The changes in counts that had held for a while, and then hold again.
@@ -112,10 +111,10 @@ fn count_shifts(row: &Row) -> impl Iterator<Item = (usize, Shift)> {
 /// The wall time, then the constructs with the costliest first. Each has the time that shifted, or else its largest.
 pub fn trends(history: &Measurement, threshold: f64) -> Vec<Trend> {
     let level = FALSE_ALARMS / 2.0 / (1 + Clock::ALL.len() * history.rows.len()) as f64;
-    let course = |place, clock, ns: Vec<f64>| Trend {
+    let course = |place, clock, ns: Vec<f64>, steady_ns: &[f64]| Trend {
         place,
         clock,
-        shifts: time_shifts(&ns, threshold, level),
+        shifts: with_medians(time_shifts(steady_ns, threshold, level), &ns),
         ns,
     };
     let latest = |trend: &Trend| {
@@ -128,11 +127,10 @@ pub fn trends(history: &Measurement, threshold: f64) -> Vec<Trend> {
     };
     let of_row = |row: &Row| {
         let of_clock = |&clock: &Clock| {
-            let [ns, _] = series::steady(
-                &[row.runs.iter().map(|run| &run[clock]).collect(), Vec::new()],
-                true,
-            );
-            course(Some(row.place.clone()), Some(clock), ns)
+            let times = [row.runs.iter().map(|run| &run[clock]).collect(), Vec::new()];
+            let [ns, _] = series::measured(&times);
+            let [steady_ns, _] = series::steady(&times, true);
+            course(Some(row.place.clone()), Some(clock), ns, &steady_ns)
         };
         let rank = |trend: &Trend| {
             (
@@ -150,13 +148,7 @@ pub fn trends(history: &Measurement, threshold: f64) -> Vec<Trend> {
     };
     let mut trends: Vec<_> = history.rows.iter().filter_map(of_row).collect();
     trends.sort_by(|a, b| latest(b).total_cmp(&latest(a)));
-    trends.insert(
-        0,
-        course(
-            None,
-            None,
-            history.wall_ns.iter().map(|ns| *ns as f64).collect(),
-        ),
-    );
+    let wall_ns: Vec<_> = history.wall_ns.iter().map(|ns| *ns as f64).collect();
+    trends.insert(0, course(None, None, wall_ns.clone(), &wall_ns));
     trends
 }

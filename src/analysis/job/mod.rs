@@ -1,6 +1,9 @@
 //! The ranks of a job side by side: which there are, and which physical GPUs they use.
 
-use super::summary::Summary;
+use super::{
+    energy::{SensorId, SensorUse},
+    summary::Summary,
+};
 use crate::{
     model::{Agent, Process},
     sys::numbers::Numbers,
@@ -21,6 +24,8 @@ pub struct PhysicalGpu<'a> {
     /// The busy time and the peak are added up over the users.
     pub busy_ns: u64,
     pub peak_bytes: Option<u64>,
+    /// Of partitions that share sensors, only the first that was used has them here, so that energy adds up.
+    pub sensors: Option<&'a SensorUse>,
 }
 
 impl Summary {
@@ -39,6 +44,9 @@ impl Summary {
                 numbers: Vec::new(),
                 busy_ns: 0,
                 peak_bytes: None,
+                sensors: SensorId::of(host, agent)
+                    .and_then(|id| self.energy.sensors.get(&id))
+                    .filter(|sensors| sensors.nodes.first() == Some(&agent.node)),
             });
             if device.busy_ns > 0 {
                 gpu.users.push(device.process);

@@ -89,6 +89,10 @@ fn arguments_as_json(event: &Event) -> String {
 
 impl Sink for CsvWriter {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        // rocprofv3's files have no place for a reading of sensors.
+        if event.reading().is_some() {
+            return Ok(());
+        }
         self.dispatches += u64::from(matches!(event.detail, Detail::Launch(_)));
         let (domain, Some((start, end))) = (event.domain(), event.interval()) else {
             return Ok(());

@@ -16,6 +16,7 @@ mod pages;
 mod pauses;
 mod purposes;
 mod raw_site;
+mod readings;
 mod reduction_calls;
 mod renumber;
 mod resolver;

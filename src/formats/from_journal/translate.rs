@@ -6,6 +6,7 @@ use super::{
     lookups::Lookups,
     pages::Pages,
     purposes::{Cause, Purposes, Setting},
+    readings::Readings,
     skew::{Batch, Events},
 };
 use crate::{
@@ -38,6 +39,7 @@ pub struct Translator {
     batch: Batch,
     purposes: Purposes,
     pages: Pages,
+    readings: Readings,
     /// The place of each site's true caller.
     places: OnceCell<Vec<String>>,
     /// Ranges that were written with a construct's site, and then turned out to be start-up.
@@ -53,6 +55,7 @@ impl Translator {
             batch: Batch::default(),
             purposes: Purposes::default(),
             pages: Pages::default(),
+            readings: Readings::default(),
             places: OnceCell::new(),
             startup_ranges: FxHashSet::default(),
             unknown_kernels: FxHashMap::default(),
@@ -122,6 +125,8 @@ impl Translator {
                 }
             }
             Opening::Dispatch(dispatch) => thread = dispatch.tid,
+            // A reading is the process's. The agent's thread is none of the program's.
+            Opening::Reading(_) => thread = self.catalogue.process.pid,
             Opening::Ompt(event) => site = labels::site(event),
             _ => {}
         }
@@ -293,6 +298,10 @@ impl Translator {
                     state,
                     cpu_ns: sample.ns,
                 }))
+            }
+            Opening::Reading(raw) => {
+                let reading = self.readings.translate(&self.catalogue, raw);
+                Detail::Instant(InstantKind::Reading(Box::new(reading)))
             }
             Opening::Paging(_) | Opening::MapList(_) | Opening::MapItem(_) => return None,
             Opening::Marker(marker) => labelled(labels::marker(marker.kind, &joined.text)),

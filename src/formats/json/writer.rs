@@ -334,6 +334,10 @@ fn kernel(id: usize, kernel: &Kernel, name: &str) -> Value {
 
 impl Sink for JsonWriter {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        // rocprofv3's files have no place for a reading of sensors.
+        if event.reading().is_some() {
+            return Ok(());
+        }
         self.dispatches += u64::from(matches!(event.detail, Detail::Launch(_)));
         self.statistics.event(catalogue, event);
         event

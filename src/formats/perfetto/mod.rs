@@ -1,4 +1,4 @@
-//! A Perfetto trace: tracks for threads, queues and copies, arrows to GPU work, and each GPU's memory in use.
+//! A Perfetto trace: tracks for threads, queues and copies, arrows to GPU work, and each GPU's gauges.
 
 mod protocol;
 
@@ -30,8 +30,7 @@ pub struct PerfettoWriter {
     timeline: Timeline,
     file: TraceFile,
     memory: AllocatedMemory,
-    /// Each GPU's counter track of memory in use.
-    memory_tracks: FxHashMap<AgentId, u64>,
+    counter_tracks: FxHashMap<(AgentId, GaugeKind), u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -261,6 +260,23 @@ impl Canvas for TraceFile {
     }
 }
 
+fn unit_of(kind: GaugeKind) -> CounterDescriptor {
+    let named = |name: &str| CounterDescriptor {
+        unit: 0,
+        unit_name: Some(name.into()),
+    };
+    match kind {
+        GaugeKind::AllocatedBytes => CounterDescriptor {
+            unit: UNIT_BYTES,
+            unit_name: None,
+        },
+        GaugeKind::Watts => named("W"),
+        GaugeKind::ComputeMhz => named("MHz"),
+        GaugeKind::HotspotCelsius => named("C"),
+        GaugeKind::ThrottledPercent => named("%"),
+    }
+}
+
 impl PerfettoWriter {
     pub fn create(path: &Path, naming: Naming) -> Result<Self> {
         let draft = Draft::new(path)?;
@@ -276,24 +292,24 @@ impl PerfettoWriter {
             timeline: Timeline::new(naming),
             file,
             memory: AllocatedMemory::default(),
-            memory_tracks: FxHashMap::default(),
+            counter_tracks: FxHashMap::default(),
         })
     }
 
     fn counter_track(&mut self, catalogue: &Catalogue, gauge: Gauge) -> Result<u64> {
-        let GaugeKind::AllocatedBytes = gauge.kind;
-        if let Some(track) = self.memory_tracks.get(&gauge.device) {
+        let key = (gauge.device, gauge.kind);
+        if let Some(track) = self.counter_tracks.get(&key) {
             return Ok(*track);
         }
         let device = self.timeline.naming.agent(&catalogue[gauge.device]);
         let process = self.file.process(&catalogue.process)?;
         let track = self.file.track(TrackDescriptor {
-            name: Some(format!("{device} memory in use")),
+            name: Some(format!("{device} {}", gauge.kind.name())),
             parent: Some(process.uuid),
-            counter: Some(CounterDescriptor { unit: UNIT_BYTES }),
+            counter: Some(unit_of(gauge.kind)),
             ..TrackDescriptor::default()
         })?;
-        self.memory_tracks.insert(gauge.device, track);
+        self.counter_tracks.insert(key, track);
         Ok(track)
     }
 
@@ -315,6 +331,11 @@ impl Sink for PerfettoWriter {
         {
             self.write_gauge(catalogue, gauge)?;
         }
+        if let Some(reading) = event.reading() {
+            for gauge in reading.gauges(catalogue, event.time) {
+                self.write_gauge(catalogue, gauge)?;
+            }
+        }
         self.timeline.add(catalogue, event, &mut self.file)
     }
 
@@ -324,7 +345,7 @@ impl Sink for PerfettoWriter {
         self.file.process = None;
         self.file.flows.clear();
         self.memory = AllocatedMemory::default();
-        self.memory_tracks.clear();
+        self.counter_tracks.clear();
         Ok(())
     }
 }

@@ -96,4 +96,6 @@ pub struct ThreadDescriptor {
 pub struct CounterDescriptor {
     #[prost(int32, tag = "3")]
     pub unit: i32,
+    #[prost(string, optional, tag = "6")]
+    pub unit_name: Option<String>,
 }

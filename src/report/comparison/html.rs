@@ -1,32 +1,43 @@
 //! A comparison as a page, with both distributions of each construct.
 
-use super::wording::{cells, conclusion, details, headline, labeller, notes};
-use crate::analysis::compare::{Change, Comparison, Entry};
+use super::{
+    conclusion::{conclusion, notes},
+    wording::{Cells, details, headline, labeller},
+};
+use crate::{
+    analysis::compare::{Change, Comparison, Entry, Total},
+    model::Named,
+};
 use serde_json::{Value, json};
 
-pub fn render(comparison: &Comparison) -> String {
+pub fn data(comparison: &Comparison) -> Value {
     let label = labeller(comparison);
     let row = |entry: &Entry| {
         let (clock, cells) = headline(entry);
         json!({
             "label": label(entry),
             "clock": clock,
-            "cells": cells,
+            "cells": cells.into_row(),
             "regression": entry.is_regression(),
             "details": details(entry),
             "histograms": entry.histograms,
         })
     };
-    let total = |(name, change): (&str, &Change)| {
-        json!([vec![name.to_owned()], cells(change, true).into()].concat())
+    let total = |(total, change): (Total, &Change)| {
+        json!(
+            [
+                vec![total.name().to_owned()],
+                Cells::of_total(total, change).into_row()
+            ]
+            .concat()
+        )
     };
-    let data = json!({
+    json!({
         "page": "comparison",
         "conclusion": conclusion(comparison),
         "regression": comparison.is_regression(),
         "totals": comparison.totals().map(total).collect::<Value>(),
         "rows": comparison.entries.iter().map(row).collect::<Value>(),
         "notes": notes(comparison),
-    });
-    crate::report::html::document("Comparison", &data, &[])
+    })
 }

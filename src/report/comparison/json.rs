@@ -1,7 +1,10 @@
 //! A comparison for programs. docs/regressions.md has the keys, which are only ever added to.
 
+use super::conclusion::{conclusion, new_levels, notes, small_slowdowns};
 use crate::{
-    analysis::compare::{Change, ClockChange, Comparison, Entry, Recount, Verdict},
+    analysis::compare::{
+        Change, ClockChange, Comparison, Entry, Move, Recount, StateChange, Verdict,
+    },
     model::Named,
     report::json::{join, place},
 };
@@ -9,25 +12,44 @@ use serde_json::{Map, Value, json};
 
 const FORMAT: u32 = 1;
 
-fn change(change: &Change) -> Value {
+/// The keys of a change but for its two medians.
+fn judgement(change: &Change) -> Value {
     json!({
-        "base_ns": change.ns[0] as u64,
-        "new_ns": change.ns[1] as u64,
-        "ratio": change.ratio,
+        "ratio": change.ratio(),
         "low": change.interval.map(|(low, _)| low),
         "high": change.interval.map(|(_, high)| high),
         "verdict": (change.verdict != Verdict::None).then(|| change.verdict.name()),
+        "judged_ratio": change.adjustment.map(|adjustment| adjustment.ratio),
+        "judged_on": change.adjustment.map(|adjustment| adjustment.basis.name()),
         "runs_needed": change.runs_needed,
+        "matters": change.matters,
     })
+}
+
+fn change(change: &Change) -> Value {
+    let [base, new] = change.medians;
+    join(
+        json!({ "base_ns": base as u64, "new_ns": new as u64 }),
+        judgement(change),
+    )
+}
+
+fn energy(change: &Change) -> Value {
+    let [base, new] = change.medians;
+    join(
+        json!({ "base_joules": base, "new_joules": new }),
+        judgement(change),
+    )
 }
 
 fn entry(entry: &Entry) -> Value {
     let time = |time: &ClockChange| {
         (
             time.clock.name().into(),
-            join(change(&time.change), json!({ "matters": time.matters })),
+            join(change(&time.change), json!({ "moved": time.is_moved })),
         )
     };
+    let moved = |moved: &Move| json!({ "work": moved.work.name(), "from": moved.from.iter().map(place).collect::<Value>() });
     let count = |count: &Recount| json!({ "name": count.count.name(), "base": count.values[0], "new": count.values[1], "regression": count.is_regression });
     let resource = |(name, [base, new]): &(String, [Value; 2])| json!({ "name": name, "base": base, "new": new });
     let rest = json!({
@@ -35,6 +57,7 @@ fn entry(entry: &Entry) -> Value {
         "base": entry.base_place.as_ref().map(place),
         "regression": entry.is_regression(),
         "verdict": entry.headline().map(|time| change(&time.change)["verdict"].take()),
+        "moved": (!entry.moves.is_empty()).then(|| entry.moves.iter().map(moved).collect::<Value>()),
         "base_ns": entry.cost_ns[0] as u64,
         "new_ns": entry.cost_ns[1] as u64,
         "times": entry.times.iter().map(time).collect::<Map<_, _>>(),
@@ -44,18 +67,23 @@ fn entry(entry: &Entry) -> Value {
     join(place(&entry.place), rest)
 }
 
-pub fn render(comparison: &Comparison) -> String {
-    let report = json!({
+pub fn report(comparison: &Comparison) -> Value {
+    let state_change = |change: &StateChange| json!({ "name": change.figure.name(), "base": change.medians[0], "new": change.medians[1] });
+    json!({
         "format": FORMAT,
         "regression": comparison.is_regression(),
-        "conclusion": super::wording::conclusion(comparison),
+        "outcome": comparison.outcome().name(),
+        "conclusion": conclusion(comparison),
         "threshold": comparison.settings.threshold,
         "base_runs": comparison.runs[0],
         "new_runs": comparison.runs[1],
         "wall": comparison.wall.as_ref().map(change),
         "gpu": comparison.gpu.as_ref().map(change),
+        "energy": comparison.energy.as_ref().map(energy),
+        "gpu_state": comparison.state_changes.iter().map(state_change).collect::<Value>(),
+        "small_slowdowns": small_slowdowns(comparison),
+        "has_new_level": !new_levels(comparison).is_empty(),
         "rows": comparison.entries.iter().map(entry).collect::<Value>(),
-        "warnings": super::wording::notes(comparison),
-    });
-    format!("{report:#}\n")
+        "warnings": notes(comparison),
+    })
 }

@@ -3,32 +3,37 @@
 use super::sheet::Sheet;
 use crate::report::markdown::escaped;
 
-pub fn render(sheet: &Sheet) -> String {
+/// The first row is the headings, of which those that start with `<` are of text.
+pub fn table(rows: &[Vec<String>]) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let mut text = format!("**{}**\n\n", escaped(&sheet.conclusion));
-    text += &line(
-        sheet.rows[0]
+    let alignment = |heading: &String| {
+        if heading.starts_with('<') {
+            "---"
+        } else {
+            "--:"
+        }
+        .into()
+    };
+    let mut text = line(
+        rows[0]
             .iter()
             .map(|heading| heading.trim_start_matches('<').into())
             .collect(),
     );
-    text += &line(
-        sheet.rows[0]
-            .iter()
-            .map(|heading| {
-                if heading.starts_with('<') {
-                    "---"
-                } else {
-                    "--:"
-                }
-                .into()
-            })
-            .collect(),
-    );
+    text += &line(rows[0].iter().map(alignment).collect());
     text.extend(
-        sheet.rows[1..]
+        rows[1..]
             .iter()
             .map(|row| line(row.iter().map(|cell| escaped(cell)).collect())),
+    );
+    text
+}
+
+pub fn render(sheet: &Sheet) -> String {
+    let mut text = format!(
+        "**{}**\n\n{}",
+        escaped(&sheet.conclusion),
+        table(&sheet.rows)
     );
     if sheet.hidden > 0 {
         text += &format!("\nAnd {} more, with no change found.\n", sheet.hidden);

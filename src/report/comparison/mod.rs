@@ -1,36 +1,33 @@
 //! A comparison, in each of its formats.
 
+mod conclusion;
 mod html;
 mod json;
 mod junit;
 mod markdown;
 mod sheet;
+mod style;
+pub mod suite;
 mod text;
 mod wording;
 
-use crate::{analysis::compare::Comparison, model::named_enum};
+use crate::analysis::compare::Comparison;
 use sheet::Sheet;
 
-named_enum! {
-    Format {
-        Text = "text",
-        Json = "json",
-        Markdown = "markdown",
-        Junit = "junit",
-        Html = "html",
-    }
-}
-
 pub use junit::NO_JUNIT_CASES;
+pub use style::{Format, Style};
 pub use wording::{label, recount};
 
-/// `top` is the most rows that have not changed, and zero means all of them.
-pub fn render(comparison: &Comparison, format: Format, top: usize) -> String {
-    match format {
-        Format::Text => text::render(&Sheet::of(comparison, top)),
-        Format::Markdown => markdown::render(&Sheet::of(comparison, top)),
-        Format::Json => json::render(comparison),
-        Format::Html => html::render(comparison),
-        Format::Junit => junit::render(comparison),
+pub fn render(comparison: &Comparison, style: Style) -> String {
+    match style.format {
+        Format::Text => text::render(&Sheet::of(comparison, style.top)),
+        Format::Markdown => markdown::render(&Sheet::of(comparison, style.top)),
+        Format::Json => format!("{:#}\n", json::report(comparison)),
+        Format::Html => super::html::document("Comparison", &html::data(comparison), &[]),
+        Format::Junit => junit::document(&[junit::TestSuite::of(
+            "hsaprof",
+            comparison,
+            style.fails_unjudged,
+        )]),
     }
 }

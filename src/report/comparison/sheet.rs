@@ -1,7 +1,10 @@
 //! A comparison as rows and sentences, for text and Markdown.
 
-use super::wording::{cells, conclusion, details, headline, labeller, notes};
-use crate::analysis::compare::Comparison;
+use super::{
+    conclusion::{conclusion, notes},
+    wording::{Cells, details, headline, labeller},
+};
+use crate::{analysis::compare::Comparison, model::Named};
 
 /// What the text and Markdown have in common.
 pub struct Sheet {
@@ -16,19 +19,26 @@ pub struct Sheet {
 
 impl Sheet {
     pub fn of(comparison: &Comparison, top: usize) -> Self {
-        let row = |name: String, time: &str, cells: [String; 5]| {
-            [vec![name, time.into()], cells.into()].concat()
+        let row = |name: String, time: &str, cells: Cells| {
+            [vec![name, time.into()], cells.into_row()].concat()
         };
-        let mut rows = vec![row(
-            "<What".into(),
+        let headings = [
+            "<What",
             "<Time",
-            ["Base", "New", "Ratio", "95% interval", "<Verdict"].map(String::from),
-        )];
-        rows.extend(
-            comparison
-                .totals()
-                .map(|(name, change)| row(format!("({name})"), "", cells(change, true))),
-        );
+            "Base",
+            "New",
+            "Ratio",
+            "95% interval",
+            "<Verdict",
+        ];
+        let mut rows = vec![headings.map(String::from).to_vec()];
+        for (total, change) in comparison.totals() {
+            rows.push(row(
+                format!("({})", total.name()),
+                "",
+                Cells::of_total(total, change),
+            ));
+        }
 
         let (mut shown, mut quiet): (Vec<_>, Vec<_>) = comparison
             .entries

@@ -21,10 +21,10 @@ pub fn render(sheet: &Sheet) -> String {
         .iter()
         .map(|note| format!("Warning: {}\n", printable(note)));
     let sections = [
+        printable(&sheet.conclusion) + "\n",
         table(&rows) + &more(sheet.hidden, 0),
         details.collect(),
         notes.collect(),
-        printable(&sheet.conclusion) + "\n",
     ];
     sections
         .into_iter()

@@ -2,7 +2,10 @@
 
 use crate::{
     analysis::{
-        compare::{Change, Comparison, Design, Entry, MOST_RUNS, Status, Verdict},
+        compare::{
+            Adjustment, Change, ClockChange, Comparison, Entry, MOST_RUNS, Move, Status, Total,
+            Verdict,
+        },
         measurement::Count,
     },
     model::{Named, Place, Site},
@@ -10,6 +13,8 @@ use crate::{
     units,
 };
 use rustc_hash::FxHashMap;
+
+const MOVED: &str = "moved here";
 
 pub fn label(place: &Place) -> String {
     match place {
@@ -45,9 +50,9 @@ pub fn labeller(comparison: &Comparison) -> impl Fn(&Entry) -> String {
     }
 }
 
-pub fn verdict(change: &Change, matters: bool) -> String {
-    match (change.verdict, change.runs_needed) {
-        (Verdict::Slower, _) if matters => "SLOWER".into(),
+fn verdict(change: &Change) -> String {
+    let verdict = match (change.verdict, change.runs_needed) {
+        (Verdict::Slower, _) if change.matters => "SLOWER".into(),
         (Verdict::Slower, _) => "slower, but small".into(),
         (Verdict::TooNoisy, Some(runs)) => format!("too noisy: needs {runs} runs"),
         (Verdict::TooNoisy, None) => {
@@ -55,29 +60,94 @@ pub fn verdict(change: &Change, matters: bool) -> String {
         }
         (Verdict::None, _) => "-".into(),
         (verdict, _) => verdict.name().into(),
+    };
+    verdict + &adjustment(change)
+}
+
+/// What the verdict and the interval are of, where that is not the ratio of the two medians.
+fn adjustment(change: &Change) -> String {
+    let describe =
+        |adjustment: Adjustment| format!(" ({:.3} {})", adjustment.ratio, adjustment.basis.name());
+    change.adjustment.map(describe).unwrap_or_default()
+}
+
+/// The cells of a row of a comparison.
+#[derive(Default)]
+pub struct Cells {
+    pub base: String,
+    pub new: String,
+    pub ratio: String,
+    pub interval: String,
+    pub verdict: String,
+}
+
+impl Cells {
+    fn of(change: &Change) -> Self {
+        let [base, new] = change.medians.map(|ns| units::time(ns as u64));
+        let bound = |ratio: f64| {
+            if ratio < 1000.0 {
+                format!("{ratio:.3}")
+            } else {
+                "any".into()
+            }
+        };
+        let interval = change
+            .interval
+            .map(|(low, high)| format!("{} to {}", bound(low), bound(high)));
+        Self {
+            base,
+            new,
+            ratio: format!("{:.3}", change.ratio()),
+            interval: interval.unwrap_or_default(),
+            verdict: verdict(change),
+        }
+    }
+
+    pub fn of_time(time: &ClockChange) -> Self {
+        let mut cells = Self::of(&time.change);
+        if time.is_moved && time.change.verdict != Verdict::Faster {
+            cells.verdict = format!("{MOVED}{}", adjustment(&time.change));
+        }
+        cells
+    }
+
+    pub fn of_total(total: Total, change: &Change) -> Self {
+        let mut cells = Self::of(change);
+        if total == Total::Energy {
+            [cells.base, cells.new] = change.medians.map(units::energy);
+            let word = match change.verdict {
+                Verdict::Slower if change.matters => "MORE",
+                Verdict::Slower => "more",
+                Verdict::Faster => "less",
+                _ => return cells,
+            };
+            cells.verdict = format!("{word}{}", adjustment(change));
+        }
+        cells
+    }
+
+    pub fn into_row(self) -> Vec<String> {
+        vec![self.base, self.new, self.ratio, self.interval, self.verdict]
     }
 }
 
-pub fn cells(change: &Change, matters: bool) -> [String; 5] {
-    let [base, new] = change.ns.map(|ns| units::time(ns as u64));
-    let bound = |ratio: f64| {
-        if ratio < 1000.0 {
-            format!("{ratio:.3}")
-        } else {
-            "any".into()
-        }
-    };
-    let interval = change
-        .interval
-        .map(|(low, high)| format!("{} to {}", bound(low), bound(high)))
-        .unwrap_or_default();
-    [
-        base,
-        new,
-        format!("{:.3}", change.ratio),
-        interval,
-        verdict(change, matters),
-    ]
+/// Such as `a.c:3, a.c:9, a.c:12 and 2 more`.
+pub fn some_of(names: impl IntoIterator<Item = String>) -> Vec<String> {
+    const MOST: usize = 3;
+    let mut names = Vec::from_iter(names);
+    let others = names.len().saturating_sub(MOST);
+    names.truncate(MOST);
+    names.extend((others > 0).then(|| format!("{others} more")));
+    names
+}
+
+fn describe_move(moved: &Move) -> String {
+    let sources = some_of(moved.from.iter().map(Place::name));
+    format!(
+        "{} moved here from {}",
+        moved.work.name(),
+        units::listed(&sources)
+    )
 }
 
 pub fn recount(count: Count, values: [u64; 2]) -> String {
@@ -119,7 +189,9 @@ pub fn details(entry: &Entry) -> Vec<String> {
             .as_str()
             .map_or_else(|| value.to_string(), String::from)
     };
-    counts
+    let moves = entry.moves.iter().map(describe_move);
+    moves
+        .chain(counts)
         .chain(
             entry
                 .resources
@@ -129,86 +201,44 @@ pub fn details(entry: &Entry) -> Vec<String> {
         .collect()
 }
 
-pub fn conclusion(comparison: &Comparison) -> String {
-    let totals = comparison
-        .totals()
-        .filter(|(_, change)| change.verdict == Verdict::Slower)
-        .map(|(name, _)| name.to_owned());
-    let constructs: Vec<_> = comparison
-        .entries
-        .iter()
-        .filter(|entry| entry.is_regression())
-        .collect();
-    let more = (constructs.len() > 3).then(|| format!("{} more", constructs.len() - 3));
-    let failed: Vec<_> = constructs
-        .iter()
-        .take(3)
-        .map(|entry| entry.place.name())
-        .chain(more)
-        .chain(totals)
-        .collect();
-    let [base, new] = comparison.runs.map(|runs| runs as u64);
-    let runs = match comparison.settings.design {
-        Design::History => {
-            format!(
-                "{} against {}",
-                units::counted(new, "result"),
-                units::counted(base, "earlier result")
+/// The clock that tells most, and its cells.
+pub fn headline(entry: &Entry) -> (&'static str, Cells) {
+    let (clock, mut cells) = match entry.headline() {
+        Some(time) => (time.clock.name(), Cells::of_time(time)),
+        None => {
+            let [base, new] = entry.cost_ns.map(|ns| {
+                if ns > 0.0 {
+                    units::time(ns as u64)
+                } else {
+                    "-".into()
+                }
+            });
+            let status = if entry.status == Status::Matched {
+                "-"
+            } else {
+                entry.status.name()
+            };
+            (
+                "",
+                Cells {
+                    base,
+                    new,
+                    verdict: status.into(),
+                    ..Cells::default()
+                },
             )
         }
-        Design::Interleaved => format!("{} of runs", units::counted(new, "interleaved pair")),
-        Design::Independent => format!("{} against {base}", units::counted(new, "run")),
     };
-    let outcome = match () {
-        _ if comparison.lost_all_kernels => "Regression: no kernel runs on a GPU any more".into(),
-        _ if failed.is_empty() => "No regression found".into(),
-        _ => format!("Regression in {}", units::listed(&failed)),
-    };
-    format!(
-        "{outcome} ({runs}, threshold {}%).",
-        (comparison.settings.threshold * 1e8).round() / 1e6
-    )
-}
-
-pub fn notes(comparison: &Comparison) -> Vec<String> {
-    let lacks_verdicts = comparison.runs == [1, 1] && !comparison.settings.judges_single_runs;
-    let why = "With one run a side, nothing tells a change from noise, so times have no verdict. Repeat the runs with `hsaprof bench`, or \
-        pass --judge-single-runs.";
-    lacks_verdicts
-        .then(|| why.into())
-        .into_iter()
-        .chain(comparison.warnings.iter().cloned())
-        .collect()
-}
-
-/// The clock that tells most, and its cells.
-pub fn headline(entry: &Entry) -> (&'static str, [String; 5]) {
-    let [base, new] = entry.cost_ns.map(|ns| {
-        if ns > 0.0 {
-            units::time(ns as u64)
-        } else {
-            "-".into()
-        }
-    });
-    let status = if entry.status == Status::Matched {
-        "-"
-    } else {
-        entry.status.name()
-    };
-    let (time, mut cells) = match entry.headline() {
-        Some(time) => (time.clock.name(), cells(&time.change, time.matters)),
-        None => ("", [base, new, String::new(), String::new(), status.into()]),
-    };
-    if let Some(count) = entry.counts.iter().find(|count| count.is_regression) {
-        cells[4] = format!(
-            "{}; {}",
-            if count.count == Count::HostCalls {
-                "ON THE HOST"
-            } else {
-                "MORE WORK"
-            },
-            cells[4]
-        );
+    if !entry.moves.is_empty() && !cells.verdict.starts_with(MOVED) {
+        cells.verdict += &format!("; {MOVED}");
     }
-    (time, cells)
+    if let Some(count) = entry.counts.iter().find(|count| count.is_regression) {
+        let cause = if count.count == Count::HostCalls {
+            "ON THE HOST"
+        } else {
+            "MORE WORK"
+        };
+        cells.verdict = format!("{cause}; {}", cells.verdict);
+    }
+    (clock, cells)
 }

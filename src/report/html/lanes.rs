@@ -7,9 +7,9 @@ use super::{
 use crate::{
     analysis::peaks::AllocatedMemory,
     model::{
-        AgentId, Catalogue, Detail, Event, Excerpt, Frame, Gauge, GaugeKind, HostRange,
-        InstantKind, Named, Naming, Origin, Process, RangeKind, Sink, Site, Timing,
-        true_callers_of,
+        AgentId, Catalogue, Detail, Event, Excerpt, Frame, Gauge, HostRange, InstantKind,
+        LONGEST_READING_INTERVAL_NS, Named, Naming, Origin, Process, RangeKind, Reading, Sink,
+        Site, Timing, true_callers_of,
     },
     symbols::kernel_name,
 };
@@ -33,6 +33,7 @@ struct Slice {
     end: u64,
     /// The time from the event's submission to its start.
     wait: u64,
+    /// For a gauge, its value.
     bytes: u64,
     /// The time between the events of a merged slice.
     empty: u64,
@@ -271,7 +272,7 @@ impl Lanes {
             .last_mut()
             .filter(|last| slice.end - last.start < self.grain)
         {
-            Some(last) => last.absorb(slice, id.style == Style::Memory),
+            Some(last) => last.absorb(slice, id.style.is_level()),
             None => {
                 rows[index].push(slice);
                 self.count += 1;
@@ -293,7 +294,7 @@ impl Lanes {
             {
                 row.dedup_by(|next, last| {
                     (next.end - last.start < self.grain)
-                        .then(|| last.absorb(*next, id.style == Style::Memory))
+                        .then(|| last.absorb(*next, id.style.is_level()))
                         .is_some()
                 });
                 row.shrink_to_fit();
@@ -361,13 +362,20 @@ impl Lanes {
         }
     }
 
-    /// Adds the slice of a level of memory that held until `end`.
+    /// A reading's values are shown over the interval that it ends.
+    fn place_reading(&mut self, catalogue: &Catalogue, reading: &Reading, time: u64) {
+        if (1..=LONGEST_READING_INTERVAL_NS).contains(&reading.interval_ns) {
+            for gauge in reading.gauges(catalogue, time.saturating_sub(reading.interval_ns)) {
+                self.place_level(catalogue, gauge, time);
+            }
+        }
+    }
+
+    /// Adds the slice of a gauge's value that held until `end`.
     fn place_level(&mut self, catalogue: &Catalogue, level: Gauge, end: u64) {
-        let name = match level.kind {
-            GaugeKind::AllocatedBytes => "memory in use".into(),
-        };
-        let id = self.track_id(Some(catalogue[level.device].gpu_number()), 0, Style::Memory);
-        let kind = self.kind_without_events(name, id);
+        let gpu = catalogue[level.device].gpu_number();
+        let id = self.track_id(Some(gpu), 0, Style::of_gauge(level.kind));
+        let kind = self.kind_without_events(level.kind.name().into(), id);
         self.place(
             id,
             Slice {
@@ -437,6 +445,9 @@ impl Sink for Lanes {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
         if !self.unseen.has(&catalogue.process) {
             return Ok(());
+        }
+        if let Some(reading) = event.reading() {
+            self.place_reading(catalogue, reading, event.time);
         }
         let Some((style, (mut start, end))) = style(catalogue, event).zip(event.interval()) else {
             self.keep_if_unfinished(catalogue, event);
@@ -531,7 +542,7 @@ impl Sink for Lanes {
                 Style::To => format!("Copies to {owner}"),
                 Style::From => format!("Copies from {owner}"),
                 Style::Copy => format!("Other copies of {owner}"),
-                Style::Memory => format!("{owner} memory"),
+                level if level.is_level() => format!("{owner} {}", level.name()),
                 _ if id.thread >= 1 << 30 => thread.cloned().unwrap_or(owner),
                 _ => owner,
             };

@@ -1,11 +1,12 @@
 //! The kinds of bar that the page's timeline tells apart by colour.
 
 use crate::model::{
-    Catalogue, Detail, Direction, Domain, Event, HostRange, Origin, RangeKind, named_enum,
+    Catalogue, Detail, Direction, Domain, Event, GaugeKind, HostRange, Origin, RangeKind,
+    named_enum,
 };
 
 named_enum! {
-    /// The page's style sheet has a colour for each. A GPU's tracks come in this order.
+    /// The page's style sheet has a colour for each, and one for all gauges. A GPU's tracks come in this order, with its gauges last.
     Style {
         Gap = "gap",
         Construct = "construct",
@@ -21,6 +22,27 @@ named_enum! {
         Copy = "copy",
         Unfinished = "unfinished",
         Memory = "memory",
+        Power = "power",
+        Clock = "clock",
+        Temperature = "temperature",
+        Throttled = "throttled",
+    }
+}
+
+impl Style {
+    pub fn of_gauge(kind: GaugeKind) -> Self {
+        match kind {
+            GaugeKind::AllocatedBytes => Self::Memory,
+            GaugeKind::Watts => Self::Power,
+            GaugeKind::ComputeMhz => Self::Clock,
+            GaugeKind::HotspotCelsius => Self::Temperature,
+            GaugeKind::ThrottledPercent => Self::Throttled,
+        }
+    }
+
+    /// Whether slices of this style are the values of a gauge.
+    pub fn is_level(self) -> bool {
+        self >= Self::Memory
     }
 }
 

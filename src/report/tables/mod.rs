@@ -5,6 +5,7 @@ mod constructs;
 mod context;
 mod cost_columns;
 mod devices;
+mod energy;
 mod host_calls;
 mod hotspots;
 mod last_state;
@@ -33,6 +34,8 @@ const TABLES: &[for<'a> fn(&'a Context) -> BoxedTable<'a>] = &[
     paging::paging,
     devices::devices,
     devices::physical_gpus,
+    energy::gpus,
+    energy::spans,
     variables::variables,
     hotspots::functions,
     hotspots::lines,

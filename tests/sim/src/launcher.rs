@@ -12,7 +12,7 @@ use std::{
 struct Args {
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=16))]
     gpus: u32,
-    /// gfx906, gfx908, gfx90a, gfx942, mi308x or gfx950
+    /// gfx906, gfx908, gfx90a, mi250x, gfx942, mi300a, mi308x or gfx950
     #[arg(long, default_value = "gfx90a")]
     arch: Arch,
     /// Write a ledger for each process into this folder

@@ -3,6 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 use std::{fs::File, io, io::Read, path::Path};
 
+/// What a simulated GPU always takes, and what each kernel adds while it runs.
+pub const IDLE_WATTS: u64 = 90;
+pub const KERNEL_WATTS: u64 = 310;
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Counters {

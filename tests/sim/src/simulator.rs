@@ -49,6 +49,9 @@ impl Simulator {
             fs::create_dir_all(folder)?;
             command.env("KFDSIM_LEDGER", path::absolute(folder)?);
         }
+        if self.arch == Arch::MI250X {
+            command.env("KFDSIM_TWO_DIES", "1");
+        }
         if let Some(seed) = self.rough {
             command.env("KFDSIM_ROUGH", seed.to_string());
         }

@@ -7,7 +7,7 @@ use std::{
     str::FromStr,
 };
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Arch {
     name: &'static str,
     target_version: u64,
@@ -18,10 +18,13 @@ pub struct Arch {
 
 impl Arch {
     pub const GFX90A: Self = Self::new("gfx90a", 90010, 0x740f, 104, 1);
-    const ALL: [Self; 6] = [
+    pub const MI250X: Self = Self::new("mi250x", 90010, 0x7408, 110, 1);
+    const ALL: [Self; 8] = [
         Self::new("gfx906", 90006, 0x66a1, 60, 1),
         Self::new("gfx908", 90008, 0x738c, 120, 1),
         Self::GFX90A,
+        Self::MI250X,
+        Self::new("mi300a", 90402, 0x74a0, 228, 6),
         Self::new("gfx942", 90402, 0x74a1, 304, 8),
         // A discrete gfx942 whose device id is even, like an MI300A's.
         Self::new("mi308x", 90402, 0x74a2, 80, 4),
@@ -90,6 +93,7 @@ fn lines(properties: &[(&str, u64)]) -> String {
 fn write_tree(root: &Path, gpus: u64, arch: Arch) -> io::Result<()> {
     let top = root.join("topology");
     write(root.join("initstate"), "live\n")?;
+    write(root.join("hwmon/hwmon0/name"), "amdgpu\n")?;
     write(top.join("generation_id"), "1\n")?;
     write(
         top.join("system_properties"),

@@ -19,8 +19,11 @@ impl Program {
     }
 
     pub fn offload_with_markers(name: &str) -> Self {
-        let source = format!("tests/programs/harm/{name}.c");
-        Self::offload(&source, &["-g", quiet_roctx().name()])
+        Self::linked_to_roctx("gfx90a", &format!("tests/programs/harm/{name}.c"))
+    }
+
+    pub fn linked_to_roctx(arch: &str, source: &str) -> Self {
+        Self::offload_to(arch, source, &["-g", quiet_roctx().name()])
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     },
     sys::bindings::{self as hsa, hsa_agent_t, hsa_amd_memory_pool_t, hsa_isa_t},
 };
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::atomic::AtomicBool};
 
 /// The most bytes of an agent's name, product, vendor or UUID.
 const NAME_BYTES: u32 = 64;
@@ -26,6 +26,9 @@ pub struct Device {
     pub is_gpu: bool,
     /// False for a GPU that `--devices` leaves out.
     pub is_recorded: bool,
+    /// Whether the program has made a queue on the GPU.
+    pub has_queue: AtomicBool,
+    pub pci: PciAddress,
     pub has_xnack: bool,
     pub is_apu: bool,
     /// What the driver calls its `gpu_id`.
@@ -148,6 +151,8 @@ impl Device {
                 node,
                 is_gpu,
                 is_recorded: true,
+                has_queue: AtomicBool::new(false),
+                pci,
                 has_xnack: instruction_set(agent).is_some_and(|name| name.contains("xnack+")),
                 is_apu: is_gpu && is_apu(&attributes),
                 driver_id: topology::property(&properties, "gpu_id").unwrap_or(0),
@@ -167,6 +172,8 @@ impl Device {
             node,
             is_gpu: true,
             is_recorded: true,
+            has_queue: AtomicBool::new(false),
+            pci: PciAddress::default(),
             has_xnack: false,
             is_apu: false,
             driver_id: 0,

@@ -4,12 +4,14 @@ mod clocks;
 mod copy_times;
 mod devices;
 mod executables;
+mod gpu_metrics;
 mod hooks;
 mod operation;
 mod owners;
 mod paging_log;
 mod queue;
 mod runtime;
+mod sensors;
 mod signals;
 mod slot;
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use super::{
     hooks,
     runtime::{HsaRuntime, Life, with_runtime},
+    sensors,
     slot::{self, Look},
 };
 use crate::{
@@ -36,6 +37,7 @@ impl Collector for HsaCollector {
         let Some(runtime) = HsaRuntime::current() else {
             return;
         };
+        sensors::sample(&runtime.devices, thread, false);
         let life = runtime.life.lock().unwrap();
         match *life {
             Life::Running => runtime.collect_and_calibrate(thread),
@@ -59,6 +61,8 @@ impl Collector for HsaCollector {
                 *life = Life::Exiting;
                 runtime.signals.collect_all(thread, Look::WithoutCalls);
             }
+            drop(life);
+            sensors::sample(&runtime.devices, thread, true);
         }
     }
 }

@@ -32,7 +32,7 @@ pub fn usable_gpu_count() -> usize {
     gpus.count().min(granted.unwrap_or(usize::MAX))
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct PciAddress {
     pub domain: u32,
     /// The bus, the device and the function.
@@ -40,14 +40,17 @@ pub struct PciAddress {
 }
 
 impl PciAddress {
-    /// The cores that are attached to the GPU, as in `0-3,8`. The partitions of one GPU differ in the function's bits
-    /// of their location, and are one PCI device.
-    pub fn near_cores(self) -> String {
+    /// The partitions of one GPU differ in the function's bits of their location, and are one PCI device.
+    pub fn sysfs_folder(self) -> PathBuf {
         let domain = self.domain;
         let bus = self.location >> 8 & 0xff;
         let device = self.location >> 3 & 0x1f;
-        let path =
-            format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{device:02x}.0/local_cpulist");
+        format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{device:02x}.0").into()
+    }
+
+    /// The cores that are attached to the GPU, as in `0-3,8`.
+    pub fn near_cores(self) -> String {
+        let path = self.sysfs_folder().join("local_cpulist");
         fs::read_to_string(path).unwrap_or_default().trim().into()
     }
 

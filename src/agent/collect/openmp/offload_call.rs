@@ -117,7 +117,7 @@ fn takes_addresses(construct: &ConstructCall) -> bool {
 }
 
 /// Returns false for an older entry point's own call of a newer one.
-#[inline]
+#[inline(always)]
 fn begin(
     thread: &mut Thread,
     call: &InterceptedCall,

@@ -2,7 +2,7 @@
 
 import { element } from 'page/dom.js';
 import { grid } from 'page/grid.js';
-import { bytesText, countText, momentText, percentText, timeText } from 'page/units.js';
+import { LEVEL_TEXTS, bytesText, countText, momentText, percentText, timeText } from 'page/units.js';
 
 /** @import { Row, Slice, Trace } from './slices.js' */
 
@@ -17,9 +17,9 @@ export function describeSlice(trace, slice) {
   const ns = row.ends[index] - row.starts[index];
   const bytes = row.bytes[index];
   const others = row.others[index];
-  const isMemory = kind.style === 'memory';
+  const levelText = LEVEL_TEXTS.get(kind.style);
   const isUnfinished = kind.style === 'unfinished';
-  const isWork = row.track.gpu !== null && !isMemory && !isUnfinished && !others;
+  const isWork = row.track.gpu !== null && !levelText && !isUnfinished && !others;
   const issuer = isWork ? trace.issuer(slice) : undefined;
   const facts = [
     [isUnfinished ? 'Submitted' : 'Start', momentText(row.starts[index], 1)],
@@ -29,7 +29,7 @@ export function describeSlice(trace, slice) {
     ['Issued by', issuer && trace.kind(issuer).name],
     ['At', issuer || kind.name.includes(kind.place ?? '') ? '' : kind.place],
     ['Variable', kind.variable],
-    [isMemory ? 'In use' : 'Size', bytes ? bytesText(bytes) : ''],
+    levelText ? [kind.style === 'memory' ? 'In use' : 'Value', levelText(bytes)] : ['Size', bytes ? bytesText(bytes) : ''],
     ['Bandwidth', isWork && bytes && ns ? `${(bytes / ns).toPrecision(3)} GB/s` : ''],
   ];
   const pairs = facts.filter(([, value]) => value).map(([name, value]) => element('div', {}, element('dt', {}, name ?? ''), element('dd', {}, value ?? '')));
@@ -79,7 +79,7 @@ function busyShare(trace, rows, [from, to]) {
  */
 export function describeRange(trace, [from, to]) {
   const { kinds, processes, grain } = trace.data;
-  const rows = trace.rows.filter((row) => row.track.style !== 'memory');
+  const rows = trace.rows.filter((row) => !LEVEL_TEXTS.has(row.track.style));
   const sums = kinds.map((kind) => ({ kind, count: 0, ns: 0, bytes: 0 }));
   /** @type {Map<string, Row[]>} */
   const gpus = new Map();

@@ -3,14 +3,14 @@
 import { control } from 'page/controls.js';
 import { button, element } from 'page/dom.js';
 import { overview } from 'page/overview.js';
-import { comparisonPage, historyPage } from 'page/regressions.js';
+import { comparisonPage, historyPage, suitePage } from 'page/regressions.js';
 import { Trace, unpack } from 'page/slices.js';
 import { sourceView } from 'page/source.js';
 import { tables } from 'page/tables.js';
 import { Timeline } from 'page/timeline.js';
 import { timeText } from 'page/units.js';
 
-/** @import { ComparisonData, HistoryData, ReportData, TextData } from './types.js' */
+/** @import { ComparisonData, HistoryData, ReportData, SuiteData, TextData } from './types.js' */
 
 /** @type {(id: string) => string} */
 const embedded = (id) => document.getElementById(id)?.textContent ?? '';
@@ -83,13 +83,14 @@ function switchTheme() {
 }
 
 /**
- * @param {ReportData | ComparisonData | HistoryData | TextData} data
+ * @param {ReportData | ComparisonData | HistoryData | SuiteData | TextData} data
  * @returns {Promise<{ head: HTMLElement[], body: HTMLElement[] }>}
  */
 async function build(data) {
   if (data.page === 'report') return reportPage(data);
   const head = [element('span', { class: 'spacer' })];
   if (data.page === 'text') return { head, body: [element('pre', { class: 'card' }, data.text)] };
+  if (data.page === 'suite') return { head, body: suitePage(data) };
   return { head, body: data.page === 'comparison' ? comparisonPage(data) : historyPage(data) };
 }
 

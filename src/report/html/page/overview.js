@@ -2,7 +2,7 @@
 
 import { button, card, element, legend, notesCard, prepareCanvas, prose } from 'page/dom.js';
 import { shadeGaps } from 'page/paint.js';
-import { lineKey, percentText, placeText, timeText } from 'page/units.js';
+import { LEVEL_TEXTS, lineKey, percentText, placeText, timeText } from 'page/units.js';
 
 /** @import { Kind, Report } from './types.js' */
 /** @import { Row, Trace } from './slices.js' */
@@ -95,7 +95,7 @@ function gpuUse(trace, jump) {
   const MOST = 16;
   /** @type {Map<string, Row[]>} */
   const gpus = new Map();
-  for (const row of rows.filter(({ track }) => track.gpu !== null && track.style !== 'memory')) {
+  for (const row of rows.filter(({ track }) => track.gpu !== null && !LEVEL_TEXTS.has(track.style))) {
     const name = `GPU ${row.track.gpu}${data.processes.length > 1 ? ` of ${data.processes[row.track.process]}` : ''}`;
     gpus.set(name, [...(gpus.get(name) ?? []), row]);
   }

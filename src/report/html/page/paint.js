@@ -1,7 +1,7 @@
 // Paints the part of the timeline that is in view. Its cost follows the pixels, not the events.
 
 import { prepareCanvas } from 'page/dom.js';
-import { bytesText, momentText, timeText } from 'page/units.js';
+import { LEVEL_TEXTS, momentText, timeText } from 'page/units.js';
 
 /** @import { Row, Slice, Trace } from './slices.js' */
 /**
@@ -20,20 +20,20 @@ export const AXIS_HEIGHT = 26;
  * @param {number} top
  * @returns {void}
  */
-function paintMemory({ pen, colour, width, view }, row, top) {
+function paintLevels({ pen, colour, width, view }, row, top) {
   const step = (view.to - view.from) / width;
-  const most = row.bytes.reduce((a, b) => Math.max(a, b), 1);
-  pen.fillStyle = colour('memory');
+  const most = row.bytes.reduce((a, b) => Math.max(a, b), 0);
+  pen.fillStyle = colour('level');
   for (let pixel = 0, index = row.from(view.from); pixel < width && index < row.length; pixel++) {
     const end = view.from + (pixel + 1) * step;
     const last = row.from(view.from + (pixel + 1) * step);
     let level = 0;
     for (; index <= last && index < row.length && row.starts[index] < end; index++) level = Math.max(level, row.bytes[index]);
     index = last;
-    pen.fillRect(pixel, top + ROW_HEIGHT - 1, 1, (-(ROW_HEIGHT - 2) * level) / most);
+    pen.fillRect(pixel, top + ROW_HEIGHT - 1, 1, (-(ROW_HEIGHT - 2) * level) / Math.max(most, 1));
   }
   pen.fillStyle = colour('text');
-  pen.fillText(`up to ${bytesText(most)}`, 4, top + 14);
+  pen.fillText(`up to ${LEVEL_TEXTS.get(row.track.style)?.(most)}`, 4, top + 14);
 }
 
 /**
@@ -160,7 +160,7 @@ export function paint(canvas, trace, view) {
       pen.fillStyle = colour('idle');
       pen.fillRect(0, y + 1, width, ROW_HEIGHT - 2);
     }
-    (row.track.style === 'memory' ? paintMemory : paintRow)(easel, row, y);
+    (LEVEL_TEXTS.has(row.track.style) ? paintLevels : paintRow)(easel, row, y);
     const gaps = trace.gaps.get(row.track.process);
     if (gaps && gaps !== row) shadeGaps(easel, gaps, { from: view.from, to: view.to, width, top: y, height: ROW_HEIGHT });
   }

@@ -1,4 +1,4 @@
-// The pages of `compare` and `history`.
+// The pages of `compare`, `history` and a suite.
 
 import { card, element, legend, notesCard, shape } from 'page/dom.js';
 import { grid } from 'page/grid.js';
@@ -68,6 +68,31 @@ function trendCard({ label, clock, ns, shifts }, results) {
  * @param {import('./types.js').HistoryData} data
  * @returns {HTMLElement[]}
  */
-export function historyPage({ results, trends }) {
-  return [element('div', { class: 'trends' }, ...trends.map((trend) => trendCard(trend, results)))];
+export function historyPage({ cases }) {
+  return cases.flatMap(({ title, results, reasons, trends }) => [
+    ...(cases.length > 1 ? [element('h2', {}, title)] : []),
+    ...reasons.flatMap((reason, at) => (reason === null ? [] : [element('p', {}, `${results[at]}: accepted. ${reason}`)])),
+    element('div', { class: 'trends' }, ...trends.map((trend) => trendCard(trend, results))),
+  ]);
+}
+
+/**
+ * @param {import('./types.js').SuiteCase} suiteCase
+ * @returns {HTMLElement}
+ */
+function caseSection({ name, status, message, output, comparison }) {
+  const body = comparison ? comparisonPage(comparison) : [element('p', {}, message), ...(output ? [element('pre', { class: 'card' }, output)] : [])];
+  const section = element('details', {}, element('summary', {}, `${name}: ${status}`), ...body);
+  section.toggleAttribute('open', ['crashed', 'timed out', 'regression'].includes(status));
+  return section;
+}
+
+/**
+ * @param {import('./types.js').SuiteData} data
+ * @returns {HTMLElement[]}
+ */
+export function suitePage({ conclusion, is_bad: isBad, rows, cases }) {
+  /** @type {import('./grid.js').Column<string[]>[]} */
+  const columns = ['Case', 'Time', 'Base', 'New', 'Ratio', 'Verdict'].map((title, index) => ({ title, cell: (cells) => cells[index] }));
+  return [element('p', { class: `banner ${isBad ? 'bad' : ''}` }, conclusion), card('Cases', grid(rows, columns)), ...cases.map(caseSection)];
 }

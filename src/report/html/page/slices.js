@@ -1,5 +1,7 @@
 // The timeline's rows. Each has slices in order that do not overlap, so that any question is a binary search.
 
+import { LEVEL_TEXTS } from 'page/units.js';
+
 /** @import { Kind, ReportData, Track } from './types.js' */
 
 export class Row {
@@ -120,7 +122,7 @@ export class Trace {
    * @returns {number}
    */
   mark(isWanted) {
-    const wanted = Uint8Array.from(this.data.kinds, (kind) => Number(kind.style !== 'memory' && isWanted(kind)));
+    const wanted = Uint8Array.from(this.data.kinds, (kind) => Number(!LEVEL_TEXTS.has(kind.style) && isWanted(kind)));
     let count = 0;
     for (const { kinds, matchesBefore, length } of this.rows) {
       for (let index = 0; index < length; index++) matchesBefore[index + 1] = matchesBefore[index] + wanted[kinds[index]];

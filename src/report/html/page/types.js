@@ -40,7 +40,10 @@
  * @typedef {{ page: 'comparison', conclusion: string, regression: boolean, totals: string[][], rows: Compared[],
  *   notes: string[] }} ComparisonData
  * @typedef {{ label: string, clock: string, ns: number[], shifts: [number, string][] }} Trend
- * @typedef {{ page: 'history', results: string[], trends: Trend[] }} HistoryData
+ * @typedef {{ title: string, results: string[], reasons: (string | null)[], trends: Trend[] }} CaseHistory
+ * @typedef {{ page: 'history', cases: CaseHistory[] }} HistoryData
+ * @typedef {{ name: string, status: string, message: string, output: string | null, comparison: ComparisonData | null }} SuiteCase
+ * @typedef {{ page: 'suite', conclusion: string, is_bad: boolean, rows: string[][], cases: SuiteCase[] }} SuiteData
  * @typedef {{ page: 'text', text: string }} TextData
  */
 

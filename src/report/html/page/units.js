@@ -25,6 +25,18 @@ export const countText = (count) => count.toLocaleString('en-US');
 export const percentText = (part, whole) => (whole ? `${((100 * part) / whole).toFixed(1)}%` : '-');
 
 /**
+ * How the value of each gauge reads, by the style of its track.
+ * @type {Map<string, (value: number) => string>}
+ */
+export const LEVEL_TEXTS = new Map([
+  ['memory', bytesText],
+  ['power', (watts) => `${watts} W`],
+  ['clock', (megahertz) => `${countText(megahertz)} MHz`],
+  ['temperature', (celsius) => `${celsius} °C`],
+  ['throttled', (percent) => `${percent}%`],
+]);
+
+/**
  * A moment, with the digits that tell it from one `step` later.
  * @param {number} ns
  * @param {number} step

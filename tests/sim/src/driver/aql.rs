@@ -288,6 +288,9 @@ impl AqlQueue {
         } = self.running.swap_remove(position);
         let end_ns = driver.settings.end_time(until, now);
         driver.ledger.record(Entry { end_ns, ..entry });
+        if entry.kind == Kind::KERNEL {
+            driver.sensors.end_kernel(self.ring.gpu, end_ns);
+        }
         self.complete(driver, &packet, (entry.start_ns, end_ns), spoil);
         if packet.private_size() != 0 && self.has_property(SCRATCH_ONCE) {
             self.inactive_signal().update(driver, |_| RETURNS_SCRATCH);
@@ -377,6 +380,7 @@ impl AqlQueue {
         let items = packet.grid().iter().product();
         let (kind, size) = packet.run_blit(driver).unwrap_or((Kind::KERNEL, items));
         let mut ns = if kind == Kind::KERNEL {
+            driver.sensors.start_kernel(self.ring.gpu, start_ns);
             self.run_kernel(driver, &packet, items, start_ns)
         } else {
             driver.settings.copy_time(size)

@@ -2,7 +2,7 @@
 //!
 //! `open` and `ioctl` are variadic in C. On x86-64 their last argument arrives as a fixed one would.
 
-use super::{Driver, ioctl};
+use super::{Driver, ioctl, sensor_files};
 use libc::{c_char, c_int, c_ulong, c_void, off_t};
 use std::{
     ffi::{CStr, CString},
@@ -68,6 +68,12 @@ unsafe fn redirected<T>(path: *const c_char, real: impl FnOnce(*const c_char) ->
             let sysfs = std::env::var_os("KFDSIM_SYSFS")?;
             CString::new([sysfs.as_bytes(), rest].concat()).ok()
         });
+    // Only the listing of hwmon's folder is in the tree. Its files are made as they are opened.
+    let moved = moved.or_else(|| {
+        sensor_files::split(name).filter(|(_, rest)| *rest == "hwmon")?;
+        Driver::current()?.settings.metrics_version?;
+        CString::new([std::env::var_os("KFDSIM_SYSFS")?.as_bytes(), b"/hwmon"].concat()).ok()
+    });
     // The machine's own PCI devices must not pass for the simulated ones.
     let moved = moved.or_else(|| {
         let rest = name.strip_prefix(b"/sys/bus/pci/devices")?;
@@ -85,10 +91,25 @@ unsafe fn redirected<T>(path: *const c_char, real: impl FnOnce(*const c_char) ->
     real(moved.as_ref().map_or(path, |moved| moved.as_ptr()))
 }
 
+/// Opens a file that holds these bytes.
+fn open_with(contents: &[u8]) -> c_int {
+    // SAFETY: the name is a C string, and the bytes have this length.
+    unsafe {
+        let fd = libc::memfd_create(c"kfdsim-sensor".as_ptr(), libc::MFD_CLOEXEC);
+        libc::pwrite(fd, contents.as_ptr().cast(), contents.len(), 0);
+        fd
+    }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_int {
     // SAFETY: the arguments are those of open(2).
     unsafe {
+        if let Some(contents) =
+            Driver::current().and_then(|driver| sensor_files::contents(driver, bytes(path)))
+        {
+            return open_with(&contents);
+        }
         match bytes(path) {
             b"/dev/kfd" => open_device(KFD),
             name if name.starts_with(b"/dev/dri/renderD") => open_device(RENDER),

@@ -12,6 +12,8 @@ mod paging;
 mod recorder;
 mod rough;
 mod sdma;
+mod sensor_files;
+mod sensors;
 mod settings;
 mod shared;
 
@@ -27,6 +29,7 @@ struct Driver {
     memory: memory::Memory,
     paging: paging::Paging,
     engine: engine::Engine,
+    sensors: sensors::Sensors,
 }
 
 static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(std::ptr::null_mut());
@@ -45,6 +48,7 @@ impl Driver {
             memory: Default::default(),
             paging: Default::default(),
             engine: Default::default(),
+            sensors: sensors::Sensors::open(&settings),
             settings,
         };
         DRIVER.store(Box::leak(Box::new(driver)), Ordering::Release);

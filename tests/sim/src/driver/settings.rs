@@ -24,6 +24,14 @@ pub struct Settings {
     /// Whether an operation ends when the model says, however late the engine's thread gets to it.
     has_exact_times: bool,
     pub is_apu: bool,
+    /// The version of `gpu_metrics`. `None` for GPUs that show no sensors.
+    pub metrics_version: Option<[u8; 2]>,
+    pub sensors_file: Option<PathBuf>,
+    /// The counter of energy as the driver is first opened.
+    pub first_energy: u64,
+    /// Whether pairs of GPUs are the dies of one package.
+    pub has_two_dies: bool,
+    pub throttle_percent: u64,
     pub rough_seed: Option<u64>,
     pub ledger_folder: Option<PathBuf>,
     pub ledger_entries: u64,
@@ -49,6 +57,16 @@ fn pairs(name: &str) -> Vec<(u64, u64)> {
         .filter(|entry| !entry.is_empty())
         .map(parse)
         .collect()
+}
+
+fn metrics_version() -> Option<[u8; 2]> {
+    let text = env::var("KFDSIM_METRICS").unwrap_or("1.3".into());
+    let parse = || {
+        let (major, minor) = text.split_once('.')?;
+        Some([major.parse().ok()?, minor.parse().ok()?])
+    };
+    let refuse = || panic!("kfdsim: KFDSIM_METRICS must be such as 1.6, or none, not {text:?}");
+    (text != "none").then(|| parse().unwrap_or_else(refuse))
 }
 
 impl Settings {
@@ -81,6 +99,11 @@ impl Settings {
             omits_stamps: number::<u8>("KFDSIM_NO_STAMPS") == Some(1),
             has_exact_times: number::<u8>("KFDSIM_EXACT_TIMES") == Some(1),
             is_apu: number::<u8>("KFDSIM_APU") == Some(1),
+            metrics_version: metrics_version(),
+            sensors_file: env::var_os("KFDSIM_SENSORS").map(PathBuf::from),
+            first_energy: number("KFDSIM_FIRST_ENERGY").unwrap_or(1 << 40),
+            has_two_dies: number::<u8>("KFDSIM_TWO_DIES") == Some(1),
+            throttle_percent: number("KFDSIM_THROTTLE_PERCENT").unwrap_or(0).min(99),
             rough_seed: number("KFDSIM_ROUGH"),
             ledger_folder: env::var_os("KFDSIM_LEDGER").map(PathBuf::from),
             ledger_entries: number("KFDSIM_LEDGER_ENTRIES").unwrap_or(1 << 22),
@@ -88,7 +111,7 @@ impl Settings {
     }
 
     pub fn kernel_time(&self, items: u64) -> u64 {
-        self.kernel_ns + items * self.item_ps / 1000
+        (self.kernel_ns + items * self.item_ps / 1000) * 100 / (100 - self.throttle_percent)
     }
 
     /// The end of an operation that was due at `due_ns`, and that the engine found finished at `now_ns`.

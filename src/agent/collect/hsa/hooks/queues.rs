@@ -78,6 +78,7 @@ impl Interception {
             let id = QUEUE_COUNT.fetch_add(1, Relaxed) + 1;
             let node = self.device.node;
             session.journal.define(&record::Queue { id, node });
+            self.device.has_queue.store(true, Relaxed);
             let queue = Queue::new(id, self.device, &session.gate, self.ring);
             let queue = Box::into_raw(Box::new(queue));
             let entry = runtime

@@ -1,0 +1,36 @@
+//! Files that people edit.
+
+use anyhow::{Result, anyhow};
+use serde::de::DeserializeOwned;
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+/// The text of at most `bytes` of a file, decoded as any byte order mark says.
+pub fn read(path: &Path, bytes: u64) -> io::Result<String> {
+    let mut text = Vec::new();
+    encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(File::open(path)?.take(bytes))
+        .read_to_end(&mut text)?;
+    Ok(String::from_utf8_lossy(&text).into())
+}
+
+/// The number of the line that has this byte of a text.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes()
+        .take(offset)
+        .filter(|byte| *byte == b'\n')
+        .count()
+        + 1
+}
+
+/// An error names its line.
+pub fn parse_toml<Contents: DeserializeOwned>(text: &str) -> Result<Contents> {
+    toml::from_str(text).map_err(|error| {
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        anyhow!("line {line}: {}", error.message())
+    })
+}
