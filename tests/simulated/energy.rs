@@ -283,10 +283,11 @@ fn a_verdict_says_first_that_the_gpu_was_throttled_and_energy_can_fail_it() {
 /// What AMD's library reads from the file gpu_metrics in a run's folder. Its paths are fixed, so it gets a /sys/class.
 fn read_by_amds_library(run: &Run, reader: &Program) -> Value {
     let script = format!(
-        "mount -t tmpfs none /sys/class && mkdir -p /sys/class/hwmon /sys/class/drm/card0 &&
-         mkdir -p 0000:c1:00.0/drm/renderD128 0000:c1:00.0/hwmon && cp gpu_metrics 0000:c1:00.0 &&
-         echo 0x1002 >0000:c1:00.0/vendor && ln -s $PWD/0000:c1:00.0 /sys/class/drm/card0/device &&
-         mkdir /sys/class/kfd && ln -s $KFDSIM_SYSFS /sys/class/kfd/kfd && exec {}",
+        "mount -t tmpfs none /sys/class && mkdir -p /sys/class/hwmon /sys/class/kfd 0000:c1:00.0/hwmon &&
+         ln -s $KFDSIM_SYSFS /sys/class/kfd/kfd && cp gpu_metrics 0000:c1:00.0 && cd 0000:c1:00.0 && echo 0x1002 >vendor &&
+         for node in card0 renderD128; do
+           mkdir -p drm/$node /sys/class/drm/$node && ln -s $PWD /sys/class/drm/$node/device
+         done && exec {}",
         reader.name()
     );
     let mut command = one_gpu().command("unshare", None);

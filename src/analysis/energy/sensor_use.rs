@@ -131,6 +131,13 @@ impl Consumption {
 }
 
 impl SensorUse {
+    /// The readings may all have fallen between short kernels. The peak was then at least the mean.
+    pub fn peak_watts(&self) -> Option<f64> {
+        let highest_reading = self.peak_milliwatts? as f64 / 1000.0;
+        let mean = self.consumption().and_then(Consumption::watts);
+        Some(highest_reading.max(mean.unwrap_or(0.0)))
+    }
+
     /// Counts the time that stretches share once. `None` if the sensors told no energy.
     pub fn consumption(&self) -> Option<Consumption> {
         let mut sorted = self.stretches.clone();

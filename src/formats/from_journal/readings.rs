@@ -51,8 +51,9 @@ fn throttled_ns([before, after]: [&record::Reading; 2], ns: u64) -> Option<u64> 
         let throttled = reasons
             .filter_map(|(before, after)| rise(before, after))
             .max()?;
-        (throttled <= checks)
-            .then(|| (u128::from(ns) * u128::from(throttled) / u128::from(checks)) as u64)
+        // The counters need not step at the same instant. A rise far beyond the checks is a reset.
+        let share = f64::from(throttled) / f64::from(checks);
+        (share < 2.0).then(|| (ns as f64 * share.min(1.0)) as u64)
     };
     let from_status = || match after.throttle_status {
         _ if ns > LONGEST_READING_INTERVAL_NS => None,

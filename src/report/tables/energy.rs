@@ -45,9 +45,7 @@ pub fn gpus<'a>(context: &'a Context) -> BoxedTable<'a> {
         let column = table.figure(heading, move |gpu| Some(Cell::Quantity(value(gpu)?, unit)));
         column.key(key).unknown_as("");
     };
-    quantity("at most", "peak_watts", "W", |gpu| {
-        Some(gpu.sensors?.peak_milliwatts? as f64 / 1000.0)
-    });
+    quantity("peak", "peak_watts", "W", |gpu| gpu.sensors?.peak_watts());
     quantity("Clock in kernels", "compute_mhz", "MHz", |gpu| {
         gpu.sensors?.compute_mhz.get()
     });

@@ -2,7 +2,9 @@
 
 use crate::FIRST_GPU_ID;
 use std::{
-    fs, io,
+    fs,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    io,
     path::{Path, PathBuf},
     str::FromStr,
 };
@@ -67,7 +69,10 @@ impl FromStr for Arch {
 
 /// The tree for this node, under `cache`. It appears by a rename, so parallel runs never see half of it.
 pub fn cached(cache: &Path, gpus: u32, arch: Arch) -> io::Result<PathBuf> {
-    let root = cache.join(format!("{}x{gpus}", arch.name));
+    // A tree that an older version of this file wrote is not taken.
+    let version =
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(include_str!("topology.rs"));
+    let root = cache.join(format!("{}x{gpus}-{version:x}", arch.name));
     if !root.exists() {
         let draft = cache.join(format!("draft-{:x}", fastrand::u64(..)));
         write_tree(&draft, gpus.into(), arch)?;
