@@ -39,7 +39,7 @@ fn compare(Args { base, new, judging }: &Args) -> Result<ExitCode> {
     let filter = judging.filter();
     let base_side = comparands::open(base, &filter)?;
     let mut measured = match comparands::open(new, &filter)? {
-        Comparand::Runs(measured) => measured,
+        Comparand::Runs(measured) => *measured,
         Comparand::History(history) => {
             let cases = judging.name.as_ref().map_or_else(
                 || history.cases(),

@@ -18,7 +18,7 @@ use anyhow::{Context, Result, ensure};
 use std::path::Path;
 
 pub enum Comparand {
-    Runs(Measurement),
+    Runs(Box<Measurement>),
     History(History),
 }
 
@@ -65,7 +65,7 @@ pub fn open(path: &Path, filter: &Filter) -> Result<Comparand> {
         "{} holds no process",
         path.display()
     );
-    Ok(Comparand::Runs(measurement))
+    Ok(Comparand::Runs(Box::new(measurement)))
 }
 
 impl Baseline {
@@ -117,7 +117,7 @@ impl Comparand {
     pub fn baseline_for(&self, run: &About, rules: Rules) -> Result<Option<Baseline>> {
         match self {
             Self::Runs(measurement) => Ok(Some(Baseline::of_runs(
-                measurement.clone(),
+                Measurement::clone(measurement),
                 Design::Independent,
             ))),
             Self::History(history) => history

@@ -152,7 +152,9 @@ pub fn notes(summary: &Summary) -> Vec<String> {
 
 /// What the energy of a GPU includes, or lacks.
 fn energy_notes(summary: &Summary) -> impl Iterator<Item = &'static str> {
-    let notes: [(fn(&SensorUse) -> bool, _); 4] = [
+    type Applies = fn(&SensorUse) -> bool;
+
+    let notes: [(Applies, _); 4] = [
         (
             |sensors| {
                 !sensors.stretches.is_empty()

@@ -22,6 +22,7 @@ fn slices(run: &Run) -> Vec<Slice> {
         "SELECT start, end, name FROM kernels UNION ALL SELECT start, end, name FROM memory_copies
         UNION ALL SELECT start, end, coalesce(extdata ->> 'message', name) FROM regions
         UNION ALL SELECT timestamp, timestamp, coalesce(extdata ->> 'message', name) FROM samples
+        WHERE category != 'GPU_SENSOR'
         ORDER BY 1, 2, 3";
     run.rows(sql)
         .iter()

@@ -61,7 +61,8 @@ impl Table {
         // The links' widths and speeds, the summed activities, and PCIe's and XGMI's counters.
         self.skip(4, 1).skip(2, 4).skip(4, 2).skip(8, 5);
         self.skip(4, if minor >= 5 { 2 } else { 0 }).skip(8, 16);
-        self.skip(2, if minor >= 7 { 8 } else { 0 }).skip(8, 1);
+        // The XGMI links' states and a word of padding, and then the firmware's time.
+        self.skip(2, if minor >= 7 { 8 + 1 } else { 0 }).skip(8, 1);
         // Six of eight dies are there. The other clocks come before the memory's.
         for _ in 0..6 {
             self.put(2, values.compute_mhz);
