@@ -151,6 +151,7 @@ fn the_self_test_passes() {
     assert!(
         NODE.job(&command)
             .env("KFDSIM_ITEM_PS", SELF_TEST_ITEM_PS)
+            .env("KFDSIM_WORK", SELF_TEST_WORK)
             .unprofiled()
             .stdout
             .contains("ok       times")

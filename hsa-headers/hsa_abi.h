@@ -141,6 +141,8 @@ typedef uint64_t (*hsa_queue_cas_write_index_relaxed_fn)(const void *queue, uint
 
 #define HSA_EXT_POINTER_TYPE_UNKNOWN 0
 #define HSA_EXT_POINTER_TYPE_LOCKED 2
+#define HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS 1
+#define HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT 1
 
 typedef struct {
   uint32_t size; /* of this structure, set by the caller */
@@ -155,6 +157,8 @@ typedef struct { void *base; size_t pitch, slice; } hsa_pitched_ptr_t;
 
 typedef hsa_status_t (*hsa_amd_agent_iterate_memory_pools_fn)(hsa_agent_t, hsa_status_t (*visit)(hsa_amd_memory_pool_t, void *), void *state);
 typedef hsa_status_t (*hsa_amd_pointer_info_fn)(const void *address, hsa_amd_pointer_info_t *, void *allocator, uint32_t *agent_count, hsa_agent_t **agents);
+typedef hsa_status_t (*hsa_amd_memory_pool_get_info_fn)(hsa_amd_memory_pool_t, uint32_t what, void *answer);
+typedef hsa_status_t (*hsa_amd_agents_allow_access_fn)(uint32_t agent_count, const hsa_agent_t *agents, const uint32_t *flags, const void *address);
 typedef hsa_status_t (*hsa_memory_allocate_fn)(hsa_region_t, size_t bytes, void **address);
 typedef hsa_status_t (*hsa_memory_free_fn)(void *address);
 typedef hsa_status_t (*hsa_amd_memory_pool_allocate_fn)(hsa_amd_memory_pool_t, size_t bytes, uint32_t flags, void **address);

@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests
 root=$cache/unstable
 cache_in_root=/root/.cache/hsaprof-tests
-rocm_packages=(hipcc libamdhip64-dev libhsa-runtime-dev libroctx-dev librocblas-dev librccl-dev)
+rocm_packages=(hipcc libamdhip64-dev libhsa-runtime-dev libroctx-dev librocblas-dev librccl-dev libhsa-amd-aqlprofile64-1)
 tool_packages=(
   g++ gfortran python3-venv git sqlite3 xz-utils procps otf2-tools
   openmpi-bin libopenmpi-dev mpich libmpich-dev

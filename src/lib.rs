@@ -23,6 +23,8 @@ mod analysis;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "cli")]
+mod counters;
+#[cfg(feature = "cli")]
 mod directives;
 #[cfg(feature = "cli")]
 mod doctor;

@@ -46,6 +46,37 @@ pub fn rate(bytes_per_second: f64) -> String {
     )
 }
 
+/// A count that may be huge, such as `16.8 M`.
+pub fn amount(count: f64) -> String {
+    scaled(count, 1000.0, &["", "k", "M", "G", "T", "P"])
+        .trim_end()
+        .into()
+}
+
+pub fn flop_rate(operations_per_second: f64) -> String {
+    scaled(
+        operations_per_second,
+        1000.0,
+        &[
+            "FLOP/s", "kFLOP/s", "MFLOP/s", "GFLOP/s", "TFLOP/s", "PFLOP/s",
+        ],
+    )
+}
+
+/// A whole number in full, and any other with at least three significant digits.
+pub fn decimal(number: f64) -> String {
+    if number >= 0.0 && (number.fract() == 0.0 || number >= 99.95) {
+        return count(number.round() as u64);
+    }
+    let decimals = (2.0 - number.abs().log10().floor()).clamp(0.0, 9.0) as usize;
+    format!("{number:.decimals$}")
+}
+
+/// A part of one, in percent.
+pub fn share(fraction: f64) -> String {
+    format!("{:.1}%", 100.0 * fraction)
+}
+
 /// Reads `2` or `2%` as a fraction.
 pub fn parse_percentage(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim_end_matches('%').parse::<f64>().ok();

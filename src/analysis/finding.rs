@@ -32,6 +32,24 @@ named_enum! {
         RemoteGpu = "remote-gpu",
         ZeroTransfer = "zero-transfer",
         AttachmentTransfer = "attachment-transfer",
+        ExcessTraffic = "excess-traffic",
+        IdleLanes = "idle-lanes",
+        LdsConflicts = "lds-conflicts",
+        NearRoof = "near-roof",
+    }
+}
+
+impl FindingKind {
+    pub fn needs_counters(self) -> bool {
+        matches!(
+            self,
+            Self::ExcessTraffic | Self::IdleLanes | Self::LdsConflicts | Self::NearRoof
+        )
+    }
+
+    /// Whether a finding of this kind says that nothing need be done.
+    pub fn is_praise(self) -> bool {
+        self == Self::NearRoof
     }
 }
 
@@ -202,6 +220,10 @@ impl Findings {
             };
             self.0.insert(key, merged);
         }
+    }
+
+    pub(super) fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {
+        self.0.retain(|_, finding| is_kept(finding));
     }
 
     /// Grave findings come first, then those of placement, then the rest by their saving. Those with no saving come

@@ -114,6 +114,8 @@ pub struct Row {
     pub place: Place,
     /// How the place's kernel is built and launched, under the names of the JSON report.
     pub resources: BTreeMap<String, serde_json::Value>,
+    /// What counters said of the work of its mean launch, under the names of the JSON report.
+    pub metrics: BTreeMap<String, f64>,
     /// The figures of each run.
     pub runs: Vec<Figures>,
 }
@@ -202,6 +204,9 @@ pub struct About {
     pub environment: Option<BTreeMap<String, String>>,
     /// Whether the wall time is the whole command's, and not only what a trace spans.
     pub wall_is_commands: bool,
+    /// Whether kernels were counted, which slows the whole run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_counters: bool,
     /// Whatever was missing from the traces.
     pub warnings: BTreeSet<String>,
 }
@@ -246,7 +251,16 @@ impl Measurement {
                 runs.resize(before, Figures::default());
                 runs.append(&mut row.runs);
                 match partner {
-                    Some(index) => rows[index] = Row { runs, ..row },
+                    Some(index) => {
+                        // An earlier run may have been a pass for other counters.
+                        let mut metrics = std::mem::take(&mut rows[index].metrics);
+                        metrics.append(&mut row.metrics);
+                        rows[index] = Row {
+                            runs,
+                            metrics,
+                            ..row
+                        };
+                    }
                     None => rows.push(Row { runs, ..row }),
                 }
             }
@@ -257,6 +271,7 @@ impl Measurement {
         self.wall_ns.append(&mut later.wall_ns);
         self.gpu_states.append(&mut later.gpu_states);
         later.about.warnings.append(&mut self.about.warnings);
+        later.about.has_counters |= self.about.has_counters;
         self.about = later.about;
     }
 

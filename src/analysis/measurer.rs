@@ -2,9 +2,10 @@
 
 use super::{
     Durations,
+    counters::{CounterMeter, Counters},
     energy::{Energy, EnergyMeter, SensorUse, SpanName},
     fold::{Analysis, Merge},
-    measurement::{About, Clock, Count, Figures, Gpu, GpuState, Measurement, Row},
+    measurement::{About, Clock, Count, Figures, Gpu, GpuState, Measurement, Row, Time},
     resources::Resources,
     union::Union,
 };
@@ -43,6 +44,7 @@ pub struct Part {
     about: About,
     wall_ns: u64,
     energy: Energy,
+    counters: Counters,
     rows: BTreeMap<Place, (Figures, Option<Resources>)>,
 }
 
@@ -63,6 +65,7 @@ struct CurrentTrace {
     tallies: FxHashMap<(Origin, Option<KernelId>), PlaceTally>,
     gpus: FxHashSet<AgentId>,
     energy: EnergyMeter,
+    counters: CounterMeter,
     in_range: Union,
     range_end: Option<u64>,
     /// For each site, the index of the first site that has the same construct.
@@ -156,6 +159,7 @@ impl Sink for Measurer {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
         let current = &mut self.current;
         current.energy.event(catalogue, event);
+        current.counters.event(catalogue, event);
         if let Some(name) = &self.filter.range {
             if matches!(event.detail, Detail::Range(_))
                 && event
@@ -209,7 +213,7 @@ impl Sink for Measurer {
                     ))
                     .or_default();
                 tally.count(Count::Launches, 1);
-                tally.time(Clock::Kernel, ns);
+                tally.time(Clock::Kernel, ns.filter(|_| launch.counted.is_none()));
                 let resources = Resources::of(catalogue, launch);
                 tally.resources = tally
                     .resources
@@ -271,6 +275,7 @@ impl Sink for Measurer {
                 .setup
                 .is_preloaded
                 .map(|_| process.setup.environment.clone()),
+            has_counters: !process.setup.counters.is_empty(),
             warnings: warnings
                 .into_iter()
                 .filter(|(applies, _)| *applies)
@@ -290,6 +295,7 @@ impl Sink for Measurer {
             about,
             wall_ns,
             energy: current.energy.finish(catalogue),
+            counters: current.counters.finish(catalogue),
             ..Part::default()
         };
         let callers = true_callers_of(&catalogue.sites);
@@ -304,6 +310,10 @@ impl Sink for Measurer {
         {
             for (clock, durations) in Clock::ALL.iter().zip(durations) {
                 figures[*clock].histogram = durations.recorded();
+            }
+            // Any construct may have waited for a counted kernel.
+            if part.about.has_counters {
+                figures[Clock::Host] = Time::default();
             }
             if let Origin::Site(site) = origin
                 && let Some(caller) = callers[site.0]
@@ -379,7 +389,13 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
     let mut ranks = BTreeMap::<Option<u32>, Part>::new();
     let mut about = None::<About>;
     let mut energy = Energy::default();
+    let mut counters = Counters::default();
     for mut part in parts {
+        if counters.are_repeated_by(&part.counters) {
+            counters.join(part.counters, 1);
+            continue;
+        }
+        counters.merge(part.counters);
         energy.merge(part.energy);
         let about = about.get_or_insert_with(|| part.about.clone());
         about.gpus.append(&mut part.about.gpus);
@@ -420,7 +436,11 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
             .iter()
             .flat_map(Resources::metrics)
             .filter_map(|metric| Some((metric.name.into(), serde_json::json!(metric.value?))));
+        let metrics = counters.at(&place).metrics().of_work().into_iter();
         Row {
+            metrics: metrics
+                .filter_map(|(name, value)| Some((name.into(), value?)))
+                .collect(),
             place,
             resources: known.collect(),
             runs: vec![figures],

@@ -6,6 +6,7 @@ mod align;
 pub mod attribution;
 pub mod compare;
 pub mod costs;
+pub mod counters;
 pub mod devices;
 pub mod durations;
 pub mod energy;

@@ -5,6 +5,7 @@ use super::{
     activities::ActivityKind,
     attribution::{Attribution, CostedEvent},
     faults::MemoryFault,
+    finding::{Finding, FindingKind},
     findings::{self, Observer, RunTimes},
     fold::Analysis,
     host::HostActivity,
@@ -17,7 +18,7 @@ use super::{
     working_time::WorkingTime,
 };
 use crate::{
-    model::{Catalogue, Event, Naming, RangeKind, Sink},
+    model::{Catalogue, Event, Naming, Place, RangeKind, Sink},
     symbols::kernel_name,
     units,
 };
@@ -208,5 +209,27 @@ impl Summary {
     /// Like [`Self::conclude_job`], for a summary that is not meant to have every rank.
     pub fn conclude_excerpt(&mut self) {
         self.findings.add(findings::of_job(self));
+        self.conclude_counters();
+    }
+
+    /// Renews the findings that counters give, as is needed once further passes have been merged.
+    pub fn conclude_counters(&mut self) {
+        self.findings
+            .retain(|finding| !finding.kind.needs_counters());
+        let found = findings::of_counters(self);
+        // More waves or teams cannot help a kernel that is at its roof.
+        let is_disproved = |finding: &Finding| {
+            let place = finding.place.site().map_or(finding.place.clone(), |site| {
+                Place::Site(site.without_callers())
+            });
+            matches!(
+                finding.kind,
+                FindingKind::LowOccupancy | FindingKind::LowParallelism
+            ) && found
+                .iter()
+                .any(|praise| praise.kind == FindingKind::NearRoof && praise.place == place)
+        };
+        self.findings.retain(|finding| !is_disproved(finding));
+        self.findings.add(found);
     }
 }

@@ -6,6 +6,7 @@ use super::{
     acceptance::{AcceptingComment, Criteria},
     activities::{Activities, Activity, ActivityKind},
     costs::{Copies, Costs},
+    counters::CounterMeter,
     devices::Devices,
     energy::EnergyMeter,
     finding::Findings,
@@ -79,6 +80,7 @@ summary! {
         devices: Devices,
         energy: EnergyMeter,
         activities: Activities,
+        counters: CounterMeter,
         /// The costs, by the marker range around them.
         ranges: MarkerRanges,
         mpi_calls: MpiCalls,
@@ -132,8 +134,34 @@ pub struct VariableUse<'a> {
 }
 
 impl Summary {
-    /// Adds the processes of another summary.
+    /// Adds the processes of another summary. Of a further pass over the same launches, only the counters are taken.
     pub fn merge(&mut self, mut other: Self) {
+        if !self.counters.are_repeated_by(&other.counters) {
+            return self.add(other);
+        }
+        // A pass may have been cut short.
+        if self.processes.len() == other.processes.len()
+            && other.launch_count() > self.launch_count()
+        {
+            std::mem::swap(self, &mut other);
+            self.criteria = std::mem::take(&mut other.criteria);
+        }
+        self.counters
+            .join(other.counters, other.processes.len() as u64);
+        for note in other.notes {
+            self.note(note);
+        }
+    }
+
+    fn launch_count(&self) -> u64 {
+        let kernels = self
+            .activities
+            .iter()
+            .filter(|(kind, _)| matches!(kind, ActivityKind::Kernel(_)));
+        kernels.map(|(_, activity)| activity.tally.count).sum()
+    }
+
+    fn add(&mut self, mut other: Self) {
         self.take_outputs_of(&mut other);
         let offset = self.processes.len();
         merge_behind(&mut self.sites, other.sites, offset);

@@ -172,6 +172,7 @@ impl TraceBuilder {
             workgroup: [256, 1, 1],
             lds_bytes: 0,
             scratch_bytes: 0,
+            counted: None,
             timing: Timing::Timed {
                 start,
                 end,

@@ -27,7 +27,7 @@ impl FailOn {
     fn has(&self, kind: FindingKind) -> bool {
         self.fail_on
             .iter()
-            .any(|name| name == ANY || name == kind.name())
+            .any(|name| (name == ANY && !kind.is_praise()) || name == kind.name())
     }
 
     /// Refuses a check that could not fail.

@@ -6,6 +6,7 @@ mod bench;
 mod bench_args;
 mod compare;
 mod convert;
+mod counters;
 mod criteria;
 mod doctor;
 mod fail_on;
@@ -13,6 +14,7 @@ mod history;
 mod judging;
 mod manual;
 mod output;
+mod passes;
 mod record;
 mod report;
 mod results;
@@ -31,6 +33,7 @@ const EXAMPLES: &str = "Examples:
   hsaprof -d out -o run -- ./app       the same, into out/run_results.db
   hsaprof report out --format json     the summary again, from the files
   hsaprof report out --format html -o run.html   a timeline and the report, in one file
+  hsaprof --roofline -- ./app          also count a few launches of each kernel, for its roofline
   hsaprof -s -f csv -- ./app           as rocprofv3 would: trace everything, and write CSV
   hsaprof convert -i out -f pftrace    a timeline for Perfetto
   srun hsaprof -d out -- ./app         one trace for each rank, which `hsaprof report out` merges
@@ -112,7 +115,7 @@ pub fn main() -> ExitCode {
         .subcommand
         .unwrap_or(Subcommands::Record(Box::new(cli.record)))
     {
-        Subcommands::Record(args) => record::run(*args),
+        Subcommands::Record(args) => passes::run(*args),
         Subcommands::Report(args) => report::run(args),
         Subcommands::Convert(args) => convert::run(args),
         Subcommands::Attach(args) => attach::run(args),

@@ -54,7 +54,7 @@ pub struct OutputArgs {
 
     /// Leave kernels' names mangled
     #[arg(short = 'M', long, switch())]
-    mangled_kernels: Option<bool>,
+    pub mangled_kernels: Option<bool>,
     /// Cut kernels' names down to the bare function
     #[arg(short = 'T', long, switch())]
     truncate_kernels: Option<bool>,

@@ -1,6 +1,7 @@
-//! `hsaprof record`
+//! The options of `hsaprof record`, and one run of its command.
 
 use super::{
+    counters::CounterArgs,
     criteria::CriteriaArgs,
     fail_on::FailOn,
     output::OutputArgs,
@@ -12,7 +13,7 @@ use super::{
     unsupported::Unsupported,
 };
 use crate::{
-    analysis::Summary,
+    analysis::{Summary, acceptance::Criteria},
     formats::from_journal::JournalTrace,
     launch::{
         child, environment, journals, kokkos,
@@ -27,8 +28,9 @@ use crate::{
         numbers::Numbers,
     },
 };
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     fs,
     path::{self, Path, PathBuf},
@@ -39,7 +41,7 @@ use std::{
 pub struct Args {
     /// The program and its arguments
     #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 
     #[command(flatten)]
     layout: LayoutArgs,
@@ -79,12 +81,17 @@ pub struct Args {
     tracing: TracingArgs,
 
     #[command(flatten)]
+    pub counters: CounterArgs,
+
+    #[command(flatten)]
     unsupported: Unsupported,
 }
 
 /// Refuses or warns about what cannot be done, before anything is created.
 fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
     let mut warnings = args.unsupported.check()?;
+    let counter_warnings = args.counters.warnings();
+    warnings.extend(counter_warnings.iter().map(String::as_str));
     let mut plan = args.tracing.plan(!args.no_preload)?;
     ensure!(
         !(args.no_preload && (args.tracing.needs_preload() || is_on(args.output.kernel_rename))),
@@ -97,6 +104,19 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
     if is_on(args.output.kernel_rename) {
         plan.layers |= Layers::MARKERS;
     }
+    plan.counting = args
+        .counters
+        .plan(is_on(args.output.mangled_kernels))?
+        .map(Box::new);
+    let mut counters = BTreeSet::new();
+    if let Some(counting) = &plan.counting {
+        plan.layers |= Layers::KERNELS;
+        let outputs = counting
+            .selections
+            .values()
+            .flat_map(|selection| &selection.outputs);
+        counters.extend(outputs.map(|output| output.name.clone()));
+    }
     plan.most_journal_bytes = args.max_size;
     plan.switches.set(Switches::CHECKS_DATA, args.check_data);
     plan.switches.set(Switches::SUMMARY_ONLY, args.summary_only);
@@ -106,6 +126,7 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
     );
     args.fail_on.check(&Process {
         setup: Setup {
+            counters,
             samples_cpu: plan.sampling_ns > 0,
             ..Setup::of_plan(plan.layers, plan.switches)
         },
@@ -123,90 +144,136 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
     Ok(plan)
 }
 
-pub fn run(mut args: Args) -> Result<ExitCode> {
-    let ranks = args.tracing.ranks()?;
-    let plan = plan(&mut args, &ranks)?;
-    let criteria = args.criteria.read()?;
-    let Some((program, arguments)) = args.command.split_first() else {
-        bail!("there is no command to profile. Put it after two dashes: hsaprof -- ./app");
-    };
-    let name = OutputName::new(
-        args.output.output_directory.as_deref(),
-        args.output.output_file.as_deref(),
-    )?
-    .for_each_rank();
-    // Making one among the results shows that they can be written.
-    let mut journals = journals::new_folder(&name.common_folder(), "-d")?;
-    if let Some(parent) = &args.journal_dir {
-        _ = fs::remove_dir(&journals);
-        journals = journals::new_folder(parent, "--journal-dir")?;
-    }
-    let outpost = outpost(&args, &name);
-    let mut command = Command::new(program);
-    command.args(arguments);
-    let settings = environment::AgentSetup {
-        journals: &path::absolute(&journals)?,
-        plan: &plan,
-        preloads: &args.preload,
-        tool_variables: if is_on(args.tracing.kokkos_trace) {
-            kokkos::variables(&args.command)
-        } else {
-            &[]
-        },
-        outpost: outpost.as_ref(),
-    };
-    let mut folds = Folds::new(&journals, args.output.view());
-    let status = environment::prepare(&mut command, &settings).and_then(|()| {
-        child::run(
-            command,
-            args.summary_only.then_some(&mut || folds.advance()),
-        )
-    });
-    let finished = status.as_ref().map_or(Ok(None), |ending| {
-        let results = Results {
-            output: &args.output,
-            name: &name,
-            layout: args.layout.layout(),
-            criteria: &criteria,
-            ranks: &ranks,
-            summary_only: args.summary_only,
-        };
-        finish(&args, &results, &journals, folds, *ending)
-    });
-    // Removing the folder fails, as it should, while a journal is left in it.
-    _ = fs::remove_dir(&journals);
+/// A run of the command that has been checked, and can begin.
+pub struct Recording {
+    pub args: Args,
+    pub plan: Plan,
+    ranks: Numbers,
+    criteria: Criteria,
+    name: OutputName,
+}
 
-    let (_, status) = status?;
-    let verdict = match finished {
-        Ok(Some(summary)) => args.fail_on.fails(&summary),
-        Ok(None)
-            if args.fail_on.is_set()
-                && job::rank()
-                    .is_none_or(|rank| ranks.is_empty() || ranks.contains(rank.index)) =>
-        {
-            say("failing, since --fail-on has no trace to judge");
-            Ok(true)
+/// How one run of the command ended.
+pub struct Ending {
+    pub status: ExitStatus,
+    /// `Ok(None)` if no process left a journal. An error has been shown already, and leaves its exit code.
+    pub summary: Result<Option<Summary>, ExitCode>,
+}
+
+impl Recording {
+    pub fn new(mut args: Args) -> Result<Self> {
+        let ranks = args.tracing.ranks()?;
+        let plan = plan(&mut args, &ranks)?;
+        let criteria = args.criteria.read()?;
+        ensure!(
+            !args.command.is_empty(),
+            "there is no command to profile. Put it after two dashes: hsaprof -- ./app"
+        );
+        let name = OutputName::new(
+            args.output.output_directory.as_deref(),
+            args.output.output_file.as_deref(),
+        )?
+        .for_each_rank();
+        Ok(Self {
+            args,
+            plan,
+            ranks,
+            criteria,
+            name,
+        })
+    }
+
+    pub fn has_the_word(&self) -> bool {
+        results::has_the_word(&self.ranks)
+    }
+
+    fn results<'a>(&'a self, name: &'a OutputName, is_one_of_passes: bool) -> Results<'a> {
+        Results {
+            output: &self.args.output,
+            name,
+            layout: self.args.layout.layout(),
+            criteria: &self.criteria,
+            ranks: &self.ranks,
+            summary_only: self.args.summary_only,
+            is_one_of_passes,
         }
-        Ok(None) => Ok(false),
-        Err(error) => {
+    }
+
+    pub fn print(&self, summary: &Summary) {
+        self.results(&self.name, false).print(summary);
+    }
+
+    /// Runs the command, and writes its results, into `subfolder` if there is one.
+    pub fn run(&self, subfolder: Option<&str>, is_one_of_passes: bool) -> Result<Ending> {
+        let args = &self.args;
+        let name = self
+            .name
+            .within(args.output.output_directory.as_deref(), subfolder);
+        // Making one among the results shows that they can be written.
+        let mut journals = journals::new_folder(&name.common_folder(), "-d")?;
+        if let Some(parent) = &args.journal_dir {
+            _ = fs::remove_dir(&journals);
+            journals = journals::new_folder(parent, "--journal-dir")?;
+        }
+        let outpost = outpost(args, &name);
+        let mut command = Command::new(&args.command[0]);
+        command.args(&args.command[1..]);
+        let settings = environment::AgentSetup {
+            journals: &path::absolute(&journals)?,
+            plan: &self.plan,
+            preloads: &args.preload,
+            tool_variables: if is_on(args.tracing.kokkos_trace) {
+                kokkos::variables(&args.command)
+            } else {
+                &[]
+            },
+            outpost: outpost.as_ref(),
+        };
+        let mut folds = Folds::new(&journals, args.output.view());
+        let status = environment::prepare(&mut command, &settings).and_then(|()| {
+            child::run(
+                command,
+                args.summary_only.then_some(&mut || folds.advance()),
+            )
+        });
+        let results = self.results(&name, is_one_of_passes);
+        let finished = status.as_ref().map_or(Ok(None), |ending| {
+            finish(args, &results, &journals, folds, *ending)
+        });
+        // Removing the folder fails, as it should, while a journal is left in it.
+        _ = fs::remove_dir(&journals);
+
+        let (_, status) = status?;
+        let summary = finished.map_err(|error| {
             let code = fail(&error);
             say(describe_what_is_kept(&journals, args.summary_only));
-            return Ok(if status.success() {
-                code
-            } else {
-                child::end_like(status)
-            });
+            code
+        });
+        Ok(Ending { status, summary })
+    }
+
+    /// The command's own failure comes before hsaprof's, and that before `--fail-on`'s.
+    pub fn exit_code(&self, ending: Ending) -> ExitCode {
+        let fail_on = &self.args.fail_on;
+        let keeps_events =
+            job::rank().is_none_or(|rank| self.ranks.is_empty() || self.ranks.contains(rank.index));
+        let code = match ending.summary {
+            Ok(Some(summary)) => fail_on
+                .fails(&summary)
+                .map_or_else(|error| fail(&error), |fails| u8::from(fails).into()),
+            Ok(None) if fail_on.is_set() && keeps_events => {
+                say("failing, since --fail-on has no trace to judge");
+                ExitCode::FAILURE
+            }
+            Ok(None) => ExitCode::SUCCESS,
+            Err(code) => code,
+        };
+        if ending.status.success() {
+            code
+        } else {
+            child::end_like(ending.status)
         }
-    };
-    let code = verdict.map_or_else(
-        |error| fail(&error),
-        |fails| ExitCode::from(u8::from(fails)),
-    );
-    Ok(if status.success() {
-        code
-    } else {
-        child::end_like(status)
-    })
+    }
 }
 
 /// What is left of the run when its files could not be written.

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     analysis::{Summary, grouping::GroupBy},
+    formats::csv,
     model::Excerpt,
     pipeline::{self, View, inputs, page},
     report::{accepted, json, layout, markdown, patch::Patch, sarif, text},
@@ -91,6 +92,9 @@ pub struct Args {
     /// End an HTML page's timeline this many seconds into the run
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     to: Option<u64>,
+    /// Take the roofs from this roofline.csv of rocprof-compute's, in place of the published peaks
+    #[arg(long, value_name = "FILE")]
+    roofs: Option<PathBuf>,
     #[command(flatten)]
     destination: Destination<Format>,
     /// Leave the program's text out of an HTML page
@@ -152,12 +156,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
         hides_source: args.no_source,
         ..View::default()
     };
-    let summary = Summary {
+    let roofs = args.roofs.as_deref().map(csv::measured_roofs).transpose()?;
+    let mut summary = Summary {
         criteria,
         ..pipeline::summarize(&inputs, &view)?
     };
+    if let Some(roofs) = roofs {
+        summary.counters.take_measured_roofs(&roofs);
+        summary.conclude_counters();
+    }
     let output = args.destination.output.as_deref();
     let mut protected = source_files(&summary);
+    protected.extend(args.roofs);
     protected.extend(
         args.criteria
             .accept

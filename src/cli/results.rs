@@ -25,6 +25,8 @@ pub struct Results<'a> {
     /// The ranks that keep their events. With none, all do.
     pub ranks: &'a Numbers,
     pub summary_only: bool,
+    /// Whether the summary is left to be printed with those of other passes.
+    pub is_one_of_passes: bool,
 }
 
 /// Whether this hsaprof writes to the job's log. With one hsaprof for each rank, only the first that keeps its events
@@ -35,7 +37,7 @@ pub fn has_the_word(ranks: &Numbers) -> bool {
 }
 
 impl Results<'_> {
-    fn print(&self, summary: &Summary) {
+    pub fn print(&self, summary: &Summary) {
         let folder: PathBuf = self.name.common_folder().components().collect();
         let hint = format!("`hsaprof report {}` merges all ranks", folder.display());
         if has_the_word(self.ranks) {
@@ -102,7 +104,9 @@ impl Results<'_> {
         } else {
             total.conclude_excerpt();
         }
-        self.print(&total);
+        if !self.is_one_of_passes {
+            self.print(&total);
+        }
         live.iter().for_each(say);
 
         let mut written = Vec::new();

@@ -25,11 +25,6 @@ const GROUPS: &[(Answer, &str, &str)] = &[
     ),
     (
         Answer::Warn,
-        "it chooses kernels for counters only, so the kernel trace stays whole, as in rocprofv3",
-        "kernel-include-regex= kernel-exclude-regex= kernel-iteration-range=",
-    ),
-    (
-        Answer::Warn,
         "hsaprof streams the Perfetto file itself, with no buffer to fill, and always groups by queue",
         "perfetto-backend= perfetto-buffer-size= perfetto-buffer-fill-policy= perfetto-shmem-size-hint= group-by-queue",
     ),
@@ -41,14 +36,8 @@ const GROUPS: &[(Answer, &str, &str)] = &[
     ),
     (
         Answer::Refuse,
-        "hsaprof collects no hardware counters. Use rocprofv3 or rocprof-compute for those",
-        "pmc= extra-counters/E= list-avail/L spm= spm-beta-enabled spm-sample-interval= spm-sample-interval-unit=
-        replay-mode= kernel-replay-beta-enabled",
-    ),
-    (
-        Answer::Refuse,
-        "hsaprof collects no hardware counters, and takes its options on the command line only",
-        "input/i=",
+        "hsaprof counts whole launches, and replays none. Use rocprofv3 for that",
+        "spm= spm-beta-enabled spm-sample-interval= spm-sample-interval-unit= replay-mode= kernel-replay-beta-enabled",
     ),
     (
         Answer::Refuse,

@@ -60,6 +60,17 @@ pub const NODE: Program = Program {
     ],
 };
 
+/// This program takes a GPU's number, and is run with counters.
+pub const COUNTED: Program = Program {
+    file: "counted.cpp",
+    text: include_str!("../../gpu-tests/programs/counted.cpp"),
+    kernels: &[("copy", 3), ("fma", 3)],
+    copies: &[],
+};
+/// What a launch of its copy reads and also writes, and the FP64 operations of a launch of its other kernel.
+pub const COPIED_BYTES: u64 = 8 << 26;
+pub const FMA_OPERATIONS: u64 = 2000 << 20;
+
 /// This program uses the default device, since flang 21 has no `device` clause.
 pub const STEPS: Program = Program {
     file: "steps.f90",

@@ -5,10 +5,11 @@ use super::{
     Verdict::{self, Bad, Good, Skipped},
     compiler::Compiler,
     process,
-    programs::{NODE, Program, STEPS, TIMED},
+    programs::{COUNTED, NODE, Program, STEPS, TIMED},
     verdicts::{self, Interval, TimedKernel},
 };
 use crate::{
+    counters::{Node, Wanted},
     launch::probe::VisibleGpu,
     report::plain_text::printable,
     sys::{os, settings},
@@ -82,6 +83,9 @@ pub fn run(
     if test.build(compilers.cxx.as_ref(), &[TIMED, NODE], &archs)? {
         (0..gpus.len()).try_for_each(|gpu| test.try_program(&TIMED, Some(gpu)))?;
         test.try_program(&NODE, None)?;
+        if let Some(compiler) = &compilers.cxx {
+            test.try_counters(compiler, &archs, gpus.len())?;
+        }
     }
     if test.build(compilers.fortran.as_ref(), &[STEPS], &archs)? {
         (0..gpus.len()).try_for_each(|gpu| test.try_program(&STEPS, Some(gpu)))?;
@@ -165,6 +169,56 @@ impl SelfTest<'_> {
         Ok(())
     }
 
+    /// Counters are optional, so a node that cannot collect them has not failed.
+    fn try_counters(
+        &mut self,
+        compiler: &Compiler,
+        archs: &BTreeSet<&str>,
+        gpu_count: usize,
+    ) -> Result<()> {
+        if let Err(reason) = Node::find(None, false).and_then(|node| node.plan(&Wanted::Roofline)) {
+            return (self.tell)(Check::new("counters", Skipped(format!("{reason:#}"))));
+        }
+        fs::write(self.folder.join(COUNTED.file), COUNTED.text)
+            .context("cannot write to the temporary folder")?;
+        if let Err(failure) = compiler.build(self.folder, COUNTED.file, COUNTED.executable(), archs)
+        {
+            let reason = format!("cannot build {}: {}", COUNTED.file, self.keep(&failure));
+            return (self.tell)(Check::new("counters", Bad(reason)));
+        }
+        for gpu in 0..gpu_count {
+            let name = format!("counted-{gpu}");
+            let mut profiler = self.hsaprof();
+            profiler.args(["--roofline", "-d", &name, "-o", "run", "--"]);
+            profiler
+                .arg(self.folder.join(COUNTED.executable()))
+                .arg(gpu.to_string());
+            let ran = process::run(profiler.env("OMP_TARGET_OFFLOAD", "mandatory"), self.folder);
+            let verdict = match ran.and_then(|_| self.report(&name)) {
+                Ok(report) => {
+                    self.keep_notes(&name, &report);
+                    verdicts::counters(&report)
+                }
+                Err(failure) => Bad(format!("it fails with --roofline: {}", self.keep(&failure))),
+            };
+            (self.tell)(Check::new(
+                "counters",
+                verdict.map(|text| format!("{} on GPU {gpu}: {text}", COUNTED.file)),
+            ))?;
+        }
+        Ok(())
+    }
+
+    fn keep_notes(&mut self, name: &str, report: &Value) {
+        let notes = report["notes"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        self.details
+            .extend(notes.map(|note| format!("Note of {name}: {note}")));
+    }
+
     fn judge(&mut self, program: &Program, gpu: Option<usize>) -> Vec<Check> {
         let name = format!("{}-{}", program.executable(), gpu.unwrap_or(0));
         let [plain_times, profiled_times] =
@@ -200,13 +254,7 @@ impl SelfTest<'_> {
                 )];
             }
         };
-        let notes = report["notes"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str);
-        self.details
-            .extend(notes.map(|note| format!("Note of {name}: {note}")));
+        self.keep_notes(&name, &report);
 
         let output = if plain.stdout == profiled.stdout {
             Good("it is the same plain and profiled".into())

@@ -2,7 +2,7 @@
 
 use super::{
     Verdict::{self, Bad, Good, Skipped, Weak},
-    programs::{ExpectedCopies, LONG_LAUNCHES, Program},
+    programs::{COPIED_BYTES, COUNTED, ExpectedCopies, FMA_OPERATIONS, LONG_LAUNCHES, Program},
 };
 use crate::units::{self, counted};
 use serde_json::Value;
@@ -224,4 +224,56 @@ pub fn overhead(plain: &[Interval], profiled: &[Interval]) -> Verdict {
         )),
         None => Skipped("the program gave no times".into()),
     }
+}
+
+/// Holds the metrics of the program with counters against its source.
+pub fn counters(report: &Value) -> Verdict {
+    /// L2 keeps some of what a kernel writes, and has some of what it reads.
+    const TOLERANCE: f64 = 0.05;
+
+    let figures = [
+        (
+            "copy",
+            "hbm_read_bytes",
+            "the bytes that the copy reads",
+            COPIED_BYTES,
+        ),
+        (
+            "copy",
+            "hbm_write_bytes",
+            "the bytes that the copy writes",
+            COPIED_BYTES,
+        ),
+        (
+            "fma",
+            "flops_fp64",
+            "the FP64 operations of the multiply-adds",
+            FMA_OPERATIONS,
+        ),
+    ];
+    let mut shares = Vec::new();
+    for (site, key, subject, expected) in figures {
+        let row = rows(&report["sites"])
+            .iter()
+            .find(|row| row["line"] == COUNTED.line(site));
+        let metrics = row.map_or(&Value::Null, |row| &row["metrics"]);
+        let Some(found) = metrics[key].as_f64() else {
+            let cause = if metrics["withheld"] == true {
+                "SQ_WAVES is not what the grid implies"
+            } else {
+                "its launches gave no counts"
+            };
+            return Bad(format!("{subject} are not known, since {cause}"));
+        };
+        let share = found / expected as f64;
+        let described = format!("{subject} are {} of what they must be", units::share(share));
+        if (share - 1.0).abs() > TOLERANCE {
+            return Bad(described);
+        }
+        shares.push(units::share(share));
+    }
+    Good(format!(
+        "the bytes read, the bytes written and the FP64 operations are {} of what they must be",
+        units::listed(&shares)
+    ))
 }

@@ -58,6 +58,7 @@ struct StoredRow {
     directive_hash: Option<String>,
     body_hash: Option<String>,
     resources: BTreeMap<String, Value>,
+    metrics: BTreeMap<String, f64>,
     /// The maps of figures leave out what is zero in every run.
     counts: BTreeMap<String, Vec<u64>>,
     times: BTreeMap<String, StoredTime>,
@@ -140,6 +141,7 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
     };
     let stored = StoredRow {
         resources: row.resources.clone(),
+        metrics: row.metrics.clone(),
         counts: Count::ALL.iter().filter_map(count).collect(),
         times: Clock::ALL.iter().filter_map(time).collect(),
         ..StoredRow::default()
@@ -207,6 +209,7 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
         nowait,
         variables,
         resources,
+        metrics,
         through,
         ..
     } = stored;
@@ -287,6 +290,7 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
     Ok(Row {
         place,
         resources,
+        metrics,
         runs,
     })
 }

@@ -22,6 +22,35 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
+pub const ROUNDED: &str = "has been rounded, as a spreadsheet does to long numbers, and its last digits are lost. Use the \
+    file that the profiler wrote";
+
+/// A number that may have a fraction. `None` for what C prints after a division by zero. The error completes a
+/// sentence that starts with the text.
+pub fn decimal(text: &str, has_decimal_commas: bool) -> Result<Option<f64>, &'static str> {
+    let (decimal_mark, group_mark) = if has_decimal_commas {
+        (',', '.')
+    } else {
+        ('.', ',')
+    };
+    let text = text.trim();
+    let whole_part = text.split(decimal_mark).next().unwrap_or_default();
+    let plain = if GROUPED.is_match(whole_part) {
+        text.replace(
+            |mark: char| mark == group_mark || mark.is_whitespace() || "'’_".contains(mark),
+            "",
+        )
+    } else {
+        text.into()
+    };
+    let plain = plain.replace(',', ".");
+    if whole_number(&plain) == Err(ROUNDED) {
+        return Err(ROUNDED);
+    }
+    let number: f64 = plain.parse().or(Err("is not a number"))?;
+    Ok(number.is_finite().then_some(number))
+}
+
 /// A whole number, however it was written. The error completes a sentence that starts with the text.
 pub fn whole_number(text: &str) -> Result<u64, &'static str> {
     const NOT_ONE: &str = "is not a whole number";
@@ -58,10 +87,7 @@ pub fn whole_number(text: &str) -> Result<u64, &'static str> {
         .get(3)
         .map_or(Ok(0), |digits| digits.as_str().parse())
         .or(Err(NOT_ONE))?;
-    let (shifted, rest) = fraction.split_at_checked(exponent).ok_or(
-        "has been rounded, as a spreadsheet does to long numbers, and its last digits are lost. Use the file that the \
-         profiler wrote",
-    )?;
+    let (shifted, rest) = fraction.split_at_checked(exponent).ok_or(ROUNDED)?;
     if rest.bytes().any(|digit| digit != b'0') {
         Err(NOT_ONE)
     } else {
@@ -106,6 +132,26 @@ mod tests {
         ] {
             assert_eq!(whole_number(text), Ok(1_234_567), "{text}");
         }
+    }
+
+    #[test]
+    fn a_fraction_under_either_decimal_mark() {
+        for (text, has_decimal_commas, expected) in [
+            ("16384.000000", false, Some(16384.0)),
+            ("32.669", false, Some(32.669)),
+            ("1,048,576.5", false, Some(1_048_576.5)),
+            ("16,384", false, Some(16384.0)),
+            ("6.25000000e-01", false, Some(0.625)),
+            ("0.00000000e+00", false, Some(0.0)),
+            ("32,669", true, Some(32.669)),
+            ("1.048.576,5", true, Some(1_048_576.5)),
+            ("32.669323", true, Some(32.669323)),
+            ("nan", false, None),
+        ] {
+            assert_eq!(decimal(text, has_decimal_commas), Ok(expected), "{text}");
+        }
+        assert_eq!(decimal("1.31E+05", false), Err(ROUNDED));
+        assert_eq!(decimal("many", false), Err("is not a number"));
     }
 
     #[test]

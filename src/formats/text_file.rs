@@ -1,6 +1,6 @@
 //! Files that people edit.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use std::{
     fs::File,
@@ -33,4 +33,28 @@ pub fn parse_toml<Contents: DeserializeOwned>(text: &str) -> Result<Contents> {
         let line = line_at(text, error.span().map_or(0, |span| span.start));
         anyhow!("line {line}: {}", error.message())
     })
+}
+
+/// Reads a whole file of YAML, or of JSON if it is named so.
+pub fn read_yaml<Contents: DeserializeOwned>(path: &Path) -> Result<Contents> {
+    let text = read_whole(path)?;
+    if path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+    {
+        Ok(serde_json::from_str(&text)?)
+    } else {
+        serde_saphyr::from_str(&text).map_err(|error| anyhow!("{}", error.without_snippet()))
+    }
+}
+
+/// The text of a file of settings.
+pub fn read_whole(path: &Path) -> Result<String> {
+    const LARGEST_FILE: u64 = 16 << 20;
+
+    ensure!(
+        path.metadata()?.len() <= LARGEST_FILE,
+        "it is larger than 16 MiB"
+    );
+    Ok(read(path, LARGEST_FILE)?)
 }

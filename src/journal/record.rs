@@ -185,6 +185,12 @@ records! {
     }
     /// The hash of what the data operation `id` copied. It follows an end that continues.
     43 => Contents { time: u64, id: u64, hash: u64, }
+    /// An item of the construct whose kernel `id` is counted. A pointer has no bytes.
+    51 => CountedItem { time: u64, id: u64, address: u64, bytes: u64, }
+    /// A hardware counter of the kernel `id`, over all its units. `counter` is an index into the set.
+    52 => CounterValue { time: u64, id: u64, sum: u64, least: u64, greatest: u64, counter: u32, units: u32, }
+    /// The kernel `id` was counted with the set of this index. If no values came before this, they were discarded.
+    53 => CountersEnd { time: u64, id: u64, set: u32, unused: u32, }
 }
 
 opening_records! {
@@ -235,7 +241,8 @@ opening_records! {
         scratch_bytes: u32,
         grid: [u32; 3],
         workgroup: [u16; 3],
-        unused: u16,
+        /// Whether a [`CountersEnd`] closes the event as well as a [`Done`], in either order.
+        is_counted: u16,
     }
     awaits closer if |_| true;
     /// A copy or a fill was submitted.
@@ -403,13 +410,31 @@ impl Closer {
             Self::Held(held) => held.id,
             Self::Done(done) => done.id,
             Self::Contents(contents) => contents.id,
+            Self::CountedItem(item) => item.id,
+            Self::CounterValue(value) => value.id,
+            Self::CountersEnd(ending) => ending.id,
         }
     }
 
-    /// Whether the event has no further record.
+    /// Whether this is one of the records that its event awaits.
     #[inline]
     pub fn is_last(&self) -> bool {
-        !matches!(self, Self::End(ending) if ending.flags & end::CONTINUES != 0)
+        match self {
+            Self::End(ending) => ending.flags & end::CONTINUES == 0,
+            Self::CountedItem(_) | Self::CounterValue(_) => false,
+            _ => true,
+        }
+    }
+}
+
+impl Opening {
+    /// How many closers that are [`Closer::is_last`] the event awaits.
+    #[inline(always)]
+    pub fn awaited_closers(&self) -> u8 {
+        match self {
+            Self::Dispatch(dispatch) if dispatch.is_counted != 0 => 2,
+            _ => self.awaits_closer().into(),
+        }
     }
 }
 
@@ -453,6 +478,8 @@ pub mod fact {
     pub const UNKNOWN_HSA_LAYOUT: u32 = 13;
     /// The nanoseconds that the agent was measured to take for each event of a construct.
     pub const OWN_NS: u32 = 14;
+    /// The plan for hardware counters, as JSON.
+    pub const COUNTING: u32 = 15;
 }
 
 pub mod marker {

@@ -113,6 +113,21 @@ impl OutputName {
         self
     }
 
+    /// The same name in a subfolder of `folder`, which is the folder that this name was made with.
+    pub fn within(&self, folder: Option<&OsStr>, subfolder: Option<&str>) -> Self {
+        let folder = Path::new(folder.unwrap_or_default());
+        let template = match (subfolder, self.template.strip_prefix(folder)) {
+            (None, _) => self.template.clone(),
+            (Some(subfolder), Ok(name)) if name.is_relative() => folder.join(subfolder).join(name),
+            // The name is an absolute path.
+            (Some(subfolder), _) => self
+                .template
+                .with_file_name(subfolder)
+                .join(self.template.file_name().unwrap_or_default()),
+        };
+        Self { template, ..*self }
+    }
+
     pub fn depends_on_process(&self) -> bool {
         uses(&self.template, OF_PROCESS)
     }

@@ -1,6 +1,9 @@
 //! The things that events refer to.
 
-use super::{AgentId, CodeObjectId, KernelId, Process, Site, SiteId, SourceFacts, VariableId};
+use super::{
+    AgentId, CodeObjectId, Counter, CounterId, KernelId, Process, Site, SiteId, SourceFacts,
+    VariableId,
+};
 use crate::symbols::{descriptor::Registers, device_code::Compiled};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, ops::Index};
@@ -29,6 +32,7 @@ pub struct Catalogue {
     pub sites: Vec<Site>,
     /// Each variable as the program wrote it in a clause, such as `a[0:n]`.
     pub variables: Vec<String>,
+    pub counters: Vec<Counter>,
     pub source: SourceFacts,
     /// What the reader of a report must know about this trace.
     pub notes: Vec<String>,
@@ -57,12 +61,26 @@ macro_rules! lists {
 lists! {
     AgentId => agents: Agent, add_agent;
     CodeObjectId => code_objects: CodeObject, add_code_object;
+    CounterId => counters: Counter, add_counter;
     KernelId => kernels: Kernel, add_kernel;
     SiteId => sites: Site, add_site;
     VariableId => variables: String, add_variable;
 }
 
 impl Catalogue {
+    /// The counter that has this one's name. It is added if there is none.
+    pub fn counter_like(&mut self, counter: Counter) -> CounterId {
+        if let Some(known) = self
+            .counters
+            .iter()
+            .position(|known| known.name == counter.name)
+        {
+            return CounterId(known);
+        }
+        self.process.setup.counters.insert(counter.name.clone());
+        self.add_counter(counter)
+    }
+
     pub fn note(&mut self, text: impl Into<String>) {
         let text = text.into();
         if !self.notes.contains(&text) {

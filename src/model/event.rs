@@ -1,8 +1,8 @@
 //! What happened. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
 use super::{
-    AgentId, Catalogue, Clause, Construct, FirstTouch, KernelId, Label, Paging, Reading, Sample,
-    Site, SiteId, VariableId, named_enum,
+    AgentId, Catalogue, Clause, Construct, Counted, FirstTouch, KernelId, Label, Paging, Reading,
+    Sample, Site, SiteId, VariableId, named_enum,
 };
 use crate::journal::record::HASH_OF_ZEROS;
 use std::ops::Range;
@@ -260,6 +260,7 @@ pub struct Launch {
     pub lds_bytes: u32,
     pub scratch_bytes: u32,
     pub timing: Timing,
+    pub counted: Option<Box<Counted>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -355,6 +356,14 @@ impl Event {
     pub fn call(&self) -> Option<&Call> {
         match (self.origin, self.range_kind()?) {
             (Origin::Site(_), RangeKind::Construct(call)) => Some(call),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn launch(&self) -> Option<&Launch> {
+        match &self.detail {
+            Detail::Launch(launch) => Some(launch),
             _ => None,
         }
     }

@@ -7,4 +7,11 @@ macro_rules! ids {
     )*};
 }
 
-ids!(AgentId, CodeObjectId, KernelId, SiteId, VariableId);
+ids!(
+    AgentId,
+    CodeObjectId,
+    CounterId,
+    KernelId,
+    SiteId,
+    VariableId
+);

@@ -6,6 +6,7 @@ mod blocks;
 mod callers;
 mod catalogue;
 mod clause;
+mod counter;
 mod describe;
 mod event;
 mod excerpt;
@@ -31,6 +32,7 @@ pub use catalogue::{
     Agent, Catalogue, CodeObject, Kernel, ORIGIN_MARK, UNNAMED_ARRAY, without_origin,
 };
 pub use clause::Clause;
+pub use counter::{Counted, Counter, Roof};
 pub use event::{
     Buffer, Call, DataOp, DataOperation, Detail, Direction, Event, HostRange, InstantKind, Launch,
     Memory, MemoryLevel, MemoryOperation, Origin, Phase, Purpose, RangeKind, Role, StartupStep,
@@ -38,7 +40,7 @@ pub use event::{
 };
 pub use excerpt::{Excerpt, Excerpter};
 pub use gaps::{Gap, GapCause, Gaps};
-pub use ids::{AgentId, CodeObjectId, KernelId, SiteId, VariableId};
+pub use ids::{AgentId, CodeObjectId, CounterId, KernelId, SiteId, VariableId};
 pub use label::{
     Argument, CONSTRUCT_CATEGORY, Domain, Label, MARK, MARK_CATEGORY, MARKER_RANGE_CATEGORY,
     PROCESS_RANGE, THREAD_RANGE, Text,

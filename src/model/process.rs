@@ -140,6 +140,12 @@ pub struct Setup {
     pub traces_locks: bool,
     /// The command, word by word.
     pub arguments: Vec<String>,
+    /// The hardware counters that were asked for. Other tools' files tell this too.
+    pub counters: BTreeSet<String>,
+    /// Whether sets of counters took turns, under `--roofline`.
+    pub counts_in_turns: bool,
+    /// How often the command had been run before, for other counters.
+    pub counting_pass: u32,
 }
 
 named_enum! {

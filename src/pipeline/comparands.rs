@@ -52,7 +52,7 @@ pub fn open(path: &Path, filter: &Filter) -> Result<Comparand> {
             return Ok(Comparand::History(history));
         }
     } else if baseline::is_baseline(path) {
-        return baseline::read(path).map(Comparand::Runs);
+        return baseline::read(path).map(|runs| Comparand::Runs(Box::new(runs)));
     }
     let mut measurement = Measurement::default();
     for run in measurer::runs(parts(&inputs::find_events(&[path.into()])?.0, filter)?) {

@@ -93,9 +93,11 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Input>> {
     let mut inputs = Vec::<Input>::new();
     let mut runs = FxHashMap::default();
     for file in files {
-        let index = run_of(&file).map_or(inputs.len(), |run| {
-            *runs.entry(run.to_owned()).or_insert(inputs.len())
-        });
+        let index = csv::workload_of(&file)
+            .or(run_of(&file))
+            .map_or(inputs.len(), |run| {
+                *runs.entry(run.to_owned()).or_insert(inputs.len())
+            });
         match inputs.get_mut(index) {
             None => inputs.push(Input(vec![file])),
             Some(Input(run)) if rank_of_format(&file) < rank_of_format(&run[0]) => {

@@ -44,7 +44,12 @@ pub fn read(path: &Path) -> Result<Vec<AcceptedFinding>> {
 /// A file that accepts every finding of the summary. It keeps the reasons of the entries that were given.
 pub fn render(summary: &Summary) -> String {
     let mut entries = BTreeSet::new();
-    for entry in Review::of(summary).entries {
+    let review = Review::of(summary);
+    for entry in review
+        .entries
+        .iter()
+        .filter(|entry| !entry.worded.finding.kind.is_praise())
+    {
         let finding = entry.worded.finding;
         let mut accepted = AcceptedFinding::of(finding);
         let given = summary

@@ -20,6 +20,11 @@ pub enum Cell {
     Joules(f64),
     /// A number that people see rounded, and with its unit.
     Quantity(f64, &'static str),
+    /// A count that may be huge.
+    Amount(f64),
+    /// Operations a second.
+    FlopRate(f64),
+    Decimal(f64),
     /// A part of one.
     Fraction(f64),
     /// A name or a source location. It may hold any character, and each format escapes it.
@@ -40,7 +45,10 @@ impl Cell {
             Self::Quantity(number, unit) => {
                 format!("{} {unit}", units::count(number.round() as u64))
             }
-            Self::Fraction(fraction) => format!("{:.1}%", 100.0 * fraction),
+            Self::Fraction(fraction) => units::share(fraction),
+            Self::Amount(count) => units::amount(count),
+            Self::FlopRate(rate) => units::flop_rate(rate),
+            Self::Decimal(number) => units::decimal(number),
             Self::Text(ref text) => text.clone(),
         }
     }
@@ -51,6 +59,9 @@ impl Cell {
             Self::Time(number) | Self::Bytes(number) | Self::Count(number) => json!(number),
             Self::FineTime(number)
             | Self::Joules(number)
+            | Self::Amount(number)
+            | Self::FlopRate(number)
+            | Self::Decimal(number)
             | Self::Quantity(number, _)
             | Self::Fraction(number) => json!(number),
             Self::Share { part, whole } => json!(part as f64 / whole as f64),

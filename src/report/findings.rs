@@ -48,6 +48,8 @@ pub struct ShownFinding {
 
 pub struct ShownFindings {
     pub shown: Vec<ShownFinding>,
+    /// The kernels that need nothing done.
+    pub praised: Vec<ShownFinding>,
     pub left_out: usize,
     /// A sentence about the findings that are below the threshold or accepted, if there are any.
     pub withheld: Option<String>,
@@ -102,7 +104,14 @@ fn withheld(review: &Review, least_percent: f64) -> Option<String> {
 /// A few findings of each group, unless the layout is complete.
 pub fn choose(summary: &Summary, layout: Layout) -> ShownFindings {
     let review = Review::of(summary);
-    let mut fixes: Vec<_> = review.fixes.iter().filter(|fix| !fix.is_accepted).collect();
+    let new_fixes = review.fixes.iter().filter(|fix| !fix.is_accepted);
+    let (praised, mut fixes): (Vec<_>, Vec<_>) =
+        new_fixes.partition(|fix| fix.worded.finding.kind.is_praise());
+    let most_praised = if layout.is_complete() {
+        usize::MAX
+    } else {
+        SHOWN_OF_EACH
+    };
     let total = fixes.len();
     if !layout.is_complete() {
         // One cause may have a finding for each GPU.
@@ -128,38 +137,46 @@ pub fn choose(summary: &Summary, layout: Layout) -> ShownFindings {
             .copied()
             .collect();
     }
-    let shown = fixes
-        .iter()
-        .map(|fix| describe(fix, summary.processes.len(), layout));
+    let described = |fix: &&Fix| describe(fix, summary.processes.len(), layout);
     ShownFindings {
-        shown: shown.collect(),
+        shown: fixes.iter().map(described).collect(),
+        praised: praised.iter().take(most_praised).map(described).collect(),
         left_out: total - fixes.len(),
         withheld: withheld(&review, summary.criteria.least_percent),
     }
 }
 
-pub fn text(summary: &Summary, layout: Layout) -> String {
-    let ShownFindings {
-        shown,
-        left_out,
-        withheld,
-    } = choose(summary, layout);
-    let withheld = withheld.map(|sentence| sentence + "\n").unwrap_or_default();
-    let place_widths = shown
+/// Empty if there are no findings.
+fn section(title: &str, findings: &[ShownFinding]) -> String {
+    let place_widths = findings
         .iter()
         .map(|finding| printable(&finding.place).chars().count());
     let Some(widest) = place_widths.max() else {
-        return withheld;
+        return String::new();
     };
     let indent = widest.min(PLACE_WIDTH) + 2;
-    let mut text = String::from("What to fix\n");
-    for finding in shown {
+    let mut text = format!("{title}\n");
+    for finding in findings {
         let mut lead = printable(&finding.place) + "  ";
         for line in wrapped(&printable(&finding.message), WIDTH - indent) {
             text += &format!("{:indent$}{line}\n", std::mem::take(&mut lead));
         }
     }
-    text + &more(left_out, 0) + &withheld
+    text
+}
+
+pub fn text(summary: &Summary, layout: Layout) -> String {
+    let chosen = choose(summary, layout);
+    let withheld = chosen
+        .withheld
+        .map(|sentence| sentence + "\n")
+        .unwrap_or_default();
+    let mut sections = vec![
+        section("What to fix", &chosen.shown) + &more(chosen.left_out, 0) + &withheld,
+        section("What to leave alone", &chosen.praised),
+    ];
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n")
 }
 
 #[cfg(test)]

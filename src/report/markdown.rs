@@ -79,15 +79,21 @@ fn notes_section(summary: &Summary, layout: Layout) -> String {
 
 fn findings_section(summary: &Summary, layout: Layout) -> String {
     let chosen = findings::choose(summary, layout);
-    let mut items = String::new();
-    for finding in &chosen.shown {
-        items += &format!(
-            "- **{}** {}\n",
-            escaped(&finding.place),
-            escaped(&finding.message)
-        );
-    }
-    section("What to fix", &items, chosen.left_out) + &paragraphs("", chosen.withheld)
+    let items = |shown: &[findings::ShownFinding]| -> String {
+        shown
+            .iter()
+            .map(|finding| {
+                format!(
+                    "- **{}** {}\n",
+                    escaped(&finding.place),
+                    escaped(&finding.message)
+                )
+            })
+            .collect()
+    };
+    section("What to fix", &items(&chosen.shown), chosen.left_out)
+        + &paragraphs("", chosen.withheld)
+        + &section("What to leave alone", &items(&chosen.praised), 0)
 }
 
 pub fn render(summary: &Summary, layout: Layout) -> String {
@@ -98,9 +104,6 @@ pub fn render(summary: &Summary, layout: Layout) -> String {
     text.extend(views.filter(|view| !view.is_for_page_only).map(table));
     text += &notes_section(summary, layout);
     text += &findings_section(summary, layout);
-    text += &paragraphs(
-        "For the costliest kernel's roofline: ",
-        roofline::command(summary),
-    );
+    text += &paragraphs("", roofline::hint(summary));
     format!("{}\n", text.trim_end())
 }

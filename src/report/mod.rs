@@ -3,6 +3,7 @@
 pub mod accepted;
 mod cell;
 pub mod comparison;
+mod counter_notes;
 mod findings;
 pub mod history;
 pub mod html;

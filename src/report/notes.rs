@@ -1,6 +1,6 @@
 //! What a report says in sentences, before and after its tables.
 
-use super::plain_text::shortened;
+use super::{counter_notes, plain_text::shortened};
 use crate::{
     analysis::Summary,
     analysis::energy::{Companion, SensorUse},
@@ -34,7 +34,10 @@ pub fn headline(summary: &Summary) -> Option<String> {
     if !place.is_empty() {
         headline += &format!(" ({})", place.join(" "));
     }
-    headline += &format!(", {}", units::time(longest.run_ns()));
+    // A file whose times are spoiled does not tell its length.
+    if longest.end > 0 {
+        headline += &format!(", {}", units::time(longest.run_ns()));
+    }
     if !longest.gaps.is_empty() {
         headline += &format!(", of which {} recorded", units::time(longest.recorded_ns()));
     }
@@ -112,7 +115,12 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
             summary.name_processes(processes)
         ),
     };
-    summary.silences.iter().map(about).collect()
+    summary
+        .silences
+        .iter()
+        .map(about)
+        .chain(counter_notes::warning(summary))
+        .collect()
 }
 
 /// All that a reader must know to trust the figures.
@@ -145,6 +153,7 @@ pub fn notes(summary: &Summary) -> Vec<String> {
             "had clock skew, corrected by a shift of up to {largest}. Durations are unchanged."
         ),
     );
+    notes.extend(counter_notes::notes(summary));
     notes.extend(energy_notes(summary).map(String::from));
     notes.extend(remarks(summary));
     notes

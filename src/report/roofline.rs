@@ -1,11 +1,20 @@
-//! The rocprof-compute command for the kernel that costs most.
+//! How a run without counters can get them.
 
 use crate::{
     analysis::{ActivityKind, Summary},
     symbols::kernel_name,
 };
 
-/// `None` where the command is not known, or the GPU has no roofline.
+/// A sentence that ends in a command. `None` if the run has counters.
+pub fn hint(summary: &Summary) -> Option<String> {
+    let command = command(summary).filter(|_| summary.counters.kernels.is_empty())?;
+    Some(format!(
+        "--roofline gives each kernel's roofline. For more on the costliest: {command}"
+    ))
+}
+
+/// The rocprof-compute command for the kernel that costs most. `None` where the program's command is not known, or the
+/// GPU has no roofline.
 pub fn command(summary: &Summary) -> Option<String> {
     let activities = summary.ranked_activities();
     let symbol = activities.iter().find_map(|(kind, activity)| match kind {

@@ -102,7 +102,7 @@ pub fn render(summary: &Summary) -> String {
         "runs": [{
             "tool": { "driver": { "name": "hsaprof", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>() } },
             "invocations": [{ "executionSuccessful": true, "toolExecutionNotifications": notifications.collect::<Value>() }],
-            "results": review.fixes.iter().map(result).collect::<Value>(),
+            "results": review.fixes.iter().filter(|fix| !fix.worded.finding.kind.is_praise()).map(result).collect::<Value>(),
             "properties": { "fixes_below_threshold": review.below_threshold },
         }],
     });

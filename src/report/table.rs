@@ -178,6 +178,10 @@ impl<'a, Item: 'a> Definition<'a, Item> {
         }
     }
 
+    pub fn items(&self) -> &[Item] {
+        &self.items
+    }
+
     /// Lists the items in the JSON report, under this key.
     pub fn json(&mut self, key: &'static str) {
         self.json_if(key, |_| true);

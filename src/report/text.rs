@@ -56,10 +56,7 @@ pub fn render(summary: &Summary, layout: Layout) -> String {
     sections.extend(views.filter(|view| !view.is_for_page_only).map(table));
     sections.push(notes_section(summary, layout));
     sections.push(findings::text(summary, layout));
-    sections.push(lines(
-        "For the costliest kernel's roofline: ",
-        roofline::command(summary),
-    ));
+    sections.push(lines("", roofline::hint(summary)));
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
 }

@@ -35,6 +35,8 @@ pub const HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE: u32 = 11;
 pub const HSA_AMD_PACKET_TYPE_BARRIER_VALUE: u32 = 2;
 pub const HSA_EXT_POINTER_TYPE_UNKNOWN: u32 = 0;
 pub const HSA_EXT_POINTER_TYPE_LOCKED: u32 = 2;
+pub const HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS: u32 = 1;
+pub const HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT: u32 = 1;
 pub const HSA_SYMBOL_KIND_KERNEL: u32 = 1;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_TYPE: u32 = 0;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH: u32 = 1;
@@ -406,6 +408,21 @@ pub type hsa_amd_pointer_info_fn = ::core::option::Option<
         allocator: *mut ::core::ffi::c_void,
         agent_count: *mut u32,
         agents: *mut *mut hsa_agent_t,
+    ) -> hsa_status_t,
+>;
+pub type hsa_amd_memory_pool_get_info_fn = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: hsa_amd_memory_pool_t,
+        what: u32,
+        answer: *mut ::core::ffi::c_void,
+    ) -> hsa_status_t,
+>;
+pub type hsa_amd_agents_allow_access_fn = ::core::option::Option<
+    unsafe extern "C" fn(
+        agent_count: u32,
+        agents: *const hsa_agent_t,
+        flags: *const u32,
+        address: *const ::core::ffi::c_void,
     ) -> hsa_status_t,
 >;
 pub type hsa_memory_allocate_fn = ::core::option::Option<

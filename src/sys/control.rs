@@ -1,6 +1,6 @@
 //! How the executable instructs the agent: through the environment, and later through a file.
 
-use super::numbers::Numbers;
+use super::{counting::Counting, numbers::Numbers};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -88,6 +88,7 @@ pub struct Plan {
     pub most_journal_bytes: Option<u64>,
     /// The user has named OMPT tools of their own, which must be asked before the preloaded agent.
     pub is_last_ompt_tool: bool,
+    pub counting: Option<Box<Counting>>,
 }
 
 impl Plan {

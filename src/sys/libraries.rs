@@ -65,6 +65,14 @@ pub fn is_system_header(file: &str) -> bool {
             .any(|part| file.contains(part))
 }
 
+/// Whether a kernel's demangled name is one of RCCL's. Those wait for kernels on other GPUs.
+pub fn is_collective_kernel(name: &str) -> bool {
+    let name = name.trim_start_matches("void ");
+    ["nccl", "rccl", "msccl"]
+        .iter()
+        .any(|start| name.starts_with(start))
+}
+
 /// Whether a kernel's demangled name is one that ROCm's libraries give theirs.
 pub fn is_vendors_kernel(name: &str) -> bool {
     const STARTS: &str = "__amd_rocclr_ Cijk_ rocblas rocsparse rocsolver rocprim rocrand rocfft fft_rtc_ hipcub nccl rccl miopen MIOpen";

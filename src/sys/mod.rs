@@ -1,5 +1,6 @@
 //! What the agent and the executable both know about the system and its runtimes.
 
+pub mod aqlprofile;
 #[allow(
     dead_code,
     non_camel_case_types,
@@ -10,6 +11,7 @@
 #[allow(clippy::undocumented_unsafe_blocks)]
 pub mod bindings;
 pub mod control;
+pub mod counting;
 pub mod descriptors;
 /// The type of each HSA function that the agent calls or hooks.
 #[cfg(any(feature = "agent", test))]
@@ -30,4 +32,5 @@ pub mod otf2;
 pub mod settings;
 pub mod signals;
 pub mod slots;
+pub mod topology;
 pub mod visible;

@@ -111,6 +111,15 @@ const cases = {
     await tab(page, 'Timeline');
     await says(page.locator('.labels'), given);
   },
+  async roofline(page) {
+    const points = page.getByRole('group', { name: 'Roofline' }).getByRole('link');
+    assert.equal(await points.count(), 4);
+    await says(page.getByRole('tabpanel'), 'FP64, FP32: 22.6 TFLOP/s', 'What to leave alone');
+    const point = points.filter({ hasText: '81.5% of its roof' });
+    const line = (await point.getAttribute('aria-label')).match(/:(\d+):/)[1];
+    await point.locator('circle').click();
+    await says(page.locator('tr:focus'), line, 'near-roof');
+  },
   async ranks(page) {
     await tab(page, 'Timeline');
     const threads = () => page.locator('.labels div', { hasText: 'Copies to GPU' }).count();

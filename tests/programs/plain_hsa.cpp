@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+static const char *code_object_file;
+
 static void own_signal(const Gpu &gpu) {
   const Signal done(1);
   for (int i = 1; i <= 200; i++) gpu.launch(i, done), done.wait_and_reset();
@@ -140,6 +142,18 @@ static void copies(const Gpu &gpu) {
   check(hsa_memory_free(device));
 }
 
+// The first queue's kernel cannot start before the second's has ended.
+static void crossed_queues(const Gpu &gpu) {
+  const Gpu other(code_object_file);
+  for (int round = 0; round < 20; round++) {
+    const Signal first_done(1), second_done(1);
+    gpu.barrier(second_done, {});
+    gpu.launch(1, first_done);
+    other.launch(2, second_done);
+    first_done.wait();
+  }
+}
+
 // One kernel finishes, one never starts, and the process is killed.
 static void killed(const Gpu &gpu) {
   const Signal gate(1), done(1);
@@ -157,7 +171,8 @@ int main(int argc, char **argv) {
       SCENARIO(counted_up),     SCENARIO(counted_below_zero), SCENARIO(one_signal_for_many),
       SCENARIO(ipc_signals),    SCENARIO(profiling_off),      SCENARIO(barrier_on_the_same_signal),
       SCENARIO(full_queue),     SCENARIO(gated_batch),        SCENARIO(copies),
-      SCENARIO(carried_packet), SCENARIO(killed)};
+      SCENARIO(carried_packet), SCENARIO(killed),             SCENARIO(crossed_queues)};
+  code_object_file = argv[1];
   for (int i = 2; i < argc; i++) {
     check(hsa_init());
     scenarios.at(argv[i])(Gpu(argv[1]));

@@ -8,6 +8,8 @@ mod bounds;
 mod callers;
 mod clocks;
 mod command_line;
+mod counters;
+mod counting;
 mod database;
 mod debug_files;
 mod disks;

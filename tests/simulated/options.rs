@@ -129,7 +129,7 @@ fn what_cannot_be_done_gets_one_warning_or_stops_the_run() {
         );
     }
     for (options, reason) in [
-        ("--pmc SQ_WAVES GRBM_COUNT", "no hardware counters"),
+        ("--spm SQ_WAVES", "counts whole launches"),
         ("-i counters.yaml", "no hardware counters"),
         ("--pc-sampling-method host_trap", "no PC sampling"),
         ("--att", "no thread tracing"),

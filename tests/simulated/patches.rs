@@ -33,6 +33,13 @@ fn proved_edits_change_no_output_of_generated_programs() {
     assert_generated_programs_hold(0..18);
 }
 
+/// This program's only needless copies are all the items of a `target update` with `depend`.
+#[test]
+fn an_update_that_others_depend_on_keeps_its_items() {
+    let tally = generated::try_programs(1350..1351);
+    assert_eq!((tally.edits, tally.failures), (0, vec![]));
+}
+
 #[test]
 fn proved_edits_change_no_output_of_more_generated_programs() {
     assert_generated_programs_hold(18..36);

@@ -13,6 +13,10 @@ fn command(compiler: String) -> String {
 }
 
 fn job(gpus: u32, fortran: &str) -> Job {
+    job_on(&Node::simulated(gpus, Rocr::usual()), fortran)
+}
+
+pub fn job_on(node: &Node, fortran: &str) -> Job {
     let arguments = [
         "doctor",
         "--self-test",
@@ -21,9 +25,9 @@ fn job(gpus: u32, fortran: &str) -> Job {
         "--fc",
         fortran,
     ];
-    Node::simulated(gpus, Rocr::usual())
-        .job(&[&[hsaprof().to_str().unwrap()], &arguments[..]].concat())
+    node.job(&[&[hsaprof().to_str().unwrap()], &arguments[..]].concat())
         .env("KFDSIM_ITEM_PS", SELF_TEST_ITEM_PS)
+        .env("KFDSIM_WORK", SELF_TEST_WORK)
 }
 
 /// The subjects of the lines in this state.
@@ -34,6 +38,8 @@ fn subjects<'a>(run: &'a Run, state: &str) -> Vec<&'a str> {
         .filter_map(|line| line.strip_prefix(state));
     lines
         .map(|line| line.split_whitespace().next().unwrap())
+        // Counters depend on a library that only some machines have, and have tests of their own.
+        .filter(|subject| *subject != "counters")
         .collect()
 }
 
@@ -105,6 +111,7 @@ fn it_finds_the_nodes_compiler_and_the_flags_that_it_needs() {
     let run = job
         .env("PATH", &path)
         .env("KFDSIM_ITEM_PS", SELF_TEST_ITEM_PS)
+        .env("KFDSIM_WORK", SELF_TEST_WORK)
         .env("ROCM_PATH", "/nowhere")
         .attempt(None)
         .succeeded();

@@ -40,7 +40,8 @@ pub struct Invocation {
     pub mapper_parts: Vec<PassedItem>,
     /// Under `--check-data`, the copies to the host. They are hashed once the construct is over.
     pub(super) copies_to_host: Vec<HostBytes>,
-    pub(super) trip_count: u64,
+    /// Of a target region's loop, or zero.
+    pub trip_count: u64,
     /// [`SharedConstructs::load_count`] as the construct began, until it is known whether it had to wait for a load.
     pub(super) loads_before: Option<u64>,
     pub(super) startup_ns: u64,

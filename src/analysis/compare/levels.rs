@@ -34,6 +34,7 @@ pub fn without_routines(side: &Measurement, other: &Measurement) -> Option<Measu
     rows.push(Row {
         place: Place::Outside,
         resources: Default::default(),
+        metrics: Default::default(),
         runs,
     });
     Some(Measurement {

@@ -77,6 +77,18 @@ fn changed_resources(pair: &Pair) -> Vec<(String, [Value; 2])> {
     changed
 }
 
+/// The metrics that both sides know, and that differ by more than the threshold.
+fn changed_metrics(pair: &Pair, threshold: f64) -> Vec<(String, [f64; 2])> {
+    let [Some(base), Some(new)] = pair.rows else {
+        return Vec::new();
+    };
+    let change = |(name, &value): (&String, &f64)| {
+        let old = *base.metrics.get(name)?;
+        ((value - old).abs() > threshold * old).then(|| (name.clone(), [old, value]))
+    };
+    new.metrics.iter().filter_map(change).collect()
+}
+
 /// Each side's durations over all its runs, on the clock that tells most.
 fn histograms(entry: &Entry, pair: &Pair, runs: [usize; 2]) -> [Vec<(u64, u64)>; 2] {
     let host_times = pair.times(Clock::Host, runs);
@@ -153,7 +165,12 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
             .collect()
     });
     let mut times = times::judge(&pairs, RunFigures { wall, energy }, runs, &settings);
-    if settings.gates_energy && times.energy.is_none() {
+    if base.about.has_counters || new.about.has_counters {
+        warnings.push("Kernels were counted, so no total and no host time is compared, nor the time of a counted launch.".into());
+        times.wall = None;
+        times.gpu = None;
+        times.energy = None;
+    } else if settings.gates_energy && times.energy.is_none() {
         warnings.push("Energy is not judged, since a side has none. Its GPUs told none, or it is older or too short.".into());
     }
     let counts = counts::judge(&pairs, |index| times.are_large[index], &settings);
@@ -194,6 +211,7 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
             moves: std::mem::take(&mut moves[index]),
             has_new_level,
             resources: changed_resources(pair),
+            metrics: changed_metrics(pair, settings.threshold),
             histograms: Default::default(),
         };
         entry.histograms = histograms(&entry, pair, runs);

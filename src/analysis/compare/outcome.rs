@@ -60,6 +60,8 @@ pub struct Entry {
     pub has_new_level: bool,
     /// The name of each resource, with its value on each side.
     pub resources: Vec<(String, [Value; 2])>,
+    /// The same for what counters said. No change of these fails a build.
+    pub metrics: Vec<(String, [f64; 2])>,
     /// Each side's durations on the headline's clock, over all its runs.
     pub histograms: [Vec<(u64, u64)>; 2],
 }
@@ -105,6 +107,7 @@ impl Entry {
             || !self.counts.is_empty()
             || !self.moves.is_empty()
             || !self.resources.is_empty()
+            || !self.metrics.is_empty()
     }
 }
 

@@ -25,6 +25,7 @@ pub(super) const SETTINGS: Settings = Settings {
 pub(super) fn row(line: usize, runs: Vec<Figures>) -> Row {
     let site = Site::of_kernel(&format!("__omp_offloading_1_2_f{line}_l{line}")).unwrap();
     Row {
+        metrics: Default::default(),
         place: Place::Site(site),
         resources: Default::default(),
         runs,

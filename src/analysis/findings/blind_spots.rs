@@ -50,6 +50,10 @@ pub fn blind_spot(kind: FindingKind, process: &Process) -> Option<&'static str> 
         OffloadCandidate if !(setup.samples_cpu || setup.traces_regions) => {
             "it was recorded with neither --cpu-sampling nor --thread-trace"
         }
+        _ if kind.needs_counters() && setup.counters.is_empty() => {
+            "it was recorded with neither --roofline nor --pmc"
+        }
+        GpuIdle if !setup.counters.is_empty() => "its GPUs were held while kernels were counted",
         ThreadImbalance if !setup.traces_barriers => "it was not recorded with --thread-trace",
         LockContention if !setup.traces_locks => "it was not recorded with --thread-trace",
         _ if needs_kernels && lacks(setup.traces_kernels) => "kernels were not traced",

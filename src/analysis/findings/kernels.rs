@@ -186,10 +186,16 @@ impl Kernels {
         // A file may not tell the grid.
         if costed.launch.grid[0] > 0 && costed.launch.workgroup[0] > 0 && !shape.is_unrecognized() {
             if shape.is_too_small() {
-                account.too_small.add(costed.alone_ns, shape);
+                // Other kernels might have filled the GPU beside one that was made to run alone.
+                if costed.launch.counted.is_none() {
+                    account.too_small.add(costed.alone_ns, shape);
+                }
             } else if shape.is_held_back() {
                 account.held_back.add(costed.share_ns, shape);
             }
+        }
+        if costed.launch.counted.is_some() {
+            return;
         }
         // Where no construct tells what a launch cost, the gap before it does.
         let gap = || {

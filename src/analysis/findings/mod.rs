@@ -3,6 +3,7 @@
 
 mod blind_spots;
 mod clause_text;
+mod counted_kernel;
 mod descriptors;
 mod evidence;
 mod idle_gaps;
@@ -20,7 +21,7 @@ mod wording;
 
 pub use blind_spots::blind_spot;
 pub use observer::Observer;
-pub use rules::apply_to_job as of_job;
+pub use rules::{apply_to_counters as of_counters, apply_to_job as of_job};
 
 use super::{
     acceptance::DEFAULT_LEAST_PERCENT,

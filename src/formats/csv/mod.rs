@@ -1,13 +1,18 @@
-//! rocprofv3's CSV traces and statistics, and the older rocprof's results.
+//! rocprofv3's CSV traces and statistics, the older rocprof's results, and rocprof-compute's workloads.
 
+mod columns;
+mod counter_writer;
+mod counters;
 mod file;
 mod reader;
 mod stats;
 mod table;
+mod workload;
 mod writer;
 
 pub use reader::{AGENTS_ENDING, is_trace, read, run_of};
 pub use stats::write_statistics;
+pub use workload::{measured_roofs, workload_of};
 pub use writer::CsvWriter;
 
 /// A spreadsheet would run a text that starts with one of these, so it is written behind an apostrophe.

@@ -1,15 +1,23 @@
 //! Makes one trace of the CSV files of one run. A file's kind is told by its columns.
 
-use super::table::{CsvTable, key};
+use super::{
+    columns::{
+        AGENT, COPY_SIZE, COUNTER_NAME, DISPATCH, END, GRID, KERNEL, LDS, PROCESS, SCRATCH, START,
+        THREAD, VGPR, WORKGROUP,
+    },
+    counters::{self, CounterColumns},
+    table::{CsvTable, key},
+    workload::{self, Workload},
+};
 use crate::{
     formats::{
         agent_properties,
-        import::{self, Imported, Importer},
+        import::{self, CountedLaunch, Imported, Importer},
         run_name::{with_ending, without_ending},
     },
     model::{
-        Agent, AgentId, Argument, Buffer, Detail, Direction, Domain, Kernel, KernelId, Launch,
-        Memory, MemoryLevel, Named, Purpose, Timing, Transfer, VariableId,
+        Agent, AgentId, Argument, Buffer, Detail, Direction, Domain, Event, Kernel, KernelId,
+        Launch, Memory, MemoryLevel, Named, Purpose, Timing, Transfer, VariableId,
     },
     symbols::descriptor::Registers,
 };
@@ -18,33 +26,7 @@ use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 
 pub const AGENTS_ENDING: &str = "_agent_info.csv";
-
-// Each column under the names that rocprofv3, rocprof 2 and rocprof 1 give it.
-const START: &[&str] = &["starttimestamp", "beginns"];
-const END: &[&str] = &["endtimestamp", "endns"];
-const KERNEL: &[&str] = &["kernelname"];
-const AGENT: &[&str] = &["agentid", "gpuid"];
-const THREAD: &[&str] = &["threadid", "tid"];
-const PROCESS: &[&str] = &["processid", "pid"];
-const LDS: &[&str] = &["ldsblocksize", "groupsegmentsize", "ldsperworkgroup", "lds"];
-const SCRATCH: &[&str] = &[
-    "scratchsize",
-    "privatesegmentsize",
-    "scratchperworkitem",
-    "scr",
-];
-const VGPR: &[&str] = &["vgprcount", "archvgpr", "vgpr"];
-const GRID: [&[&str]; 3] = [
-    &["gridsizex", "gridsize", "grd"],
-    &["gridsizey"],
-    &["gridsizez"],
-];
-const WORKGROUP: [&[&str]; 3] = [
-    &["workgroupsizex", "workgroupsize", "wgr"],
-    &["workgroupsizey"],
-    &["workgroupsizez"],
-];
-const COPY_SIZE: &[&str] = &["size", "bytes"];
+pub const COUNTERS_ENDING: &str = "_counter_collection.csv";
 
 /// The `DIR/NAME` of the run that a file belongs to, if the file is named as rocprofv3 names its own.
 pub fn run_of(path: &Path) -> Option<&Path> {
@@ -52,13 +34,14 @@ pub fn run_of(path: &Path) -> Option<&Path> {
         .iter()
         .map(|domain| format!("_{}_trace.csv", domain.file_stem()));
     endings
-        .chain([AGENTS_ENDING.into()])
+        .chain([AGENTS_ENDING.into(), COUNTERS_ENDING.into()])
         .find_map(|ending| without_ending(path, &ending))
 }
 
 pub fn is_trace(path: &Path) -> bool {
-    CsvTable::open(path, START)
-        .is_ok_and(|table| table.is_some_and(|table| !table.has(&["countername"])))
+    [CsvTable::open(path, START), counters::open(path)]
+        .iter()
+        .any(|table| matches!(table, Ok(Some(_))))
 }
 
 /// `files` are of one run. Its file of agents is read too, if that is beside them.
@@ -67,6 +50,7 @@ pub fn read(files: &[PathBuf]) -> Result<Imported> {
         importer: Importer::new()?,
         agents: FxHashMap::default(),
         kernels: FxHashMap::default(),
+        gpu_of_workload: None,
     };
     let is_agents = |path: &&PathBuf| path.to_string_lossy().ends_with(AGENTS_ENDING);
     let mut traces: Vec<_> = files
@@ -83,10 +67,29 @@ pub fn read(files: &[PathBuf]) -> Result<Imported> {
             .read_agents(&path)
             .with_context(|| format!("cannot read {}", path.display()))?;
     }
-    for path in traces {
-        reader
-            .read_trace(path)
-            .with_context(|| format!("cannot read {}", path.display()))?;
+    if let Some(folder) = workload::workload_of(&files[0]) {
+        let Workload { gpu, host, command } = Workload::read(folder)?;
+        reader.gpu_of_workload = Some(gpu);
+        reader.importer.catalogue.process.host = host;
+        reader.importer.catalogue.process.command = command;
+        // The file that joins the passes has the times.
+        traces.sort_by_key(|path| !path.ends_with(workload::JOINED_FILE));
+    }
+    let unreadable = |path: &Path| format!("cannot read {}", path.display());
+    let mut others = Vec::new();
+    for (pass, path) in traces.into_iter().enumerate() {
+        match counters::open(path).with_context(|| unreadable(path))? {
+            Some(table) => reader
+                .read_counters(table, pass)
+                .with_context(|| unreadable(path))?,
+            None => others.push(path),
+        }
+    }
+    // A workload's other files list the same dispatches again.
+    if reader.gpu_of_workload.is_none() || reader.importer.counted.is_empty() {
+        for path in others {
+            reader.read_trace(path).with_context(|| unreadable(path))?;
+        }
     }
     reader.importer.end_process()?;
     reader.importer.finish()
@@ -97,6 +100,8 @@ struct Reader {
     /// The agents seen so far, by the cell's text and by whether the row needs a GPU, a CPU or either.
     agents: FxHashMap<(String, Option<bool>), AgentId>,
     kernels: FxHashMap<(String, Option<Registers>), KernelId>,
+    /// What a workload says of its GPUs, which are all alike.
+    gpu_of_workload: Option<Agent>,
 }
 
 type RowReader = fn(&mut Reader, &CsvTable, (u64, u64)) -> Result<Detail>;
@@ -111,10 +116,6 @@ fn open_trace(path: &Path) -> Result<(CsvTable, RowReader)> {
             "it is not a database, a journal, rocprofv3's JSON or a CSV trace: no line near its start has a column Start_Timestamp or BeginNs"
         );
     };
-    ensure!(
-        !table.has(&["countername"]),
-        "it has a row for each counter, and hsaprof reads none. Give the run's *_kernel_trace.csv"
-    );
     let kinds: [(&[&str], RowReader); 4] = [
         (KERNEL, Reader::launch),
         (&["direction"], Reader::transfer),
@@ -171,6 +172,73 @@ impl Reader {
         Ok(())
     }
 
+    /// `file` tells the file apart from the others of its run.
+    fn read_counters(&mut self, mut table: CsvTable, file: usize) -> Result<()> {
+        let mut columns = CounterColumns::of(&table, file, &mut self.importer.catalogue);
+        let mut rows = 0;
+        let mut has_spoiled_times = false;
+        while table.advance()? {
+            let interval =
+                counters::interval(&table).with_context(|| format!("line {}", table.line()))?;
+            has_spoiled_times |= interval.is_none();
+            self.counter_row(&table, &mut columns, interval.unwrap_or_default(), rows)
+                .with_context(|| format!("line {}", table.line()))?;
+            rows += 1;
+        }
+        // A workload has its times from its first file.
+        if has_spoiled_times && (file == 0 || self.gpu_of_workload.is_none()) {
+            let fate = if table.has(START) {
+                "have been rounded, as by a spreadsheet, or are empty"
+            } else {
+                "are missing"
+            };
+            let name = table.file_name();
+            self.importer.catalogue.note(format!(
+                "Times in {name} {fate}. Those launches have their counters, and no rates."
+            ));
+        }
+        Ok(())
+    }
+
+    fn counter_row(
+        &mut self,
+        table: &CsvTable,
+        columns: &mut CounterColumns,
+        interval: (u64, u64),
+        row: u64,
+    ) -> Result<()> {
+        // Each pass of a workload is a process of its own.
+        let pid = if self.gpu_of_workload.is_some() {
+            0
+        } else {
+            table.small(PROCESS)?
+        };
+        let number = table
+            .number(DISPATCH)?
+            .or(table.number(&["correlationid"])?);
+        ensure!(
+            number.is_some() || !table.has(COUNTER_NAME),
+            "it has no Dispatch_Id, by which a launch's counters are joined"
+        );
+        let key = (number.unwrap_or(row), pid);
+        let event = self.event(table, Self::launch, interval, pid)?;
+        let catalogue = &mut self.importer.catalogue;
+        let kernel = event.launch().map(|launch| launch.kernel);
+        let counted = self
+            .importer
+            .counted
+            .entry(key)
+            .or_insert_with(|| CountedLaunch::new(event));
+        let [known, own] = [counted.kernel(), kernel]
+            .map(|kernel| kernel.map_or("", |kernel| &catalogue[kernel].symbol));
+        ensure!(
+            known == own,
+            "dispatch {} is of {own} here, and of {known} before. The rows are not of one run",
+            key.0
+        );
+        columns.read(table, interval.0, catalogue, counted)
+    }
+
     fn read_trace(&mut self, path: &Path) -> Result<()> {
         let (mut table, detail) = open_trace(path)?;
         let mut long_times = 0;
@@ -187,7 +255,7 @@ impl Reader {
                 round_times += u64::from(time % 10 == 0);
             }
         }
-        let name = path.file_name().unwrap_or_default().display();
+        let name = table.file_name();
         let catalogue = &mut self.importer.catalogue;
         if long_times >= 6 && round_times == long_times {
             catalogue.note(format!(
@@ -207,21 +275,41 @@ impl Reader {
             end == 0 || end >= start / 5,
             "the end {end} has fewer digits than the start. If the file was cut off there, remove that line"
         );
-        let pid = table.small(PROCESS)?;
+        let event = self.event(table, detail, (start, end), table.small(PROCESS)?)?;
+        self.importer.add(event).map(|()| (start, end))
+    }
+
+    fn event(
+        &mut self,
+        table: &CsvTable,
+        detail: RowReader,
+        (start, end): (u64, u64),
+        pid: u32,
+    ) -> Result<Event> {
         let catalogue = &mut self.importer.catalogue;
         if catalogue.process.pid == 0 {
             catalogue.process.pid = pid;
         } else if pid != 0 && pid != catalogue.process.pid {
             catalogue.note("The CSV files have rows of several processes, which are shown as one.");
         }
-        let time = table
-            .number(&["dispatchns"])?
+        // A workload's times of submission are those of each pass, and its times on the GPU those of the last.
+        let has_submission = start > 0 && self.gpu_of_workload.is_none();
+        let submitted = if has_submission {
+            table.number(&["dispatchns"])?
+        } else {
+            None
+        };
+        let time = submitted
             .filter(|submitted| (1..start).contains(submitted))
             .unwrap_or(start);
         let thread = table.small(THREAD)?.into();
         let id = table.number(&["correlationid"])?.unwrap_or(0);
-        let event = import::event(time, thread, id, detail(self, table, (start, end))?);
-        self.importer.add(&event).map(|()| (start, end))
+        Ok(import::event(
+            time,
+            thread,
+            id,
+            detail(self, table, (start, end))?,
+        ))
     }
 
     /// An agent is written as `4`, `Agent 4` or `GPU 0`.
@@ -258,7 +346,7 @@ impl Reader {
             node: number,
             logical_index: number,
             type_index: by_type,
-            ..Agent::default()
+            ..self.gpu_of_workload.clone().unwrap_or_default()
         };
         let id = catalogue
             .agents
@@ -308,12 +396,13 @@ impl Reader {
             agent: self.agent(table.required_text(AGENT)?, Some(true))?,
             queue: table.small(&["queueid"])?,
             stream: table.small(&["streamid"])?,
-            dispatch: table.number(&["dispatchid", "index"])?,
+            dispatch: table.number(DISPATCH)?,
             region: None,
             grid: sizes(GRID)?,
             workgroup: sizes(WORKGROUP)?,
             lds_bytes: table.small(LDS)?,
             scratch_bytes: table.small(SCRATCH)?,
+            counted: None,
             timing: Timing::of_imported(start, end),
         }))
     }

@@ -32,6 +32,8 @@ pub struct CsvTable {
     /// The length of the text before the heading.
     bytes_before: u64,
     record: StringRecord,
+    /// Spreadsheets separate cells by semicolons where the comma is the decimal mark.
+    has_decimal_commas: bool,
 }
 
 fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
@@ -97,6 +99,7 @@ impl CsvTable {
                     columns,
                     bytes_before,
                     record: StringRecord::new(),
+                    has_decimal_commas: delimiter == b';',
                 }));
             }
         }
@@ -115,6 +118,19 @@ impl CsvTable {
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.columns.keys().map(String::as_str)
+    }
+
+    pub fn file_name(&self) -> String {
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .display()
+            .to_string()
+    }
+
+    /// The headings as they are written, in the order of the columns.
+    pub fn headings(&self) -> impl Iterator<Item = &str> {
+        self.headings.iter().map(str::trim)
     }
 
     pub fn heading(&self, key: &str) -> &str {
@@ -196,6 +212,15 @@ impl CsvTable {
         };
         numbers::whole_number(text)
             .map(Some)
+            .map_err(|problem| anyhow!("{} {text} {problem}", self.headings[column].trim()))
+    }
+
+    /// A cell's number, which may have a fraction.
+    pub fn decimal(&self, names: &[&str]) -> Result<Option<f64>> {
+        let Some((column, text)) = self.column(names).zip(self.text(names)) else {
+            return Ok(None);
+        };
+        numbers::decimal(text, self.has_decimal_commas)
             .map_err(|problem| anyhow!("{} {text} {problem}", self.headings[column].trim()))
     }
 

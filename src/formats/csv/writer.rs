@@ -1,7 +1,7 @@
 //! A trace file for each domain that has events, and one of the agents. Our own columns come last.
 
 use super::{
-    AGENTS_ENDING,
+    AGENTS_ENDING, counter_writer,
     file::{
         CsvFile, Field,
         Field::{Number, Text},
@@ -58,6 +58,7 @@ pub struct CsvWriter {
     name: PathBuf,
     naming: Naming,
     files: BTreeMap<Domain, CsvFile>,
+    counters: Option<CsvFile>,
     agents: Vec<serde_json::Value>,
     dispatches: u64,
 }
@@ -68,6 +69,7 @@ impl CsvWriter {
             name: name.into(),
             naming,
             files: BTreeMap::new(),
+            counters: None,
             agents: Vec::new(),
             dispatches: 0,
         }
@@ -94,6 +96,16 @@ impl Sink for CsvWriter {
             return Ok(());
         }
         self.dispatches += u64::from(matches!(event.detail, Detail::Launch(_)));
+        if event
+            .launch()
+            .is_some_and(|launch| launch.counted.is_some())
+        {
+            let file = match &mut self.counters {
+                Some(file) => file,
+                none => none.insert(counter_writer::create(&self.name)?),
+            };
+            counter_writer::write(file, &mut self.naming, catalogue, event, self.dispatches)?;
+        }
         let (domain, Some((start, end))) = (event.domain(), event.interval()) else {
             return Ok(());
         };
@@ -261,6 +273,7 @@ impl Writer for CsvWriter {
         }
         self.files
             .into_values()
+            .chain(self.counters)
             .chain([agents])
             .map(CsvFile::finish)
             .collect()

@@ -1,6 +1,7 @@
 //! Makes the catalogue from a journal's definitions.
 
 use super::{
+    counters::CountingPlan,
     lookups::{Lookups, Texts},
     modules::{self, Module, Modules},
     pauses::Pauses,
@@ -303,6 +304,15 @@ impl Reader {
             fact::UNKNOWN_HSA_FUNCTIONS => setup.unknown_hsa_functions = text.parse().unwrap_or(0),
             fact::UNKNOWN_HSA_LAYOUT => setup.has_unknown_hsa_layout = true,
             fact::OWN_NS => setup.own_ns = text.parse().ok(),
+            fact::COUNTING => match serde_json::from_str(&text) {
+                Ok(counting) => {
+                    self.lookups.counting =
+                        Some(CountingPlan::define(counting, &mut self.catalogue))
+                }
+                Err(error) => self.catalogue.note(format!(
+                    "The counters are left out, since their plan cannot be read: {error}."
+                )),
+            },
             fact::XNACK => setup.has_xnack = Some(text == "on"),
             fact::HUGE_PAGES => setup.huge_pages = Some(text),
             _ => {}

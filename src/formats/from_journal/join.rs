@@ -34,11 +34,18 @@ pub struct Joined {
     pub held_ns: u64,
     pub done: Option<record::Done>,
     pub contents_hash: Option<u64>,
-    is_open: bool,
+    /// The records about a counted kernel's counters.
+    pub counting: Vec<Closer>,
+    awaited_closers: u8,
     stream: u32,
 }
 
 impl Joined {
+    #[inline]
+    fn is_open(&self) -> bool {
+        self.awaited_closers > 0
+    }
+
     /// A range lasts until `exit_time`, unless its end may be among missing records.
     fn force_end(&mut self, breaks: &Breaks, exit_time: u64) {
         let EventHeader { id, time, .. } = self.opening.header();
@@ -55,8 +62,11 @@ impl Joined {
             Closer::Held(held) => self.held_ns = held.ns,
             Closer::Done(done) => self.done = Some(done),
             Closer::Contents(contents) => self.contents_hash = Some(contents.hash),
+            Closer::CountedItem(_) | Closer::CounterValue(_) | Closer::CountersEnd(_) => {
+                self.counting.push(closer)
+            }
         }
-        self.is_open = !closer.is_last();
+        self.awaited_closers = self.awaited_closers.saturating_sub(closer.is_last().into());
     }
 }
 
@@ -120,7 +130,8 @@ impl EventQueue {
             held_ns: 0,
             done: None,
             contents_hash: None,
-            is_open: awaited.is_some(),
+            counting: Vec::new(),
+            awaited_closers: opening.awaited_closers(),
             stream: stream as u32,
         });
     }
@@ -136,9 +147,12 @@ impl EventQueue {
         let index = place.map(|place| place.wrapping_sub(self.passed_count));
         if let Some(joined) = index.and_then(|index| self.waiting.get_mut(index)) {
             joined.apply(closer);
+            if closer.is_last() && joined.is_open() {
+                self.open.extend(place.map(|place| (id, place)));
+            }
         } else if let Some(mut joined) = self.set_aside.remove(&id) {
             joined.apply(closer);
-            if joined.is_open {
+            if joined.is_open() {
                 self.set_aside.insert(id, joined);
             } else {
                 self.waiting.push_back(joined);
@@ -148,13 +162,13 @@ impl EventQueue {
 
     /// Whether the first event must leave: it is whole, or has waited too long.
     fn is_first_due(&self, window: usize) -> bool {
-        self.waiting.front().is_some_and(|first| !first.is_open) || self.waiting.len() > window
+        self.waiting.front().is_some_and(|first| !first.is_open()) || self.waiting.len() > window
     }
 
     /// If the first event is still open, this stops looking for its closers, and returns its id.
     #[inline]
     fn give_up_on_first(&mut self) -> Option<u64> {
-        let first = self.waiting.front().filter(|first| first.is_open)?;
+        let first = self.waiting.front().filter(|first| first.is_open())?;
         let id = awaited_id(&first.opening)?;
         self.open.remove(&id);
         Some(id)
@@ -185,7 +199,7 @@ impl EventQueue {
     pub fn into_rest(self, breaks: &Breaks, exit_time: u64) -> Vec<Joined> {
         let mut rest: Vec<_> = self.set_aside.into_values().chain(self.waiting).collect();
         rest.sort_by_key(|joined| joined.opening.header().time);
-        for joined in rest.iter_mut().filter(|joined| joined.is_open) {
+        for joined in rest.iter_mut().filter(|joined| joined.is_open()) {
             joined.force_end(breaks, exit_time.max(self.last_time));
         }
         rest
@@ -283,24 +297,26 @@ impl<'a> Joiner<'a> {
         let mut records = self.file.events()?;
         let mut late = LateClosers::default();
         let mut begun_count = 0;
-        // Each open event's place in the order of all events, by the event's id.
+        // By each open event's id: its place in the order of all events, and how many closers it awaits.
         let mut open = FxHashMap::default();
         while let Some((_, raw)) = records.next()?
             && raw.time() <= self.until
         {
             if let Some(opening) = Opening::decode(raw) {
-                open.extend(awaited_id(&opening).map(|id| (id, begun_count)));
+                open.extend(
+                    awaited_id(&opening).map(|id| (id, (begun_count, opening.awaited_closers()))),
+                );
                 begun_count += 1;
             } else if let Some(closer) = Closer::decode(raw) {
                 let id = closer.id();
-                if open
-                    .get(&id)
-                    .is_some_and(|place| begun_count - place > self.window)
-                {
-                    late.by_event.entry(id).or_default().push(closer);
-                }
-                if closer.is_last() {
-                    open.remove(&id);
+                if let Some((place, awaited_closers)) = open.get_mut(&id) {
+                    if begun_count - *place > self.window {
+                        late.by_event.entry(id).or_default().push(closer);
+                    }
+                    *awaited_closers -= u8::from(closer.is_last());
+                    if *awaited_closers == 0 {
+                        open.remove(&id);
+                    }
                 }
             } else if StreamChange::decode(raw).is_none() {
                 continue;
@@ -326,7 +342,8 @@ mod tests {
             ..Default::default()
         })]
 
-        /// Kernel `i` is submitted at time `10 i`, and is seen to finish after `lags[i]` further ones, or never.
+        /// Kernel `i` is submitted at time `10 i`, and is seen to finish after `lags[i]` further ones, or never. Every
+        /// third is counted, and its counters end before or after that.
         #[test]
         fn any_window_gives_every_event_its_own_closer_in_order(
             lags in vec(option::of(0..40u64), 1..80),
@@ -340,7 +357,11 @@ mod tests {
             let dispatch = |id: u64| record::Dispatch {
                 time: 10 * id,
                 id,
+                is_counted: id.is_multiple_of(3).into(),
                 ..Default::default()
+            };
+            let counters_end = |id: u64| {
+                id.is_multiple_of(3).then(|| record::CountersEnd { time: 10 * (id + 20) + 6, id, ..Default::default() })
             };
             let done = |id: u64| {
                 lags[id as usize].map(|lag| record::Done {
@@ -358,6 +379,10 @@ mod tests {
             for closer in closers.iter() {
                 journal.append(&mut sweeper, closer);
             }
+            let mut counter = journal.new_stream();
+            for ending in ids().filter_map(counters_end) {
+                journal.append(&mut counter, &ending);
+            }
 
             let file = JournalFile::open(&path).unwrap();
             let mut joiner = Joiner::new(&file, window).unwrap();
@@ -367,6 +392,7 @@ mod tests {
                     (joined.opening, joined.done),
                     (Opening::Dispatch(dispatch(id)), done(id))
                 );
+                prop_assert_eq!(&joined.counting, &Vec::from_iter(counters_end(id).map(record::Closer::CountersEnd)));
                 prop_assert!(joiner.queue.waiting.len() <= window + 1);
             }
             prop_assert!(joiner.next().unwrap().is_none());

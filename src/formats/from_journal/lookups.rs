@@ -1,5 +1,6 @@
 //! What the journal's ids stand for.
 
+use super::counters::CountingPlan;
 use crate::{
     journal::record::TextId,
     model::{AgentId, KernelId, Phase, SiteId, VariableId},
@@ -23,6 +24,7 @@ pub enum ItemKey {
 pub struct Lookups {
     pub agents: FxHashMap<u32, AgentId>,
     pub queues: FxHashMap<u32, AgentId>,
+    pub counting: Option<CountingPlan>,
     pub clocks: FxHashMap<u32, GpuClock>,
     /// For each of the journal's sites: its id in the catalogue, and the phase of its calls.
     pub sites: FxHashMap<u32, (SiteId, Phase)>,

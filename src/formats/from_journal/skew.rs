@@ -192,6 +192,7 @@ mod tests {
                     stream: 0,
                     dispatch: None,
                     region: None,
+                    counted: None,
                     grid,
                     workgroup,
                     lds_bytes: 0,

@@ -1,6 +1,7 @@
 //! Turns joined records into the model's events.
 
 use super::{
+    counters::{self, MappedArrays},
     join::Joined,
     labels,
     lookups::Lookups,
@@ -40,6 +41,8 @@ pub struct Translator {
     purposes: Purposes,
     pages: Pages,
     readings: Readings,
+    /// This is kept only in a trace that has counters.
+    arrays: MappedArrays,
     /// The place of each site's true caller.
     places: OnceCell<Vec<String>>,
     /// Ranges that were written with a construct's site, and then turned out to be start-up.
@@ -56,6 +59,7 @@ impl Translator {
             purposes: Purposes::default(),
             pages: Pages::default(),
             readings: Readings::default(),
+            arrays: MappedArrays::default(),
             places: OnceCell::new(),
             startup_ranges: FxHashSet::default(),
             unknown_kernels: FxHashMap::default(),
@@ -249,12 +253,32 @@ impl Translator {
         };
         Some(match &joined.opening {
             Opening::Begin(begin) => range(self.range_kind(begin, &ending, joined.held_ns)?),
-            Opening::DataOp(operation) => range(RangeKind::DataOp(DataOp {
-                contents: joined.contents_hash,
-                ..self.data_op(operation, &ending, joined.tid, origin)
-            })),
+            Opening::DataOp(operation) => {
+                let operation = DataOp {
+                    contents: joined.contents_hash,
+                    ..self.data_op(operation, &ending, joined.tid, origin)
+                };
+                if self.lookups.counting.is_some() {
+                    self.arrays.follow(&operation, end);
+                }
+                range(RangeKind::DataOp(operation))
+            }
             Opening::Dispatch(dispatch) => {
-                Detail::Launch(self.launch(dispatch, self.timing(joined))?)
+                let mut launch = self.launch(dispatch, self.timing(joined))?;
+                if dispatch.is_counted != 0
+                    && let Some(plan) = &self.lookups.counting
+                {
+                    let gpu = &self.catalogue[launch.agent];
+                    let is_fortran = self.lookups.fortran_sites.contains(&dispatch.site);
+                    launch.counted = Some(Box::new(counters::counted(
+                        plan,
+                        &self.arrays,
+                        gpu,
+                        is_fortran,
+                        &joined.counting,
+                    )));
+                }
+                Detail::Launch(launch)
             }
             Opening::Transfer(transfer) => Detail::Transfer(self.transfer(
                 transfer,
@@ -491,6 +515,7 @@ impl Translator {
             lds_bytes,
             scratch_bytes,
             timing,
+            counted: None,
         })
     }
 

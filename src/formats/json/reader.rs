@@ -4,12 +4,12 @@ use super::ROOT;
 use crate::{
     formats::{
         agent_properties,
-        import::{self, Imported, Importer},
+        import::{self, CountedLaunch, Imported, Importer},
         numbers,
     },
     model::{
-        AgentId, Argument, Buffer, Detail, Direction, Domain, Kernel, KernelId, Launch, Memory,
-        Named, Process, Purpose, Timing, Transfer,
+        AgentId, Argument, Buffer, Counter, CounterId, Detail, Direction, Domain, Kernel, KernelId,
+        Launch, Memory, Named, Process, Purpose, Timing, Transfer,
     },
     symbols::descriptor::Registers,
 };
@@ -40,6 +40,36 @@ struct Head {
     agents: Vec<Value>,
     kernel_symbols: Vec<Value>,
     strings: Strings,
+    counters: Vec<Value>,
+    callback_records: CallbackRecords,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CallbackRecords {
+    counter_collection: Vec<CountedDispatch>,
+}
+
+#[derive(Deserialize)]
+struct CountedDispatch {
+    dispatch_data: Value,
+    #[serde(default)]
+    thread_id: u64,
+    #[serde(default)]
+    stream_id: Value,
+    records: Vec<CounterRecord>,
+}
+
+#[derive(Deserialize)]
+struct CounterRecord {
+    counter_id: Handle,
+    /// This is null after a division by zero.
+    value: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct Handle {
+    handle: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -133,13 +163,25 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().into()
 }
 
+fn describe(counter: &Value) -> Counter {
+    let known = |key: &str| Some(text(&counter[key])).filter(|text| !text.is_empty());
+    Counter {
+        name: text(&counter["name"]),
+        description: known("description"),
+        block: known("block"),
+        expression: known("expression"),
+    }
+}
+
 impl Reader {
-    fn begin_process(&mut self) {
+    fn begin_process(&mut self) -> Result<()> {
         let Head {
             metadata,
             agents,
             kernel_symbols,
             strings,
+            counters,
+            callback_records,
         } = self.heads.next().unwrap_or_default();
         let catalogue = &mut self.importer.catalogue;
         catalogue.process = Process {
@@ -209,6 +251,72 @@ impl Reader {
             agents,
             kernels,
         };
+        self.add_counted(&counters, callback_records.counter_collection)
+            .context("a record of counter_collection")
+    }
+
+    /// `described` has every counter of the process's GPUs.
+    fn add_counted(&mut self, described: &[Value], dispatches: Vec<CountedDispatch>) -> Result<()> {
+        let described: FxHashMap<_, _> = described
+            .iter()
+            .map(|counter| (number(&counter["id"]), counter))
+            .collect();
+        let mut ids = FxHashMap::<u64, CounterId>::default();
+        for dispatch in dispatches {
+            let data = &dispatch.dispatch_data;
+            let start = number(&data["start_timestamp"]);
+            let timing = Timing::of_imported(start, number(&data["end_timestamp"]));
+            let launch = self.launch(data, small(&dispatch.stream_id), timing)?;
+            let id = number(&data["correlation_id"]["internal"]);
+            let key = (launch.dispatch.unwrap_or(id), 0);
+            let mut counted = CountedLaunch::new(import::event(
+                start,
+                dispatch.thread_id,
+                id,
+                Detail::Launch(launch),
+            ));
+            for CounterRecord {
+                counter_id: Handle { handle },
+                value,
+            } in dispatch.records
+            {
+                let counter = described
+                    .get(&handle)
+                    .with_context(|| format!("its counter {handle} is not in the file"))?;
+                let id = *ids
+                    .entry(handle)
+                    .or_insert_with(|| self.importer.catalogue.counter_like(describe(counter)));
+                if let Some(value) = value {
+                    counted.add(id, 0, value);
+                }
+            }
+            ensure!(
+                self.importer.counted.insert(key, counted).is_none(),
+                "dispatch {} is there twice",
+                key.0
+            );
+        }
+        Ok(())
+    }
+
+    fn launch(&self, record: &Value, stream: u32, timing: Timing) -> Result<Launch> {
+        let info = &record["dispatch_info"];
+        let sizes = |key: &str| ["x", "y", "z"].map(|axis| small(&info[key][axis]));
+        let kernel = self.current.kernels.get(&number(&info["kernel_id"]));
+        Ok(Launch {
+            kernel: *kernel.context("its kernel is not in the file")?,
+            agent: self.agent(&info["agent_id"])?,
+            queue: small(&info["queue_id"]),
+            stream,
+            dispatch: info["dispatch_id"].as_u64(),
+            region: record["region"].as_str().map(String::from),
+            grid: sizes("grid_size"),
+            workgroup: sizes("workgroup_size"),
+            lds_bytes: small(&info["group_segment_size"]),
+            scratch_bytes: small(&info["private_segment_size"]),
+            timing,
+            counted: None,
+        })
     }
 
     fn agent(&self, handle: &Value) -> Result<AgentId> {
@@ -248,27 +356,7 @@ impl Reader {
         let timing = Timing::of_imported(start, end);
         let stream = small(&record["stream_id"]);
         let detail = match list {
-            "kernel_dispatch" => {
-                let info = &record["dispatch_info"];
-                let sizes = |key: &str| ["x", "y", "z"].map(|axis| small(&info[key][axis]));
-                Detail::Launch(Launch {
-                    kernel: *self
-                        .current
-                        .kernels
-                        .get(&number(&info["kernel_id"]))
-                        .context("its kernel is not in the file")?,
-                    agent: self.agent(&info["agent_id"])?,
-                    queue: small(&info["queue_id"]),
-                    stream,
-                    dispatch: info["dispatch_id"].as_u64(),
-                    region: record["region"].as_str().map(String::from),
-                    grid: sizes("grid_size"),
-                    workgroup: sizes("workgroup_size"),
-                    lds_bytes: small(&info["group_segment_size"]),
-                    scratch_bytes: small(&info["private_segment_size"]),
-                    timing,
-                })
-            }
+            "kernel_dispatch" => Detail::Launch(self.launch(record, stream, timing)?),
             "memory_copy" => {
                 let buffer = |key: &str| {
                     anyhow::Ok(Buffer {
@@ -326,7 +414,7 @@ impl Reader {
                 )?
             }
         };
-        self.importer.add(&import::event(
+        self.importer.add(import::event(
             start,
             number(&record["thread_id"]),
             id,
@@ -369,7 +457,9 @@ impl<'de> Visitor<'de> for Walk<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         if matches!(self.level, Level::Process) {
-            self.reader.begin_process();
+            self.reader
+                .begin_process()
+                .map_err(|error| A::Error::custom(format!("{error:#},")))?;
         }
         while let Some(key) = map.next_key::<String>()? {
             let level = match (&self.level, key.as_str()) {

@@ -11,8 +11,8 @@ use crate::{
         draft::{Draft, folder_of},
     },
     model::{
-        AgentId, Argument, Catalogue, CodeObject, Detail, Domain, Event, Kernel, KernelId,
-        MemoryOperation, Named, Naming, Sink, Site, Text,
+        AgentId, Argument, Catalogue, CodeObject, Counted, Counter, Detail, Domain, Event, Kernel,
+        KernelId, MemoryOperation, Named, Naming, Sink, Site, Text,
     },
     symbols::kernel_name,
 };
@@ -81,13 +81,19 @@ impl Spool {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum List {
+    Records(Domain),
+    MarkerMessages,
+    Counters,
+}
+
 pub struct JsonWriter {
     draft: Draft,
     folder: PathBuf,
     naming: Naming,
     kinds: Vec<(String, Vec<String>)>,
-    /// Each domain's records, and under no domain the markers' messages.
-    spools: BTreeMap<Option<Domain>, Spool>,
+    spools: BTreeMap<List, Spool>,
     statistics: DomainStatistics,
     dispatches: u64,
     processes: usize,
@@ -134,7 +140,7 @@ impl JsonWriter {
         })
     }
 
-    fn spool(&mut self, list: Option<Domain>) -> io::Result<&mut Spool> {
+    fn spool(&mut self, list: List) -> io::Result<&mut Spool> {
         Ok(match self.spools.entry(list) {
             Entry::Occupied(spool) => spool.into_mut(),
             Entry::Vacant(place) => place.insert(Spool {
@@ -228,10 +234,14 @@ impl JsonWriter {
             record[key] = value;
         }
         if let Some(message) = event.label().and_then(|label| label.message.as_ref()) {
-            self.spool(None)?
+            self.spool(List::MarkerMessages)?
                 .push(&json!({ "key": event.id, "value": message }))?;
         }
-        self.spool(Some(event.domain()))?.push(&record)
+        if let Some(counted) = event.launch().and_then(|launch| launch.counted.as_deref()) {
+            self.spool(List::Counters)?
+                .push(&counter_record(&record, counted))?;
+        }
+        self.spool(List::Records(event.domain()))?.push(&record)
     }
 
     /// The keys of a process, other than its strings and its records.
@@ -275,23 +285,22 @@ impl JsonWriter {
         json!({
             "metadata": { "node": node, "pid": process.pid, "init_time": process.start, "fini_time": process.end, "command": command, "config": {} },
             "agents": catalogue.agents.iter().enumerate().map(agent).collect::<Value>(),
-            "counters": [],
+            "counters": counters(catalogue),
             "code_objects": catalogue.code_objects.iter().enumerate().map(code_object).collect::<Value>(),
             "kernel_symbols": kernels,
             "host_functions": [],
             "summary": summary.collect::<Value>(),
-            "callback_records": { "counter_collection": [] },
         })
     }
 
-    fn write_list(&mut self, name: &str, list: Option<Domain>) -> io::Result<()> {
+    fn write_list(&mut self, name: &str, list: List) -> io::Result<()> {
         write!(self.draft, "\"{name}\":[")?;
         if let Some(spool) = self.spools.remove(&list) {
             let mut file = spool.file.into_inner()?;
             file.rewind()?;
             io::copy(&mut file, &mut self.draft)?;
         }
-        self.draft.write_all(b"],")
+        self.draft.write_all(b"]")
     }
 
     fn write_process(&mut self, catalogue: &Catalogue) -> io::Result<()> {
@@ -307,17 +316,61 @@ impl JsonWriter {
             "{separator}{},\"strings\":{{\"callback_records\":[],\"buffer_records\":{kinds},",
             &head[..head.len() - 1]
         )?;
-        self.write_list("marker_api", None)?;
+        self.write_list("marker_api", List::MarkerMessages)?;
         self.draft
-            .write_all(br#""correlation_id":{"external":[]},"counters":{"dimension_ids":[]}},"buffer_records":{"#)?;
-        Domain::ALL
-            .iter()
-            .try_for_each(|&domain| self.write_list(&list_name(domain), Some(domain)))?;
+            .write_all(br#","correlation_id":{"external":[]},"counters":{"dimension_ids":[]}},"callback_records":{"#)?;
+        self.write_list("counter_collection", List::Counters)?;
+        self.draft.write_all(br#"},"buffer_records":{"#)?;
+        for &domain in Domain::ALL {
+            self.write_list(&list_name(domain), List::Records(domain))?;
+            self.draft.write_all(b",")?;
+        }
         self.processes += 1;
         self.naming.reset();
         self.draft
             .write_all(br#""rocdecode_api":[],"rocjpeg_api":[],"pc_sample_host_trap":[],"pc_sample_stochastic":[]}}"#)
     }
+}
+
+/// Every counter, once for each GPU.
+fn counters(catalogue: &Catalogue) -> Vec<Value> {
+    let describe = |gpu: usize, (index, counter): (usize, &Counter)| {
+        let text = |text: &Option<String>| text.clone().unwrap_or_default();
+        json!({
+            "agent_id": handle(Some(AgentId(gpu))), "id": { "handle": index + 1 }, "is_constant": 0,
+            "is_derived": u8::from(counter.expression.is_some()), "name": counter.name,
+            "description": text(&counter.description), "block": text(&counter.block),
+            "expression": text(&counter.expression), "dimensions": [],
+        })
+    };
+    let gpus = (0..catalogue.agents.len()).filter(|agent| catalogue.agents[*agent].is_gpu);
+    gpus.flat_map(|gpu| {
+        catalogue
+            .counters
+            .iter()
+            .enumerate()
+            .map(move |counter| describe(gpu, counter))
+    })
+    .collect()
+}
+
+/// `dispatch` is the launch's own record.
+fn counter_record(dispatch: &Value, counted: &Counted) -> Value {
+    let shared_keys = [
+        "correlation_id",
+        "start_timestamp",
+        "end_timestamp",
+        "dispatch_info",
+    ];
+    let values = counted.values.iter().map(
+        |(counter, value)| json!({ "counter_id": { "handle": counter.0 + 1 }, "value": value }),
+    );
+    json!({
+        "thread_id": dispatch["thread_id"],
+        "dispatch_data": Value::from_iter(shared_keys.map(|key| (key, dispatch[key].clone()))),
+        "records": values.collect::<Value>(),
+        "stream_id": dispatch["stream_id"],
+    })
 }
 
 fn kernel(id: usize, kernel: &Kernel, name: &str) -> Value {

@@ -71,7 +71,9 @@ CREATE TABLE hsaprof_event (
     trip_count INTEGER,
     contents INTEGER, -- a hash of what was copied, which is 0 for zeros
     item INTEGER, -- the index, in its site's variables, of the item that a data operation serves
-    map_type INTEGER -- the low 16 bits of that item's flags
+    map_type INTEGER, -- the low 16 bits of that item's flags
+    counted INTEGER, -- 1 for a kernel that ran alone to be counted, whose `bytes` are then those of its arrays
+    waves INTEGER -- that were counted with it, as a check
 );
 
 -- A cache for `hsaprof report`. It holds only until the file is changed.
@@ -83,7 +85,7 @@ SELECT x.*, s.file, s.line, s.function, v.name AS variable,
 FROM hsaprof_event x LEFT JOIN hsaprof_site s ON s.id = x.site_id LEFT JOIN hsaprof_variable v ON v.id = x.variable_id;
 
 CREATE VIEW hsaprof_kernels AS
-SELECT x.file, x.line, x.function, x.construct, x.submitted, x.shift, k.*
+SELECT x.file, x.line, x.function, x.construct, x.submitted, x.shift, k.*, x.counted
 FROM kernels k LEFT JOIN hsaprof_sources x USING (id);
 
 CREATE VIEW hsaprof_copies AS

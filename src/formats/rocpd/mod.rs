@@ -18,6 +18,8 @@ const FORMAT: u32 = 4;
 const ROCPD_SCHEMA: u32 = 3;
 /// An argument's id is its event's times this, plus its position, so that it is found without an index.
 const ARGUMENT_IDS: i64 = 256;
+/// The same for the values of a kernel's counters.
+const COUNTER_VALUE_IDS: i64 = 1 << 16;
 
 /// SQLite's integers are signed. An address or a hash keeps its bits.
 fn signed(value: u64) -> i64 {

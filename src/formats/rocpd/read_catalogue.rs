@@ -4,8 +4,8 @@ use super::tables::Tables;
 use crate::{
     formats::agent_properties,
     model::{
-        Agent, AgentId, Catalogue, CodeObject, CodeObjectId, Kernel, KernelId, Named, Process,
-        Site, SiteId, VariableId,
+        Agent, AgentId, Catalogue, CodeObject, CodeObjectId, Counter, CounterId, Kernel, KernelId,
+        Named, Process, Site, SiteId, VariableId,
     },
     symbols::descriptor::Registers,
 };
@@ -28,6 +28,7 @@ pub struct Stored {
     pub kernels: FxHashMap<i64, KernelId>,
     pub sites: FxHashMap<i64, SiteId>,
     pub variables: FxHashMap<i64, VariableId>,
+    pub counters: FxHashMap<i64, CounterId>,
 }
 
 /// Addresses and hashes are stored with their bits as they are.
@@ -155,12 +156,16 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
     let variables = by_id(database, &of_process("hsaprof_variable"), pid, |row| {
         Ok(catalogue.add_variable(row.get("name")?))
     })?;
-    if database
-        .prepare("SELECT 1 FROM rocpd_pmc_event$")?
-        .exists([])?
-    {
-        catalogue.note("The database's counters are not read.");
-    }
+    // rocprofv3 lists every counter that its GPUs have.
+    let sql = "SELECT * FROM rocpd_info_pmc$ WHERE pid = ? AND id IN (SELECT pmc_id FROM rocpd_pmc_event$) ORDER BY id";
+    let is_of_kernels = database.are_ours || counts_kernels(database, &mut catalogue)?;
+    let counters = if is_of_kernels {
+        by_id(database, sql, pid, |row| {
+            Ok(catalogue.counter_like(counter(row)?))
+        })?
+    } else {
+        FxHashMap::default()
+    };
     Ok(Stored {
         catalogue,
         pid,
@@ -172,6 +177,35 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
         kernels,
         sites,
         variables,
+        counters,
+    })
+}
+
+/// Whether another tool's database has counters of kernels. If it has others, the catalogue gets a note.
+fn counts_kernels(database: &Tables, catalogue: &mut Catalogue) -> Result<bool> {
+    let sql = "SELECT count(*), total(event_id IN (SELECT event_id FROM rocpd_kernel_dispatch$)) FROM rocpd_pmc_event$";
+    let (all, of_kernels): (f64, f64) =
+        database.prepare(sql)?.query_row([], |row| row.try_into())?;
+    if of_kernels < all {
+        catalogue.note(
+            "The database has values of counters that are of no kernel, and those are not read.",
+        );
+    }
+    Ok(of_kernels > 0.0)
+}
+
+fn counter(row: &Row) -> Result<Counter> {
+    let text = |column| {
+        anyhow::Ok(
+            row.get::<_, Option<String>>(column)?
+                .filter(|text| !text.is_empty()),
+        )
+    };
+    Ok(Counter {
+        name: row.get("name")?,
+        description: text("description")?,
+        block: text("block")?,
+        expression: text("expression")?,
     })
 }
 

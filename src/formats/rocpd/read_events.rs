@@ -1,13 +1,13 @@
 //! Reads one process's events from a database, by merging its tables.
 
 use super::{
-    ARGUMENT_IDS,
+    ARGUMENT_IDS, COUNTER_VALUE_IDS,
     read_catalogue::{Stored, named},
     tables::Tables,
 };
 use crate::model::{
-    Argument, Buffer, Call, Clause, DataOp, Detail, Event, HostRange, InstantKind, Label, Launch,
-    Memory, Origin, Purpose, RangeKind, Timing, Transfer,
+    Argument, Buffer, Call, Clause, Counted, DataOp, Detail, Event, HostRange, InstantKind, Label,
+    Launch, Memory, Origin, Purpose, RangeKind, Timing, Transfer,
 };
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Row, Rows, Statement, types::FromSql};
@@ -19,7 +19,10 @@ use std::cmp::Reverse;
 const COMMON: &str = "t.id, e.stack_id, e.parent_stack_id, x.site_id, x.variable_id, x.role, x.status, x.submitted, x.shift";
 const KERNEL: &str = "t.kernel_id, t.agent_id, t.queue_id, t.stream_id, t.dispatch_id,
     (SELECT string FROM rocpd_string$ WHERE id = t.region_name_id), t.grid_size_x, t.grid_size_y, t.grid_size_z,
-    t.workgroup_size_x, t.workgroup_size_y, t.workgroup_size_z, t.group_segment_size, t.private_segment_size";
+    t.workgroup_size_x, t.workgroup_size_y, t.workgroup_size_z, t.group_segment_size, t.private_segment_size,
+    x.counted, x.bytes, x.waves, COUNTER_VALUES";
+/// Pairs of a counter and its value. The value is text, since SQLite's JSON would keep only 15 digits of it.
+const VALUE_LIST: &str = "json_group_array(json_array(pmc_id, quote(value)))";
 const COPY: &str =
     "t.src_agent_id, t.src_address, t.dst_agent_id, t.dst_address, t.size, t.stream_id";
 const ALLOCATION: &str = "t.type, t.level, t.agent_id, t.address, t.size, t.queue_id, t.extdata";
@@ -104,8 +107,24 @@ impl Query {
             format!(
                 "LEFT JOIN (SELECT event_id, {list} AS list FROM rocpd_arg$ GROUP BY 1) a USING (event_id)"
             )
+        } else if !tables.are_ours && self.columns.contains(&KERNEL) {
+            // A counter may have a row for each unit of the GPU.
+            let sums =
+                "SELECT event_id, pmc_id, sum(value) AS value FROM rocpd_pmc_event$ GROUP BY 1, 2";
+            format!(
+                "LEFT JOIN (SELECT event_id, {VALUE_LIST} AS list FROM ({sums}) GROUP BY 1) c USING (event_id)"
+            )
         } else {
             String::new()
+        };
+        let counter_values = if tables.are_ours {
+            let ids =
+                format!("t.id * {COUNTER_VALUE_IDS} AND (t.id + 1) * {COUNTER_VALUE_IDS} - 1");
+            format!(
+                "iif(x.counted, (SELECT {VALUE_LIST} FROM rocpd_pmc_event$ WHERE id BETWEEN {ids}), NULL)"
+            )
+        } else {
+            "c.list".into()
         };
         let process_column = if tables.are_ours { "t.id" } else { "t.pid" };
         let order = if tables.need_sorting {
@@ -113,7 +132,11 @@ impl Query {
         } else {
             "t.id"
         };
-        let columns = self.columns.join(", ").replace("ARGUMENTS", &arguments);
+        let columns = self
+            .columns
+            .join(", ")
+            .replace("ARGUMENTS", &arguments)
+            .replace("COUNTER_VALUES", &counter_values);
         let source = self.source;
         format!(
             "SELECT {COMMON}, t.tid, t.start, t.\"end\", {columns} FROM {source} t {join}
@@ -413,7 +436,38 @@ fn launch(fields: &mut Fields, common: &Common) -> Result<Detail> {
         lds_bytes: fields.number()? as u32,
         scratch_bytes: fields.number()? as u32,
         timing: common.timing,
+        counted: counted(fields)?,
     }))
+}
+
+fn counted(fields: &mut Fields) -> Result<Option<Box<Counted>>> {
+    let is_counted = fields.get::<Option<bool>>()? == Some(true);
+    let array_bytes = fields.unsigned()?;
+    let waves = fields.unsigned()?;
+    let listed = fields.text()?;
+    if !is_counted && listed.is_none() {
+        return Ok(None);
+    }
+    let mut values = Vec::new();
+    for (row, text) in serde_json::from_str::<Vec<(i64, String)>>(listed.unwrap_or("[]"))? {
+        let counter = fields
+            .stored
+            .counters
+            .get(&row)
+            .with_context(|| format!("its counter {row} is not in the database"))?;
+        // A division by zero in a derived counter is stored as null.
+        values.extend(
+            text.parse()
+                .ok()
+                .filter(|value: &f64| value.is_finite())
+                .map(|value| (*counter, value)),
+        );
+    }
+    Ok(Some(Box::new(Counted {
+        values,
+        waves,
+        array_bytes,
+    })))
 }
 
 fn transfer(fields: &mut Fields, common: &Common) -> Result<Detail> {

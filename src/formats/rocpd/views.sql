@@ -114,7 +114,6 @@ FROM rocpd_arg a JOIN rocpd_info_stream m ON m.id = json_extract(a.extdata, '$.s
 JOIN rocpd_info_process p ON p.id = m.pid
 WHERE a.name = 'stream';
 
--- hsaprof collects no counters, so these three are empty. They are here for the scripts that query them.
 CREATE VIEW pmc_info AS
 SELECT c.id, c.guid, c.nid, p.pid, a.absolute_index AS agent_abs_index, c.is_constant, c.is_derived, c.name,
     c.description, c.block, c.expression

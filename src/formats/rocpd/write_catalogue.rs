@@ -4,8 +4,8 @@ use super::{output::Output, signed};
 use crate::{
     formats::agent_properties,
     model::{
-        Agent, AgentId, Catalogue, CodeObject, CodeObjectId, Kernel, KernelId, Named, Naming,
-        Process, Site, SiteId, VariableId,
+        Agent, AgentId, Catalogue, CodeObject, CodeObjectId, Counter, CounterId, Kernel, KernelId,
+        Named, Naming, Process, Site, SiteId, VariableId,
     },
     symbols::kernel_name,
 };
@@ -58,6 +58,7 @@ struct Current {
     process: Option<ProcessRows>,
     threads: FxHashMap<u32, i64>,
     tracks: FxHashMap<(i64, i64), i64>,
+    counters: FxHashMap<(AgentId, CounterId), i64>,
     queues: BTreeSet<u32>,
     streams: BTreeSet<u32>,
     last_stack_id: i64,
@@ -172,6 +173,39 @@ impl Rows {
         )?;
         self.current.tracks.insert((thread, name), track);
         Ok(track)
+    }
+
+    /// The row of a counter on one GPU.
+    pub fn counter(
+        &mut self,
+        output: &Output,
+        catalogue: &Catalogue,
+        gpu: AgentId,
+        counter: CounterId,
+    ) -> Result<i64> {
+        if let Some(row) = self.current.counters.get(&(gpu, counter)) {
+            return Ok(*row);
+        }
+        let ProcessRows { nid, pid, .. } = self.current.process.unwrap_or_default();
+        let Counter {
+            name,
+            description,
+            block,
+            expression,
+        } = &catalogue[counter];
+        let is_derived = block
+            .as_ref()
+            .or(expression.as_ref())
+            .map(|_| expression.is_some());
+        #[rustfmt::skip]
+        let row = output.insert(
+            "rocpd_info_pmc$",
+            "nid, pid, agent_id, target_arch, name, symbol, description, component, value_type, block, expression, \
+             is_constant, is_derived",
+            params![nid, pid, self.agent(gpu), "GPU", name, name, description, "rocm", "ABS", block, expression, false, is_derived],
+        )?;
+        self.current.counters.insert((gpu, counter), row);
+        Ok(row)
     }
 
     pub fn finish(

@@ -2,7 +2,7 @@
 //! id in every table.
 
 use super::{
-    ARGUMENT_IDS, FORMAT, ROCPD_SCHEMA,
+    ARGUMENT_IDS, COUNTER_VALUE_IDS, FORMAT, ROCPD_SCHEMA,
     output::Output,
     schema::Schema,
     signed,
@@ -35,6 +35,7 @@ enum Table {
     UntimedCopy,
     Allocation,
     Argument,
+    CounterValue,
 }
 
 const KERNEL_COLUMNS: &str = "id, event_id, nid, pid, tid, agent_id, kernel_id, dispatch_id, queue_id, stream_id, start, \
@@ -44,7 +45,7 @@ const COPY_COLUMNS: &str = "id, event_id, nid, pid, tid, start, \"end\", name_id
     src_agent_id, src_address, size, queue_id, stream_id, region_name_id";
 
 /// What is inserted into each table, in the order of [`Table`].
-const INSERTS: [(&str, &str); 10] = [
+const INSERTS: [(&str, &str); 11] = [
     (
         "rocpd_event$",
         "id, category_id, stack_id, parent_stack_id, correlation_id, extdata",
@@ -52,7 +53,7 @@ const INSERTS: [(&str, &str); 10] = [
     (
         "hsaprof_event",
         "id, site_id, variable_id, role, status, submitted, shift, kind, host_ns, device, bytes, src_device, src_address, \
-         dst_address, trip_count, contents, item, map_type",
+         dst_address, trip_count, contents, item, map_type, counted, waves",
     ),
     (
         "rocpd_region$",
@@ -68,6 +69,7 @@ const INSERTS: [(&str, &str); 10] = [
         "id, event_id, nid, pid, tid, agent_id, type, level, start, \"end\", address, size, queue_id, stream_id, extdata",
     ),
     ("rocpd_arg$", "id, event_id, position, type, name, value"),
+    ("rocpd_pmc_event$", "id, event_id, pmc_id, value, extdata"),
 ];
 
 /// An event's row of `hsaprof_event`.
@@ -86,6 +88,8 @@ struct Extra {
     trip_count: Option<u64>,
     contents: Option<u64>,
     clause: Option<Clause>,
+    is_counted: bool,
+    waves: Option<u64>,
 }
 
 impl Extra {
@@ -98,6 +102,14 @@ impl Extra {
             }
             Detail::Transfer(transfer) => extra.purpose = transfer.purpose,
             Detail::Memory(memory) => extra.purpose.variable = memory.variable,
+            Detail::Launch(Launch {
+                counted: Some(counted),
+                ..
+            }) => {
+                extra.is_counted = true;
+                extra.bytes = counted.array_bytes;
+                extra.waves = counted.waves;
+            }
             Detail::Launch(_) | Detail::Instant(_) => {}
         }
         match event.timing() {
@@ -266,6 +278,16 @@ impl DatabaseWriter {
                     id, id, nid, pid, tid, agent, kernel, dispatch, queue, stream, start, end, scratch, lds,
                     wx, wy, wz, gx, gy, gz, region,
                 ])?;
+                let values = launch.counted.iter().flat_map(|counted| &counted.values);
+                for (position, (counter, value)) in (0..COUNTER_VALUE_IDS).zip(values) {
+                    let counter =
+                        self.rows
+                            .counter(&self.output, catalogue, launch.agent, *counter)?;
+                    self.add(
+                        Table::CounterValue,
+                        params![id * COUNTER_VALUE_IDS + position, id, counter, value, "{}"],
+                    )?;
+                }
             }
             Detail::Transfer(copy) => {
                 let name = self.output.string(copy.direction(catalogue).name())?;
@@ -342,6 +364,8 @@ impl DatabaseWriter {
             trip_count,
             contents,
             clause,
+            is_counted,
+            waves,
         } = Extra::of(event);
         let site = match event.origin {
             Origin::Site(site) => Some(self.rows.site(site)),
@@ -360,6 +384,7 @@ impl DatabaseWriter {
         let values = params![
             id, site, variable, role, status, submitted, shift, kind, host_ns, device, bytes, source_device, from, to,
             trip_count, contents, clause.map(|clause| clause.item), clause.map(|clause| clause.map_type),
+            is_counted.then_some(1), waves.map(signed),
         ];
         self.add(Table::Extra, values)
     }

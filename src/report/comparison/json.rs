@@ -62,6 +62,7 @@ fn entry(entry: &Entry) -> Value {
         "new_ns": entry.cost_ns[1] as u64,
         "times": entry.times.iter().map(time).collect::<Map<_, _>>(),
         "counts": entry.counts.iter().map(count).collect::<Value>(),
+        "metrics": entry.metrics.iter().map(|(name, [base, new])| json!({ "name": name, "base": base, "new": new })).collect::<Value>(),
         "resources": entry.resources.iter().map(resource).collect::<Value>(),
     });
     join(place(&entry.place), rest)

@@ -198,6 +198,13 @@ pub fn details(entry: &Entry) -> Vec<String> {
                 .iter()
                 .map(|(name, [base, new])| format!("{name} {} -> {}", plain(base), plain(new))),
         )
+        .chain(entry.metrics.iter().map(|(name, [base, new])| {
+            format!(
+                "{name} {} -> {}",
+                units::decimal(*base),
+                units::decimal(*new)
+            )
+        }))
         .collect()
 }
 

@@ -22,8 +22,8 @@ macro_rules! modules {
 }
 
 const MODULES: &[Module] = modules!(
-    "controls" "details" "dom" "grid" "histogram" "main" "overview" "paint" "regressions" "slices"
-    "source" "tables" "timeline" "units"
+    "controls" "details" "dom" "grid" "histogram" "main" "overview" "paint" "regressions" "roofline"
+    "slices" "source" "tables" "timeline" "units"
 );
 
 /// Under this policy, the browser itself refuses any request.

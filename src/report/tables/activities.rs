@@ -88,11 +88,23 @@ pub fn activities<'a>(context: &'a Context) -> BoxedTable<'a> {
     );
     table
         .time("Time", |(_, activity)| activity.tally.ns)
-        .key("ns");
+        .key("ns")
+        .dash_if(|(_, activity)| activity.durations.count() == 0);
     table
         .count("Calls", |(_, activity)| activity.tally.count)
         .key("count");
     table.field("timed", |(_, activity)| activity.durations.count());
+    let ran_alone = |kind: &ActivityKind| -> u64 {
+        let kernels = context.summary.counters.kernels.iter();
+        kernels
+            .filter(|(kernel, _)| Some(&kernel.name) == symbol(kind))
+            .map(|(_, counts)| counts.ran_alone)
+            .sum()
+    };
+    table
+        .count("Ran alone", move |(kind, _)| ran_alone(kind))
+        .key("ran_alone")
+        .blank_if(move |(kind, _)| ran_alone(kind) == 0);
     table.time("Avg", |(_, activity)| activity.mean_ns());
     table
         .time("Min", |(_, activity)| activity.durations.min())

@@ -4,6 +4,7 @@ mod activities;
 mod constructs;
 mod context;
 mod cost_columns;
+mod counters;
 mod devices;
 mod energy;
 mod host_calls;
@@ -31,6 +32,11 @@ const TABLES: &[for<'a> fn(&'a Context) -> BoxedTable<'a>] = &[
     constructs::breakdowns,
     activities::activities,
     activities::first_calls,
+    counters::roofline,
+    counters::inside_kernels,
+    counters::values,
+    counters::keys_of_kernels,
+    counters::keys_of_sites,
     paging::paging,
     devices::devices,
     devices::physical_gpus,

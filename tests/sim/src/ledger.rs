@@ -41,6 +41,22 @@ impl Kind {
     }
 }
 
+/// What a kernel is taken to have done. An operation or an access is one instruction of a whole wave.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+pub struct Work {
+    pub waves: u64,
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    pub fp64_additions: u64,
+    pub fp64_fmas: u64,
+    pub fp32_fmas: u64,
+    /// Of a wave's 64.
+    pub active_lanes: u64,
+    pub lds_accesses: u64,
+    pub lds_conflicts: u64,
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Entry {
@@ -58,6 +74,7 @@ pub struct Entry {
     /// set.
     pub priority: u64,
     pub cu_mask: u64,
+    pub work: Work,
 }
 
 pub struct Ledger {

@@ -14,4 +14,4 @@ mod topology;
 pub use {simulator::Simulator, topology::Arch};
 
 /// The driver's id for the first GPU. The others follow it.
-const FIRST_GPU_ID: u32 = 0x1000;
+pub const FIRST_GPU_ID: u32 = 0x1000;

@@ -83,3 +83,6 @@ pub fn shared(path: &str) -> Option<PathBuf> {
 /// The `KFDSIM_ITEM_PS` at which the self-test's long kernels take 50 ms. At the default they take less than a time
 /// slice, so that on a busy machine a launch is mostly waiting, and the self-test rightly calls the kernel short.
 pub const SELF_TEST_ITEM_PS: &str = "3000";
+
+/// The `KFDSIM_WORK` with which the self-test's counted kernels do what their source says.
+pub const SELF_TEST_WORK: &str = "8388608:read=64:write=64,1048576:write=8:fma=1000";

@@ -1,9 +1,6 @@
 //! The runtime's agents, CPUs and GPUs, and their memory pools.
 
-use super::{
-    clocks::AgentClock,
-    topology::{self, PciAddress},
-};
+use super::clocks::AgentClock;
 use crate::{
     agent::{
         core::session::Session,
@@ -13,7 +10,10 @@ use crate::{
         record::{self, UNKNOWN, fact},
         writer::Journal,
     },
-    sys::bindings::{self as hsa, hsa_agent_t, hsa_amd_memory_pool_t, hsa_isa_t},
+    sys::{
+        bindings::{self as hsa, hsa_agent_t, hsa_amd_memory_pool_t, hsa_isa_t},
+        topology::{self, GpuLayout, PciAddress},
+    },
 };
 use std::{ops::RangeInclusive, sync::atomic::AtomicBool};
 
@@ -21,7 +21,7 @@ use std::{ops::RangeInclusive, sync::atomic::AtomicBool};
 const NAME_BYTES: u32 = 64;
 
 pub struct Device {
-    agent: hsa_agent_t,
+    pub agent: hsa_agent_t,
     pub node: u32,
     pub is_gpu: bool,
     /// False for a GPU that `--devices` leaves out.
@@ -33,6 +33,7 @@ pub struct Device {
     pub is_apu: bool,
     /// What the driver calls its `gpu_id`.
     pub driver_id: u32,
+    pub layout: Option<GpuLayout>,
     /// The cores that are attached to a GPU, as in `0-3,8`.
     near_cores: String,
     /// In packets.
@@ -156,6 +157,7 @@ impl Device {
                 has_xnack: instruction_set(agent).is_some_and(|name| name.contains("xnack+")),
                 is_apu: is_gpu && is_apu(&attributes),
                 driver_id: topology::property(&properties, "gpu_id").unwrap_or(0),
+                layout: GpuLayout::of(&properties),
                 near_cores: gpu_address.map(PciAddress::near_cores).unwrap_or_default(),
                 queue_sizes: number(hsa::HSA_AGENT_INFO_QUEUE_MIN_SIZE)
                     ..=number(hsa::HSA_AGENT_INFO_QUEUE_MAX_SIZE),
@@ -177,6 +179,7 @@ impl Device {
             has_xnack: false,
             is_apu: false,
             driver_id: 0,
+            layout: None,
             near_cores: String::new(),
             queue_sizes: 64..=64,
             clock: AgentClock::calibrated(node),
@@ -250,6 +253,22 @@ impl Devices {
     /// The owner of memory that no agent claims.
     pub fn host_node(&self) -> u32 {
         self.0.first().map_or(0, |cpu| cpu.node)
+    }
+
+    /// The pool of host memory that holds kernels' arguments. The host and the GPUs see each other's writes to it.
+    pub fn kernarg_pool(&self) -> Option<hsa_amd_memory_pool_t> {
+        let holds_arguments = |pool: &hsa_amd_memory_pool_t| {
+            // SAFETY: the runtime has listed the pool, and the flags are 32 bits.
+            let flags: u32 = unsafe {
+                Attributes::new(next!(hsa_amd_memory_pool_get_info_fn), *pool)
+                    .value(hsa::HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS)
+            };
+            flags & hsa::HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT != 0
+        };
+        let cpus = self.all().filter(|device| !device.is_gpu);
+        cpus.flat_map(|cpu| &cpu.pools)
+            .copied()
+            .find(holds_arguments)
     }
 
     /// A region and a pool are the same object in the runtime, with one handle.

@@ -20,6 +20,13 @@ use crate::{
 /// How the names of the kernels start that run an image's global constructors, or prepare its heap.
 const CONSTRUCTOR_KERNELS: [&str; 3] = ["amdgcn.device.init", "_init_array", HEAP_KERNEL];
 
+pub struct LoadedKernel {
+    /// The address by which a dispatch names the kernel.
+    pub object: u64,
+    pub symbol: Vec<u8>,
+    pub is_constructor: bool,
+}
+
 pub struct Executables {
     /// The loader's extension. Its functions are all absent if the runtime has none.
     loader: hsa_ven_amd_loader_1_01_pfn_t,
@@ -53,6 +60,8 @@ impl Executables {
         self.constructors.get(object).is_some()
     }
 
+    /// Returns the executable's kernels.
+    ///
     /// # Safety
     /// The runtime has just frozen `executable`.
     pub unsafe fn define(
@@ -60,7 +69,7 @@ impl Executables {
         journal: &Journal,
         devices: &Devices,
         executable: hsa_executable_t,
-    ) {
+    ) -> Vec<LoadedKernel> {
         let mut code_objects = Vec::<hsa_loaded_code_object_t>::new();
         let mut symbols = Vec::<hsa_executable_symbol_t>::new();
         // SAFETY: `push_owned_handle` is given its lists, which then hold parts of the executable.
@@ -83,9 +92,10 @@ impl Executables {
                 Some(push_owned_handle),
                 (&raw mut symbols).cast(),
             );
-            for symbol in symbols {
-                self.define_if_kernel(journal, symbol);
-            }
+            symbols
+                .into_iter()
+                .filter_map(|symbol| self.define_if_kernel(journal, symbol))
+                .collect()
         }
     }
 
@@ -137,21 +147,25 @@ impl Executables {
 
     /// # Safety
     /// The symbol's executable is loaded.
-    unsafe fn define_if_kernel(&self, journal: &Journal, symbol: hsa_executable_symbol_t) {
+    unsafe fn define_if_kernel(
+        &self,
+        journal: &Journal,
+        symbol: hsa_executable_symbol_t,
+    ) -> Option<LoadedKernel> {
         // SAFETY: each attribute is asked for with its type, and the name with the length that the runtime gave.
         unsafe {
             let attributes = Attributes::new(next!(hsa_executable_symbol_get_info_fn), symbol);
             let number = |attribute| attributes.value::<u32>(attribute);
             if number(hsa::HSA_EXECUTABLE_SYMBOL_INFO_TYPE) != hsa::HSA_SYMBOL_KIND_KERNEL {
-                return;
+                return None;
             }
             let object = attributes.value(hsa::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
             let name_length = number(hsa::HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH);
             let name = attributes.text(hsa::HSA_EXECUTABLE_SYMBOL_INFO_NAME, name_length);
-            if CONSTRUCTOR_KERNELS
+            let is_constructor = CONSTRUCTOR_KERNELS
                 .iter()
-                .any(|start| name.starts_with(start.as_bytes()))
-            {
+                .any(|start| name.starts_with(start.as_bytes()));
+            if is_constructor {
                 self.constructors.get_or_insert(object, || ());
             }
             let descriptor = self.kernel_descriptor(object);
@@ -168,6 +182,11 @@ impl Executables {
                 has_descriptor: descriptor.is_some().into(),
                 descriptor: descriptor.unwrap_or_default(),
             });
+            Some(LoadedKernel {
+                object,
+                symbol: name,
+                is_constructor,
+            })
         }
     }
 }

@@ -2,12 +2,14 @@
 
 mod clocks;
 mod copy_times;
+mod counters;
 mod devices;
 mod executables;
 mod gpu_metrics;
 mod hooks;
 mod operation;
 mod owners;
+mod packets;
 mod paging_log;
 mod queue;
 mod runtime;
@@ -18,4 +20,3 @@ mod slot;
 mod slot_tests;
 mod throttle;
 mod tool;
-mod topology;

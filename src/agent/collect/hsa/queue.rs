@@ -2,26 +2,18 @@
 //! unchanged.
 
 use super::{
+    counters::{Counters, Submission},
     devices::Device,
     executables::Executables,
     operation::{GpuOperation, journal_untimed},
+    packets::{self, COUNTED_PACKETS, CountingSignals, Packet, PacketChanges, PacketKind},
     signals::Signals,
     throttle::{Ring, Throttle},
 };
 use crate::{
     agent::core::{call_sites, constructs, gate::Gate, thread::Thread},
     journal::record::{self, SITE_STARTUP},
-    sys::{
-        bindings::{
-            HSA_AMD_PACKET_TYPE_BARRIER_VALUE, HSA_PACKET_HEADER_BARRIER,
-            HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE, HSA_PACKET_TYPE_BARRIER_AND,
-            HSA_PACKET_TYPE_KERNEL_DISPATCH, HSA_PACKET_TYPE_VENDOR_SPECIFIC,
-            hsa_kernel_dispatch_packet_t, hsa_signal_t,
-        },
-        control::Layers,
-        late_abi::{self, EXTENDED_DISPATCH_FORMAT},
-        os,
-    },
+    sys::{control::Layers, os},
 };
 use std::{
     cell::UnsafeCell,
@@ -30,84 +22,6 @@ use std::{
         Ordering::{Acquire, Relaxed, Release},
     },
 };
-
-/// Every kind of packet has its header and its completion signal where a dispatch has them.
-pub type Packet = hsa_kernel_dispatch_packet_t;
-
-/// A vendor's packet with this format runs a command buffer, and has a completion signal in the usual place.
-const COMMAND_BUFFER_FORMAT: u32 = 1;
-
-#[derive(PartialEq)]
-enum PacketKind {
-    Dispatch,
-    /// A dispatch that counts clusters of workgroups.
-    ExtendedDispatch,
-    /// A barrier or a command buffer.
-    OtherWithSignal,
-    /// A vendor's packet whose layout is not known.
-    Opaque,
-}
-
-impl PacketKind {
-    #[inline]
-    fn of(packet: &Packet) -> Self {
-        match u32::from(packet.header & 0xff) {
-            HSA_PACKET_TYPE_KERNEL_DISPATCH => Self::Dispatch,
-            HSA_PACKET_TYPE_VENDOR_SPECIFIC => match u32::from(packet.setup & 0xff) {
-                EXTENDED_DISPATCH_FORMAT => Self::ExtendedDispatch,
-                COMMAND_BUFFER_FORMAT | HSA_AMD_PACKET_TYPE_BARRIER_VALUE => Self::OtherWithSignal,
-                _ => Self::Opaque,
-            },
-            _ => Self::OtherWithSignal,
-        }
-    }
-}
-
-/// How what goes to the GPU differs from the program's packet.
-#[derive(Default)]
-pub struct PacketChanges {
-    /// This takes the place of the packet's own signal, which a barrier then carries.
-    lent_signal: Option<hsa_signal_t>,
-    /// The signal of a last barrier, which tells how far the GPU has come.
-    witness: Option<hsa_signal_t>,
-}
-
-fn barrier(header_flags: u16, completion_signal: hsa_signal_t) -> Packet {
-    Packet {
-        header: HSA_PACKET_TYPE_BARRIER_AND as u16 | header_flags,
-        completion_signal,
-        ..Packet::default()
-    }
-}
-
-impl PacketChanges {
-    fn adds_carrier(&self, packet: &Packet) -> bool {
-        self.lent_signal.is_some() && packet.completion_signal.handle != 0
-    }
-
-    #[inline]
-    pub fn apply(&self, packet: &Packet, write: impl FnOnce(&[Packet])) {
-        if self.lent_signal.is_none() && self.witness.is_none() {
-            return write(std::slice::from_ref(packet));
-        }
-        let mut packets = [*packet; 3];
-        let mut count = 1;
-        packets[0].completion_signal = self.lent_signal.unwrap_or(packet.completion_signal);
-        if self.adds_carrier(packet) {
-            let release_scope = packet.header & 3 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
-            packets[count] = barrier(
-                1 << HSA_PACKET_HEADER_BARRIER | release_scope,
-                packet.completion_signal,
-            );
-            count += 1;
-        }
-        if let Some(witness) = self.witness {
-            packets[count] = barrier(0, witness);
-            count += 1;
-        }
-        write(&packets[..count]);
-    }
-}
 
 /// The thread that a packet is from, and what that thread was in.
 #[derive(Clone, Copy)]
@@ -208,12 +122,7 @@ impl Queue {
         throttle.wait_for_room(thread);
         let signal = Some(packet.completion_signal).filter(|signal| signal.handle != 0);
         let mut changes = PacketChanges::default();
-        let unjournalled = GpuOperation {
-            id: 0,
-            is_copy: false,
-            device: self.device,
-            submitted: 0,
-        };
+        let unjournalled = self.unjournalled();
 
         match PacketKind::of(packet) {
             PacketKind::Dispatch | PacketKind::ExtendedDispatch
@@ -222,11 +131,11 @@ impl Queue {
                 let slot = signal.map(|signal| signals.slot(signal));
                 // SAFETY: a packet's signal exists, and its destruction is hooked.
                 let mut reservation = slot.and_then(|slot| unsafe { slot.reserve(thread) });
-                if reservation.is_none() && (signal.is_none() || throttle.has_room_for_two()) {
+                if reservation.is_none() && (signal.is_none() || throttle.has_room_for(2)) {
                     reservation = signals.lend(slot);
                     changes.lent_signal = reservation.as_ref().map(|lent| lent.signal());
                 }
-                let operation = self.journal_dispatch(executables, thread, index, packet);
+                let operation = self.journal_dispatch(executables, thread, index, packet, false);
                 if reservation.is_none() {
                     journal_untimed(thread, operation.id);
                 }
@@ -263,6 +172,90 @@ impl Queue {
     }
 
     #[inline]
+    fn unjournalled(&self) -> GpuOperation {
+        GpuOperation {
+            id: 0,
+            is_copy: false,
+            device: self.device,
+            submitted: 0,
+        }
+    }
+
+    /// [`Self::follow_packet`] where kernels are counted. A kernel waits here for its turn on the GPU. Returns the
+    /// packets that go to the GPU.
+    ///
+    /// # Safety
+    /// The caller is the queue's handler of packets, and the program has submitted this packet.
+    pub unsafe fn follow_and_count(
+        &self,
+        counters: &Counters,
+        signals: &'static Signals,
+        executables: &Executables,
+        thread: &mut Thread,
+        index: u64,
+        packet: &Packet,
+    ) -> Vec<Packet> {
+        // SAFETY: the runtime runs the handler on one thread at a time. No reference lives across `follow_packet`.
+        let throttle = || unsafe { &mut *self.throttle.get() };
+        let is_dispatch = matches!(
+            PacketKind::of(packet),
+            PacketKind::Dispatch | PacketKind::ExtendedDispatch
+        );
+        let is_recorded = is_dispatch && thread.session.is_recording(Layers::KERNELS);
+        // The ring may be waiting for another queue, which must not be held meanwhile.
+        throttle().wait_for_room(thread);
+        let mut turn = is_recorded
+            .then(|| counters.wait_for_turn(thread, self.device, self.id, packet))
+            .flatten();
+
+        if let Some(turn) = &mut turn
+            && let Some((enable, counting)) = turn.counting_packets(thread)
+            && throttle().has_room_for(COUNTED_PACKETS as u64)
+            && let Some(values) = signals.lend(None)
+        {
+            let own_slot = Some(packet.completion_signal)
+                .filter(|signal| signal.handle != 0)
+                .map(|signal| signals.slot(signal));
+            // SAFETY: a packet's signal exists, and its destruction is hooked.
+            if let Some(unneeded) = own_slot.and_then(|slot| unsafe { slot.reserve(thread) }) {
+                unneeded.cancel();
+            }
+            if let Some(kernel) = signals.lend(own_slot) {
+                let lent = CountingSignals {
+                    kernel: kernel.signal(),
+                    values: values.signal(),
+                };
+                let operation = self.journal_dispatch(executables, thread, index, packet, true);
+                kernel.arm(thread, operation);
+                let values_ticket = values.arm(thread, self.unjournalled());
+                // The packet that tells of the values is the last but one.
+                (2..COUNTED_PACKETS).for_each(|_| throttle().count(None));
+                throttle().count(values_ticket.clone());
+                throttle().count(None);
+                turn.counts(
+                    thread,
+                    Submission {
+                        id: operation.id,
+                        values_ticket,
+                    },
+                );
+                return packets::counted(packet, enable, counting, lent).into();
+            }
+            values.cancel();
+        }
+
+        let written_before = throttle().written();
+        // SAFETY: the caller's promises are the same.
+        let changes = unsafe { self.follow_packet(signals, executables, thread, index, packet) };
+        if let Some(turn) = &mut turn {
+            turn.runs_uncounted(throttle().witness_after(written_before));
+        }
+        let mut packets = Vec::new();
+        changes.apply(packet, |changed| packets.extend(changed));
+        packets
+    }
+
+    #[inline(always)]
     fn author_of_dispatch(
         &self,
         executables: &Executables,
@@ -286,13 +279,14 @@ impl Queue {
             })
     }
 
-    #[inline]
+    #[inline(always)]
     fn journal_dispatch(
         &self,
         executables: &Executables,
         thread: &mut Thread,
         index: u64,
         packet: &Packet,
+        is_counted: bool,
     ) -> GpuOperation {
         let session = thread.session;
         let object = packet.kernel_object;
@@ -304,11 +298,6 @@ impl Queue {
                 .sites
                 .note_launch(&session.journal, author.site, object, time);
         }
-        let grid = if PacketKind::of(packet) == PacketKind::ExtendedDispatch {
-            late_abi::extended_grid(packet)
-        } else {
-            [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z]
-        };
         thread.write(&record::Dispatch {
             time,
             id,
@@ -319,13 +308,9 @@ impl Queue {
             queue: self.id,
             lds_bytes: packet.group_segment_size,
             scratch_bytes: packet.private_segment_size,
-            grid,
-            workgroup: [
-                packet.workgroup_size_x,
-                packet.workgroup_size_y,
-                packet.workgroup_size_z,
-            ],
-            unused: 0,
+            grid: packets::grid_of(packet),
+            workgroup: packets::workgroup_of(packet),
+            is_counted: is_counted.into(),
         });
         GpuOperation {
             id,

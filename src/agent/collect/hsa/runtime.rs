@@ -2,6 +2,7 @@
 
 use super::{
     copy_times::CopyTimes,
+    counters::Counters,
     devices::Devices,
     executables::Executables,
     owners::{AddressOwner, Owners},
@@ -40,6 +41,8 @@ pub struct HsaRuntime {
     pub owners: Owners,
     pub executables: Executables,
     pub paging_logs: PagingLogs,
+    /// `None` unless hardware counters are collected.
+    pub counters: Option<Counters>,
     pub survives_full_rings: bool,
     /// This is held through a sweep, so that the runtime does not go away under it.
     pub life: Mutex<Life>,
@@ -49,10 +52,12 @@ static CURRENT: AtomicPtr<HsaRuntime> = AtomicPtr::new(null_mut());
 
 impl HsaRuntime {
     /// Describes the runtime that has these tables, and makes it the current one.
-    pub fn start(session: &Session, tables: &ApiTables) -> &'static Self {
+    pub fn start(session: &'static Session, tables: &ApiTables) -> &'static Self {
         let copy_times = CopyTimes::new(session.asks_for_copy_times, tables.is_newer_than_known());
+        let devices = Devices::discover(session);
         let runtime: &Self = Box::leak(Box::new(Self {
-            devices: Devices::discover(session),
+            counters: Counters::start(session, &devices),
+            devices,
             signals: Signals::new(copy_times),
             queues: AddressMap::default(),
             owners: Owners::new(),
@@ -90,6 +95,9 @@ impl HsaRuntime {
     /// Journals the operations that have finished, and measures the clocks that stamped them. Hold `life` for this.
     pub fn collect_and_calibrate(&'static self, thread: &mut Thread) {
         self.signals.collect_all(thread, Look::Passing);
+        if let Some(counters) = &self.counters {
+            counters.collect(thread);
+        }
         for device in self.devices.all() {
             device.clock.calibrate_if_active(&thread.session.journal);
         }

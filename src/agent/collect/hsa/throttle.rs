@@ -127,9 +127,23 @@ impl Throttle {
         self.packets_since_witness() >= self.limit / 2
     }
 
-    /// Whether the ring can take a packet together with a barrier of the agent's.
-    pub fn has_room_for_two(&self) -> bool {
-        self.last_limit == self.limit || self.written - self.drained + 2 <= self.last_limit
+    /// Whether the ring can take so many packets in the place of one. Its margin is enough for eight.
+    pub fn has_room_for(&self, packets: u64) -> bool {
+        self.last_limit == self.limit || self.written - self.drained + packets <= self.last_limit
+    }
+
+    /// How many packets have gone into the ring.
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
+    /// The latest witness, if it was written after so many packets.
+    pub fn witness_after(&self, written: u64) -> Option<Ticket> {
+        let latest = self
+            .witnesses
+            .back()
+            .filter(|witness| witness.position > written);
+        latest.map(|witness| witness.ticket.clone())
     }
 
     /// This also gives lent signals back promptly.

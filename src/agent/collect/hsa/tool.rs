@@ -117,7 +117,7 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
     is_hooked == Some(true)
 }
 
-fn start(session: &Session, tables: &ApiTables) {
+fn start(session: &'static Session, tables: &ApiTables) {
     if tables.unknown_functions > 0 {
         session.define_fact(
             fact::UNKNOWN_HSA_FUNCTIONS,
@@ -196,6 +196,9 @@ extern "C" fn at_exit() {
         let mut life = runtime.life.lock().unwrap();
         if *life == Life::Running {
             runtime.signals.collect_all(thread, Look::Passing);
+            if let Some(counters) = &runtime.counters {
+                counters.close(thread);
+            }
             runtime.drain_paging_logs(thread, true);
             *life = Life::Exiting;
         }

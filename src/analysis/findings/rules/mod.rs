@@ -3,14 +3,18 @@
 mod attachment_transfer;
 mod descriptor_transfer;
 mod duplicate_transfer;
+mod excess_traffic;
 mod first_touch;
 mod generic_mode;
 mod gpu_idle;
 mod host_fallback;
+mod idle_lanes;
 mod launch_bound;
+mod lds_conflicts;
 mod lock_contention;
 mod low_occupancy;
 mod low_parallelism;
+mod near_roof;
 mod no_kernel;
 mod offload_candidate;
 mod rank_imbalance;
@@ -28,6 +32,7 @@ mod zero_transfer;
 
 use super::{
     blind_spots::blind_spot,
+    counted_kernel::CountedKernel,
     evidence::{Evidence, Launched, Variable},
     joint_fixes::{self, Judged},
 };
@@ -76,6 +81,10 @@ const OF_KERNEL: &[fn(&Launched) -> Option<Finding>] = &[
     register_spill::find,
 ];
 
+/// Rules that judge a kernel by the counters of all passes.
+const OF_COUNTED_KERNEL: &[fn(&CountedKernel) -> Option<Finding>] =
+    &[excess_traffic::find, idle_lanes::find, lds_conflicts::find];
+
 /// Rules that need all processes together.
 const OF_JOB: &[fn(&Summary) -> Vec<Finding>] =
     &[rank_imbalance::find, shared_gpu::find, remote_gpu::find];
@@ -109,6 +118,7 @@ pub fn apply_to_offload(evidence: &Evidence) -> Vec<Finding> {
             judged[index].findings.push(finding);
         }
     }
+    unused_transfer::spare_emptied_updates(&mut judged);
     let mut findings = joint_fixes::tie(&judged);
     findings.extend(
         OF_PROCESS
@@ -143,4 +153,18 @@ pub fn apply_to_host(host: &HostProfile, source: &SourceFacts, run_ns: u64) -> V
 
 pub fn apply_to_job(summary: &Summary) -> Vec<Finding> {
     OF_JOB.iter().flat_map(|rule| rule(summary)).collect()
+}
+
+/// A kernel is praised only if no rule finds fault with it.
+pub fn apply_to_counters(summary: &Summary) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for kernel in CountedKernel::all_in(summary) {
+        let faults: Vec<_> = OF_COUNTED_KERNEL
+            .iter()
+            .filter_map(|rule| rule(&kernel))
+            .collect();
+        findings.extend(near_roof::find(&kernel).filter(|_| faults.is_empty()));
+        findings.extend(faults);
+    }
+    findings
 }

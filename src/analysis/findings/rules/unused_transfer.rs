@@ -5,6 +5,7 @@ use crate::{
         finding::{Basis, Finding, FindingKind},
         findings::{
             evidence::Variable,
+            joint_fixes::Judged,
             obstacles::item_key,
             variable_costs::Waste,
             wording::{Advice, how_much},
@@ -13,7 +14,10 @@ use crate::{
     },
     model::Construct,
 };
-use std::path::Path;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 /// Why hsaprof has no edit to offer, and what the user's own edit must take care of.
 struct NoEdit {
@@ -48,7 +52,7 @@ fn edit(variable: &Variable) -> Result<ClauseEdit, NoEdit> {
             Some("no other use of the macro needs the copy"),
         )
     };
-    let directive = variable.directive().ok_or_else(from_macro)?;
+    variable.directive().ok_or_else(from_macro)?;
     let item = clause
         .written
         .filter(|item| item.is_sent)
@@ -57,15 +61,6 @@ fn edit(variable: &Variable) -> Result<ClauseEdit, NoEdit> {
         return Err(no_edit(
             "its clause has a macro, a mapper, an iterator or a side effect",
             Some("nothing relies on what else its clause does"),
-        ));
-    }
-    if construct.construct == Construct::Update
-        && !directive.only_copies
-        && directive.items.len() == 1
-    {
-        return Err(no_edit(
-            "the directive does more than copy",
-            Some("nothing relies on the directive's other clauses, such as `depend`"),
         ));
     }
     Ok(ClauseEdit {
@@ -147,4 +142,42 @@ pub fn unread(variable: &Variable) -> Option<Finding> {
         Waste::Unread,
         "and no kernel runs and nothing reads it before it is freed",
     )
+}
+
+/// A `target update` that loses all its items must go as a whole. That is no proved edit if it does more than copy.
+pub fn spare_emptied_updates(judged: &mut [Judged]) {
+    let mut lost_items = BTreeMap::<(String, u32), BTreeSet<String>>::new();
+    let mut removals = Vec::new();
+    for Judged { variable, findings } in judged {
+        let is_update = variable.construct.construct == Construct::Update;
+        let Some(directive) = variable
+            .directive()
+            .filter(|directive| is_update && !directive.only_copies)
+        else {
+            continue;
+        };
+        for finding in findings {
+            if let Basis::Removal(removal) = &mut finding.basis
+                && let Ok(edit) = &removal.edit
+            {
+                let place = (edit.file.clone(), edit.line);
+                lost_items
+                    .entry(place.clone())
+                    .or_default()
+                    .insert(edit.item.clone());
+                removals.push((place, directive, removal));
+            }
+        }
+    }
+    for (place, directive, removal) in removals {
+        if directive
+            .items
+            .iter()
+            .all(|item| item.is_sent && lost_items[&place].contains(&item.text))
+        {
+            removal.edit = Err("the directive does more than copy".into());
+            removal.condition =
+                Some("nothing relies on the directive's other clauses, such as `depend`".into());
+        }
+    }
 }

@@ -65,6 +65,13 @@ async function reportPage(data) {
       open(1);
       timeline.show(from, to);
     },
+    line(key) {
+      const row = [...document.querySelectorAll('tr')].find((candidate) => candidate.dataset.line === key);
+      if (!row) return false;
+      open(3);
+      row.focus();
+      return true;
+    },
   };
   /** @type {[string, HTMLElement][]} */
   const pages = [['Overview', overview(timeline.trace, jump)], ['Timeline', timeline.root], ['Tables', tables(data, jump)], ['Source', sourceView(data, jump)]];

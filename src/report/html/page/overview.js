@@ -2,11 +2,16 @@
 
 import { button, card, element, legend, notesCard, prepareCanvas, prose } from 'page/dom.js';
 import { shadeGaps } from 'page/paint.js';
+import { rooflineCard } from 'page/roofline.js';
 import { LEVEL_TEXTS, lineKey, percentText, placeText, timeText } from 'page/units.js';
 
 /** @import { Kind, Report } from './types.js' */
 /** @import { Row, Trace } from './slices.js' */
-/** @typedef {{ events: (isWanted: (kind: Kind) => boolean) => void, time: (from: number, to: number) => void }} Jump */
+/**
+ * The ways to another tab. `line` returns whether the page has that line's text.
+ * @typedef {{ events: (isWanted: (kind: Kind) => boolean) => void, time: (from: number, to: number) => void,
+ *   line: (key: string) => boolean }} Jump
+ */
 
 /** @type {<Item>(items: Item[], figure: (item: Item) => number) => number} */
 const total = (items, figure) => items.reduce((sum, item) => sum + figure(item), 0);
@@ -116,7 +121,8 @@ function gpuUse(trace, jump) {
  */
 export function overview(trace, jump) {
   const { report, kinds } = trace.data;
-  const findings = report.fixes.filter((fix) => !fix.accepted).map((finding) => {
+  /** @type {(finding: import('./types.js').Fix) => HTMLElement} */
+  const item = (finding) => {
     /** @type {(kind: Kind) => boolean} */
     const isIts = (kind) => (finding.file ? kind.lines.includes(lineKey(finding)) : kind.symbol !== null && kind.symbol === finding.kernel_symbol);
     const place = placeText(finding) || kinds.find(isIts)?.name || '';
@@ -126,10 +132,15 @@ export function overview(trace, jump) {
       element('span', { class: 'saving' }, finding.saving_ns ? timeText(finding.saving_ns) : ''),
     ];
     return element('li', {}, element('div', {}, ...head), element('p', {}, ...prose(finding.message)));
-  });
+  };
+  const fixes = report.fixes.filter((fix) => !fix.accepted);
+  const findings = fixes.filter((fix) => !fix.kinds.includes('near-roof')).map(item);
+  const praised = fixes.filter((fix) => fix.kinds.includes('near-roof')).map(item);
+  const praise = praised.length ? [card('What to leave alone', element('ol', { class: 'findings' }, ...praised))] : [];
   const advice = findings.length ? element('ol', { class: 'findings' }, ...findings) : element('p', { class: 'muted' }, 'Nothing was found.');
   const withheld = trace.data.withheld ? [element('p', { class: 'muted' }, trace.data.withheld)] : [];
   const warnings = report.warnings.map((warning) => card('Warning', element('p', {}, ...prose(warning))));
   const notes = report.notes.filter((note) => !report.warnings.includes(note));
-  return element('div', {}, ...warnings, wallTime(report), ...gpuUse(trace, jump), card('What to fix', advice, ...withheld), ...notesCard(notes));
+  const pictures = [wallTime(report), ...gpuUse(trace, jump), ...rooflineCard(report, jump)];
+  return element('div', {}, ...warnings, ...pictures, card('What to fix', advice, ...withheld), ...praise, ...notesCard(notes));
 }

@@ -29,7 +29,7 @@ export function sourceView({ report, sources }, jump) {
       const kinds = new Set(report.findings.filter((finding) => !finding.accepted && lineKey(finding) === key).map((finding) => finding.kind));
       const badges = [...kinds].map((kind) => element('span', { class: 'badge' }, kind));
       const classes = `${figures ? 'costly' : ''} ${index && lines[index - 1][0] + 1 < line ? 'apart' : ''}`;
-      return element('tr', { class: classes }, ...cells, element('td', { class: 'number muted' }, number), element('td', { class: 'code' }, text, ...badges));
+      return element('tr', { class: classes, 'data-line': key, tabindex: '-1' }, ...cells, element('td', { class: 'number muted' }, number), element('td', { class: 'code' }, text, ...badges));
     });
     const head = element('tr', {}, ...[...used.map((index) => FIGURES[index]), 'Line', ''].map((title) => element('th', { class: 'number', scope: 'col' }, title)));
     const table = element('table', { class: 'source' }, element('thead', {}, head), element('tbody', {}, ...rows));

@@ -5,9 +5,13 @@
  * @typedef {{ file: string | null, line: number | null, function: string | null }} Source
  * @typedef {{ to_device: Tally, from_device: Tally, between_devices: Tally }} Copies
  * @typedef {Copies & { calls: number, host_ns: number, kernels: { count: number, ns: number } }} Costs
- * @typedef {Source & Costs & { breakdown: Record<string, number>, callers: (Source & Costs)[] }} Site
+ * @typedef {Source & Costs & { kernel_symbol: string | null, breakdown: Record<string, number>,
+ *   callers: (Source & Costs)[] }} Site
  * @typedef {{ name: string, symbol: string, count: number, ns: number, min_ns: number | null, max_ns: number | null,
- *   p50_ns: number | null }} Kernel
+ *   p50_ns: number | null, metrics: Metrics }} Kernel
+ * @typedef {{ source: string, product: string | null, per_second: Record<string, number | undefined> }} Roofs
+ * @typedef {{ arithmetic_intensity: number | null, flops_per_second: number | null, bandwidth_share: number | null,
+ *   compute_share: number | null, bound: string | null, roofs: Roofs | null, counted_launches: number }} Metrics
  * @typedef {Source & { kind: string, accepted: boolean }} Finding
  * @typedef {Source & { kinds: string[], message: string, saving_ns: number | null, kernel_symbol: string | null,
  *   accepted: boolean }} Fix

@@ -18,6 +18,12 @@ export const timeText = (ns) => scaled(ns, 1000, ['ns', 'µs', 'ms', 's']);
 /** @type {(bytes: number) => string} */
 export const bytesText = (bytes) => scaled(bytes, 1024, ['B', 'KiB', 'MiB', 'GiB', 'TiB']);
 
+/** @type {(bytesPerSecond: number) => string} */
+export const rateText = (bytesPerSecond) => scaled(bytesPerSecond, 1000, ['B/s', 'kB/s', 'MB/s', 'GB/s', 'TB/s']);
+
+/** @type {(operationsPerSecond: number) => string} */
+export const flopRateText = (operationsPerSecond) => scaled(operationsPerSecond, 1000, ['', 'k', 'M', 'G', 'T', 'P'].map((prefix) => `${prefix}FLOP/s`));
+
 /** @type {(count: number) => string} */
 export const countText = (count) => count.toLocaleString('en-US');
 

@@ -7,7 +7,7 @@ use super::{
     rough::{self, Dice, Spoil},
     shared::SharedMemory,
 };
-use crate::ledger::{Entry, Kind};
+use crate::ledger::{Entry, Kind, Work};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 const VENDOR: u8 = 0;
@@ -15,6 +15,7 @@ const INVALID: u8 = 1;
 const DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 const BARRIER_OR: u8 = 5;
+const VENDOR_COMMANDS: u8 = 1;
 const VENDOR_BARRIER_VALUE: u8 = 2;
 const VENDOR_EXTENDED_DISPATCH: u8 = 3;
 
@@ -53,6 +54,16 @@ impl Packet {
     }
     fn is_extended_dispatch(&self) -> bool {
         self.kind() == VENDOR && (self.0[0] >> 16) as u8 == VENDOR_EXTENDED_DISPATCH
+    }
+    /// The PM4 commands that a vendor's packet runs, if it is of that kind.
+    fn commands(&self) -> Option<SharedMemory> {
+        let runs_commands = self.kind() == VENDOR && (self.0[0] >> 16) as u8 == VENDOR_COMMANDS;
+        let words = self.0[2] & 0xf_ffff;
+        // SAFETY: such a packet has the address and the length of a buffer that was given to the GPU.
+        runs_commands.then(|| unsafe { SharedMemory::new(self.0[1], words * 4) })
+    }
+    fn workgroup_items(&self) -> u64 {
+        self.workgroup_x() * (self.0[0] >> 48) * (self.0[1] & 0xffff)
     }
     fn grid(&self) -> [u64; 3] {
         if self.is_extended_dispatch() {
@@ -208,6 +219,7 @@ struct Running {
     entry: Entry,
     until: u64,
     spoil: Option<Spoil>,
+    can_be_counted: bool,
 }
 
 #[derive(PartialEq)]
@@ -225,6 +237,7 @@ pub struct AqlQueue {
     running: Vec<Running>,
     scratch: Scratch,
     kernels: u64,
+    lets_kernels_be_counted: bool,
 }
 
 impl AqlQueue {
@@ -236,6 +249,7 @@ impl AqlQueue {
             running: Vec::new(),
             scratch: Scratch::Settled,
             kernels: 0,
+            lets_kernels_be_counted: false,
         }
     }
 
@@ -285,11 +299,15 @@ impl AqlQueue {
             entry,
             spoil,
             until,
+            can_be_counted,
         } = self.running.swap_remove(position);
         let end_ns = driver.settings.end_time(until, now);
         driver.ledger.record(Entry { end_ns, ..entry });
         if entry.kind == Kind::KERNEL {
             driver.sensors.end_kernel(self.ring.gpu, end_ns);
+        }
+        if can_be_counted {
+            driver.counters[self.ring.gpu as usize].end_kernel(entry.work);
         }
         self.complete(driver, &packet, (entry.start_ns, end_ns), spoil);
         if packet.private_size() != 0 && self.has_property(SCRATCH_ONCE) {
@@ -400,7 +418,18 @@ impl AqlQueue {
         let tuning = &driver.engine.tunings[self.ring.id as usize];
         let priority = tuning.priority.load(Relaxed);
         let cu_mask = tuning.cu_mask.load(Relaxed);
+        let work = if kind == Kind::KERNEL {
+            driver
+                .workloads
+                .of_launch(kernel_object, items, packet.workgroup_items())
+        } else {
+            Work::default()
+        };
+        if self.lets_kernels_be_counted {
+            driver.counters[self.ring.gpu as usize].start_kernel(work);
+        }
         let entry = Entry {
+            work,
             kind,
             gpu,
             queue,
@@ -417,6 +446,7 @@ impl AqlQueue {
             entry,
             until: start_ns + ns,
             spoil,
+            can_be_counted: self.lets_kernels_be_counted,
         });
     }
 }
@@ -461,6 +491,10 @@ impl Queue for AqlQueue {
             self.launch(driver, packet);
         } else {
             count!(driver, barrier_packets);
+            if let Some(commands) = packet.commands() {
+                driver.counters[self.ring.gpu as usize]
+                    .run(commands, &mut self.lets_kernels_be_counted);
+            }
             let now = clock::now();
             self.complete(driver, &packet, (now, now), None);
         }

@@ -61,13 +61,12 @@ unsafe fn redirected<T>(path: *const c_char, real: impl FnOnce(*const c_char) ->
     ];
     // SAFETY: passed on from the caller.
     let name = unsafe { bytes(path) };
-    let moved = ROOTS
-        .iter()
-        .find_map(|root| name.strip_prefix(*root))
-        .and_then(|rest| {
-            let sysfs = std::env::var_os("KFDSIM_SYSFS")?;
-            CString::new([sysfs.as_bytes(), rest].concat()).ok()
-        });
+    let under = |root: &[u8], variable: &str| {
+        let rest = name.strip_prefix(root)?;
+        CString::new([std::env::var_os(variable)?.as_bytes(), rest].concat()).ok()
+    };
+    let moved = under(b"/sys/class/kfd/kfd/proc", "KFDSIM_PROCESSES")
+        .or_else(|| ROOTS.iter().find_map(|root| under(root, "KFDSIM_SYSFS")));
     // Only the listing of hwmon's folder is in the tree. Its files are made as they are opened.
     let moved = moved.or_else(|| {
         sensor_files::split(name).filter(|(_, rest)| *rest == "hwmon")?;
@@ -127,6 +126,23 @@ unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn access(path: *const c_char, mode: c_int) -> c_int {
+    // SAFETY: the arguments are those of access(2), and `errno` is this thread's.
+    unsafe {
+        match bytes(path) {
+            b"/dev/kfd" if std::env::var_os("KFDSIM_DENIED").is_some() => {
+                *libc::__errno_location() = libc::EACCES;
+                -1
+            }
+            b"/dev/kfd" => 0,
+            _ => redirected(path, |path| {
+                libc::syscall(libc::SYS_access, path, mode) as c_int
+            }),
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut c_void {
     type Real = extern "C" fn(*const c_char, *const c_char) -> *mut c_void;
     // SAFETY: the arguments are those of fopen(3).
@@ -155,19 +171,6 @@ unsafe extern "C" fn stat(path: *const c_char, out: *mut c_void) -> c_int {
     unsafe {
         redirected(path, |path| {
             libc::syscall(libc::SYS_stat, path, out) as c_int
-        })
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn access(path: *const c_char, mode: c_int) -> c_int {
-    // SAFETY: the arguments are those of access(2).
-    unsafe {
-        if bytes(path) == b"/dev/kfd" {
-            return 0;
-        }
-        redirected(path, |path| {
-            libc::syscall(libc::SYS_access, path, mode) as c_int
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod aql;
 mod clock;
+mod counters;
 mod drm;
 mod engine;
 mod events;
@@ -16,6 +17,7 @@ mod sensor_files;
 mod sensors;
 mod settings;
 mod shared;
+mod workload;
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -30,6 +32,9 @@ struct Driver {
     paging: paging::Paging,
     engine: engine::Engine,
     sensors: sensors::Sensors,
+    workloads: workload::Workloads,
+    /// One for each GPU.
+    counters: Vec<counters::Counters>,
 }
 
 static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(std::ptr::null_mut());
@@ -49,6 +54,15 @@ impl Driver {
             paging: Default::default(),
             engine: Default::default(),
             sensors: sensors::Sensors::open(&settings),
+            workloads: workload::Workloads::from_environment(),
+            counters: (0..settings.gpus)
+                .map(|_| {
+                    counters::Counters::new(
+                        settings.gpu_property("gfx_target_version"),
+                        settings.gpu_property("num_xcc"),
+                    )
+                })
+                .collect(),
             settings,
         };
         DRIVER.store(Box::leak(Box::new(driver)), Ordering::Release);

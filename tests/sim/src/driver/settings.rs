@@ -4,6 +4,7 @@ use std::{env, path::PathBuf, str::FromStr};
 
 pub struct Settings {
     pub gpus: u32,
+    gpu_properties: String,
     kernel_ns: u64,
     item_ps: u64,
     copy_ns: u64,
@@ -73,6 +74,10 @@ impl Settings {
     pub fn from_environment() -> Self {
         Self {
             gpus: number("KFDSIM_GPUS").unwrap_or(1),
+            gpu_properties: std::fs::read_to_string(
+                "/sys/class/kfd/kfd/topology/nodes/1/properties",
+            )
+            .unwrap_or_default(),
             kernel_ns: number("KFDSIM_KERNEL_NS").unwrap_or(20_000),
             item_ps: number("KFDSIM_ITEM_PS").unwrap_or(100),
             copy_ns: number("KFDSIM_COPY_NS").unwrap_or(5_000),
@@ -108,6 +113,12 @@ impl Settings {
             ledger_folder: env::var_os("KFDSIM_LEDGER").map(PathBuf::from),
             ledger_entries: number("KFDSIM_LEDGER_ENTRIES").unwrap_or(1 << 22),
         }
+    }
+
+    /// A number from the GPUs' properties in sysfs, or zero.
+    pub fn gpu_property(&self, name: &str) -> u64 {
+        let value_of = |line: &str| line.strip_prefix(name)?.trim().parse().ok();
+        self.gpu_properties.lines().find_map(value_of).unwrap_or(0)
     }
 
     pub fn kernel_time(&self, items: u64) -> u64 {

@@ -23,11 +23,14 @@ unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char
             with_runtime(|runtime, thread| {
                 let session = thread.session;
                 // SAFETY: the runtime has just frozen the executable.
-                unsafe {
+                let kernels = unsafe {
                     runtime
                         .executables
                         .define(&session.journal, &runtime.devices, executable)
                 };
+                if let Some(counters) = &runtime.counters {
+                    counters.add_kernels(&kernels);
+                }
                 session.constructs.count_load();
             });
         }

@@ -4,7 +4,7 @@ use super::queues::{self, Interception};
 use crate::{
     agent::{
         collect::hsa::{
-            queue::Packet,
+            packets::Packet,
             runtime::{HsaRuntime, with_runtime},
             throttle::Ring,
         },

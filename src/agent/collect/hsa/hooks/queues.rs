@@ -4,7 +4,8 @@ use crate::{
     agent::{
         collect::hsa::{
             devices::Device,
-            queue::{Packet, Queue},
+            packets::Packet,
+            queue::Queue,
             runtime::{HsaRuntime, with_runtime},
             throttle::Ring,
         },
@@ -85,14 +86,15 @@ impl Interception {
                 .queues
                 .get_or_insert(handle as u64, AtomicPtr::default);
             entry.store(queue, Release);
+            let handler = if runtime.counters.is_some() {
+                handle_and_count_packets
+            } else {
+                handle_packets
+            };
             // SAFETY: `handle` is an intercept queue, and `queue` lives until that is destroyed.
             unsafe {
                 next!(hsa_amd_profiling_set_profiler_enabled_fn)(handle, 1);
-                next!(hsa_amd_queue_intercept_register_fn)(
-                    handle,
-                    Some(handle_packets),
-                    queue.cast(),
-                );
+                next!(hsa_amd_queue_intercept_register_fn)(handle, Some(handler), queue.cast());
             }
         });
     }
@@ -136,6 +138,38 @@ unsafe extern "C" fn handle_packets(
                 },
             );
             changes.unwrap_or_default().apply(packet, write);
+        }
+    }
+}
+
+/// [`handle_packets`] where kernels are counted. It is a handler of its own, so that the usual one pays nothing for that.
+unsafe extern "C" fn handle_and_count_packets(
+    packets: *const c_void,
+    count: u64,
+    first_index: u64,
+    queue: *mut c_void,
+    write: hsa_amd_queue_intercept_packet_writer,
+) {
+    // SAFETY: the runtime passes `count` packets of the program's, its writer, and the queue that was registered. This
+    // is that queue's handler.
+    unsafe {
+        let queue = &*queue.cast::<Queue>();
+        for offset in 0..count {
+            let packet = &*packets.cast::<Packet>().add(offset as usize);
+            let changed = with_runtime(|runtime, thread| {
+                let counters = runtime.counters.as_ref()?;
+                let index = first_index + offset;
+                Some(queue.follow_and_count(
+                    counters,
+                    &runtime.signals,
+                    &runtime.executables,
+                    thread,
+                    index,
+                    packet,
+                ))
+            });
+            let packets = changed.flatten().unwrap_or_else(|| vec![*packet]);
+            write.unwrap_unchecked()(packets.as_ptr().cast(), packets.len() as u64);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What the kernel driver lists in sysfs about the node's CPUs and GPUs.
 
-use std::{env, fs, path::PathBuf};
+use std::{env, fs, io, path::PathBuf};
 
 fn node_folder(node: u32) -> PathBuf {
     format!("/sys/devices/virtual/kfd/kfd/topology/nodes/{node}").into()
@@ -21,15 +21,64 @@ pub fn property(properties: &str, name: &str) -> Option<u32> {
     properties.lines().find_map(value_of)
 }
 
+/// The properties of each GPU that cgroups leave to the process.
+pub fn usable_gpus() -> impl Iterator<Item = String> {
+    let readable = nodes_from(0).filter_map(|node| read(node, "properties"));
+    readable.filter(|properties| property(properties, "simd_count").is_some_and(|count| count > 0))
+}
+
+/// How many processes have a queue on the GPU with this `gpu_id`. `None` if the driver does not tell.
+pub fn processes_on(gpu_id: u32) -> Option<usize> {
+    let is_on_gpu = |queue: fs::DirEntry| {
+        let text = fs::read_to_string(queue.path().join("gpuid"));
+        text.is_ok_and(|text| text.trim().parse() == Ok(gpu_id))
+    };
+    let has_queue = |process: &fs::DirEntry| {
+        let queues = fs::read_dir(process.path().join("queues"));
+        queues.is_ok_and(|queues| queues.flatten().any(is_on_gpu))
+    };
+    let processes = fs::read_dir("/sys/class/kfd/kfd/proc").ok()?;
+    Some(processes.flatten().filter(has_queue).count())
+}
+
+/// The parts of a GPU, or of one partition of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GpuLayout {
+    /// Such as `gfx90a`.
+    pub arch: String,
+    pub xccs: u32,
+    pub shader_engines: u32,
+    pub compute_units: u32,
+    pub arrays_per_engine: u32,
+}
+
+impl GpuLayout {
+    /// `None` for a CPU's properties.
+    pub fn of(properties: &str) -> Option<Self> {
+        let number = |name| property(properties, name).filter(|number| *number > 0);
+        let version = number("gfx_target_version")?;
+        let arrays_per_engine = number("simd_arrays_per_engine")?;
+        Some(Self {
+            arch: format!(
+                "gfx{}{:x}{:x}",
+                version / 10_000,
+                version / 100 % 100,
+                version % 100
+            ),
+            xccs: number("num_xcc").unwrap_or(1),
+            shader_engines: number("array_count")? / arrays_per_engine,
+            compute_units: number("simd_count")? / number("simd_per_cu")?,
+            arrays_per_engine,
+        })
+    }
+}
+
 /// How many GPUs the process may use. Without cgroups, only Slurm knows which are the job's.
 pub fn usable_gpu_count() -> usize {
-    let readable = nodes_from(0).filter_map(|node| read(node, "properties"));
-    let gpus = readable
-        .filter(|properties| property(properties, "simd_count").is_some_and(|count| count > 0));
     let granted = env::var("SLURM_GPUS_ON_NODE")
         .ok()
         .and_then(|count| count.parse().ok());
-    gpus.count().min(granted.unwrap_or(usize::MAX))
+    usable_gpus().count().min(granted.unwrap_or(usize::MAX))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -74,4 +123,13 @@ pub fn properties(runtime_node: u32, gpu: Option<PciAddress>) -> Option<String> 
             gpu_id.trim()
         ))
     })
+}
+
+/// Whether this user may use the GPUs. Opening the driver's device would tie the process to the driver for good.
+pub fn check_access() -> io::Result<()> {
+    // SAFETY: the path is a C string.
+    match unsafe { libc::access(c"/dev/kfd".as_ptr(), libc::R_OK | libc::W_OK) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
