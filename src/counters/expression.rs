@@ -9,8 +9,9 @@ use std::{cell::Cell, iter::Peekable, sync::LazyLock, vec::IntoIter};
 /// The properties of a GPU that an expression may name.
 const PROPERTIES: &str = "array_count cu_count cu_per_engine cu_per_simd_array lds_size_in_kb max_engine_clk_fcompute \
     max_waves_per_cu max_waves_per_simd num_shader_banks num_xcc simd_arrays_per_engine simd_count simd_per_cu wave_front_size";
-/// A formula has at most so many terms, which also ends a definition that refers to itself.
 const MOST_TERMS: u32 = 400;
+/// How deep terms may lie within each other. This ends a definition that refers to itself.
+const DEEPEST_TERM: u32 = 40;
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"[A-Za-z_]\w*|[0-9.]+(?:[eE][+-]?[0-9]+)?|\S").expect("the pattern is valid")
@@ -19,6 +20,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Resolver<'a> {
     definitions: &'a Definitions,
     term_count: Cell<u32>,
+    depth: Cell<u32>,
 }
 
 type Tokens<'a> = Peekable<IntoIter<&'a str>>;
@@ -57,6 +59,7 @@ impl<'a> Resolver<'a> {
         Self {
             definitions,
             term_count: Cell::new(0),
+            depth: Cell::new(0),
         }
         .named(name)
     }
@@ -150,8 +153,20 @@ impl<'a> Resolver<'a> {
         self.term_count.set(self.term_count.get() + 1);
         ensure!(
             self.term_count.get() <= MOST_TERMS,
-            "it has more than {MOST_TERMS} terms, or refers to itself"
+            "it has more than {MOST_TERMS} terms"
         );
+        let depth = self.depth.get();
+        ensure!(
+            depth < DEEPEST_TERM,
+            "it is nested over {DEEPEST_TERM} deep, or refers to itself"
+        );
+        self.depth.set(depth + 1);
+        let term = self.read_term(tokens);
+        self.depth.set(depth);
+        term
+    }
+
+    fn read_term(&self, tokens: &mut Tokens) -> Result<Formula> {
         match tokens.next().context("it ends too early")? {
             "(" => {
                 let inner = self.sum(tokens)?;

@@ -5,12 +5,15 @@ use crate::{
     symbols::kernel_name,
 };
 
-/// A sentence that ends in a command. `None` if the run has counters.
-pub fn hint(summary: &Summary) -> Option<String> {
-    let command = command(summary).filter(|_| summary.counters.kernels.is_empty())?;
-    Some(format!(
-        "--roofline gives each kernel's roofline. For more on the costliest: {command}"
-    ))
+/// Sentences of which the last ends in a command. There are none if the run has counters.
+pub fn hint(summary: &Summary) -> Vec<String> {
+    let Some(command) = command(summary).filter(|_| summary.counters.kernels.is_empty()) else {
+        return Vec::new();
+    };
+    vec![
+        "--roofline gives each kernel's bytes, operations and bound.".into(),
+        format!("For more on the costliest: {command}"),
+    ]
 }
 
 /// The rocprof-compute command for the kernel that costs most. `None` where the program's command is not known, or the

@@ -115,7 +115,7 @@ const cases = {
     const points = page.getByRole('group', { name: 'Roofline' }).getByRole('link');
     assert.equal(await points.count(), 4);
     await says(page.getByRole('tabpanel'), 'FP64, FP32: 22.6 TFLOP/s', 'What to leave alone');
-    const point = points.filter({ hasText: '81.5% of its roof' });
+    const point = points.filter({ hasText: '81.4% of its roof' });
     const line = (await point.getAttribute('aria-label')).match(/:(\d+):/)[1];
     await point.locator('circle').click();
     await says(page.locator('tr:focus'), line, 'near-roof');

@@ -3,6 +3,8 @@
 //! Version 1 is one run on the simulator, with constructs, markers, OMPT's host side and HSA calls. Version 2 of the
 //! database is a run with `--check-data`, and its journal has the kinds of record that came with it. Version 3 has
 //! callers, routines, threads and samples, and version 1 of the summary is the same program with `--summary-only`.
+//! Version 4 and version 2 of the summary are a run with `--roofline`, whose findings are the accepted ones. The history
+//! is two nights of the suite, of which the second was slower and was accepted.
 
 mod snapshots;
 
@@ -210,4 +212,75 @@ fn version_3_and_a_summary_of_version_1_open_whole() {
         events > 50 && events == from_journal,
         "{events} and {from_journal}"
     );
+}
+
+#[test]
+fn version_4_and_a_summary_of_version_2_open_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let expected: Value = serde_json::from_str(
+        &fs::read_to_string(repository("tests/formats/v4.report.json")).unwrap(),
+    )
+    .unwrap();
+    let report = |name: &str| {
+        hsaprof_in(folder.path(), &["report", name, "--format", "json"])
+            .succeeded()
+            .json()
+    };
+    for name in ["v4.db", "v4.hsaj", "v2.hsas"] {
+        unpack(name, folder.path());
+    }
+    assert_holds(&report("v4.db"), &expected, "the stored summary");
+    assert_holds(&report("v2.hsas"), &expected, "v2.hsas");
+    hsaprof_in(folder.path(), &["convert", "-i", "v4.db", "-o", "new"]).succeeded();
+    assert_holds(&report("new_results.db"), &expected, "the events");
+    let metrics = |report: &Value| {
+        Vec::from_iter(
+            report["kernels"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|kernel| kernel["metrics"].clone()),
+        )
+    };
+    assert_holds(
+        &json!(metrics(&report("v4.hsaj"))),
+        &json!(metrics(&expected)),
+        "v4.hsaj",
+    );
+}
+
+fn stored(name: &str) -> String {
+    repository(&format!("tests/formats/{name}"))
+        .display()
+        .to_string()
+}
+
+#[test]
+fn accepted_findings_of_version_1_still_match() {
+    let folder = tempfile::tempdir().unwrap();
+    unpack("v4.db", folder.path());
+    let gate = ["report", "v4.db", "--fail-on", "any"];
+    assert_eq!(hsaprof_in(folder.path(), &gate).status.code(), Some(1));
+    let accepted = stored("v1.findings.toml");
+    hsaprof_in(
+        folder.path(),
+        &[&gate[..], &["--accept", &accepted]].concat(),
+    )
+    .succeeded();
+}
+
+#[test]
+fn a_history_of_version_1_keeps_its_name_its_sensors_and_its_accepted_level() {
+    let folder = tempfile::tempdir().unwrap();
+    let history = hsaprof_in(
+        folder.path(),
+        &["history", &stored("v1.history"), "--format", "json"],
+    )
+    .succeeded()
+    .json();
+    assert_eq!(history["case"], "jacobi side=64");
+    assert_eq!(history["wall"]["ns"], json!([35_763_327, 50_565_749]));
+    assert_eq!(history["results"][0]["accepted"], Value::Null);
+    assert_eq!(history["results"][1]["accepted"], "a longer kernel");
+    assert_eq!(history["results"][1]["gpu_state"]["energy_joules"], 4.33113);
 }

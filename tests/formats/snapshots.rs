@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use std::{fs, path::Path};
 use testbed::{hsaprof_in, repository};
 
-const RELEASED_FILES: [&str; 7] = [
-    "v1.db", "v1.hsaj", "v1.hsas", "v2.db", "v2.hsaj", "v3.db", "v3.hsaj",
+const RELEASED_FILES: [&str; 10] = [
+    "v1.db", "v1.hsaj", "v1.hsas", "v2.db", "v2.hsaj", "v2.hsas", "v3.db", "v3.hsaj", "v4.db",
+    "v4.hsaj",
 ];
 
 fn output_of(folder: &Path, arguments: &[&str]) -> String {

@@ -194,17 +194,17 @@ pub fn assert_faults_are_found(report: &Value) {
     assert_eq!(found, expected.map(|pair| json!(pair).to_string()));
 }
 
-/// A journal of that scenario, recorded with aqlprofile, and the text of its source beside it.
+/// A folder with a journal of that scenario, which was recorded through aqlprofile.
 fn recorded() -> Run {
-    let job = Node::PLAIN.job(&[
-        "sh",
-        "-c",
-        "gzip -dc \"$0\" >counted.hsaj",
-        repository("tests/formats/runs/counted.hsaj.gz")
-            .to_str()
-            .unwrap(),
-    ]);
-    job.unprofiled()
+    let journal = repository("tests/formats/v4.hsaj.gz");
+    Node::PLAIN
+        .job(&[
+            "sh",
+            "-c",
+            "gzip -dc \"$0\" >counted.hsaj",
+            journal.to_str().unwrap(),
+        ])
+        .unprofiled()
 }
 
 #[test]
@@ -289,8 +289,12 @@ fn praise_fails_no_build_and_measured_roofs_change_the_verdict() {
 }
 
 #[test]
-fn a_point_of_the_pages_roofline_leads_to_its_kernel_with_llvm_19() {
+fn a_point_of_the_pages_roofline_leads_to_its_line_with_llvm_19() {
     let run = recorded();
+    fs::write(run.path("counted.cpp"), "// a line\n".repeat(70)).unwrap();
+    // A page shows no source that is newer than the run.
+    let source = fs::File::open(run.path("counted.cpp")).unwrap();
+    source.set_modified(std::time::UNIX_EPOCH).unwrap();
     run.hsaprof(&[
         "report",
         "counted.hsaj",

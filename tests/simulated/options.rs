@@ -130,7 +130,7 @@ fn what_cannot_be_done_gets_one_warning_or_stops_the_run() {
     }
     for (options, reason) in [
         ("--spm SQ_WAVES", "counts whole launches"),
-        ("-i counters.yaml", "no hardware counters"),
+        ("-i counters.yaml", "cannot read counters.yaml"),
         ("--pc-sampling-method host_trap", "no PC sampling"),
         ("--att", "no thread tracing"),
         ("--marker-trace --no-preload", "leave out --no-preload"),

@@ -48,6 +48,14 @@ fn rows(report: &Value, keys: &[&str]) -> Vec<Value> {
         .collect()
 }
 
+/// The order of the rows depends on the times on the host.
+pub fn only_regression(report: &Value) -> &Value {
+    let rows = report["rows"].as_array().unwrap().iter();
+    let failed: Vec<_> = rows.filter(|row| row["regression"] == true).collect();
+    assert_eq!(failed.len(), 1, "{report:#}");
+    failed[0]
+}
+
 pub fn saved(folder: &Path, name: &str) -> Value {
     serde_json::from_str(&fs::read_to_string(folder.join(name)).unwrap()).unwrap()
 }
@@ -185,7 +193,7 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
         "1",
         1,
     );
-    let first = &report["rows"][0];
+    let first = only_regression(&report);
     assert_eq!(
         json!([
             first["line"],

@@ -171,3 +171,21 @@ fn a_mistake_is_named_by_its_line_before_anything_runs() {
         .refused(&["suite.toml: line 6: the case has no sweep named size"]);
     assert!(!folder.path().join("ran").exists());
 }
+
+#[test]
+fn a_suite_of_version_1_runs_its_case() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let program = Program::offload("examples/jacobi_naive.c", &["-g"]);
+    symlink(&program.path, folder.join("jacobi")).unwrap();
+    fs::copy(
+        repository("tests/formats/v1.suite.toml"),
+        folder.join("suite.toml"),
+    )
+    .unwrap();
+    let report = night(folder, &["--format", "json"]).succeeded().json();
+    assert_eq!(
+        statuses(&report),
+        json!({ "jacobi side=64": "no baseline" })
+    );
+}
