@@ -2,7 +2,7 @@
 # Installs what is missing on Debian 12: `setup.sh demo` for the example, and plain `setup.sh` for the tests too.
 set -euo pipefail
 
-packages=(build-essential clang-19 clang-tools-19 lld-19 libomp-19-dev libhsa-runtime-dev)
+packages=(build-essential clang-19 clang-tools-19 lld-19 llvm-19 libomp-19-dev libhsa-runtime-dev)
 if [[ ${1:-} != demo ]]; then
   packages+=(flang-19 hipcc rocm-device-libs sqlite3 git patch libclang-19-dev clang-tidy-19 shellcheck python3-venv)
   packages+=(otf2-tools libclang-rt-19-dev)

@@ -34,6 +34,8 @@ mod formats;
 #[cfg(feature = "cli")]
 mod launch;
 #[cfg(feature = "cli")]
+mod machine_code;
+#[cfg(feature = "cli")]
 mod model;
 #[cfg(feature = "cli")]
 mod pipeline;

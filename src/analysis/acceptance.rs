@@ -1,6 +1,9 @@
 //! Which findings the user wants to hear of: those over a threshold that no comment and no file has accepted.
 
-use super::finding::{Finding, FindingKind};
+use super::{
+    finding::{Finding, FindingKind},
+    target_gpu::TargetGpu,
+};
 use crate::{
     model::{Acceptance, Location, Named, Place, SourceFacts, without_origin, without_subscripts},
     symbols::kernel_name,
@@ -16,6 +19,8 @@ pub const DEFAULT_LEAST_PERCENT: f64 = 2.0;
 pub struct Criteria {
     pub least_percent: f64,
     pub accepted: Vec<AcceptedFinding>,
+    /// The GPU that the user would offload to.
+    pub target_gpu: Option<TargetGpu>,
 }
 
 impl Default for Criteria {
@@ -23,6 +28,7 @@ impl Default for Criteria {
         Self {
             least_percent: DEFAULT_LEAST_PERCENT,
             accepted: Vec::new(),
+            target_gpu: None,
         }
     }
 }

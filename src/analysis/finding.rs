@@ -36,6 +36,17 @@ named_enum! {
         IdleLanes = "idle-lanes",
         LdsConflicts = "lds-conflicts",
         NearRoof = "near-roof",
+        SlowAtomic = "slow-atomic",
+        SpillInLoop = "spill-in-loop",
+        DeviceHeap = "device-heap",
+        GlobalisedVariable = "globalised-variable",
+        UninlinedCall = "uninlined-call",
+        IndirectCall = "indirect-call",
+        DoublePrecision = "double-precision",
+        HostCall = "host-call",
+        OccupancyLoss = "occupancy-loss",
+        NewSpill = "new-spill",
+        ScalarLoop = "scalar-loop",
     }
 }
 
@@ -45,6 +56,16 @@ impl FindingKind {
             self,
             Self::ExcessTraffic | Self::IdleLanes | Self::LdsConflicts | Self::NearRoof
         )
+    }
+
+    /// Whether a kernel's instructions show this kind, with no run.
+    pub fn is_of_machine_code(self) -> bool {
+        (Self::SlowAtomic..=Self::HostCall).contains(&self)
+    }
+
+    /// Whether this kind is a change between two builds.
+    pub fn is_of_two_builds(self) -> bool {
+        matches!(self, Self::OccupancyLoss | Self::NewSpill)
     }
 
     /// Whether a finding of this kind says that nothing need be done.

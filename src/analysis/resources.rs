@@ -1,7 +1,7 @@
 //! What a launch asks of a GPU, and how many of its waves a SIMD can hold.
 
 use crate::{
-    model::{Catalogue, Kernel, Launch, Metric, MetricValue, Named, named_enum},
+    model::{BuiltKernel, Catalogue, Kernel, Launch, Metric, MetricValue, Named, named_enum},
     symbols::{
         descriptor::{Registers, has_one_register_file},
         device_code::{Compiled, Mode},
@@ -30,6 +30,12 @@ pub struct Occupancy {
     /// The vector registers and the LDS that would allow one more wave.
     pub registers_for_more: u32,
     pub lds_for_more: u32,
+    /// The vector registers in use. Zero in a summary that is older than this field.
+    #[serde(default)]
+    pub vgprs: u32,
+    /// How many vector registers fewer would allow one more wave. `None` if something else limits the kernel too.
+    #[serde(default)]
+    pub excess_vgprs: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +52,9 @@ pub struct Resources {
 }
 
 pub const WAVE: u32 = 64;
+pub const LARGEST_WORKGROUP: u32 = 1024;
+/// The size of a team, unless a clause sets it.
+const USUAL_WORKGROUP: u32 = 256;
 pub const SIMDS: u32 = 4;
 /// A compute unit's barriers. Each workgroup of several waves takes one.
 const BARRIERS: u32 = 16;
@@ -127,6 +136,44 @@ impl Resources {
             occupancy: resources.occupancy(&catalogue[launch.agent].name),
             ..resources
         }
+    }
+
+    /// What a kernel would ask of a GPU. Its workgroups have `workgroup` threads if that is given and within the kernel's
+    /// bound. Otherwise they have a bound that the program has set, or else the usual size.
+    pub fn of_built(built: &BuiltKernel, workgroup: Option<u32>) -> Self {
+        let kernel = &built.kernel;
+        let bound = kernel
+            .compiled
+            .map(|compiled| compiled.workgroup)
+            .filter(|bound| *bound > 0);
+        let usual = bound
+            .filter(|bound| *bound < LARGEST_WORKGROUP)
+            .unwrap_or(USUAL_WORKGROUP);
+        let resources = Self {
+            grid: 0,
+            workgroup: workgroup
+                .unwrap_or(usual)
+                .min(bound.unwrap_or(LARGEST_WORKGROUP)),
+            lds_bytes: kernel.lds_bytes,
+            scratch_bytes: kernel.scratch_bytes,
+            registers: kernel.registers,
+            compiled: kernel.compiled,
+            occupancy: None,
+        };
+        Self {
+            occupancy: resources.occupancy(built.arch()),
+            ..resources
+        }
+    }
+
+    /// The vector registers that the code uses, or else those that it is given.
+    pub fn vgprs_in_use(&self) -> Option<u32> {
+        let counts = [
+            self.compiled.map(|compiled| compiled.vgprs),
+            self.occupancy.map(|occupancy| occupancy.vgprs),
+            self.registers.map(|registers| registers.vgpr),
+        ];
+        counts.into_iter().flatten().find(|count| *count > 0)
     }
 
     /// The dispatch's values, under the names that the JSON report has for them.
@@ -236,12 +283,58 @@ impl Resources {
         let (waves, limit) = limits.into_iter().min_by_key(|(waves, _)| *waves)?;
         let registers_for_more = file / (waves + 1) / granule * granule;
         let lds_for_more = lds / (waves * SIMDS / group_waves + 1) / lds_granule * lds_granule;
+        let vgprs = in_use.unwrap_or(registers);
+        let has_only_this_limit = limits
+            .iter()
+            .all(|&(allowed, limit)| allowed > waves || limit == Limit::VectorRegisters);
         Some(Occupancy {
+            vgprs,
+            excess_vgprs: Some(vgprs.saturating_sub(registers_for_more))
+                .filter(|excess| has_only_this_limit && *excess > 0),
             waves,
             most,
             limit,
             registers_for_more,
             lds_for_more,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Compiled, Registers, Resources};
+
+    #[test]
+    fn just_the_excess_of_registers_adds_a_wave() {
+        for (arch, lds_bytes) in [("gfx908", 0), ("gfx942", 0), ("gfx90a", 16 << 10)] {
+            let occupancy = |vgprs: u32| {
+                let resources = Resources {
+                    grid: 0,
+                    workgroup: 256,
+                    lds_bytes,
+                    scratch_bytes: 0,
+                    registers: Some(Registers {
+                        vgpr: vgprs.next_multiple_of(4),
+                        accum_vgpr: 0,
+                        sgpr: 16,
+                    }),
+                    compiled: Some(Compiled {
+                        vgprs,
+                        ..Compiled::default()
+                    }),
+                    occupancy: None,
+                };
+                resources.occupancy(arch).unwrap()
+            };
+            for vgprs in 1..=256 {
+                let adds_a_wave =
+                    |fewer: &u32| occupancy(vgprs - fewer).waves > occupancy(vgprs).waves;
+                assert_eq!(
+                    occupancy(vgprs).excess_vgprs,
+                    (1..vgprs).find(adds_a_wave),
+                    "{vgprs} on {arch}"
+                );
+            }
+        }
     }
 }

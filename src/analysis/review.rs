@@ -2,8 +2,9 @@
 
 use super::{
     acceptance::{AcceptedFinding, bare_variable},
+    break_even::BreakEven,
     finding::{Basis, Finding, FindingKind},
-    proof::{ClauseEdit, Obstacles, Verdict},
+    proof::{ClauseEdit, Verdict},
     summary::Summary,
 };
 use crate::{model::Named, units};
@@ -17,17 +18,24 @@ pub struct Worded<'a> {
     pub message: String,
     /// What the advice rests on. `None` if it is proved.
     pub condition: Option<String>,
+    pub break_even: Option<BreakEven>,
 }
 
 impl<'a> Worded<'a> {
     /// `is_whole` is whether the obstacles are those of every process of the job.
-    fn new(finding: &'a Finding, obstacles: &Obstacles, is_whole: bool) -> Self {
+    fn new(finding: &'a Finding, summary: &Summary, is_whole: bool) -> Self {
         let mut message = finding.message.clone();
+        let break_even = BreakEven::of(finding, summary);
+        message.extend(
+            break_even
+                .as_ref()
+                .map(|model| format!(" {}", model.sentences())),
+        );
         let conditions = match &finding.basis {
             Basis::Unstated => vec![UNSTATED.into()],
             Basis::Condition(condition) => vec![condition.clone()],
             Basis::Removal(removal) => {
-                let Verdict { advice, conditions } = obstacles.judge(removal, is_whole);
+                let Verdict { advice, conditions } = summary.obstacles.judge(removal, is_whole);
                 message += &format!(" {advice}.");
                 conditions
             }
@@ -44,6 +52,7 @@ impl<'a> Worded<'a> {
             finding,
             message,
             condition,
+            break_even,
         }
     }
 
@@ -76,6 +85,9 @@ fn closing_sentences(finding: &Finding, run_ns: u64) -> String {
     match (finding.saving_ns, finding.affected_ns) {
         (Some(ns), _) if finding.is_at_most => format!("{through} Saves up to {}.", of_run(ns)),
         (Some(ns), _) => format!("{through} Saves about {}.", of_run(ns)),
+        (None, Some(ns)) if finding.kind.is_of_machine_code() => {
+            format!(" The kernels that have it take {}.", of_run(ns))
+        }
         (None, Some(ns)) => format!("{through} This takes {}.", of_run(ns)),
         (None, None) => through,
     }
@@ -212,7 +224,7 @@ impl<'a> Review<'a> {
         let findings = summary.findings.ranked();
         let has_every_rank = summary.has_every_rank();
         let is_whole = has_every_rank && summary.obstacles.processes == summary.processes.len();
-        let worded = |finding| Worded::new(finding, &summary.obstacles, is_whole);
+        let worded = |finding| Worded::new(finding, summary, is_whole);
         let mut accepted = Accepted {
             has_every_rank,
             ..Accepted::default()

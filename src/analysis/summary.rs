@@ -16,6 +16,7 @@ use super::{
     marker_ranges::MarkerRanges,
     mpi_calls::MpiCalls,
     paging::PageFaults,
+    pc_samples::PcSamples,
     proof::Obstacles,
     silence::Silence,
     statistics::{DomainStatistics, NamedMoments},
@@ -101,6 +102,8 @@ summary! {
         startup: Costs,
         outside: Costs,
         host: HostCosts,
+        /// These come from files of their own, which have no process.
+        pc_samples: PcSamples,
         findings: Findings,
         obstacles: Obstacles,
         comments: BTreeSet<AcceptingComment>,
@@ -145,6 +148,7 @@ impl Summary {
         {
             std::mem::swap(self, &mut other);
             self.criteria = std::mem::take(&mut other.criteria);
+            self.pc_samples.merge(std::mem::take(&mut other.pc_samples));
         }
         self.counters
             .join(other.counters, other.processes.len() as u64);
@@ -171,6 +175,7 @@ impl Summary {
         self.startup.merge(other.startup);
         self.outside.merge(other.outside);
         self.host.merge(other.host);
+        self.pc_samples.merge(other.pc_samples);
         self.findings.merge(other.findings);
         self.obstacles.merge(other.obstacles);
         self.comments.extend(other.comments);

@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (inputs, summaries) = inputs::find_events(&args.input)?;
     if summaries > 0 && args.ranks.is_none() {
         say(format_args!(
-            "note: leaving out {} with a summary and no events",
+            "note: leaving out {} with no events, but a summary or PC samples",
             units::counted(summaries as u64, "file")
         ));
     }

@@ -1,11 +1,12 @@
 //! `--min-share` and `--accept`, which choose the findings that count.
 
-use super::streams::say;
+use super::{streams::say, switch::one_of};
 use crate::{
     analysis::{
         Summary,
         acceptance::{Criteria, DEFAULT_LEAST_PERCENT},
         review::Review,
+        target_gpu::TargetGpu,
     },
     report::accepted,
 };
@@ -20,6 +21,9 @@ pub struct CriteriaArgs {
     /// A file of known findings, which are not shown and fail nothing. `report --format accepted` makes one
     #[arg(long, value_name = "FILE")]
     pub accept: Option<PathBuf>,
+    /// Model the offloading of host code with this GPU's published link, in place of the one that was measured
+    #[arg(long, value_name = "GPU", value_parser = one_of::<TargetGpu>())]
+    target_gpu: Option<TargetGpu>,
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
@@ -35,6 +39,7 @@ impl CriteriaArgs {
         Ok(Criteria {
             least_percent: self.min_share,
             accepted: accepted.unwrap_or_default(),
+            target_gpu: self.target_gpu,
         })
     }
 }

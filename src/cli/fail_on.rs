@@ -1,4 +1,4 @@
-//! `--fail-on`, which `record` and `report` share.
+//! `--fail-on`, which `record`, `report` and `kernels` share.
 
 use super::streams::say;
 use crate::{
@@ -6,7 +6,7 @@ use crate::{
     model::{Named, Process},
     units,
 };
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::builder::PossibleValuesParser;
 
 const ANY: &str = "any";
@@ -32,11 +32,7 @@ impl FailOn {
 
     /// Refuses a check that could not fail.
     pub fn check(&self, process: &Process) -> Result<()> {
-        for kind in self
-            .fail_on
-            .iter()
-            .filter_map(|name| FindingKind::from_name(name))
-        {
+        for kind in self.named_kinds() {
             if let Some(reason) = blind_spot(kind, process) {
                 bail!(
                     "--fail-on {} needs what this run does not show: {reason}",
@@ -49,11 +45,7 @@ impl FailOn {
 
     /// Fails if a wanted kind of finding about a whole job could not be found in this run.
     pub fn check_job(&self, is_job: bool, knows_cores: bool) -> Result<()> {
-        for kind in self
-            .fail_on
-            .iter()
-            .filter_map(|name| FindingKind::from_name(name))
-        {
+        for kind in self.named_kinds() {
             match kind {
                 FindingKind::RankImbalance | FindingKind::SharedGpu if !is_job => bail!(
                     "--fail-on {} needs several ranks. Use it with `hsaprof report` on the job's folder",
@@ -68,8 +60,22 @@ impl FailOn {
         Ok(())
     }
 
+    /// The kinds that are asked for by their names.
+    pub fn named_kinds(&self) -> impl Iterator<Item = FindingKind> {
+        self.fail_on
+            .iter()
+            .filter_map(|name| FindingKind::from_name(name))
+    }
+
+    /// Whether the flaws of machine code are asked for.
+    pub fn wants_machine_code(&self) -> bool {
+        FindingKind::ALL
+            .iter()
+            .any(|kind| kind.is_of_machine_code() && self.has(*kind))
+    }
+
     /// Whether the summary has a finding that must fail the build. If so, this also tells the user which.
-    pub fn fails(&self, summary: &Summary) -> Result<bool> {
+    pub fn has_failing_finding(&self, summary: &Summary) -> bool {
         let review = Review::of(summary);
         let count = |kind: FindingKind| {
             review
@@ -85,8 +91,19 @@ impl FailOn {
             .collect();
         if !found.is_empty() {
             say(format_args!("failing on {}", units::listed(&found)));
+        }
+        !found.is_empty()
+    }
+
+    /// Whether a run must fail the build. It is an error if the run cannot show a kind that is asked for.
+    pub fn fails(&self, summary: &Summary) -> Result<bool> {
+        if self.has_failing_finding(summary) {
             return Ok(true);
         }
+        ensure!(
+            !self.is_set() || summary.pc_samples.is_empty() || !summary.processes.is_empty(),
+            "--fail-on needs a trace, and PC samples alone give no findings"
+        );
         // The optimizer can leave no trace of a region that was built for no device.
         let has_code = |process: &Process| {
             process

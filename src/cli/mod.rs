@@ -12,6 +12,7 @@ mod doctor;
 mod fail_on;
 mod history;
 mod judging;
+mod kernels;
 mod manual;
 mod output;
 mod passes;
@@ -34,6 +35,7 @@ const EXAMPLES: &str = "Examples:
   hsaprof report out --format json     the summary again, from the files
   hsaprof report out --format html -o run.html   a timeline and the report, in one file
   hsaprof --roofline -- ./app          also count a few launches of each kernel, for its roofline
+  hsaprof kernels ./app                its kernels' registers and flaws, with no GPU
   hsaprof -s -f csv -- ./app           as rocprofv3 would: trace everything, and write CSV
   hsaprof convert -i out -f pftrace    a timeline for Perfetto
   srun hsaprof -d out -- ./app         one trace for each rank, which `hsaprof report out` merges
@@ -68,6 +70,11 @@ enum Subcommands {
         after_help = "Examples:\n  hsaprof report out --top 0\n  hsaprof report out --format html -o run.html"
     )]
     Report(report::Args),
+    /// Show a program's kernels and the flaws in their machine code, with no GPU and no run
+    #[command(
+        after_help = "Examples:\n  hsaprof kernels ./app\n  hsaprof kernels ./old ./new --fail-on occupancy-loss,new-spill"
+    )]
+    Kernels(kernels::Args),
     /// Write recorded traces in other formats
     #[command(
         after_help = "Examples:\n  hsaprof convert -i out -f pftrace\n  hsaprof convert -i out --ranks 0-3 -f csv -o first"
@@ -117,6 +124,7 @@ pub fn main() -> ExitCode {
     {
         Subcommands::Record(args) => passes::run(*args),
         Subcommands::Report(args) => report::run(args),
+        Subcommands::Kernels(args) => kernels::run(args),
         Subcommands::Convert(args) => convert::run(args),
         Subcommands::Attach(args) => attach::run(args),
         Subcommands::Doctor(args) => doctor::run(args),

@@ -9,13 +9,18 @@ use super::{
 use crate::{
     analysis::{Summary, grouping::GroupBy},
     formats::csv,
+    machine_code::program::{Choice, Program},
     model::Excerpt,
     pipeline::{self, View, inputs, page},
     report::{accepted, json, layout, markdown, patch::Patch, sarif, text},
     sys::numbers::Numbers,
 };
 use anyhow::{Result, ensure};
-use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -80,7 +85,7 @@ fn seconds(text: &str) -> Result<u64, &'static str> {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Databases, journals, summaries, JSON or CSV traces, or folders of them. Their processes are added up
+    /// Databases, journals, summaries, JSON or CSV traces, PC samples, or folders of them. Their processes are added up
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Only these ranks, such as 0-3,8
@@ -95,6 +100,9 @@ pub struct Args {
     /// Take the roofs from this roofline.csv of rocprof-compute's, in place of the published peaks
     #[arg(long, value_name = "FILE")]
     roofs: Option<PathBuf>,
+    /// The program that PC samples are of, for the lines and kernels that their file lacks
+    #[arg(long, value_name = "FILE")]
+    program: Option<PathBuf>,
     #[command(flatten)]
     destination: Destination<Format>,
     /// Leave the program's text out of an HTML page
@@ -115,7 +123,35 @@ fn source_files(summary: &Summary) -> BTreeSet<PathBuf> {
         let callers = site.callers.iter().flat_map(|caller| &caller.file);
         files.extend(callers.chain(&site.file).map(PathBuf::from));
     }
+    files.extend(
+        summary
+            .pc_samples
+            .lines()
+            .map(|(file, _)| PathBuf::from(file)),
+    );
     files
+}
+
+fn place_pc_samples(summary: &mut Summary, path: &Path) -> Result<()> {
+    ensure!(
+        !summary.pc_samples.is_empty(),
+        "--program is for PC samples, and the inputs have none"
+    );
+    let program = Program::read_with_kernels(path, Choice::AllWithTexts)?;
+    program
+        .notes()
+        .into_iter()
+        .for_each(|note| summary.note(note));
+    let found = summary.pc_samples.place_in(&program.kernels);
+    let decoded = summary.pc_samples.count(|spot| spot.instruction.is_some());
+    let is_disassembled = program.kernels.iter().all(|built| built.code.is_some());
+    ensure!(
+        !is_disassembled || 2 * found >= decoded,
+        "{} has the instructions of only {found} of {decoded} samples, so it is not the program that was sampled",
+        path.display()
+    );
+    summary.note("Samples have no addresses. One gets a line from the program only if each instruction with its text has that line.".into());
+    Ok(())
 }
 
 fn patch(summary: &Summary) -> Vec<u8> {
@@ -165,9 +201,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         summary.counters.take_measured_roofs(&roofs);
         summary.conclude_counters();
     }
+    if let Some(program) = &args.program {
+        place_pc_samples(&mut summary, program)?;
+    }
     let output = args.destination.output.as_deref();
     let mut protected = source_files(&summary);
-    protected.extend(args.roofs);
+    protected.extend(args.roofs.into_iter().chain(args.program));
     protected.extend(
         args.criteria
             .accept
@@ -180,7 +219,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Markdown => markdown::render(&summary, args.layout.layout()).into(),
         Format::Json => json::render(&summary, args.layout.group_by).into(),
         Format::Patch => patch(&summary),
-        Format::Sarif => sarif::render(&summary).into(),
+        Format::Sarif => sarif::render(&summary, &[]).into(),
         Format::Accepted => accepted::render(&summary).into(),
     };
     write_report(output, &report)?;

@@ -27,5 +27,7 @@ pub fn is_on(switch: Option<bool>) -> bool {
 /// Takes the names of an enumeration's values.
 pub fn one_of<T: Named + Send + Sync>() -> impl TypedValueParser<Value = T> {
     let names = PossibleValuesParser::new(T::ALL.iter().map(|value| value.name()));
-    names.try_map(|name| T::from_name(&name.to_lowercase()).ok_or("unknown name"))
+    names.try_map(|name| {
+let mut values = T::ALL.iter().copied();
+values.find(|value| value.name().eq_ignore_ascii_case(&name)).ok_or("unknown name") })
 }

@@ -41,7 +41,9 @@ const GROUPS: &[(Answer, &str, &str)] = &[
     ),
     (
         Answer::Refuse,
-        "hsaprof does no PC sampling. Use rocprofv3 for that",
+        "hsaprof does no PC sampling, but `hsaprof report samples` reads what this collects: rocprofv3 \
+        --pc-sampling-beta-enabled --pc-sampling-method host_trap --pc-sampling-unit time --pc-sampling-interval 1000 \
+        --kernel-trace --output-format csv -d samples -- ./app",
         "pc-sampling-beta-enabled pc-sampling-unit= pc-sampling-method= pc-sampling-interval=",
     ),
     (

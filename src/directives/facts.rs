@@ -97,6 +97,9 @@ impl File<'_> {
             }
         };
         let (before, own) = self.lines.split_at(line as usize - 1);
+        // An atomic statement's directive stands between it and its comments.
+        let is_comment =
+            |text: &&String| is_comment(text) || text.to_lowercase().contains("omp atomic");
         let texts = before
             .iter()
             .rev()

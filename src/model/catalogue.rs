@@ -1,7 +1,7 @@
 //! The things that events refer to.
 
 use super::{
-    AgentId, CodeObjectId, Counter, CounterId, KernelId, Process, Site, SiteId, SourceFacts,
+    AgentId, CodeObjectId, Counter, CounterId, Flaw, KernelId, Process, Site, SiteId, SourceFacts,
     VariableId,
 };
 use crate::symbols::{descriptor::Registers, device_code::Compiled};
@@ -158,4 +158,6 @@ pub struct Kernel {
     pub scratch_bytes: u32,
     pub registers: Option<Registers>,
     pub compiled: Option<Compiled>,
+    /// Only the machine code of the kernels that took most time is read for these.
+    pub flaws: Vec<Flaw>,
 }

@@ -3,6 +3,7 @@
 
 mod axis;
 mod blocks;
+mod built_kernel;
 mod callers;
 mod catalogue;
 mod clause;
@@ -10,6 +11,7 @@ mod counter;
 mod describe;
 mod event;
 mod excerpt;
+mod flaw;
 mod gaps;
 mod ids;
 mod label;
@@ -24,9 +26,11 @@ mod renamer;
 mod sink;
 mod site;
 mod source_facts;
+mod wave_sample;
 
 pub use axis::Aligner;
 pub use blocks::Blocks;
+pub use built_kernel::{BuiltKernel, KernelCode, KernelLoop, LineCode};
 pub use callers::{SiteWithCallers, true_callers, true_callers_of};
 pub use catalogue::{
     Agent, Catalogue, CodeObject, Kernel, ORIGIN_MARK, UNNAMED_ARRAY, without_origin,
@@ -39,6 +43,7 @@ pub use event::{
     Timing, Transfer,
 };
 pub use excerpt::{Excerpt, Excerpter};
+pub use flaw::{AtomicRemedy, Defect, Flaw, HostLoop, VECTOR_WIDTHS};
 pub use gaps::{Gap, GapCause, Gaps};
 pub use ids::{AgentId, CodeObjectId, CounterId, KernelId, SiteId, VariableId};
 pub use label::{
@@ -61,3 +66,4 @@ pub use site::{Construct, Site};
 pub use source_facts::{
     Acceptance, DirectiveFacts, FileFacts, LineFacts, SourceFacts, WrittenItem, without_subscripts,
 };
+pub use wave_sample::{Progress, WaveSample};

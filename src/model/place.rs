@@ -35,6 +35,14 @@ impl Place {
         }
     }
 
+    pub fn kernel_symbol(&self) -> Option<&str> {
+        match self {
+            Self::Site(site) => site.kernel_symbol.as_deref(),
+            Self::Kernel(symbol) => Some(symbol),
+            Self::Outside => None,
+        }
+    }
+
     pub fn name(&self) -> String {
         match self {
             Self::Site(site) => site.place(),

@@ -146,6 +146,10 @@ pub struct Setup {
     pub counts_in_turns: bool,
     /// How often the command had been run before, for other counters.
     pub counting_pass: u32,
+    /// Whether the machine code of the costliest kernels was read, with its lines.
+    pub reads_machine_code: bool,
+    /// The width of the CPU's widest vectors. It is known only where the journal is read on its own node.
+    pub vector_bits: Option<u32>,
 }
 
 named_enum! {
@@ -170,6 +174,7 @@ impl Setup {
             traces_copies: Some(layers.contains(Layers::COPIES)),
             traces_operations: Some(layers.contains(Layers::TARGET)),
             is_preloaded: Some(switches.contains(Switches::PRELOADED)),
+            reads_machine_code: true,
             traces_regions: layers.contains(Layers::PARALLEL),
             is_folded: switches.contains(Switches::SUMMARY_ONLY),
             traces_barriers: layers.contains(Layers::PARALLEL | Layers::SYNC),

@@ -1,6 +1,6 @@
 //! A construct's place in the source.
 
-use super::{Frame, Location, Named, named_enum};
+use super::{Frame, HostLoop, Location, Named, named_enum};
 use crate::symbols::{compiler_strings::is_fortran_file, kernel_name};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -99,6 +99,8 @@ pub struct Site {
     pub callee: Option<String>,
     /// Where the construct itself is, if this site stands for it at a caller's line.
     pub through: Option<String>,
+    /// For a sample: the loop that it fell in, if that does arithmetic. A line has a site for each of its loops.
+    pub host_loop: Option<Box<HostLoop>>,
 }
 
 impl Site {
@@ -111,6 +113,19 @@ impl Site {
             kernel_symbol: Some(kernel_name::without_suffix(symbol).into()),
             ..Self::default()
         })
+    }
+
+    /// A line of code, with no construct.
+    pub fn of_line(frame: &Frame) -> Self {
+        Self {
+            file: frame.file.clone(),
+            line: frame.line,
+            function: frame.function.clone(),
+            address: frame.address.clone(),
+            construct: Construct::Code,
+            directive_hash: frame.text_hash,
+            ..Self::default()
+        }
     }
 
     pub fn location(&self) -> Location<'_> {

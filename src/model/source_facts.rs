@@ -63,6 +63,19 @@ pub struct WrittenItem {
 }
 
 impl SourceFacts {
+    /// Takes in the lines that are not known yet.
+    pub fn add(&mut self, other: Self) {
+        for (path, mut file) in other.0 {
+            file.lines.extend(
+                self.0
+                    .remove(&path)
+                    .into_iter()
+                    .flat_map(|known| known.lines),
+            );
+            self.0.insert(path, file);
+        }
+    }
+
     pub fn file(&self, location: Location) -> Option<&FileFacts> {
         self.0.get(location.file?)
     }

@@ -59,7 +59,7 @@ fn exercise(path: &Path, writes: bool) -> bool {
     text::render(&summary, layout);
     markdown::render(&summary, layout);
     json::render(&summary, GroupBy::Range);
-    sarif::render(&summary);
+    sarif::render(&summary, &[]);
     accepted::render(&summary);
     Patch::of(&summary);
     true

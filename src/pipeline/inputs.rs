@@ -61,7 +61,8 @@ fn rank_of_format(path: &Path) -> usize {
 }
 
 fn is_trace(path: &Path) -> bool {
-    let is_csv = || has_extension(path, "csv") && csv::is_trace(path);
+    let is_csv =
+        || has_extension(path, "csv") && (csv::is_trace(path) || csv::has_pc_samples(path));
     has_extension(path, journal::file_name::EXTENSION)
         || has_extension(path, "db")
         || has_extension(path, summary::EXTENSION)
@@ -113,7 +114,7 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Input>> {
 /// Like [`find`], but leaves out the summaries that lie beside traces, and returns how many those were.
 pub fn find_events(paths: &[PathBuf]) -> Result<(Vec<Input>, usize)> {
     let (summaries, traces): (Vec<_>, Vec<_>) =
-        find(paths)?.into_iter().partition(Input::is_summary);
+        find(paths)?.into_iter().partition(Input::lacks_events);
     // If there are only summaries, they are kept, so that opening one tells the user why it will not do.
     Ok(if traces.is_empty() {
         (summaries, 0)
@@ -123,6 +124,31 @@ pub fn find_events(paths: &[PathBuf]) -> Result<(Vec<Input>, usize)> {
 }
 
 impl Input {
+    pub fn is_of_pc_samples(&self) -> bool {
+        let path = &self.0[0];
+        let is_known_otherwise = ["db", "json", journal::file_name::EXTENSION]
+            .iter()
+            .any(|extension| has_extension(path, extension));
+        !is_known_otherwise && csv::has_pc_samples(path)
+    }
+
+    /// Whether the input has figures for a report, and no events.
+    pub fn lacks_events(&self) -> bool {
+        self.is_summary() || self.is_of_pc_samples()
+    }
+
+    fn summary_of_pc_samples(&self) -> Result<Summary> {
+        let path = &self.0[0];
+        let mut summary = Summary::default();
+        let note = csv::read_pc_samples(path, &mut |sample| summary.pc_samples.add(sample))?;
+        summary.notes.extend(note);
+        if summary.pc_samples.is_empty() {
+            summary.note(format!("{} has no PC sample.", path.display()));
+        }
+        summary.pc_samples.written = fs::metadata(path)?.modified().ok();
+        Ok(summary)
+    }
+
     pub fn is_summary(&self) -> bool {
         let mut start = [0; 8];
         let is_plain = fs::metadata(&self.0[0]).is_ok_and(|file| file.is_file());
@@ -138,6 +164,8 @@ impl Input {
     pub fn stored_summary(&self) -> Result<Option<Summary>> {
         if self.is_summary() {
             summary::read(&self.0[0]).map(Some)
+        } else if self.is_of_pc_samples() {
+            self.summary_of_pc_samples().map(Some)
         } else {
             Ok(self.0[0]
                 .is_file()
@@ -189,6 +217,11 @@ impl Input {
         } else if baseline::is_baseline(path) {
             bail!(
                 "cannot read {}: it is a result of `hsaprof bench`, which has no events. Use `hsaprof compare`",
+                path.display()
+            )
+        } else if self.is_of_pc_samples() {
+            bail!(
+                "cannot read events from {}: it has only PC samples. Use `hsaprof report`",
                 path.display()
             )
         } else if first_letter == Some(&b'{') {

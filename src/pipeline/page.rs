@@ -70,7 +70,7 @@ pub fn render(
     summary: &Summary,
     window: Option<RangeInclusive<u64>>,
 ) -> Result<String> {
-    let traces = Vec::from_iter(inputs.iter().filter(|input| !input.is_summary()).cloned());
+    let traces = Vec::from_iter(inputs.iter().filter(|input| !input.lacks_events()).cloned());
     let mut summary = summary.clone();
     let mut lanes = Lanes::default();
     if let Some(window) = window {
@@ -110,7 +110,7 @@ pub fn render(
                 .into(),
         );
     }
-    if traces.len() < inputs.len() {
+    if inputs.iter().any(Input::is_summary) {
         summary.note(
             "Processes that kept only a summary are in the tables, and not in the timeline.".into(),
         );

@@ -18,7 +18,7 @@ use crate::{
 };
 use serde_json::{Map, Value, json};
 
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 pub fn render(summary: &Summary, group_by: GroupBy) -> String {
     format!("{:#}\n", report(summary, group_by))
@@ -49,18 +49,27 @@ pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
     for table in tables::all(&context) {
         table.add_json(&mut lists);
     }
-    let review = Review::of(summary);
-    let tail = json!({
+    let costs = json!({
         "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work_keys(&summary.startup)),
         "outside": gpu_work_keys(&summary.outside),
         "cpu_waiting_ns": summary.host.waiting.ns,
-        "findings": review.entries.iter().map(entry).collect::<Value>(),
-        "fixes": review.fixes.iter().enumerate().map(fix).collect::<Value>(),
-        "fixes_below_threshold": review.below_threshold,
+    });
+    let tail = json!({
         "roofline_command": roofline::command(summary),
         "notes": ([notes::warnings(summary), notes::notes(summary)].concat()),
     });
-    join(join(head, lists.into()), tail)
+    [lists.into(), costs, findings_keys(summary), tail]
+        .into_iter()
+        .fold(head, join)
+}
+
+pub fn findings_keys(summary: &Summary) -> Value {
+    let review = Review::of(summary);
+    json!({
+        "findings": review.entries.iter().map(entry).collect::<Value>(),
+        "fixes": review.fixes.iter().enumerate().map(fix).collect::<Value>(),
+        "fixes_below_threshold": review.below_threshold,
+    })
 }
 
 fn gap(gap: &Gap) -> Value {
@@ -88,6 +97,7 @@ fn process((id, process): (usize, &Process)) -> Value {
         "complete": process.complete,
         "running": ending.is_running,
         "cores": process.setup.cores,
+        "vector_bits": process.setup.vector_bits,
         "memory_mode": process.setup.memory_mode,
         "xnack": process.setup.has_xnack,
         "huge_pages": process.setup.huge_pages,
@@ -113,18 +123,15 @@ pub fn place(place: &Place) -> Value {
 /// The keys that a finding and a fix have in common.
 fn advice_keys(worded: &Worded) -> Value {
     let finding = worded.finding;
-    let symbol = match &finding.place {
-        Place::Kernel(symbol) => Some(symbol),
-        place => place.site().and_then(|site| site.kernel_symbol.as_ref()),
-    };
     let rest = json!({
         "through": finding.place.site().map(|site| &site.through),
-        "kernel_symbol": symbol,
+        "kernel_symbol": finding.place.kernel_symbol(),
         "saving_ns": finding.saving_ns,
         "affected_ns": finding.affected_ns,
         "message": worded.message,
         "certainty": if worded.is_proved() { "proved" } else { "conditional" },
         "condition": worded.condition,
+        "break_even": worded.break_even,
         "loop": finding.loop_to_wrap.as_ref().map(|(file, line)| json!({ "file": file, "line": line })),
     });
     join(source_keys(finding.place.site()), rest)

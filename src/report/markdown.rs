@@ -27,7 +27,7 @@ pub fn escaped(text: &str) -> String {
 }
 
 /// A paragraph for each text, after a lead such as `**Warning:** `.
-fn paragraphs(lead: &str, texts: impl IntoIterator<Item = String>) -> String {
+pub(super) fn paragraphs(lead: &str, texts: impl IntoIterator<Item = String>) -> String {
     texts
         .into_iter()
         .map(|text| format!("{lead}{}\n\n", escaped(&text)))
@@ -48,7 +48,7 @@ fn table_row(cells: impl Iterator<Item = String>) -> String {
     format!("| {} |\n", Vec::from_iter(cells).join(" | "))
 }
 
-fn table(view: TableView) -> String {
+pub(super) fn table(view: TableView) -> String {
     if view.rows.is_empty() {
         return paragraphs("", view.if_empty.map(String::from));
     }
@@ -77,7 +77,7 @@ fn notes_section(summary: &Summary, layout: Layout) -> String {
     )
 }
 
-fn findings_section(summary: &Summary, layout: Layout) -> String {
+pub(super) fn findings_section(summary: &Summary, layout: Layout) -> String {
     let chosen = findings::choose(summary, layout);
     let items = |shown: &[findings::ShownFinding]| -> String {
         shown

@@ -8,6 +8,7 @@ mod findings;
 pub mod history;
 pub mod html;
 pub mod json;
+pub mod kernels;
 pub mod layout;
 pub mod markdown;
 pub mod measurement;

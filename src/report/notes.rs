@@ -154,9 +154,54 @@ pub fn notes(summary: &Summary) -> Vec<String> {
         ),
     );
     notes.extend(counter_notes::notes(summary));
+    notes.extend(vector_note(summary));
+    notes.extend(pc_sample_notes(summary));
     notes.extend(energy_notes(summary).map(String::from));
     notes.extend(remarks(summary));
     notes
+}
+
+/// What the CPU offers, where a hotspot has shares of arithmetic to hold against that.
+fn vector_note(summary: &Summary) -> Option<String> {
+    let widths = summary
+        .processes
+        .iter()
+        .filter_map(|process| process.setup.vector_bits);
+    let has_shares = summary
+        .host
+        .hotspots
+        .keys()
+        .any(|site| site.host_loop.is_some());
+    let bits = widths.min().filter(|_| has_shares)?;
+    Some(format!(
+        "The CPU has vectors of up to {bits} bits. A hotspot's widths are shares of the arithmetic instructions in its loops."
+    ))
+}
+
+/// What PC samples lack, and how to get that.
+fn pc_sample_notes(summary: &Summary) -> Vec<String> {
+    let samples = &summary.pc_samples;
+    let lacks = [
+        (
+            samples.count(|spot| spot.kernel.is_none()),
+            "kernel",
+            "Collect them with --kernel-trace, and keep that file beside them",
+        ),
+        (
+            samples.count(|spot| spot.source.is_none()),
+            "line",
+            "Build with -g before collecting them, or name such a build with --program",
+        ),
+    ];
+    let lacking = lacks.into_iter().filter(|(count, ..)| *count > 0);
+    lacking
+        .map(|(count, what, remedy)| {
+            format!(
+                "The {what} of {} is not known. {remedy}.",
+                counted(count, "PC sample")
+            )
+        })
+        .collect()
 }
 
 /// What the energy of a GPU includes, or lacks.

@@ -83,7 +83,8 @@ fn result(fix: &Fix) -> Value {
     })
 }
 
-pub fn render(summary: &Summary) -> String {
+/// `gaps` say what could not be looked at, beside the summary's own warnings.
+pub fn render(summary: &Summary, gaps: &[String]) -> String {
     let review = Review::of(summary);
     let kinds: BTreeSet<_> = review
         .fixes
@@ -93,7 +94,7 @@ pub fn render(summary: &Summary) -> String {
     let rules = kinds.into_iter().map(|kind| json!({ "id": kind.name(), "shortDescription": message(&kind.name().replace('-', " ")) }));
     let warnings = notes::warnings(summary)
         .into_iter()
-        .chain(review.warnings.iter().cloned());
+        .chain(review.warnings.iter().chain(gaps).cloned());
     let notifications =
         warnings.map(|warning| json!({ "level": "warning", "message": message(&warning) }));
     let log = json!({

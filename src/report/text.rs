@@ -12,14 +12,14 @@ use super::{
 use crate::analysis::Summary;
 
 /// A line for each text, after a lead such as `Note: `.
-fn lines(lead: &str, texts: impl IntoIterator<Item = String>) -> String {
+pub(super) fn lines(lead: &str, texts: impl IntoIterator<Item = String>) -> String {
     texts
         .into_iter()
         .map(|text| format!("{lead}{}\n", printable(&text)))
         .collect()
 }
 
-fn table(view: TableView) -> String {
+pub(super) fn table(view: TableView) -> String {
     if view.rows.is_empty() {
         return lines("", view.if_empty.map(String::from));
     }

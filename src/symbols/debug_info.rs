@@ -7,7 +7,7 @@ use super::{
 };
 use crate::sys::os;
 use addr2line::Loader;
-use object::{Object, ObjectSegment};
+use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 use std::{
     cell::OnceCell,
@@ -24,6 +24,7 @@ pub struct DebugInfo {
 }
 
 /// One of the functions that were inlined at an address.
+#[derive(PartialEq, Eq, Hash)]
 pub struct InlinedFrame {
     /// The function's name, still mangled.
     pub function: Option<String>,
@@ -93,6 +94,22 @@ impl DebugInfo {
         self.loader
             .find_symbol_info(address)
             .map(|symbol| (symbol.name(), address - symbol.address()))
+    }
+
+    /// The address and the code of the function that has this address. `None` in a stripped file.
+    pub fn function_code(&self, address: u64) -> Option<(u64, &[u8])> {
+        let file = Elf::parse(&self.bytes).ok()?;
+        let mut symbols = file.symbols().chain(file.dynamic_symbols());
+        let function = symbols.find(|symbol| {
+            let offset = address.checked_sub(symbol.address());
+            symbol.kind() == SymbolKind::Text && offset.is_some_and(|offset| offset < symbol.size())
+        })?;
+        let code = file.segments().find_map(|segment| {
+            segment
+                .data_range(function.address(), function.size())
+                .ok()?
+        })?;
+        Some((function.address(), code))
     }
 
     /// The functions that were inlined at an address, innermost first. There are none without `-g`.

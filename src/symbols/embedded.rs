@@ -8,7 +8,10 @@ use object::{Object, ObjectSection, elf, read::elf::FileHeader};
 use regex::bytes::Regex;
 use std::{io::Read, sync::LazyLock};
 
+const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED_MAGIC: &[u8] = b"CCOB";
+/// Where an ELF header names its machine.
+const MACHINE_FIELD: std::ops::Range<usize> = 18..20;
 const LARGEST_BUNDLE_BYTES: u64 = 1 << 30;
 /// kpack moves the code to files of its own, and leaves this section to say where.
 const KPACK_SECTION: &str = ".rocm_kpack_ref";
@@ -39,6 +42,22 @@ pub fn each_code_object(host: &Elf, visit: &mut dyn FnMut(&Elf)) -> bool {
     is_whole
 }
 
+/// Whether a file is a bundle of code objects, as `hipcc --genco` writes.
+pub fn is_bundle(bytes: &[u8]) -> bool {
+    bytes.starts_with(BUNDLE_MAGIC) || bytes.starts_with(COMPRESSED_MAGIC)
+}
+
+/// Like [`each_code_object`], for a bundle that is a file of its own.
+pub fn each_in_bundle(bytes: &[u8], visit: &mut dyn FnMut(&Elf)) -> bool {
+    let mut search = Search {
+        visit,
+        files: 0,
+        has_failed: false,
+    };
+    search.bytes(bytes, true);
+    search.files > 0 && !search.has_failed
+}
+
 struct Search<'a> {
     visit: &'a mut dyn FnMut(&Elf),
     /// How many ELF files were found, for any machine.
@@ -64,6 +83,7 @@ impl Search<'_> {
     /// Takes the ELF file that may start at these bytes. Returns how many bytes to skip.
     fn elf_file(&mut self, bytes: &[u8]) -> usize {
         let Ok(code) = Elf::parse(bytes) else {
+            self.has_failed |= bytes.get(MACHINE_FIELD) == Some(&elf::EM_AMDGPU.to_le_bytes());
             return 0;
         };
         self.files += 1;

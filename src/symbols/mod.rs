@@ -6,7 +6,7 @@ pub mod debug_info;
 pub mod demangle;
 pub mod descriptor;
 pub mod device_code;
-mod embedded;
+pub mod embedded;
 pub mod kernel_name;
 pub mod kernel_parameters;
 pub mod linkage;

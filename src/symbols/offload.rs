@@ -42,7 +42,7 @@ fn file_of(symbol: &str) -> Vec<&str> {
 }
 
 /// Every program has start-up files that GCC made, so that counts only where there is no other.
-fn compilers(file: &Elf) -> Vec<String> {
+pub fn compilers(file: &Elf) -> Vec<String> {
     let comments = String::from_utf8_lossy(
         file.section_by_name(".comment")
             .and_then(|section| section.data().ok())
@@ -66,7 +66,11 @@ impl OffloadCode {
     /// Reads what a program has for offloading. `None` if the file cannot be read.
     pub fn read(path: &Path) -> Option<Self> {
         let bytes = os::map_file(path).ok()?;
-        let file = Elf::parse(&bytes).ok()?;
+        Some(Self::of_file(&Elf::parse(&bytes).ok()?, &mut |_, _| {}))
+    }
+
+    /// Shows `visit` each code object, with its image unless its metadata cannot be read.
+    pub fn of_file(file: &Elf, visit: &mut dyn FnMut(&Elf, Option<&Image>)) -> Self {
         let mut regions = BTreeMap::<String, HostRegion>::new();
         let mut offloaded_files = BTreeSet::new();
         let mut outlined = BTreeMap::<String, Vec<u64>>::new();
@@ -99,8 +103,10 @@ impl OffloadCode {
                 .map(|region| region.outlines > 1)
         };
         let mut images = Vec::new();
-        let has_unread_images = !embedded::each_code_object(&file, &mut |code| {
-            images.extend(device_code::image(code, has_parallel))
+        let has_unread_images = !embedded::each_code_object(file, &mut |code| {
+            let image = device_code::image(code, has_parallel);
+            visit(code, image.as_ref());
+            images.extend(image);
         });
         // A linker may have dropped the symbols that stand for kernels on the host.
         let kernels: Vec<String> = images
@@ -116,14 +122,14 @@ impl OffloadCode {
         let host_only = regions
             .into_iter()
             .filter(|(symbol, _)| is_host_only(symbol));
-        Some(Self {
+        Self {
             host_only: host_only
                 .map(|(symbol, region)| (symbol, region.address))
                 .collect(),
-            compilers: compilers(&file),
+            compilers: compilers(file),
             images,
             has_unread_images,
             outlined,
-        })
+        }
     }
 }

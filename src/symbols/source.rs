@@ -25,6 +25,16 @@ pub fn line_hash(text: &str) -> u64 {
     XxHash3_64::oneshot(text.split_whitespace().collect::<String>().as_bytes())
 }
 
+/// Takes `.` and `..` out of a path, so that a file has one name.
+pub fn tidy(file: String) -> String {
+    let is_winding =
+        Path::new(&file).is_absolute() && (file.contains("/./") || file.contains("/../"));
+    is_winding
+        .then(|| fs::canonicalize(&file).ok())
+        .flatten()
+        .map_or(file, |real| real.display().to_string())
+}
+
 /// When a file was last changed, and what it holds.
 pub fn read_bytes(path: &Path) -> Option<(SystemTime, Vec<u8>)> {
     let file = fs::metadata(path)
@@ -106,8 +116,13 @@ pub fn directive(lines: &[String]) -> Option<String> {
         .then(|| words.join(" "))
 }
 
+/// The hash of the first lines under the directive that starts these lines.
+pub fn body_hash(lines: &[String]) -> u64 {
+    XxHash3_64::oneshot(body(lines).as_bytes())
+}
+
 /// Up to three lines under the directive that starts these lines, without white space or comments.
-pub fn body(lines: &[String]) -> String {
+fn body(lines: &[String]) -> String {
     let is_continued = |line: &&String| line.trim_end().ends_with(['\\', '&']);
     let packed = lines
         .iter()

@@ -4,6 +4,8 @@ use std::path::Path;
 
 /// The kernel with which AMD's OpenMP runtime prepares the heap for `malloc` on a device.
 pub const HEAP_KERNEL: &str = "__omp_dm_init_kernel";
+/// How the names of the kernels start that run an image's global constructors, or prepare its heap.
+pub const CONSTRUCTOR_KERNELS: [&str; 3] = ["amdgcn.device.init", "_init_array", HEAP_KERNEL];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {

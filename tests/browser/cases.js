@@ -120,6 +120,10 @@ const cases = {
     await point.locator('circle').click();
     await says(page.locator('tr:focus'), line, 'near-roof');
   },
+  async waves(page) {
+    await tab(page, 'Source');
+    await says(page.locator('tr.costly'), given, '3 · 8 lanes');
+  },
   async ranks(page) {
     await tab(page, 'Timeline');
     const threads = () => page.locator('.labels div', { hasText: 'Copies to GPU' }).count();

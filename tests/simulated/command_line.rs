@@ -47,7 +47,7 @@ fn report_repeats_the_summary_without_the_program_or_a_gpu() {
     let tables = text.split("What to fix").next().unwrap();
     assert!(
         text.is_ascii()
-            && tables.lines().count() <= 64
+            && tables.lines().count() <= 70
             && text.lines().all(|line| line.len() <= 132),
         "{text}"
     );

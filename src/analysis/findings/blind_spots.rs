@@ -4,7 +4,7 @@ use crate::{
     analysis::finding::FindingKind::{
         self, AttachmentTransfer, DescriptorTransfer, DuplicateTransfer, FirstTouch, GpuIdle,
         HostFallback, LockContention, NoKernel, OffloadCandidate, RankImbalance,
-        RepeatedAllocation, RepeatedTransfer, RoundTrip, SharedGpu, SmallTransfers,
+        RepeatedAllocation, RepeatedTransfer, RoundTrip, ScalarLoop, SharedGpu, SmallTransfers,
         ThreadImbalance, UnusedAllocation, UnusedTransfer, ZeroTransfer,
     },
     model::Process,
@@ -32,7 +32,7 @@ pub fn blind_spot(kind: FindingKind, process: &Process) -> Option<&'static str> 
     let needs_copies = matches!(kind, RepeatedTransfer | SmallTransfers);
     let is_about_host = matches!(
         kind,
-        HostFallback | RankImbalance | ThreadImbalance | LockContention
+        HostFallback | RankImbalance | ThreadImbalance | LockContention | ScalarLoop
     );
     let needs_kernels = is_about_absence || !(needs_operations || needs_copies || is_about_host);
     let lacks = |layer: Option<bool>| layer == Some(false);
@@ -53,6 +53,13 @@ pub fn blind_spot(kind: FindingKind, process: &Process) -> Option<&'static str> 
         _ if kind.needs_counters() && setup.counters.is_empty() => {
             "it was recorded with neither --roofline nor --pmc"
         }
+        _ if kind.is_of_two_builds() => {
+            "it is a change between two programs, which `hsaprof kernels OLD NEW` finds"
+        }
+        _ if kind.is_of_machine_code() && !setup.reads_machine_code => {
+            "the machine code of its kernels was not read with its lines. Use `hsaprof kernels`"
+        }
+        ScalarLoop if !setup.samples_cpu => "it was not recorded with --cpu-sampling",
         GpuIdle if !setup.counters.is_empty() => "its GPUs were held while kernels were counted",
         ThreadImbalance if !setup.traces_barriers => "it was not recorded with --thread-trace",
         LockContention if !setup.traces_locks => "it was not recorded with --thread-trace",

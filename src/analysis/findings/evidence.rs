@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     analysis::finding::{Finding, FindingKind},
-    model::{Catalogue, Construct, DirectiveFacts, KernelId, Origin, Place, Site},
+    model::{Catalogue, Construct, DirectiveFacts, Kernel, KernelId, Origin, Place, Site},
     symbols::kernel_name,
     sys::libraries::{self, Owner},
     units,
@@ -39,6 +39,7 @@ pub struct Variable<'a> {
 /// One kernel at one place.
 pub struct Launched<'a> {
     pub catalogue: &'a Catalogue,
+    pub kernel: &'a Kernel,
     pub place: Place,
     /// The text of its directive, if that was read.
     pub directive: Option<&'a DirectiveFacts>,
@@ -114,6 +115,7 @@ impl<'a> Evidence<'a> {
             let construct = self.construct(origin);
             kernels.push(Launched {
                 catalogue,
+                kernel: &catalogue[kernel],
                 place,
                 directive: construct.and_then(|site| catalogue.source.directive(site.location())),
                 is_fortran: construct.is_some_and(Site::is_in_fortran),

@@ -6,6 +6,8 @@ mod clause_text;
 mod counted_kernel;
 mod descriptors;
 mod evidence;
+mod flaw_wording;
+mod flaws;
 mod idle_gaps;
 mod joint_fixes;
 mod kernels;
@@ -20,6 +22,7 @@ mod variable_costs;
 mod wording;
 
 pub use blind_spots::blind_spot;
+pub use flaws::of_built;
 pub use observer::Observer;
 pub use rules::{apply_to_counters as of_counters, apply_to_job as of_job};
 
@@ -115,7 +118,7 @@ pub fn of_host(catalogue: &Catalogue, host: &HostProfile, run_ns: u64) -> Vec<Fi
             .map(|ns| 100.0 * ns as f64 / run_ns.max(1) as f64),
         ..finding.in_run_of(run_ns)
     };
-    rules::apply_to_host(host, &catalogue.source, run_ns)
+    rules::apply_to_host(host, catalogue, run_ns)
         .into_iter()
         .filter(|finding| blind_spot(finding.kind, &catalogue.process).is_none())
         .filter(|finding| finding.affected_ns >= Some(least_ns))

@@ -39,6 +39,37 @@ impl Advice {
     }
 }
 
+/// How a kernel that was compiled for workgroups of `threads` can keep its values in registers.
+pub fn against_spills(threads: u32, is_openmp: bool, has_thread_limit: bool) -> Advice {
+    /// With one wave on each SIMD, a thread may have all the registers.
+    const SMALL_TEAM: u32 = 256;
+
+    let bound_is_lost =
+        "Clang 19 loses that bound under `-g`, and keeps it under `-gline-tables-only`";
+    let any_size = "the kernel works with any number of threads";
+    match threads {
+        ..=SMALL_TEAM => Advice::new("Split it, or unroll less", "its parts share few values"),
+        _ if has_thread_limit => Advice::new(
+            format!(
+                "It was compiled for teams of {threads} threads. Its bound allows it more registers only if that is a constant of {SMALL_TEAM} or less. {bound_is_lost}. {OCCUPANCY_MAY_FALL}"
+            ),
+            any_size,
+        ),
+        _ if is_openmp => Advice::new(
+            format!(
+                "It was compiled for teams of {threads} threads, and `thread_limit({SMALL_TEAM})` allows it more. {bound_is_lost}. {OCCUPANCY_MAY_FALL}"
+            ),
+            any_size,
+        ),
+        _ => Advice::new(
+            format!(
+                "It was compiled for workgroups of {threads}, and `__launch_bounds__({SMALL_TEAM})` allows it more. {OCCUPANCY_MAY_FALL}"
+            ),
+            format!("it is never launched with more than {SMALL_TEAM} threads in a workgroup"),
+        ),
+    }
+}
+
 /// Such as `` `a`, `b` and 3 more ``, for a list of names that may be long.
 pub fn some_of(mut names: Vec<String>, most: usize) -> String {
     if names.len() > most {

@@ -1,8 +1,10 @@
 //! What the CPUs did: where the samples fell, and how the threads of parallel regions worked and waited.
 
 mod threads;
+mod vectors;
 
 pub use threads::{LockCosts, RegionCosts, ThreadTimes};
+pub use vectors::{ScalarLoop, VectorUse};
 
 use super::{
     fold::{Analysis, Merge},
@@ -45,6 +47,7 @@ pub struct HostCosts {
 pub struct HotFunction<'a> {
     pub hottest: &'a Site,
     pub cpu: CpuTime,
+    pub vectors: VectorUse,
 }
 
 /// A function's name, or its symbol where only an address is known.
@@ -69,9 +72,11 @@ pub fn by_function<'a>(
             HotFunction {
                 hottest: site,
                 cpu: CpuTime::default(),
+                vectors: VectorUse::default(),
             },
         ));
         function.cpu += cpu;
+        function.vectors.add(site, cpu.ns);
         // Code that the compiler made up has no line.
         if cpu.ns > *most && (site.line.is_some() || function.hottest.line.is_none()) {
             *most = if site.line.is_some() { cpu.ns } else { 0 };
@@ -116,6 +121,7 @@ pub struct SerialCode {
 pub struct HostProfile {
     pub costs: HostCosts,
     pub serial: Vec<SerialCode>,
+    pub scalar_loops: Vec<ScalarLoop>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -191,6 +197,7 @@ impl Analysis for HostActivity {
             ..HostCosts::default()
         };
         let mut by_thread = BTreeMap::<_, BTreeMap<u32, u64>>::new();
+        let mut scalar_loops = vectors::ScalarLoops::default();
         let mut outside = BTreeMap::<&Site, CpuTime>::new();
         for (
             SampledAt {
@@ -203,6 +210,7 @@ impl Analysis for HostActivity {
         {
             let site = &catalogue[site];
             *host.hotspots.entry(site.clone()).or_default() += cpu;
+            scalar_loops.add(site, thread, cpu.samples, cpu.ns);
             if !is_in_region {
                 let ns = by_thread
                     .entry(function_of(site))
@@ -228,7 +236,10 @@ impl Analysis for HostActivity {
                     .max()
                     .unwrap_or(0);
                 SerialCode {
-                    site: function.hottest.without_callers(),
+                    site: Site {
+                        host_loop: None,
+                        ..function.hottest.without_callers()
+                    },
                     ns,
                     calls: None,
                 }
@@ -242,6 +253,7 @@ impl Analysis for HostActivity {
         HostProfile {
             costs: host,
             serial,
+            scalar_loops: scalar_loops.finish(),
         }
     }
 }

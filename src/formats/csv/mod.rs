@@ -4,12 +4,14 @@ mod columns;
 mod counter_writer;
 mod counters;
 mod file;
+mod pc_samples;
 mod reader;
 mod stats;
 mod table;
 mod workload;
 mod writer;
 
+pub use pc_samples::{has_pc_samples, read_pc_samples};
 pub use reader::{AGENTS_ENDING, is_trace, read, run_of};
 pub use stats::write_statistics;
 pub use workload::{measured_roofs, workload_of};

@@ -13,6 +13,7 @@ use crate::{
         reader::JournalFile,
         record::{self, Definition, SiteDefinition, UNKNOWN, fact},
     },
+    machine_code::host_loops,
     model::{
         Agent, Catalogue, CodeObject, CodeObjectId, Ending, Fault, Gaps, Kernel, MemoryMode, Named,
         Process, Setup,
@@ -69,6 +70,10 @@ impl Reader {
             module.read_code();
         }
         modules::describe_code(modules, &mut catalogue);
+        lookups.kernel_files = modules::files_with_kernels(modules);
+        if catalogue.process.setup.samples_cpu && catalogue.process.host == os::uname().host {
+            catalogue.process.setup.vector_bits = Some(host_loops::vector_bits());
+        }
         sites.resolve(texts, modules, &mut catalogue, &mut lookups);
         modules::note_what_is_missing(modules, &mut catalogue);
         let filter = catalogue.process.setup.environment.get(visible::VARIABLE);
@@ -377,7 +382,7 @@ impl Reader {
             scratch_bytes: kernel.scratch_bytes,
             registers: gpu
                 .map(|gpu| descriptor::registers(&kernel.descriptor, &catalogue[gpu].name)),
-            compiled: None,
+            ..Kernel::default()
         });
         self.lookups
             .kernels

@@ -5,12 +5,11 @@ use crate::{
     model::{Frame, Site},
     symbols::{
         demangle,
-        source::{self, Sources},
+        source::{self, Sources, tidy},
     },
     sys::libraries::is_system_header,
 };
 use rustc_hash::FxHashMap;
-use std::{fs, path::Path};
 
 pub const MOST_CALLERS: usize = 8;
 
@@ -18,16 +17,6 @@ pub struct Frames<'a> {
     pub modules: &'a Modules,
     pub sources: Sources,
     known: FxHashMap<(u32, u64), Vec<Frame>>,
-}
-
-/// Takes `.` and `..` out of a path, so that a file has one name.
-pub fn tidy(file: String) -> String {
-    let is_winding =
-        Path::new(&file).is_absolute() && (file.contains("/./") || file.contains("/../"));
-    is_winding
-        .then(|| fs::canonicalize(&file).ok())
-        .flatten()
-        .map_or(file, |real| real.display().to_string())
 }
 
 /// Whether a frame is in a library's header, such as `std::vector`'s or Kokkos's. Such a line helps nobody.

@@ -6,7 +6,7 @@ use crate::{
     model::{AgentId, KernelId, Phase, SiteId, VariableId},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use super::clock::GpuClock;
 
@@ -43,6 +43,8 @@ pub struct Lookups {
     pub kernel_sites: FxHashMap<KernelId, SiteId>,
     /// The kernels, by address and then by the time of loading.
     pub kernels: BTreeMap<(u64, u64), KernelId>,
+    /// The program's files that have kernels, and are still those that ran.
+    pub kernel_files: Vec<PathBuf>,
 }
 
 impl Lookups {

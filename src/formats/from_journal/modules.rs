@@ -3,11 +3,12 @@
 use super::lookups::Texts;
 use crate::{
     journal::record,
+    machine_code::host_loops::HostLoops,
     model::{Catalogue, KernelId},
     symbols::{debug_file, debug_info::DebugInfo, kernel_name, offload::OffloadCode},
 };
 use std::{
-    cell::OnceCell,
+    cell::{OnceCell, RefCell},
     collections::BTreeMap,
     ffi::OsStr,
     fs,
@@ -25,6 +26,7 @@ pub struct Module {
     /// Whether the module's device code was looked for.
     is_programs: bool,
     pub code: Option<OffloadCode>,
+    pub host_loops: RefCell<HostLoops>,
 }
 
 /// The loaded files, by the journal's ids for them.
@@ -39,6 +41,7 @@ impl Module {
         };
         Self {
             is_same: fs::metadata(&path).is_ok_and(is_same),
+            host_loops: HostLoops::of(&path, built).into(),
             path,
             built,
             debug_info: OnceCell::new(),
@@ -69,6 +72,21 @@ impl Module {
                 .flatten();
         }
     }
+}
+
+/// The files whose kernels can be read.
+pub fn files_with_kernels(modules: &Modules) -> Vec<PathBuf> {
+    let has_kernels = |module: &&Module| {
+        module
+            .code
+            .as_ref()
+            .is_some_and(|code| !code.images.is_empty())
+    };
+    modules
+        .values()
+        .filter(has_kernels)
+        .map(|module| module.path.clone())
+        .collect()
 }
 
 /// Tells of each file that was needed and could not be read. Call this once the sites have been resolved.

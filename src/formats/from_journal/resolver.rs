@@ -2,7 +2,7 @@
 //! the debug information and the symbol table at the return address.
 
 use super::{
-    frames::{self, Frames, tidy},
+    frames::{self, Frames},
     lookups::{Lookups, Texts},
     modules::Module,
     raw_site::RawSite,
@@ -11,16 +11,16 @@ use super::{
 };
 use crate::{
     journal::record::{TextId, construct},
-    model::{Catalogue, Construct, Frame, KernelId, Phase, Site, SiteId},
+    model::{Catalogue, Construct, Frame, HostLoop, KernelId, Phase, Site, SiteId},
     symbols::{
         compiler_strings,
         debug_info::{DebugInfo, InlinedFrame},
-        demangle, kernel_name, source,
+        demangle, kernel_name,
+        source::{self, tidy},
     },
     sys::libraries::Owner,
 };
 use std::{path::Path, time::SystemTime};
-use twox_hash::XxHash3_64;
 
 pub struct Resolver<'a> {
     pub texts: &'a Texts,
@@ -242,11 +242,35 @@ impl Resolver<'_> {
                 address
             }
         });
+        let is_sample = site.construct == Construct::Code;
         Site {
             library,
             address,
+            host_loop: is_sample
+                .then(|| self.loop_around(raw))
+                .flatten()
+                .map(Box::new),
             ..with_callers(site, path)
         }
+    }
+
+    /// The loop that a sample fell in. A sample's address is one past its instruction's start, and that of a sample in a
+    /// library is its call's return address, which so has no loop.
+    fn loop_around(&mut self, raw: &RawSite) -> Option<HostLoop> {
+        let id = raw.site.module;
+        let module = self.frames.modules.get(&id)?;
+        let line_at = |address: u64| {
+            let mut frames = self.frames.at(id, address + 1);
+            let own = frames
+                .iter()
+                .position(|frame| !frames::is_in_system_header(frame));
+            frames.swap_remove(own.unwrap_or(0))
+        };
+        let address = raw.site.return_address.checked_sub(1)?;
+        module
+            .host_loops
+            .borrow_mut()
+            .around(module.debug_info()?, address, line_at)
     }
 
     /// The symbol of a target region's kernel.
@@ -441,7 +465,7 @@ fn read_directive(site: &mut Site, lines: &[String]) {
     site.teams |= says("target teams");
     site.nowait |= site.construct.is_openacc() && directive.contains(" async");
     site.directive_hash = Some(source::directive_hash(&directive));
-    site.body_hash = Some(XxHash3_64::oneshot(source::body(lines).as_bytes()));
+    site.body_hash = Some(source::body_hash(lines));
 }
 
 /// Beside lines, a frame that has none is a language's start-up code.

@@ -1,6 +1,7 @@
 //! Turns joined records into the model's events.
 
 use super::{
+    costly_kernels::KernelTimes,
     counters::{self, MappedArrays},
     join::Joined,
     labels,
@@ -41,6 +42,7 @@ pub struct Translator {
     purposes: Purposes,
     pages: Pages,
     readings: Readings,
+    kernel_times: KernelTimes,
     /// This is kept only in a trace that has counters.
     arrays: MappedArrays,
     /// The place of each site's true caller.
@@ -59,6 +61,7 @@ impl Translator {
             purposes: Purposes::default(),
             pages: Pages::default(),
             readings: Readings::default(),
+            kernel_times: KernelTimes::default(),
             arrays: MappedArrays::default(),
             places: OnceCell::new(),
             startup_ranges: FxHashSet::default(),
@@ -84,6 +87,8 @@ impl Translator {
             for oddity in &self.purposes.oddities {
                 self.catalogue.note(oddity.note());
             }
+            self.kernel_times
+                .find_flaws(&self.lookups.kernel_files, &mut self.catalogue);
         }
         if is_due {
             self.batch.correct(&self.catalogue);
@@ -91,6 +96,7 @@ impl Translator {
             std::mem::swap(done, &mut self.batch.events);
         }
         if let (Some(event), Some(joined)) = (next, joined) {
+            self.kernel_times.add(&event);
             self.batch.push(event, joined.done.map(|done| done.time));
         }
         is_due

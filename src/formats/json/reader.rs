@@ -226,7 +226,7 @@ impl Reader {
                     accum_vgpr,
                     sgpr,
                 }),
-                compiled: None,
+                ..Kernel::default()
             }
         };
         let named = kernel_symbols

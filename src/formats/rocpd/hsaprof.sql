@@ -43,12 +43,14 @@ CREATE TABLE hsaprof_site (
     callers TEXT, -- a JSON list, the nearest first; a construct has a row for each such path
     library TEXT,
     callee TEXT,
-    name TEXT -- of its Kokkos kernel
+    name TEXT, -- of its Kokkos kernel
+    host_loop TEXT -- a JSON object: the loop around a sample, and its arithmetic
 );
 
 CREATE TABLE hsaprof_kernel (
     id INTEGER PRIMARY KEY, -- rocpd_info_kernel_symbol
-    compiled TEXT NOT NULL -- a JSON object
+    compiled TEXT NOT NULL, -- a JSON object
+    flaws TEXT -- a JSON list of what its machine code shows
 );
 
 CREATE TABLE hsaprof_variable (id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, name TEXT NOT NULL);

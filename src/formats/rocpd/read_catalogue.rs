@@ -268,6 +268,7 @@ fn kernel(row: &Row, code_object: Option<CodeObjectId>) -> Result<Kernel> {
                 sgpr,
             }),
         compiled: json(row, "compiled")?,
+        flaws: json(row, "flaws")?.unwrap_or_default(),
     })
 }
 
@@ -291,5 +292,6 @@ fn site(row: &Row) -> Result<Site> {
         callee: row.get("callee")?,
         name: row.get("name")?,
         through: None,
+        host_loop: json(row, "host_loop")?,
     })
 }

@@ -449,8 +449,12 @@ impl Rows {
             if let Some(compiled) = kernel.compiled {
                 output.insert(
                     "hsaprof_kernel",
-                    "id, compiled",
-                    params![id, json!(compiled).to_string()],
+                    "id, compiled, flaws",
+                    params![
+                        id,
+                        json!(compiled).to_string(),
+                        json!(kernel.flaws).to_string()
+                    ],
                 )?;
             }
         }
@@ -474,14 +478,18 @@ impl Rows {
             let id = self.site(SiteId(index));
             let variables = json!(site.variables).to_string();
             let hash = site.directive_hash.map(signed);
+            let host_loop = site
+                .host_loop
+                .as_ref()
+                .map(|found| json!(found).to_string());
             output.insert(
                 "hsaprof_site",
                 "id, pid, file, line, \"column\", function, address, construct, teams, nowait, kernel_symbol, variables, \
-                 directive_hash, body_hash, host_only, callers, library, callee, name",
+                 directive_hash, body_hash, host_only, callers, library, callee, name, host_loop",
                 params![
                     id, pid, file, line, column, function, address, construct.name(), teams, nowait, kernel_symbol,
                     variables, hash, site.body_hash.map(signed), site.is_host_only, json!(site.callers).to_string(),
-                    site.library, site.callee, site.name
+                    site.library, site.callee, site.name, host_loop
                 ],
             )?;
         }

@@ -1,6 +1,10 @@
 //! The lines of source that a page shows, where the files are still those that ran.
 
-use crate::{analysis::Summary, model::Frame, symbols::source};
+use crate::{
+    analysis::{Summary, review::Review},
+    model::{Construct, Frame},
+    symbols::source,
+};
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -93,10 +97,23 @@ pub fn excerpts(summary: &Summary) -> Value {
                 _,
             )| (file, *line, *text_hash),
         );
-    for (file, line, hash) in of_sites.chain(of_callers) {
-        let Some((file, line)) = file.as_deref().zip(line) else {
-            continue;
-        };
+    let review = Review::of(summary);
+    let places = review
+        .entries
+        .iter()
+        .filter_map(|entry| entry.worded.finding.place.site());
+    let of_findings = places
+        .filter(|site| site.construct == Construct::Code)
+        .map(|site| (&site.file, site.line, site.directive_hash));
+    let of_run = of_sites
+        .chain(of_callers)
+        .chain(of_findings)
+        .filter_map(|(file, line, hash)| Some((file.as_deref()?, line?, hash)));
+    let of_waves = summary
+        .pc_samples
+        .lines()
+        .map(|(file, line)| (&**file, *line, None));
+    for (file, line, hash) in of_run.chain(of_waves) {
         order.extend((!files.contains_key(file)).then_some(file));
         files.entry(file).or_default().insert((line, hash));
     }
@@ -105,7 +122,8 @@ pub fn excerpts(summary: &Summary) -> Value {
         .iter()
         .filter_map(|process| process.wall_start)
         .min()
-        .map(|ns| SystemTime::UNIX_EPOCH + Duration::from_nanos(ns));
+        .map(|ns| SystemTime::UNIX_EPOCH + Duration::from_nanos(ns))
+        .or(summary.pc_samples.written);
     let describe = |path: &str| {
         let found = excerpt(path, &files[path], started);
         json!({ "path": path, "problem": found.as_ref().err(), "lines": found.unwrap_or_default() })

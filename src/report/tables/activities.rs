@@ -1,6 +1,9 @@
 //! The times of each kernel, and of the copies in each direction.
 
-use super::context::{BoxedTable, Context};
+use super::{
+    context::{BoxedTable, Context},
+    resources::resource_keys,
+};
 use crate::{
     analysis::{Activity, ActivityKind},
     model::{Direction, Named},
@@ -11,7 +14,7 @@ use crate::{
     },
     symbols::kernel_name,
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 /// The width of a kernel's name, where its caller follows.
 const BRIEF_NAME_WIDTH: usize = 24;
@@ -52,13 +55,7 @@ fn label(context: &Context, kind: &ActivityKind) -> String {
 fn own_keys(kind: &ActivityKind, activity: &Activity) -> Value {
     match kind {
         ActivityKind::Kernel(symbol) => {
-            let resources = activity.resources.map(|resources| {
-                Map::from_iter(
-                    resources
-                        .metrics()
-                        .map(|metric| (metric.name.into(), json!(metric.value))),
-                )
-            });
+            let resources = activity.resources.as_ref().map(resource_keys);
             json!({ "name": name(kind), "symbol": symbol, "resources": resources })
         }
         ActivityKind::Transfer(direction) => json!({
@@ -76,7 +73,8 @@ pub fn activities<'a>(context: &'a Context) -> BoxedTable<'a> {
         .map(|(_, activity)| activity.tally.ns)
         .fold(0, u64::saturating_add);
     let mut table = Definition::new("Kernels and copies", activities);
-    table.if_empty = Some("The trace has no kernel and no copy.");
+    table.if_empty = Some("The trace has no kernel and no copy.")
+        .filter(|_| !context.summary.processes.is_empty());
     table.json_if("kernels", |(kind, _)| symbol(kind).is_some());
     table.json_if("copies", |(kind, _)| symbol(kind).is_none());
     table.link(|(kind, _)| symbol(kind).cloned().map(Link::Kernel));

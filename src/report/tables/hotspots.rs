@@ -2,9 +2,12 @@
 
 use super::context::{BoxedTable, Context, source_keys};
 use crate::{
-    analysis::host::CpuTime,
-    model::{Frame, Location, Site},
-    report::table::{Definition, Link},
+    analysis::host::{CpuTime, VectorUse},
+    model::{Frame, Location, Site, VECTOR_WIDTHS},
+    report::{
+        cell::Cell,
+        table::{Definition, Link},
+    },
 };
 use serde_json::{Value, json};
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -13,6 +16,7 @@ struct Hotspot<'a> {
     /// `None` for the time that threads spun.
     site: Option<&'a Site>,
     cpu: CpuTime,
+    vectors: VectorUse,
 }
 
 fn table_of<'a>(
@@ -32,6 +36,24 @@ fn table_of<'a>(
     table
         .time("GPU idle", |hotspot| hotspot.cpu.gpu_idle_ns)
         .key("gpu_idle_ns");
+    let processes = context.summary.processes.iter();
+    let offered_bits = processes
+        .filter_map(|process| process.setup.vector_bits)
+        .min();
+    for (index, width) in VECTOR_WIDTHS.into_iter().enumerate() {
+        let bits = width.parse::<u32>().ok();
+        let heading = bits.map_or("Scalar".into(), |bits| format!("{bits}-bit"));
+        let share = move |hotspot: &Hotspot| hotspot.vectors.share(index);
+        // A width that the CPU lacks has no column.
+        let is_lacking = bits
+            .zip(offered_bits)
+            .is_some_and(|(bits, offered)| bits > offered);
+        table
+            .figure(&heading, move |hotspot| share(hotspot).map(Cell::Fraction))
+            .key(format!("arithmetic.{width}"))
+            .unknown_as("")
+            .blank_if(move |hotspot| is_lacking && share(hotspot) == Some(0.0));
+    }
     table
         .text("Hotspot", |hotspot| match hotspot.site {
             Some(site) => context
@@ -66,12 +88,14 @@ pub fn functions<'a>(context: &'a Context) -> BoxedTable<'a> {
     let hotspots = host.functions().into_iter().map(|function| Hotspot {
         site: Some(function.hottest),
         cpu: function.cpu,
+        vectors: function.vectors,
     });
     let mut table = table_of(context, "Hotspots", "Hottest line", hotspots.collect());
     if host.waiting.samples > 0 {
         table.above.push(Hotspot {
             site: None,
             cpu: host.waiting,
+            vectors: VectorUse::default(),
         });
     }
     Box::new(table)
@@ -87,11 +111,13 @@ pub fn lines<'a>(context: &'a Context) -> BoxedTable<'a> {
             .or_insert(Hotspot {
                 site: Some(site),
                 cpu: CpuTime::default(),
+                vectors: VectorUse::default(),
             });
         if cpu.ns > line.cpu.ns {
             line.site = Some(site);
         }
         line.cpu += *cpu;
+        line.vectors.add(site, cpu.ns);
     }
     let mut lines: Vec<_> = lines.into_values().collect();
     lines.sort_by_key(|line| Reverse(line.cpu.ns));

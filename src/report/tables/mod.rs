@@ -11,11 +11,14 @@ mod host_calls;
 mod hotspots;
 mod last_state;
 mod paging;
+mod pc_samples;
+mod resources;
 mod threads;
 mod variables;
 
 pub use context::{Context, source_keys};
 pub use cost_columns::gpu_work_keys;
+pub use resources::{add_resource_columns, resource_keys};
 
 use super::{
     layout::Layout,
@@ -32,6 +35,9 @@ const TABLES: &[for<'a> fn(&'a Context) -> BoxedTable<'a>] = &[
     constructs::breakdowns,
     activities::activities,
     activities::first_calls,
+    resources::resources,
+    pc_samples::lines,
+    pc_samples::instructions,
     counters::roofline,
     counters::inside_kernels,
     counters::values,

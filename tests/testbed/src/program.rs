@@ -66,7 +66,7 @@ impl Program {
     pub fn offload_to(arch: &str, source: &str, flags: &[&str]) -> Self {
         let (compiler, language_flags): (_, &[&str]) =
             match Path::new(source).extension().and_then(OsStr::to_str) {
-                Some("f90") => (llvm().flang(), &["-fopenmp-version=52"]),
+                Some("f90" | "F90") => (llvm().flang(), &["-fopenmp-version=52"]),
                 Some("cpp") => (llvm().clangxx(), &[]),
                 _ => (llvm().clang(), &["-lm"]),
             };
@@ -74,7 +74,7 @@ impl Program {
         let offload_flags = llvm().offload_flags();
         let mut all_flags = [&["-O2", &arch_flag], flags, language_flags].concat();
         // Clang 21 makes invalid debug information for a reduction on the device. The host's has all that hsaprof reads.
-        if llvm().version == 21 && !source.ends_with(".f90") {
+        if llvm().version == 21 && !source.to_lowercase().ends_with(".f90") {
             all_flags.extend(["-Xarch_device", "-g0"]);
         }
         all_flags.extend(offload_flags.iter().map(String::as_str));

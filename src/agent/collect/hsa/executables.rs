@@ -12,13 +12,11 @@ use crate::{
             self as hsa, hsa_agent_t, hsa_executable_symbol_t, hsa_executable_t,
             hsa_loaded_code_object_t, hsa_ven_amd_loader_1_01_pfn_t,
         },
-        libraries::HEAP_KERNEL,
+        libraries::CONSTRUCTOR_KERNELS,
         os,
     },
 };
 
-/// How the names of the kernels start that run an image's global constructors, or prepare its heap.
-const CONSTRUCTOR_KERNELS: [&str; 3] = ["amdgcn.device.init", "_init_array", HEAP_KERNEL];
 
 pub struct LoadedKernel {
     /// The address by which a dispatch names the kernel.

@@ -14,6 +14,7 @@ mod lds_conflicts;
 mod lock_contention;
 mod low_occupancy;
 mod low_parallelism;
+mod machine_code;
 mod near_roof;
 mod no_kernel;
 mod offload_candidate;
@@ -23,6 +24,7 @@ mod remote_gpu;
 mod repeated_allocation;
 mod repeated_transfer;
 mod round_trip;
+mod scalar_loop;
 mod shared_gpu;
 mod small_transfers;
 mod thread_imbalance;
@@ -42,7 +44,7 @@ use crate::{
         host::HostProfile,
         summary::Summary,
     },
-    model::SourceFacts,
+    model::Catalogue,
 };
 
 /// Rules that judge a whole process.
@@ -134,16 +136,25 @@ pub fn apply_to_offload(evidence: &Evidence) -> Vec<Finding> {
                 .filter(is_shown),
         );
     }
+    // A flaw that was found is true, even if other code could not be read.
+    findings.extend(machine_code::find(evidence));
+    machine_code::tie_spills(&mut findings);
     findings
 }
 
-pub fn apply_to_host(host: &HostProfile, source: &SourceFacts, run_ns: u64) -> Vec<Finding> {
+pub fn apply_to_host(host: &HostProfile, catalogue: &Catalogue, run_ns: u64) -> Vec<Finding> {
     let mut findings = Vec::new();
+    for scalar in &host.scalar_loops {
+        findings.push(scalar_loop::find(
+            scalar,
+            catalogue.process.setup.vector_bits,
+        ));
+    }
     for serial in &host.serial {
         findings.extend(offload_candidate::find(serial, run_ns));
     }
     for (site, region) in &host.costs.regions {
-        findings.extend(thread_imbalance::find(site, region, source));
+        findings.extend(thread_imbalance::find(site, region, &catalogue.source));
     }
     for (site, lock) in &host.costs.locks {
         findings.extend(lock_contention::find(site, lock));

@@ -1,4 +1,4 @@
-//! Host code that runs while every GPU is idle, and the most that the run could gain from it.
+//! Host code that runs while every GPU is idle. A report adds what offloading it could gain.
 
 use crate::{
     analysis::{
@@ -18,19 +18,13 @@ pub fn find(serial: &SerialCode, run_ns: u64) -> Option<Finding> {
         (Some(_), _) => "This parallel region".into(),
         (None, function) => format!("`{}`", function.as_ref()?),
     };
-    let gain = match run_ns as f64 / (run_ns - ns) as f64 {
-        factor if factor < 10.0 => format!("{factor:.2} times as fast"),
-        _ => "many times as fast".into(),
-    };
-    let message = format!(
-        "{what} runs while every GPU is idle. If its loops can be offloaded, the whole run could be up to {gain}."
-    );
+    let message = format!("{what} runs while every GPU is idle.");
     let finding = Finding::new(
         FindingKind::OffloadCandidate,
         Place::Site(serial.site.clone()),
         serial.calls.unwrap_or(1),
         message,
-        "their iterations are independent, and that their data need not be copied at each call",
+        "the iterations of its loops are independent",
     );
     Some(Finding {
         saving_ns: Some(ns),

@@ -5,7 +5,7 @@ use crate::{
         finding::{Finding, FindingKind},
         findings::{
             evidence::Launched,
-            wording::{Advice, OCCUPANCY_MAY_FALL},
+            wording::{Advice, OCCUPANCY_MAY_FALL, against_spills},
         },
     },
     units,
@@ -13,9 +13,6 @@ use crate::{
 
 /// With no spill, less scratch than this for each thread is an ordinary stack.
 const LARGE_STACK_BYTES: u32 = 512;
-
-/// With one wave on each SIMD, a thread may have all the registers.
-const SMALL_TEAM: u32 = 256;
 
 pub fn find(kernel: &Launched) -> Option<Finding> {
     let launches = kernel.account.all;
@@ -29,30 +26,8 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
     let limit = registers
         .map(|count| format!(", at its limit of {count} VGPRs"))
         .unwrap_or_default();
-    let bound_is_lost =
-        "Clang 19 loses that bound under `-g`, and keeps it under `-gline-tables-only`";
-    let any_size = "the kernel works with any number of threads";
-    let against_spills = match resources.compiled.map_or(0, |compiled| compiled.workgroup) {
-        ..=SMALL_TEAM => Advice::new("Split it, or unroll less", "its parts share few values"),
-        threads if kernel.has("thread_limit") => Advice::new(
-            format!(
-                "It was compiled for teams of {threads} threads. Its bound allows it more registers only if that is a constant of {SMALL_TEAM} or less. {bound_is_lost}. {OCCUPANCY_MAY_FALL}"
-            ),
-            any_size,
-        ),
-        threads if kernel.is_openmp() => Advice::new(
-            format!(
-                "It was compiled for teams of {threads} threads, and `thread_limit({SMALL_TEAM})` allows it more. {bound_is_lost}. {OCCUPANCY_MAY_FALL}"
-            ),
-            any_size,
-        ),
-        threads => Advice::new(
-            format!(
-                "It was compiled for workgroups of {threads}, and `__launch_bounds__({SMALL_TEAM})` allows it more. {OCCUPANCY_MAY_FALL}"
-            ),
-            format!("it is never launched with more than {SMALL_TEAM} threads in a workgroup"),
-        ),
-    };
+    let workgroup = resources.compiled.map_or(0, |compiled| compiled.workgroup);
+    let against_spills = against_spills(workgroup, kernel.is_openmp(), kernel.has("thread_limit"));
     // Each thread has a few copies of what is reduced.
     let reduced = resources
         .compiled

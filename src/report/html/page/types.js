@@ -16,11 +16,14 @@
  * @typedef {Source & { kinds: string[], message: string, saving_ns: number | null, kernel_symbol: string | null,
  *   accepted: boolean }} Fix
  * @typedef {Source & { ns: number, gpu_idle_ns: number }} Hotspot
+ * @typedef {{ file: string | null, line: number | null, samples: number, active_lanes: number | null,
+ *   stall_reasons: Record<string, number> | null }} WaveLine
  * @typedef {{ command: string, host: string, start_ns: number, end_ns: number, recorded_ns: number,
  *   memory_mode: string | null }} Process
  * @typedef {{ processes: Process[], devices: { busy_ns: number, kernel_busy_ns: number }[], sites: Site[],
  *   kernels: Kernel[], variables: (Copies & { name: string })[], hotspots: Hotspot[], findings: Finding[], fixes: Fix[],
- *   mpi_calls: { ns: number }[], startup: { host_ns: number }, notes: string[], warnings: string[] }} Report
+ *   mpi_calls: { ns: number }[], pc_samples: { lines: WaveLine[] }[],
+ *   startup: { host_ns: number }, notes: string[], warnings: string[] }} Report
  *
  * A table as people see it. Its `numbers` are behind its `texts`, and a `link` tells which events a row is about.
  * @typedef {{ site: number } | { kernel: string } | { variable: string } | { samples: Source }} Link
