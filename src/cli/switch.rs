@@ -28,6 +28,9 @@ pub fn is_on(switch: Option<bool>) -> bool {
 pub fn one_of<T: Named + Send + Sync>() -> impl TypedValueParser<Value = T> {
     let names = PossibleValuesParser::new(T::ALL.iter().map(|value| value.name()));
     names.try_map(|name| {
-let mut values = T::ALL.iter().copied();
-values.find(|value| value.name().eq_ignore_ascii_case(&name)).ok_or("unknown name") })
+        let mut values = T::ALL.iter().copied();
+        values
+            .find(|value| value.name().eq_ignore_ascii_case(&name))
+            .ok_or("unknown name")
+    })
 }

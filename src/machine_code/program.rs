@@ -103,7 +103,10 @@ fn entries(code: &Elf, image: &Image, arch: &str) -> Result<Vec<Entry>> {
 
 /// Whether the compiler added a kernel, to run as its code object is loaded or unloaded.
 fn is_runtimes(symbol: &str) -> bool {
-    symbol == "amdgcn.device.fini" || CONSTRUCTOR_KERNELS.iter().any(|start| symbol.starts_with(start))
+    symbol == "amdgcn.device.fini"
+        || CONSTRUCTOR_KERNELS
+            .iter()
+            .any(|start| symbol.starts_with(start))
 }
 
 fn code_of(parts: &[Part], wants_texts: bool) -> KernelCode {

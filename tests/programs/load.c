@@ -6,7 +6,7 @@
 
 int main(int argc, char **argv) {
   if (argc < 3) return 2;
-  const int device = (int)strtol(argv[1], NULL, 10);
+  const int device = (int)strtol(argv[1], NULL, 10); // NOLINT(clang-analyzer-deadcode.DeadStores): the clause reads it
   roctxRangePushA("solve");
   for (long steps = strtol(argv[2], NULL, 10); steps > 0; steps--) {
     /* site: kernel */

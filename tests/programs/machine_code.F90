@@ -1,4 +1,5 @@
-! Kernels with a fault that only their machine code shows. With -DMENDED, each has followed its advice.
+! Kernels with a fault that only their machine code shows.
+! With -DMENDED, each has followed its advice.
 #ifdef MENDED
 #define TENTH 0.1
 #define NEAR_LENGTH 16
@@ -8,59 +9,66 @@
 #endif
 
 module kernels
-  implicit none
-  integer, parameter :: n = 65536
+  implicit none (type, external)
+  private
+  public :: add_up, smooth, gather, shift
+  integer, parameter, public :: n = 65536
 contains
   subroutine add_up(total, cells)
-    real :: total, cells(n)
+    real, intent(inout) :: total
+    real, intent(in) :: cells(n)
     integer :: cell
 #ifdef MENDED
     !$omp target teams distribute parallel do reduction(+: total) map(to: cells)
-    do cell = 1, n
 #else
     !$omp target teams distribute parallel do map(tofrom: total) map(to: cells)
+#endif
     do cell = 1, n
+#ifndef MENDED
       ! site: atomic
       !$omp atomic update
 #endif
       total = total + cells(cell)
     end do
-  end subroutine
+  end subroutine add_up
 
   subroutine smooth(cells)
-    real :: cells(n)
+    real, intent(inout) :: cells(n)
     integer :: cell
     !$omp target teams distribute parallel do map(tofrom: cells)
     do cell = 1, n
       ! site: double
       cells(cell) = cells(cell) * TENTH + 1
     end do
-  end subroutine
+  end subroutine smooth
 
   real function nearest_of(cells, cell, count)
     !$omp declare target
-    real :: cells(n)
-    integer :: cell, count, index
+    real, intent(in) :: cells(n)
+    integer, intent(in) :: cell, count
+    integer :: index
     real :: near(NEAR_LENGTH)
     do index = 1, count
       near(index) = cells(mod(cell + index, n) + 1)
     end do
     nearest_of = near(mod(cell, count) + 1)
-  end function
+  end function nearest_of
 
   subroutine gather(cells, count)
-    real :: cells(n)
-    integer :: cell, count
+    real, intent(inout) :: cells(n)
+    integer, intent(in) :: count
+    integer :: cell
     !$omp target teams distribute parallel do map(tofrom: cells)
     do cell = 1, n
       ! site: call
       cells(cell) = nearest_of(cells, cell, count)
     end do
-  end subroutine
+  end subroutine gather
 
   subroutine shift(rows, count)
-    real :: rows(16, n)
-    integer :: cell, count, index
+    real, intent(inout) :: rows(16, n)
+    integer, intent(in) :: count
+    integer :: cell, index
     !$omp target teams distribute parallel do map(tofrom: rows)
     do cell = 1, n
 #ifdef MENDED
@@ -72,11 +80,12 @@ contains
       rows(2:count + 1, cell) = rows(1:count, cell) * 2
 #endif
     end do
-  end subroutine
-end module
+  end subroutine shift
+end module kernels
 
 program main
-  use kernels
+  use kernels, only: n, smooth
+  implicit none (type, external)
   real :: cells(n) = 0
   call smooth(cells)
-end program
+end program main

@@ -63,7 +63,7 @@ void smooth(float *cells) {
 #pragma omp target teams distribute parallel for map(tofrom : cells[0 : CELLS])
   for (int cell = 0; cell < CELLS; cell++)
     // site: double
-    cells[cell] = cells[cell] * TENTH + 1;
+    cells[cell] = cells[cell] * TENTH + 1; // NOLINT(bugprone-narrowing-conversions): this is the fault
 }
 
 void limit(float *cells) {
@@ -115,7 +115,7 @@ void gather(float *cells, int count) {
 #endif
     for (int index = 0; index < count; index++)
       near[index] = cells[(cell + index) % CELLS];
-    cells[cell] = near[cell % count];
+    cells[cell] = near[cell % count]; // NOLINT(clang-analyzer-core.uninitialized.Assign): `count` is positive
 #ifndef MENDED
     free(near);
 #endif

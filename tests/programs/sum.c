@@ -22,7 +22,7 @@ __attribute__((noinline)) static float add_up(const float *values, int count) {
 static double cpu_seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec + now.tv_nsec / 1e9;
+  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 int main(int count, char **words) {

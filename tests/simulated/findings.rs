@@ -302,6 +302,15 @@ fn faults_in_kernels_and_between_them() {
         let is_it =
             |finding: &Value| finding["kind"] == kind && finding["line"] == program.line(case);
         let mut found = findings(&faulty);
+        // The machine code shows the line that is the cause.
+        if let Some(cause) = match case {
+            "generic" => Some("indirect-call"),
+            "spills" => Some("spill-in-loop"),
+            _ => None,
+        } {
+            assert_eq!(only(&faulty, cause)["line"], program.line(case) + 2);
+            found.retain(|finding| finding["kind"] != cause);
+        }
         found.retain(|finding| {
             is_it(finding)
                 || !["gpu-idle", "offload-candidate"]
@@ -447,7 +456,7 @@ fn assert_occupancy(architectures: &[&str], rocr: &Rocr) {
 }
 
 #[test]
-fn the_naive_solver_has_its_fault_and_the_tuned_one_has_none() {
+fn the_naive_solver_has_its_fault_and_the_tuned_one_only_its_zeros() {
     let run = |name: &str| {
         let program = Program::offload(&format!("examples/jacobi_{name}.c"), &["-g"]);
         Node::simulated(1, Rocr::usual())
@@ -464,7 +473,19 @@ fn the_naive_solver_has_its_fault_and_the_tuned_one_has_none() {
         json!([found["function"], found["variable"], found["count"]]),
         json!(["sweep", "rhs[0:n]", 99])
     );
-    assert_blameless(&run("tuned"));
+    // Both solvers start from zeros, whose copies are close to the threshold.
+    let tuned = run("tuned")
+        .hsaprof(&["report", ".", "--format", "json", "--min-share", "0"])
+        .json();
+    let kinds = tuned["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| &finding["kind"]);
+    assert_eq!(
+        Vec::from_iter(kinds.filter(|kind| *kind != "gpu-idle")),
+        ["zero-transfer"; 2]
+    );
 
     let report = naive.report();
     let rhs = report["variables"]

@@ -95,7 +95,8 @@ pub fn of_suspects(suspects: &[Suspect]) -> Vec<Finding> {
 /// The findings of a program that has not run. Its author cannot change the kernels of ROCm's libraries.
 pub fn of_built(kernels: &[BuiltKernel], source: &SourceFacts) -> Vec<Finding> {
     let mut suspects = Vec::new();
-    let is_own = |built: &&BuiltKernel| !is_vendors_kernel(&kernel_name::display_name(&built.kernel.symbol));
+    let is_own =
+        |built: &&BuiltKernel| !is_vendors_kernel(&kernel_name::display_name(&built.kernel.symbol));
     for built in kernels.iter().filter(is_own) {
         let directive = built
             .place

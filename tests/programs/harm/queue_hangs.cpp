@@ -29,8 +29,10 @@ extern "C" void while_loading() {
 int main(int argc, char **argv) {
   check(hsa_init());
   Gpu gpu(argv[1]);
-  loading_gpu = &gpu;
   if (argc == 2) fill_greatest_queue(gpu);
-  if (argc == 3 && !dlopen(argv[2], RTLD_NOW)) return 1;
+  loading_gpu = &gpu;
+  const bool has_failed = argc == 3 && !dlopen(argv[2], RTLD_NOW);
+  loading_gpu = nullptr;
+  if (has_failed) return 1;
   std::puts("done");
 }

@@ -17,7 +17,6 @@ use crate::{
     },
 };
 
-
 pub struct LoadedKernel {
     /// The address by which a dispatch names the kernel.
     pub object: u64,
