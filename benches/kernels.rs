@@ -1,18 +1,33 @@
 //! How long `hsaprof kernels` takes on a program of 1,000 kernels: `cargo bench --bench kernels`.
 
-use std::time::Instant;
+use std::{fs, time::Instant};
 use testbed::{Program, hsaprof_in, repository};
 
 const KERNELS: usize = 1000;
 const TARGET_SECONDS: f64 = 5.0;
 
 fn main() {
-    let kernel = "#pragma omp target teams distribute parallel for map(tofrom : b)\n\
-        for (int i = 0; i < N; i++)\n  for (int k = 0; k < i; k++) b[i] += a[k] / (1 + a[i]);\n";
-    let program = Program::edited(
-        "tests/programs/steps.c",
-        "many-kernels",
-        &[("/* more */", &format!("\n{}", kernel.repeat(KERNELS)))],
+    // The kernels are HIP's, since linking so many of OpenMP's takes minutes.
+    let kernel = |number: usize| {
+        format!(
+            "__global__ void sweep_{number}(double *to, const double *from, int n) {{
+               for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+                 for (int k = 0; k < i; k++) to[i] += from[k] / ({number} + from[i]);
+             }}\n"
+        )
+    };
+    let folder = tempfile::tempdir().expect("there is a temporary folder");
+    let source = folder.path().join("many.hip");
+    let kernels = String::from_iter((0..KERNELS).map(kernel));
+    fs::write(
+        &source,
+        format!("#include <hip/hip_runtime.h>\n{kernels}int main() {{}}\n"),
+    )
+    .expect("the folder is writable");
+    let program = Program::build(
+        "hipcc",
+        source.to_str().expect("the path is UTF-8"),
+        &["-O2", "-g", "--offload-arch=gfx90a"],
     );
     let start = Instant::now();
     let run = hsaprof_in(

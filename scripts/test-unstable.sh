@@ -11,12 +11,18 @@ root=$cache/unstable
 cache_in_root=/root/.cache/hsaprof-tests
 rocm_packages=(hipcc libamdhip64-dev libhsa-runtime-dev libroctx-dev librocblas-dev librccl-dev libhsa-amd-aqlprofile64-1)
 tool_packages=(
-  g++ gfortran python3-venv git sqlite3 xz-utils procps otf2-tools
+  g++ gfortran python3-venv git patch sqlite3 xz-utils procps otf2-tools
   openmpi-bin libopenmpi-dev mpich libmpich-dev
 )
 # The tests that stay out of the root, and what it lacks for them.
 declare -A left_out=(
   [page::]="Chromium and Node"
+  [long_calls_have_their_energy]="Chromium and Node"
+  [a_journal_that_stops_gives]="Chromium and Node"
+  [a_kernel_that_never_finished]="Chromium and Node"
+  [a_suite_fails_until]="Chromium and Node"
+  [sarif_is_valid]="the validator that scripts/setup.sh installs"
+  [sanitizers_find_nothing]="LLVM 19's sanitizers"
   [models::]="GCC's offload compiler and Kokkos"
   [slurm]="Slurm"
   [_with_llvm_19]="LLVM 19"

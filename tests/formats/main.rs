@@ -284,3 +284,28 @@ fn a_history_of_version_1_keeps_its_name_its_sensors_and_its_accepted_level() {
     assert_eq!(history["results"][1]["accepted"], "a longer kernel");
     assert_eq!(history["results"][1]["gpu_state"]["energy_joules"], 4.33113);
 }
+
+#[test]
+fn version_4_keeps_the_flaws_of_kernels_and_the_loops_of_the_host() {
+    let folder = tempfile::tempdir().unwrap();
+    unpack("v4.code.db", folder.path());
+    hsaprof_in(folder.path(), &["convert", "-i", "v4.code.db", "-o", "new"]).succeeded();
+    for name in ["v4.code.db", "new_results.db"] {
+        let report = hsaprof_in(folder.path(), &["report", name, "--format", "json"])
+            .succeeded()
+            .json();
+        let findings = report["findings"].as_array().unwrap();
+        let line_of = |kind| {
+            &findings
+                .iter()
+                .find(|finding| finding["kind"] == kind)
+                .unwrap()["line"]
+        };
+        assert_eq!(
+            ["slow-atomic", "spill-in-loop", "scalar-loop"].map(line_of),
+            [51, 98, 17],
+            "{name}"
+        );
+        assert_eq!(report["hotspots"][0]["arithmetic"]["scalar"], 1.0, "{name}");
+    }
+}

@@ -55,10 +55,16 @@ int main(int argc, char **argv) {
     if (scenario == "seldom") once(field);
 #pragma omp parallel for num_threads(4) if (scenario == "threads")
     for (long round = 0; round < count; round++) {
-      if (scenario == "twenty" || scenario == "threads") sweep_each(field, std::make_integer_sequence<int, 20>{});
+      if (scenario == "twenty" || scenario == "threads" || scenario == "exit") sweep_each(field, std::make_integer_sequence<int, 20>{});
       if (scenario == "seldom") loop_of(field, CELLS * (1 + static_cast<int>(round % 2)));
       if (scenario == "faults") faults(field);
     }
+  }
+  if (scenario == "exit") {
+    static double last_cells[CELLS];
+    std::atexit([] {
+      for (int round = 0; round < 3; round++) once(last_cells);
+    });
   }
   std::puts("done");
 }

@@ -306,3 +306,16 @@ fn the_self_test_holds_the_counters_against_its_source_in_unstable() {
         assert!(run.stdout.contains(verdict), "{}", run.stdout);
     }
 }
+
+#[test]
+fn kernels_that_an_exit_handler_launches_are_counted_in_unstable() {
+    // With these settings, any use of what `exit` has freed crashes.
+    let report = job(&["exit", "1"])
+        .env(
+            "GLIBC_TUNABLES",
+            "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165",
+        )
+        .profile_with(&["--pmc", "TCC_EA_RDREQ_sum"])
+        .report();
+    assert_eq!(metrics_at(&report, "once")["counted_launches"], 3);
+}

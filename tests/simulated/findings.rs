@@ -302,13 +302,15 @@ fn faults_in_kernels_and_between_them() {
         let is_it =
             |finding: &Value| finding["kind"] == kind && finding["line"] == program.line(case);
         let mut found = findings(&faulty);
-        // The machine code shows the line that is the cause.
+        // The machine code shows the line that is the cause. Clang 21 builds this program with no lines for the device.
+        let has_lines = llvm().version != 21;
         if let Some(cause) = match case {
-            "generic" => Some("indirect-call"),
+            "generic" if has_lines => Some("indirect-call"),
             "spills" => Some("spill-in-loop"),
             _ => None,
         } {
-            assert_eq!(only(&faulty, cause)["line"], program.line(case) + 2);
+            let line = program.line(case) + if has_lines { 2 } else { 0 };
+            assert_eq!(only(&faulty, cause)["line"], line);
             found.retain(|finding| finding["kind"] != cause);
         }
         found.retain(|finding| {

@@ -99,9 +99,15 @@ fn a_routines_buffer_that_is_allocated_at_each_step_or_never_used_is_found() {
         .job(&[program.name()])
         .env("KFDSIM_KERNEL_NS", "0")
         .env("KFDSIM_ITEM_PS", "0")
-        .profile()
-        .says(&["Allocate it"]);
-    let found = findings(&run.report());
+        .profile();
+    let report = run
+        .hsaprof(&["report", ".", "--format", "json", "--min-share", "0"])
+        .json();
+    assert!(
+        report["findings"].to_string().contains("Allocate it"),
+        "{report:#}"
+    );
+    let found = findings(&report);
     assert!(
         found.contains(&json!([
             "repeated-allocation",

@@ -87,11 +87,16 @@ fn take_own_descriptor_table() {
 /// Runs work that opens files, and waits for it. The program counts on being given the lowest free descriptor, so the
 /// work gets a thread with descriptors of its own. `None` if there can be no such thread.
 pub fn with_own_descriptors<R: Send>(work: impl FnOnce() -> R + Send) -> Option<R> {
-    let mut result = None;
-    let work_apart = || {
+    run_apart(|| {
         take_own_descriptor_table();
-        result = Some(sanitizers::unchecked(work));
-    };
+        work()
+    })
+}
+
+/// Runs work on a thread of its own, and waits for it. `None` if there can be no such thread.
+pub fn run_apart<R: Send>(work: impl FnOnce() -> R + Send) -> Option<R> {
+    let mut result = None;
+    let work_apart = || result = Some(sanitizers::unchecked(work));
     // SAFETY: the thread is joined before what it borrows is used again.
     unsafe { libc::pthread_join(start(work_apart).ok()?, null_mut()) };
     result

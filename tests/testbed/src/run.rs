@@ -231,8 +231,12 @@ impl Run {
 
     #[track_caller]
     pub fn says(self, words: &[&str]) -> Self {
+        // Where a finding's lines break depends on the widths of its figures.
+        let unbroken = Vec::from_iter(self.stderr.split_whitespace()).join(" ");
         assert!(
-            words.iter().all(|word| self.stderr.contains(word)),
+            words
+                .iter()
+                .all(|word| self.stderr.contains(word) || unbroken.contains(word)),
             "{words:?} in:\n{}",
             self.stderr
         );

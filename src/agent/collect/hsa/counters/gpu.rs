@@ -222,7 +222,10 @@ impl GpuCounting {
                 .samplers
                 .as_ref()
                 .filter(|_| progress == Some(Progress::Finished));
-            let values = samplers.and_then(|samplers| samplers.of_sets[sample.set].values());
+            // aqlprofile reads values through thread-local state. `exit` destroys that before the program's handlers run,
+            // and those may launch kernels.
+            let sampler = samplers.map(|samplers| &samplers.of_sets[sample.set]);
+            let values = sampler.and_then(|sampler| own_thread::run_apart(|| sampler.values())?);
             if values.is_none() {
                 thread.session.note(FAILURE_NOTE);
             }
