@@ -1,8 +1,12 @@
 //! Gathers what a file's text says about some of its lines.
 
 use super::{clauses::Directive, outline::Outline, text::Language};
-use crate::model::{Acceptance, DirectiveFacts, FileFacts, LineFacts, WrittenItem};
+use crate::{
+    model::{Acceptance, DirectiveFacts, FileFacts, LineFacts, Location, SourceFacts, WrittenItem},
+    symbols::source::Sources,
+};
 use regex::Regex;
+use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, hash::Hasher, sync::LazyLock};
 use twox_hash::XxHash3_64;
 
@@ -30,12 +34,25 @@ struct File<'a> {
     outline: Outline,
 }
 
+/// What the source says at these lines, each with its file. A file that has changed since the build is left out.
+pub fn source_facts<'a>(
+    sources: &Sources,
+    lines: impl IntoIterator<Item = (Location<'a>, LineUse)>,
+) -> SourceFacts {
+    let mut wanted = FxHashMap::<&str, BTreeMap<u32, LineUse>>::default();
+    for (location, line_use) in lines {
+        if let Some((file, line)) = location.file.zip(location.line) {
+            wanted.entry(file).or_default().insert(line, line_use);
+        }
+    }
+    let files = sources.unchanged().filter_map(|(path, lines)| {
+        Some((path.into(), read_facts(path, lines, wanted.get(path)?)?))
+    });
+    SourceFacts(files.collect())
+}
+
 /// `None` for a file in a form that is not read.
-pub fn read_facts(
-    path: &str,
-    lines: &[String],
-    wanted: &BTreeMap<u32, LineUse>,
-) -> Option<FileFacts> {
+fn read_facts(path: &str, lines: &[String], wanted: &BTreeMap<u32, LineUse>) -> Option<FileFacts> {
     let language = Language::of_file(path)?;
     let file = File {
         language,

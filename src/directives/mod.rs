@@ -8,5 +8,5 @@ mod outline;
 mod text;
 
 pub use edit::stop_sending;
-pub use facts::{LineUse, hash_of_lines, read_facts};
+pub use facts::{LineUse, hash_of_lines, source_facts};
 pub use text::Language;

@@ -12,7 +12,7 @@ use crate::{
         probe::{Runtime, VisibleGpu},
     },
     report::plain_text::printable,
-    symbols::linkage::Linkage,
+    symbols::{device_code::arch_of, linkage::Linkage},
     sys::visible,
     units,
 };
@@ -174,11 +174,7 @@ fn device_code(program: &Linkage, gpus: &BTreeSet<&str>) -> Verdict {
     let lacking: Vec<_> = gpus
         .iter()
         .copied()
-        .filter(|gpu| {
-            !targets
-                .iter()
-                .any(|target| target.split(':').next() == Some(gpu))
-        })
+        .filter(|gpu| !targets.iter().any(|target| arch_of(target) == *gpu))
         .collect();
     let built = units::listed(&Vec::from_iter(targets.iter().copied()));
     let build = format!(

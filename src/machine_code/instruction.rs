@@ -23,6 +23,13 @@ pub struct Instruction {
     pub reference: Option<u64>,
 }
 
+/// The operands in an instruction's text. Modifiers such as `offset:16` come after them.
+pub fn operands_of(text: &str) -> impl Iterator<Item = &str> {
+    text.split([' ', ','])
+        .filter(|word| !word.is_empty())
+        .skip(1)
+}
+
 impl Instruction {
     /// Reads a line such as `s_branch 15   // 0000000057A0: BF82000F <kernel+0xe0>`. `None` for any other line.
     pub fn parse(line: &str) -> Option<Self> {
@@ -56,12 +63,8 @@ impl Instruction {
         self.text.split(' ').next().unwrap_or_default()
     }
 
-    /// Modifiers such as `offset:16` come after the operands.
     pub fn operands(&self) -> impl Iterator<Item = &str> {
-        self.text
-            .split([' ', ','])
-            .filter(|word| !word.is_empty())
-            .skip(1)
+        operands_of(&self.text)
     }
 
     pub fn starts_with_any(&self, starts: &[&str]) -> bool {

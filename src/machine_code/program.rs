@@ -8,7 +8,7 @@ use super::{
     walk::{self, Part},
 };
 use crate::{
-    directives::{LineUse, read_facts},
+    directives::{LineUse, source_facts},
     model::{
         BuiltKernel, Frame, Kernel, KernelCode, KernelLoop, LineCode, Place, Site, SourceFacts,
     },
@@ -176,7 +176,7 @@ impl Reader<'_> {
 
     fn add_kernels(&mut self, code: &Elf, image: &Image) -> Result<()> {
         ensure!(code.kind() == ObjectKind::Dynamic, "it is an object file");
-        let arch = image.target.split(':').next().unwrap_or_default();
+        let arch = device_code::arch_of(&image.target);
         let mut entries = entries(code, image, arch)?;
         entries.retain(|entry| !is_runtimes(&entry.kernel.symbol));
         if let Choice::Only(wanted) = self.choice {
@@ -202,7 +202,8 @@ impl Reader<'_> {
         {
             ensure!(object.is_code(address), "a kernel lies outside its code");
             let (place, start) = locate(&kernel.symbol, address, &mut lines);
-            self.program.without_lines += u64::from(lines.function_at(address).is_none());
+            let has_lines = lines.function_at(address).is_some();
+            self.program.without_lines += u64::from(!has_lines);
             let mut code = None;
             match can_disassemble.then(|| walk::parts(&mut object, &mut lines, address)) {
                 Some(Ok(parts)) => {
@@ -214,7 +215,7 @@ impl Reader<'_> {
                         vgpr_spills: kernel.compiled.map_or(0, |compiled| compiled.vgpr_spills),
                     };
                     let found = flaws::find(&object, &mut lines, &parts, &build);
-                    if found.has_doubts && lines.function_at(address).is_some() {
+                    if found.has_doubts && has_lines {
                         self.program.gaps.insert(SOURCE_GAP.into());
                     }
                     kernel.flaws = found.flaws;
@@ -283,28 +284,15 @@ impl Reader<'_> {
         if self.has_unread_code {
             program.gaps.insert("Some device code is damaged, or is no machine code: bitcode that is not yet linked, SPIR-V, or code that kpack has moved.".into());
         }
-        let mut wanted = FxHashMap::<&str, BTreeMap<u32, LineUse>>::default();
-        for built in &program.kernels {
+        let lines = program.kernels.iter().flat_map(|built| {
             let flaws = built
                 .kernel
                 .flaws
                 .iter()
                 .filter_map(|flaw| flaw.at.as_ref());
-            let lines = flaws
-                .map(|at| (at.file.as_deref(), at.line))
-                .chain([(built.file(), built.line())]);
-            for (file, line) in lines.filter_map(|(file, line)| file.zip(line)) {
-                wanted
-                    .entry(file)
-                    .or_default()
-                    .insert(line, LineUse::Construct);
-            }
-        }
-        let files = self.sources.unchanged();
-        let facts = files.filter_map(|(path, lines)| {
-            Some((path.into(), read_facts(path, lines, wanted.get(path)?)?))
+            flaws.map(Frame::location).chain([built.location()])
         });
-        program.source = SourceFacts(facts.collect());
+        program.source = source_facts(&self.sources, lines.map(|line| (line, LineUse::Construct)));
         let order = |built: &BuiltKernel| {
             (
                 built.file().map(String::from),

@@ -4,7 +4,7 @@
 //! in registers for long. So this follows the low half of each address, in the order of the instructions.
 
 use super::{
-    instruction::{Callee, Instruction},
+    instruction::{Callee, Instruction, operands_of},
     loops::Flow,
 };
 use rustc_hash::FxHashMap;
@@ -82,11 +82,7 @@ impl Registers {
     /// Notes what an instruction does to the registers, and fills in its callee and its reference.
     pub fn follow(&mut self, instruction: &mut Instruction, table: &FxHashMap<u64, u64>) {
         let text = instruction.text.clone();
-        let operands: Vec<_> = text
-            .split([' ', ','])
-            .filter(|word| !word.is_empty())
-            .skip(1)
-            .collect();
+        let operands: Vec<_> = operands_of(&text).collect();
         match (instruction.mnemonic(), &operands[..]) {
             ("s_swappc_b64", [_, target]) => {
                 instruction.callee = Some(match self.held(target) {

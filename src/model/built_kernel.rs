@@ -1,6 +1,7 @@
 //! A kernel as it lies in a program, with no run.
 
-use super::{Frame, Kernel, Place};
+use super::{Frame, Kernel, Location, Place};
+use crate::symbols::device_code::arch_of;
 
 /// The instructions that are charged to one line.
 pub struct LineCode {
@@ -39,7 +40,15 @@ pub struct BuiltKernel {
 
 impl BuiltKernel {
     pub fn arch(&self) -> &str {
-        self.target.split(':').next().unwrap_or_default()
+        arch_of(&self.target)
+    }
+
+    pub fn location(&self) -> Location<'_> {
+        Location {
+            file: self.file(),
+            line: self.line(),
+            ..Location::default()
+        }
     }
 
     pub fn file(&self) -> Option<&str> {

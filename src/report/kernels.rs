@@ -54,11 +54,7 @@ fn function(built: &BuiltKernel) -> String {
 }
 
 fn line_label(built: &BuiltKernel) -> Option<String> {
-    let location = Location {
-        file: built.file(),
-        line: built.line(),
-        ..Location::default()
-    };
+    let location = built.location();
     match location {
         Location { file: Some(_), .. } => Some(location.label()),
         _ => location.line.map(|line| format!("line {line}")),

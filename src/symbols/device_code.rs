@@ -149,6 +149,11 @@ fn processor(target: &str) -> &str {
     target.find("-gfx").map_or("", |dash| &target[dash + 1..])
 }
 
+/// The architecture of a target such as `gfx942:xnack+`, without its features.
+pub fn arch_of(target: &str) -> &str {
+    target.split_once(':').map_or(target, |(arch, _)| arch)
+}
+
 /// `has_parallel` says whether a kernel's source has a `parallel` inside its `teams`, where that is known.
 pub fn image(code: &Elf, has_parallel: impl Fn(&str) -> Option<bool>) -> Option<Image> {
     let metadata = metadata(code)?;

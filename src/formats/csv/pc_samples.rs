@@ -65,9 +65,8 @@ fn has_rounded_masks(path: &Path) -> Result<bool> {
         match table.text(MASK).map(numbers::whole_number) {
             Some(Err(numbers::ROUNDED)) => return Ok(true),
             Some(Ok(mask)) => {
-                let last_digits = mask
-                    .to_string()
-                    .split_off(mask.to_string().len().min(SPREADSHEET_DIGITS));
+                let digits = mask.to_string();
+                let last_digits = digits.get(SPREADSHEET_DIGITS..).unwrap_or_default();
                 if last_digits.contains(|digit| digit != '0') {
                     return Ok(false);
                 }

@@ -5,7 +5,9 @@ use crate::{
     journal::record,
     machine_code::host_loops::HostLoops,
     model::{Catalogue, KernelId},
-    symbols::{debug_file, debug_info::DebugInfo, kernel_name, offload::OffloadCode},
+    symbols::{
+        debug_file, debug_info::DebugInfo, device_code::arch_of, kernel_name, offload::OffloadCode,
+    },
 };
 use std::{
     cell::{OnceCell, RefCell},
@@ -155,7 +157,7 @@ pub fn describe_code(modules: &Modules, catalogue: &mut Catalogue) {
             ))
         });
         // An image for a family of GPUs has none's name.
-        let best = holders.min_by_key(|(image, _)| image.target.split(':').next() != arch);
+        let best = holders.min_by_key(|(image, _)| Some(arch_of(&image.target)) != arch);
         let compiled = best.map(|(_, compiled)| *compiled);
         catalogue.kernels[id.0].compiled = compiled;
         if let Some(unrecognized) = compiled.and_then(|compiled| compiled.unrecognized) {

@@ -8,43 +8,32 @@ use super::{
     variables::{self},
 };
 use crate::{
-    directives::{LineUse, read_facts},
+    directives::{LineUse, source_facts},
     journal::{
         map_type::ATTACH,
         record::{self, SiteDefinition, construct},
     },
-    model::{Catalogue, Construct, Site, SourceFacts, true_callers_of},
-    symbols::{device_code::Mode, kernel_name, source::Sources},
+    model::{Catalogue, Construct, Location, Site, true_callers_of},
+    symbols::{device_code::Mode, kernel_name},
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 use super::{raw_site::RawSite, resolver::Resolver};
 
-/// What the source says about the lines of the sites and of their callers.
-fn source_facts(sites: &[Site], sources: &Sources) -> SourceFacts {
-    let mut wanted = FxHashMap::<&str, BTreeMap<u32, LineUse>>::default();
-    for site in sites {
-        let is_directive = site.construct.is_offload() && !site.construct.is_routine();
-        let own_use = if is_directive {
-            LineUse::Construct
-        } else {
-            LineUse::Call
-        };
-        let callers = site
-            .callers
-            .iter()
-            .map(|caller| (caller.location(), LineUse::Call));
-        for (location, line_use) in callers.chain([(site.location(), own_use)]) {
-            if let Some((file, line)) = location.file.zip(location.line) {
-                wanted.entry(file).or_default().insert(line, line_use);
-            }
-        }
-    }
-    let files = sources.unchanged().filter_map(|(path, lines)| {
-        Some((path.into(), read_facts(path, lines, wanted.get(path)?)?))
-    });
-    SourceFacts(files.collect())
+/// The lines of a site's callers, and then its own.
+fn lines_of(site: &Site) -> impl Iterator<Item = (Location<'_>, LineUse)> {
+    let is_directive = site.construct.is_offload() && !site.construct.is_routine();
+    let own_use = if is_directive {
+        LineUse::Construct
+    } else {
+        LineUse::Call
+    };
+    let callers = site
+        .callers
+        .iter()
+        .map(|caller| (caller.location(), LineUse::Call));
+    callers.chain([(site.location(), own_use)])
 }
 
 #[derive(Default)]
@@ -161,7 +150,10 @@ impl RawSites {
             resolver.add_host_only(module, catalogue);
         }
         resolver.place_gcc_kernels(catalogue, lookups);
-        catalogue.source = source_facts(&catalogue.sites, &resolver.frames.sources);
+        catalogue.source = source_facts(
+            &resolver.frames.sources,
+            catalogue.sites.iter().flat_map(lines_of),
+        );
     }
 
     /// Gives both ends of a data region the site of its beginning.

@@ -6,6 +6,7 @@ use crate::{
         findings::{evidence::Evidence, wording::times},
     },
     model::{Catalogue, Place, Setup, Site},
+    symbols::device_code::arch_of,
     units,
 };
 
@@ -83,7 +84,7 @@ fn cause(catalogue: &Catalogue) -> Option<String> {
     if openmp_devices.map_or(!gpus.is_empty() && targets.is_none(), |count| count > 0) {
         return None;
     }
-    let is_for_a_gpu = |target: &&str| gpus.iter().any(|gpu| target.split(':').next() == Some(gpu));
+    let is_for_a_gpu = |target: &&str| gpus.iter().any(|gpu| arch_of(target) == *gpu);
     Some(match (targets, gpus.first()) {
         (Some(targets), _) if targets.is_empty() => {
             "the binary has no code for an AMD GPU. Build with `--offload-arch=native`.".into()
