@@ -124,6 +124,8 @@ impl Merge for Spread {
 #[serde(default)]
 pub struct Costs {
     pub calls: u64,
+    /// For a marker range, how often the range itself ran. `calls` are those of the constructs in it.
+    pub runs: u64,
     /// The calls that ran on the host.
     pub host_calls: u64,
     pub host_ns: u64,
@@ -157,6 +159,7 @@ impl Costs {
 impl Merge for Costs {
     fn merge(&mut self, other: Self) {
         self.calls += other.calls;
+        self.runs += other.runs;
         self.host_calls += other.host_calls;
         self.host_ns = self.host_ns.saturating_add(other.host_ns);
         self.breakdown += other.breakdown;

@@ -60,11 +60,11 @@ pub struct Devices {
     mapped: MappedMemory,
 }
 
-impl Analysis for Devices {
-    type Output = Vec<DeviceUse>;
-
+impl Devices {
     #[inline]
-    fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+    fn follow(&mut self, catalogue: &Catalogue, event: &Event, is_outside_part: bool) {
+        self.allocated.set_outside_part(is_outside_part);
+        self.mapped.set_outside_part(is_outside_part);
         let gaps = &catalogue.process.gaps;
         match &event.detail {
             Detail::Launch(launch) => {
@@ -89,6 +89,20 @@ impl Analysis for Devices {
             }
             Detail::Range(_) | Detail::Instant(_) => self.mapped.follow(event),
         }
+    }
+}
+
+impl Analysis for Devices {
+    type Output = Vec<DeviceUse>;
+
+    #[inline]
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.follow(catalogue, event, false);
+    }
+
+    /// A GPU is busy in a part with whatever runs then, and holds whatever was allocated before.
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.follow(catalogue, event, true);
     }
 
     /// A GPU that the user chose not to record is left out, since it would look idle.

@@ -109,6 +109,9 @@ pub struct Finding {
     pub(super) message: String,
     /// How many processes have the finding. The figures are those of the process where it is largest.
     pub processes: u64,
+    /// That process, as an index into the summary's. `None` for a finding of the whole job.
+    #[serde(default)]
+    pub process: Option<usize>,
     /// Tells apart the findings of one kind, place and variable.
     pub(super) detail: String,
     /// Whether the saving is a bound, since the fix may not be possible for every operation.
@@ -150,6 +153,7 @@ impl Finding {
             affected_ns: None,
             message,
             processes: 1,
+            process: None,
             detail: String::new(),
             is_at_most: false,
             is_certain: false,
@@ -217,9 +221,27 @@ impl Merge for Findings {
     fn merge(&mut self, other: Self) {
         self.add(other.0.into_values());
     }
+
+    fn renumber_processes(&mut self, offset: usize) {
+        self.change_processes(|process| Some(process? + offset));
+    }
 }
 
 impl Findings {
+    fn change_processes(&mut self, change: impl Fn(Option<usize>) -> Option<usize>) {
+        for finding in self.0.values_mut() {
+            finding.process = change(finding.process);
+            if let Some(joint) = &mut finding.joint {
+                joint.whole.process = finding.process;
+            }
+        }
+    }
+
+    /// For the findings of a summary that has one process.
+    pub(super) fn found_in_first_process(&mut self) {
+        self.change_processes(|_| Some(0));
+    }
+
     pub fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
             let key = (

@@ -14,6 +14,9 @@ pub trait Analysis: Default {
     /// Events come in order of time.
     fn event(&mut self, catalogue: &Catalogue, event: &Event);
 
+    /// See [`Sink::event_outside_part`](crate::model::Sink::event_outside_part).
+    fn event_outside_part(&mut self, _catalogue: &Catalogue, _event: &Event) {}
+
     fn finish(self, catalogue: &Catalogue) -> Self::Output;
 }
 

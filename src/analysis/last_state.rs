@@ -3,14 +3,19 @@
 use super::fold::{Analysis, OfProcess};
 use crate::{
     model::{
-        AgentId, Catalogue, Detail, Domain, Event, HostRange, Origin, RangeKind, Site, SiteId,
-        Timing,
+        AgentId, Catalogue, Detail, Domain, Event, HostRange, Origin, Process, RangeKind, Site,
+        SiteId, Timing,
     },
     symbols::kernel_name,
     units,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// Whether the process's last moment was recorded, and is in the part that was chosen.
+fn has_its_end(process: &Process) -> bool {
+    !process.has_outlived_recording() && !process.gaps.excludes(process.end.saturating_sub(1))
+}
 
 /// The oldest operation of a queue that was not seen to finish.
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,9 +71,13 @@ impl Analysis for UnfinishedWork {
             });
     }
 
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.event(catalogue, event);
+    }
+
     fn finish(self, catalogue: &Catalogue) -> Vec<Running> {
         let mut running = Vec::new();
-        if catalogue.process.has_outlived_recording() {
+        if !has_its_end(&catalogue.process) {
             return running;
         }
         for ((agent, queue), Backlog { oldest, behind }) in self.0 {
@@ -179,9 +188,13 @@ impl Analysis for LastPlace {
         }
     }
 
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.event(catalogue, event);
+    }
+
     fn finish(self, catalogue: &Catalogue) -> Vec<Whereabouts> {
         let process = &catalogue.process;
-        if process.complete || process.ending.is_exec || process.has_outlived_recording() {
+        if process.complete || process.ending.is_exec || !has_its_end(process) {
             return Vec::new();
         }
         let construct_since = self.construct.map(|construct| construct.since);

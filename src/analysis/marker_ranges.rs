@@ -9,6 +9,9 @@ use crate::model::{Catalogue, Detail, Domain, Event, Label, Origin, PROCESS_RANG
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
+/// Under `--summary-only`, the runs of only this many names are counted before they have had costs.
+const MOST_NAMES: usize = 10_000;
+
 /// A range that has begun, and may not have ended.
 struct OpenRange {
     end: u64,
@@ -21,15 +24,18 @@ struct OpenRange {
 #[derive(Default)]
 struct EndedRanges {
     costs: FxHashMap<String, Costs>,
+    /// How often each name has run that has had no costs so far.
+    runs_without_costs: FxHashMap<String, u64>,
     /// Only `--summary-only` limits the names.
     budget: Option<NameBudget>,
 }
 
 impl EndedRanges {
     fn add(&mut self, range: OpenRange) {
-        let Some(costs) = range.costs else {
-            return;
+        let Some(mut costs) = range.costs else {
+            return self.add_run(range.name);
         };
+        costs.runs = 1 + self.runs_without_costs.remove(&range.name).unwrap_or(0);
         if let Some(budget) = &mut self.budget
             && !self.costs.contains_key(&range.name)
         {
@@ -38,6 +44,15 @@ impl EndedRanges {
             });
         }
         self.costs.entry(range.name).or_default().merge(*costs);
+    }
+
+    fn add_run(&mut self, name: String) {
+        let has_room = self.budget.is_none() || self.runs_without_costs.len() < MOST_NAMES;
+        if let Some(costs) = self.costs.get_mut(&name) {
+            costs.runs += 1;
+        } else if has_room || self.runs_without_costs.contains_key(&name) {
+            *self.runs_without_costs.entry(name).or_default() += 1;
+        }
     }
 
     /// Takes the innermost ranges that have ended before `time`.

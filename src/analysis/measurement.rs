@@ -195,6 +195,9 @@ pub struct About {
     pub standing: Option<Standing>,
     pub command: String,
     pub range: Option<String>,
+    /// The part of the run in words, if steps or times were chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
     pub skip: u64,
     pub ranks: u64,
     /// The GPUs that were used.

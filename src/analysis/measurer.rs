@@ -7,7 +7,7 @@ use super::{
     fold::{Analysis, Merge},
     measurement::{About, Clock, Count, Figures, Gpu, GpuState, Measurement, Row, Time},
     resources::Resources,
-    union::Union,
+    survey::PartChoice,
 };
 use crate::model::{
     AgentId, Catalogue, Detail, Direction, Event, HostRange, KernelId, Named, Origin, Phase, Place,
@@ -20,8 +20,7 @@ use std::collections::BTreeMap;
 /// What is left out of a run.
 #[derive(Clone, Default)]
 pub struct Filter {
-    /// If given, everything outside the marker ranges of this name is left out.
-    pub range: Option<String>,
+    pub part: PartChoice,
     /// How many of each construct's first calls are left out.
     pub skip: u64,
 }
@@ -36,10 +35,10 @@ struct PlaceTally {
 
 /// The figures of one process, or of several processes of one rank.
 #[derive(Default)]
-pub struct Part {
+pub struct ProcessFigures {
     pub rank: Option<u32>,
     pub start: Option<u64>,
-    /// The index of the input that the part came from.
+    /// The index of the input that the figures came from.
     pub input: usize,
     about: About,
     wall_ns: u64,
@@ -66,8 +65,6 @@ struct CurrentTrace {
     gpus: FxHashSet<AgentId>,
     energy: EnergyMeter,
     counters: CounterMeter,
-    in_range: Union,
-    range_end: Option<u64>,
     /// For each site, the index of the first site that has the same construct.
     constructs: Vec<usize>,
     /// How many calls each series has had so far.
@@ -81,7 +78,7 @@ pub struct Measurer {
     filter: Filter,
     current: CurrentTrace,
     pub input: usize,
-    pub parts: Vec<Part>,
+    pub processes: Vec<ProcessFigures>,
 }
 
 impl PlaceTally {
@@ -160,19 +157,6 @@ impl Sink for Measurer {
         let current = &mut self.current;
         current.energy.event(catalogue, event);
         current.counters.event(catalogue, event);
-        if let Some(name) = &self.filter.range {
-            if matches!(event.detail, Detail::Range(_))
-                && event
-                    .label()
-                    .is_some_and(|label| label.message.as_ref() == Some(name))
-            {
-                current.in_range.add(event.time, event.end(), event.time);
-                current.range_end = current.range_end.max(Some(event.end()));
-            }
-            if current.range_end.is_none_or(|end| event.time > end) {
-                return Ok(());
-            }
-        }
         if event.origin == Origin::Startup
             || (self.filter.skip > 0 && self.is_skipped(catalogue, event))
         {
@@ -237,6 +221,13 @@ impl Sink for Measurer {
         Ok(())
     }
 
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        // A range's energy is read off the readings around it.
+        if event.reading().is_some() {
+            self.current.energy.event(catalogue, event);
+        }
+    }
+
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         let current = std::mem::take(&mut self.current);
         let process = &catalogue.process;
@@ -259,9 +250,11 @@ impl Sink for Measurer {
                 "A run was recorded with --check-data, which adds to host time.",
             ),
         ];
+        let choice = &self.filter.part;
         let about = About {
             command: process.command.clone(),
-            range: self.filter.range.clone(),
+            range: choice.range.clone(),
+            part: choice.description().filter(|_| choice.has_steps_or_times()),
             skip: self.filter.skip,
             gpus: current
                 .gpus
@@ -283,12 +276,12 @@ impl Sink for Measurer {
                 .collect(),
             ..About::default()
         };
-        let wall_ns = if self.filter.range.is_some() {
-            current.in_range.total()
+        let wall_ns = if process.setup.part.is_some() {
+            process.recorded_ns()
         } else {
             process.end.saturating_sub(process.start)
         };
-        let mut part = Part {
+        let mut measured = ProcessFigures {
             rank: process.rank,
             start: process.wall_start,
             input: self.input,
@@ -296,7 +289,7 @@ impl Sink for Measurer {
             wall_ns,
             energy: current.energy.finish(catalogue),
             counters: current.counters.finish(catalogue),
-            ..Part::default()
+            ..ProcessFigures::default()
         };
         let callers = true_callers_of(&catalogue.sites);
         for (
@@ -312,20 +305,20 @@ impl Sink for Measurer {
                 figures[*clock].histogram = durations.recorded();
             }
             // Any construct may have waited for a counted kernel.
-            if part.about.has_counters {
+            if measured.about.has_counters {
                 figures[Clock::Host] = Time::default();
             }
             if let Origin::Site(site) = origin
                 && let Some(caller) = callers[site.0]
             {
-                part.add(
+                measured.add(
                     Place::Site(catalogue[site].at_caller(Some(caller))),
                     figures.clone(),
                     None,
                 );
             }
             let place = Place::of(catalogue, origin, kernel);
-            part.add(
+            measured.add(
                 place
                     .site()
                     .map_or(place.clone(), |site| Place::Site(site.without_callers())),
@@ -336,14 +329,14 @@ impl Sink for Measurer {
         for site in catalogue.sites.iter().filter(|site| site.is_host_only) {
             let mut figures = Figures::default();
             figures[Count::HostCalls] = 1;
-            part.add(Place::Site(site.clone()), figures, None);
+            measured.add(Place::Site(site.clone()), figures, None);
         }
-        self.parts.push(part);
+        self.processes.push(measured);
         Ok(())
     }
 }
 
-impl Part {
+impl ProcessFigures {
     fn add(&mut self, place: Place, other: Figures, resources: Option<Resources>) {
         let (figures, known) = self.rows.entry(place).or_default();
         figures.add(&other);
@@ -354,12 +347,13 @@ impl Part {
 }
 
 /// A range has an energy only if its long calls make up nearly all of its time.
-fn gpu_state(energy: &Energy, range: Option<&String>, wall_ns: u64) -> GpuState {
-    let consumptions: Vec<_> = match range {
+fn gpu_state(energy: &Energy, about: &About, wall_ns: u64) -> GpuState {
+    let consumptions: Vec<_> = match &about.range {
+        _ if about.part.is_some() => Vec::new(),
         Some(name) => {
             let span = energy.of_span(&SpanName::Range(name.clone()));
             let consumption = span.map(|span| span.consumption);
-            Vec::from_iter(consumption.filter(|measured| measured.ns >= wall_ns / 20 * 19))
+            Vec::from_iter(consumption.filter(|used| used.ns >= wall_ns / 20 * 19))
         }
         None => energy
             .sensors
@@ -385,26 +379,26 @@ fn gpu_state(energy: &Energy, range: Option<&String>, wall_ns: u64) -> GpuState 
 }
 
 /// Processes of one rank add up, and the slowest rank gives each figure.
-pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
-    let mut ranks = BTreeMap::<Option<u32>, Part>::new();
+pub fn one_run(processes: Vec<ProcessFigures>) -> Result<Measurement> {
+    let mut ranks = BTreeMap::<Option<u32>, ProcessFigures>::new();
     let mut about = None::<About>;
     let mut energy = Energy::default();
     let mut counters = Counters::default();
-    for mut part in parts {
-        if counters.are_repeated_by(&part.counters) {
-            counters.join(part.counters, 1);
+    for mut measured in processes {
+        if counters.are_repeated_by(&measured.counters) {
+            counters.join(measured.counters, 1);
             continue;
         }
-        counters.merge(part.counters);
-        energy.merge(part.energy);
-        let about = about.get_or_insert_with(|| part.about.clone());
-        about.gpus.append(&mut part.about.gpus);
-        about.runtime.append(&mut part.about.runtime);
-        about.compiler.append(&mut part.about.compiler);
-        about.warnings.append(&mut part.about.warnings);
-        let rank = ranks.entry(part.rank).or_default();
-        rank.wall_ns = rank.wall_ns.saturating_add(part.wall_ns);
-        for (place, (figures, resources)) in part.rows {
+        counters.merge(measured.counters);
+        energy.merge(measured.energy);
+        let about = about.get_or_insert_with(|| measured.about.clone());
+        about.gpus.append(&mut measured.about.gpus);
+        about.runtime.append(&mut measured.about.runtime);
+        about.compiler.append(&mut measured.about.compiler);
+        about.warnings.append(&mut measured.about.warnings);
+        let rank = ranks.entry(measured.rank).or_default();
+        rank.wall_ns = rank.wall_ns.saturating_add(measured.wall_ns);
+        for (place, (figures, resources)) in measured.rows {
             rank.add(place, figures, resources);
         }
     }
@@ -427,6 +421,8 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
         "the run has no construct, kernel or copy{}",
         if about.skip > 0 || about.range.is_some() {
             " that --range and --skip leave"
+        } else if about.part.is_some() {
+            " in that part"
         } else {
             ""
         }
@@ -451,7 +447,7 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
         .map(row)
         .partition(|row| row.place.site().is_some_and(|site| site.through.is_some()));
     Ok(Measurement {
-        gpu_states: vec![gpu_state(&energy, about.range.as_ref(), wall_ns)],
+        gpu_states: vec![gpu_state(&energy, &about, wall_ns)],
         about,
         wall_ns: vec![wall_ns],
         rows,
@@ -460,13 +456,13 @@ pub fn one_run(parts: Vec<Part>) -> Result<Measurement> {
 }
 
 /// A rank's nth process belongs to the nth run. Processes with no rank are one run if they share a file.
-pub fn runs(mut parts: Vec<Part>) -> Vec<Vec<Part>> {
-    parts.sort_by_key(|part| (part.start, part.input));
-    let mut runs = Vec::<Vec<Part>>::new();
+pub fn runs(mut processes: Vec<ProcessFigures>) -> Vec<Vec<ProcessFigures>> {
+    processes.sort_by_key(|measured| (measured.start, measured.input));
+    let mut runs = Vec::<Vec<ProcessFigures>>::new();
     let mut indexes = FxHashMap::default();
     let mut rounds = FxHashMap::<u32, usize>::default();
-    for part in parts {
-        let key = match part.rank {
+    for measured in processes {
+        let key = match measured.rank {
             Some(rank) => (
                 true,
                 *rounds
@@ -474,11 +470,11 @@ pub fn runs(mut parts: Vec<Part>) -> Vec<Vec<Part>> {
                     .and_modify(|round| *round += 1)
                     .or_default(),
             ),
-            None => (false, part.input),
+            None => (false, measured.input),
         };
         let index = *indexes.entry(key).or_insert(runs.len());
         runs.resize_with(runs.len().max(index + 1), Vec::new);
-        runs[index].push(part);
+        runs[index].push(measured);
     }
     runs
 }

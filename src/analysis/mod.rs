@@ -28,14 +28,17 @@ pub mod paging;
 pub mod pc_samples;
 pub mod peaks;
 pub mod proof;
+pub mod rank_times;
 mod rare_names;
 pub mod resources;
 pub mod review;
 mod silence;
 mod site_costs;
 pub mod statistics;
+pub mod steps;
 mod summarizer;
 mod summary;
+pub mod survey;
 pub mod target_gpu;
 mod timing_quality;
 #[cfg(test)]

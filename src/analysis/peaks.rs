@@ -22,6 +22,8 @@ struct Usage<Gpu> {
     /// A free may tell neither its size nor its GPU, so both are kept with the block.
     blocks: Blocks<Block<Gpu>>,
     levels: FxHashMap<Gpu, Level>,
+    /// Whether the events are outside the chosen part of the run, where no level is a peak.
+    is_outside_part: bool,
 }
 
 impl<Gpu> Default for Usage<Gpu> {
@@ -29,6 +31,7 @@ impl<Gpu> Default for Usage<Gpu> {
         Self {
             blocks: Blocks::default(),
             levels: FxHashMap::default(),
+            is_outside_part: false,
         }
     }
 }
@@ -40,7 +43,18 @@ impl<Gpu: Copy + Eq + Hash> Usage<Gpu> {
         }
         let level = self.levels.entry(gpu).or_default();
         level.bytes = level.bytes.saturating_add(bytes);
-        level.peak_bytes = level.peak_bytes.max(level.bytes);
+        if !self.is_outside_part {
+            level.peak_bytes = level.peak_bytes.max(level.bytes);
+        }
+    }
+
+    #[inline]
+    fn set_outside_part(&mut self, is_outside: bool) {
+        if std::mem::replace(&mut self.is_outside_part, is_outside) && !is_outside {
+            for level in self.levels.values_mut() {
+                level.peak_bytes = level.peak_bytes.max(level.bytes);
+            }
+        }
     }
 
     /// Returns the GPU that had the block.
@@ -66,6 +80,11 @@ impl<Gpu: Copy + Eq + Hash> Usage<Gpu> {
 pub struct AllocatedMemory(Usage<AgentId>);
 
 impl AllocatedMemory {
+    #[inline]
+    pub fn set_outside_part(&mut self, is_outside: bool) {
+        self.0.set_outside_part(is_outside);
+    }
+
     /// Returns the new level, if a GPU's memory changed.
     pub fn follow(&mut self, catalogue: &Catalogue, time: u64, block: &Memory) -> Option<Gauge> {
         // Scratch has no address of its own.
@@ -99,6 +118,11 @@ impl AllocatedMemory {
 pub struct MappedMemory(Usage<u32>);
 
 impl MappedMemory {
+    #[inline]
+    pub fn set_outside_part(&mut self, is_outside: bool) {
+        self.0.set_outside_part(is_outside);
+    }
+
     #[inline]
     pub fn follow(&mut self, event: &Event) {
         let Some(operation) = event.data_op() else {

@@ -76,8 +76,10 @@ pub fn shows_everything(process: &Process) -> bool {
         setup.traces_copies,
         setup.traces_operations,
     ];
-    let has_gaps =
-        setup.is_partial || setup.has_unseen_packets || setup.devices.is_some() || process.lost > 0;
+    let has_gaps = process.lacks_gpu_work()
+        || setup.has_unseen_packets
+        || setup.devices.is_some()
+        || process.lost > 0;
     process.complete && !has_gaps && layers == [Some(true); 4]
 }
 

@@ -54,7 +54,7 @@ pub struct Resources {
 pub const WAVE: u32 = 64;
 pub const LARGEST_WORKGROUP: u32 = 1024;
 /// The size of a team, unless a clause sets it.
-const USUAL_WORKGROUP: u32 = 256;
+pub const USUAL_WORKGROUP: u32 = 256;
 pub const SIMDS: u32 = 4;
 /// A compute unit's barriers. Each workgroup of several waves takes one.
 const BARRIERS: u32 = 16;

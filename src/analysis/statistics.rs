@@ -123,7 +123,12 @@ impl Analysis for DomainStatistics {
         let Some((start, end)) = event.interval() else {
             return;
         };
-        let duration = Moments::one(end - start);
+        // A marker range that holds several windows of a part counts once, with the time of those.
+        let excluded_ns = match domain {
+            Domain::Marker => catalogue.process.gaps.excluded_ns(start..end),
+            _ => 0,
+        };
+        let duration = Moments::one(end - start - excluded_ns);
         let name = self.naming.event(catalogue, event);
         let names = self.statistics.0.entry(domain).or_default();
         if let Some(moments) = names.get_mut(name) {

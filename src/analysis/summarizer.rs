@@ -10,8 +10,10 @@ use super::{
     fold::Analysis,
     host::HostActivity,
     job::name_ranks,
+    rank_times::RankTimes,
     rare_names::{self, RARE_NAMES},
     site_costs::SiteCosts,
+    steps::Steps,
     summary::{Analyses, Summary},
     timing_quality::TimingQuality,
     union::Union,
@@ -54,6 +56,8 @@ struct Advice {
     /// The time in which the agent hashed data, which is not the program's.
     checking: Union,
     working: WorkingTime,
+    steps: Steps,
+    rank_times: RankTimes,
 }
 
 impl Advice {
@@ -64,6 +68,8 @@ impl Advice {
         }
         self.working.event(&catalogue.process.gaps, event);
         self.host.event(catalogue, event);
+        self.steps.event(catalogue, event);
+        self.rank_times.event(catalogue, event);
         self.attribution.event(catalogue, event);
         self.pass_costed(catalogue, site_costs);
     }
@@ -91,7 +97,10 @@ impl Advice {
         summary.host = host.costs;
         let (of_offload, obstacles) = findings::of_offload(self.observer, catalogue, times);
         summary.findings.add(of_offload);
+        summary.findings.found_in_first_process();
         summary.obstacles = obstacles;
+        summary.steps = self.steps.finish(catalogue);
+        summary.rank_times = self.rank_times.finish(catalogue);
         summary.comments = AcceptingComment::all_in(&catalogue.source);
     }
 }
@@ -182,6 +191,15 @@ impl Sink for Summarizer {
             advice.event(catalogue, event, &mut process.site_costs);
         }
         Ok(())
+    }
+
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        let process = &mut self.process;
+        process.analyses.event_outside_part(catalogue, event);
+        if let Some(advice) = &mut process.advice {
+            advice.steps.event_outside_part(catalogue, event);
+            advice.attribution.work_outside_part(event);
+        }
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {

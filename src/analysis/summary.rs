@@ -18,10 +18,12 @@ use super::{
     paging::PageFaults,
     pc_samples::PcSamples,
     proof::Obstacles,
+    rank_times::RankTime,
     silence::Silence,
     statistics::{DomainStatistics, NamedMoments},
+    steps::StepProfile,
 };
-use crate::model::{Catalogue, Domain, Event, Naming, Process, Site};
+use crate::model::{Catalogue, Domain, Event, Naming, Process, RangeNames, Site};
 use serde::{Deserialize, Serialize};
 use std::{
     cmp::Reverse,
@@ -65,6 +67,10 @@ macro_rules! summary {
                 $(self.$output.event(catalogue, event);)*
             }
 
+            fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+                $(self.$output.event_outside_part(catalogue, event);)*
+            }
+
             fn finish(self, catalogue: &Catalogue) -> Summary {
                 Summary {
                     $($output: self.$output.finish(catalogue),)*
@@ -102,6 +108,8 @@ summary! {
         startup: Costs,
         outside: Costs,
         host: HostCosts,
+        steps: Option<StepProfile>,
+        rank_times: Vec<RankTime>,
         /// These come from files of their own, which have no process.
         pc_samples: PcSamples,
         findings: Findings,
@@ -170,13 +178,15 @@ impl Summary {
         let offset = self.processes.len();
         merge_behind(&mut self.sites, other.sites, offset);
         merge_behind(&mut self.remarks, other.remarks, offset);
+        merge_behind(&mut self.steps, other.steps, offset);
+        merge_behind(&mut self.rank_times, other.rank_times, offset);
+        merge_behind(&mut self.findings, other.findings, offset);
         self.processes.extend(other.processes);
         self.loads.extend(other.loads);
         self.startup.merge(other.startup);
         self.outside.merge(other.outside);
         self.host.merge(other.host);
         self.pc_samples.merge(other.pc_samples);
-        self.findings.merge(other.findings);
         self.obstacles.merge(other.obstacles);
         self.comments.extend(other.comments);
         self.untimed += other.untimed;
@@ -192,6 +202,19 @@ impl Summary {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
+    }
+
+    /// Why nothing was recorded, if no process entered a range of `record --range`.
+    pub fn lack_of_recorded_range(&self) -> Option<String> {
+        let mut names = RangeNames::default();
+        for process in &self.processes {
+            if process.recorded_ns() > 0 {
+                return None;
+            }
+            names.extend(&process.setup.other_ranges);
+        }
+        let pattern = self.processes.first()?.setup.recorded_range.as_ref()?;
+        Some(names.lack_of(pattern))
     }
 
     pub fn is_complete(&self) -> bool {

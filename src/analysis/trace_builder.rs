@@ -136,7 +136,12 @@ impl TraceBuilder {
             }),
         );
         if let Some(Span { start, end }) = on_gpu {
-            let [source, destination] = [3, gpu as usize].map(|agent| Buffer {
+            let agents = if is_from_gpu {
+                [gpu as usize, 3]
+            } else {
+                [3, gpu as usize]
+            };
+            let [source, destination] = agents.map(|agent| Buffer {
                 agent: AgentId(agent),
                 address,
             });

@@ -1,6 +1,6 @@
 //! `hsaprof compare`
 
-use super::{judging::JudgingArgs, streams::spare_inputs, switch::is_on};
+use super::{judging::JudgingArgs, part::PartArgs, streams::spare_inputs, switch::is_on};
 use crate::{
     analysis::{measurement::About, measurer::Filter},
     formats::baseline,
@@ -20,11 +20,18 @@ pub struct Args {
     new: PathBuf,
     #[command(flatten)]
     judging: JudgingArgs,
+    #[command(flatten)]
+    part: PartArgs,
 }
 
 /// A result was filtered as it was measured, so it must have been with the filter that is asked for.
 fn check_filter(path: &Path, about: &About, filter: &Filter) -> Result<()> {
-    let is_as_asked = (filter.range.is_none() || filter.range == about.range)
+    ensure!(
+        !filter.part.has_steps_or_times() || about.part.is_some(),
+        "{} is a stored result, which has no parts, since it has no events. Compare traces",
+        path.display()
+    );
+    let is_as_asked = (filter.part.range.is_none() || filter.part.range == about.range)
         && [0, about.skip].contains(&filter.skip);
     ensure!(
         is_as_asked,
@@ -34,9 +41,17 @@ fn check_filter(path: &Path, about: &About, filter: &Filter) -> Result<()> {
     Ok(())
 }
 
-fn compare(Args { base, new, judging }: &Args) -> Result<ExitCode> {
+fn compare(
+    Args {
+        base,
+        new,
+        judging,
+        part,
+    }: &Args,
+) -> Result<ExitCode> {
     spare_inputs(judging.output.as_deref(), [base, new])?;
-    let filter = judging.filter();
+    let mut filter = judging.filter();
+    filter.part = part.choice(filter.part.range.take())?;
     let base_side = comparands::open(base, &filter)?;
     let mut measured = match comparands::open(new, &filter)? {
         Comparand::Runs(measured) => *measured,

@@ -2,15 +2,18 @@
 
 use super::{
     output::{self, OutputArgs},
+    part::{PartArgs, RangeArgs},
     streams::say,
 };
 use crate::{
+    analysis::survey::Start,
     formats::{Format, draft::folder_of},
     launch::output_name::OutputName,
     model::{Catalogue, Event, Excerpt, Process, Sink},
     pipeline::{
         View,
         inputs::{self, Input},
+        parts,
     },
     report::notes,
     sys::numbers::Numbers,
@@ -36,10 +39,15 @@ pub struct Args {
     ranks: Option<Numbers>,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    range: RangeArgs,
+    #[command(flatten)]
+    part: PartArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     args.output.check()?;
+    let choice = args.part.choice(args.range.range.clone())?;
     let (inputs, summaries) = inputs::find_events(&args.input)?;
     if summaries > 0 && args.ranks.is_none() {
         say(format_args!(
@@ -69,15 +77,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
             file.display()
         );
     }
-    let view = View {
+    let mut view = View {
         excerpt: Excerpt {
             ranks: args.ranks.clone(),
             ..Excerpt::default()
         },
         ..args.output.view()
     };
+    parts::choose(&mut view, &inputs, &choice, Start::OfFirstProcess)?;
     let (summary, written) = args.output.write(&inputs, &name, &view, None)?;
     output::announce(&written);
+    if let Some(part) = notes::part(&summary) {
+        say(format_args!("note: the files have only {part}"));
+    }
     for note in notes::remarks(&summary) {
         say(format_args!("note: {note}"));
     }

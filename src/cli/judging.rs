@@ -8,6 +8,7 @@ use crate::{
     analysis::{
         compare::{Comparison, Outcome, Settings},
         measurer::Filter,
+        survey::PartChoice,
     },
     launch::child,
     pipeline::history::Rules,
@@ -62,7 +63,7 @@ pub struct JudgingArgs {
     /// The name of the case, which keeps it apart from others in a history
     #[arg(long, value_name = "CASE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub name: Option<String>,
-    /// Time only the marker ranges of this name
+    /// Time only the marker ranges of this name or glob
     #[arg(long, value_name = "NAME")]
     range: Option<String>,
     /// Leave out each construct's first N calls
@@ -114,7 +115,10 @@ impl Ending {
 impl JudgingArgs {
     pub fn filter(&self) -> Filter {
         Filter {
-            range: self.range.clone(),
+            part: PartChoice {
+                range: self.range.clone(),
+                ..PartChoice::default()
+            },
             skip: self.skip,
         }
     }

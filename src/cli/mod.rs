@@ -15,6 +15,7 @@ mod judging;
 mod kernels;
 mod manual;
 mod output;
+mod part;
 mod passes;
 mod record;
 mod report;

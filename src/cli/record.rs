@@ -28,7 +28,7 @@ use crate::{
         numbers::Numbers,
     },
 };
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use std::{
     collections::BTreeSet,
     ffi::OsString,
@@ -258,6 +258,12 @@ impl Recording {
         let keeps_events =
             job::rank().is_none_or(|rank| self.ranks.is_empty() || self.ranks.contains(rank.index));
         let code = match ending.summary {
+            // One rank may lack a range that others have.
+            Ok(Some(summary))
+                if job::rank().is_none() && summary.lack_of_recorded_range().is_some() =>
+            {
+                fail(&anyhow!("--range matched no range of the run"))
+            }
             Ok(Some(summary)) => fail_on
                 .fails(&summary)
                 .map_or_else(|error| fail(&error), |fails| u8::from(fails).into()),

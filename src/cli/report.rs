@@ -3,15 +3,16 @@
 use super::{
     criteria::{CriteriaArgs, warn_of_stale_acceptances},
     fail_on::FailOn,
+    part::{PartArgs, RangeArgs},
     streams::{say, spare_inputs, write_report},
     switch::one_of,
 };
 use crate::{
-    analysis::{Summary, grouping::GroupBy},
+    analysis::{Summary, grouping::GroupBy, survey::Start},
     formats::csv,
     machine_code::program::{Choice, Program},
     model::Excerpt,
-    pipeline::{self, View, inputs, page},
+    pipeline::{self, View, inputs, page, parts},
     report::{accepted, json, layout, markdown, patch::Patch, sarif, text},
     sys::numbers::Numbers,
 };
@@ -72,17 +73,6 @@ impl LayoutArgs {
     }
 }
 
-/// Reads seconds, and gives nanoseconds.
-fn seconds(text: &str) -> Result<u64, &'static str> {
-    let seconds = text
-        .parse::<f64>()
-        .ok()
-        .filter(|seconds| seconds.is_finite() && *seconds >= 0.0);
-    seconds
-        .map(|seconds| (seconds * 1e9) as u64)
-        .ok_or("it must be a number of seconds, such as 12.5")
-}
-
 #[derive(clap::Args)]
 pub struct Args {
     /// Databases, journals, summaries, JSON or CSV traces, PC samples, or folders of them. Their processes are added up
@@ -91,12 +81,6 @@ pub struct Args {
     /// Only these ranks, such as 0-3,8
     #[arg(long, value_name = "RANKS")]
     ranks: Option<Numbers>,
-    /// Start an HTML page's timeline this many seconds into the run
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    from: Option<u64>,
-    /// End an HTML page's timeline this many seconds into the run
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    to: Option<u64>,
     /// Take the roofs from this roofline.csv of rocprof-compute's, in place of the published peaks
     #[arg(long, value_name = "FILE")]
     roofs: Option<PathBuf>,
@@ -114,6 +98,10 @@ pub struct Args {
     criteria: CriteriaArgs,
     #[command(flatten)]
     fail_on: FailOn,
+    #[command(flatten)]
+    range: RangeArgs,
+    #[command(flatten)]
+    part: PartArgs,
 }
 
 /// The files of the program's sites and of their callers.
@@ -164,27 +152,14 @@ fn patch(summary: &Summary) -> Vec<u8> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let window = args
-        .from
-        .or(args.to)
-        .map(|_| args.from.unwrap_or(0)..=args.to.unwrap_or(u64::MAX));
-    ensure!(
-        window.is_none() || args.destination.format == Format::Html,
-        "--from and --to need --format html"
-    );
-    ensure!(
-        window
-            .as_ref()
-            .is_none_or(|window| window.start() < window.end()),
-        "--to must be later than --from"
-    );
+    let choice = args.part.choice(args.range.range)?;
     let criteria = args.criteria.read()?;
     let inputs = inputs::find(&args.paths)?;
     spare_inputs(
         args.destination.output.as_deref(),
         inputs.iter().flat_map(|input| &input.0),
     )?;
-    let view = View {
+    let mut view = View {
         excerpt: Excerpt {
             ranks: args.ranks,
             ..Excerpt::default()
@@ -192,6 +167,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         hides_source: args.no_source,
         ..View::default()
     };
+    parts::choose(&mut view, &inputs, &choice, Start::OfFirstProcess)?;
     let roofs = args.roofs.as_deref().map(csv::measured_roofs).transpose()?;
     let mut summary = Summary {
         criteria,
@@ -214,7 +190,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     spare_inputs(output, &protected)?;
     let report = match args.destination.format {
-        Format::Html => page::render(&inputs, &view, &summary, window)?.into(),
+        Format::Html => page::render(&inputs, &view, &summary)?.into(),
         Format::Text => text::render(&summary, args.layout.layout()).into(),
         Format::Markdown => markdown::render(&summary, args.layout.layout()).into(),
         Format::Json => json::render(&summary, args.layout.group_by).into(),

@@ -43,7 +43,7 @@ fn case_of(written: SuiteCase, mut case: Case) -> Case {
     recipe.environment = written.environment;
     recipe.warmup = written.warmup.unwrap_or(recipe.warmup);
     recipe.timeout = written.timeout.or(recipe.timeout);
-    recipe.filter.range = written.range.or(recipe.filter.range.take());
+    recipe.filter.part.range = written.range.or(recipe.filter.part.range.take());
     recipe.filter.skip = written.skip.unwrap_or(recipe.filter.skip);
     if let Some(statuses) = written.expect_status {
         recipe.expected_statuses = statuses;

@@ -106,6 +106,12 @@ pub struct TracingArgs {
     /// Under --selected-regions, stop recording only after as many pauses as there were resumes
     #[arg(long, switch(), help_heading = "Filters")]
     selected_regions_ref_count: Option<bool>,
+    /// Record only inside the marker ranges of this name or glob
+    #[arg(long, value_name = "NAME", help_heading = "Filters")]
+    range: Option<String>,
+    /// Take the marker ranges of this name or glob as the steps
+    #[arg(long, value_name = "NAME", help_heading = "Filters")]
+    step_range: Option<String>,
     /// Record nothing until `hsaprof attach` asks for it
     #[arg(long, help_heading = "Filters")]
     paused: bool,
@@ -232,9 +238,12 @@ impl TracingArgs {
 
     /// Whether an option asks for something that only the preload can see.
     pub fn needs_preload(&self) -> bool {
-        [self.marker_trace, self.kokkos_trace, self.selected_regions]
-            .into_iter()
-            .any(is_on)
+        let switches = [self.marker_trace, self.kokkos_trace, self.selected_regions];
+        self.names_ranges() || switches.into_iter().any(is_on)
+    }
+
+    fn names_ranges(&self) -> bool {
+        self.range.is_some() || self.step_range.is_some()
     }
 
     /// The options that cannot do all that they say.
@@ -290,6 +299,10 @@ impl TracingArgs {
             layers |= Layers::PARALLEL | Layers::SYNC | Layers::MUTEX | Layers::TASK;
         }
 
+        if self.names_ranges() {
+            layers |= Layers::MARKERS;
+        }
+
         let mut switches = Switches::empty();
         switches.set(Switches::PRELOADED, preload);
         switches.set(
@@ -320,6 +333,8 @@ impl TracingArgs {
             switches,
             sampling_ns: self.cpu_sampling.map_or(0, |rate| 1_000_000_000 / rate),
             periods,
+            range: self.range.clone(),
+            step_range: self.step_range.clone(),
             devices: self.devices.clone().unwrap_or_default(),
             ..Plan::default()
         })

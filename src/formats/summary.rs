@@ -16,7 +16,7 @@ use twox_hash::XxHash3_64;
 pub const EXTENSION: &str = "hsas";
 pub const MAGIC: &[u8; 8] = b"HSAPROFS";
 /// Raise it too when the analysis gives other results, so that caches are renewed.
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 pub fn encode(summary: &Summary) -> Vec<u8> {
     let body = rmp_serde::to_vec_named(summary).expect("a summary is plain data");

@@ -480,6 +480,12 @@ pub mod fact {
     pub const OWN_NS: u32 = 14;
     /// The plan for hardware counters, as JSON.
     pub const COUNTING: u32 = 15;
+    /// The name or glob of the only marker ranges that are recorded.
+    pub const RECORDED_RANGE: u32 = 16;
+    /// The name of a range that was not one of those.
+    pub const OTHER_RANGE: u32 = 17;
+    /// The name or glob of the marker ranges that are the steps.
+    pub const STEP_RANGE: u32 = 18;
 }
 
 pub mod marker {

@@ -71,22 +71,39 @@ impl Event {
     }
 }
 
-impl Sink for Aligner<'_> {
-    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+impl Aligner<'_> {
+    /// Passes an event and its catalogue on, with their times moved.
+    #[inline]
+    fn pass<T>(
+        &mut self,
+        catalogue: &Catalogue,
+        event: &Event,
+        pass: impl FnOnce(&mut dyn Sink, &Catalogue, &Event) -> T,
+    ) -> T {
         let shift = self
             .shift
             .unwrap_or_else(|| self.shift_of(&catalogue.process).unwrap_or(0));
         self.shift = Some(shift);
         if shift == 0 {
-            return self.sink.event(catalogue, event);
+            return pass(self.sink, catalogue, event);
         }
-        // Reading events may add kernels to a catalogue, and may change its memory mode.
-        self.moved.take_if(|moved| {
-            moved.kernels.len() != catalogue.kernels.len()
-                || moved.process.setup.memory_mode != catalogue.process.setup.memory_mode
-        });
+        self.moved.take_if(|moved| catalogue.has_grown_from(moved));
         let moved = self.moved.get_or_insert_with(|| shifted(catalogue, shift));
-        self.sink.event(moved, &event.shifted(shift))
+        pass(self.sink, moved, &event.shifted(shift))
+    }
+}
+
+impl Sink for Aligner<'_> {
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        self.pass(catalogue, event, |sink, catalogue, event| {
+            sink.event(catalogue, event)
+        })
+    }
+
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.pass(catalogue, event, |sink, catalogue, event| {
+            sink.event_outside_part(catalogue, event)
+        });
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {

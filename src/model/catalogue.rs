@@ -81,6 +81,12 @@ impl Catalogue {
         self.add_counter(counter)
     }
 
+    /// Whether a copy that was made earlier is out of date. Reading events may add kernels, and may change the memory mode.
+    pub fn has_grown_from(&self, copy: &Self) -> bool {
+        self.kernels.len() != copy.kernels.len()
+            || self.process.setup.memory_mode != copy.process.setup.memory_mode
+    }
+
     pub fn note(&mut self, text: impl Into<String>) {
         let text = text.into();
         if !self.notes.contains(&text) {

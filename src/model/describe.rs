@@ -223,6 +223,17 @@ impl Event {
             .map_or(Some((self.time, self.end())), Timing::interval)
     }
 
+    /// The name of the event, if it is a marker range.
+    #[inline]
+    pub fn marker_range(&self) -> Option<&str> {
+        match self.range_kind()? {
+            RangeKind::Labelled(label) if self.domain() == Domain::Marker => {
+                label.message.as_deref()
+            }
+            _ => None,
+        }
+    }
+
     pub fn site<'a>(&self, catalogue: &'a Catalogue) -> Option<&'a Site> {
         match self.origin {
             Origin::Site(site) => Some(&catalogue[site]),

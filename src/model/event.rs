@@ -290,6 +290,18 @@ named_enum! {
     }
 }
 
+impl Direction {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::HostToDevice => "copy to GPU",
+            Self::DeviceToHost => "copy from GPU",
+            Self::DeviceToDevice => "copy GPU to GPU",
+            Self::HostToHost => "copy host to host",
+            Self::Fill => "fill",
+        }
+    }
+}
+
 impl Transfer {
     /// The agent that carries the transfer out: its source if that is a GPU, else its destination.
     pub fn copier(&self, catalogue: &Catalogue) -> AgentId {

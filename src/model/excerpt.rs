@@ -56,6 +56,12 @@ impl Sink for Excerpter<'_> {
         }
     }
 
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        if self.excerpt.has(&catalogue.process) {
+            self.sink.event_outside_part(catalogue, event);
+        }
+    }
+
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         if !self.excerpt.has(&catalogue.process) {
             return Ok(());

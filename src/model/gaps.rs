@@ -12,6 +12,8 @@ named_enum! {
         Stopped = "stopped",
         /// `--summary-only` had freed this part of the journal.
         Freed = "freed",
+        /// It is outside the part of the run that the user chose.
+        Excluded = "excluded",
     }
 }
 
@@ -62,6 +64,21 @@ impl Gaps {
 
     pub fn has(&self, cause: GapCause) -> bool {
         self.0.iter().any(|gap| gap.cause == cause)
+    }
+
+    /// Whether a moment is outside the part of the run that was chosen.
+    pub fn excludes(&self, time: u64) -> bool {
+        let mut around = self.overlapping(time..time.saturating_add(1));
+        around.any(|gap| gap.cause == GapCause::Excluded)
+    }
+
+    /// How much of a time is outside the part of the run that was chosen.
+    #[inline]
+    pub fn excluded_ns(&self, time: Range<u64>) -> u64 {
+        let excluded = self
+            .overlapping(time)
+            .filter(|gap| gap.cause == GapCause::Excluded);
+        excluded.map(|gap| gap.end - gap.start).sum()
     }
 
     /// Adds a gap, which takes the place of what the others have of its time.

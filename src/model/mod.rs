@@ -8,6 +8,7 @@ mod callers;
 mod catalogue;
 mod clause;
 mod counter;
+mod cutter;
 mod describe;
 mod event;
 mod excerpt;
@@ -21,6 +22,7 @@ mod naming;
 mod observation;
 mod place;
 mod process;
+mod range_names;
 mod reading;
 mod renamer;
 mod sink;
@@ -37,6 +39,7 @@ pub use catalogue::{
 };
 pub use clause::Clause;
 pub use counter::{Counted, Counter, Roof};
+pub use cutter::{Cutter, RunPart, Windows};
 pub use event::{
     Buffer, Call, DataOp, DataOperation, Detail, Direction, Event, HostRange, InstantKind, Launch,
     Memory, MemoryLevel, MemoryOperation, Origin, Phase, Purpose, RangeKind, Role, StartupStep,
@@ -59,6 +62,7 @@ pub use observation::{
 };
 pub use place::Place;
 pub use process::{Ending, Fault, MemoryMode, Process, Setup};
+pub use range_names::RangeNames;
 pub use reading::{LONGEST_READING_INTERVAL_NS, Reading, microjoules_between};
 pub use renamer::{OpenRanges, Renamer};
 pub use sink::{Sink, Source};

@@ -1,11 +1,12 @@
 //! What is known of a profiled process. All times are nanoseconds of `CLOCK_BOOTTIME`.
 
-use super::{GapCause, Gaps, named_enum};
+use super::{GapCause, Gaps, RangeNames, named_enum};
 use crate::sys::control::{Layers, Switches};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsString,
+    ops::Range,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -53,6 +54,21 @@ impl Process {
     /// The run without its gaps. Every share is of this time.
     pub fn recorded_ns(&self) -> u64 {
         self.gaps.recorded_ns(self.start..self.end)
+    }
+
+    /// How much of a time a sink is told of, with the events outside a part.
+    #[inline]
+    pub fn observed_ns(&self, time: Range<u64>) -> u64 {
+        let mut ns = self.gaps.recorded_ns(time.clone());
+        if self.setup.tells_what_is_outside_part {
+            ns += self.gaps.excluded_ns(time);
+        }
+        ns
+    }
+
+    /// Whether some GPU work of the run is not among the events, so that nothing follows from a lack of it.
+    pub fn lacks_gpu_work(&self) -> bool {
+        self.setup.is_partial || self.setup.part.is_some()
     }
 
     /// Whether the process ran on after its recording had ended, so that nothing is known of its last state.
@@ -150,6 +166,16 @@ pub struct Setup {
     pub reads_machine_code: bool,
     /// The width of the CPU's widest vectors. It is known only where the journal is read on its own node.
     pub vector_bits: Option<u32>,
+    /// The part of the run that was chosen afterwards, such as `steps 4 to 9`.
+    pub part: Option<String>,
+    /// Whether sinks are told of the events outside that part. A file of the part no longer has them.
+    #[serde(skip)]
+    pub tells_what_is_outside_part: bool,
+    /// The name or glob of the marker ranges that are the steps.
+    pub step_range: Option<String>,
+    /// The name or glob of the only ranges in which the process was recorded, and some that did not match.
+    pub recorded_range: Option<String>,
+    pub other_ranges: RangeNames,
 }
 
 named_enum! {

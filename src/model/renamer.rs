@@ -56,6 +56,10 @@ impl Sink for Renamer<'_> {
         self.sink.event(catalogue, event)
     }
 
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.sink.event_outside_part(catalogue, event);
+    }
+
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         self.ranges.0.clear();
         self.sink.end(catalogue)

@@ -8,6 +8,10 @@ pub trait Sink {
     /// Events come in order of [`Event::time`]. The catalogue has all that they refer to, and may still grow.
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()>;
 
+    /// An event outside the part of the run that was chosen, in its turn. It counts for nothing, but may tell what
+    /// holds inside the part, such as how much memory is in use.
+    fn event_outside_part(&mut self, _catalogue: &Catalogue, _event: &Event) {}
+
     /// Ends a trace, with its finished catalogue.
     fn end(&mut self, catalogue: &Catalogue) -> Result<()>;
 

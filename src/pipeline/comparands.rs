@@ -3,13 +3,15 @@
 use super::{
     history::{self, History, Nights, Rules},
     inputs::{self, Input},
+    parts,
     replay::{Task, View, replay},
 };
 use crate::{
     analysis::{
         compare::{self, Comparison, Design, Settings},
         measurement::{About, Measurement},
-        measurer::{self, Filter, Measurer, Part},
+        measurer::{self, Filter, Measurer, ProcessFigures},
+        survey::Start,
     },
     formats::baseline,
     units,
@@ -30,18 +32,21 @@ pub struct Baseline {
     pub held_count: usize,
 }
 
-pub fn parts(inputs: &[Input], filter: &Filter) -> Result<Vec<Part>> {
+pub fn measure(inputs: &[Input], filter: &Filter) -> Result<Vec<ProcessFigures>> {
+    let mut view = View::default();
+    // The inputs may be several runs, which started at different times.
+    parts::choose(&mut view, inputs, &filter.part, Start::OfEachProcess)?;
     let mut measurer = Measurer::new(filter.clone());
     for input in inputs {
         replay(
             std::slice::from_ref(input),
-            &View::default(),
+            &view,
             Task::Reading,
             vec![&mut measurer],
         )?;
         measurer.input += 1;
     }
-    Ok(measurer.parts)
+    Ok(measurer.processes)
 }
 
 /// Opens a baseline or a candidate. `filter` applies only to traces, since a result was filtered as it was measured.
@@ -55,7 +60,7 @@ pub fn open(path: &Path, filter: &Filter) -> Result<Comparand> {
         return baseline::read(path).map(|runs| Comparand::Runs(Box::new(runs)));
     }
     let mut measurement = Measurement::default();
-    for run in measurer::runs(parts(&inputs::find_events(&[path.into()])?.0, filter)?) {
+    for run in measurer::runs(measure(&inputs::find_events(&[path.into()])?.0, filter)?) {
         measurement.append(
             measurer::one_run(run).with_context(|| format!("cannot compare {}", path.display()))?,
         );

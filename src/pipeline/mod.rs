@@ -7,6 +7,7 @@ pub mod history;
 pub mod inputs;
 pub mod live;
 pub mod page;
+pub mod parts;
 pub mod repeat;
 mod replay;
 pub mod trial;
@@ -29,7 +30,7 @@ use std::path::{Path, PathBuf};
 /// Summarizes one input. The summary is not concluded, so that others can be added to it.
 pub fn summarize_one(input: &Input, view: &View) -> Result<Summary> {
     let is_whole = |stored: &Summary| {
-        view.excerpt.time.is_none()
+        !view.changes_events()
             && stored
                 .processes
                 .iter()

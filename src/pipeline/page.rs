@@ -7,14 +7,12 @@ use super::{
 use crate::{
     analysis::{Summary, acceptance::Criteria},
     formats::{Writer, draft::Draft},
-    model::{Aligner, Catalogue, Event, Excerpt, Sink},
+    model::{Catalogue, Event, Sink},
     report::html::{self, lanes::Lanes},
-    units,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use std::{
     fs,
-    ops::RangeInclusive,
     path::{Path, PathBuf},
 };
 
@@ -41,6 +39,10 @@ impl Sink for PageWriter {
         self.lanes.event(catalogue, event)
     }
 
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        self.lanes.event_outside_part(catalogue, event);
+    }
+
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
         self.lanes.end(catalogue)
     }
@@ -63,53 +65,10 @@ impl Writer for PageWriter {
     }
 }
 
-/// `window` is what the timeline shows, in nanoseconds from the start of the first process.
-pub fn render(
-    inputs: &[Input],
-    view: &View,
-    summary: &Summary,
-    window: Option<RangeInclusive<u64>>,
-) -> Result<String> {
+pub fn render(inputs: &[Input], view: &View, summary: &Summary) -> Result<String> {
     let traces = Vec::from_iter(inputs.iter().filter(|input| !input.lacks_events()).cloned());
     let mut summary = summary.clone();
     let mut lanes = Lanes::default();
-    if let Some(window) = window {
-        // Their times on the axis that the events will have.
-        let mut bare = Lanes::default();
-        let mut with_events = Excerpt::default();
-        for input in inputs.iter().filter(|input| input.is_summary()) {
-            for process in input
-                .stored_summary()?
-                .iter()
-                .flat_map(|kept| &kept.processes)
-            {
-                with_events.leave_out(process);
-            }
-        }
-        let mut aligner = Aligner::new(&mut bare);
-        for process in summary
-            .processes
-            .iter()
-            .filter(|process| with_events.has(process))
-        {
-            aligner.end(&Catalogue {
-                process: process.clone(),
-                ..Catalogue::default()
-            })?;
-        }
-        let [start, end] = bare.run();
-        let length = end.saturating_sub(start);
-        ensure!(
-            *window.start() < length,
-            "--from is past the end of the run, which took {}",
-            units::time(length)
-        );
-        lanes.window = Some(start + window.start()..=start.saturating_add(*window.end()));
-        summary.note(
-            "The timeline has only the time from --from to --to. The tables are of the whole run."
-                .into(),
-        );
-    }
     if inputs.iter().any(Input::is_summary) {
         summary.note(
             "Processes that kept only a summary are in the tables, and not in the timeline.".into(),

@@ -112,7 +112,7 @@ impl<'a> Repeater<'a> {
             ..Plan::default()
         };
         plan.layers
-            .set(Layers::MARKERS, recipe.filter.range.is_some());
+            .set(Layers::MARKERS, recipe.filter.part.range.is_some());
         plan.switches.set(Switches::NO_ENERGY, !recipe.reads_energy);
         let style = ProgressStyle::with_template("hsaprof: {prefix}{msg} {wide_bar} {eta} left")
             .expect("the template is valid");
@@ -277,9 +277,9 @@ impl<'a> Repeater<'a> {
             !journals.is_empty(),
             "nothing was recorded. `hsaprof -- COMMAND` tells more"
         );
-        let mut run = measurer::one_run(comparands::parts(&journals, filter)?)?;
+        let mut run = measurer::one_run(comparands::measure(&journals, filter)?)?;
         run.about.command = command_line(words);
-        if filter.range.is_none() {
+        if filter.part.range.is_none() {
             run.wall_ns = vec![wall_ns];
             run.about.wall_is_commands = true;
         }

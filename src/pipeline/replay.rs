@@ -2,16 +2,30 @@
 
 use super::inputs::Input;
 use crate::analysis::acceptance::Criteria;
-use crate::model::{Aligner, Catalogue, Event, Excerpt, Excerpter, Naming, Renamer, Sink};
+use crate::model::{
+    Aligner, Catalogue, Cutter, Event, Excerpt, Excerpter, Naming, Renamer, RunPart, Sink, Windows,
+};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use std::time::{Duration, Instant};
+use rustc_hash::FxHashMap;
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Task {
     Reading,
     /// Files are written, so all nodes' times are moved to one clock.
     Writing,
+}
+
+/// The part of the inputs that the user chose.
+pub struct Cuts {
+    pub description: String,
+    /// By an input's first file, the windows of each of its traces.
+    pub windows: FxHashMap<PathBuf, Vec<Windows>>,
 }
 
 /// How traces are presented.
@@ -25,6 +39,24 @@ pub struct View {
     pub hides_source: bool,
     /// Which findings a page has, if it is written beside other files.
     pub criteria: Criteria,
+    pub cuts: Option<Arc<Cuts>>,
+    /// The marker ranges to take as steps, in place of what the traces say.
+    pub step_range: Option<String>,
+}
+
+impl View {
+    /// Whether the events are seen otherwise than they were when a summary of them was stored.
+    pub fn changes_events(&self) -> bool {
+        self.excerpt.time.is_some() || self.cuts.is_some() || self.step_range.is_some()
+    }
+
+    fn part_of(&self, input: &Input) -> Option<RunPart<'_>> {
+        let cuts = self.cuts.as_ref()?;
+        Some(RunPart {
+            description: &cuts.description,
+            windows: cuts.windows.get(&input.0[0]).map_or(&[], Vec::as_slice),
+        })
+    }
 }
 
 /// Feeds several sinks. It shows a bar on a terminal, once the work has taken long enough to wonder.
@@ -40,6 +72,12 @@ impl Sink for Feeder<'_> {
         self.sinks
             .iter_mut()
             .try_for_each(|sink| sink.event(catalogue, event))
+    }
+
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        for sink in &mut self.sinks {
+            sink.event_outside_part(catalogue, event);
+        }
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
@@ -112,8 +150,12 @@ pub fn replay(inputs: &[Input], view: &View, task: Task, sinks: Vec<&mut dyn Sin
                 .any(|process| view.excerpt.has(process))
         })
     };
-    inputs
-        .iter()
-        .filter(is_wanted)
-        .try_for_each(|input| input.open()?.replay(sink))
+    for input in inputs.iter().filter(is_wanted) {
+        let source = input.open()?;
+        match (view.part_of(input), view.step_range.as_deref()) {
+            (None, None) => source.replay(sink)?,
+            (part, step_range) => source.replay(&mut Cutter::new(sink, part, step_range))?,
+        }
+    }
+    Ok(())
 }

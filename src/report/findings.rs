@@ -10,7 +10,7 @@ use crate::{
         finding::FindingKind,
         review::{Fix, Review},
     },
-    model::Named,
+    model::{Named, Place},
     units,
 };
 use std::collections::BTreeSet;
@@ -55,7 +55,8 @@ pub struct ShownFindings {
     pub withheld: Option<String>,
 }
 
-fn describe(fix: &Fix, processes: usize, layout: Layout) -> ShownFinding {
+fn describe(fix: &Fix, summary: &Summary, layout: Layout) -> ShownFinding {
+    let processes = summary.processes.len();
     let finding = fix.worded.finding;
     let width = if layout.is_complete() {
         usize::MAX
@@ -64,6 +65,8 @@ fn describe(fix: &Fix, processes: usize, layout: Layout) -> ShownFinding {
     };
     let place = if finding.is_of_placement() {
         "(placement)".into()
+    } else if finding.kind == FindingKind::RankImbalance && finding.place == Place::Outside {
+        "(host code)".into()
     } else {
         shortened(&finding.place.name(), width)
     };
@@ -74,6 +77,17 @@ fn describe(fix: &Fix, processes: usize, layout: Layout) -> ShownFinding {
             units::count(fix.processes),
             units::count(processes as u64)
         );
+        if let Some(process) = finding
+            .process
+            .and_then(|index| summary.processes.get(index))
+        {
+            tag += if fix.processes == 1 {
+                ": "
+            } else {
+                ", most in "
+            };
+            tag += &process.name();
+        }
     }
     ShownFinding {
         place,
@@ -137,7 +151,7 @@ pub fn choose(summary: &Summary, layout: Layout) -> ShownFindings {
             .copied()
             .collect();
     }
-    let described = |fix: &&Fix| describe(fix, summary.processes.len(), layout);
+    let described = |fix: &&Fix| describe(fix, summary, layout);
     ShownFindings {
         shown: fixes.iter().map(described).collect(),
         praised: praised.iter().take(most_praised).map(described).collect(),

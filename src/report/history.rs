@@ -5,7 +5,8 @@ use super::{
     json::{join, place},
     layout::more,
     measurement::most_rows,
-    plain_text::{printable, shortened, table},
+    plain_text::{printable, table},
+    short_names::ShortNames,
 };
 use crate::{
     analysis::{
@@ -64,10 +65,11 @@ fn course(ns: &[f64]) -> String {
 }
 
 fn name(trend: &Trend) -> String {
-    shortened(
-        &trend.place.as_ref().map_or("(wall time)".into(), label),
-        NAME_WIDTH,
-    )
+    trend.place.as_ref().map_or("(wall time)".into(), label)
+}
+
+fn short_names(trends: &[Trend]) -> ShortNames {
+    ShortNames::new(trends.iter().map(name), NAME_WIDTH)
 }
 
 fn described(trend: &Trend, shift: &Shift) -> String {
@@ -101,13 +103,14 @@ fn trend_table(trends: &[Trend], top: usize) -> String {
             .map(String::from)
             .to_vec(),
     ];
+    let names = short_names(trends);
     for (_, trend) in trends.iter().enumerate().filter(is_shown) {
         let first_shift = trend
             .shifts
             .first()
             .map(|(at, _)| format!("result {}", at + 1));
         rows.push(vec![
-            name(trend),
+            names.get(&name(trend)),
             trend.clock.map_or("", Named::name).into(),
             time(trend.ns.first()),
             time(trend.ns.last()),
@@ -122,11 +125,13 @@ fn trend_table(trends: &[Trend], top: usize) -> String {
 fn events_of_night(case: &CaseHistory, index: usize) -> String {
     let night = &case.nights[index];
     let mut lines = Vec::new();
+    let names = short_names(&case.trends);
     for trend in &case.trends {
         let shifts = trend.shifts.iter().filter(|(first, _)| *first == index);
         let shifts: Vec<_> = shifts.map(|(_, shift)| described(trend, shift)).collect();
         lines.extend(
-            (!shifts.is_empty()).then(|| format!("{}: {}", name(trend), shifts.join(", "))),
+            (!shifts.is_empty())
+                .then(|| format!("{}: {}", names.get(&name(trend)), shifts.join(", "))),
         );
     }
     lines.extend(night.reason.map(|reason| format!("Accepted: {reason}")));

@@ -37,6 +37,7 @@ pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
         "missing_ranks": summary.missing_ranks().map(|ranks| ranks.to_string()),
         "group_by": group_by.name(),
         "groups": null,
+        "part": notes::part(summary),
     });
     let context = Context::new(
         summary,
@@ -50,6 +51,7 @@ pub fn report(summary: &Summary, group_by: GroupBy) -> Value {
         table.add_json(&mut lists);
     }
     let costs = json!({
+        "steps": tables::steps_json(&context),
         "startup": join(json!({ "host_ns": summary.startup.host_ns }), gpu_work_keys(&summary.startup)),
         "outside": gpu_work_keys(&summary.outside),
         "cpu_waiting_ns": summary.host.waiting.ns,
@@ -126,6 +128,7 @@ fn advice_keys(worded: &Worded) -> Value {
     let rest = json!({
         "through": finding.place.site().map(|site| &site.through),
         "kernel_symbol": finding.place.kernel_symbol(),
+        "process": finding.process,
         "saving_ns": finding.saving_ns,
         "affected_ns": finding.affected_ns,
         "message": worded.message,

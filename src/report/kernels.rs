@@ -4,6 +4,7 @@ use super::{
     findings, json,
     layout::Layout,
     markdown,
+    short_names::{NAME_WIDTH, ShortNames},
     table::{Definition, Table, TableView, join},
     tables::{add_resource_columns, resource_keys},
     text,
@@ -160,12 +161,18 @@ impl<'a> Change<'a> {
 }
 
 impl KernelsReport<'_> {
+    fn short_names(&self) -> ShortNames {
+        let names = self.kernels.iter().map(|kernel| function(kernel.built));
+        ShortNames::new(names, NAME_WIDTH)
+    }
+
     fn kernel_table(&self) -> Definition<'_, SizedKernel<'_>> {
         let mut table = Definition::new("Kernels", self.kernels.iter().copied());
         table.json("kernels");
         table.fields(|kernel| join(place_keys(kernel.built), code_keys(kernel)));
         table.text("Line", |kernel| line_label(kernel.built));
-        table.text("Kernel", |kernel| ALL_ROWS.name(&function(kernel.built)));
+        let names = self.short_names();
+        table.text("Kernel", move |kernel| names.get(&function(kernel.built)));
         table.text("GPU", |kernel| kernel.built.target.clone());
         add_resource_columns(&mut table, |kernel| kernel.resources);
         table
@@ -182,7 +189,8 @@ impl KernelsReport<'_> {
             Value::from_iter(change.differences.iter().map(keys))
         });
         table.text("Line", |change| line_label(change.built));
-        table.text("Kernel", |change| ALL_ROWS.name(&function(change.built)));
+        let names = self.short_names();
+        table.text("Kernel", move |change| names.get(&function(change.built)));
         table.text("GPU", |change| change.built.target.clone());
         table.text("What changed", Change::text);
         Some(table)

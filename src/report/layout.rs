@@ -1,9 +1,7 @@
 //! How much of a summary a report shows.
 
-use super::plain_text::shortened;
 use crate::{analysis::grouping::GroupBy, units};
 
-const NAME_WIDTH: usize = 44;
 /// This many notes are shown, however few rows are asked for.
 const FEWEST_NOTES: usize = 10;
 
@@ -34,15 +32,6 @@ impl Layout {
 
     pub fn most_notes(self) -> usize {
         self.most_rows().max(FEWEST_NOTES)
-    }
-
-    /// A name that fits a column.
-    pub fn name(self, name: &str) -> String {
-        if self.is_complete() {
-            name.into()
-        } else {
-            shortened(name, NAME_WIDTH)
-        }
     }
 }
 

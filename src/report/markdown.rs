@@ -49,8 +49,9 @@ fn table_row(cells: impl Iterator<Item = String>) -> String {
 }
 
 pub(super) fn table(view: TableView) -> String {
+    let lead = paragraphs("", view.lead);
     if view.rows.is_empty() {
-        return paragraphs("", view.if_empty.map(String::from));
+        return lead + &paragraphs("", view.if_empty.map(String::from));
     }
     let columns = || view.columns.iter();
     let mut lines = table_row(columns().map(|column| escaped(&column.heading)));
@@ -63,7 +64,7 @@ pub(super) fn table(view: TableView) -> String {
         }
         lines += &table_row(cells.into_iter());
     }
-    section(&view.title, &lines, view.left_out)
+    section(&view.title, &(lead + &lines), view.left_out)
 }
 
 fn notes_section(summary: &Summary, layout: Layout) -> String {
@@ -100,7 +101,7 @@ pub fn render(summary: &Summary, layout: Layout) -> String {
     let mut text = paragraphs("**Warning:** ", notes::warnings(summary));
     text += &paragraphs("## hsaprof: ", notes::headline(summary));
     text += &paragraphs("Memory: ", notes::memory_modes(summary));
-    let views = tables::views(summary, layout).into_iter();
+    let views = tables::views(&tables::Context::new(summary, layout)).into_iter();
     text.extend(views.filter(|view| !view.is_for_page_only).map(table));
     text += &notes_section(summary, layout);
     text += &findings_section(summary, layout);

@@ -3,7 +3,8 @@
 use super::{
     comparison::label,
     layout::more,
-    plain_text::{printable, shortened, table},
+    plain_text::{printable, table},
+    short_names::ShortNames,
 };
 use crate::{
     analysis::measurement::{Clock, Count, Figures, GpuState, Measurement, Row, median},
@@ -69,11 +70,11 @@ pub fn text(measurement: &Measurement, top: usize) -> String {
         [
             "<Median of the runs",
             "Calls",
-            "Host",
+            "Host time",
             "spread",
-            "Kernels",
+            "Kernel time",
             "spread",
-            "Copies",
+            "Copy time",
             "spread",
         ]
         .map(String::from)
@@ -86,6 +87,7 @@ pub fn text(measurement: &Measurement, top: usize) -> String {
         ]
         .concat(),
     );
+    let names = ShortNames::new(ranked.iter().map(|row| label(&row.place)), NAME_WIDTH);
     for row in ranked.iter().take(most_rows(top)) {
         let calls = median(&of(row, &|run| {
             if row.place.site().is_some() {
@@ -95,7 +97,7 @@ pub fn text(measurement: &Measurement, top: usize) -> String {
             }
         })) as u64;
         let head = [
-            shortened(&label(&row.place), NAME_WIDTH),
+            names.get(&label(&row.place)),
             if calls > 0 {
                 units::count(calls)
             } else {

@@ -18,6 +18,7 @@ pub mod plain_text;
 mod repository;
 mod roofline;
 pub mod sarif;
+mod short_names;
 pub mod statistics;
 mod table;
 mod tables;

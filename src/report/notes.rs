@@ -4,7 +4,7 @@ use super::{counter_notes, plain_text::shortened};
 use crate::{
     analysis::Summary,
     analysis::energy::{Companion, SensorUse},
-    model::{Gap, GapCause, MemoryMode, Named, Setup},
+    model::{Domain, Gap, GapCause, MemoryMode, Named, RangeNames, Setup},
     units::{self, counted},
 };
 use std::collections::BTreeSet;
@@ -38,10 +38,22 @@ pub fn headline(summary: &Summary) -> Option<String> {
     if longest.end > 0 {
         headline += &format!(", {}", units::time(longest.run_ns()));
     }
-    if !longest.gaps.is_empty() {
-        headline += &format!(", of which {} recorded", units::time(longest.recorded_ns()));
+    let recorded = units::time(longest.recorded_ns());
+    if let Some(part) = part(summary) {
+        headline += &format!(". This is only {part}, {recorded}");
+    } else if !longest.gaps.is_empty() {
+        headline += &format!(", of which {recorded} recorded");
     }
     Some(headline)
+}
+
+/// The part of the run that every figure is of. `None` for the whole run.
+pub fn part(summary: &Summary) -> Option<String> {
+    summary.processes.iter().find_map(|process| {
+        let recorded = process.setup.recorded_range.as_ref();
+        let of_recording = || Some(format!("the ranges `{}`", recorded?));
+        process.setup.part.clone().or_else(of_recording)
+    })
 }
 
 /// When nothing was recorded for one cause. `None` if no process has such a gap.
@@ -71,6 +83,8 @@ fn describe_gaps(summary: &Summary, cause: GapCause) -> Option<String> {
         when += &format!(", for {}", summary.name_processes(&processes));
     }
     Some(match cause {
+        // The head tells of a part.
+        GapCause::Excluded => return None,
         GapCause::Paused => {
             format!("Recording was paused {when}. Shares and findings leave that time out.")
         }
@@ -106,6 +120,22 @@ pub fn memory_modes(summary: &Summary) -> Option<String> {
     (!modes.is_empty()).then(|| Vec::from_iter(modes).join("; "))
 }
 
+fn lack_of_step_range(summary: &Summary) -> Option<String> {
+    let setup = &summary.processes.first()?.setup;
+    let pattern = setup
+        .step_range
+        .as_ref()
+        .filter(|_| summary.steps.is_none() && setup.part.is_none())?;
+    let mut names = RangeNames::default();
+    for row in summary.statistics.rows(|domain| domain == Domain::Marker) {
+        names.add(row.name);
+    }
+    Some(format!(
+        "There are no steps, since {}.",
+        names.lack_of(pattern)
+    ))
+}
+
 /// What a report must say before any figure.
 pub fn warnings(summary: &Summary) -> Vec<String> {
     let about = |(silence, processes): (&String, &Vec<usize>)| match summary.processes.len() {
@@ -120,6 +150,12 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
         .iter()
         .map(about)
         .chain(counter_notes::warning(summary))
+        .chain(lack_of_step_range(summary))
+        .chain(
+            summary
+                .lack_of_recorded_range()
+                .map(|lack| format!("Nothing was recorded, since {lack}.")),
+        )
         .collect()
 }
 

@@ -20,6 +20,8 @@ pub trait Table {
 #[derive(Serialize)]
 pub struct TableView {
     pub title: String,
+    /// Sentences that stand before the table.
+    pub lead: Vec<String>,
     /// A column with nothing under its heading is left out.
     pub columns: Vec<ColumnView>,
     pub rows: Vec<RowView>,
@@ -58,6 +60,8 @@ pub enum Link {
     /// A kernel's symbol.
     Kernel(String),
     Variable(String),
+    /// A step's index.
+    Step(u64),
     Samples {
         file: Option<String>,
         line: Option<u32>,
@@ -131,6 +135,8 @@ pub struct Definition<'a, Item> {
     order: Comparison<'a, Item>,
     parts: Getter<'a, Item, Vec<Item>>,
     link: Getter<'a, Item, Option<Link>>,
+    /// Sentences that stand before the table.
+    pub lead: Vec<String>,
     /// Rows that people see above and below the items, whatever the limit.
     pub above: Vec<Item>,
     pub below: Vec<Item>,
@@ -170,6 +176,7 @@ impl<'a, Item: 'a> Definition<'a, Item> {
             order: Box::new(|_, _| Ordering::Equal),
             parts: Box::new(|_| Vec::new()),
             link: Box::new(|_| None),
+            lead: Vec::new(),
             above: Vec::new(),
             below: Vec::new(),
             is_minor: false,
@@ -377,6 +384,7 @@ impl<'a, Item: 'a> Table for Definition<'a, Item> {
         });
         let mut view = TableView {
             title: self.title.clone(),
+            lead: self.lead.clone(),
             columns: columns.collect(),
             rows,
             left_out: items.len().saturating_sub(limit),

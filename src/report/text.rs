@@ -20,8 +20,9 @@ pub(super) fn lines(lead: &str, texts: impl IntoIterator<Item = String>) -> Stri
 }
 
 pub(super) fn table(view: TableView) -> String {
+    let lead = lines("", view.lead);
     if view.rows.is_empty() {
-        return lines("", view.if_empty.map(String::from));
+        return lead + &lines("", view.if_empty.map(String::from));
     }
     let headings = view.columns.into_iter().map(|column| {
         if column.is_numeric {
@@ -37,7 +38,7 @@ pub(super) fn table(view: TableView) -> String {
         }
         rows.push(row.texts);
     }
-    plain_text::table(&rows) + &more(view.left_out, 0)
+    lead + &plain_text::table(&rows) + &more(view.left_out, 0)
 }
 
 fn notes_section(summary: &Summary, layout: Layout) -> String {
@@ -52,7 +53,7 @@ pub fn render(summary: &Summary, layout: Layout) -> String {
         lines("hsaprof: ", notes::headline(summary))
             + &lines("Memory: ", notes::memory_modes(summary)),
     ];
-    let views = tables::views(summary, layout).into_iter();
+    let views = tables::views(&tables::Context::new(summary, layout)).into_iter();
     sections.extend(views.filter(|view| !view.is_for_page_only).map(table));
     sections.push(notes_section(summary, layout));
     sections.push(findings::text(summary, layout));

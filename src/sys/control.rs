@@ -85,6 +85,10 @@ pub struct Plan {
     pub periods: Vec<Period>,
     /// The GPUs to record, by OpenMP's numbers. With none, every GPU is recorded.
     pub devices: Numbers,
+    /// The name or glob of the only marker ranges in which to record.
+    pub range: Option<String>,
+    /// The marker ranges that the reader is to take as steps.
+    pub step_range: Option<String>,
     pub most_journal_bytes: Option<u64>,
     /// The user has named OMPT tools of their own, which must be asked before the preloaded agent.
     pub is_last_ompt_tool: bool,
@@ -122,6 +126,7 @@ impl Plan {
         self.has(Switches::STARTS_PAUSED)
             || self.has(Switches::AWAITS_ATTACH)
             || !self.periods.is_empty()
+            || self.range.is_some()
     }
 
     pub fn is_in_period(&self, mut elapsed_ns: u64) -> bool {

@@ -25,6 +25,7 @@ pub mod job;
 pub mod late_abi;
 pub mod libraries;
 pub mod mpi;
+pub mod name_pattern;
 pub mod numbers;
 pub mod os;
 #[cfg(feature = "cli")]

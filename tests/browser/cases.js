@@ -34,10 +34,11 @@ async function searchAndSelect(page) {
   await says(page.locator('output'), '20 found');
   await page.keyboard.press('Enter');
   await says(details, 'sweep:10', 'Waited', 'Issued by', 'jacobi_naive.c:10 target teams');
+  await says(details, 'Grid, in work-items', 'Workgroup', 'vector', 'Queue', 'rhs[0:n]');
   await page.keyboard.press('Escape');
   await page.keyboard.press('Escape');
   await view(page);
-  const [box, row] = [await page.getByRole('application').boundingBox(), await page.getByText('GPU 0 kernels').boundingBox()];
+  const [box, row] = [await page.getByRole('application').boundingBox(), await page.getByText('GPU 0 kernels').first().boundingBox()];
   // The view is centred on the kernel and its wait, which are a third of it.
   await page.mouse.move(box.x + box.width * 0.665, row.y + 10);
   await says(page.getByRole('tooltip'), 'sweep:10', 'Duration');
@@ -55,7 +56,31 @@ async function sumUp(page) {
   await page.mouse.move(box.x + box.width - 1, box.y + 60, { steps: 3 });
   await page.mouse.up();
   await says(page.locator('.details'), 'GPU 0 busy');
-  assert.equal(await page.locator('.details tr', { hasText: 'sweep:10' }).locator('td').nth(2).innerText(), '20');
+  assert.equal(await page.locator('.sums tr', { hasText: 'sweep:10' }).locator('td').nth(1).innerText(), '20');
+  await says(page.locator('.details'), 'Times are cut at the edges', '--from');
+  const events = page.locator('.events');
+  await events.getByRole('button', { name: 'Size' }).click();
+  await says(events.locator('tbody tr').first(), 'MiB');
+  await events.locator('tbody').getByRole('button').first().click();
+  await says(page.locator('.details'), 'Bandwidth');
+}
+
+/** A finding leads to its own copies and to its line. Back, and the address in a new page, give the same view. */
+async function followFinding(page) {
+  await tab(page, 'Overview');
+  const finding = page.locator('.findings li', { hasText: 'repeated-transfer' });
+  await finding.getByRole('button').first().click();
+  await says(page.locator('.details'), 'jacobi_naive.c:10', 'Bandwidth');
+  const shown = async () => [Math.round((await view(page)).from), await page.locator('output').innerText(), await page.locator('.details').innerText()];
+  const copies = await shown();
+  await page.goBack();
+  await finding.getByRole('button', { name: 'Source' }).click();
+  await says(page.locator('tr:focus'), '#pragma omp target teams');
+  await page.goBack();
+  await finding.getByRole('button').first().click();
+  await page.reload();
+  await page.getByRole('application').waitFor();
+  assert.deepEqual(await shown(), copies);
 }
 
 const cases = {
@@ -65,10 +90,7 @@ const cases = {
     await searchAndSelect(page);
     await sumUp(page);
 
-    await tab(page, 'Overview');
-    await page.locator('.findings li', { hasText: 'repeated-transfer' }).getByRole('button').click();
-    await says(page.locator('.details'), 'jacobi_naive.c:10');
-    assert(await page.getByRole('application').isVisible());
+    await followFinding(page);
 
     await tab(page, 'Tables');
     const constructs = page.getByRole('tabpanel').locator('table').first();
@@ -98,14 +120,56 @@ const cases = {
     }
     await tab(page, 'Timeline');
     await page.keyboard.press('r');
-    await says(page.locator('.details'), given);
+    assert.equal(await page.locator('.sums').getByTitle(given).count(), 1);
     assert.equal(await page.locator('img').count(), 0);
   },
   async window(page) {
-    await says(page.getByRole('tabpanel'), 'The tables are of the whole run');
+    await says(page.getByRole('tabpanel'), 'is outside the part');
+    await says(page.locator('.chosen'), 'only the time from 0.01 s up to 0.015 s');
     await tab(page, 'Timeline');
     const { from, width } = await view(page);
     assert.deepEqual([from, width], JSON.parse(given));
+  },
+  async steps(page) {
+    const chart = await page.getByRole('img', { name: 'The time of each step' });
+    const { width } = await chart.boundingBox();
+    await chart.click({ position: { x: width * 0.4125 + 2, y: 40 } });
+    await says(page.locator('.details h3').first(), 'Step 412');
+    await says(page.locator('.sums tr', { hasText: `time_steps.c:${given}` }), '4,000');
+    await says(page.locator('.details'), '--steps 412');
+    await page.goBack();
+    await page.getByRole('spinbutton', { name: 'Go to step' }).fill('50');
+    await page.keyboard.press('Enter');
+    await says(page.locator('.details'), 'Step 50', 'target update');
+  },
+  async late(page) {
+    await says(page.locator('.card', { hasText: 'Busiest ranks' }).first().locator('tbody tr').first(), given);
+    await says(page.locator('.findings li', { hasText: 'rank-imbalance' }), `in ${given}`);
+    await page.locator('.findings li', { hasText: 'gpu-idle' }).first().getByRole('button').first().click();
+    const named = (await page.locator('.findings li', { hasText: 'gpu-idle' }).first().textContent()).match(/in (rank \d)/)[1];
+    await says(page.locator('.details'), named);
+    await tab(page, 'Tables');
+    await says(page.getByRole('tabpanel'), 'Constructs across ranks', 'GPUs of the job', 'MPI_Barrier');
+  },
+  async killed(page) {
+    await says(page.locator('.details'), 'Not finished after');
+    await says(page.locator('.labels'), given);
+    await tab(page, 'Overview');
+    await says(page.getByRole('tabpanel'), 'Where it ended', 'Running at the end');
+  },
+  async foreign(page) {
+    const overview = await page.getByRole('tabpanel').innerText();
+    assert(overview.includes('Not in the trace') && !overview.includes('Host code'), overview);
+    await tab(page, 'Timeline');
+    assert.deepEqual(await page.locator('.labels div').allInnerTexts(), ['GPU 0 kernels, queue 1', 'GPU 0 kernels, queue 2']);
+    await page.getByRole('searchbox').fill('stencil');
+    await page.keyboard.press('Enter');
+    await says(page.locator('.details'), '1,024 × 2');
+    assert(!(await page.locator('.details').innerText()).includes('Waited'));
+    await tab(page, 'Tables');
+    const names = await page.locator('.card', { hasText: 'Kernels and copies' }).locator('tbody button').allInnerTexts();
+    assert(names.length === 2 && names[0] !== names[1] && names.every((name) => name.length < 70), String(names));
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 1280);
   },
   async track(page) {
     await tab(page, 'Timeline');
@@ -152,6 +216,9 @@ const cases = {
   },
   async history(page) {
     assert.equal(await page.getByRole('img', { name: /jacobi_naive.c:10.*over 2 results/ }).count(), 1);
+    const labels = page.locator('.ends').first().locator('span');
+    const [first, last] = [await labels.first().boundingBox(), await labels.last().boundingBox()];
+    assert((await labels.count()) === 2 && first.x + first.width <= last.x);
   },
 };
 

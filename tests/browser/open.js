@@ -7,7 +7,7 @@ import { chromium } from 'playwright-core';
 export async function visit(file, use, options = {}) {
   const browser = await chromium.launch({ executablePath: '/usr/bin/chromium' });
   try {
-    const [page, url, faults] = [await browser.newPage({ viewport: { width: 1280, height: 800 }, ...options }), pathToFileURL(file).href, []];
+    const [page, url, faults] = [await browser.newPage({ viewport: { width: 1280, height: 720 }, ...options }), pathToFileURL(file).href, []];
     page.on('console', (message) => faults.push(message.text()));
     page.on('pageerror', (error) => faults.push(error.stack));
     page.on('dialog', (dialog) => faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());

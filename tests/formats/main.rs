@@ -309,3 +309,19 @@ fn version_4_keeps_the_flaws_of_kernels_and_the_loops_of_the_host() {
         assert_eq!(report["hotspots"][0]["arithmetic"]["scalar"], 1.0, "{name}");
     }
 }
+
+#[test]
+fn a_stored_summary_of_version_3_has_its_steps() {
+    let folder = tempfile::tempdir().unwrap();
+    let expected = fs::read_to_string(repository("tests/formats/v3.summary.report.json")).unwrap();
+    unpack("v3.hsas", folder.path());
+    let report = hsaprof_in(folder.path(), &["report", "v3.hsas", "--format", "json"])
+        .succeeded()
+        .json();
+    assert_eq!(report["steps"]["count"], 60);
+    assert_holds(
+        &report,
+        &serde_json::from_str(&expected).unwrap(),
+        "v3.hsas",
+    );
+}

@@ -39,6 +39,18 @@ static void short_loop(double *a, int fixed) {
   }
 }
 
+static void large_teams(double *a, int fixed) {
+  for (int step = 0; step < STEPS && !fixed; step++) {
+    /* site: large_teams */
+#pragma omp target teams distribute parallel for thread_limit(1024)
+    for (int i = 0; i < 65536; i++) a[i] += 1;
+  }
+  for (int step = 0; step < STEPS && fixed; step++) {
+#pragma omp target teams distribute parallel for thread_limit(256)
+    for (int i = 0; i < 65536; i++) a[i] += 1;
+  }
+}
+
 static void one_team(double *a, int fixed) {
   for (int step = 0; step < STEPS && !fixed; step++) {
     /* site: one_team */
@@ -194,7 +206,7 @@ int main(int argc, char **argv) {
     const char *name;
     void (*run)(double *, int);
   } cases[] = {CASE(launches), CASE(short_loop), CASE(one_team), CASE(no_parallel), CASE(serial_sum), CASE(generic),
-               CASE(spills),   CASE(registers),  CASE(lds),      CASE(idle),        CASE(second_gpu)};
+               CASE(spills),   CASE(registers),  CASE(lds),      CASE(idle),        CASE(second_gpu), CASE(large_teams)};
   static double a[N];
   for (size_t i = 0; argc > 2 && i < sizeof cases / sizeof *cases; i++) {
     if (strcmp(argv[1], cases[i].name) != 0) continue;

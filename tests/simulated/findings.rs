@@ -270,6 +270,12 @@ fn faults_in_kernels_and_between_them() {
             "2,000 iterations, which cannot fill this GPU's 104 compute units",
         ),
         (
+            "large_teams",
+            "5000000",
+            "low-parallelism",
+            "long enough for teams of 256 threads",
+        ),
+        (
             "one_team",
             "5000000",
             "low-parallelism",

@@ -120,7 +120,7 @@ fn a_kernel_that_never_finished_is_not_charged_to_its_copy() {
         int(&breakdown["unfinished_ns"]) > int(&site["host_ns"]) * 3 / 4,
         "{site}"
     );
-    browse("track", &run.path("run_results.html"), "GPU 0 unfinished");
+    browse("killed", &run.path("run_results.html"), "GPU 0 unfinished");
 }
 
 #[test]

@@ -41,6 +41,7 @@ mod regressions;
 mod self_test;
 mod signals;
 mod sources;
+mod steps;
 mod suites;
 mod summary_only;
 mod surroundings;

@@ -55,8 +55,28 @@ fn a_report_can_be_zoomed_searched_and_followed() {
     browse("window", &run.path("part.html"), "[10000000, 5000000]");
     page(&["--from", "1000"]).refused(&["past the end of the run"]);
     page(&["--from", "2", "--to", "1"]).refused(&["later than"]);
-    run.hsaprof(&["report", ".", "--to", "1"])
-        .refused(&["need --format html"]);
+}
+
+#[test]
+fn another_tools_kernels_get_lanes_and_no_figure_that_its_file_lacks() {
+    let folder = tempfile::tempdir().unwrap();
+    let row = |queue: u32, precision: &str| {
+        let name = format!(
+            "void mesh::stencil<mesh::StructuredLayout, mesh::Halo<2>, mesh::Order<4>, {precision}, mesh::Boundary::Periodic>(mesh::Arguments)"
+        );
+        format!(
+            "KERNEL_DISPATCH,0,{queue},\"{name}\",{queue}000000,{queue}001000,256,1,1,1024,2,1\n"
+        )
+    };
+    let head = "Kind,Agent_Id,Queue_Id,Kernel_Name,Start_Timestamp,End_Timestamp,Workgroup_Size_X,Workgroup_Size_Y,Workgroup_Size_Z,Grid_Size_X,Grid_Size_Y,Grid_Size_Z\n";
+    let text = [head.into(), row(1, "float"), row(2, "double")].concat();
+    fs::write(folder.path().join("a_kernel_trace.csv"), text).unwrap();
+    hsaprof_in(
+        folder.path(),
+        &["report", ".", "--format", "html", "-o", "a.html"],
+    )
+    .succeeded();
+    browse("foreign", &folder.path().join("a.html"), "");
 }
 
 #[test]

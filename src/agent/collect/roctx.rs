@@ -5,6 +5,7 @@ use crate::{
         core::{
             markers::{self, message_bytes},
             process::enter_even_if_forked,
+            range_filter,
             thread::Thread,
         },
         interpose::next_library::{Dlsym, NextFunction, real_dlsym},
@@ -25,10 +26,17 @@ use std::{
 /// The ranges of `roctxRangeStartA`, which any thread may stop.
 #[derive(Default)]
 struct ProcessRanges {
-    /// The id of each open range, by the number that the program was given for it.
-    open: Mutex<FxHashMap<u64, u64>>,
+    /// Each open range, by the number that the program was given for it.
+    open: Mutex<FxHashMap<u64, OpenRange>>,
     /// How many numbers a program with no ROCTx library has been given.
     own_number_count: AtomicU64,
+}
+
+struct OpenRange {
+    /// Zero if the range is not recorded.
+    id: u64,
+    /// Whether `--range` chose it.
+    is_chosen: bool,
 }
 
 /// One call of a ROCTx function, each of which takes at most one word and returns at most one.
@@ -136,9 +144,14 @@ fn start(thread: &mut Thread, call: &RoctxCall) -> u64 {
     let ranges: &ProcessRanges = thread.session.states.get();
     let own_number = || ranges.own_number_count.fetch_add(1, Relaxed) + 1;
     let number = call.library_result.unwrap_or_else(own_number);
+    let is_chosen = range_filter::enter(thread.session, call.message);
     let id = markers::write(thread, marker::PROCESS_RANGE, call.message);
-    if id != 0 {
-        ranges.open.lock().unwrap().insert(number, id);
+    if id != 0 || is_chosen {
+        ranges
+            .open
+            .lock()
+            .unwrap()
+            .insert(number, OpenRange { id, is_chosen });
     }
     number
 }
@@ -146,11 +159,20 @@ fn start(thread: &mut Thread, call: &RoctxCall) -> u64 {
 fn stop(thread: &mut Thread, call: &RoctxCall) -> u64 {
     let ranges: &ProcessRanges = thread.session.states.get();
     let stopped = ranges.open.lock().unwrap().remove(&call.argument);
-    if let Some(id) = stopped {
+    let Some(OpenRange { id, is_chosen }) = stopped else {
+        return 0;
+    };
+    if id != 0 {
         thread.write(&End {
             id,
             ..End::at(os::now())
         });
+    }
+    if is_chosen {
+        thread
+            .session
+            .gate
+            .leave_chosen_range(&thread.session.journal);
     }
     0
 }

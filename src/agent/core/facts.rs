@@ -82,6 +82,14 @@ pub fn define_setup(journal: &Journal, plan: &Plan) {
     if !plan.devices.is_empty() {
         define_fact(journal, fact::DEVICES, &plan.devices.to_string());
     }
+    for (kind, pattern) in [
+        (fact::RECORDED_RANGE, &plan.range),
+        (fact::STEP_RANGE, &plan.step_range),
+    ] {
+        if let Some(pattern) = pattern {
+            define_fact(journal, kind, pattern);
+        }
+    }
     if plan.sampling_ns > 0 {
         define_fact(journal, fact::SAMPLING_NS, &plan.sampling_ns.to_string());
     }

@@ -1,4 +1,4 @@
-//! Whether events are recorded at the moment: the program may pause, and the user may have chosen periods.
+//! Whether events are recorded at the moment: the program may pause, and the user may have chosen periods or ranges.
 
 use crate::{
     journal::{record, writer::Journal},
@@ -9,7 +9,7 @@ use crate::{
 };
 use std::sync::{
     Mutex,
-    atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+    atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 static IS_DORMANT: AtomicBool = AtomicBool::new(false);
@@ -28,13 +28,26 @@ pub(super) fn set_dormant(is_dormant: bool) {
 pub struct Gate {
     /// The plan, if it has periods, and when the first of them begins.
     schedule: Option<Schedule>,
-    /// Recording is on while this is above zero.
-    resume_count: AtomicU32,
+    /// This is held while `is_switched_on` changes, so that the journal has the changes in their order.
+    counts: Mutex<Counts>,
+    /// Whether the counts let the program be recorded.
+    is_switched_on: AtomicBool,
     most_resumes: u32,
-    /// This is held while `resume_count` changes, so that the journal has the changes in their order.
-    counting: Mutex<()>,
     /// True under `--paused`, outside a window.
     awaits_window: AtomicBool,
+}
+
+/// The program is recorded while both of these are above zero.
+struct Counts {
+    resumes: u32,
+    /// How many chosen ranges are under way. One if the user chose none.
+    chosen_ranges: u32,
+}
+
+impl Counts {
+    fn are_on(&self) -> bool {
+        self.resumes > 0 && self.chosen_ranges > 0
+    }
 }
 
 struct Schedule {
@@ -53,7 +66,11 @@ fn define_pause(journal: &Journal, time: u64, is_paused: bool) {
 impl Gate {
     /// This journals when the plan has the gate closed.
     pub(super) fn new(journal: &Journal, plan: &Plan, start: u64) -> Self {
-        if plan.has(Switches::STARTS_PAUSED) {
+        let counts = Counts {
+            resumes: u32::from(!plan.has(Switches::STARTS_PAUSED)),
+            chosen_ranges: u32::from(plan.range.is_none()),
+        };
+        if !counts.are_on() {
             define_pause(journal, start, true);
         }
         for period in &plan.periods {
@@ -69,17 +86,13 @@ impl Gate {
         };
         Self {
             schedule: (!plan.periods.is_empty()).then(schedule),
-            resume_count: AtomicU32::new(if plan.has(Switches::STARTS_PAUSED) {
-                0
-            } else {
-                1
-            }),
+            is_switched_on: AtomicBool::new(counts.are_on()),
+            counts: Mutex::new(counts),
             most_resumes: if plan.has(Switches::COUNTS_RESUMES) {
                 u32::MAX
             } else {
                 1
             },
-            counting: Mutex::new(()),
             awaits_window: AtomicBool::new(plan.has(Switches::AWAITS_ATTACH)),
         }
     }
@@ -89,7 +102,7 @@ impl Gate {
         let is_in_period =
             |schedule: &Schedule| schedule.plan.is_in_period(os::now() - schedule.start);
         !self.awaits_window.load(Relaxed)
-            && self.resume_count.load(Relaxed) > 0
+            && self.is_switched_on.load(Relaxed)
             && self.schedule.as_ref().is_none_or(is_in_period)
     }
 
@@ -97,22 +110,41 @@ impl Gate {
         self.awaits_window.store(!is_open, Relaxed);
     }
 
-    pub fn pause(&self, journal: &Journal) {
-        let _counting = self.counting.lock().unwrap();
-        let count = self.resume_count.load(Relaxed);
-        self.resume_count.store(count.saturating_sub(1), Relaxed);
-        if count == 1 {
+    fn change_counts(&self, journal: &Journal, change: impl FnOnce(&mut Counts)) {
+        let mut counts = self.counts.lock().unwrap();
+        let was_on = counts.are_on();
+        change(&mut counts);
+        // Each edge is journalled on its paused side, so that no recorded event lies in a pause.
+        if counts.are_on() && !was_on {
+            define_pause(journal, os::now(), false);
+            self.is_switched_on.store(true, Relaxed);
+        } else if was_on && !counts.are_on() {
+            self.is_switched_on.store(false, Relaxed);
             define_pause(journal, os::now(), true);
         }
     }
 
+    pub fn pause(&self, journal: &Journal) {
+        self.change_counts(journal, |counts| {
+            counts.resumes = counts.resumes.saturating_sub(1)
+        });
+    }
+
     pub fn resume(&self, journal: &Journal) {
-        let _counting = self.counting.lock().unwrap();
-        let count = self.resume_count.load(Relaxed);
-        if count == 0 {
-            define_pause(journal, os::now(), false);
-        }
-        self.resume_count
-            .store(count.saturating_add(1).min(self.most_resumes), Relaxed);
+        self.change_counts(journal, |counts| {
+            counts.resumes = counts.resumes.saturating_add(1).min(self.most_resumes);
+        });
+    }
+
+    pub fn enter_chosen_range(&self, journal: &Journal) {
+        self.change_counts(journal, |counts| {
+            counts.chosen_ranges = counts.chosen_ranges.saturating_add(1)
+        });
+    }
+
+    pub fn leave_chosen_range(&self, journal: &Journal) {
+        self.change_counts(journal, |counts| {
+            counts.chosen_ranges = counts.chosen_ranges.saturating_sub(1)
+        });
     }
 }

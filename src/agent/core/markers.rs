@@ -1,6 +1,6 @@
 //! Marks and ranges that the program names itself, through ROCTx or Kokkos.
 
-use super::thread::Thread;
+use super::{range_filter, thread::Thread};
 use crate::{
     journal::record::{self, End},
     sys::{control::Layers, os},
@@ -35,10 +35,12 @@ pub fn write(thread: &mut Thread, kind: u32, message: &[u8]) -> u64 {
 }
 
 pub fn begin_range(thread: &mut Thread, kind: u32, message: &[u8]) {
+    range_filter::enter_nested(thread, message);
     let id = write(thread, kind, message);
     thread.push_marker(id);
 }
 
 pub fn end_range(thread: &mut Thread) {
     thread.end_marker(End::at(os::now()));
+    range_filter::leave_nested(thread);
 }

@@ -14,6 +14,7 @@ pub mod markers;
 pub mod own_thread;
 mod own_time;
 pub mod process;
+pub mod range_filter;
 mod service;
 pub mod session;
 pub mod startup;

@@ -42,6 +42,8 @@ pub struct Attribution {
     faults_end: u64,
     /// The time of the previous event.
     latest_time: u64,
+    /// The latest end of GPU work that was issued outside the chosen part of the run.
+    outside_work_end: u64,
     /// By thread, the pages that its next kernel is the first to be given.
     fresh_pages: FxHashMap<u32, Box<FreshPages>>,
 }
@@ -85,13 +87,9 @@ impl Attribution {
         self.sweep.advance(event.time);
         // A GPU may have been busy while nothing was recorded, so a stretch with a gap in it was not idle.
         let since_latest = std::mem::replace(&mut self.latest_time, event.time)..event.time;
-        if catalogue
-            .process
-            .gaps
-            .overlapping(since_latest)
-            .next()
-            .is_some()
-        {
+        let was_busy = since_latest.start < self.outside_work_end;
+        let mut gaps = catalogue.process.gaps.overlapping(since_latest);
+        if was_busy || gaps.next().is_some() {
             self.sweep.stretches.forget();
         }
         let parent = self.sweep.parent_of(event);
@@ -119,6 +117,13 @@ impl Attribution {
                 }
             }
             Detail::Instant(_) | Detail::Memory(_) => {}
+        }
+    }
+
+    /// Work from before a part may keep a GPU busy within it.
+    pub fn work_outside_part(&mut self, event: &Event) {
+        if event.timing().is_some() {
+            self.outside_work_end = self.outside_work_end.max(event.end());
         }
     }
 

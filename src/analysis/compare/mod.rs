@@ -228,6 +228,11 @@ fn compare_rows(base: &Measurement, new: &Measurement, settings: Settings) -> Co
         wall: times.wall,
         gpu: times.gpu,
         energy: times.energy,
+        part: new
+            .about
+            .part
+            .clone()
+            .or_else(|| Some(format!("the ranges `{}`", new.about.range.as_ref()?))),
         state_changes: gpu_state::changes(base, new),
         lost_all_kernels: has_kernels(base) && !has_kernels(new),
         entries,

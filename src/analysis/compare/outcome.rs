@@ -114,6 +114,8 @@ impl Entry {
 pub struct Comparison {
     pub settings: Settings,
     pub runs: [usize; 2],
+    /// The part of each run that was compared. `None` for the whole.
+    pub part: Option<String>,
     pub wall: Option<Change>,
     pub gpu: Option<Change>,
     pub energy: Option<Change>,

@@ -73,6 +73,10 @@ pub fn blind_spot(kind: FindingKind, process: &Process) -> Option<&'static str> 
         _ if is_about_absence && (setup.is_partial || process.lost > 0) => {
             "parts of the run are missing"
         }
+        // A part has all the work of its own time, but what follows it may use a buffer or a GPU.
+        SharedGpu | UnusedTransfer | UnusedAllocation if process.lacks_gpu_work() => {
+            "only a part of the run was chosen"
+        }
         _ => return None,
     })
 }

@@ -56,8 +56,12 @@ impl LaunchShape {
     /// Whether a quarter of the compute units would get no team, or no whole wave.
     fn is_too_small(&self) -> bool {
         let (teams, threads) = self.working();
-        let enough = self.compute_units.unwrap_or(FEWEST_UNITS).saturating_mul(3) / 4;
-        teams < enough || threads / u64::from(WAVE) < enough
+        !self.is_enough_teams(teams) || !self.is_enough_teams(threads / u64::from(WAVE))
+    }
+
+    /// Whether this many teams reach three quarters of the compute units.
+    pub fn is_enough_teams(&self, teams: u64) -> bool {
+        teams >= self.compute_units.unwrap_or(FEWEST_UNITS).saturating_mul(3) / 4
     }
 
     /// Whether the launch has more waves than its GPU can hold at its occupancy.

@@ -297,6 +297,9 @@ impl Reader {
             fact::NEAR_CORES => setup.near_cores = text.lines().map(String::from).collect(),
             fact::USABLE_GPUS => setup.usable_gpus = text.parse().ok(),
             fact::DEVICES => setup.devices = Some(text),
+            fact::RECORDED_RANGE => setup.recorded_range = Some(text),
+            fact::OTHER_RANGE => setup.other_ranges.add(&text),
+            fact::STEP_RANGE => setup.step_range = Some(text),
             fact::MEMORY_MODE => setup.memory_mode = MemoryMode::from_name(&text),
             fact::SAMPLING_NS => setup.samples_cpu = true,
             fact::UNTRACED_TASKS if setup.traces_regions => {

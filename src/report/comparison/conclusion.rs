@@ -118,8 +118,13 @@ fn what_was_compared(comparison: &Comparison) -> String {
         Design::Interleaved => format!("{} of runs", units::counted(new, "interleaved pair")),
         Design::Independent => format!("{} against {base}", units::counted(new, "run")),
     };
+    let part = comparison
+        .part
+        .as_ref()
+        .map(|part| format!("only {part}, "))
+        .unwrap_or_default();
     format!(
-        "{runs}, threshold {}%",
+        "{part}{runs}, threshold {}%",
         (comparison.settings.threshold * 1e8).round() / 1e6
     )
 }

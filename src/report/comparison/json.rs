@@ -75,6 +75,7 @@ pub fn report(comparison: &Comparison) -> Value {
         "regression": comparison.is_regression(),
         "outcome": comparison.outcome().name(),
         "conclusion": conclusion(comparison),
+        "part": comparison.part,
         "threshold": comparison.settings.threshold,
         "base_runs": comparison.runs[0],
         "new_runs": comparison.runs[1],

@@ -3,19 +3,22 @@
 use super::sheet::Sheet;
 use crate::report::{
     layout::more,
-    plain_text::{printable, shortened, table},
+    plain_text::{printable, table},
+    short_names::ShortNames,
 };
 
 const NAME_WIDTH: usize = 56;
 
 pub fn render(sheet: &Sheet) -> String {
     let mut rows = sheet.rows.clone();
+    let names = ShortNames::new(rows.iter().map(|row| row[0].clone()), NAME_WIDTH);
     for row in rows.iter_mut() {
-        row[0] = shortened(&row[0], NAME_WIDTH);
+        row[0] = names.get(&row[0]);
     }
-    let details = sheet.details.iter().map(|(name, changes)| {
-        printable(&format!("{}: {changes}", shortened(name, NAME_WIDTH))) + "\n"
-    });
+    let details = sheet
+        .details
+        .iter()
+        .map(|(name, changes)| printable(&format!("{}: {changes}", names.get(name))) + "\n");
     let notes = sheet
         .notes
         .iter()

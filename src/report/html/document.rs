@@ -22,8 +22,8 @@ macro_rules! modules {
 }
 
 const MODULES: &[Module] = modules!(
-    "controls" "details" "dom" "grid" "histogram" "main" "overview" "paint" "regressions" "roofline"
-    "slices" "source" "tables" "timeline" "units"
+    "controls" "details" "dom" "findings" "grid" "histogram" "main" "navigation" "overview" "paint" "picks"
+    "regressions" "roofline" "selection" "slices" "source" "steps" "tables" "timeline" "units"
 );
 
 /// Under this policy, the browser itself refuses any request.

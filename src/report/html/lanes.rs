@@ -2,12 +2,14 @@
 
 use super::{
     first_fit::FirstFit,
+    shapes::Shapes,
+    step_chart::StepChart,
     style::{Style, style},
 };
 use crate::{
-    analysis::peaks::AllocatedMemory,
+    analysis::{peaks::AllocatedMemory, steps::StepFinder},
     model::{
-        AgentId, Catalogue, Detail, Event, Excerpt, Frame, Gauge, HostRange, InstantKind,
+        AgentId, Catalogue, Detail, Event, Excerpt, Frame, GapCause, Gauge, HostRange, InstantKind,
         LONGEST_READING_INTERVAL_NS, Named, Naming, Origin, Process, RangeKind, Reading, Sink,
         Site, Timing, true_callers_of,
     },
@@ -18,7 +20,6 @@ use rustc_hash::FxHashMap;
 use std::{
     collections::BTreeMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    ops::RangeInclusive,
 };
 
 /// Past this many slices, neighbours are merged. docs/html.md states the number.
@@ -33,7 +34,7 @@ struct Slice {
     end: u64,
     /// The time from the event's submission to its start.
     wait: u64,
-    /// For a gauge, its value.
+    /// For a gauge, its value. For a kernel, the number of its shape.
     bytes: u64,
     /// The time between the events of a merged slice.
     empty: u64,
@@ -49,6 +50,8 @@ pub struct TrackId {
     pub gpu: Option<u32>,
     thread: u32,
     pub style: Style,
+    /// Only kernels have a queue.
+    pub queue: Option<u32>,
 }
 
 #[derive(Default)]
@@ -79,7 +82,8 @@ pub struct Lanes {
     pub processes: Vec<Process>,
     /// Slices within this many nanoseconds have been merged.
     pub grain: u64,
-    pub window: Option<RangeInclusive<u64>>,
+    pub shapes: Shapes,
+    pub step_chart: StepChart,
     count: usize,
     /// Leaves out the processes that have been laid out already.
     unseen: Excerpt,
@@ -87,6 +91,7 @@ pub struct Lanes {
     known: FxHashMap<u64, u32>,
     callers: Vec<Option<Frame>>,
     naming: Naming,
+    steps: StepFinder<StepChart>,
     memory: AllocatedMemory,
     /// The memory that each GPU has in use.
     levels: FxHashMap<AgentId, Gauge>,
@@ -141,6 +146,7 @@ impl Lanes {
             process: self.processes.len(),
             gpu,
             thread: if gpu.is_some() { 0 } else { thread },
+            queue: None,
             style,
         }
     }
@@ -250,16 +256,6 @@ impl Lanes {
     }
 
     fn place(&mut self, id: TrackId, mut slice: Slice) {
-        if let Some(window) = &self.window {
-            if slice.end < *window.start() || slice.start > *window.end() {
-                return;
-            }
-            slice.wait = if slice.start < *window.start() {
-                0
-            } else {
-                slice.wait
-            };
-        }
         let PageTrack { rows, row_ends, .. } = self.tracks.entry(id).or_default();
         // A sample stands for the time since the one before, which the clock of CPU time may overstate.
         if let (Style::Sample, Some(last)) = (id.style, rows.first().and_then(|row| row.last())) {
@@ -305,7 +301,8 @@ impl Lanes {
 
     /// The kind of a track's slices, where those stand for no event.
     fn kind_without_events(&mut self, name: String, track: TrackId) -> u32 {
-        *self.known.entry(track.style as u64).or_insert_with(|| {
+        let key = BuildHasherDefault::<DefaultHasher>::default().hash_one(&name);
+        *self.known.entry(key).or_insert_with(|| {
             self.kinds.push(SliceKind {
                 name,
                 style: track.style,
@@ -322,10 +319,14 @@ impl Lanes {
     fn place_gaps(&mut self, process: &Process) {
         let id = self.track_id(None, 0, Style::Gap);
         for gap in process.gaps.all() {
+            let name = match gap.cause {
+                GapCause::Excluded => "outside the part",
+                _ => "not recorded",
+            };
             let slice = Slice {
                 start: gap.start,
                 end: gap.end,
-                kind: self.kind_without_events("not recorded".into(), id),
+                kind: self.kind_without_events(name.into(), id),
                 ..Slice::default()
             };
             self.place(id, slice);
@@ -414,6 +415,28 @@ impl Lanes {
         packed
     }
 
+    /// The time that the page shows: the run, or the part of it that was chosen.
+    pub fn span(&self) -> [u64; 2] {
+        let mut starts = Vec::new();
+        let mut ends = Vec::new();
+        for process in self
+            .processes
+            .iter()
+            .filter(|process| process.setup.part.is_some())
+        {
+            process
+                .gaps
+                .for_recorded_parts(process.start..process.end, |time| {
+                    if !time.is_empty() {
+                        starts.push(time.start);
+                        ends.push(time.end);
+                    }
+                });
+        }
+        let part = starts.into_iter().min().zip(ends.into_iter().max());
+        part.map_or_else(|| self.run(), <[u64; 2]>::from)
+    }
+
     /// The first start of a process or a slice, and the last end of a process.
     pub fn run(&self) -> [u64; 2] {
         let slices = self
@@ -441,23 +464,34 @@ impl PageTrack {
     }
 }
 
-impl Sink for Lanes {
-    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        if !self.unseen.has(&catalogue.process) {
-            return Ok(());
+impl Lanes {
+    fn follow_memory(&mut self, catalogue: &Catalogue, event: &Event) {
+        if let Detail::Memory(block) = &event.detail
+            && let Some(level) = self.memory.follow(catalogue, event.time, block)
+            && let Some(ended) = self.levels.insert(level.device, level)
+            && catalogue.process.gaps.excluded_ns(ended.time..event.time)
+                < event.time.saturating_sub(ended.time).max(1)
+        {
+            self.place_level(catalogue, ended, event.time);
         }
+    }
+
+    /// Only the events of the chosen part are counted in histograms.
+    fn lay_out(&mut self, catalogue: &Catalogue, event: &Event, is_counted: bool) {
         if let Some(reading) = event.reading() {
             self.place_reading(catalogue, reading, event.time);
         }
         let Some((style, (mut start, end))) = style(catalogue, event).zip(event.interval()) else {
-            self.keep_if_unfinished(catalogue, event);
-            return Ok(());
+            return self.keep_if_unfinished(catalogue, event);
         };
         let mut agent = None;
         let mut bytes = 0;
         let mut ns = end - start;
         match &event.detail {
-            Detail::Launch(launch) => agent = Some(launch.agent),
+            Detail::Launch(launch) => {
+                agent = Some(launch.agent);
+                bytes = self.shapes.number(self.processes.len(), catalogue, launch);
+            }
             Detail::Transfer(copy) => {
                 agent = Some(copy.copier(catalogue)).filter(|agent| catalogue[*agent].is_gpu);
                 bytes = copy.bytes;
@@ -472,25 +506,20 @@ impl Sink for Lanes {
                     .max(catalogue.process.start)
                     .min(end)
             }
-            Detail::Memory(block) => {
-                if let Some(level) = self.memory.follow(catalogue, event.time, block)
-                    && let Some(ended) = self.levels.insert(level.device, level)
-                {
-                    self.place_level(catalogue, ended, event.time);
-                }
-            }
             _ => {}
         }
         let kind = self.kind(catalogue, event, style);
-        *self.kinds[kind as usize]
-            .bins
-            .entry(((ns.max(1) as f64).log2() * BINS) as u16)
-            .or_default() += 1;
+        if is_counted {
+            let bin = ((ns.max(1) as f64).log2() * BINS) as u16;
+            *self.kinds[kind as usize].bins.entry(bin).or_default() += 1;
+        }
         let id = self.track_id(
             agent.map(|agent| catalogue[agent].gpu_number()),
             event.thread,
             style,
         );
+        let queue = event.launch().map(|launch| launch.queue);
+        let id = TrackId { queue, ..id };
         self.place(
             id,
             Slice {
@@ -503,7 +532,33 @@ impl Sink for Lanes {
                 kind,
             },
         );
+    }
+}
+
+impl Sink for Lanes {
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
+        if self.unseen.has(&catalogue.process) {
+            self.steps.event(catalogue, event);
+            self.follow_memory(catalogue, event);
+            self.lay_out(catalogue, event, true);
+        }
         Ok(())
+    }
+
+    /// What began before a part is drawn if it reaches into it, so that its GPU or its thread does not look idle.
+    fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
+        if !self.unseen.has(&catalogue.process) {
+            return;
+        }
+        self.steps.event_outside_part(catalogue, event);
+        self.follow_memory(catalogue, event);
+        let gaps = &catalogue.process.gaps;
+        let reaches_in = event
+            .interval()
+            .is_none_or(|(start, end)| gaps.recorded_ns(start..end) > 0);
+        if reaches_in && event.marker_range().is_none() {
+            self.lay_out(catalogue, event, false);
+        }
     }
 
     fn end(&mut self, catalogue: &Catalogue) -> Result<()> {
@@ -513,6 +568,9 @@ impl Sink for Lanes {
         }
         for level in std::mem::take(&mut self.levels).into_values() {
             self.place_level(catalogue, level, process.end);
+        }
+        if let Some((steps, _)) = std::mem::take(&mut self.steps).finish(catalogue) {
+            self.step_chart.add_process(steps.fold);
         }
         self.place_gaps(process);
         self.place_unfinished(catalogue);
@@ -535,10 +593,11 @@ impl Sink for Lanes {
                 |gpu| format!("GPU {gpu}"),
             );
             track.name = match id.style {
+                Style::Gap if process.setup.part.is_some() => "Left out".into(),
                 Style::Gap => "Not recorded".into(),
                 Style::Unfinished => format!("{owner} unfinished"),
                 Style::Sample => format!("{owner} samples"),
-                Style::Kernel => format!("{owner} kernels"),
+                Style::Kernel => format!("{owner} kernels, queue {}", id.queue.unwrap_or(0)),
                 Style::To => format!("Copies to {owner}"),
                 Style::From => format!("Copies from {owner}"),
                 Style::Copy => format!("Other copies of {owner}"),

@@ -3,7 +3,9 @@
 mod document;
 mod first_fit;
 pub mod lanes;
+mod shapes;
 mod sources;
+mod step_chart;
 mod style;
 
 pub use document::document;
@@ -11,6 +13,7 @@ pub use document::document;
 use super::{
     findings, json,
     layout::Layout,
+    short_names::ShortNames,
     tables::{self, Context},
 };
 use crate::{
@@ -21,6 +24,9 @@ use lanes::{Lanes, SliceKind};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use style::Style;
+
+const TABLE_NAME_WIDTH: usize = 64;
+const SLICE_NAME_WIDTH: usize = 48;
 
 /// The durations of the kinds to which `key` gives a key, added up by that key.
 fn histograms<Key: Ord>(
@@ -60,6 +66,10 @@ pub fn report(summary: &Summary, lanes: &Lanes, with_source: bool) -> String {
         .enumerate()
         .map(|(index, id)| (id, index))
         .collect();
+    let short_names = ShortNames::new(
+        lanes.kinds.iter().map(|kind| kind.name.clone()),
+        SLICE_NAME_WIDTH,
+    );
     let kind = |kind: &SliceKind| {
         let places = kind.site.iter().flat_map(|(site, caller)| {
             [(&site.file, site.line)]
@@ -68,7 +78,9 @@ pub fn report(summary: &Summary, lanes: &Lanes, with_source: bool) -> String {
         });
         json!({
             "name": kind.name,
+            "short": short_names.get(&kind.name),
             "style": kind.style,
+            "process": kind.thread.process,
             "site": site_of(kind),
             "place": kind.site.as_ref().map(|(site, _)| site.place()),
             "lines": places.filter_map(|(file, line)| Some(format!("{}:{}", file.as_ref()?, line?))).collect::<Value>(),
@@ -77,22 +89,37 @@ pub fn report(summary: &Summary, lanes: &Lanes, with_source: bool) -> String {
             "track": tracks.get(&kind.thread).map_or(-1, |index| *index as i64),
         })
     };
-    let track = |(id, track): (&lanes::TrackId, &lanes::PageTrack)| json!({ "process": id.process, "name": track.name, "style": id.style, "gpu": id.gpu, "rows": track.row_lengths() });
-    let [origin, end] = lanes.run();
-    let span = lanes.window.as_ref().map_or([origin, end], |window| {
-        [*window.start(), end.min(*window.end())]
-    });
+    let track = |(id, track): (&lanes::TrackId, &lanes::PageTrack)| json!({ "process": id.process, "name": track.name, "style": id.style, "gpu": id.gpu, "queue": id.queue, "rows": track.row_lengths() });
+    let [origin, _] = lanes.run();
+    let span = lanes.span();
+    // The summary also has the processes that kept no events.
+    let identity = |process: &Process| {
+        (
+            process.pid,
+            process.rank,
+            process.wall_start,
+            process.run_ns(),
+        )
+    };
+    let ids: BTreeMap<_, _> = summary
+        .processes
+        .iter()
+        .map(identity)
+        .zip(0usize..)
+        .collect();
+    let process = |process: &Process| json!({ "name": process.name(), "id": ids.get(&identity(process)), "is_foreign": process.setup.is_preloaded.is_none() });
     let mut of_sites = histograms(&lanes.kinds, |kind| {
         site_of(kind).filter(|_| kind.style == Style::Construct)
     });
-    let context = Context::new(summary, Layout::COMPLETE);
+    let context = Context::with_name_width(summary, Layout::COMPLETE, Some(TABLE_NAME_WIDTH));
     let data = json!({
         "page": "report",
         "report": json::report(summary, GroupBy::Site),
         "withheld": findings::choose(summary, Layout::COMPLETE).withheld,
-        "labels": sites.iter().map(|(site, _)| context.label(site)).collect::<Value>(),
-        "tables": tables::views(summary, Layout::COMPLETE),
-        "processes": lanes.processes.iter().map(Process::name).collect::<Value>(),
+        "tables": tables::views(&context),
+        "processes": lanes.processes.iter().map(process).collect::<Value>(),
+        "shapes": lanes.shapes.described,
+        "steps": lanes.step_chart.json(origin),
         "tracks": lanes.tracks.iter().map(track).collect::<Value>(),
         "kinds": lanes.kinds.iter().map(kind).collect::<Value>(),
         "span": span.map(|time| time.saturating_sub(origin)),

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::{Activity, ActivityKind},
-    model::{Direction, Named},
+    model::Named,
     report::{
         cell::Cell,
         plain_text::shortened,
@@ -22,11 +22,7 @@ const BRIEF_NAME_WIDTH: usize = 24;
 fn name(kind: &ActivityKind) -> String {
     match kind {
         ActivityKind::Kernel(symbol) => kernel_name::readable(symbol),
-        ActivityKind::Transfer(Direction::HostToDevice) => "[copy to GPU]".into(),
-        ActivityKind::Transfer(Direction::DeviceToHost) => "[copy from GPU]".into(),
-        ActivityKind::Transfer(Direction::DeviceToDevice) => "[copy GPU to GPU]".into(),
-        ActivityKind::Transfer(Direction::HostToHost) => "[copy host to host]".into(),
-        ActivityKind::Transfer(Direction::Fill) => "[fill]".into(),
+        ActivityKind::Transfer(direction) => format!("[{}]", direction.words()),
     }
 }
 

@@ -5,9 +5,16 @@ use super::{
     cost_columns::{copy_columns, cost_columns},
 };
 use crate::{
-    analysis::{Costs, Merge, attribution::Breakdown, grouping::GroupBy},
+    analysis::{
+        Costs, Merge,
+        attribution::Breakdown,
+        grouping::{Group, GroupBy},
+    },
     model::{Named, Site},
-    report::table::{Definition, Link},
+    report::{
+        cell::Cell,
+        table::{Definition, Link},
+    },
 };
 use serde_json::{Value, json};
 use std::borrow::Cow;
@@ -185,6 +192,14 @@ pub fn groups<'a>(context: &'a Context) -> BoxedTable<'a> {
     });
     table.field("name", |group| group.name.clone());
     table.fields(|group| source_keys(group.site.as_ref()));
+    if group_by == GroupBy::Range {
+        // The work outside any range has no runs, and nor has an older stored summary.
+        let runs = |group: &Group| Some(group.costs.runs).filter(|runs| *runs > 0);
+        table
+            .figure("Runs", move |group| runs(group).map(Cell::Count))
+            .key("runs")
+            .unknown_as("");
+    }
     table.field("ns", |group| group.costs.weight());
     cost_columns(&mut table, |group| &group.costs);
     Box::new(table)
@@ -239,7 +254,7 @@ pub fn breakdowns<'a>(context: &'a Context) -> BoxedTable<'a> {
     part("Allocation", "allocation_ns", |breakdown| {
         breakdown.allocation
     });
-    part("Copies", "copies_ns", |breakdown| breakdown.copies);
+    part("Copying", "copies_ns", |breakdown| breakdown.copies);
     part("In queue", "queue_ns", |breakdown| breakdown.queue);
     part("Kernel", "kernel_ns", |breakdown| breakdown.kernel);
     part("Runtime", "runtime_ns", |breakdown| breakdown.runtime);

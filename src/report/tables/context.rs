@@ -1,9 +1,14 @@
 //! What every table is made from: the summary, and the names that it has for sites.
 
 use crate::{
-    analysis::{Costs, Summary, grouping::Callers},
+    analysis::{ActivityKind, Costs, Summary, grouping::Callers},
     model::{Frame, Site},
-    report::{layout::Layout, table::Table},
+    report::{
+        layout::Layout,
+        short_names::{NAME_WIDTH, ShortNames},
+        table::Table,
+    },
+    symbols::kernel_name,
 };
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -14,20 +19,55 @@ pub struct Context<'a> {
     pub summary: &'a Summary,
     pub layout: Layout,
     pub callers: BTreeMap<&'a Site, Callers<'a>>,
+    /// `None` where names are shown in full.
+    short_names: Option<ShortNames>,
+}
+
+/// Every name of the program's that a table may show.
+fn names(summary: &Summary) -> Vec<String> {
+    let mut names = Vec::new();
+    for kind in summary.activities.keys() {
+        if let ActivityKind::Kernel(symbol) = kind {
+            names.push(kernel_name::readable(symbol));
+        }
+    }
+    for (site, costs) in &summary.sites {
+        names.extend([site.place(), site.directive()]);
+        names.extend(site.function.clone());
+        names.extend(costs.variables.keys().cloned());
+    }
+    names.extend(
+        summary
+            .host
+            .hotspots
+            .keys()
+            .filter_map(|site| site.function.clone()),
+    );
+    names.extend(summary.ranges.keys().flatten().cloned());
+    names.extend(summary.host_events().iter().map(|row| row.name.to_owned()));
+    names
 }
 
 impl<'a> Context<'a> {
     pub fn new(summary: &'a Summary, layout: Layout) -> Self {
+        let width = (!layout.is_complete()).then_some(NAME_WIDTH);
+        Self::with_name_width(summary, layout, width)
+    }
+
+    pub fn with_name_width(summary: &'a Summary, layout: Layout, width: Option<usize>) -> Self {
         Self {
             summary,
             layout,
             callers: summary.callers(),
+            short_names: width.map(|width| ShortNames::new(names(summary), width)),
         }
     }
 
     /// A name that fits a column.
     pub fn name(&self, name: &str) -> String {
-        self.layout.name(name)
+        self.short_names
+            .as_ref()
+            .map_or_else(|| name.into(), |names| names.get(name))
     }
 
     pub fn optional_name(&self, name: &Option<String>) -> Option<String> {

@@ -12,7 +12,10 @@ mod hotspots;
 mod last_state;
 mod paging;
 mod pc_samples;
+mod ranks;
 mod resources;
+mod step_wording;
+mod steps;
 mod threads;
 mod variables;
 
@@ -20,11 +23,9 @@ pub use context::{Context, source_keys};
 pub use cost_columns::gpu_work_keys;
 pub use resources::{add_resource_columns, resource_keys};
 
-use super::{
-    layout::Layout,
-    table::{Table, TableView},
-};
-use crate::analysis::Summary;
+pub use steps::steps_json;
+
+use super::table::{Table, TableView};
 use context::BoxedTable;
 
 /// Every table, in the order in which reports show them. A new table needs only a line here.
@@ -32,7 +33,10 @@ const TABLES: &[for<'a> fn(&'a Context) -> BoxedTable<'a>] = &[
     constructs::constructs,
     constructs::groups,
     constructs::spreads,
+    ranks::rank_times,
     constructs::breakdowns,
+    steps::typical_step,
+    steps::slow_steps,
     activities::activities,
     activities::first_calls,
     resources::resources,
@@ -66,10 +70,9 @@ pub fn all<'a>(context: &'a Context) -> impl Iterator<Item = Box<dyn Table + 'a>
 }
 
 /// The tables that have something to show.
-pub fn views(summary: &Summary, layout: Layout) -> Vec<TableView> {
-    let context = Context::new(summary, layout);
-    let views = all(&context).map(|table| table.view(layout));
+pub fn views(context: &Context) -> Vec<TableView> {
+    let views = all(context).map(|table| table.view(context.layout));
     views
-        .filter(|view| !view.rows.is_empty() || view.if_empty.is_some())
+        .filter(|view| !view.rows.is_empty() || view.if_empty.is_some() || !view.lead.is_empty())
         .collect()
 }

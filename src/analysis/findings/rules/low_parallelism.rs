@@ -5,7 +5,7 @@ use crate::{
     analysis::{
         finding::{Finding, FindingKind},
         findings::{evidence::Launched, loop_advice, wording::Advice},
-        resources::WAVE,
+        resources::{USUAL_WORKGROUP, WAVE},
     },
     units::counted,
 };
@@ -32,9 +32,11 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
         counted(teams, team),
         counted(threads / teams.max(1), thread)
     );
-    let is_short = shape
-        .trip_count
-        .filter(|trips| *trips <= threads.max(teams) && threads > 1);
+    let has_a_thread_for_each = |trips: &u64| *trips <= threads.max(teams) && threads > 1;
+    let in_few_teams = shape.trip_count.filter(has_a_thread_for_each);
+    let is_short = in_few_teams.filter(|trips| {
+        !(workgroup > USUAL_WORKGROUP && shape.is_enough_teams(trips / u64::from(USUAL_WORKGROUP)))
+    });
     let fact = match is_short {
         Some(trips) => format!(
             "This loop has {}, which cannot fill {gpu}",
@@ -57,6 +59,13 @@ pub fn find(kernel: &Launched) -> Option<Finding> {
         )
     } else if is_short.is_some() {
         loop_advice::lengthen(kernel)
+    } else if in_few_teams.is_some() && is_shared_among_teams {
+        Advice::new(
+            format!(
+                "Its loop is long enough for teams of {USUAL_WORKGROUP} threads, so lower `thread_limit`, `num_threads` or OMP_TEAMS_THREAD_LIMIT, and set no `num_teams`"
+            ),
+            "nothing relies on the number of threads or teams",
+        )
     } else if !is_shared_among_teams {
         loop_advice::share_out(kernel)
     } else if workgroup < WAVE && !kernel.has("num_teams") {

@@ -33,7 +33,7 @@ function controlByPointer(timeline) {
     const slice = drag ? undefined : sliceAt(event);
     tip.hidden = !slice;
     if (slice) {
-      tip.replaceChildren(...describeSlice(timeline.trace, slice));
+      tip.replaceChildren(...describeSlice(timeline.trace, slice, true));
       tip.style.left = `${Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20)}px`;
       tip.style.top = `${Math.min(event.clientY + 18, innerHeight - tip.offsetHeight - 4)}px`;
     }
@@ -108,10 +108,7 @@ export function control(timeline) {
   const { search } = timeline;
   controlByPointer(timeline);
   controlByKeys(timeline);
-  search.addEventListener('input', () => {
-    const words = search.value.trim().toLowerCase();
-    timeline.highlight(words ? (kind) => [kind.name, kind.variable, kind.place].some((text) => text?.toLowerCase().includes(words)) : undefined);
-  });
+  search.addEventListener('input', () => timeline.find(search.value));
   search.addEventListener('keydown', (event) => {
     if (event.key === 'Enter') timeline.step(event.shiftKey ? -1 : 1);
     if (event.key === 'Escape') timeline.canvas.focus();

@@ -1,7 +1,8 @@
 // Puts the page together.
 
 import { control } from 'page/controls.js';
-import { button, element } from 'page/dom.js';
+import { button, element, prose } from 'page/dom.js';
+import { Navigation } from 'page/navigation.js';
 import { overview } from 'page/overview.js';
 import { comparisonPage, historyPage, suitePage } from 'page/regressions.js';
 import { Trace, unpack } from 'page/slices.js';
@@ -15,21 +16,25 @@ import { timeText } from 'page/units.js';
 /** @type {(id: string) => string} */
 const embedded = (id) => document.getElementById(id)?.textContent ?? '';
 
+/** @typedef {{ head: HTMLElement[], body: HTMLElement[], start?: () => void }} Built `start` runs once it is in the document */
+
 /**
  * @param {[string, HTMLElement][]} pages
- * @returns {{ bar: HTMLElement, open: (index: number) => void }}
+ * @param {(name: string) => void} choose Is told of the user's choice of a tab
+ * @returns {import('./navigation.js').Tabs & { bar: HTMLElement }}
  */
-function tabbed(pages) {
-  /** @type {(chosen: number) => void} */
+function tabbed(pages, choose) {
+  const names = pages.map(([name]) => name);
+  /** @type {(chosen: string) => void} */
   const open = (chosen) =>
-    pages.forEach(([, page], index) => {
-      page.hidden = index !== chosen;
-      tabs[index].setAttribute('aria-selected', String(index === chosen));
+    pages.forEach(([name, page], index) => {
+      page.hidden = name !== chosen;
+      tabs[index].setAttribute('aria-selected', String(name === chosen));
     });
   const tabs = pages.map(([name, page], index) => {
     page.setAttribute('role', 'tabpanel');
     page.setAttribute('aria-label', name);
-    const tab = button(name, () => open(index), { role: 'tab' });
+    const tab = button(name, () => choose(name), { role: 'tab' });
     tab.addEventListener('keydown', (event) => {
       const next = tabs[index + Number(event.key === 'ArrowRight') - Number(event.key === 'ArrowLeft')];
       if (next === tab || !next) return;
@@ -39,47 +44,28 @@ function tabbed(pages) {
     });
     return tab;
   });
-  open(0);
-  return { bar: element('nav', { role: 'tablist' }, ...tabs), open };
+  open(names[0]);
+  return { bar: element('nav', { role: 'tablist' }, ...tabs), names, open, current: () => names[pages.findIndex(([, page]) => !page.hidden)] };
 }
 
 /**
  * @param {ReportData} data
- * @returns {Promise<{ head: HTMLElement[], body: HTMLElement[] }>}
+ * @returns {Promise<Built>}
  */
 async function reportPage(data) {
   const timeline = new Timeline(new Trace(data, await unpack(embedded('slices'))));
   control(timeline);
   document.addEventListener('theme', () => timeline.redraw());
-  /** @type {import('./overview.js').Jump} */
-  const jump = {
-    events(isWanted) {
-      open(1);
-      timeline.search.value = '';
-      timeline.select(undefined);
-      timeline.highlight(isWanted);
-      timeline.step(1);
-      timeline.canvas.focus();
-    },
-    time(from, to) {
-      open(1);
-      timeline.show(from, to);
-    },
-    line(key) {
-      const row = [...document.querySelectorAll('tr')].find((candidate) => candidate.dataset.line === key);
-      if (!row) return false;
-      open(3);
-      row.focus();
-      return true;
-    },
-  };
+  const navigation = new Navigation(timeline);
   /** @type {[string, HTMLElement][]} */
-  const pages = [['Overview', overview(timeline.trace, jump)], ['Timeline', timeline.root], ['Tables', tables(data, jump)], ['Source', sourceView(data, jump)]];
-  const { bar, open } = tabbed(pages);
-  const { processes } = data.report;
+  const pages = [['Overview', overview(timeline.trace, navigation)], ['Timeline', timeline.root], ['Tables', tables(data, navigation)], ['Source', sourceView(data, navigation)]];
+  const tabs = tabbed(pages, (name) => navigation.go(name));
+  const { processes, part } = data.report;
   const run = processes.reduce((longest, process) => Math.max(longest, process.end_ns - process.start_ns), 0);
   const facts = [timeText(run), processes.length > 1 ? `${processes.length} processes` : processes[0]?.host, processes[0]?.memory_mode && `memory: ${processes[0].memory_mode}`];
-  return { head: [element('span', { class: 'muted' }, facts.filter(Boolean).join(' · ')), element('span', { class: 'spacer' }), bar], body: pages.map(([, page]) => page) };
+  const head = [element('span', { class: 'muted' }, facts.filter(Boolean).join(' · ')), element('span', { class: 'spacer' }), tabs.bar];
+  const banner = part ? [element('p', { class: 'banner chosen' }, ...prose(`Every table and finding is of only ${part}.`))] : [];
+  return { head, body: [...banner, ...pages.map(([, page]) => page)], start: () => navigation.start(tabs) };
 }
 
 /** @returns {void} */
@@ -91,7 +77,7 @@ function switchTheme() {
 
 /**
  * @param {ReportData | ComparisonData | HistoryData | SuiteData | TextData} data
- * @returns {Promise<{ head: HTMLElement[], body: HTMLElement[] }>}
+ * @returns {Promise<Built>}
  */
 async function build(data) {
   if (data.page === 'report') return reportPage(data);
@@ -105,3 +91,4 @@ document.documentElement.dataset.theme = matchMedia('(prefers-color-scheme: dark
 const built = await build(JSON.parse(embedded('data')));
 const title = [element('b', { class: 'brand' }, 'hsaprof'), element('h1', {}, document.title)];
 document.body.append(element('header', {}, ...title, ...built.head, button('Light or dark', switchTheme)), element('main', {}, ...built.body));
+built.start?.();

@@ -63,7 +63,7 @@ function paintRow({ pen, colour, x, width, view, trace }, row, top) {
     if (right - left > 36 && !row.others[index]) {
       const room = Math.floor((right - left - 6) / 6.7);
       pen.fillStyle = colour('on-slice');
-      pen.fillText(kind.name.length > room ? `${kind.name.slice(0, room - 1)}…` : kind.name, left + 4, top + 14);
+      pen.fillText(kind.short.length > room ? `${kind.short.slice(0, room - 1)}…` : kind.short, left + 4, top + 14);
     }
     index = next;
   }
@@ -127,7 +127,7 @@ function paintSelection({ pen, colour, x, width, view, trace }, selected) {
     pen.strokeRect(left, top + 1, Math.max(2, near(slice.row.ends[slice.index]) - left), ROW_HEIGHT - 2);
     return { left, middle: top + ROW_HEIGHT / 2 };
   });
-  if (!to || !from) return;
+  if (!to || !from || selected.row.track.style === 'unfinished') return;
   const wait = selected.row.waits[selected.index];
   const submitted = near(selected.row.starts[selected.index] - wait);
   pen.beginPath();

@@ -50,7 +50,7 @@ function trendCard({ label, clock, ns, shifts }, results) {
   const marks = known.length ? [least, (least + most) / 2, most] : [];
   const chart = shape(
     'svg',
-    { viewBox: `0 0 ${WIDTH} ${HEIGHT + 30}`, role: 'img', class: 'trend', 'aria-label': `${label}, over ${results.length} results` },
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT + 16}`, role: 'img', class: 'trend', 'aria-label': `${label}, over ${results.length} results` },
     ...marks.flatMap((time) => [
       shape('rect', { x: LEFT, y: y(time), width: WIDTH - LEFT, height: 1, fill: 'var(--border)' }),
       shape('text', { x: LEFT - 6, y: y(time) + 4, 'text-anchor': 'end' }, timeText(time)),
@@ -58,10 +58,9 @@ function trendCard({ label, clock, ns, shifts }, results) {
     ...shifts.map(([at]) => shape('rect', { x: x(at - 0.5), y: 8, width: 2, height: HEIGHT, fill: 'var(--from)' })),
     shape('polyline', { points: known.map(({ time, at }) => `${x(at)},${y(time)}`).join(' '), fill: 'none', stroke: 'var(--kernel)', 'stroke-width': 1.5 }),
     ...known.map(({ time, at }) => shape('circle', { cx: x(at), cy: y(time), r: 3, fill: 'var(--kernel)' }, shape('title', {}, `${results[at]}: ${timeText(time)}`))),
-    shape('text', { x: LEFT, y: HEIGHT + 26 }, results[0]),
-    shape('text', { x: WIDTH, y: HEIGHT + 26, 'text-anchor': 'end' }, results[results.length - 1]),
   );
-  return card(`${label}, ${clock} time`, chart, ...shifts.map(([at, text]) => element('p', {}, `${results[at]}: ${text}`)));
+  const ends = [results[0], ...results.slice(1).slice(-1)].map((name) => element('span', { title: name }, name));
+  return card(`${label}, ${clock} time`, chart, element('div', { class: 'ends muted' }, ...ends), ...shifts.map(([at, text]) => element('p', {}, `${results[at]}: ${text}`)));
 }
 
 /**

@@ -4,7 +4,7 @@ import { card, element, shape } from 'page/dom.js';
 import { flopRateText, lineKey, percentText, placeText, rateText } from 'page/units.js';
 
 /** @import { Metrics, Report, Roofs } from './types.js' */
-/** @import { Jump } from './overview.js' */
+/** @import { Navigation } from './navigation.js' */
 /** @typedef {{ name: string, metrics: Metrics, intensity: number, rate: number, open: () => void }} Point */
 
 const WIDTH = 860;
@@ -18,15 +18,15 @@ const CEILINGS = [['vector_fp64', 'FP64'], ['vector_fp32', 'FP32'], ['matrix_fp6
 /**
  * The kernels that have a place in the plot, with the costliest first. One that does no arithmetic has none.
  * @param {Report} report
- * @param {Jump} jump
+ * @param {Navigation} navigation
  * @returns {Point[]}
  */
-function pointsOf(report, jump) {
+function pointsOf(report, navigation) {
   return report.kernels.flatMap(({ name, symbol, metrics }) => {
     const { arithmetic_intensity: intensity, flops_per_second: rate } = metrics;
     if (!intensity || !rate) return [];
     const site = report.sites.find((candidate) => candidate.kernel_symbol === symbol && candidate.file);
-    const open = () => (site && jump.line(lineKey(site))) || jump.events((kind) => kind.symbol === symbol);
+    const open = () => (site && navigation.line(lineKey(site))) || navigation.events({ kernel: symbol });
     return [{ name: site ? placeText(site) : name, metrics, intensity, rate, open }];
   });
 }
@@ -119,11 +119,11 @@ function plot(points, roofs) {
 
 /**
  * @param {Report} report
- * @param {Jump} jump
+ * @param {Navigation} navigation
  * @returns {HTMLElement[]}
  */
-export function rooflineCard(report, jump) {
-  const points = pointsOf(report, jump);
+export function rooflineCard(report, navigation) {
+  const points = pointsOf(report, navigation);
   const unplaced = report.kernels.filter((kernel) => kernel.metrics.counted_launches).length - points.length;
   if (!points.length) return [];
   const { roofs } = points[0].metrics;

@@ -105,27 +105,42 @@ export class Trace {
   }
 
   /**
+   * Another tool's file may not tell when a kernel or a copy was submitted.
+   * @param {Slice} slice
+   * @returns {boolean}
+   */
+  knowsWait({ row, index }) {
+    return row.waits[index] > 0 || !this.data.processes[row.track.process].is_foreign;
+  }
+
+  /**
    * What issued a kernel or a copy: the construct that its thread was in, else the innermost call.
    * @param {Slice} slice
    * @returns {Slice | undefined}
    */
   issuer(slice) {
     const submitted = slice.row.starts[slice.index] - slice.row.waits[slice.index];
-    const rows = slice.row.track.gpu === null ? [] : (this.tracks[this.kind(slice).track] ?? []);
+    const rows = slice.row.track.gpu === null || !this.knowsWait(slice) ? [] : (this.tracks[this.kind(slice).track] ?? []);
     const around = rows.map((row) => ({ row, index: row.from(submitted) })).filter(({ row, index }) => row.starts[index] <= submitted);
     return around.find((found) => this.kind(found).style === 'construct') ?? around.pop();
   }
 
   /**
    * Marks the slices of these kinds, and counts them.
-   * @param {(kind: Kind) => boolean} isWanted
+   * @param {import('./picks.js').Matcher} isWanted
    * @returns {number}
    */
   mark(isWanted) {
-    const wanted = Uint8Array.from(this.data.kinds, (kind) => Number(!LEVEL_TEXTS.has(kind.style) && isWanted(kind)));
+    const { kinds: all } = this.data;
     let count = 0;
-    for (const { kinds, matchesBefore, length } of this.rows) {
-      for (let index = 0; index < length; index++) matchesBefore[index + 1] = matchesBefore[index] + wanted[kinds[index]];
+    for (const { kinds, matchesBefore, length, track } of this.rows) {
+      /** @type {boolean[]} */
+      const wanted = [];
+      for (let index = 0; index < length; index++) {
+        const kind = kinds[index];
+        wanted[kind] ??= !LEVEL_TEXTS.has(all[kind].style) && isWanted(all[kind], track);
+        matchesBefore[index + 1] = matchesBefore[index] + Number(wanted[kind]);
+      }
       count += matchesBefore[length];
     }
     return count;

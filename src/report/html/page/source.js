@@ -33,11 +33,11 @@ function waveTexts(report) {
 
 /**
  * @param {import('./types.js').ReportData} data
- * @param {import('./overview.js').Jump} jump
+ * @param {import('./navigation.js').Navigation} navigation
  * @returns {HTMLElement}
  */
-export function sourceView({ report, sources }, jump) {
-  const FIGURES = ['Calls', 'Host', 'Kernels', 'Copies', 'CPU'];
+export function sourceView({ report, sources }, navigation) {
+  const FIGURES = ['Calls', 'Host time', 'Kernel time', 'Copy time', 'CPU time'];
   /** @type {Map<string, number[]>} */
   const costs = new Map();
   /** @type {(key: string, figures: number[]) => void} */
@@ -56,7 +56,7 @@ export function sourceView({ report, sources }, jump) {
       const figures = costs.get(key);
       const cells = used.map((column) => element('td', { class: 'number' }, figures?.[column] ? (column ? timeText : countText)(figures[column]) : ''));
       if (waves.size) cells.push(element('td', { class: 'number' }, waves.get(key) ?? ''));
-      const number = figures ? button(String(line), () => jump.events((kind) => kind.lines.includes(key)), { class: 'link', title: 'Show in the timeline' }) : String(line);
+      const number = figures ? button(String(line), () => navigation.events({ line: key }), { class: 'link', title: 'Show in the timeline' }) : String(line);
       const kinds = new Set(report.findings.filter((finding) => !finding.accepted && lineKey(finding) === key).map((finding) => finding.kind));
       const badges = [...kinds].map((kind) => element('span', { class: 'badge' }, kind));
       const classes = `${figures || waves.has(key) ? 'costly' : ''} ${index && lines[index - 1][0] + 1 < line ? 'apart' : ''}`;

@@ -1,25 +1,12 @@
 // The report's tables. hsaprof gives their rows and columns, and this adds links and histograms.
 
-import { button, card, element } from 'page/dom.js';
+import { button, card, element, prose } from 'page/dom.js';
 import { grid } from 'page/grid.js';
 import { histogram } from 'page/histogram.js';
-import { lineKey } from 'page/units.js';
+import { withMicro } from 'page/units.js';
 
-/** @import { Histogram, Kind, Link, ReportData, Table, TableRow } from './types.js' */
-/** @import { Jump } from './overview.js' */
-
-/**
- * Tells the kinds of slice that a row is about.
- * @param {Link} link
- * @returns {(kind: Kind) => boolean}
- */
-function matcher(link) {
-  if ('site' in link) return (kind) => kind.site === link.site;
-  if ('kernel' in link) return (kind) => kind.symbol === link.kernel;
-  if ('variable' in link) return (kind) => kind.variable === link.variable && kind.style !== 'operation';
-  const { samples } = link;
-  return (kind) => kind.style === 'sample' && (samples.file ? kind.lines[0] === lineKey(samples) : kind.name === samples.function);
-}
+/** @import { Histogram, Link, ReportData, Table, TableRow } from './types.js' */
+/** @import { Navigation } from './navigation.js' */
 
 /**
  * @param {Link | null} link
@@ -50,19 +37,18 @@ function withPartsNamed(rows) {
 
 /**
  * @param {Table} table
- * @param {ReportData['histograms']} histograms
- * @param {Jump} jump
+ * @param {ReportData} data
+ * @param {Navigation} navigation
  * @returns {HTMLElement}
  */
-function tableCard({ title, columns, rows }, histograms, jump) {
+export function tableGrid({ columns, rows }, { histograms }, navigation) {
   const nameColumn = columns.findIndex((column) => !column.is_numeric);
   /** @type {(row: TableRow, index: number) => Node | string} */
   const cell = ({ texts, link, is_part: isPart }, index) => {
-    // The text report keeps to ASCII, and the page does not.
-    if (columns[index].is_numeric) return texts[index].replaceAll(' us', ' µs');
+    if (columns[index].is_numeric) return withMicro(texts[index]);
     if (isPart && index === nameColumn) return element('span', { class: 'part muted' }, texts[index]);
-    if (!link || index !== nameColumn) return texts[index];
-    return button(texts[index], () => jump.events(matcher(link)), { class: 'link', title: 'Show in the timeline' });
+    if (!link || index !== nameColumn) return link && 'step' in link ? withMicro(texts[index]) : texts[index];
+    return button(texts[index], () => ('step' in link ? navigation.step(link.step) : navigation.events(link)), { class: 'link', title: 'Show in the timeline' });
   };
   /** @type {import('./grid.js').Column<TableRow>[]} */
   const gridColumns = columns.map(({ heading, is_numeric: isNumeric }, index) => ({
@@ -74,15 +60,17 @@ function tableCard({ title, columns, rows }, histograms, jump) {
   if (rows.some((row) => durations(row.link, histograms)?.length)) {
     gridColumns.push({ title: 'Durations', cell: (row) => histogram([durations(row.link, histograms)]) });
   }
-  return card(title, grid(withPartsNamed(rows), gridColumns));
+  return grid(withPartsNamed(rows), gridColumns);
 }
 
 /**
  * @param {ReportData} data
- * @param {Jump} jump
+ * @param {Navigation} navigation
  * @returns {HTMLElement}
  */
-export function tables(data, jump) {
+export function tables(data, navigation) {
   const shown = data.tables.filter((table) => table.rows.length);
-  return element('div', {}, ...shown.map((table) => tableCard(table, data.histograms, jump)));
+  /** @type {(table: Table) => HTMLElement} */
+  const tableCard = (table) => card(table.title, element('p', {}, ...prose(withMicro(table.lead.join(' ')))), tableGrid(table, data, navigation));
+  return element('div', {}, ...shown.map(tableCard));
 }

@@ -1,16 +1,18 @@
 // The timeline's state, and the elements around its canvas.
 
-import { describeRange, describeSlice } from 'page/details.js';
+import { describeSlice } from 'page/details.js';
 import { button, element, legend } from 'page/dom.js';
 import { AXIS_HEIGHT, ROW_HEIGHT, paint } from 'page/paint.js';
+import { matcher } from 'page/picks.js';
+import { describeRange } from 'page/selection.js';
 import { countText, timeText } from 'page/units.js';
 
 /** @import { Slice, Trace } from './slices.js' */
-/** @import { Kind } from './types.js' */
+/** @import { Matcher, Pick } from './picks.js' */
 
 const NARROWEST_NS = 50;
 const HELP =
-  'Wheel or W and S zoom. Shift-drag, or A and D, pan. Drag, or R, sums a range up. Arrow keys select, F zooms to the selection, and 0 shows all.';
+  'Wheel or W and S zoom. Shift-drag, or A and D, pan. Drag, or R, gives the tables of a stretch. Arrow keys select, F zooms to the selection, and 0 shows all.';
 
 export class Timeline {
   /** @param {Trace} trace */
@@ -21,6 +23,10 @@ export class Timeline {
     this.view = { from: span[0], to: Math.max(span[1], span[0] + NARROWEST_NS), scroll: 0, placed: [], isSearching: false };
     this.folded = processes.map((_, index) => processes.length > 2 && index > 0);
     this.isPending = false;
+    /** @type {Pick | undefined} What is highlighted, unless that is a search's result. */
+    this.pick = undefined;
+    /** @type {() => void} */
+    this.onChange = () => {};
     this.canvas = element('canvas', { tabindex: '0', role: 'application', 'aria-label': `Timeline. ${HELP}` });
     this.labels = element('div', { class: 'labels' });
     this.scroller = element('div', { class: 'scroller' }, this.labels, this.canvas);
@@ -33,9 +39,9 @@ export class Timeline {
     const names = [
       ['construct', 'Construct'], ['operation', 'Runtime'], ['kernel', 'Kernel'], ['to', 'To GPU'], ['from', 'From GPU'], ['copy', 'Other copy'],
       ['marker', 'Marker'], ['mpi', 'MPI'], ['parallel', 'Parallel region'], ['sample', 'Sample'], ['paging', 'Paging'],
-      ['unfinished', 'Submitted and not finished'], ['gap', 'Not recorded'], ['idle', styles.has('unfinished') ? 'No finished kernel' : 'No kernel'],
+      ['unfinished', 'Submitted and not finished'], ['gap', trace.data.report.part ? 'Left out' : 'Not recorded'], ['idle', styles.has('unfinished') ? 'No finished kernel' : 'No kernel'],
     ];
-    const coarse = `There are too many events for one page, so those within ${timeText(grain)} are merged here. The tables are exact. For detail, make a page of a part, with --from and --to.`;
+    const coarse = `There are too many events for one page, so those within ${timeText(grain)} are merged here. The tables are exact. For detail, make a page of a part, with --steps, or --from and --to.`;
     const tools = [
       button('Previous', () => this.step(-1)),
       button('Next', () => this.step(1)),
@@ -76,20 +82,23 @@ export class Timeline {
           this.layOut();
           document.getElementById(`process-${process}`)?.focus();
         };
-        this.labels.append(button(this.trace.data.processes[process], fold, { id: `process-${process}`, 'aria-expanded': String(!this.folded[process]) }));
+        this.labels.append(button(this.trace.data.processes[process].name, fold, { id: `process-${process}`, 'aria-expanded': String(!this.folded[process]) }));
         top += ROW_HEIGHT + 4;
       }
-      if (this.folded[process] && style !== 'kernel') return;
+      const [first, last] = this.trace.data.span;
+      if (this.folded[process] && style !== 'kernel' && style !== 'unfinished') return;
+      if (style === 'gap' && rows[0].busyUntil(last) === rows[0].busyUntil(first)) return;
       this.labels.append(element('div', { title: name, style: `height: ${rows.length * ROW_HEIGHT + 4}px` }, name));
       for (const [depth, row] of rows.entries()) this.view.placed.push({ row, top: top + 2 + depth * ROW_HEIGHT });
       top += rows.length * ROW_HEIGHT + 4;
     });
-    this.scroller.style.setProperty('--height', `min(62vh, ${AXIS_HEIGHT + top + 2}px)`);
+    this.scroller.style.setProperty('--height', `min(54vh, ${AXIS_HEIGHT + top + 2}px)`);
     this.redraw();
   }
 
   /** @returns {void} */
   redraw() {
+    this.onChange();
     if (this.isPending) return;
     this.isPending = true;
     requestAnimationFrame(() => {
@@ -140,7 +149,7 @@ export class Timeline {
    */
   select(slice) {
     Object.assign(this.view, { selected: slice, range: undefined });
-    this.details.replaceChildren(...(slice ? describeSlice(this.trace, slice) : [element('p', { class: 'muted' }, HELP)]));
+    this.details.replaceChildren(...(slice ? describeSlice(this.trace, slice, false) : [element('p', { class: 'muted' }, HELP)]));
     this.redraw();
   }
 
@@ -150,7 +159,7 @@ export class Timeline {
    */
   sumUp(range) {
     Object.assign(this.view, { selected: undefined, range });
-    this.details.replaceChildren(...describeRange(this.trace, range));
+    this.details.replaceChildren(...describeRange(this.trace, range, (slice) => this.reveal(slice, true)));
     this.redraw();
   }
 
@@ -162,7 +171,7 @@ export class Timeline {
    */
   reveal(slice, zooms) {
     const { row, index } = slice;
-    if (!this.view.placed.some((place) => place.row === row)) {
+    if (this.folded[row.track.process] && (zooms || !this.view.placed.some((place) => place.row === row))) {
       this.folded[row.track.process] = false;
       this.layOut();
     }
@@ -177,7 +186,28 @@ export class Timeline {
   }
 
   /**
-   * @param {((kind: Kind) => boolean) | undefined} isWanted
+   * @param {string} text
+   * @returns {void}
+   */
+  find(text) {
+    const words = text.trim().toLowerCase();
+    this.search.value = text;
+    this.pick = undefined;
+    this.highlight(words ? (kind) => [kind.name, kind.variable, kind.place].some((own) => own?.toLowerCase().includes(words)) : undefined);
+  }
+
+  /**
+   * @param {Pick} pick
+   * @returns {void}
+   */
+  highlightPick(pick) {
+    this.search.value = '';
+    this.pick = pick;
+    this.highlight(matcher(pick, this.trace.data));
+  }
+
+  /**
+   * @param {Matcher | undefined} isWanted
    * @returns {void}
    */
   highlight(isWanted) {

@@ -58,3 +58,9 @@ export const placeText = ({ file, line, function: owner }) => [file?.split('/').
 
 /** @type {(source: import('./types.js').Source) => string} */
 export const lineKey = ({ file, line }) => `${file}:${line}`;
+
+/**
+ * The text report keeps to ASCII, and the page does not.
+ * @type {(text: string) => string}
+ */
+export const withMicro = (text) => text.replaceAll(/(\d) us\b/g, '$1 µs');
