@@ -121,7 +121,8 @@ typedef struct {
   uint32_t grid_size_x, grid_size_y, grid_size_z;
   uint32_t private_segment_size, group_segment_size;
   uint64_t kernel_object;
-  uint64_t unused_arguments[2];
+  uint64_t kernarg_address;
+  uint64_t unused_after_arguments;
   hsa_signal_t completion_signal;
 } hsa_kernel_dispatch_packet_t;
 

@@ -24,7 +24,7 @@ pub struct Running {
     pub process: usize,
     pub gpu: u32,
     /// `None` for the GPU's copies.
-    pub queue: Option<u32>,
+    pub queue: Option<u64>,
     pub name: String,
     pub site: Option<Site>,
     pub variable: Option<String>,
@@ -41,7 +41,7 @@ impl OfProcess for Running {
 
 /// The oldest unfinished operation of each GPU's queues and of its copies.
 #[derive(Default)]
-pub struct UnfinishedWork(BTreeMap<(AgentId, Option<u32>), Backlog>);
+pub struct UnfinishedWork(BTreeMap<(AgentId, Option<u64>), Backlog>);
 
 struct Backlog {
     oldest: Event,

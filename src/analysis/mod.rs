@@ -6,6 +6,7 @@ mod align;
 pub mod attribution;
 pub mod break_even;
 pub mod builds;
+pub mod collectives;
 pub mod compare;
 pub mod costs;
 pub mod counters;
@@ -23,7 +24,6 @@ pub mod last_state;
 mod marker_ranges;
 pub mod measurement;
 pub mod measurer;
-pub mod mpi_calls;
 pub mod paging;
 pub mod pc_samples;
 pub mod peaks;
@@ -44,6 +44,7 @@ mod timing_quality;
 #[cfg(test)]
 mod trace_builder;
 mod union;
+pub mod waits;
 mod working_time;
 
 pub use activities::{Activity, ActivityKind};

@@ -116,6 +116,9 @@ impl Analysis for DomainStatistics {
     /// Events with no time are left out, and so are samples, readings and start-up, which would change rocprofv3's shares.
     #[inline]
     fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        if let Some(kernel) = event.as_copying_kernel() {
+            return self.event(catalogue, &kernel);
+        }
         let domain = event.domain();
         if matches!(domain, Domain::Offload | Domain::Sample | Domain::Sensor) {
             return;

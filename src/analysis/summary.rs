@@ -5,6 +5,7 @@
 use super::{
     acceptance::{AcceptingComment, Criteria},
     activities::{Activities, Activity, ActivityKind},
+    collectives::Collectives,
     costs::{Copies, Costs},
     counters::CounterMeter,
     devices::Devices,
@@ -14,7 +15,6 @@ use super::{
     host::HostCosts,
     last_state::{LastPlace, UnfinishedWork},
     marker_ranges::MarkerRanges,
-    mpi_calls::MpiCalls,
     paging::PageFaults,
     pc_samples::PcSamples,
     proof::Obstacles,
@@ -22,6 +22,7 @@ use super::{
     silence::Silence,
     statistics::{DomainStatistics, NamedMoments},
     steps::StepProfile,
+    waits::{ForGpus, ForRanks, Waits},
 };
 use crate::model::{Catalogue, Domain, Event, Naming, Process, RangeNames, Site};
 use serde::{Deserialize, Serialize};
@@ -90,7 +91,9 @@ summary! {
         counters: CounterMeter,
         /// The costs, by the marker range around them.
         ranges: MarkerRanges,
-        mpi_calls: MpiCalls,
+        mpi_calls: Waits<ForRanks>,
+        hip_waits: Waits<ForGpus>,
+        collectives: Collectives,
         paging: PageFaults,
         statistics: DomainStatistics,
         running: UnfinishedWork,

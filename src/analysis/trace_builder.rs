@@ -154,6 +154,7 @@ impl TraceBuilder {
                 time.start,
                 Some(id),
                 Detail::Transfer(Transfer {
+                    kernel: None,
                     source: Some(source),
                     destination,
                     bytes,
@@ -163,6 +164,15 @@ impl TraceBuilder {
                 }),
             );
         }
+    }
+
+    pub fn labelled(&mut self, label: Label, time: Span<u64>) {
+        let range = HostRange {
+            end: time.end,
+            was_ended: true,
+            kind: RangeKind::Labelled(label),
+        };
+        self.add(time.start, None, Detail::Range(range));
     }
 
     pub fn kernel(&mut self, submitted: u64, Span { start, end }: Span<u64>) {

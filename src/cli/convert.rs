@@ -13,7 +13,7 @@ use crate::{
     pipeline::{
         View,
         inputs::{self, Input},
-        parts,
+        parts, repeats,
     },
     report::notes,
     sys::numbers::Numbers,
@@ -48,7 +48,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     args.output.check()?;
     let choice = args.part.choice(args.range.range.clone())?;
-    let (inputs, summaries) = inputs::find_events(&args.input)?;
+    let (mut inputs, summaries) = inputs::find_events(&args.input)?;
     if summaries > 0 && args.ranks.is_none() {
         say(format_args!(
             "note: leaving out {} with no events, but a summary or PC samples",
@@ -76,6 +76,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "{} is an input, and would be overwritten. Choose another name with -o or -d",
             file.display()
         );
+    }
+    if repeats::remove(&mut inputs)? {
+        say(format_args!("note: {}", repeats::NOTE));
     }
     let mut view = View {
         excerpt: Excerpt {

@@ -12,7 +12,7 @@ use crate::{
     formats::csv,
     machine_code::program::{Choice, Program},
     model::Excerpt,
-    pipeline::{self, View, inputs, page, parts},
+    pipeline::{self, View, inputs, page, parts, repeats},
     report::{accepted, json, layout, markdown, patch::Patch, sarif, text},
     sys::numbers::Numbers,
 };
@@ -154,11 +154,12 @@ fn patch(summary: &Summary) -> Vec<u8> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let choice = args.part.choice(args.range.range)?;
     let criteria = args.criteria.read()?;
-    let inputs = inputs::find(&args.paths)?;
+    let mut inputs = inputs::find(&args.paths)?;
     spare_inputs(
         args.destination.output.as_deref(),
         inputs.iter().flat_map(|input| &input.0),
     )?;
+    let has_repeats = repeats::remove(&mut inputs)?;
     let mut view = View {
         excerpt: Excerpt {
             ranks: args.ranks,
@@ -173,6 +174,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         criteria,
         ..pipeline::summarize(&inputs, &view)?
     };
+    if has_repeats {
+        summary.note(repeats::NOTE.into());
+    }
     if let Some(roofs) = roofs {
         summary.counters.take_measured_roofs(&roofs);
         summary.conclude_counters();

@@ -21,6 +21,7 @@ const DEFAULT: Layers = Layers::KERNELS
     .union(Layers::TARGET)
     .union(Layers::DEVICE);
 const HSA: Layers = Layers::HSA_CORE.union(Layers::HSA_AMD);
+const HIP: Layers = Layers::HIP_RUNTIME.union(Layers::HIP_COMPILER);
 const CATEGORIES: &str = "thread parallel task sync mutex target device error all";
 
 named_enum! {
@@ -81,6 +82,18 @@ pub struct TracingArgs {
     /// Also Kokkos's kernels and regions. It implies --kernel-rename
     #[arg(long, switch())]
     pub kokkos_trace: Option<bool>,
+    /// HIP's functions, and those that the compiler calls
+    #[arg(long, switch())]
+    hip_trace: Option<bool>,
+    /// HIP's functions, with the line behind each kernel and copy
+    #[arg(long, switch())]
+    hip_runtime_trace: Option<bool>,
+    /// The functions of HIP that the compiler calls
+    #[arg(long, switch())]
+    hip_compiler_trace: Option<bool>,
+    /// RCCL's functions, with each collective's bytes and bandwidth
+    #[arg(long, switch())]
+    rccl_trace: Option<bool>,
     /// The HSA API, core and AMD
     #[arg(long, switch())]
     hsa_trace: Option<bool>,
@@ -251,11 +264,20 @@ impl TracingArgs {
         let lacks_periods =
             self.collection_period_unit.is_some() && self.collection_period.is_empty();
         let has_bundle = is_on(self.sys_trace) || is_on(self.runtime_trace);
+        let names_hip = [
+            self.hip_trace,
+            self.hip_runtime_trace,
+            self.hip_compiler_trace,
+            self.rccl_trace,
+        ]
+        .into_iter()
+        .any(is_on);
         let is_set = |variable| env::var_os(variable).is_some();
         let lacks_switch = is_set("ROCPROF_OMPT_TRACE_OPERATIONS") && !is_set("ROCPROF_OMPT_TRACE");
         [
             (lacks_periods, "--collection-period-unit has no effect without --collection-period"),
             (has_bundle && !preload, "with --no-preload, ROCTx markers are not traced"),
+            (names_hip && !preload, "with --no-preload, the calls of HIP and RCCL up to the one that starts HSA are not traced"),
             (lacks_switch, "ROCPROF_OMPT_TRACE_OPERATIONS has no effect without ROCPROF_OMPT_TRACE=1"),
             (is_on(self.kokkos_trace) && kokkos::users_tool().is_some(), "Kokkos takes one tool, and yours keeps its place. Unset KOKKOS_TOOLS_LIBS and KOKKOS_PROFILE_LIBRARY for hsaprof's"),
         ]
@@ -269,6 +291,10 @@ impl TracingArgs {
             (self.sys_trace.filter(|on| *on), Layers::all()),
             (self.runtime_trace.filter(|on| *on), !HSA),
             (self.hsa_trace, HSA),
+            (self.hip_trace, HIP),
+            (self.hip_runtime_trace, Layers::HIP_RUNTIME),
+            (self.hip_compiler_trace, Layers::HIP_COMPILER),
+            (self.rccl_trace, Layers::RCCL),
             (self.kernel_trace, Layers::KERNELS),
             (self.memory_copy_trace, Layers::COPIES),
             (self.memory_allocation_trace, Layers::ALLOCATIONS),

@@ -15,7 +15,7 @@ const GROUPS: &[(Answer, &str, &str)] = &[
     (
         Answer::Warn,
         "hsaprof does not trace that layer. The GPU work that it issues is still recorded",
-        "hip-trace hip-runtime-trace hip-compiler-trace hip-graph-trace hip-event-trace rccl-trace rocdecode-trace
+        "hip-graph-trace hip-event-trace rocdecode-trace
         rocjpeg-trace rocshmem-trace hipfile-trace hsa-image-trace hsa-finalizer-trace",
     ),
     (
@@ -51,12 +51,14 @@ const GROUPS: &[(Answer, &str, &str)] = &[
         "hsaprof does no thread tracing. Use rocprofv3 for that",
         "att advanced-thread-trace att-library-path= att-target-cu= att-simd-select= att-buffer-size=
         att-shader-engine-mask= att-gpu-index= att-perfcounters= att-perfcounter-ctrl= att-activity=
-        att-consecutive-kernels= att-serialize-all",
+        att-consecutive-kernels= att-serialize-all att-no-intercept att-no-detail att-resource-mode=
+        att-perfcounter-target-only",
     ),
+    (Answer::Refuse, "`hsaprof doctor` checks a node and a program", "doctor"),
     (
         Answer::Refuse,
         "start the program with `hsaprof --paused`, and then use `hsaprof attach PID`",
-        "attach= pid/p= attach-duration-msec=",
+        "attach= pid/p= attach-duration-msec= attach-children attach-sync-output",
     ),
 ];
 

@@ -202,10 +202,10 @@ pub fn host_detail(
 }
 
 /// An event of which a file tells no more than its correlation id.
-pub fn event(time: u64, thread: u64, id: u64, detail: Detail) -> Event {
+pub fn event(time: u64, thread: u32, id: u64, detail: Detail) -> Event {
     Event {
         time,
-        thread: thread as u32,
+        thread,
         id,
         parent: None,
         origin: Origin::Outside,

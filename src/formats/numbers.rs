@@ -53,16 +53,40 @@ pub fn decimal(text: &str, has_decimal_commas: bool) -> Result<Option<f64>, &'st
 
 /// A whole number, however it was written. The error completes a sentence that starts with the text.
 pub fn whole_number(text: &str) -> Result<u64, &'static str> {
-    const NOT_ONE: &str = "is not a whole number";
+    match whole_part(text)? {
+        (whole, Fraction::None) => Ok(whole),
+        _ => Err(NOT_ONE),
+    }
+}
+
+/// A time to the nearest nanosecond. rocprof-compute's times are means, and so have fractions.
+pub fn nanoseconds(text: &str) -> Result<u64, &'static str> {
+    let (whole, fraction) = whole_part(text)?;
+    Ok(whole.saturating_add((fraction == Fraction::HalfOrMore).into()))
+}
+
+const NOT_ONE: &str = "is not a whole number";
+
+#[derive(PartialEq)]
+enum Fraction {
+    None,
+    LessThanHalf,
+    HalfOrMore,
+}
+
+/// The digits are read one by one, since a time has more of them than a float holds.
+fn whole_part(text: &str) -> Result<(u64, Fraction), &'static str> {
+    let without_fraction =
+        |whole: Option<u64>| whole.map(|whole| (whole, Fraction::None)).ok_or(NOT_ONE);
     if let Ok(plain) = text.parse() {
-        return Ok(plain);
+        return Ok((plain, Fraction::None));
     }
     let text = text
         .trim()
         .trim_start_matches(['\'', '=', '+'])
         .trim_matches('"');
     if let Some(hexadecimal) = text.strip_prefix("0x").or(text.strip_prefix("0X")) {
-        return u64::from_str_radix(hexadecimal, 16).or(Err(NOT_ONE));
+        return without_fraction(u64::from_str_radix(hexadecimal, 16).ok());
     }
     if GROUPED.is_match(text) {
         let groups: Vec<_> = text.split(|c: char| !c.is_ascii_digit()).collect();
@@ -75,11 +99,13 @@ pub fn whole_number(text: &str) -> Result<u64, &'static str> {
             .iter()
             .enumerate()
             .filter(|(index, group)| *index == 0 || group.len() == 3);
-        return whole
-            .map(|(_, group)| *group)
-            .collect::<String>()
-            .parse()
-            .or(Err(NOT_ONE));
+        return without_fraction(
+            whole
+                .map(|(_, group)| *group)
+                .collect::<String>()
+                .parse()
+                .ok(),
+        );
     }
     let parts = DECIMAL.captures(text).ok_or(NOT_ONE)?;
     let fraction = parts.get(2).map_or("", |digits| digits.as_str());
@@ -88,11 +114,13 @@ pub fn whole_number(text: &str) -> Result<u64, &'static str> {
         .map_or(Ok(0), |digits| digits.as_str().parse())
         .or(Err(NOT_ONE))?;
     let (shifted, rest) = fraction.split_at_checked(exponent).ok_or(ROUNDED)?;
-    if rest.bytes().any(|digit| digit != b'0') {
-        Err(NOT_ONE)
-    } else {
-        format!("{}{shifted}", &parts[1]).parse().or(Err(NOT_ONE))
-    }
+    let fraction = match rest.trim_end_matches('0') {
+        "" => Fraction::None,
+        digits if digits < "5" => Fraction::LessThanHalf,
+        _ => Fraction::HalfOrMore,
+    };
+    let whole = format!("{}{shifted}", &parts[1]).parse().or(Err(NOT_ONE))?;
+    Ok((whole, fraction))
 }
 
 #[cfg(test)]

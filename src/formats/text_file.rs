@@ -8,14 +8,17 @@ use std::{
     path::Path,
 };
 
-/// The text of at most `bytes` of a file, decoded as any byte order mark says.
-pub fn read(path: &Path, bytes: u64) -> io::Result<String> {
-    let mut text = Vec::new();
+/// The text of a file, as UTF-8 unless a byte order mark says otherwise. A byte that is no text becomes U+FFFD.
+pub fn decoded(bytes: impl Read) -> impl Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .strip_bom(true)
-        .build(File::open(path)?.take(bytes))
-        .read_to_end(&mut text)?;
-    Ok(String::from_utf8_lossy(&text).into())
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .build(bytes)
+}
+
+/// The text of at most `bytes` of a file.
+pub fn read(path: &Path, bytes: u64) -> io::Result<String> {
+    io::read_to_string(decoded(File::open(path)?.take(bytes)))
 }
 
 /// The number of the line that has this byte of a text.

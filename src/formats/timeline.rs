@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Track {
     Thread(u32),
-    Queue(AgentId, u32),
+    Queue(AgentId, u64),
     Copies(AgentId, Direction),
 }
 

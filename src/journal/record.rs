@@ -166,7 +166,7 @@ records! {
         id: u64,
         /// For a construct, its nanoseconds of start-up. For an allocation, the address. For a submit, the teams.
         value: u64,
-        /// A construct's OpenMP device.
+        /// A construct's OpenMP device, or the number of a collective's ranks.
         device: i32,
         /// From [`end`].
         flags: u32,
@@ -361,6 +361,9 @@ opening_records! {
         name: TextId,
         has_mapper: u32,
     }
+    /// The dispatch `id`, which follows, is of a kernel with which HIP copies. The nodes own its first two arguments.
+    54 => CopyingKernel { time: u64, id: u64, arguments: [u64; 6], source_node: u32, destination_node: u32, }
+
     /// What a GPU's sensors said. A value that they did not give is all ones.
     50 => Reading {
         time: u64,
@@ -547,6 +550,8 @@ pub mod range {
     pub const FIRST_MPI_FUNCTION: u32 = 1 << 12;
     /// A call of the HSA API has this plus its function's number.
     pub const FIRST_HSA_FUNCTION: u32 = 1 << 16;
+    /// A call of HIP or RCCL has this plus its function's number.
+    pub const FIRST_HIP_FUNCTION: u32 = 1 << 20;
 }
 
 pub mod end {
@@ -560,6 +565,8 @@ pub mod end {
     pub const CONTINUES: u32 = 8;
     /// OMPT announced the construct.
     pub const ANNOUNCED: u32 = 16;
+    /// The value of a call of HIP or RCCL is its bytes.
+    pub const HAS_BYTES: u32 = 32;
 }
 
 pub mod role {

@@ -248,9 +248,9 @@ impl Timing {
 pub struct Launch {
     pub kernel: KernelId,
     pub agent: AgentId,
-    pub queue: u32,
+    pub queue: u64,
     /// Only other tools' files have a stream and a number for the dispatch.
-    pub stream: u32,
+    pub stream: u64,
     pub dispatch: Option<u64>,
     /// The marker range that the kernel is named after.
     pub region: Option<String>,
@@ -275,9 +275,11 @@ pub struct Transfer {
     pub source: Option<Buffer>,
     pub destination: Buffer,
     pub bytes: u64,
-    pub stream: u32,
+    pub stream: u64,
     pub purpose: Purpose,
     pub timing: Timing,
+    /// The launch, if HIP made the copy with a kernel of its own. The times that count are the transfer's.
+    pub kernel: Option<Box<Launch>>,
 }
 
 named_enum! {
@@ -303,6 +305,21 @@ impl Direction {
 }
 
 impl Transfer {
+    pub fn by_kernel(launch: Launch, source: Buffer, destination: Buffer, bytes: u64) -> Self {
+        Self {
+            source: Some(source),
+            destination,
+            bytes,
+            stream: launch.stream,
+            purpose: Purpose::default(),
+            timing: launch.timing,
+            kernel: Some(Box::new(Launch {
+                timing: Timing::Untimed,
+                ..launch
+            })),
+        }
+    }
+
     /// The agent that carries the transfer out: its source if that is a GPU, else its destination.
     pub fn copier(&self, catalogue: &Catalogue) -> AgentId {
         self.source
@@ -334,7 +351,7 @@ pub struct Memory {
     pub bytes: u64,
     pub variable: Option<VariableId>,
     /// Only scratch has a queue, and flags from ROCr.
-    pub queue: u32,
+    pub queue: u64,
     pub scratch_flags: u32,
 }
 
@@ -378,6 +395,27 @@ impl Event {
             Detail::Launch(launch) => Some(launch),
             _ => None,
         }
+    }
+
+    /// A copy that a kernel made, as that kernel. `None` for any other event.
+    #[inline]
+    pub fn as_copying_kernel(&self) -> Option<Self> {
+        let Detail::Transfer(Transfer {
+            kernel: Some(launch),
+            timing,
+            ..
+        }) = &self.detail
+        else {
+            return None;
+        };
+        let launch = Launch {
+            timing: *timing,
+            ..Launch::clone(launch)
+        };
+        Some(Self {
+            detail: Detail::Launch(launch),
+            ..*self
+        })
     }
 
     #[inline]

@@ -3,7 +3,13 @@
 use crate::{
     analysis::Summary,
     formats::{
-        baseline, csv, from_journal::JournalTrace, json, rocpd, run_name::without_ending, summary,
+        baseline, csv,
+        from_journal::JournalTrace,
+        json,
+        packed::{self, Unpacked},
+        rocpd,
+        run_name::{with_ending, without_ending},
+        summary,
     },
     journal,
     model::Source,
@@ -46,6 +52,7 @@ pub fn has_extension(path: &Path, wanted: &str) -> bool {
 
 /// The `DIR/NAME` of the run that a file is from, if it is named as rocprofv3 names them.
 pub fn run_of(path: &Path) -> Option<&Path> {
+    let path = packed::unpacked_name(path);
     ["_results.db", "_results.json"]
         .iter()
         .find_map(|ending| without_ending(path, ending))
@@ -56,17 +63,18 @@ pub fn run_of(path: &Path) -> Option<&Path> {
 fn rank_of_format(path: &Path) -> usize {
     ["db", "json"]
         .iter()
-        .position(|extension| has_extension(path, extension))
+        .position(|extension| has_extension(packed::unpacked_name(path), extension))
         .unwrap_or(2)
 }
 
 fn is_trace(path: &Path) -> bool {
     let is_csv =
         || has_extension(path, "csv") && (csv::is_trace(path) || csv::has_pc_samples(path));
-    has_extension(path, journal::file_name::EXTENSION)
-        || has_extension(path, "db")
+    let name = packed::unpacked_name(path);
+    has_extension(name, journal::file_name::EXTENSION)
+        || (has_extension(name, "db") && !rocpd::is_beside_its_csv(path))
         || has_extension(path, summary::EXTENSION)
-        || (run_of(path).is_some() && !path.to_string_lossy().ends_with(csv::AGENTS_ENDING))
+        || (run_of(path).is_some() && !name.to_string_lossy().ends_with(csv::AGENTS_ENDING))
         || is_csv()
 }
 
@@ -124,6 +132,44 @@ pub fn find_events(paths: &[PathBuf]) -> Result<(Vec<Input>, usize)> {
 }
 
 impl Input {
+    pub fn rank_of_format(&self) -> usize {
+        rank_of_format(&self.0[0])
+    }
+
+    /// False for journals and summaries, and for databases that are as hsaprof recorded them.
+    pub fn may_be_foreign(&self) -> bool {
+        let path = &self.0[0];
+        let is_recording = |summary: Summary| {
+            summary
+                .processes
+                .iter()
+                .all(|process| process.wall_start.is_some())
+        };
+        !(self.lacks_events()
+            || !path.is_file()
+            || has_extension(path, journal::file_name::EXTENSION)
+            || rocpd::Database::stored_summary(path).is_some_and(is_recording))
+    }
+
+    /// A run's list of agents is unpacked with its traces.
+    fn open_packed(&self) -> Result<Box<dyn Source>> {
+        let mut files = self.0.clone();
+        let agent_lists = run_of(&files[0]).map(|run| {
+            ["", ".gz"].map(|packing| with_ending(run, [csv::AGENTS_ENDING, packing].concat()))
+        });
+        files.extend(
+            agent_lists
+                .into_iter()
+                .flatten()
+                .filter(|list| list.exists()),
+        );
+        let unpacked = Unpacked::new(&files)?;
+        let source = Self(unpacked.files.clone()).open();
+        let source =
+            source.with_context(|| format!("in what was unpacked from {}", files[0].display()))?;
+        Ok(Box::new(unpacked.holding(source)))
+    }
+
     pub fn is_of_pc_samples(&self) -> bool {
         let path = &self.0[0];
         let is_known_otherwise = ["db", "json", journal::file_name::EXTENSION]
@@ -190,7 +236,9 @@ impl Input {
         );
         // Past white space, and a byte order mark of any width.
         let first_letter = start.iter().find(|byte| byte.is_ascii_graphic());
-        Ok(if start.starts_with(rocpd::MAGIC) {
+        Ok(if self.0.iter().any(|file| packed::is_packed(file)) {
+            self.open_packed()?
+        } else if start.starts_with(rocpd::MAGIC) {
             Box::new(rocpd::Database::open(path)?)
         } else if start.starts_with(&journal::layout::MAGIC)
             || has_extension(path, journal::file_name::EXTENSION)
@@ -204,7 +252,9 @@ impl Input {
         } else if start.is_empty() {
             bail!("cannot read {}: it is empty", path.display())
         } else if let Some((_, kind)) = [
-            (&b"\x1f\x8b"[..], "compressed. Unpack it"),
+            (&b"\x28\xb5\x2f\xfd"[..], "packed by zstd. Unpack it"),
+            (b"\xfd7zXZ", "packed by xz. Unpack it"),
+            (b"BZh", "packed by bzip2. Unpack it"),
             (
                 b"PK\x03\x04",
                 "a ZIP archive or a workbook. Unpack it, or save it as CSV",

@@ -9,6 +9,7 @@ pub mod live;
 pub mod page;
 pub mod parts;
 pub mod repeat;
+pub mod repeats;
 mod replay;
 pub mod trial;
 
@@ -18,8 +19,8 @@ use replay::{Task, replay};
 use crate::{
     analysis::{Summarizer, Summary},
     formats::{
-        Format, Writer, csv::CsvWriter, json::JsonWriter, otf2::Otf2Writer,
-        perfetto::PerfettoWriter, rocpd::DatabaseWriter, run_name::with_ending,
+        Format, Writer, csv::CsvWriter, json::JsonWriter, kernel_rows::KernelRows,
+        otf2::Otf2Writer, perfetto::PerfettoWriter, rocpd::DatabaseWriter, run_name::with_ending,
     },
     model::Sink,
 };
@@ -103,10 +104,13 @@ fn writer(format: Format, name: &Path, view: &View) -> Result<Box<dyn Writer>> {
     let path = |extension: &str| with_ending(name, format!("_results.{extension}"));
     Ok(match format {
         Format::Rocpd => Box::new(DatabaseWriter::create(&path("db"), naming)?),
-        Format::Csv => Box::new(CsvWriter::new(name, naming)),
-        Format::Json => Box::new(JsonWriter::create(&path("json"), naming)?),
-        Format::Perfetto => Box::new(PerfettoWriter::create(&path("pftrace"), naming)?),
-        Format::Otf2 => Box::new(Otf2Writer::create(&path("otf2"), naming)?),
+        Format::Csv => Box::new(KernelRows(CsvWriter::new(name, naming))),
+        Format::Json => Box::new(KernelRows(JsonWriter::create(&path("json"), naming)?)),
+        Format::Perfetto => Box::new(KernelRows(PerfettoWriter::create(
+            &path("pftrace"),
+            naming,
+        )?)),
+        Format::Otf2 => Box::new(KernelRows(Otf2Writer::create(&path("otf2"), naming)?)),
         Format::Html => Box::new(page::PageWriter::create(&path("html"), view)?),
     })
 }

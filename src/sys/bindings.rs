@@ -305,7 +305,8 @@ pub struct hsa_kernel_dispatch_packet_t {
     pub private_segment_size: u32,
     pub group_segment_size: u32,
     pub kernel_object: u64,
-    pub unused_arguments: [u64; 2usize],
+    pub kernarg_address: u64,
+    pub unused_after_arguments: u64,
     pub completion_signal: hsa_signal_t,
 }
 pub type hsa_amd_queue_intercept_packet_writer =

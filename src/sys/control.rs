@@ -40,6 +40,9 @@ bitflags::bitflags! {
         const TARGET = 1 << 14;
         const DEVICE = 1 << 15;
         const OMPT = 0xff << 8;
+        const HIP_RUNTIME = 1 << 16;
+        const HIP_COMPILER = 1 << 17;
+        const RCCL = 1 << 18;
     }
 
     impl Switches: u64 {

@@ -4,6 +4,9 @@ use std::path::Path;
 
 /// The kernel with which AMD's OpenMP runtime prepares the heap for `malloc` on a device.
 pub const HEAP_KERNEL: &str = "__omp_dm_init_kernel";
+/// The kernels with which HIP copies from one buffer to another.
+pub const COPY_KERNEL: &str = "__amd_rocclr_copyBuffer";
+pub const ALIGNED_COPY_KERNEL: &str = "__amd_rocclr_copyBufferAligned";
 /// How the names of the kernels start that run an image's global constructors, or prepare its heap.
 pub const CONSTRUCTOR_KERNELS: [&str; 3] = ["amdgcn.device.init", "_init_array", HEAP_KERNEL];
 

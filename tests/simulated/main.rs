@@ -19,6 +19,7 @@ mod energy;
 mod fallback;
 mod findings;
 mod gaps;
+mod hip;
 mod host;
 mod hotspots;
 mod jobs;

@@ -113,8 +113,9 @@ fn what_cannot_be_done_gets_one_warning_or_stops_the_run() {
     for (options, warnings) in [
         ("-s", 0),
         ("-r --hip-trace false", 0),
-        ("--hip-trace", 1),
-        ("-s --rccl-trace --hip-runtime-trace", 2),
+        ("--hip-trace --rccl-trace", 0),
+        ("--hip-graph-trace", 1),
+        ("-s --rocdecode-trace --hip-event-trace", 2),
         ("--kernel-include-regex a.*", 1),
         ("--kokkos-trace", 0),
         ("-M -T", 1),

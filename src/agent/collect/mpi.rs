@@ -11,51 +11,19 @@ use crate::{
         },
         interpose::{
             forward::{InterceptedCall, stand_in},
-            imports::{Original, Redirector},
+            imports::Redirector,
+            stubs::{Stubs, stubs},
         },
         stack::sites::CallSite,
     },
     journal::record::{self, End, construct, range},
     sys::{control::Layers, mpi, os},
 };
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-const STUB_COUNT: usize = 512;
-const STUB_BYTES: u64 = 16;
+/// Each stands for a number in [`mpi`]'s list.
+static STUBS: Stubs<u32> = Stubs::new(first_stub);
 
-/// The function that one stub stands for.
-struct StubTarget {
-    original: Original,
-    /// Its number in [`mpi`]'s list.
-    function: AtomicU32,
-}
-
-static TARGETS: [StubTarget; STUB_COUNT] = [const {
-    StubTarget {
-        original: Original::unknown(),
-        function: AtomicU32::new(0),
-    }
-}; STUB_COUNT];
-
-/// The stubs, one after the other. Each passes its own number to [`entry`], in a register that the arguments leave
-/// free.
-#[unsafe(naked)]
-unsafe extern "C-unwind" fn stubs() {
-    std::arch::naked_asm!(
-        ".set hsaprof_stub, 0",
-        ".rept {count}",
-        "mov r11d, offset hsaprof_stub",
-        // This is `jmp 2f`, written out so that the assembler cannot shorten it.
-        ".byte 0xe9", ".long 2f - . - 4",
-        ".fill 5, 1, 0xcc",
-        ".set hsaprof_stub, hsaprof_stub + 1",
-        ".endr",
-        "2:", "movq xmm3, r11", "jmp {entry}",
-        count = const STUB_COUNT,
-        entry = sym entry,
-    )
-}
-
+stubs!(first_stub, entry);
 stand_in!(entry, time_call);
 
 /// Returns whether the call is recorded.
@@ -85,24 +53,15 @@ fn begin_call(thread: &mut Thread, call: &InterceptedCall, function: u32) -> boo
 /// # Safety
 /// The call came through a stub.
 unsafe fn time_call(call: &InterceptedCall) -> u64 {
-    let target = &TARGETS[call.stub_number as usize % STUB_COUNT];
-    let is_recorded = enter(|thread| begin_call(thread, call, target.function.load(Relaxed)));
+    let (function, original) = STUBS.target_of(call);
+    let is_recorded =
+        function.and_then(|function| enter(|thread| begin_call(thread, call, function)));
     // SAFETY: the stub was given out for this function, whose arguments are all integers and pointers.
-    let result = unsafe { call.forward(target.original.address()) };
+    let result = unsafe { call.forward(original) };
     if is_recorded == Some(true) {
         enter(|thread| thread.end(ScopeKind::Mpi, End::at(os::now())));
     }
     result
-}
-
-/// The address of the stub for the function with this name and address. `None` if all stubs are taken.
-fn stub_for(name: &[u8], address: u64) -> Option<u64> {
-    let function = mpi::function(name)?;
-    let index = TARGETS
-        .iter()
-        .position(|target| target.original.claim(address))?;
-    TARGETS[index].function.store(function, Relaxed);
-    Some(stubs as *const () as u64 + index as u64 * STUB_BYTES)
 }
 
 struct MpiCollector;
@@ -114,6 +73,7 @@ impl Collector for MpiCollector {
     fn hook_new_libraries(&self, session: &Session) {
         static REDIRECTOR: Redirector = Redirector::new();
         if session.plan.traces(Layers::MPI) {
+            let stub_for = |name: &[u8], address| STUBS.stub_for(mpi::function(name)?, address);
             // SAFETY: a stub passes all arguments on to the function that it was given out for.
             unsafe { REDIRECTOR.redirect(|name| mpi::function(name).is_some(), stub_for) };
         }

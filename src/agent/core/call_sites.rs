@@ -101,14 +101,37 @@ pub fn pair_data_region(thread: &mut Thread, kind: u32, site: u32) {
 }
 
 /// The site of GPU work that is issued now: its construct's, else the program's call of the library that issues it.
-/// Zero for the program's own HIP or HSA.
+/// Zero for the program's own HSA, and for its HIP unless that is traced.
 #[inline]
 pub fn of_gpu_work(thread: &mut Thread) -> u32 {
     if thread.attribution.is_offloading() {
         thread.attribution.site
+    } else if thread.api_site != 0 {
+        thread.api_site
     } else {
         of_library_call(thread).unwrap_or(0)
     }
+}
+
+/// The site of a traced call of HIP or RCCL. Where one of ROCm's libraries makes it, that is the program's call of the
+/// library. `callee` is the function's address, or zero.
+pub fn of_api_call(
+    thread: &mut Thread,
+    caller: FrameRegisters,
+    construct: u32,
+    callee: u64,
+) -> u32 {
+    let is_vendors = frames(thread, caller)
+        .next()
+        .is_some_and(|frame| frame.owner == Owner::Vendor);
+    if is_vendors && let Some(site) = of_library_call(thread) {
+        return site;
+    }
+    let call = CallSite {
+        callee,
+        ..of_caller(thread, caller, construct)
+    };
+    id(thread.session, &call)
 }
 
 #[inline(never)]

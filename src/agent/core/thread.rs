@@ -98,8 +98,10 @@ pub struct Thread {
     pub attribution: Attribution,
     /// The constructs that the thread is in, with the innermost last.
     pub invocations: Vec<Invocation>,
-    /// The id of the traced HSA call that the thread is in, or zero.
+    /// The id of the innermost traced call of HSA, HIP or RCCL that the thread is in, or zero.
     pub api_call: u64,
+    /// The site of the outermost such call that gives a GPU work, or zero.
+    pub api_site: u32,
     /// Whether the thread is in a construct for a GPU that is not recorded.
     pub is_muted: bool,
     /// The names of the Kokkos kernels that the thread is in.
@@ -128,6 +130,7 @@ impl Thread {
             attribution: Attribution::default(),
             invocations: Vec::new(),
             api_call: 0,
+            api_site: 0,
             is_muted: false,
             kokkos_kernels: Vec::new(),
             states: ThreadStates::default(),
@@ -222,7 +225,7 @@ impl Thread {
         }
     }
 
-    /// The range that issues GPU work now: an OpenMP operation, else the HSA call, else whatever the thread is in.
+    /// The range that issues GPU work now: an OpenMP operation, else the traced call, else whatever the thread is in.
     #[inline]
     pub fn issuing_range(&self) -> u64 {
         if self.api_call != 0 && !self.attribution.is_offloading() {

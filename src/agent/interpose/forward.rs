@@ -35,6 +35,24 @@ impl InterceptedCall {
             function(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
         }
     }
+
+    /// [`Self::forward`] for a function that takes a structure of 128 bytes, all of which is on the stack.
+    ///
+    /// # Safety
+    /// `function` is the address of the function that the caller meant, which takes no other argument on the stack.
+    pub unsafe fn forward_with_structure(&self, function: u64) -> u64 {
+        #[repr(C)]
+        struct Structure([u64; 16]);
+        type WithStructure =
+            unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, Structure) -> u64;
+
+        let [a, b, c, d, e, f, ..] = self.arguments;
+        // SAFETY: the caller's arguments on the stack begin at its stack pointer.
+        unsafe {
+            let structure = (self.caller.stack_pointer as *const Structure).read();
+            std::mem::transmute::<u64, WithStructure>(function)(a, b, c, d, e, f, structure)
+        }
+    }
 }
 
 /// Defines the function `$name`, which gives its [`InterceptedCall`] to the unsafe function `$body`.

@@ -5,3 +5,4 @@ pub mod hsa_tables;
 pub mod imports;
 pub mod next_library;
 pub mod sanitizers;
+pub mod stubs;

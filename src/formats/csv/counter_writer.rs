@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     formats::{numbers, run_name::with_ending},
-    model::{Catalogue, Event, Naming},
+    model::{Catalogue, Event, Launch, Naming},
 };
 use anyhow::Result;
 use std::path::Path;
@@ -62,14 +62,14 @@ pub fn write(
             Number(event.correlation()),
             Number(launch.dispatch.unwrap_or(dispatch)),
             Text(&agent),
-            small(launch.queue),
+            Field::Number(launch.queue),
             small(catalogue.process.pid),
             small(event.thread),
             size(launch.grid),
             Number(launch.kernel.0 as u64 + 1),
             Text(name),
             size(launch.workgroup),
-            small(launch.lds_bytes),
+            lds_block_size(launch),
             small(launch.scratch_bytes),
             Field::from(registers.map(|registers| registers.vgpr.into())),
             Field::from(registers.map(|registers| registers.accum_vgpr.into())),
@@ -81,4 +81,11 @@ pub fn write(
         ])?;
     }
     Ok(())
+}
+
+/// rocprofv3 gives a launch's LDS in whole blocks.
+pub fn lds_block_size(launch: &Launch) -> Field<'static> {
+    const BLOCK_BYTES: u64 = 512;
+
+    Field::Number(u64::from(launch.lds_bytes).next_multiple_of(BLOCK_BYTES))
 }

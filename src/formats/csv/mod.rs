@@ -1,5 +1,6 @@
 //! rocprofv3's CSV traces and statistics, the older rocprof's results, and rocprof-compute's workloads.
 
+mod bare_quotes;
 mod columns;
 mod counter_writer;
 mod counters;

@@ -49,7 +49,12 @@ fn kernels_beside(path: &Path) -> Result<FxHashMap<u64, Rc<str>>> {
             let name = table.required_text(KERNEL)?;
             let shared = names.get(name).cloned().unwrap_or_else(|| name.into());
             names.insert(shared.clone());
-            kernels.insert(table.required_number(DISPATCH)?, shared);
+            kernels.insert(
+                table
+                    .number(DISPATCH)?
+                    .ok_or_else(|| table.missing(DISPATCH))?,
+                shared,
+            );
         }
         anyhow::Ok(())
     };

@@ -13,6 +13,7 @@ use crate::{
     formats::{
         agent_properties,
         import::{self, CountedLaunch, Imported, Importer},
+        numbers,
         run_name::{with_ending, without_ending},
     },
     model::{
@@ -269,8 +270,8 @@ impl Reader {
     }
 
     fn row(&mut self, table: &CsvTable, detail: RowReader) -> Result<(u64, u64)> {
-        let start = table.required_number(START)?;
-        let end = table.required_number(END)?;
+        let start = table.required_time(START)?;
+        let end = table.required_time(END)?;
         ensure!(
             end == 0 || end >= start / 5,
             "the end {end} has fewer digits than the start. If the file was cut off there, remove that line"
@@ -295,14 +296,14 @@ impl Reader {
         // A workload's times of submission are those of each pass, and its times on the GPU those of the last.
         let has_submission = start > 0 && self.gpu_of_workload.is_none();
         let submitted = if has_submission {
-            table.number(&["dispatchns"])?
+            table.time(&["dispatchns"])?
         } else {
             None
         };
         let time = submitted
             .filter(|submitted| (1..start).contains(submitted))
             .unwrap_or(start);
-        let thread = table.small(THREAD)?.into();
+        let thread = table.small(THREAD)?;
         let id = table.number(&["correlationid"])?.unwrap_or(0);
         Ok(import::event(
             time,
@@ -314,17 +315,18 @@ impl Reader {
 
     /// An agent is written as `4`, `Agent 4` or `GPU 0`.
     fn agent(&mut self, text: &str, is_gpu: Option<bool>) -> Result<AgentId> {
-        let cell = (key(text), is_gpu);
+        let cell = (text.to_owned(), is_gpu);
         let catalogue = &mut self.importer.catalogue;
         if let Some(known) = self.agents.get(&cell) {
             return Ok(*known);
         }
-        let (word, digits) = cell
-            .0
-            .split_at(cell.0.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
-        let number: u32 = digits
-            .parse()
+        let digits = text.trim_start_matches(|letter: char| {
+            letter.is_alphabetic() || letter.is_whitespace() || letter == '_'
+        });
+        let word = &*key(&text[..text.len() - digits.len()]);
+        let number = numbers::whole_number(digits)
             .ok()
+            .and_then(|number| u32::try_from(number).ok())
             .filter(|_| ["", "agent", "gpu", "cpu"].contains(&word))
             .with_context(|| format!("{text:?} is not an agent"))?;
         let by_type = ["gpu", "cpu"].contains(&word).then_some(number);
@@ -394,8 +396,8 @@ impl Reader {
         Ok(Detail::Launch(Launch {
             kernel,
             agent: self.agent(table.required_text(AGENT)?, Some(true))?,
-            queue: table.small(&["queueid"])?,
-            stream: table.small(&["streamid"])?,
+            queue: table.number(&["queueid"])?.unwrap_or(0),
+            stream: table.number(&["streamid"])?.unwrap_or(0),
             dispatch: table.number(DISPATCH)?,
             region: None,
             grid: sizes(GRID)?,
@@ -437,10 +439,11 @@ impl Reader {
                 .map_or_else(|| catalogue.add_variable(name.into()), VariableId)
         });
         Ok(Detail::Transfer(Transfer {
+            kernel: None,
             source,
             destination,
             bytes: table.number(COPY_SIZE)?.unwrap_or(0),
-            stream: table.small(&["streamid"])?,
+            stream: table.number(&["streamid"])?.unwrap_or(0),
             purpose: Purpose {
                 role: None,
                 variable,
@@ -463,7 +466,7 @@ impl Reader {
                 .transpose()?,
             address: table.number(&["address"])?.unwrap_or(0),
             bytes: table.number(&["allocationsize"])?.unwrap_or(0),
-            queue: table.small(&["queueid"])?,
+            queue: table.number(&["queueid"])?.unwrap_or(0),
             scratch_flags: table.small(&["allocflags"])?,
             ..memory
         }))

@@ -1,9 +1,9 @@
 //! Reads a CSV file by the names of its columns, whatever a spreadsheet has done to its layout.
 
-use crate::formats::numbers;
+use super::bare_quotes::MendedQuotes;
+use crate::formats::{numbers, text_file};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::{ReaderBuilder, StringRecord};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustc_hash::FxHashMap;
 use std::{
     fs::File,
@@ -34,6 +34,8 @@ pub struct CsvTable {
     record: StringRecord,
     /// Spreadsheets separate cells by semicolons where the comma is the decimal mark.
     has_decimal_commas: bool,
+    /// Whether the rows lack two of rocprof's columns. The first row decides, so that a row that was cut off is not taken for such a one.
+    has_short_rows: Option<bool>,
 }
 
 fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
@@ -45,12 +47,8 @@ fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
 }
 
 fn decoded(path: &Path) -> std::io::Result<impl BufRead + use<>> {
-    Ok(BufReader::new(
-        DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(File::open(path)?),
-    ))
+    let text = BufReader::new(text_file::decoded(File::open(path)?));
+    Ok(BufReader::new(MendedQuotes::new(text)))
 }
 
 impl CsvTable {
@@ -100,6 +98,7 @@ impl CsvTable {
                     bytes_before,
                     record: StringRecord::new(),
                     has_decimal_commas: delimiter == b';',
+                    has_short_rows: None,
                 }));
             }
         }
@@ -155,20 +154,40 @@ impl CsvTable {
         1 + before.scan(0, ends_line).filter(|ends| *ends).count() as u64
     }
 
+    /// One version of rocprof has `sig` and `obj` in its heading, and in no row. Returns how many cells were put in.
+    fn fill_short_row(&mut self) -> usize {
+        const MISSING: [&str; 2] = ["", ""];
+
+        let Some(at) = self
+            .column(&["sig"])
+            .filter(|at| self.column(&["obj"]) == Some(at + 1))
+        else {
+            return 0;
+        };
+        let is_short = self.record.len() + MISSING.len() == self.headings.len()
+            && self
+                .record
+                .get(at)
+                .is_some_and(|cell| !cell.starts_with("0x"));
+        if !(*self.has_short_rows.get_or_insert(is_short) && is_short) {
+            return 0;
+        }
+        let cells = self.record.iter();
+        let mut filled: StringRecord = cells
+            .clone()
+            .take(at)
+            .chain(MISSING)
+            .chain(cells.skip(at))
+            .collect();
+        filled.set_position(self.record.position().cloned());
+        self.record = filled;
+        MISSING.len()
+    }
+
     /// Moves to the next row that has data. Blank rows and repeated headings have none.
     pub fn advance(&mut self) -> Result<bool> {
         loop {
-            let found = self
-                .records
-                .read_record(&mut self.record)
-                .map_err(|error| match error.kind() {
-                    csv::ErrorKind::Utf8 { .. } => anyhow!(
-                        "line {} is not UTF-8. Save the file as CSV UTF-8",
-                        self.line()
-                    ),
-                    _ => error.into(),
-                })?;
-            if !found {
+            if !self.records.read_record(&mut self.record)? {
                 return Ok(false);
             }
             let used = (0..self.record.len())
@@ -177,6 +196,7 @@ impl CsvTable {
             if used == 0 || self.record.iter().eq(&self.headings) {
                 continue;
             }
+            let used = used + self.fill_short_row();
             let needed = self.columns.values().max().map_or(0, |last| last + 1);
             let found = self.record.len();
             ensure!(
@@ -207,10 +227,23 @@ impl CsvTable {
     }
 
     pub fn number(&self, names: &[&str]) -> Result<Option<u64>> {
+        self.parsed(names, numbers::whole_number)
+    }
+
+    /// A cell's nanoseconds.
+    pub fn time(&self, names: &[&str]) -> Result<Option<u64>> {
+        self.parsed(names, numbers::nanoseconds)
+    }
+
+    fn parsed(
+        &self,
+        names: &[&str],
+        parse: fn(&str) -> Result<u64, &'static str>,
+    ) -> Result<Option<u64>> {
         let Some((column, text)) = self.column(names).zip(self.text(names)) else {
             return Ok(None);
         };
-        numbers::whole_number(text)
+        parse(text)
             .map(Some)
             .map_err(|problem| anyhow!("{} {text} {problem}", self.headings[column].trim()))
     }
@@ -251,8 +284,8 @@ impl CsvTable {
             .ok_or_else(|| self.missing(names))
     }
 
-    pub fn required_number(&self, names: &[&str]) -> Result<u64> {
-        match self.number(names)? {
+    pub fn required_time(&self, names: &[&str]) -> Result<u64> {
+        match self.time(names)? {
             Some(number) if i64::try_from(number).is_err() => {
                 bail!("{number} is too large for a time")
             }

@@ -10,8 +10,8 @@ use super::{
 use crate::{
     formats::{Writer, agent_properties, run_name::with_ending},
     model::{
-        self, AgentId, Argument, Catalogue, Detail, Domain, Event, MARK_CATEGORY,
-        MARKER_RANGE_CATEGORY, MemoryOperation, Named, Naming, Sink,
+        self, AgentId, Argument, Catalogue, Detail, Domain, Event, MemoryOperation, Named, Naming,
+        Sink,
     },
 };
 use anyhow::Result;
@@ -146,8 +146,8 @@ impl Sink for CsvWriter {
                 let head = [
                     kind,
                     Text(&first_agent),
-                    small(launch.queue),
-                    small(launch.stream),
+                    Number(launch.queue),
+                    Number(launch.stream),
                     thread,
                     dispatch,
                     kernel,
@@ -164,7 +164,10 @@ impl Sink for CsvWriter {
                 let sizes = launch.workgroup.into_iter().chain(launch.grid).map(small);
                 file.row(
                     head.into_iter()
-                        .chain([small(launch.lds_bytes), small(launch.scratch_bytes)])
+                        .chain([
+                            counter_writer::lds_block_size(launch),
+                            small(launch.scratch_bytes),
+                        ])
                         .chain(registers)
                         .chain(sizes),
                 )
@@ -172,7 +175,7 @@ impl Sink for CsvWriter {
             Detail::Transfer(copy) => file.row([
                 kind,
                 name,
-                small(copy.stream),
+                Number(copy.stream),
                 Text(&first_agent),
                 Text(&second_agent),
                 id,
@@ -186,7 +189,7 @@ impl Sink for CsvWriter {
                 kind,
                 name,
                 Text(&first_agent),
-                small(block.queue),
+                Number(block.queue),
                 thread,
                 small(block.scratch_flags),
                 start,
@@ -212,10 +215,8 @@ impl Sink for CsvWriter {
                 ])
             }
             Detail::Range(_) | Detail::Instant(_) => {
-                let category = Some(event.category_and_name().0)
-                    .filter(|category| *category != MARKER_RANGE_CATEGORY);
                 let common = [
-                    Text(category.unwrap_or(MARK_CATEGORY)),
+                    Text(event.category_and_name().0),
                     name,
                     small(catalogue.process.pid),
                     thread,

@@ -19,9 +19,14 @@ pub struct Frames<'a> {
     known: FxHashMap<(u32, u64), Vec<Frame>>,
 }
 
-/// Whether a frame is in a library's header, such as `std::vector`'s or Kokkos's. Such a line helps nobody.
+/// Whether a frame is in a library's header, such as `std::vector`'s or Kokkos's. Such a line helps nobody. Nor
+/// does that of the stub which the compiler makes to launch a HIP kernel.
 pub fn is_in_system_header(frame: &Frame) -> bool {
-    frame.file.as_deref().is_some_and(is_system_header)
+    let is_launch_stub = frame
+        .function
+        .as_deref()
+        .is_some_and(|name| name.contains("__device_stub__"));
+    is_launch_stub || frame.file.as_deref().is_some_and(is_system_header)
 }
 
 impl<'a> Frames<'a> {

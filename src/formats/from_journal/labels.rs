@@ -1,4 +1,4 @@
-//! Names what the journal has only numbers for: OMPT callbacks, markers and HSA functions.
+//! Names what the journal has only numbers for: OMPT callbacks, markers and the functions of HSA, HIP and MPI.
 
 use crate::{
     journal::record::{self, marker},
@@ -19,7 +19,7 @@ use crate::{
             ompt_callback_task_dependence, ompt_callback_task_schedule, ompt_callback_thread_begin,
             ompt_callback_thread_end, ompt_callback_work,
         },
-        mpi, slots,
+        hip, mpi, slots,
     },
 };
 
@@ -270,4 +270,21 @@ pub fn mpi_function(range_kind: u32) -> Option<Label> {
         Domain::Mpi.name(),
         mpi::name(range_kind.checked_sub(record::range::FIRST_MPI_FUNCTION)?)?,
     ))
+}
+
+pub fn hip_function(range_kind: u32, ending: &record::End) -> Option<Label> {
+    let function =
+        hip::Function::numbered(range_kind.checked_sub(record::range::FIRST_HIP_FUNCTION)?)?;
+    let mut label = Label::new(function.category, &*function.name);
+    if ending.flags & record::end::HAS_BYTES != 0 {
+        label
+            .arguments
+            .push(("bytes".into(), Argument::Number(ending.value as i64)));
+        if ending.device > 0 {
+            label
+                .arguments
+                .push(("ranks".into(), Argument::Number(ending.device.into())));
+        }
+    }
+    Some(label)
 }

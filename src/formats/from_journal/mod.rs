@@ -3,6 +3,7 @@
 mod ahead;
 mod buffers;
 mod clock;
+mod copying_kernels;
 mod costly_kernels;
 mod counters;
 mod definitions;

@@ -178,6 +178,7 @@ mod tests {
                     destination: at(GPU),
                     bytes: 8,
                     stream: 0,
+                    kernel: None,
                     purpose,
                     timing,
                 })

@@ -1,6 +1,7 @@
 //! Turns joined records into the model's events.
 
 use super::{
+    copying_kernels,
     costly_kernels::KernelTimes,
     counters::{self, MappedArrays},
     join::Joined,
@@ -50,6 +51,8 @@ pub struct Translator {
     /// Ranges that were written with a construct's site, and then turned out to be start-up.
     startup_ranges: FxHashSet<u64>,
     unknown_kernels: FxHashMap<u64, KernelId>,
+    /// By the id of the dispatch that is about to come.
+    copying_kernels: FxHashMap<u64, record::CopyingKernel>,
 }
 
 impl Translator {
@@ -66,6 +69,7 @@ impl Translator {
             places: OnceCell::new(),
             startup_ranges: FxHashSet::default(),
             unknown_kernels: FxHashMap::default(),
+            copying_kernels: FxHashMap::default(),
         }
     }
 
@@ -114,6 +118,10 @@ impl Translator {
         let mut thread = joined.tid;
         match &joined.opening {
             Opening::Paging(paging) => return Some(self.paging(paging, thread)),
+            Opening::CopyingKernel(kernel) => {
+                self.copying_kernels.insert(kernel.id, *kernel);
+                return None;
+            }
             Opening::MapList(list) => {
                 self.purposes.begin_list(thread, list.site);
                 return None;
@@ -284,7 +292,11 @@ impl Translator {
                         &joined.counting,
                     )));
                 }
-                Detail::Launch(launch)
+                if self.copying_kernels.is_empty() {
+                    Detail::Launch(launch)
+                } else {
+                    self.copy_or_launch(dispatch.id, launch)
+                }
             }
             Opening::Transfer(transfer) => Detail::Transfer(self.transfer(
                 transfer,
@@ -303,7 +315,7 @@ impl Translator {
                     memory::VIRTUAL => MemoryLevel::Virtual,
                     _ => MemoryLevel::Scratch,
                 },
-                queue: block.queue,
+                queue: block.queue.into(),
                 scratch_flags: block.scratch_flags,
                 agent: self.lookups.agents.get(&block.node).copied(),
                 address: block.address,
@@ -333,9 +345,45 @@ impl Translator {
                 let reading = self.readings.translate(&self.catalogue, raw);
                 Detail::Instant(InstantKind::Reading(Box::new(reading)))
             }
-            Opening::Paging(_) | Opening::MapList(_) | Opening::MapItem(_) => return None,
+            Opening::Paging(_)
+            | Opening::CopyingKernel(_)
+            | Opening::MapList(_)
+            | Opening::MapItem(_) => return None,
             Opening::Marker(marker) => labelled(labels::marker(marker.kind, &joined.text)),
         })
+    }
+
+    /// A kernel that was counted stays a kernel, since its counters are of one.
+    fn copy_or_launch(&mut self, id: u64, launch: Launch) -> Detail {
+        let copy = self
+            .copying_kernels
+            .remove(&id)
+            .filter(|_| launch.counted.is_none())
+            .and_then(|record| {
+                let extent = copying_kernels::extent(
+                    &record,
+                    &self.catalogue[launch.kernel].symbol,
+                    launch.grid[0],
+                )?;
+                let buffer = |node: u32, address| {
+                    Some(Buffer {
+                        agent: *self.lookups.agents.get(&node)?,
+                        address,
+                    })
+                };
+                let source = buffer(record.source_node, extent.source)?;
+                Some((
+                    source,
+                    buffer(record.destination_node, extent.destination)?,
+                    extent.bytes,
+                ))
+            });
+        match copy {
+            Some((source, destination, bytes)) => {
+                Detail::Transfer(Transfer::by_kernel(launch, source, destination, bytes))
+            }
+            None => Detail::Launch(launch),
+        }
     }
 
     fn range_kind(
@@ -372,7 +420,9 @@ impl Translator {
             range::START_IMAGE => RangeKind::Startup(StartupStep::Image),
             range::CHECK => RangeKind::DataCheck,
             other => RangeKind::Labelled(
-                labels::hsa_function(other).or_else(|| labels::mpi_function(other))?,
+                labels::hip_function(other, ending)
+                    .or_else(|| labels::hsa_function(other))
+                    .or_else(|| labels::mpi_function(other))?,
             ),
         })
     }
@@ -512,7 +562,7 @@ impl Translator {
         Some(Launch {
             kernel,
             agent,
-            queue,
+            queue: queue.into(),
             stream: 0,
             dispatch: None,
             region: None,
@@ -539,6 +589,7 @@ impl Translator {
         };
         let is_fill = transfer.source_node == UNKNOWN;
         Some(Transfer {
+            kernel: None,
             source: if is_fill {
                 None
             } else {

@@ -5,7 +5,7 @@ use crate::{
     formats::{
         agent_properties,
         import::{self, CountedLaunch, Imported, Importer},
-        numbers,
+        numbers, text_file,
     },
     model::{
         AgentId, Argument, Buffer, Counter, CounterId, Detail, Direction, Domain, Kernel, KernelId,
@@ -13,8 +13,7 @@ use crate::{
     },
     symbols::descriptor::Registers,
 };
-use anyhow::{Context, Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::{Context, Result, anyhow, ensure};
 use rustc_hash::FxHashMap;
 use serde::{
     Deserialize,
@@ -54,7 +53,7 @@ struct CallbackRecords {
 struct CountedDispatch {
     dispatch_data: Value,
     #[serde(default)]
-    thread_id: u64,
+    thread_id: u32,
     #[serde(default)]
     stream_id: Value,
     records: Vec<CounterRecord>,
@@ -92,10 +91,7 @@ struct Message {
 }
 
 fn parser(path: &Path) -> Result<serde_json::Deserializer<serde_json::de::IoRead<impl Read>>> {
-    let text = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(File::open(path)?);
+    let text = text_file::decoded(File::open(path)?);
     Ok(serde_json::Deserializer::from_reader(BufReader::new(text)))
 }
 
@@ -105,7 +101,7 @@ pub fn read(path: &Path) -> Result<Imported> {
         let heads = Heads::deserialize(&mut first)
             .and_then(|heads| first.end().map(|()| heads))
             .map_err(|error| {
-                anyhow::anyhow!(
+                anyhow!(
                     "it is {}: {error}",
                     if error.is_eof() {
                         "cut off"
@@ -146,17 +142,68 @@ struct Current {
     kernels: FxHashMap<u64, KernelId>,
 }
 
-/// A JSON value's number, or zero where the file does not give one.
-fn number(value: &Value) -> u64 {
-    value
-        .as_u64()
-        .or(value["handle"].as_u64())
-        .or_else(|| numbers::whole_number(value.as_str()?).ok())
-        .unwrap_or(0)
+fn parsed(value: &Value, parse: fn(&str) -> Result<u64, &'static str>) -> Result<u64> {
+    if let Some(plain) = value.as_u64() {
+        return Ok(plain);
+    }
+    let text = value
+        .as_str()
+        .map_or_else(|| value.to_string(), String::from);
+    // A float that is this large has lost its last digits as it was parsed.
+    let is_exact = value
+        .as_f64()
+        .is_none_or(|float| float < 2f64.powi(f64::MANTISSA_DIGITS as i32));
+    let number = if is_exact {
+        parse(&text)
+    } else {
+        Err(numbers::ROUNDED)
+    };
+    number.map_err(|problem| anyhow!("{text} {problem}"))
 }
 
-fn small(value: &Value) -> u32 {
-    number(value) as u32
+/// A value's number, or that of its handle. Zero where the file does not give one.
+fn number(value: &Value) -> Result<u64> {
+    match value.get("handle").unwrap_or(value) {
+        Value::Null => Ok(0),
+        given => parsed(given, numbers::whole_number),
+    }
+}
+
+fn small(value: &Value) -> Result<u32> {
+    let number = number(value)?;
+    number
+        .try_into()
+        .ok()
+        .with_context(|| format!("{number} is too large"))
+}
+
+fn time(record: &Value, key: &str) -> Result<u64> {
+    let ns = parsed(&record[key], numbers::nanoseconds)
+        .map_err(|problem| anyhow!("its {key} {problem}"))?;
+    ensure!(
+        i64::try_from(ns).is_ok(),
+        "its {key} {ns} is too large for a time"
+    );
+    Ok(ns)
+}
+
+fn kernel(symbol: &Value) -> Result<Kernel> {
+    let registers = Registers {
+        vgpr: small(&symbol["arch_vgpr_count"])?,
+        accum_vgpr: small(&symbol["accum_vgpr_count"])?,
+        sgpr: small(&symbol["sgpr_count"])?,
+    };
+    Ok(Kernel {
+        symbol: text(&symbol["kernel_name"]),
+        code_object: None,
+        object: number(&symbol["kernel_object"])?,
+        kernarg_bytes: small(&symbol["kernarg_segment_size"])?,
+        kernarg_alignment: small(&symbol["kernarg_segment_alignment"])?,
+        lds_bytes: small(&symbol["group_segment_size"])?,
+        scratch_bytes: small(&symbol["private_segment_size"])?,
+        registers: Some(registers).filter(|_| !symbol["arch_vgpr_count"].is_null()),
+        ..Kernel::default()
+    })
 }
 
 fn text(value: &Value) -> String {
@@ -185,7 +232,7 @@ impl Reader {
         } = self.heads.next().unwrap_or_default();
         let catalogue = &mut self.importer.catalogue;
         catalogue.process = Process {
-            pid: small(&metadata["pid"]),
+            pid: small(&metadata["pid"])?,
             host: text(&metadata["node"]["hostname"]),
             machine_id: text(&metadata["node"]["machine_id"]),
             command: metadata["command"]
@@ -195,51 +242,28 @@ impl Reader {
                 .map(text)
                 .collect::<Vec<_>>()
                 .join(" "),
-            start: number(&metadata["init_time"]),
-            end: number(&metadata["fini_time"]),
+            start: number(&metadata["init_time"])?,
+            end: number(&metadata["fini_time"])?,
             complete: true,
             ..Process::default()
         };
-        let agents = agents
+        let mut agent_ids = FxHashMap::default();
+        for agent in &agents {
+            agent_ids.insert(
+                number(&agent["id"])?,
+                catalogue.add_agent(agent_properties::from_json(agent)),
+            );
+        }
+        let mut kernels = FxHashMap::default();
+        for symbol in kernel_symbols
             .iter()
-            .map(|agent| {
-                (
-                    number(&agent["id"]),
-                    catalogue.add_agent(agent_properties::from_json(agent)),
-                )
-            })
-            .collect();
-        let kernel = |symbol: &Value| {
-            let vgpr = &symbol["arch_vgpr_count"];
-            let accum_vgpr = small(&symbol["accum_vgpr_count"]);
-            let sgpr = small(&symbol["sgpr_count"]);
-            Kernel {
-                symbol: text(&symbol["kernel_name"]),
-                code_object: None,
-                object: number(&symbol["kernel_object"]),
-                kernarg_bytes: small(&symbol["kernarg_segment_size"]),
-                kernarg_alignment: small(&symbol["kernarg_segment_alignment"]),
-                lds_bytes: small(&symbol["group_segment_size"]),
-                scratch_bytes: small(&symbol["private_segment_size"]),
-                registers: vgpr.is_number().then(|| Registers {
-                    vgpr: small(vgpr),
-                    accum_vgpr,
-                    sgpr,
-                }),
-                ..Kernel::default()
-            }
-        };
-        let named = kernel_symbols
-            .iter()
-            .filter(|symbol| symbol["kernel_name"] != "");
-        let kernels = named
-            .map(|symbol| {
-                (
-                    number(&symbol["kernel_id"]),
-                    catalogue.add_kernel(kernel(symbol)),
-                )
-            })
-            .collect();
+            .filter(|symbol| symbol["kernel_name"] != "")
+        {
+            kernels.insert(
+                number(&symbol["kernel_id"])?,
+                catalogue.add_kernel(kernel(symbol)?),
+            );
+        }
         let messages = strings
             .marker_api
             .into_iter()
@@ -248,7 +272,7 @@ impl Reader {
         self.current = Current {
             kinds: strings.buffer_records,
             messages,
-            agents,
+            agents: agent_ids,
             kernels,
         };
         self.add_counted(&counters, callback_records.counter_collection)
@@ -259,15 +283,15 @@ impl Reader {
     fn add_counted(&mut self, described: &[Value], dispatches: Vec<CountedDispatch>) -> Result<()> {
         let described: FxHashMap<_, _> = described
             .iter()
-            .map(|counter| (number(&counter["id"]), counter))
-            .collect();
+            .map(|counter| Ok((number(&counter["id"])?, counter)))
+            .collect::<Result<_>>()?;
         let mut ids = FxHashMap::<u64, CounterId>::default();
         for dispatch in dispatches {
             let data = &dispatch.dispatch_data;
-            let start = number(&data["start_timestamp"]);
-            let timing = Timing::of_imported(start, number(&data["end_timestamp"]));
-            let launch = self.launch(data, small(&dispatch.stream_id), timing)?;
-            let id = number(&data["correlation_id"]["internal"]);
+            let start = number(&data["start_timestamp"])?;
+            let timing = Timing::of_imported(start, number(&data["end_timestamp"])?);
+            let launch = self.launch(data, number(&dispatch.stream_id)?, timing)?;
+            let id = number(&data["correlation_id"]["internal"])?;
             let key = (launch.dispatch.unwrap_or(id), 0);
             let mut counted = CountedLaunch::new(import::event(
                 start,
@@ -299,21 +323,24 @@ impl Reader {
         Ok(())
     }
 
-    fn launch(&self, record: &Value, stream: u32, timing: Timing) -> Result<Launch> {
+    fn launch(&self, record: &Value, stream: u64, timing: Timing) -> Result<Launch> {
         let info = &record["dispatch_info"];
-        let sizes = |key: &str| ["x", "y", "z"].map(|axis| small(&info[key][axis]));
-        let kernel = self.current.kernels.get(&number(&info["kernel_id"]));
+        let sizes = |key: &str| {
+            let size = |axis: &str| small(&info[key][axis]);
+            anyhow::Ok([size("x")?, size("y")?, size("z")?])
+        };
+        let kernel = self.current.kernels.get(&number(&info["kernel_id"])?);
         Ok(Launch {
             kernel: *kernel.context("its kernel is not in the file")?,
             agent: self.agent(&info["agent_id"])?,
-            queue: small(&info["queue_id"]),
+            queue: number(&info["queue_id"])?,
             stream,
-            dispatch: info["dispatch_id"].as_u64(),
+            dispatch: info.get("dispatch_id").map(number).transpose()?,
             region: record["region"].as_str().map(String::from),
-            grid: sizes("grid_size"),
-            workgroup: sizes("workgroup_size"),
-            lds_bytes: small(&info["group_segment_size"]),
-            scratch_bytes: small(&info["private_segment_size"]),
+            grid: sizes("grid_size")?,
+            workgroup: sizes("workgroup_size")?,
+            lds_bytes: small(&info["group_segment_size"])?,
+            scratch_bytes: small(&info["private_segment_size"])?,
             timing,
             counted: None,
         })
@@ -322,7 +349,7 @@ impl Reader {
     fn agent(&self, handle: &Value) -> Result<AgentId> {
         self.current
             .agents
-            .get(&number(handle))
+            .get(&number(handle)?)
             .copied()
             .with_context(|| format!("its agent {handle} is not in the file"))
     }
@@ -337,40 +364,35 @@ impl Reader {
                 .note(format!("The records in {list} are not read."));
             return Ok(());
         }
-        let time = |key: &str| {
-            record[key]
-                .as_i64()
-                .and_then(|time| time.try_into().ok())
-                .with_context(|| format!("its {key} {} is not a whole number", record[key]))
-        };
-        let start = time("start_timestamp")?;
-        let end = time("end_timestamp")?;
-        let id = number(&record["correlation_id"]["internal"]);
-        let kind = self.current.kinds.get(number(&record["kind"]) as usize);
-        let operation =
-            kind.and_then(|kind| kind.operations.get(number(&record["operation"]) as usize));
+        let start = time(record, "start_timestamp")?;
+        let end = time(record, "end_timestamp")?;
+        let id = number(&record["correlation_id"]["internal"])?;
+        let kind = self.current.kinds.get(number(&record["kind"])? as usize);
+        let operation_number = number(&record["operation"])?;
+        let operation = kind.and_then(|kind| kind.operations.get(operation_number as usize));
         let names = || {
             kind.zip(operation)
                 .context("its kind or its operation is not in strings.buffer_records")
         };
         let timing = Timing::of_imported(start, end);
-        let stream = small(&record["stream_id"]);
+        let stream = number(&record["stream_id"])?;
         let detail = match list {
             "kernel_dispatch" => Detail::Launch(self.launch(record, stream, timing)?),
             "memory_copy" => {
-                let buffer = |key: &str| {
+                let buffer = |end: &str| {
                     anyhow::Ok(Buffer {
-                        agent: self.agent(&record[key])?,
-                        address: 0,
+                        agent: self.agent(&record[format!("{end}_agent_id")])?,
+                        address: number(&record[format!("{end}_address")])?,
                     })
                 };
                 let is_fill = operation.is_some_and(|name| name == Direction::Fill.name());
-                let source = (!is_fill).then(|| buffer("src_agent_id")).transpose()?;
-                let destination = buffer("dst_agent_id")?;
+                let source = (!is_fill).then(|| buffer("src")).transpose()?;
+                let destination = buffer("dst")?;
                 Detail::Transfer(Transfer {
+                    kernel: None,
                     source,
                     destination,
-                    bytes: number(&record["bytes"]),
+                    bytes: number(&record["bytes"])?,
                     stream,
                     purpose: Purpose::default(),
                     timing,
@@ -382,10 +404,10 @@ impl Reader {
                 Detail::Memory(Memory {
                     end,
                     agent: self.agent(&record["agent_id"]).ok(),
-                    address: number(&record["address"]),
-                    bytes: number(&record["allocation_size"]),
-                    queue: small(&record["queue_id"]),
-                    scratch_flags: small(&record["flags"]),
+                    address: number(&record["address"])?,
+                    bytes: number(&record["allocation_size"])?,
+                    queue: number(&record["queue_id"])?,
+                    scratch_flags: small(&record["flags"])?,
                     ..Memory::from_operation_name(name)
                         .with_context(|| format!("{name} is not an operation on memory"))?
                 })
@@ -416,7 +438,7 @@ impl Reader {
         };
         self.importer.add(import::event(
             start,
-            number(&record["thread_id"]),
+            small(&record["thread_id"])?,
             id,
             detail,
         ))

@@ -252,11 +252,7 @@ impl JsonWriter {
             "hardware_name": "x86_64", "release": process.os_release, "version": process.os_version,
         });
         let command: Vec<_> = process.command.split_whitespace().collect();
-        let agent = |(index, agent)| {
-            let mut described = agent_properties::to_json(agent);
-            described.insert("id".into(), handle(Some(AgentId(index))));
-            described
-        };
+        let agent = |(index, agent): (usize, _)| agent_properties::to_json(agent, index as u64 + 1);
         let code_object = |(index, code): (usize, &CodeObject)| {
             json!({
                 "code_object_id": index + 1, "agent_id": handle(code.agent), "rocp_agent": handle(code.agent), "uri": code.uri,

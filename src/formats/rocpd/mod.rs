@@ -1,5 +1,6 @@
 //! rocprofv3's SQLite database, with tables of our own for what it has no place for. docs/database.md describes it.
 
+mod host_copies;
 mod output;
 mod read_catalogue;
 mod read_events;
@@ -9,7 +10,7 @@ mod tables;
 mod write_catalogue;
 mod writer;
 
-pub use reader::Database;
+pub use reader::{Database, is_beside_its_csv};
 pub use writer::DatabaseWriter;
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";

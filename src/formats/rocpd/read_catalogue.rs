@@ -22,8 +22,8 @@ pub struct Stored {
     pub pid: i64,
     pub events: RangeInclusive<i64>,
     pub threads: FxHashMap<i64, u32>,
-    pub queues: FxHashMap<i64, u32>,
-    pub streams: FxHashMap<i64, u32>,
+    pub queues: FxHashMap<i64, u64>,
+    pub streams: FxHashMap<i64, u64>,
     pub agents: FxHashMap<i64, AgentId>,
     pub kernels: FxHashMap<i64, KernelId>,
     pub sites: FxHashMap<i64, SiteId>,
@@ -75,17 +75,42 @@ pub fn processes(database: &Tables) -> Result<Vec<i64>> {
         .collect::<Result<_, _>>()?)
 }
 
-/// A queue's or a stream's number is in its name, since its id depends on the processes before it.
-fn lane_number(row: &Row) -> Result<u32> {
-    let name: String = or_default(row, "name")?;
-    let number = if name.starts_with("Default") {
-        Some(0)
-    } else {
-        name.rsplit(' ')
-            .next()
-            .and_then(|number| number.parse().ok())
-    };
-    Ok(number.unwrap_or(row.get::<_, i64>("id")? as u32))
+/// In our files a queue's or a stream's number is in its name, since its id depends on the processes before it. In
+/// rocprofv3's it is the id, and the name only counts them.
+fn lane_number(row: &Row, is_ours: bool) -> Result<u64> {
+    if !is_ours {
+        return Ok(unsigned(row, "id")?.unwrap_or(0));
+    }
+    let name = text(row, "name")?;
+    let number = name
+        .rsplit(' ')
+        .next()
+        .and_then(|number| number.parse().ok());
+    Ok(number.unwrap_or(0))
+}
+
+/// Empty for null. A name is whatever bytes the program gave, and SQLite does not check them.
+fn text(row: &Row, column: &str) -> Result<String> {
+    let bytes = row.get_ref(column)?.as_bytes_or_null()?;
+    Ok(String::from_utf8_lossy(bytes.unwrap_or_default()).into())
+}
+
+/// Later versions of the schema have tables of events that hsaprof has no place for.
+fn note_unread_tables(database: &Tables, catalogue: &mut Catalogue) -> Result<()> {
+    for table in ["rocpd_graph_launch", "rocpd_hip_event"] {
+        if database
+            .connection
+            .table_exists(None, &*format!("{table}{}", database.suffix))?
+            && database
+                .prepare(&format!("SELECT 1 FROM {table}$"))?
+                .exists([])?
+        {
+            catalogue.note(format!(
+                "The rows of {table} are not read. Their kernels, copies and calls are."
+            ));
+        }
+    }
+    Ok(())
 }
 
 pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
@@ -107,19 +132,15 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
 
     let threads = by_id(database, &of_process("rocpd_info_thread$"), pid, |row| {
         let tid = row.get("tid")?;
-        catalogue.threads.insert(tid, or_default(row, "name")?);
+        catalogue.threads.insert(tid, text(row, "name")?);
         Ok(tid)
     })?;
-    let queues = by_id(database, &of_process("rocpd_info_queue$"), pid, lane_number)?;
-    let streams = by_id(
-        database,
-        &of_process("rocpd_info_stream$"),
-        pid,
-        lane_number,
-    )?;
+    let lane = |row: &Row| lane_number(row, database.are_ours);
+    let queues = by_id(database, &of_process("rocpd_info_queue$"), pid, lane)?;
+    let streams = by_id(database, &of_process("rocpd_info_stream$"), pid, lane)?;
     let sql =
         "SELECT a.*, x.uuid AS gpu_uuid, x.pci_address, x.visible_index FROM rocpd_info_agent$ a
-        LEFT JOIN hsaprof_agent x USING (id) WHERE a.pid = ? ORDER BY a.id";
+        LEFT JOIN hsaprof_agent x USING (id) WHERE a.pid = ? AND a.type IS NOT 'NIC' ORDER BY a.id";
     let agents = by_id(database, sql, pid, |row| {
         Ok(catalogue.add_agent(agent(row)?))
     })?;
@@ -132,7 +153,7 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
                 agent: row
                     .get::<_, Option<i64>>("agent_id")?
                     .and_then(|id| agents.get(&id).copied()),
-                uri: or_default(row, "uri")?,
+                uri: text(row, "uri")?,
                 load_base: unsigned(row, "load_base")?.unwrap_or(0),
                 load_size: unsigned(row, "load_size")?.unwrap_or(0),
                 load_delta: or_default(row, "load_delta")?,
@@ -166,6 +187,7 @@ pub fn read(database: &Tables, pid: i64) -> Result<Stored> {
     } else {
         FxHashMap::default()
     };
+    note_unread_tables(database, &mut catalogue)?;
     Ok(Stored {
         catalogue,
         pid,
@@ -214,11 +236,11 @@ fn process(row: &Row) -> Result<Process> {
         pid: row.get("pid")?,
         parent_pid: or_default(row, "ppid")?,
         rank: row.get("rank")?,
-        host: or_default(row, "hostname")?,
-        machine_id: or_default(row, "machine_id")?,
-        os_release: or_default(row, "release")?,
-        os_version: or_default(row, "version")?,
-        command: or_default(row, "command")?,
+        host: text(row, "hostname")?,
+        machine_id: text(row, "machine_id")?,
+        os_release: text(row, "release")?,
+        os_version: text(row, "version")?,
+        command: text(row, "command")?,
         start: unsigned(row, "start")?.unwrap_or(0),
         end: unsigned(row, "end")?.unwrap_or(0),
         wall_start: unsigned(row, "wall_start")?,
@@ -240,9 +262,9 @@ fn agent(row: &Row) -> Result<Agent> {
         logical_index: or_default(row, "logical_index")?,
         type_index: row.get("type_index")?,
         visible_index: row.get("visible_index")?,
-        name: or_default(row, "name")?,
-        product: or_default(row, "product_name")?,
-        vendor: or_default(row, "vendor_name")?,
+        name: text(row, "name")?,
+        product: text(row, "product_name")?,
+        vendor: text(row, "vendor_name")?,
         uuid: row.get("gpu_uuid")?,
         pci_address: row.get("pci_address")?,
         properties: agent_properties::from_json(&more).properties,
@@ -253,7 +275,7 @@ fn kernel(row: &Row, code_object: Option<CodeObjectId>) -> Result<Kernel> {
     let accum_vgpr = or_default(row, "accum_vgpr_count")?;
     let sgpr = or_default(row, "sgpr_count")?;
     Ok(Kernel {
-        symbol: or_default(row, "kernel_name")?,
+        symbol: text(row, "kernel_name")?,
         code_object,
         object: unsigned(row, "kernel_object")?.unwrap_or(0),
         kernarg_bytes: or_default(row, "kernarg_segment_size")?,

@@ -10,17 +10,21 @@ use crate::model::{
     Launch, Memory, Origin, Purpose, RangeKind, Timing, Transfer,
 };
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Row, Rows, Statement, types::FromSql};
+use rusqlite::{
+    Row, Rows, Statement,
+    types::{FromSql, ValueRef},
+};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
-use std::cmp::Reverse;
+use std::{borrow::Cow, cmp::Reverse};
 
 /// Each query starts with these columns, and [`Fields`] reads them in turn.
 const COMMON: &str = "t.id, e.stack_id, e.parent_stack_id, x.site_id, x.variable_id, x.role, x.status, x.submitted, x.shift";
 const KERNEL: &str = "t.kernel_id, t.agent_id, t.queue_id, t.stream_id, t.dispatch_id,
     (SELECT string FROM rocpd_string$ WHERE id = t.region_name_id), t.grid_size_x, t.grid_size_y, t.grid_size_z,
     t.workgroup_size_x, t.workgroup_size_y, t.workgroup_size_z, t.group_segment_size, t.private_segment_size,
-    x.counted, x.bytes, x.waves, COUNTER_VALUES";
+    x.counted, x.bytes, x.waves, COUNTER_VALUES,
+    x.src_device, x.src_address, x.device, x.dst_address, x.bytes";
 /// Pairs of a counter and its value. The value is text, since SQLite's JSON would keep only 15 digits of it.
 const VALUE_LIST: &str = "json_group_array(json_array(pmc_id, quote(value)))";
 const COPY: &str =
@@ -244,14 +248,37 @@ impl<'a> Fields<'a> {
         Ok(self.unsigned()?.unwrap_or(0))
     }
 
+    fn small(&mut self) -> Result<u32> {
+        Ok(self.get::<Option<u32>>()?.unwrap_or(0))
+    }
+
+    /// A time that was averaged or rescaled has a fraction.
+    fn time(&mut self) -> Result<Option<u64>> {
+        let ns = match self.row.get_ref(self.next)? {
+            ValueRef::Real(_) => Some(self.get::<f64>()?.round() as i64),
+            _ => self.get()?,
+        };
+        ns.map(|ns| u64::try_from(ns).context("it has a time below zero"))
+            .transpose()
+    }
+
+    /// A word of the schema's or of ours.
     fn text(&mut self) -> Result<Option<&'a str>> {
         self.next += 1;
         Ok(self.row.get_ref(self.next - 1)?.as_str_or_null()?)
     }
 
+    /// A text that may hold any bytes that the program gave. Empty for null.
+    fn name(&mut self) -> Result<Cow<'a, str>> {
+        self.next += 1;
+        let bytes = self.row.get_ref(self.next - 1)?.as_bytes_or_null()?;
+        Ok(String::from_utf8_lossy(bytes.unwrap_or_default()))
+    }
+
     fn json(&mut self) -> Result<Value> {
-        let text = self.text()?.filter(|text| !["", "{}", "[]"].contains(text));
+        let text = Some(self.name()?).filter(|text| !["", "{}", "[]"].contains(&&**text));
         Ok(text
+            .as_deref()
             .map(serde_json::from_str)
             .transpose()
             .context("its JSON is damaged")?
@@ -274,10 +301,15 @@ impl<'a> Fields<'a> {
     }
 
     /// The number of a thread, a queue or a stream. rocprofv3 uses that as the id, and may leave the row out.
-    fn numbered(&mut self, known: &FxHashMap<i64, u32>) -> Result<u32> {
-        Ok(self
-            .get::<Option<i64>>()?
-            .map_or(0, |id| known.get(&id).copied().unwrap_or(id as u32)))
+    fn numbered<Number>(&mut self, known: &FxHashMap<i64, Number>) -> Result<Number>
+    where
+        Number: Copy + Default + TryFrom<u64>,
+    {
+        let Some(id) = self.get::<Option<i64>>()? else {
+            return Ok(Number::default());
+        };
+        let number = known.get(&id).copied().or(Number::try_from(id as u64).ok());
+        number.with_context(|| format!("its thread {id} is too large"))
     }
 }
 
@@ -311,7 +343,7 @@ fn event(fields: &mut Fields, detail: Reader) -> Result<Event> {
     let submitted = fields.unsigned()?;
     let shift = fields.get::<Option<i64>>()?;
     let thread = fields.numbered(&stored.threads)?;
-    let span = fields.unsigned()?.zip(fields.unsigned()?);
+    let span = fields.time()?.zip(fields.time()?);
     let timing = match (span, shift) {
         (Some((start, end)), Some(shift_ns)) => Timing::Timed {
             start,
@@ -348,8 +380,7 @@ fn event(fields: &mut Fields, detail: Reader) -> Result<Event> {
 }
 
 fn label(fields: &mut Fields) -> Result<Label> {
-    let [category, name] =
-        [fields.text()?, fields.text()?].map(|text| text.unwrap_or_default().to_owned());
+    let [category, name] = [fields.name()?, fields.name()?].map(Cow::into_owned);
     let message = fields.json()?["message"].as_str().map(String::from);
     let listed = fields.json()?;
     let argument = |pair: &Value| {
@@ -421,23 +452,37 @@ fn range(fields: &mut Fields, common: &Common) -> Result<Detail> {
 
 fn launch(fields: &mut Fields, common: &Common) -> Result<Detail> {
     let stored = fields.stored;
-    Ok(Detail::Launch(Launch {
+    let launch = Launch {
         kernel: fields.required("kernel", &stored.kernels)?,
         agent: fields.required("agent", &stored.agents)?,
         queue: fields.numbered(&stored.queues)?,
         stream: fields.numbered(&stored.streams)?,
         dispatch: fields.unsigned()?,
-        region: fields
-            .text()?
+        region: Some(fields.name()?)
             .filter(|region| !region.is_empty())
             .map(String::from),
         grid: [fields.get()?, fields.get()?, fields.get()?],
         workgroup: [fields.get()?, fields.get()?, fields.get()?],
-        lds_bytes: fields.number()? as u32,
-        scratch_bytes: fields.number()? as u32,
+        lds_bytes: fields.small()?,
+        scratch_bytes: fields.small()?,
         timing: common.timing,
         counted: counted(fields)?,
-    }))
+    };
+    // Only a kernel that is a copy has agents here.
+    let mut buffer = || {
+        let agent = fields.optional("agent", &stored.agents)?;
+        let address = fields.number()?;
+        anyhow::Ok(agent.map(|agent| Buffer { agent, address }))
+    };
+    Ok(match (buffer()?, buffer()?) {
+        (Some(source), Some(destination)) => Detail::Transfer(Transfer::by_kernel(
+            launch,
+            source,
+            destination,
+            fields.number()?,
+        )),
+        _ => Detail::Launch(launch),
+    })
 }
 
 fn counted(fields: &mut Fields) -> Result<Option<Box<Counted>>> {
@@ -475,6 +520,7 @@ fn transfer(fields: &mut Fields, common: &Common) -> Result<Detail> {
     let source = fields.optional("agent", &stored.agents)?;
     let address = fields.number()?;
     Ok(Detail::Transfer(Transfer {
+        kernel: None,
         source: source.map(|agent| Buffer { agent, address }),
         destination: Buffer {
             agent: fields.required("agent", &stored.agents)?,

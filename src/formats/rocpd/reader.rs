@@ -1,6 +1,8 @@
 //! Opens a database of hsaprof's or of rocprofv3's for reading, and never changes it.
 
-use super::{FORMAT, ROCPD_SCHEMA, read_catalogue, read_events, tables::Tables};
+use super::{
+    FORMAT, ROCPD_SCHEMA, host_copies::HostCopies, read_catalogue, read_events, tables::Tables,
+};
 use crate::{
     analysis::Summary,
     formats::summary,
@@ -27,6 +29,7 @@ impl Database {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             let connection = connect(path)?;
+            refuse_other_formats(&connection)?;
             refuse_views_for_tables(&connection)?;
             let is_ours = connection.table_exists(None, "hsaprof_metadata")?;
             if is_ours {
@@ -90,7 +93,11 @@ impl Database {
             process.start
         };
         let mut end = process.end;
-        while let Some(event) = events.next().with_context(unreadable)? {
+        let mut host_copies = HostCopies::of(&stored.catalogue);
+        while let Some(mut event) = events.next().with_context(unreadable)? {
+            if let Some(host_copies) = &mut host_copies {
+                host_copies.correct(&stored.catalogue, &mut event);
+            }
             sink.event(&stored.catalogue, &event)?;
             if event.interval().is_some() {
                 start = start.min(event.time);
@@ -105,6 +112,9 @@ impl Database {
         let mut catalogue = stored.catalogue.clone();
         catalogue.process.start = start.min(end);
         catalogue.process.end = end;
+        if let Some(host_copies) = host_copies {
+            host_copies.add_notes(&mut catalogue);
+        }
         sink.end(&catalogue)
     }
 }
@@ -181,6 +191,27 @@ fn add_what_is_missing(connection: &Connection) -> Result<()> {
             ))?;
         }
     }
+    Ok(())
+}
+
+/// The table that only rocprof 1's database has. It lists the same kernels as the CSV of the same name.
+const ROCPROF_1_TABLE: &str = "KERN";
+
+pub fn is_beside_its_csv(path: &Path) -> bool {
+    let has_table =
+        |connection: Connection| connection.table_exists(None, ROCPROF_1_TABLE) == Ok(true);
+    path.with_extension("csv").is_file() && connect(path).is_ok_and(has_table)
+}
+
+fn refuse_other_formats(connection: &Connection) -> Result<()> {
+    ensure!(
+        !connection.table_exists(None, ROCPROF_1_TABLE)?,
+        "it is rocprof 1's database. Give the CSV of the same name, or its folder"
+    );
+    ensure!(
+        !connection.table_exists(None, "rocpd_op")?,
+        "it is in rocmProfileData's format (.rpd), which hsaprof does not read. That calls its schema rocpd version 3 too, but is not rocprofv3's"
+    );
     Ok(())
 }
 

@@ -59,8 +59,8 @@ struct Current {
     threads: FxHashMap<u32, i64>,
     tracks: FxHashMap<(i64, i64), i64>,
     counters: FxHashMap<(AgentId, CounterId), i64>,
-    queues: BTreeSet<u32>,
-    streams: BTreeSet<u32>,
+    queues: BTreeSet<u64>,
+    streams: BTreeSet<u64>,
     last_stack_id: i64,
 }
 
@@ -90,12 +90,12 @@ impl Rows {
     }
 
     /// The rows of a queue and a stream. Number 0 stands for none.
-    pub fn lanes(&mut self, queue: u32, stream: u32) -> (i64, i64) {
+    pub fn lanes(&mut self, queue: u64, stream: u64) -> (i64, i64) {
         self.current.queues.insert(queue);
         self.current.streams.insert(stream);
         (
-            self.bases.queue + i64::from(queue),
-            self.bases.stream + i64::from(stream),
+            self.bases.queue.wrapping_add_unsigned(queue),
+            self.bases.stream.wrapping_add_unsigned(stream),
         )
     }
 
@@ -297,10 +297,11 @@ impl Rows {
                 output.insert(
                     table,
                     "id, nid, pid, name",
-                    params![*base + i64::from(number), nid, pid, name],
+                    params![base.wrapping_add_unsigned(number), nid, pid, name],
                 )?;
             }
-            *base += numbers.last().map_or(0, |last| i64::from(*last) + 1);
+            *base =
+                base.wrapping_add_unsigned(numbers.last().map_or(0, |last| last.wrapping_add(1)));
         }
         self.write_agents(output, catalogue, nid, pid)?;
         self.write_kernels(output, catalogue, nid, pid, naming)?;
@@ -337,7 +338,7 @@ impl Rows {
             let id = self.agent(AgentId(index));
             let kind = agent.kind();
             let pci_device = agent.properties.get("device_id").copied().map(signed);
-            let more = json!(agent_properties::to_json(agent));
+            let more = json!(agent_properties::to_json(agent, id as u64));
             output.insert(
                 "rocpd_info_agent$",
                 "id, nid, pid, type, absolute_index, logical_index, type_index, uuid, name, model_name, vendor_name, \
@@ -422,7 +423,7 @@ impl Rows {
             let name = naming.kernel(catalogue, KernelId(index));
             let demangled = kernel_name::display_name(&kernel.symbol);
             let truncated = kernel_name::truncated(&kernel.symbol);
-            let more = json!({ "kernel_id": id, "demangled_kernel_name": demangled, "truncated_kernel_name": truncated });
+            let more = json!({ "kernel_id": id, "formatted_kernel_name": name, "demangled_kernel_name": demangled, "truncated_kernel_name": truncated });
             let Kernel {
                 symbol,
                 kernarg_bytes,

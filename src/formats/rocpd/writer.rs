@@ -83,7 +83,7 @@ struct Extra {
     host_ns: Option<u64>,
     device: Option<i64>,
     bytes: Option<u64>,
-    source_device: Option<i32>,
+    source_device: Option<i64>,
     addresses: Option<(u64, u64)>,
     trip_count: Option<u64>,
     contents: Option<u64>,
@@ -93,14 +93,22 @@ struct Extra {
 }
 
 impl Extra {
-    fn of(event: &Event) -> Self {
+    fn of(event: &Event, rows: &Rows) -> Self {
         let mut extra = Self::default();
         match &event.detail {
             Detail::Range(range) => {
                 extra.status = (!range.was_ended).then_some("unfinished");
                 extra.add_range(&range.kind);
             }
-            Detail::Transfer(transfer) => extra.purpose = transfer.purpose,
+            Detail::Transfer(copy) => {
+                extra.purpose = copy.purpose;
+                if let Some(source) = copy.source.filter(|_| copy.kernel.is_some()) {
+                    extra.source_device = Some(rows.agent(source.agent));
+                    extra.device = Some(rows.agent(copy.destination.agent));
+                    extra.addresses = Some((source.address, copy.destination.address));
+                    extra.bytes = Some(copy.bytes);
+                }
+            }
             Detail::Memory(memory) => extra.purpose.variable = memory.variable,
             Detail::Launch(Launch {
                 counted: Some(counted),
@@ -136,7 +144,7 @@ impl Extra {
                 self.kind = Some(op.operation.name());
                 self.purpose = op.purpose;
                 self.bytes = Some(op.bytes);
-                self.source_device = Some(op.source_device);
+                self.source_device = Some(op.source_device.into());
                 self.device = Some(op.destination_device.into());
                 self.addresses = Some((op.source, op.destination));
                 self.contents = op.contents;
@@ -214,7 +222,10 @@ impl DatabaseWriter {
             .map(drop)
     }
 
-    fn write(&mut self, catalogue: &Catalogue, event: &Event) -> rusqlite::Result<()> {
+    fn write(&mut self, catalogue: &Catalogue, original: &Event) -> rusqlite::Result<()> {
+        // A copy that a kernel made has that kernel's row, and is told of as a copy in `hsaprof_event`.
+        let kernel = original.as_copying_kernel();
+        let event = kernel.as_ref().unwrap_or(original);
         self.events += 1;
         let id = self.events;
         let ThreadRows { nid, pid, tid } =
@@ -346,7 +357,7 @@ impl DatabaseWriter {
                 message.as_deref().unwrap_or("{}")
             ],
         )?;
-        self.write_extra(id, event)
+        self.write_extra(id, original)
     }
 
     fn write_extra(&self, id: i64, event: &Event) -> rusqlite::Result<()> {
@@ -366,7 +377,7 @@ impl DatabaseWriter {
             clause,
             is_counted,
             waves,
-        } = Extra::of(event);
+        } = Extra::of(event, &self.rows);
         let site = match event.origin {
             Origin::Site(site) => Some(self.rows.site(site)),
             Origin::Startup => Some(0),

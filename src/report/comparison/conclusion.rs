@@ -129,18 +129,37 @@ fn what_was_compared(comparison: &Comparison) -> String {
     )
 }
 
-pub fn conclusion(comparison: &Comparison) -> String {
-    let small = match small_slowdowns(comparison) {
+/// Names the slowdown that is largest by its ratio, and counts the others.
+fn describe_small_slowdowns(comparison: &Comparison) -> Option<String> {
+    let entries = comparison
+        .entries
+        .iter()
+        .filter(|entry| entry.is_small_slowdown());
+    let ratios = entries.flat_map(|entry| {
+        let slower = entry
+            .times
+            .iter()
+            .filter(|time| time.change.verdict == Verdict::Slower && !time.is_moved);
+        slower.map(move |time| (entry, time.change.medians[1] / time.change.medians[0]))
+    });
+    let largest = ratios.max_by(|(_, one), (_, other)| one.total_cmp(other));
+    let example = largest
+        .map(|(entry, ratio)| format!(": {} takes {ratio:.2} times as long", entry.place.name()));
+    let example = example.unwrap_or_default();
+    match small_slowdowns(comparison) {
         0 => None,
-        1 => Some("1 slowdown is too small to fail".into()),
-        count => Some(format!("{count} slowdowns are too small to fail")),
-    };
+        1 => Some(format!("1 slowdown is too small to fail{example}")),
+        count => Some(format!("{count} slowdowns are too small to fail{example}")),
+    }
+}
+
+pub fn conclusion(comparison: &Comparison) -> String {
     let sentences = [
         gpu_state(comparison),
         Some(what_happened(comparison)),
         regressions(comparison),
         moved_work(comparison),
-        small,
+        describe_small_slowdowns(comparison),
     ];
     let sentences: Vec<_> = sentences.into_iter().flatten().collect();
     format!(

@@ -51,7 +51,7 @@ pub struct TrackId {
     thread: u32,
     pub style: Style,
     /// Only kernels have a queue.
-    pub queue: Option<u32>,
+    pub queue: Option<u64>,
 }
 
 #[derive(Default)]
@@ -96,7 +96,7 @@ pub struct Lanes {
     /// The memory that each GPU has in use.
     levels: FxHashMap<AgentId, Gauge>,
     /// The oldest operation that was not seen to finish, for each GPU's queues and for its copies.
-    unfinished: BTreeMap<(AgentId, Option<u32>), Event>,
+    unfinished: BTreeMap<(AgentId, Option<u64>), Event>,
 }
 
 impl Slice {

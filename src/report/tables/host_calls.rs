@@ -1,16 +1,74 @@
-//! The host's time in MPI, in other traced functions and in marker ranges.
+//! The host's time in MPI, HIP and RCCL, in other traced functions and in marker ranges.
 
 use super::context::{BoxedTable, Context, source_keys};
 use crate::{
-    analysis::statistics::NamedMoments,
+    analysis::{
+        statistics::{Moments, NamedMoments},
+        waits::WaitingCall,
+    },
     model::{Domain, Named},
-    report::table::Definition,
+    report::{cell::Cell, table::Definition},
 };
+use std::collections::BTreeMap;
 
 pub fn mpi_calls<'a>(context: &'a Context) -> BoxedTable<'a> {
-    let mut table = Definition::new("MPI calls", &context.summary.mpi_calls);
+    waits(
+        context,
+        "MPI calls",
+        "mpi_calls",
+        &context.summary.mpi_calls,
+    )
+}
+
+pub fn hip_waits<'a>(context: &'a Context) -> BoxedTable<'a> {
+    waits(
+        context,
+        "Waiting for GPUs",
+        "hip_waits",
+        &context.summary.hip_waits,
+    )
+}
+
+pub fn collectives<'a>(context: &'a Context) -> BoxedTable<'a> {
+    let mut table = Definition::new("RCCL's collectives", &context.summary.collectives);
+    table.json("collectives");
+    table.rank_by(|(_, costs)| (costs.gpu_ns, costs.bytes));
+    table
+        .text("Collective", |(collective, _)| {
+            context.name(&collective.name)
+        })
+        .key("name");
+    table.count("Calls", |(_, costs)| costs.calls).key("count");
+    table
+        .count("Ranks", |(collective, _)| collective.ranks)
+        .key("ranks");
+    table.bytes("Bytes", |(_, costs)| costs.bytes).key("bytes");
+    table
+        .time("GPU time", |(_, costs)| {
+            Some(costs.gpu_ns).filter(|ns| *ns > 0)
+        })
+        .key("ns");
+    table
+        .figure("Bandwidth", |(_, costs)| {
+            costs.bytes_per_second().map(Cell::Rate)
+        })
+        .key("bytes_per_second");
+    table.text("At", |(collective, _)| {
+        collective.place.as_ref().map(|site| context.place(site))
+    });
+    table.fields(|(collective, _)| source_keys(collective.place.as_ref()));
+    Box::new(table)
+}
+
+fn waits<'a>(
+    context: &'a Context,
+    title: &str,
+    key: &'static str,
+    calls: &'a BTreeMap<WaitingCall, Moments>,
+) -> BoxedTable<'a> {
+    let mut table = Definition::new(title, calls);
     table.is_minor = true;
-    table.json("mpi_calls");
+    table.json(key);
     table.rank_by(|(_, moments)| moments.total);
     table.time("Time", |(_, moments)| moments.total).key("ns");
     table

@@ -58,6 +58,8 @@ const TABLES: &[for<'a> fn(&'a Context) -> BoxedTable<'a>] = &[
     threads::regions,
     threads::locks,
     host_calls::mpi_calls,
+    host_calls::hip_waits,
+    host_calls::collectives,
     host_calls::host_events,
     last_state::whereabouts,
     last_state::whereabouts_by_process,

@@ -61,6 +61,17 @@ unsafe fn is_apu(agent: &Attributes<hsa_agent_t>) -> bool {
     }
 }
 
+/// The family as /proc/cpuinfo has it.
+fn cpu_family() -> u32 {
+    #[allow(unused_unsafe, reason = "older compilers have this as unsafe")]
+    // SAFETY: every x86-64 CPU has this leaf.
+    let signature = unsafe { std::arch::x86_64::__cpuid(1) }.eax;
+    match signature >> 8 & 0xf {
+        0xf => 0xf + (signature >> 20 & 0xff),
+        family => family,
+    }
+}
+
 /// The largest workgroup and grid, as lines like those of the driver's properties.
 ///
 /// # Safety
@@ -124,8 +135,11 @@ impl Device {
                 location: number(hsa::HSA_AMD_AGENT_INFO_BDFID),
             };
             let gpu_address = is_gpu.then_some(pci);
-            let properties = topology::properties(node, gpu_address).unwrap_or_default()
+            let mut properties = topology::properties(node, gpu_address).unwrap_or_default()
                 + &launch_limits(&attributes);
+            if !is_gpu {
+                properties += &format!("\nfamily_id {}\n", cpu_family());
+            }
             journal.define(&record::Agent {
                 node,
                 is_gpu: is_gpu.into(),

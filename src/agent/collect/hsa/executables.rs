@@ -12,10 +12,11 @@ use crate::{
             self as hsa, hsa_agent_t, hsa_executable_symbol_t, hsa_executable_t,
             hsa_loaded_code_object_t, hsa_ven_amd_loader_1_01_pfn_t,
         },
-        libraries::CONSTRUCTOR_KERNELS,
+        libraries::{ALIGNED_COPY_KERNEL, CONSTRUCTOR_KERNELS, COPY_KERNEL},
         os,
     },
 };
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub struct LoadedKernel {
     /// The address by which a dispatch names the kernel.
@@ -29,6 +30,8 @@ pub struct Executables {
     loader: hsa_ven_amd_loader_1_01_pfn_t,
     /// By the kernel's address.
     constructors: AddressMap<()>,
+    /// Whether the kernel at an address is one with which HIP copies. Another may be loaded there later.
+    copiers: AddressMap<AtomicBool>,
 }
 
 impl Executables {
@@ -49,12 +52,19 @@ impl Executables {
         Self {
             loader,
             constructors: AddressMap::default(),
+            copiers: AddressMap::default(),
         }
     }
 
     /// Whether the kernel at this address is a part of loading its image.
     pub fn is_constructor(&self, object: u64) -> bool {
         self.constructors.get(object).is_some()
+    }
+
+    pub fn is_copier(&self, object: u64) -> bool {
+        self.copiers
+            .get(object)
+            .is_some_and(|is_copier| is_copier.load(Relaxed))
     }
 
     /// Returns the executable's kernels.
@@ -164,6 +174,14 @@ impl Executables {
                 .any(|start| name.starts_with(start.as_bytes()));
             if is_constructor {
                 self.constructors.get_or_insert(object, || ());
+            }
+            let is_copier = [COPY_KERNEL, ALIGNED_COPY_KERNEL]
+                .iter()
+                .any(|copier| name.strip_suffix(b".kd") == Some(copier.as_bytes()));
+            if is_copier || self.is_copier(object) {
+                self.copiers
+                    .get_or_insert(object, AtomicBool::default)
+                    .store(is_copier, Relaxed);
             }
             let descriptor = self.kernel_descriptor(object);
             journal.define(&record::Kernel {

@@ -3,9 +3,10 @@
 
 use super::{
     counters::{Counters, Submission},
-    devices::Device,
+    devices::{Device, Devices},
     executables::Executables,
     operation::{GpuOperation, journal_untimed},
+    owners::Owners,
     packets::{self, COUNTED_PACKETS, CountingSignals, Packet, PacketChanges, PacketKind},
     signals::Signals,
     throttle::{Ring, Throttle},
@@ -17,6 +18,7 @@ use crate::{
 };
 use std::{
     cell::UnsafeCell,
+    ptr::NonNull,
     sync::atomic::{
         AtomicU32, AtomicU64,
         Ordering::{Acquire, Relaxed, Release},
@@ -45,6 +47,8 @@ pub struct Queue {
     pub id: u32,
     pub device: &'static Device,
     gate: &'static Gate,
+    devices: &'static Devices,
+    owners: &'static Owners,
     /// One for each place in the ring.
     authors: Box<[AuthorCell]>,
     /// Only the handler of packets uses this, under the runtime's lock of the queue.
@@ -53,11 +57,20 @@ pub struct Queue {
 
 impl Queue {
     /// The ring's size is a power of two.
-    pub fn new(id: u32, device: &'static Device, gate: &'static Gate, ring: Ring) -> Self {
+    pub fn new(
+        id: u32,
+        device: &'static Device,
+        gate: &'static Gate,
+        devices: &'static Devices,
+        owners: &'static Owners,
+        ring: Ring,
+    ) -> Self {
         Self {
             id,
             device,
             gate,
+            devices,
+            owners,
             authors: (0..ring.size).map(|_| AuthorCell::default()).collect(),
             throttle: UnsafeCell::new(Throttle::new(ring)),
         }
@@ -279,6 +292,38 @@ impl Queue {
             })
     }
 
+    /// # Safety
+    /// The packet has been submitted, and is of a kernel with which HIP copies. Each of those has six words of arguments.
+    #[inline(never)]
+    unsafe fn journal_copy_arguments(
+        &self,
+        thread: &mut Thread,
+        packet: &Packet,
+        id: u64,
+        time: u64,
+    ) {
+        let Some(address) = NonNull::new(packet.kernarg_address as *mut u8) else {
+            return;
+        };
+        // SAFETY: HIP has just written the arguments through this address, and keeps them until the kernel has run.
+        let arguments = unsafe { address.cast::<[u64; 6]>().read_unaligned() };
+        let source_node = self
+            .owners
+            .owner_of(self.devices, thread, arguments[0])
+            .node;
+        let destination_node = self
+            .owners
+            .owner_of(self.devices, thread, arguments[1])
+            .node;
+        thread.write(&record::CopyingKernel {
+            time,
+            id,
+            arguments,
+            source_node,
+            destination_node,
+        });
+    }
+
     #[inline(always)]
     fn journal_dispatch(
         &self,
@@ -297,6 +342,10 @@ impl Queue {
             session
                 .sites
                 .note_launch(&session.journal, author.site, object, time);
+        }
+        if !thread.attribution.is_offloading() && executables.is_copier(object) {
+            // SAFETY: the program has submitted the packet, whose kernel is one of HIP's for copies.
+            unsafe { self.journal_copy_arguments(thread, packet, id, time) };
         }
         thread.write(&record::Dispatch {
             time,

@@ -80,7 +80,14 @@ impl Interception {
             let node = self.device.node;
             session.journal.define(&record::Queue { id, node });
             self.device.has_queue.store(true, Relaxed);
-            let queue = Queue::new(id, self.device, &session.gate, self.ring);
+            let queue = Queue::new(
+                id,
+                self.device,
+                &session.gate,
+                &runtime.devices,
+                &runtime.owners,
+                self.ring,
+            );
             let queue = Box::into_raw(Box::new(queue));
             let entry = runtime
                 .queues

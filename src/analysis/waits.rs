@@ -1,47 +1,71 @@
-//! The time in each MPI function, by the place that called it.
+//! The time in each function that waits, for other ranks or for a GPU, by the place that called it.
 
 use super::{
     fold::{Analysis, Merge, merged_by_key},
     statistics::Moments,
 };
 use crate::model::{Catalogue, Domain, Event, Origin, RangeKind, Site, Text, true_callers_of};
+use crate::sys::hip;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, marker::PhantomData};
 
 /// Stored summaries have a key as a pair.
 type StoredKey = (String, Option<Site>);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "StoredKey", into = "StoredKey")]
-pub struct MpiCall {
+pub struct WaitingCall {
     pub function: String,
     pub site: Option<Site>,
 }
 
-impl From<StoredKey> for MpiCall {
+impl From<StoredKey> for WaitingCall {
     fn from((function, site): StoredKey) -> Self {
         Self { function, site }
     }
 }
 
-impl From<MpiCall> for StoredKey {
-    fn from(call: MpiCall) -> Self {
+impl From<WaitingCall> for StoredKey {
+    fn from(call: WaitingCall) -> Self {
         (call.function, call.site)
+    }
+}
+
+/// The calls that one table of waits has.
+pub trait WaitKind: Default {
+    fn includes(domain: Domain, function: &str) -> bool;
+}
+
+#[derive(Default)]
+pub struct ForRanks;
+
+impl WaitKind for ForRanks {
+    fn includes(domain: Domain, _: &str) -> bool {
+        domain == Domain::Mpi
+    }
+}
+
+#[derive(Default)]
+pub struct ForGpus;
+
+impl WaitKind for ForGpus {
+    fn includes(domain: Domain, function: &str) -> bool {
+        domain == Domain::HipApi && hip::waits(function)
     }
 }
 
 /// Durations, by function and origin.
 #[derive(Default)]
-pub struct MpiCalls(FxHashMap<(Text, Origin), Moments>);
+pub struct Waits<Kind>(FxHashMap<(Text, Origin), Moments>, PhantomData<Kind>);
 
-impl Analysis for MpiCalls {
-    type Output = BTreeMap<MpiCall, Moments>;
+impl<Kind: WaitKind> Analysis for Waits<Kind> {
+    type Output = BTreeMap<WaitingCall, Moments>;
 
     #[inline]
     fn event(&mut self, _: &Catalogue, event: &Event) {
         if let Some(RangeKind::Labelled(label)) = event.range_kind()
-            && event.domain() == Domain::Mpi
+            && Kind::includes(event.domain(), &label.name)
         {
             let moments = self
                 .0
@@ -59,7 +83,7 @@ impl Analysis for MpiCalls {
                 Origin::Startup | Origin::Outside => None,
             };
             (
-                MpiCall {
+                WaitingCall {
                     function: function.into(),
                     site,
                 },
