@@ -65,6 +65,7 @@ fn main() {
         ("paused", times::paused),
         ("callers", times::callers),
         ("events", times::events),
+        ("hip", times::hip_calls),
         ("sampling", times::sampling),
         ("counts", counts::gained),
         ("instructions", counts::instructions),

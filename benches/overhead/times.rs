@@ -1,7 +1,7 @@
 //! Times that are taken inside the program.
 
 use super::{Bench, has, spread};
-use testbed::{Job, Node, Program, skipped};
+use testbed::{Job, Node, Program, Rocr, skipped};
 
 const ROUNDS: usize = 61;
 const KERNELS: &str = "kernel 20000";
@@ -177,6 +177,29 @@ pub fn events(bench: &Bench) {
     ] {
         let added = spread(21, |_| {
             (ns(what, Some(options)) - ns(what, None)) / ns("clocks", None)
+        });
+        println!("{name}, against two clock reads, target 2: {added}");
+    }
+}
+
+pub fn hip_calls(bench: &Bench) {
+    if !has("hipcc") {
+        return;
+    }
+    let flags = ["-g", "-O2", "--offload-arch=gfx90a"];
+    let program = Program::build("hipcc", "tests/programs/hip_costs.hip", &flags);
+    // Debian's HIP runs only on the ROCr that it was built with.
+    let node = match bench.node.simulator {
+        Some(_) => Node::simulated(1, Rocr::system()),
+        None => Node::PLAIN,
+    };
+    let ns = |options| printed(node.job(&[program.name()]), options);
+    for (name, options) in [
+        ("A traced HIP call", &["--hip-trace"][..]),
+        ("A HIP call in the default recording", &[]),
+    ] {
+        let added = spread(21, |_| {
+            (ns(Some(options)) - ns(None)) / printed(bench.job(&[], "clocks 1000000"), None)
         });
         println!("{name}, against two clock reads, target 2: {added}");
     }

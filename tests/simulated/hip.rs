@@ -138,7 +138,9 @@ fn collectives_have_their_bytes_ranks_and_bandwidth_in_unstable() {
     let program = Program::build("hipcc", "tests/programs/unstable/collectives.hip", &flags);
     let job = Node::simulated(2, Rocr::system())
         .job(&[program.name()])
-        .env("NCCL_SOCKET_IFNAME", "lo");
+        .env("NCCL_SOCKET_IFNAME", "lo")
+        // The simulator does not export memory as dma-bufs, which copies between peers need.
+        .env("NCCL_P2P_DISABLE", "1");
     let run = job.profile_with(&["--rccl-trace", "--kernel-trace", "--memory-copy-trace"]);
     let report = run.report();
     let rows = report["collectives"].as_array().unwrap();

@@ -32,6 +32,8 @@ unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char
                     counters.add_kernels(&kernels);
                 }
                 session.constructs.count_load();
+                // The image may be that of a library which the program has just opened.
+                session.ask_for_hooks();
             });
         }
         status
