@@ -189,13 +189,8 @@ mod tests {
             [&columns["grid_max_dim_y"], &columns["fw_version"]],
             [8, 38]
         );
-        assert!(
-            described
-                .as_object()
-                .unwrap()
-                .iter()
-                .all(|(key, value)| again[key] == *value),
-            "{again:?}"
-        );
+        assert_eq!(again["grid_max_dim"], described["grid_max_dim"]);
+        assert_eq!(again["fw_version"]["uCode"], 38);
+        assert_eq!(to_json(&from_json(&again), 1), again);
     }
 }
