@@ -76,12 +76,13 @@ typedef hsa_status_t (*hsa_isa_get_info_alt_fn)(hsa_isa_t, uint32_t what, void *
 #define HSA_AMD_SIGNAL_AMD_GPU_ONLY 1
 
 typedef struct {
-  uint64_t unused_kind;
+  int64_t kind; /* negative for a doorbell */
   int64_t value;
   uint64_t unused_interrupt[2];
   uint64_t start_ts;
   uint64_t end_ts;
-  uint64_t unused_tail[2];
+  uint64_t queue_ptr; /* of a doorbell */
+  uint64_t unused_tail;
 } amd_signal_t;
 
 typedef struct { uint64_t start, end; } hsa_amd_profiling_dispatch_time_t;
@@ -98,9 +99,11 @@ typedef hsa_status_t (*hsa_amd_profiling_convert_tick_to_system_domain_fn)(hsa_a
 
 /* ---- Queues and packets ---- */
 
+#define HSA_QUEUE_TYPE_MULTI 0
 #define HSA_QUEUE_TYPE_COOPERATIVE 2
 #define HSA_QUEUE_FEATURE_KERNEL_DISPATCH 1
 #define HSA_PACKET_TYPE_VENDOR_SPECIFIC 0
+#define HSA_PACKET_TYPE_INVALID 1
 #define HSA_PACKET_TYPE_KERNEL_DISPATCH 2
 #define HSA_PACKET_TYPE_BARRIER_AND 3
 #define HSA_PACKET_HEADER_BARRIER 8
@@ -110,8 +113,26 @@ typedef hsa_status_t (*hsa_amd_profiling_convert_tick_to_system_domain_fn)(hsa_a
 typedef struct {
   uint32_t unused_type;
   uint32_t features;
-  uint64_t unused_rest[4];
+  uint64_t base_address; /* of the ring */
+  hsa_signal_t doorbell_signal;
+  uint32_t size; /* in packets */
+  uint32_t unused_align;
+  uint64_t id;
 } hsa_queue_t;
+
+#define AMD_QUEUE_PROPERTIES_ENABLE_PROFILING 8
+
+/* What every GPU queue is, behind its public part. */
+typedef struct {
+  hsa_queue_t hsa_queue;
+  uint64_t unused_capabilities[2];
+  uint64_t write_dispatch_id;
+  uint64_t unused_limits[8];
+  uint64_t read_dispatch_id;
+  uint32_t unused_scratch[11];
+  uint32_t queue_properties;
+  uint64_t unused_tail[9];
+} amd_queue_t;
 
 /* Every standard packet has its header and its completion signal where a dispatch has them. */
 typedef struct {
@@ -136,6 +157,7 @@ typedef hsa_status_t (*hsa_queue_destroy_fn)(void *queue);
 typedef hsa_status_t (*hsa_amd_queue_set_priority_fn)(void *queue, uint32_t priority);
 typedef hsa_status_t (*hsa_amd_queue_cu_set_mask_fn)(const void *queue, uint32_t bits, const uint32_t *mask);
 typedef uint64_t (*hsa_queue_add_write_index_relaxed_fn)(const void *queue, uint64_t count);
+typedef void (*hsa_queue_store_write_index_relaxed_fn)(const void *queue, uint64_t next);
 typedef uint64_t (*hsa_queue_cas_write_index_relaxed_fn)(const void *queue, uint64_t expected, uint64_t next);
 
 /* ---- Memory ---- */
@@ -195,6 +217,7 @@ typedef struct {
 #define HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT 12
 #define HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE 13
 #define HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE 14
+#define HSA_EXECUTABLE_SYMBOL_INFO_AGENT 20
 #define HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT 22
 #define HSA_EXTENSION_AMD_LOADER 0x201
 #define HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT 3
@@ -210,7 +233,8 @@ typedef hsa_status_t (*hsa_executable_symbol_get_info_fn)(hsa_executable_symbol_
 
 typedef struct {
   hsa_status_t (*hsa_ven_amd_loader_query_host_address)(const void *on_device, const void **on_host);
-  uint64_t unused_queries[2];
+  uint64_t unused_query;
+  hsa_status_t (*hsa_ven_amd_loader_query_executable)(const void *on_device, hsa_executable_t *found);
   hsa_status_t (*hsa_ven_amd_loader_executable_iterate_loaded_code_objects)(hsa_executable_t, hsa_status_t (*visit)(hsa_executable_t, hsa_loaded_code_object_t, void *), void *state);
   hsa_status_t (*hsa_ven_amd_loader_loaded_code_object_get_info)(hsa_loaded_code_object_t, uint32_t what, void *answer);
 } hsa_ven_amd_loader_1_01_pfn_t;

@@ -21,13 +21,13 @@ sqlfluff lint --nocolor src
 fortitude check --quiet tests gpu-tests
 ruff check --quiet --no-cache tests
 clang-tidy-19 --quiet hsa-headers/*.h -- -x c
-clang-tidy-19 --quiet examples/*.c tests/programs/{,advice/,harm/}*.{c,cpp} tests/programs/newer_rocr/*.cpp gpu-tests/programs/*.cpp -- -fopenmp -isystem /usr/include/trilinos
+clang-tidy-19 --quiet examples/*.c tests/programs/{,advice/,harm/}*.{c,cpp} tests/programs/attach/*.c tests/programs/newer_rocr/*.cpp gpu-tests/programs/*.cpp -- -fopenmp -isystem /usr/include/trilinos
 smi=${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests/rocm-smi/include
 [[ ! -d $smi ]] || clang-tidy-19 --quiet tests/programs/smi/*.c -- -fopenmp -isystem "$smi"
 clang-tidy-19 --quiet benches/overhead/*.cpp -- -DAMD_INTERNAL_BUILD
 clang-tidy-19 --quiet tests/programs/mpi/*.c -- -fopenmp -isystem /usr/include/x86_64-linux-gnu/mpich
 clang-tidy-19 --quiet tests/programs/*.cl -- --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib
-hipcc -fsyntax-only -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/*.hip
+hipcc -fsyntax-only -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/{,attach/}*.hip
 if [[ -e /usr/include/rccl/rccl.h ]]; then
   hipcc -fsyntax-only -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/unstable/*.hip
 fi

@@ -5,7 +5,7 @@ set -euo pipefail
 packages=(build-essential clang-19 clang-tools-19 lld-19 llvm-19 libomp-19-dev libhsa-runtime-dev)
 if [[ ${1:-} != demo ]]; then
   packages+=(flang-19 hipcc rocm-device-libs sqlite3 git patch libclang-19-dev clang-tidy-19 shellcheck python3-venv)
-  packages+=(otf2-tools libclang-rt-19-dev)
+  packages+=(otf2-tools strace libclang-rt-19-dev)
   packages+=(gcc-12-offload-amdgcn libgomp-plugin-amdgcn1 libtrilinos-kokkos-dev)
   packages+=(gfortran openmpi-bin libopenmpi-dev mpich libmpich-dev slurmd slurmctld slurm-client)
   packages+=(chromium)

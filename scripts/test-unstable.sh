@@ -11,7 +11,7 @@ root=$cache/unstable
 cache_in_root=/root/.cache/hsaprof-tests
 rocm_packages=(hipcc libamdhip64-dev libhsa-runtime-dev libroctx-dev librocblas-dev librccl-dev libhsa-amd-aqlprofile64-1)
 tool_packages=(
-  g++ gfortran python3-venv git patch sqlite3 xz-utils procps otf2-tools
+  g++ gfortran python3-venv git patch sqlite3 xz-utils procps strace otf2-tools
   openmpi-bin libopenmpi-dev mpich libmpich-dev
 )
 # The tests that stay out of the root, and what it lacks for them.

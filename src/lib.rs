@@ -39,6 +39,9 @@ mod machine_code;
 mod model;
 #[cfg(feature = "cli")]
 mod pipeline;
+#[allow(unsafe_code)]
+#[cfg(feature = "cli")]
+mod remote;
 #[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "cli")]

@@ -23,7 +23,7 @@ template <class R, class... A> void describe(R (**)(A...)) { shape((R *)nullptr)
 #define FIELD(type, field) std::printf("%zu ", offsetof(type, field)), TYPE(#type "." #field, std::remove_cv_t<decltype(type::field)>)
 #define VALUE(name, value) std::printf("%s %lld\n", name, (long long)(value));
 "#;
-const REAL_HEADERS: &str = "#include <hsa_api_trace.h>\n#include <amd_hsa_signal.h>\n#include <hsa_ven_amd_loader.h>\n#include <omp-tools.h>\n";
+const REAL_HEADERS: &str = "#include <hsa_api_trace.h>\n#include <amd_hsa_queue.h>\n#include <amd_hsa_signal.h>\n#include <hsa_ven_amd_loader.h>\n#include <omp-tools.h>\n";
 
 fn run_probe(includes: &str, body: &str, folder: &Path) -> String {
     let scratch = tempfile::tempdir().unwrap();

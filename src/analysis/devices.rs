@@ -109,6 +109,8 @@ impl Analysis for Devices {
     fn finish(self, catalogue: &Catalogue) -> Vec<DeviceUse> {
         let chosen = catalogue.process.setup.devices.as_ref();
         let chosen: Option<Numbers> = chosen.and_then(|list| list.parse().ok());
+        // What was allocated before a late attach is not known.
+        let knows_levels = !catalogue.process.setup.is_attached_late;
         let mut devices = Vec::new();
         for (index, agent) in catalogue.agents.iter().enumerate() {
             let is_recorded = match (&chosen, agent.visible_index) {
@@ -125,9 +127,10 @@ impl Analysis for Devices {
                     },
                     busy_ns: self.busy.total(id),
                     kernel_busy_ns: self.kernel_busy.total(id),
-                    peak_bytes: self.allocated.peak(id),
+                    peak_bytes: self.allocated.peak(id).filter(|_| knows_levels),
                     peak_mapped_bytes: agent
                         .visible_index
+                        .filter(|_| knows_levels)
                         .and_then(|number| self.mapped.peak(number)),
                 });
             }

@@ -2,184 +2,304 @@
 
 use super::{
     criteria::CriteriaArgs,
+    output::announce,
     report::LayoutArgs,
     streams::{say, write_report},
+    switch::{Switch, one_of},
+    targets::Targets,
+    tracing::{self, TracingArgs},
+    windows::{self, UNTIL_INTERRUPTED, WindowOptions},
 };
 use crate::{
     analysis::Summary,
-    formats::from_journal::JournalTrace,
-    journal,
-    launch::{
-        attach::{self, HOW_TO_START, Listener},
-        child,
-    },
+    formats::{Format, summary},
+    launch::{output_name::OutputName, slurm_step::SlurmStep},
     model::Excerpt,
-    pipeline::{
-        self, View,
-        inputs::{self, Input},
+    pipeline::{self, View, inputs::Input},
+    remote::{
+        discovery,
+        process::Target,
+        snapshot::{self, Snapshot},
     },
-    sys::control::WindowRequest,
-    units,
+    report::stacks,
+    sys::numbers::Numbers,
 };
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::{
+    ffi::OsString,
+    fs,
     path::{Path, PathBuf},
     process::ExitCode,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 #[derive(clap::Args)]
+#[command(mut_args = tracing::hide_if_not_late)]
 pub struct Args {
-    /// A process that `hsaprof --paused` started, or that hsaprof, or a job's output folder for all its ranks
+    /// Processes or their launchers, or the output folder of a job under --paused. With none, under `srun --overlap`,
+    /// the ranks of that Slurm job
     #[arg(value_name = "PID|DIR")]
-    target: PathBuf,
-    /// How long to record. Ctrl-C ends the window early
+    targets: Vec<PathBuf>,
+    /// How long to record, or inf. Ctrl-C ends the window early
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     duration: Duration,
-    /// How the summary is printed. For a page, run `hsaprof report DIR --format html` afterwards
+    /// Record nothing, and show each thread's stack and construct, and the kernels that the queues hold
+    #[arg(long, conflicts_with_all = ["duration", "output_format"])]
+    stacks: bool,
+    /// Whether a process stands for its descendants too [default: true]
+    #[arg(long, switch())]
+    attach_children: Option<bool>,
+    /// How the summary is printed
     #[arg(long, value_parser = ["text", "json"], default_value = "text")]
     format: String,
-    /// Write to this file instead of stdout
+    /// Write the summary to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Keep each process's trace of the window in this folder
+    #[arg(short = 'd', long, value_name = "DIR")]
+    output_directory: Option<OsString>,
+    /// The formats of those traces
+    #[arg(short = 'f', long, value_delimiter = ',', ignore_case = true, value_parser = one_of::<Format>())]
+    #[arg(
+        default_value = "rocpd",
+        value_name = "FORMAT",
+        requires = "output_directory"
+    )]
+    output_format: Vec<Format>,
+    /// Leave the program's text out of an HTML page
+    #[arg(long)]
+    no_source: bool,
     #[command(flatten)]
     layout: LayoutArgs,
     #[command(flatten)]
     criteria: CriteriaArgs,
-    /// It has no effect without a page.
-    #[arg(long = "no-source", hide = true)]
-    _no_source: bool,
+    #[command(flatten)]
+    tracing: TracingArgs,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .parse()
-        .ok()
-        .filter(|seconds| *seconds >= 1e-3 && *seconds < 1e9);
+    let seconds = text.parse().ok().filter(|seconds: &f64| *seconds >= 1e-3);
     seconds
-        .map(Duration::from_secs_f64)
-        .ok_or("it must be a number of seconds, from 0.001 up")
+        .map(|seconds| Duration::from_secs_f64(seconds.min(UNTIL_INTERRUPTED.as_secs_f64())))
+        .ok_or("it must be a number of seconds from 0.001 up, or inf")
 }
 
-/// A process with no journal of its own, such as a launcher, stands for all that it started.
-fn journals(target: &Path) -> Result<Vec<PathBuf>> {
-    let pid = target.to_str().and_then(|pid| pid.parse().ok());
-    let attach::JournalLocation {
-        folder,
-        name_prefix: start,
-    } = match pid {
-        Some(pid) => attach::locate(pid)?,
-        None => attach::JournalLocation {
-            folder: target.into(),
-            name_prefix: String::new(),
-        },
-    };
-    let mut journals = inputs::files_under(&folder)?;
-    journals.retain(|path| inputs::has_extension(path, journal::file_name::EXTENSION));
-    let is_own = |path: &PathBuf| {
-        path.file_name()
-            .is_some_and(|name| name.to_string_lossy().starts_with(&start))
-    };
-    if journals.iter().any(is_own) {
-        journals.retain(is_own);
+fn find_targets(args: &Args, step: Option<&SlurmStep>) -> Result<Targets> {
+    let mut targets = Targets::default();
+    for target in &args.targets {
+        targets.add(target, args.attach_children != Some(false))?;
     }
-    journals
-        .retain(|path| JournalTrace::process(path).is_ok_and(|process| process.ending.is_running));
-    Ok(journals)
+    if args.targets.is_empty() {
+        ensure!(
+            step.is_some(),
+            "there is nothing to attach to. Name a pid, or for a Slurm job use `srun --overlap --jobid JOB hsaprof attach`"
+        );
+        let ranks = discovery::ranks_of_slurm_job();
+        ensure!(
+            !ranks.is_empty(),
+            "no process of this Slurm job has loaded ROCr"
+        );
+        ranks
+            .into_iter()
+            .try_for_each(|pid| targets.add_process(pid, false))?;
+    }
+    Ok(targets)
 }
 
-fn wait(listeners: &[(Listener, u32)], duration: Duration) {
-    let is_there = || {
-        listeners
+/// A later window of a process gets a number behind its name, so that it replaces no earlier one.
+fn unused_name(name: &Path) -> PathBuf {
+    let folder = name.parent().unwrap_or(name);
+    let stem = name.file_name().unwrap_or_default().to_string_lossy();
+    let files: Vec<_> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect();
+    let is_unused = |stem: &String| {
+        let start = format!("{stem}_");
+        !files
             .iter()
-            .any(|(listener, _)| listener.journal.exists())
+            .any(|file| file.file_name().to_string_lossy().starts_with(&start))
     };
-    if child::sleep_until_interrupted(duration, is_there) {
-        for (listener, id) in listeners.iter() {
-            _ = listener.ask(WindowRequest {
-                id: *id,
-                duration_ns: 0,
-            });
+    let mut stems =
+        std::iter::once(stem.to_string()).chain((2..).map(|number| format!("{stem}-{number}")));
+    folder.join(stems.find(is_unused).unwrap_or_default())
+}
+
+/// The windows of this node's processes. The summary is not concluded.
+fn record_here(args: &Args, step: Option<&SlurmStep>, view: &View) -> Result<Summary> {
+    let plan = args.tracing.late_plan()?;
+    let folder = args.output_directory.as_deref();
+    let name = folder
+        .map(|folder| OutputName::new(Some(folder), None))
+        .transpose()?;
+    let results = name.as_ref().map(OutputName::common_folder);
+    let targets = find_targets(args, step)?;
+    if !targets.listeners()?.is_empty() && plan != TracingArgs::default().late_plan()? {
+        say(
+            "warning: a process under --paused records what it was started with, whatever is asked for here",
+        );
+    }
+    let is_quiet = step.is_some_and(|step| !step.is_first_node());
+    let options = WindowOptions {
+        plan: &plan,
+        duration: args.duration,
+        results: results.as_deref(),
+        is_quiet,
+    };
+    let recorded = windows::record(&targets, &options)?;
+
+    let mut total = Summary::default();
+    let mut written = Vec::new();
+    let mut add = |journal: &Path, view: &View| {
+        let input = Input(vec![journal.into()]);
+        let summary = pipeline::summarize_one(&input, view)?;
+        total.merge(summary.clone());
+        if let Some((name, process)) = name.as_ref().zip(summary.processes.first()) {
+            let name = unused_name(&name.for_process(process));
+            written.extend(
+                pipeline::write(&[input], view, &args.output_format, &name, Some(summary))?.1,
+            );
+        }
+        anyhow::Ok(())
+    };
+    for journal in &recorded.late_journals {
+        add(journal, view)
+            .with_context(|| format!("the window is kept in {}", journal.display()))?;
+        _ = fs::remove_file(journal);
+    }
+    for window in &recorded.paused {
+        let view = View {
+            excerpt: Excerpt {
+                time: Some(window.time.clone()),
+                ..Excerpt::default()
+            },
+            ..view.clone()
+        };
+        // A process that has ended meanwhile has taken its journal with it.
+        match add(&window.journal, &view) {
+            Err(error) if window.journal.exists() => return Err(error),
+            Err(_) => say(format_args!(
+                "{} has gone into the job's results",
+                window.journal.display()
+            )),
+            Ok(()) => {}
         }
     }
+    if total.processes.is_empty() {
+        bail!("it ended or stopped meanwhile. What it recorded is in the job's results");
+    }
+    recorded
+        .notes
+        .iter()
+        .for_each(|note| total.note(note.clone()));
+    if !is_quiet {
+        announce(&written);
+    }
+    Ok(total)
+}
+
+fn look_here(args: &Args, step: Option<&SlurmStep>) -> Result<Vec<Snapshot>> {
+    let look = |pid: u32| {
+        let snapshot = Target::open(pid).and_then(|target| snapshot::take(&target));
+        snapshot.with_context(|| format!("cannot look into process {pid}"))
+    };
+    find_targets(args, step)?
+        .pids()?
+        .into_iter()
+        .map(look)
+        .collect()
+}
+
+/// A node of several that has nothing to give says why, and leaves the others their results.
+fn spare_other_nodes<Part: Default>(part: Result<Part>, step: Option<&SlurmStep>) -> Result<Part> {
+    match part {
+        Err(error) if step.is_some_and(SlurmStep::has_other_nodes) => {
+            say(format_args!(
+                "warning: on {}: {error:#}",
+                crate::sys::os::uname().host
+            ));
+            Ok(Part::default())
+        }
+        part => part,
+    }
+}
+
+fn describe_missing(nodes: &[u32]) -> Option<String> {
+    let numbers = Numbers::of_ranges(nodes.iter().map(|node| *node..=*node));
+    (!nodes.is_empty()).then(|| {
+        format!("The job's nodes {numbers} are missing. Every node must see the current folder, or that of -d.")
+    })
+}
+
+/// `None` on a node that has handed its part in.
+fn stacks_report(args: &Args, step: Option<&SlurmStep>) -> Result<Option<String>> {
+    let mut snapshots = spare_other_nodes(look_here(args, step), step)?;
+    if let Some(step) = step {
+        if !step.is_first_node() {
+            return step
+                .hand_in(&serde_json::to_vec(&snapshots)?)
+                .map(|()| None);
+        }
+        let missing = step.gather(|part| {
+            snapshots.extend(serde_json::from_slice::<Vec<Snapshot>>(part)?);
+            Ok(())
+        })?;
+        describe_missing(&missing).iter().for_each(say);
+    }
+    ensure!(!snapshots.is_empty(), "no process could be looked into");
+    snapshots.sort_by_key(|snapshot| snapshot.rank);
+    Ok(Some(if args.format == "json" {
+        stacks::json(&snapshots)
+    } else {
+        stacks::text(&snapshots)
+    }))
+}
+
+/// `None` on a node that has handed its part in.
+fn window_report(args: &Args, step: Option<&SlurmStep>) -> Result<Option<String>> {
+    let view = View {
+        criteria: args.criteria.read()?,
+        hides_source: args.no_source,
+        ..View::default()
+    };
+    let own = spare_other_nodes(record_here(args, step, &view), step)?;
+    if let Some(step) = step.filter(|step| !step.is_first_node()) {
+        return step.hand_in(&summary::encode(&own)).map(|()| None);
+    }
+    let mut total = Summary {
+        criteria: view.criteria,
+        ..Summary::default()
+    };
+    total.merge(own);
+    if let Some(step) = step {
+        let missing =
+            step.gather(|part| summary::decode(part).map(|(_, part)| total.merge(part)))?;
+        describe_missing(&missing)
+            .into_iter()
+            .for_each(|note| total.note(note));
+    }
+    ensure!(!total.processes.is_empty(), "no process could be attached");
+    total.conclude_job();
+    if total.devices.iter().all(|device| device.busy_ns == 0) {
+        total.note(
+            "No GPU operation began and ended in the window. If the job hangs, `hsaprof attach --stacks` shows where."
+                .into(),
+        );
+    }
+    Ok(Some(args.layout.render(&total, args.format == "json")))
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let criteria = args.criteria.read()?;
-    let journals = journals(&args.target)?;
-    let target = args.target.display();
-    ensure!(
-        !journals.is_empty(),
-        "{target} has no running process that has used HSA or OpenMP yet. {HOW_TO_START}"
-    );
-    let listeners: Vec<_> = journals
+    let shared_folder = OutputName::new(args.output_directory.as_deref(), None)?.common_folder();
+    let step = SlurmStep::of_this_process(&shared_folder).filter(|_| args.targets.is_empty());
+    let report = match &step {
+        Some(step) if !step.leads_node => None,
+        step if args.stacks => stacks_report(&args, step.as_ref())?,
+        step => window_report(&args, step.as_ref())?,
+    };
+    report
         .iter()
-        .filter_map(|journal| Listener::of(journal).transpose())
-        .collect::<Result<_>>()?;
-    ensure!(
-        !listeners.is_empty(),
-        "{target} was started without --paused, so it is recording already, and `hsaprof report {}` shows it. {HOW_TO_START}",
-        journals[0].parent().unwrap_or(&args.target).display()
-    );
-    let listeners: Vec<_> = listeners
-        .into_iter()
-        .map(|listener| listener.next_id().map(|id| (listener, id)))
-        .collect::<Result<_>>()?;
-
-    child::hold_interrupts();
-    let duration_ns = args.duration.as_nanos() as u64;
-    listeners.iter().try_for_each(|(listener, id)| {
-        listener.ask(WindowRequest {
-            id: *id,
-            duration_ns,
-        })
-    })?;
-    let count = if listeners.len() == 1 {
-        "1 process".into()
-    } else {
-        format!("{} processes", units::count(listeners.len() as u64))
-    };
-    say(format_args!(
-        "recording {count} for {}",
-        units::time(duration_ns)
-    ));
-    wait(&listeners, args.duration);
-
-    let mut summary = Summary {
-        criteria,
-        ..Summary::default()
-    };
-    let ended = Instant::now();
-    let mut silent = 0;
-    for (listener, id) in &listeners {
-        let part = listener.wait_for(*id, ended).and_then(|time| {
-            let summarize = |time| {
-                let view = View {
-                    excerpt: Excerpt {
-                        time: Some(time),
-                        ..Excerpt::default()
-                    },
-                    ..View::default()
-                };
-                pipeline::summarize_one(&Input(vec![listener.journal.clone()]), &view)
-            };
-            time.map(summarize).transpose()
-        });
-        match part {
-            Ok(Some(part)) => summary.merge(part),
-            Err(error) if listener.journal.exists() => return Err(error),
-            _ => silent += 1,
-        }
-    }
-    let lacking = "ended or stopped meanwhile. What it recorded is in the job's results";
-    ensure!(!summary.processes.is_empty(), "{target} {lacking}");
-    if silent > 0 {
-        summary.note(format!("Each of {silent} more processes {lacking}."));
-    }
-    summary.conclude_job();
-    write_report(
-        args.output.as_deref(),
-        &args.layout.render(&summary, args.format == "json"),
-    )
-    .map(|()| ExitCode::SUCCESS)
+        .try_for_each(|report| write_report(args.output.as_deref(), report))?;
+    Ok(ExitCode::SUCCESS)
 }

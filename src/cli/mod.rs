@@ -23,8 +23,10 @@ mod results;
 mod streams;
 mod suite;
 mod switch;
+mod targets;
 mod tracing;
 mod unsupported;
+mod windows;
 
 use crate::launch::witness;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -36,6 +38,7 @@ const EXAMPLES: &str = "Examples:
   hsaprof report out --format json     the summary again, from the files
   hsaprof report out --format html -o run.html   a timeline and the report, in one file
   hsaprof --roofline -- ./app          also count a few launches of each kernel, for its roofline
+  hsaprof attach 4711                  ten seconds of a job that is already running
   hsaprof kernels ./app                its kernels' registers and flaws, with no GPU
   hsaprof -s -f csv -- ./app           as rocprofv3 would: trace everything, and write CSV
   hsaprof convert -i out -f pftrace    a timeline for Perfetto
@@ -97,9 +100,11 @@ enum Subcommands {
         after_help = "Examples:\n  hsaprof accept nights --name solver --reason 'the new limiter costs 4%'"
     )]
     Accept(accept::Args),
-    /// Record a window of a job that was started with --paused, and print its summary
-    #[command(after_help = "Examples:\n  hsaprof attach out --duration 10")]
-    Attach(attach::Args),
+    /// Record a window of a running job, or show where it hangs
+    #[command(
+        after_help = "Examples:\n  hsaprof attach 4711 --duration 10\n  hsaprof attach 4711 --stacks\n  srun --overlap --jobid 815 hsaprof attach -d out"
+    )]
+    Attach(Box<attach::Args>),
     /// Check this node, and a program, and say what to change
     #[command(after_help = "Examples:\n  hsaprof doctor ./app\n  hsaprof doctor --self-test")]
     Doctor(doctor::Args),
@@ -127,7 +132,7 @@ pub fn main() -> ExitCode {
         Subcommands::Report(args) => report::run(args),
         Subcommands::Kernels(args) => kernels::run(args),
         Subcommands::Convert(args) => convert::run(args),
-        Subcommands::Attach(args) => attach::run(args),
+        Subcommands::Attach(args) => attach::run(*args),
         Subcommands::Doctor(args) => doctor::run(args),
         Subcommands::Completions { shell } => manual::completions(Cli::command(), shell),
         Subcommands::Man => manual::page(Cli::command()),

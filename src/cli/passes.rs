@@ -221,6 +221,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
     }
+    if let Some(pid) = args.attaching.pid {
+        let recording = Recording::new(args)?;
+        return Ok(recording.exit_code(recording.attach(pid)?));
+    }
     let file = jobs_of(&args)?;
     if args.counters.input.is_some() || file.jobs.len() > 1 {
         return run_jobs(&args, &file);

@@ -8,9 +8,11 @@ use super::{
     report::LayoutArgs,
     results::{self, Results},
     streams::{fail, say},
-    switch::is_on,
+    switch::{Switch, is_on},
+    targets::Targets,
     tracing::TracingArgs,
     unsupported::Unsupported,
+    windows::{self, UNTIL_INTERRUPTED, WindowOptions},
 };
 use crate::{
     analysis::{Summary, acceptance::Criteria},
@@ -28,13 +30,14 @@ use crate::{
         numbers::Numbers,
     },
 };
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use std::{
     collections::BTreeSet,
     ffi::OsString,
     fs,
     path::{self, Path, PathBuf},
     process::{Command, ExitCode, ExitStatus},
+    time::Duration,
 };
 
 #[derive(clap::Args)]
@@ -75,6 +78,9 @@ pub struct Args {
     preload: Vec<OsString>,
 
     #[command(flatten)]
+    pub attaching: AttachingArgs,
+
+    #[command(flatten)]
     output: OutputArgs,
 
     #[command(flatten)]
@@ -87,12 +93,43 @@ pub struct Args {
     unsupported: Unsupported,
 }
 
+/// rocprofv3's way to ask for what `hsaprof attach` does.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Attaching, as with rocprofv3 (see also `hsaprof attach`)")]
+pub struct AttachingArgs {
+    /// Record this running process, in place of a command
+    #[arg(
+        short = 'p',
+        long = "attach",
+        visible_alias = "pid",
+        value_name = "PID"
+    )]
+    #[arg(conflicts_with_all = ["command", "check_data", "summary_only", "journal_dir", "no_preload"])]
+    pub pid: Option<u32>,
+    /// How long to record it [default: until Ctrl-C]
+    #[arg(long, value_name = "MSEC", requires = "pid", value_parser = clap::value_parser!(u64).range(1..1 << 39))]
+    attach_duration_msec: Option<u64>,
+    /// Whether its descendants are recorded too [default: true]
+    #[arg(long, switch(), requires = "pid")]
+    attach_children: Option<bool>,
+    /// hsaprof always writes its files before it ends.
+    #[arg(long = "attach-sync-output", switch(), hide = true)]
+    _attach_sync_output: Option<bool>,
+}
+
 /// Refuses or warns about what cannot be done, before anything is created.
 fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
     let mut warnings = args.unsupported.check()?;
     let counter_warnings = args.counters.warnings();
     warnings.extend(counter_warnings.iter().map(String::as_str));
-    let mut plan = args.tracing.plan(!args.no_preload)?;
+    let mut plan = match args.attaching.pid {
+        Some(_) => args.tracing.late_plan()?,
+        None => args.tracing.plan(!args.no_preload)?,
+    };
+    ensure!(
+        !plan.is_late() || args.counters.wanted().is_none() && args.counters.input.is_none(),
+        "counters work only from a program's start. Leave them out, or start the program under hsaprof"
+    );
     ensure!(
         !(args.no_preload && (args.tracing.needs_preload() || is_on(args.output.kernel_rename))),
         "ROCTx is seen only through the preload, so leave out --no-preload"
@@ -166,7 +203,7 @@ impl Recording {
         let plan = plan(&mut args, &ranks)?;
         let criteria = args.criteria.read()?;
         ensure!(
-            !args.command.is_empty(),
+            !args.command.is_empty() || plan.is_late(),
             "there is no command to profile. Put it after two dashes: hsaprof -- ./app"
         );
         let name = OutputName::new(
@@ -250,6 +287,41 @@ impl Recording {
             code
         });
         Ok(Ending { status, summary })
+    }
+
+    /// Records a window of a running process, and writes its results.
+    pub fn attach(&self, pid: u32) -> Result<Ending> {
+        let attaching = &self.args.attaching;
+        let mut targets = Targets::default();
+        targets.add_process(pid, attaching.attach_children != Some(false))?;
+        ensure!(
+            targets.listeners()?.is_empty(),
+            "hsaprof has started process {pid} with --paused. Use `hsaprof attach {pid}`"
+        );
+        let folder = self.name.common_folder();
+        let options = WindowOptions {
+            plan: &self.plan,
+            duration: attaching
+                .attach_duration_msec
+                .map_or(UNTIL_INTERRUPTED, Duration::from_millis),
+            results: Some(&folder),
+            is_quiet: false,
+        };
+        let recorded = windows::record(&targets, &options)?;
+        recorded.notes.iter().for_each(say);
+        let journals = recorded.late_journals.clone();
+        let folds = Folds::new(&folder, self.args.output.view());
+        let written = self.results(&self.name, false).write(journals, folds);
+        let summary = written.with_context(|| {
+            format!(
+                "the window is kept in {}",
+                recorded.late_journals[0].display()
+            )
+        })?;
+        Ok(Ending {
+            status: ExitStatus::default(),
+            summary: Ok(Some(summary)),
+        })
     }
 
     /// The command's own failure comes before hsaprof's, and that before `--fail-on`'s.

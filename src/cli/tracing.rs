@@ -24,6 +24,9 @@ const HSA: Layers = Layers::HSA_CORE.union(Layers::HSA_AMD);
 const HIP: Layers = Layers::HIP_RUNTIME.union(Layers::HIP_COMPILER);
 const CATEGORIES: &str = "thread parallel task sync mutex target device error all";
 
+/// The layers that can be hooked in a running process.
+const LATE: Layers = Layers::OMPT.union(Layers::SCRATCH).complement();
+
 named_enum! {
     PeriodUnit {
         Hours = "hour",
@@ -35,7 +38,7 @@ named_enum! {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(
     next_help_heading = "What to trace (with none: kernels, copies, allocations, markers, MPI, OMPT's target and device)"
 )]
@@ -198,7 +201,72 @@ fn period(text: &str, unit: PeriodUnit) -> Result<Period> {
     })
 }
 
+/// Leaves an option that cannot work in a running process out of a subcommand's help.
+pub fn hide_if_not_late(option: clap::Arg) -> clap::Arg {
+    let options = TracingArgs::default().options_for_the_start();
+    let is_for_the_start = options
+        .iter()
+        .any(|(name, _)| option.get_long() == Some(name));
+    if is_for_the_start {
+        option.hide(true)
+    } else {
+        option
+    }
+}
+
 impl TracingArgs {
+    /// The options that must be in force from a program's start, and whether each is given.
+    fn options_for_the_start(&self) -> [(&'static str, bool); 13] {
+        let has_ompt = self
+            .ompt_trace
+            .iter()
+            .any(|word| truth(word) != Some(false));
+        [
+            ("ompt-trace", has_ompt),
+            ("thread-trace", is_on(self.thread_trace)),
+            ("kokkos-trace", is_on(self.kokkos_trace)),
+            ("scratch-memory-trace", is_on(self.scratch_memory_trace)),
+            ("page-migration-trace", is_on(self.page_migration_trace)),
+            ("cpu-sampling", self.cpu_sampling.is_some()),
+            ("collection-period", !self.collection_period.is_empty()),
+            (
+                "collection-period-unit",
+                self.collection_period_unit.is_some(),
+            ),
+            ("selected-regions", is_on(self.selected_regions)),
+            (
+                "selected-regions-ref-count",
+                is_on(self.selected_regions_ref_count),
+            ),
+            ("range", self.range.is_some()),
+            ("paused", self.paused),
+            (
+                "profile-mpi-ranks",
+                self.profile_mpi_ranks
+                    .as_ref()
+                    .is_some_and(|list| !list.is_empty()),
+            ),
+        ]
+    }
+
+    /// What a process records that was running before the agent came.
+    pub fn late_plan(&self) -> Result<Plan> {
+        if let Some((name, _)) = self
+            .options_for_the_start()
+            .iter()
+            .find(|(_, is_given)| *is_given)
+        {
+            bail!(
+                "--{name} works only from a program's start. Leave it out, or start the program under hsaprof"
+            );
+        }
+        let mut plan = self.plan(false)?;
+        plan.layers &= LATE;
+        plan.switches.remove(Switches::WANTS_OMPT);
+        plan.switches.insert(Switches::ATTACHED_LATE);
+        Ok(plan)
+    }
+
     /// The ranks that keep their events. With none, all do.
     pub fn ranks(&self) -> Result<Numbers> {
         let Some(list) = self

@@ -55,11 +55,6 @@ const GROUPS: &[(Answer, &str, &str)] = &[
         att-perfcounter-target-only",
     ),
     (Answer::Refuse, "`hsaprof doctor` checks a node and a program", "doctor"),
-    (
-        Answer::Refuse,
-        "start the program with `hsaprof --paused`, and then use `hsaprof attach PID`",
-        "attach= pid/p= attach-duration-msec= attach-children attach-sync-output",
-    ),
 ];
 
 /// Each option of rocprofv3 that hsaprof lacks, and how hsaprof answers it.

@@ -1,5 +1,6 @@
 //! Checks whether a node, and a program on it, can be profiled.
 
+mod attaching;
 mod compiler;
 mod process;
 mod programs;

@@ -60,6 +60,14 @@ pub const NODE: Program = Program {
     ],
 };
 
+/// This program takes a GPU's number, and steps until it is told to stop.
+pub const ENDLESS: Program = Program {
+    file: "endless.cpp",
+    text: include_str!("../../gpu-tests/programs/endless.cpp"),
+    kernels: &[],
+    copies: &[],
+};
+
 /// This program takes a GPU's number, and is run with counters.
 pub const COUNTED: Program = Program {
     file: "counted.cpp",

@@ -3,9 +3,10 @@
 use super::{
     Check,
     Verdict::{self, Bad, Good, Skipped},
+    attaching,
     compiler::Compiler,
     process,
-    programs::{COUNTED, NODE, Program, STEPS, TIMED},
+    programs::{COUNTED, ENDLESS, NODE, Program, STEPS, TIMED},
     verdicts::{self, Interval, TimedKernel},
 };
 use crate::{
@@ -80,9 +81,10 @@ pub fn run(
     };
     let archs = gpus.iter().map(|gpu| &*gpu.arch).collect();
 
-    if test.build(compilers.cxx.as_ref(), &[TIMED, NODE], &archs)? {
+    if test.build(compilers.cxx.as_ref(), &[TIMED, NODE, ENDLESS], &archs)? {
         (0..gpus.len()).try_for_each(|gpu| test.try_program(&TIMED, Some(gpu)))?;
         test.try_program(&NODE, None)?;
+        test.try_attaching()?;
         if let Some(compiler) = &compilers.cxx {
             test.try_counters(compiler, &archs, gpus.len())?;
         }
@@ -167,6 +169,13 @@ impl SelfTest<'_> {
             (self.tell)(Check { subject, verdict })?;
         }
         Ok(())
+    }
+
+    fn try_attaching(&mut self) -> Result<()> {
+        let verdict = attaching::try_window(self.hsaprof(), self.folder)
+            .unwrap_or_else(|failure| Bad(self.keep(&failure)));
+        let verdict = verdict.map(|text| format!("{} on GPU 0: {text}", ENDLESS.file));
+        (self.tell)(Check::new("attaching", verdict))
     }
 
     /// Counters are optional, so a node that cannot collect them has not failed.

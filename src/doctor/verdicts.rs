@@ -2,7 +2,9 @@
 
 use super::{
     Verdict::{self, Bad, Good, Skipped, Weak},
-    programs::{COPIED_BYTES, COUNTED, ExpectedCopies, FMA_OPERATIONS, LONG_LAUNCHES, Program},
+    programs::{
+        COPIED_BYTES, COUNTED, ENDLESS, ExpectedCopies, FMA_OPERATIONS, LONG_LAUNCHES, Program,
+    },
 };
 use crate::units::{self, counted};
 use serde_json::Value;
@@ -83,6 +85,25 @@ pub fn wholeness(report: &Value) -> Verdict {
         Good(format!(
             "it is whole, and all {} have times",
             counted(operations, "GPU operation")
+        ))
+    }
+}
+
+/// Checks the report of a window in [`ENDLESS`], which launches its two kernels in turn.
+pub fn window(report: &Value) -> Verdict {
+    let [wide, narrow] =
+        ["wide", "narrow"].map(|name| number(&site(report, &ENDLESS, name)["kernels"]["count"]));
+    let untimed = number(&report["untimed"]);
+    if wide == 0 || wide.abs_diff(narrow) > 1 {
+        Bad(format!(
+            "the window has {wide} and {narrow} of two kernels that are launched in turn"
+        ))
+    } else if untimed * UNTIMED_ONE_IN > wide + narrow {
+        Weak("kernels have their lines and no times. For those, start the program with `hsaprof --paused`".into())
+    } else {
+        Good(format!(
+            "a window has {} at their lines",
+            counted(wide + narrow, "kernel")
         ))
     }
 }

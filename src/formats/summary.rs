@@ -30,7 +30,7 @@ pub fn encode(summary: &Summary) -> Vec<u8> {
 }
 
 /// Returns the file's version and its summary.
-fn decode(bytes: &[u8]) -> Result<(u64, Summary)> {
+pub fn decode(bytes: &[u8]) -> Result<(u64, Summary)> {
     let (head, body) = bytes.split_first_chunk::<24>().context("it is cut off")?;
     let [magic, version, checksum]: [u64; 3] = bytemuck::pod_read_unaligned(head);
     ensure!(

@@ -259,7 +259,8 @@ opening_records! {
         source_node: u32,
         destination_node: u32,
         role: u32,
-        unused: u32,
+        /// Where there is no data operation, the position of the construct's item that is copied. Else zero.
+        item: u32,
     }
     awaits closer if |_| true;
     /// An allocation or a free in HSA.

@@ -57,6 +57,16 @@ impl Stream {
             position: CHUNK_BYTES,
         }
     }
+
+    /// Frees the stream's chunk.
+    ///
+    /// # Safety
+    /// Its journal has been retired.
+    pub unsafe fn discard(&mut self) {
+        self.position = CHUNK_BYTES;
+        // SAFETY: a retired journal has forgotten the chunks that streams hold.
+        unsafe { storage::release(Vec::from_iter(self.chunk.take())) };
+    }
 }
 
 pub struct Journal {
@@ -80,6 +90,7 @@ pub struct Journal {
     next_stream_id: AtomicU32,
     next_text_id: AtomicU32,
     has_failed: AtomicBool,
+    is_retired: AtomicBool,
 }
 
 /// How many bytes at the end of a record are zero and need not be stored. Only the last two words are looked at.
@@ -110,6 +121,7 @@ impl Journal {
             next_stream_id: AtomicU32::new(DEFINITIONS_STREAM + 1),
             next_text_id: AtomicU32::new(1),
             has_failed: AtomicBool::new(false),
+            is_retired: AtomicBool::new(false),
         };
         let magic = journal.header_word(offset_of!(FileHeader, magic));
         magic.store(u64::from_le_bytes(MAGIC), Relaxed);
@@ -335,6 +347,9 @@ impl Journal {
     /// Puts every whole record in the file, and lets go of the full chunks.
     pub fn flush(&self) {
         let mut buffered = self.buffered.lock().unwrap();
+        if self.is_retired() {
+            return;
+        }
         // Full chunks are listed first, so that all their records are among those written out.
         let full: Vec<_> = std::iter::from_fn(|| self.full.pop())
             .take(MOST_UNWRITTEN_CHUNKS)
@@ -372,6 +387,28 @@ impl Journal {
         if let Err(error) = self.storage.write_at(bytemuck::bytes_of(&header), 0) {
             self.fail(&error);
         }
+    }
+
+    /// Ends the journal of a process that goes on: it takes no more records, and gives up its file and its memory. Each
+    /// stream's owner must discard that.
+    pub fn retire(&self) {
+        self.flush();
+        self.has_failed.store(true, Relaxed);
+        let mut buffered = self.buffered.lock().unwrap();
+        self.is_retired.store(true, Release);
+        *buffered = BufferedChunks::default();
+        drop(buffered);
+        let unused = std::iter::from_fn(|| self.ready.pop().or_else(|| self.full.pop()));
+        // SAFETY: no stream has these chunks, and nothing is flushed from now on.
+        unsafe {
+            storage::release(unused.collect());
+            self.definitions.lock().unwrap().discard();
+        }
+        self.storage.close();
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(Acquire)
     }
 
     /// Lets go of the file in a forked child, which must then leave the journal alone.

@@ -1,5 +1,6 @@
 //! Unpacks the agent, which the executable carries, to where the dynamic loader can find it.
 
+use crate::sys::os::user;
 use anyhow::{Result, anyhow, ensure};
 use std::{
     env,
@@ -14,11 +15,6 @@ use std::{
 };
 
 const LIBRARY: &[u8] = include_bytes!(env!("AGENT_LIBRARY"));
-
-pub fn user() -> u32 {
-    // SAFETY: this call has no preconditions.
-    unsafe { libc::geteuid() }
-}
 
 fn allows_execution(folder: &Path) -> Result<bool> {
     let path = CString::new(folder.as_os_str().as_bytes())?;

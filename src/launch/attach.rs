@@ -1,6 +1,5 @@
 //! Finds the processes of a job that was started with `--paused`, and has them record a window.
 
-use super::agent_file;
 use crate::{
     journal::{
         file_name,
@@ -23,7 +22,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub const HOW_TO_START: &str = "Start the program as `hsaprof --paused -- ./app`, and then attach";
 /// How long processes get to answer. One on a network file system looks twice a second.
 const PATIENCE: Duration = Duration::from_secs(20);
 /// How long after a window has closed its operations are taken to be timed: a few sweeps.
@@ -51,32 +49,23 @@ pub struct JournalLocation {
     pub name_prefix: String,
 }
 
-/// `pid` may also be that of the hsaprof which runs the program.
-pub fn locate(pid: u32) -> Result<JournalLocation> {
-    let process = Process::new(pid as i32).ok();
-    let process = process.with_context(|| format!("there is no process {pid} on this node"))?;
-    ensure!(
-        process.uid()? == agent_file::user(),
-        "process {pid} is another user's"
-    );
-    let folder = journal_folder(&process)
-        .or_else(|| journal_folder_of_a_child(&process))
-        .with_context(|| format!("process {pid} was not started by hsaprof. {HOW_TO_START}"))?;
-    Ok(JournalLocation {
-        folder,
-        name_prefix: file_name::prefix(&os::uname().host, pid),
+/// `None` unless hsaprof has started the process, or is the process.
+pub fn locate(process: &Process) -> Option<JournalLocation> {
+    Some(JournalLocation {
+        folder: journal_folder(process).or_else(|| journal_folder_of_a_child(process))?,
+        name_prefix: file_name::prefix(&os::uname().host, process.pid as u32),
     })
 }
 
 /// What a journal says of its process's windows.
-struct WindowHistory {
+pub struct WindowHistory {
     /// Each opening and closing, in order.
     edges: Vec<record::Window>,
-    has_process_ended: bool,
+    pub has_process_ended: bool,
 }
 
 impl WindowHistory {
-    fn read(file: &JournalFile) -> Result<Self> {
+    pub fn read(file: &JournalFile) -> Result<Self> {
         let mut history = Self {
             edges: Vec::new(),
             has_process_ended: file.termination().is_some() || file.failure().is_some(),
@@ -89,7 +78,7 @@ impl WindowHistory {
         Ok(history)
     }
 
-    fn time_of_edge(&self, id: u32, is_open: bool) -> Option<u64> {
+    pub fn time_of_edge(&self, id: u32, is_open: bool) -> Option<u64> {
         let is_wanted =
             |edge: &&record::Window| edge.id == id && edge.is_open == u32::from(is_open);
         self.edges.iter().find(is_wanted).map(|edge| edge.time)
@@ -108,7 +97,7 @@ impl Listener {
             return Ok(None);
         };
         ensure!(
-            file.uid() == agent_file::user(),
+            file.uid() == os::user(),
             "{} is another user's",
             journal.display()
         );

@@ -1,8 +1,7 @@
 //! Ends every process that a command has started, even those that left its process group or lost their parent.
 
-use procfs::process::all_processes;
+use crate::remote::discovery;
 use std::{
-    collections::BTreeMap,
     ffi::c_int,
     time::{Duration, Instant},
 };
@@ -17,32 +16,12 @@ pub fn adopt_orphans() {
     unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
 }
 
-/// The descendants of this process that have not ended.
-fn living() -> Vec<libc::pid_t> {
-    let mut children = BTreeMap::<libc::pid_t, Vec<libc::pid_t>>::new();
-    let states = all_processes()
-        .into_iter()
-        .flatten()
-        .filter_map(|process| process.ok()?.stat().ok());
-    for process in states.filter(|process| process.state != 'Z' || process.num_threads > 1) {
-        children.entry(process.ppid).or_default().push(process.pid);
-    }
-    let mut found = Vec::new();
-    let mut parents = vec![std::process::id() as libc::pid_t];
-    while let Some(parent) = parents.pop() {
-        let own = children.remove(&parent).unwrap_or_default();
-        found.extend(&own);
-        parents.extend(own);
-    }
-    found
-}
-
 /// Returns whether there was a descendant to send the signal to.
 pub fn signal_all(signal: c_int) -> bool {
-    let descendants = living();
+    let descendants = discovery::descendants(std::process::id());
     for pid in &descendants {
         // SAFETY: this has no preconditions.
-        unsafe { libc::kill(*pid, signal) };
+        unsafe { libc::kill(*pid as libc::pid_t, signal) };
     }
     !descendants.is_empty()
 }

@@ -68,12 +68,12 @@ impl Process {
 
     /// Whether some GPU work of the run is not among the events, so that nothing follows from a lack of it.
     pub fn lacks_gpu_work(&self) -> bool {
-        self.setup.is_partial || self.setup.part.is_some()
+        self.setup.is_partial || self.setup.part.is_some() || self.setup.is_attached_late
     }
 
     /// Whether the process ran on after its recording had ended, so that nothing is known of its last state.
     pub fn has_outlived_recording(&self) -> bool {
-        self.gaps.has(GapCause::Stopped)
+        self.gaps.has(GapCause::Stopped) || self.setup.is_attached_late && self.complete
     }
 }
 
@@ -120,6 +120,8 @@ pub struct Setup {
     pub traces_operations: Option<bool>,
     /// Whether constructs were seen at libomptarget's entry points.
     pub is_preloaded: Option<bool>,
+    /// Whether the process was running before the agent came, so that the trace is one window of its life.
+    pub is_attached_late: bool,
     pub checks_data: bool,
     /// What the agent took to record each event of a construct. A short run has no measurement.
     pub own_ns: Option<u64>,
@@ -199,7 +201,8 @@ impl Setup {
             traces_kernels: Some(layers.contains(Layers::KERNELS)),
             traces_copies: Some(layers.contains(Layers::COPIES)),
             traces_operations: Some(layers.contains(Layers::TARGET)),
-            is_preloaded: Some(switches.contains(Switches::PRELOADED)),
+            is_preloaded: Some(switches.intersects(Switches::PRELOADED | Switches::ATTACHED_LATE)),
+            is_attached_late: switches.contains(Switches::ATTACHED_LATE),
             reads_machine_code: true,
             traces_regions: layers.contains(Layers::PARALLEL),
             is_folded: switches.contains(Switches::SUMMARY_ONLY),

@@ -19,6 +19,7 @@ mod repository;
 mod roofline;
 pub mod sarif;
 mod short_names;
+pub mod stacks;
 pub mod statistics;
 mod table;
 mod tables;

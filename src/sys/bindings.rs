@@ -25,14 +25,17 @@ pub const HSA_AMD_AGENT_INFO_PRODUCT_NAME: u32 = 40969;
 pub const HSA_AMD_AGENT_INFO_DOMAIN: u32 = 40975;
 pub const HSA_AMD_AGENT_INFO_UUID: u32 = 40977;
 pub const HSA_AMD_SIGNAL_AMD_GPU_ONLY: u32 = 1;
+pub const HSA_QUEUE_TYPE_MULTI: u32 = 0;
 pub const HSA_QUEUE_TYPE_COOPERATIVE: u32 = 2;
 pub const HSA_QUEUE_FEATURE_KERNEL_DISPATCH: u32 = 1;
 pub const HSA_PACKET_TYPE_VENDOR_SPECIFIC: u32 = 0;
+pub const HSA_PACKET_TYPE_INVALID: u32 = 1;
 pub const HSA_PACKET_TYPE_KERNEL_DISPATCH: u32 = 2;
 pub const HSA_PACKET_TYPE_BARRIER_AND: u32 = 3;
 pub const HSA_PACKET_HEADER_BARRIER: u32 = 8;
 pub const HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE: u32 = 11;
 pub const HSA_AMD_PACKET_TYPE_BARRIER_VALUE: u32 = 2;
+pub const AMD_QUEUE_PROPERTIES_ENABLE_PROFILING: u32 = 8;
 pub const HSA_EXT_POINTER_TYPE_UNKNOWN: u32 = 0;
 pub const HSA_EXT_POINTER_TYPE_LOCKED: u32 = 2;
 pub const HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS: u32 = 1;
@@ -45,6 +48,7 @@ pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE: u32 = 11;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT: u32 = 12;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE: u32 = 13;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE: u32 = 14;
+pub const HSA_EXECUTABLE_SYMBOL_INFO_AGENT: u32 = 20;
 pub const HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT: u32 = 22;
 pub const HSA_EXTENSION_AMD_LOADER: u32 = 513;
 pub const HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT: u32 = 3;
@@ -230,12 +234,13 @@ pub type hsa_isa_get_info_alt_fn = ::core::option::Option<
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amd_signal_t {
-    pub unused_kind: u64,
+    pub kind: i64,
     pub value: i64,
     pub unused_interrupt: [u64; 2usize],
     pub start_ts: u64,
     pub end_ts: u64,
-    pub unused_tail: [u64; 2usize],
+    pub queue_ptr: u64,
+    pub unused_tail: u64,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -288,7 +293,23 @@ pub type hsa_amd_profiling_convert_tick_to_system_domain_fn = ::core::option::Op
 pub struct hsa_queue_t {
     pub unused_type: u32,
     pub features: u32,
-    pub unused_rest: [u64; 4usize],
+    pub base_address: u64,
+    pub doorbell_signal: hsa_signal_t,
+    pub size: u32,
+    pub unused_align: u32,
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct amd_queue_t {
+    pub hsa_queue: hsa_queue_t,
+    pub unused_capabilities: [u64; 2usize],
+    pub write_dispatch_id: u64,
+    pub unused_limits: [u64; 8usize],
+    pub read_dispatch_id: u64,
+    pub unused_scratch: [u32; 11usize],
+    pub queue_properties: u32,
+    pub unused_tail: [u64; 9usize],
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -355,6 +376,8 @@ pub type hsa_amd_queue_cu_set_mask_fn = ::core::option::Option<
 pub type hsa_queue_add_write_index_relaxed_fn = ::core::option::Option<
     unsafe extern "C" fn(queue: *const ::core::ffi::c_void, count: u64) -> u64,
 >;
+pub type hsa_queue_store_write_index_relaxed_fn =
+    ::core::option::Option<unsafe extern "C" fn(queue: *const ::core::ffi::c_void, next: u64)>;
 pub type hsa_queue_cas_write_index_relaxed_fn = ::core::option::Option<
     unsafe extern "C" fn(queue: *const ::core::ffi::c_void, expected: u64, next: u64) -> u64,
 >;
@@ -572,7 +595,13 @@ pub struct hsa_ven_amd_loader_1_01_pfn_t {
             on_host: *mut *const ::core::ffi::c_void,
         ) -> hsa_status_t,
     >,
-    pub unused_queries: [u64; 2usize],
+    pub unused_query: u64,
+    pub hsa_ven_amd_loader_query_executable: ::core::option::Option<
+        unsafe extern "C" fn(
+            on_device: *const ::core::ffi::c_void,
+            found: *mut hsa_executable_t,
+        ) -> hsa_status_t,
+    >,
     pub hsa_ven_amd_loader_executable_iterate_loaded_code_objects: ::core::option::Option<
         unsafe extern "C" fn(
             arg1: hsa_executable_t,

@@ -66,6 +66,8 @@ bitflags::bitflags! {
         const SUMMARY_ONLY = 1 << 8;
         /// The GPUs' sensors of energy, clocks and heat are not read.
         const NO_ENERGY = 1 << 9;
+        /// The agent was loaded into a process that was already running, for one window.
+        const ATTACHED_LATE = 1 << 10;
     }
 }
 
@@ -124,10 +126,21 @@ impl Plan {
         self.devices.is_empty() || self.devices.contains(number)
     }
 
+    /// Whether nothing is recorded until `hsaprof attach` opens a window.
+    pub fn awaits_window(&self) -> bool {
+        self.switches
+            .intersects(Switches::AWAITS_ATTACH | Switches::ATTACHED_LATE)
+    }
+
+    #[inline]
+    pub fn is_late(&self) -> bool {
+        self.has(Switches::ATTACHED_LATE)
+    }
+
     /// Whether the plan itself leaves a part of the run unrecorded.
     pub fn has_pauses(&self) -> bool {
         self.has(Switches::STARTS_PAUSED)
-            || self.has(Switches::AWAITS_ATTACH)
+            || self.awaits_window()
             || !self.periods.is_empty()
             || self.range.is_some()
     }
@@ -144,7 +157,32 @@ impl Plan {
     }
 }
 
-/// What `hsaprof attach` asks of a process. The same id with another duration ends the window early.
+/// The agent's function that takes a [`LateRequest`], as JSON in a C string.
+pub const LATE_ENTRY_POINT: &str = "hsaprof_attach";
+pub const ANOTHER_WINDOW_IS_OPEN: &str =
+    "another `hsaprof attach` is recording it. Wait until that window has closed";
+
+/// The addresses of ROCr's API tables.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TableAddresses {
+    pub core: u64,
+    pub amd: u64,
+}
+
+/// What `hsaprof attach` asks of a process that it did not start.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LateRequest {
+    pub plan: Plan,
+    pub tables: TableAddresses,
+    pub journal_folder: PathBuf,
+    pub duration_ns: u64,
+    /// A file that hsaprof keeps locked. The window closes once it lets go, or dies.
+    pub lease: PathBuf,
+    /// Where the agent leaves a message for the user, as the text of a symbolic link. That takes no descriptor.
+    pub message: PathBuf,
+}
+
+/// What `hsaprof attach` asks of a process under `--paused`. The same id with another duration ends the window early.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct WindowRequest {
     pub id: u32,

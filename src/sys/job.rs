@@ -23,7 +23,8 @@ pub fn rank() -> Option<Rank> {
     rank_from(|name| env::var(name).ok()?.parse().ok())
 }
 
-fn rank_from(number: impl Fn(&str) -> Option<u32>) -> Option<Rank> {
+/// `number` gives the value of a variable.
+pub fn rank_from(number: impl Fn(&str) -> Option<u32>) -> Option<Rank> {
     let mut launchers = LAUNCHERS.into_iter();
     let (rank_variable, size_variable) = launchers.find(|(name, _)| number(name).is_some())?;
     let rank = Rank {

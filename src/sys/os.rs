@@ -37,6 +37,11 @@ pub fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
+pub fn user() -> u32 {
+    // SAFETY: this call has no preconditions.
+    unsafe { libc::geteuid() }
+}
+
 pub struct Uname {
     pub host: String,
     pub release: String,

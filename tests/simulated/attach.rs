@@ -126,7 +126,7 @@ fn any_other_process_is_told_how_to_start() {
     let mut sleep = Command::new("sleep");
     sleep.arg("1000");
     attach(&Running::start(sleep).pid())
-        .refused(&["not started by hsaprof", "hsaprof --paused -- ./app"]);
+        .refused(&["has not loaded ROCr, nor has any that it started"]);
     attach("4194304").refused(&["no process 4194304"]);
 
     let mut other = Command::new("setpriv");

@@ -24,6 +24,8 @@ mod host;
 mod hotspots;
 mod jobs;
 mod kernels;
+mod late;
+mod late_safety;
 mod layers;
 mod manners;
 mod map_items;

@@ -63,6 +63,8 @@ fn it_passes_on_each_gpu_and_leaves_one_file_without_secrets() {
         "{}",
         run.stdout
     );
+    let forbids_attaching = run.stdout.contains("ptrace_scope");
+    assert_eq!(passed("attaching"), usize::from(!forbids_attaching));
     assert_eq!(subjects(&run, "measured"), ["overhead"; 2]);
     assert_eq!(
         subjects(&run, "skipped"),

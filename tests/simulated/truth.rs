@@ -64,8 +64,8 @@ fn pair(
     )
 }
 
-/// Requires that each kernel of the ledger is in the trace once, on its GPU, with its times or as untimed.
-pub fn kernels(run: &Run, tolerance: u64) -> Vec<(Value, Entry)> {
+/// [`pair`] for the kernels.
+fn pair_kernels(run: &Run, tolerance: u64) -> (Vec<(Value, Entry)>, Vec<Entry>) {
     let rows =
         run.rows("SELECT k.*, s.kernel_object FROM hsaprof_kernels k JOIN kernel_symbols s ON s.id = k.kernel_id");
     let is_same = |row: &Value, entry: &Entry| {
@@ -78,12 +78,38 @@ pub fn kernels(run: &Run, tolerance: u64) -> Vec<(Value, Entry)> {
         ];
         shape == [entry.size, entry.workgroup, entry.gpu, entry.kernel_object]
     };
-    let (pairs, rest) = pair(
+    pair(
         rows,
         run.ledger().kernels().copied().collect(),
         tolerance,
         is_same,
+    )
+}
+
+/// Requires that each kernel that was submitted and ended within a late window is in its trace, with its times. The
+/// ledger does not tell when a kernel was submitted, so one may be missing only from before the trace's first. The result has the kernels from the first construct on that began within the window.
+pub fn kernels_of_window(run: &Run) -> Vec<(Value, Entry)> {
+    /// The most that an endless program submits before it waits.
+    const MOST_IN_FLIGHT: usize = 8;
+
+    let process = &run.report()["processes"][0];
+    let (mut pairs, rest) = pair_kernels(run, EXACT);
+    let is_inside = |entry: &&Entry| {
+        int(&process["start_ns"]) <= entry.start_ns && entry.end_ns <= int(&process["end_ns"])
+    };
+    let missing: Vec<_> = rest.iter().filter(is_inside).collect();
+    let first = pairs.iter().map(|(_, entry)| entry.start_ns).min().unwrap();
+    assert!(
+        missing.len() <= MOST_IN_FLIGHT && missing.iter().all(|entry| entry.start_ns < first),
+        "{missing:?}"
     );
+    pairs.retain(|(row, entry)| entry.start_ns > first || !row["line"].is_null());
+    pairs
+}
+
+/// Requires that each kernel of the ledger is in the trace once, on its GPU, with its times or as untimed.
+pub fn kernels(run: &Run, tolerance: u64) -> Vec<(Value, Entry)> {
+    let (pairs, rest) = pair_kernels(run, tolerance);
     let mut missing: Vec<_> = rest.iter().map(|entry| entry.size).collect();
     missing.sort();
     let untimed =

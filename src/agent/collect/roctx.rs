@@ -3,15 +3,22 @@
 use crate::{
     agent::{
         core::{
+            collector::{COLLECTORS, Collector},
             markers::{self, message_bytes},
             process::enter_even_if_forked,
             range_filter,
+            session::Session,
             thread::Thread,
         },
-        interpose::next_library::{Dlsym, NextFunction, real_dlsym},
+        interpose::{
+            forward::stand_in,
+            imports::Redirector,
+            next_library::{Dlsym, NextFunction, real_dlsym},
+            stubs::{Stubs, stubs},
+        },
     },
     journal::record::{End, marker},
-    sys::os,
+    sys::{control::Layers, os},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -63,13 +70,21 @@ impl RoctxFunction {
     /// The program has called the function with this argument, from `caller`.
     #[inline]
     unsafe fn run(&self, argument: u64, caller: u64) -> u64 {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.run_before(self.next.get(caller), argument) }
+    }
+
+    /// # Safety
+    /// The program has called the function with this argument, and `next` is its library's.
+    #[inline]
+    unsafe fn run_before(&self, next: Option<NonNull<c_void>>, argument: u64) -> u64 {
         type Untyped = unsafe extern "C" fn(u64) -> u64;
         // SAFETY: the library's function gets the program's argument, which for a message is null or a C string.
         let call = unsafe {
             let forward = |next| std::mem::transmute::<NonNull<c_void>, Untyped>(next)(argument);
             RoctxCall {
                 argument,
-                library_result: self.next.get(caller).map(forward),
+                library_result: next.map(forward),
                 message: if self.takes_message {
                     message_bytes(argument as *const c_char)
                 } else {
@@ -195,6 +210,45 @@ fn resume(thread: &mut Thread, _: &RoctxCall) -> u64 {
 fn name_thread(thread: &mut Thread, call: &RoctxCall) -> u64 {
     thread.session.define_thread_name(thread.tid, call.message);
     0
+}
+
+/// For a program that was running before the agent came, and whose calls are redirected.
+static STUBS: Stubs<&RoctxFunction> = Stubs::new(first_stub);
+
+stubs!(first_stub, redirected_entry);
+stand_in!(redirected_entry, |call| {
+    // SAFETY: the stub was given out for this function.
+    unsafe {
+        match STUBS.target_of(call) {
+            (Some(function), original) => {
+                function.run_before(NonNull::new(original as *mut c_void), call.arguments[0])
+            }
+            (None, original) => call.forward(original),
+        }
+    }
+});
+
+struct LateRoctxCollector;
+
+#[linkme::distributed_slice(COLLECTORS)]
+static COLLECTOR: &dyn Collector = &LateRoctxCollector;
+
+impl Collector for LateRoctxCollector {
+    fn hook_new_libraries(&self, session: &Session) {
+        static REDIRECTOR: Redirector = Redirector::new();
+
+        if session.plan.is_late() && session.plan.traces(Layers::MARKERS) {
+            let function = |name: &[u8]| {
+                FUNCTIONS
+                    .iter()
+                    .copied()
+                    .find(|function| function.next.name().to_bytes() == name)
+            };
+            let stub_for = |name: &[u8], address| STUBS.stub_for(function(name)?, address);
+            // SAFETY: each function passes its argument on to the one that its stub was given out for.
+            unsafe { REDIRECTOR.redirect(|name| function(name).is_some(), stub_for) };
+        }
+    }
 }
 
 /// A lookup of ROCTx in an opened library would pass the agent by. The real `dlsym` goes by its caller's address, so

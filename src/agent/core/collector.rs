@@ -4,11 +4,27 @@
 //! process. A collector keeps its state in `Session::states` and `Thread::states`, so a forked child starts afresh.
 
 use super::{session::Session, thread::Thread};
-use crate::sys::control::Plan;
+use crate::sys::control::{LateRequest, Plan};
 
 pub trait Collector: Sync {
     /// The session has just started.
     fn start(&self, _session: &'static Session) {}
+
+    /// Hooks a runtime that is already running. The error is a message for the user.
+    fn attach(&self, _session: &'static Session, _request: &LateRequest) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// A late window is about to close.
+    fn close_window(&self, _thread: &mut Thread) {}
+
+    /// After a late window has closed: whether some of its work is still under way.
+    fn has_unfinished_work(&self) -> bool {
+        false
+    }
+
+    /// Undoes [`Self::attach`], even if that has failed. Hooks may still be running, or be called once more.
+    fn detach(&self) {}
 
     /// Libraries may have been loaded. This runs as a runtime starts, or on the agent's own thread.
     fn hook_new_libraries(&self, _session: &Session) {}

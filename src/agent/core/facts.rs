@@ -59,10 +59,11 @@ pub fn define_setup(journal: &Journal, plan: &Plan) {
     if let Some(size) = job::rank().and_then(|rank| rank.size) {
         define_fact(journal, fact::JOB_SIZE, &size.to_string());
     }
-    // OpenMP has not bound any thread yet, so these cores are the whole process's.
+    // As a process starts, OpenMP has not bound any thread yet, so these cores are the whole process's.
     let status = Status::from_file("/proc/self/status").ok();
     if let Some(ranges) = status
         .as_ref()
+        .filter(|_| !plan.is_late())
         .and_then(|status| status.cpus_allowed_list.as_ref())
     {
         let cores = Numbers::of_ranges(ranges.iter().map(|&(first, last)| first..=last));

@@ -33,7 +33,7 @@ pub struct Gate {
     /// Whether the counts let the program be recorded.
     is_switched_on: AtomicBool,
     most_resumes: u32,
-    /// True under `--paused`, outside a window.
+    /// True outside a window of `hsaprof attach`, if the plan waits for one.
     awaits_window: AtomicBool,
 }
 
@@ -93,7 +93,7 @@ impl Gate {
             } else {
                 1
             },
-            awaits_window: AtomicBool::new(plan.has(Switches::AWAITS_ATTACH)),
+            awaits_window: AtomicBool::new(plan.awaits_window()),
         }
     }
 

@@ -59,13 +59,14 @@ unsafe fn start<Work: FnOnce() + Send>(work: Work) -> io::Result<libc::pthread_t
 
 /// Runs `work` on a thread of the agent's own. If there can be none, the agent turns off.
 pub fn spawn(work: impl FnOnce() + Send + 'static) {
-    // SAFETY: the work borrows nothing, and the thread that is detached has just been started.
-    unsafe {
-        match start(work) {
-            Ok(thread) => _ = libc::pthread_detach(thread),
-            Err(error) => status::turn_off(format_args!("cannot start a thread: {error}")),
-        }
+    if let Err(error) = try_spawn(work) {
+        status::turn_off(format_args!("cannot start a thread: {error}"));
     }
+}
+
+pub(super) fn try_spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    // SAFETY: the work borrows nothing, and the thread that is detached has just been started.
+    unsafe { start(work).map(|thread| _ = libc::pthread_detach(thread)) }
 }
 
 /// Leaves the table of descriptors that the process's threads share. Where Linux refuses both ways, it stays shared.

@@ -27,7 +27,7 @@ use std::{
     panic::{self, AssertUnwindSafe, PanicHookInfo},
     ptr::{self, null_mut},
     sync::{
-        OnceLock,
+        LazyLock, OnceLock,
         atomic::{AtomicBool, AtomicPtr, Ordering},
     },
 };
@@ -36,8 +36,6 @@ struct ProfiledProcess {
     session: Session,
     /// The lanes of threads that have exited. A new thread takes one over, with the rest of its chunk.
     spare_lanes: SegQueue<Lane>,
-    /// The key whose destructor tells that a thread exits.
-    exit_key: Option<libc::pthread_key_t>,
 }
 
 /// Empty until the first call. Then `None` means that there is no session.
@@ -49,8 +47,20 @@ static PROCESS: AtomicPtr<ProcessCell> = AtomicPtr::new((&raw const FIRST_PROCES
 /// Whether the agent is off only because this is a forked child.
 static IS_OFF_FOR_FORK: AtomicBool = AtomicBool::new(false);
 
+/// The key whose destructor tells that a thread exits. Making it also makes the agent hear of forks.
+static EXIT_KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
+    let mut key = 0;
+    // SAFETY: `key` is valid for writing. Both handlers stay loaded, and the first does only what a fork allows.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(in_forked_child));
+        (libc::pthread_key_create(&mut key, Some(detach_thread)) == 0).then_some(key)
+    }
+});
+
 struct AttachedThread {
     thread: Thread,
+    /// [`status::current_life`] as the thread attached. In a later one, its session has ended.
+    life: u32,
     /// Asking libc for this address at each entry would cost more.
     errno: *mut c_int,
     /// The stack pointers at which the agent may work in place. There are none while the thread's entries are being
@@ -86,9 +96,7 @@ const BUSY: *mut AttachedThread = ptr::dangling_mut();
 /// `work` is called from two places, so the compiler inlines a hot hook's closure only if that says `#[inline(always)]`.
 #[inline(always)]
 pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
-    if status::is_off() {
-        return None;
-    }
+    let life = status::current_life()?;
     // Left to itself, the compiler asks the loader for this address at each use.
     let current = std::hint::black_box(CURRENT.with(ptr::from_ref));
     // SAFETY: `CURRENT`, its thread and `errno` are this thread's own. `BUSY` keeps the thread from being borrowed
@@ -99,7 +107,10 @@ pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
             return None;
         }
         let stack_pointer = FrameRegisters::stack_pointer_here();
-        if known.is_null() || !(*known).safe_stack_pointers.contains(&stack_pointer) {
+        if known.is_null()
+            || (*known).life != life
+            || !(*known).safe_stack_pointers.contains(&stack_pointer)
+        {
             let mut work = Some(work);
             let mut result = None;
             enter_with_care(known, &mut |thread| {
@@ -127,6 +138,8 @@ pub fn enter<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
 #[cold]
 #[inline(never)]
 unsafe fn enter_with_care(known: *mut AttachedThread, work: &mut dyn FnMut(&mut Thread)) {
+    // SAFETY: the caller promises that this is null or the calling thread's.
+    let known = unsafe { unless_retired(known) };
     let left_at = FrameRegisters::here();
     let mut attach_and_work = || {
         let attached = if known.is_null() {
@@ -166,6 +179,21 @@ unsafe fn enter_with_care(known: *mut AttachedThread, work: &mut dyn FnMut(&mut 
     if let Some(attached) = attached {
         CURRENT.set(attached);
     }
+}
+
+/// Frees a thread's state if its session has been retired, and then returns null.
+///
+/// # Safety
+/// `known` is null or the calling thread's, which is not using it.
+unsafe fn unless_retired(known: *mut AttachedThread) -> *mut AttachedThread {
+    // SAFETY: `attach_thread` leaked this box, and only the calling thread refers to it.
+    unsafe {
+        if known.is_null() || !(*known).thread.session.journal.is_retired() {
+            return known;
+        }
+        os::keeping_errno(|| Box::from_raw(known).into_lane().discard());
+    }
+    null_mut()
 }
 
 /// [`enter`], where the program does something that is worth a journal. Most forked children only call `exec` or exit,
@@ -213,24 +241,42 @@ fn on_panic(panic: &PanicHookInfo) {
 }
 
 fn start_session() -> Option<ProfiledProcess> {
-    let config = Config::from_environment()?;
-    panic::set_hook(Box::new(on_panic));
-    let session = Session::start(config)
+    start_process(Config::from_environment()?)
         .inspect_err(|reason| status::turn_off(format_args!("{reason}")))
-        .ok()?;
-    let mut key = 0;
-    // SAFETY: `key` is valid for writing. Both handlers stay loaded, and the second does only what a fork allows.
-    let has_key = unsafe {
-        if ptr::eq(process_cell(), &FIRST_PROCESS) {
-            libc::pthread_atfork(None, None, Some(in_forked_child));
-        }
-        libc::pthread_key_create(&mut key, Some(detach_thread)) == 0
-    };
-    Some(ProfiledProcess {
+        .ok()
+}
+
+fn start_process(config: Config) -> Result<ProfiledProcess, String> {
+    panic::set_hook(Box::new(on_panic));
+    let session = Session::start(config)?;
+    LazyLock::force(&EXIT_KEY);
+    Ok(ProfiledProcess {
         session,
         spare_lanes: SegQueue::new(),
-        exit_key: has_key.then_some(key),
     })
+}
+
+/// Starts the session of one window, in a process that hsaprof did not start. The agent is off, and the caller sweeps.
+pub(super) fn start_late(config: Config) -> Result<&'static Session, String> {
+    let cell: &ProcessCell = Box::leak(Box::default());
+    let started = start_process(config)?;
+    let process = cell.get_or_init(|| Some(started));
+    PROCESS.store(ptr::from_ref(cell).cast_mut(), Ordering::Release);
+    status::turn_on();
+    Ok(&process.as_ref().expect("it has just been set").session)
+}
+
+/// Turns the agent off after a window, and frees what no thread can still be using.
+pub(super) fn retire_late() {
+    status::turn_off_silently();
+    let Some(process) = started_process() else {
+        return;
+    };
+    process.session.journal.retire();
+    while let Some(lane) = process.spare_lanes.pop() {
+        // SAFETY: the journal has been retired.
+        unsafe { lane.discard() };
+    }
 }
 
 fn serve(session: &Session) {
@@ -246,6 +292,7 @@ fn serve(session: &Session) {
 
 #[cold]
 fn attach_thread() -> Option<*mut AttachedThread> {
+    let life = status::current_life()?;
     let process = process()?;
     let session = &process.session;
     let mut name = [0u8; 16];
@@ -256,7 +303,7 @@ fn attach_thread() -> Option<*mut AttachedThread> {
     if name != own_thread::NAME.to_bytes() {
         session.define_thread_name(tid, name);
     }
-    if let Some(key) = process.exit_key {
+    if let Some(key) = *EXIT_KEY {
         // SAFETY: the key exists. Its value only has to be other than null.
         unsafe { libc::pthread_setspecific(key, BUSY.cast()) };
     }
@@ -267,6 +314,7 @@ fn attach_thread() -> Option<*mut AttachedThread> {
     let thread = Thread::new(session, tid, lane);
     Some(Box::into_raw(Box::new(AttachedThread {
         thread,
+        life,
         safe_stack_pointers: 0..0,
         spare_stack: None,
         // SAFETY: this has no preconditions.
@@ -276,6 +324,10 @@ fn attach_thread() -> Option<*mut AttachedThread> {
 
 /// Runs as a thread exits. A later call on that thread attaches it again.
 extern "C" fn detach_thread(_: *mut c_void) {
+    if CURRENT.get() != BUSY {
+        // SAFETY: this is the calling thread's, which is not inside the agent.
+        CURRENT.set(unsafe { unless_retired(CURRENT.get()) });
+    }
     if CURRENT.get().is_null() || enter(Thread::force_end_all).is_none() {
         return;
     }
@@ -287,7 +339,10 @@ extern "C" fn detach_thread(_: *mut c_void) {
 }
 
 extern "C" fn in_forked_child() {
-    IS_OFF_FOR_FORK.fetch_or(status::turn_off_silently(), Ordering::Relaxed);
+    let was_on = status::turn_off_silently();
+    // A window is of one process.
+    let is_late = started_process().is_some_and(|parent| parent.session.plan.is_late());
+    IS_OFF_FOR_FORK.fetch_or(was_on && !is_late, Ordering::Relaxed);
     CURRENT.set(null_mut());
     gate::set_dormant(false);
     if let Some(parent) = started_process() {
@@ -339,7 +394,7 @@ fn end_session() {
         for collector in COLLECTORS {
             collector.exit(thread);
         }
-        thread.session.define_exit();
+        thread.session.define_exit(os::now());
     });
 }
 

@@ -183,8 +183,8 @@ impl Session {
         self.sites.compiler_text_id(&self.journal, text)
     }
 
-    pub(super) fn define_exit(&self) {
-        self.journal.define(&record::Exit { time: os::now() });
+    pub(super) fn define_exit(&self, time: u64) {
+        self.journal.define(&record::Exit { time });
         self.is_exiting.store(true, Relaxed);
         self.journal.flush();
     }

@@ -90,6 +90,13 @@ impl Lane {
             ids: 0..0,
         }
     }
+
+    /// # Safety
+    /// The lane's journal has been retired.
+    pub unsafe fn discard(mut self) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.stream.discard() };
+    }
 }
 
 pub struct Thread {

@@ -7,6 +7,7 @@ use crate::sys::{
 };
 use bytemuck::Pod;
 use std::{
+    cell::RefCell,
     ffi::c_void,
     ptr::null_mut,
     sync::atomic::{AtomicUsize, Ordering},
@@ -69,12 +70,24 @@ pub(crate) use next;
 type Layout = fn(u32, u32) -> Option<Vec<&'static str>>;
 
 pub struct ApiTables {
+    /// Null where the tables were found without it.
     root: *mut HsaApiTable,
     /// Each function's slot in this runtime, or null.
     slots: [*mut usize; FUNCTION_COUNT],
     amd_table_bytes: u32,
     /// How many functions the runtime has beyond those that are known.
     pub unknown_functions: usize,
+    /// The hooks that have been put in, in that order.
+    hooks: RefCell<Vec<Hook>>,
+}
+
+// SAFETY: the tables are static data of the runtime's.
+unsafe impl Send for ApiTables {}
+
+struct Hook {
+    function: usize,
+    before: usize,
+    address: usize,
 }
 
 impl ApiTables {
@@ -83,16 +96,28 @@ impl ApiTables {
     /// # Safety
     /// `root` is the runtime's root table, and the result is used only while the runtime loads its tools.
     pub unsafe fn new(root: *mut HsaApiTable) -> Result<Self, String> {
-        // SAFETY: every version's root starts with these two tables, and each has as many slots as its size says.
+        // SAFETY: every version's root starts with these two tables.
+        let tables = unsafe { Self::without_root((*root).core_, (*root).amd_ext_) }?;
+        Ok(Self { root, ..tables })
+    }
+
+    /// # Safety
+    /// These are the runtime's tables, which hold no hook of the agent's. The runtime stays loaded.
+    pub unsafe fn without_root(
+        core: *mut ApiTableVersion,
+        amd: *mut ApiTableVersion,
+    ) -> Result<Self, String> {
+        // SAFETY: each table has as many slots as its size says.
         unsafe {
             let mut tables = Self {
-                root,
+                root: null_mut(),
                 slots: [null_mut(); FUNCTION_COUNT],
-                amd_table_bytes: (*(*root).amd_ext_).minor_id,
+                amd_table_bytes: (*amd).minor_id,
                 unknown_functions: 0,
+                hooks: RefCell::default(),
             };
-            tables.find_slots("core", (*root).core_, slots::core)?;
-            tables.find_slots("AMD", (*root).amd_ext_, slots::amd)?;
+            tables.find_slots("core", core, slots::core)?;
+            tables.find_slots("AMD", amd, slots::amd)?;
             for (next, slot) in NEXT.iter().zip(tables.slots) {
                 next.store(slot.as_ref().copied().unwrap_or(0), Ordering::Relaxed);
             }
@@ -136,15 +161,47 @@ impl ApiTables {
         self.amd_table_bytes > slots::AMD_BYTES_IN_7_0
     }
 
-    /// Returns what the slot held. If this runtime lacks the function, that is zero and nothing is changed.
+    /// If this runtime lacks the function, nothing is changed.
     ///
     /// # Safety
     /// `hook` is the address of a function that can stand for the one with this number.
-    pub unsafe fn hook(&self, function: usize, hook: usize) -> usize {
-        // SAFETY: the slot is in a table that the runtime lets its tools change while they load.
-        match unsafe { self.slots[function].as_mut() } {
-            Some(slot) if *slot != 0 => std::mem::replace(slot, hook),
-            _ => 0,
+    pub unsafe fn hook(&self, function: usize, hook: usize) {
+        let Some(slot) = self
+            .slot(function)
+            .filter(|slot| slot.load(Ordering::Relaxed) != 0)
+        else {
+            return;
+        };
+        let before = slot.swap(hook, Ordering::AcqRel);
+        self.hooks.borrow_mut().push(Hook {
+            function,
+            before,
+            address: hook,
+        });
+    }
+
+    /// What a slot holds now, or zero.
+    pub fn current(&self, function: usize) -> usize {
+        self.slot(function)
+            .map_or(0, |slot| slot.load(Ordering::Relaxed))
+    }
+
+    fn slot(&self, function: usize) -> Option<&AtomicUsize> {
+        // SAFETY: the pointer is null, or to an aligned word of a table that the runtime lets its tools change.
+        unsafe { self.slots[function].cast::<AtomicUsize>().as_ref() }
+    }
+
+    /// Takes the hooks out, the latest first. A runtime that has shut down has done so itself.
+    pub fn unhook_all(&self) {
+        for hook in self.hooks.take().iter().rev() {
+            if let Some(slot) = self.slot(hook.function) {
+                _ = slot.compare_exchange(
+                    hook.address,
+                    hook.before,
+                    Ordering::AcqRel,
+                    Ordering::Relaxed,
+                );
+            }
         }
     }
 
@@ -152,7 +209,7 @@ impl ApiTables {
     pub fn scratch_slots(&self) -> Option<*mut [usize; 6]> {
         // SAFETY: the pointer to the table is read only where the root is long enough to have it.
         unsafe {
-            if ((*self.root).version.minor_id as usize) < size_of::<HsaApiTable>() {
+            if (self.root.as_ref()?.version.minor_id as usize) < size_of::<HsaApiTable>() {
                 return None;
             }
             let table = (*self.root).tools_;

@@ -8,6 +8,7 @@ use crate::{
     agent::loaded::{self, LoadedFile},
     sys::libraries::Owner,
 };
+use crossbeam_queue::SegQueue;
 use object::{
     NativeEndian,
     elf::{self, Dyn64, Rela64, Sym64},
@@ -143,6 +144,44 @@ unsafe fn rewrite(file: &LoadedFile, slot: &AtomicU64, replacement: u64) {
     }
 }
 
+/// What a slot held before it was redirected.
+struct Redirection {
+    slot: u64,
+    before: u64,
+    replacement: u64,
+}
+
+static REDIRECTIONS: SegQueue<Redirection> = SegQueue::new();
+/// How often the redirections have been undone, after which every file must be looked at again.
+static RESTORE_COUNT: AtomicU64 = AtomicU64::new(0);
+
+/// Undoes every redirection, in the files that are still loaded.
+pub fn restore_all() {
+    RESTORE_COUNT.fetch_add(1, Ordering::Relaxed);
+    while let Some(redirection) = REDIRECTIONS.pop() {
+        loaded::at(redirection.slot, |file| {
+            // SAFETY: the loader is visiting the file that holds this aligned word. If that has the replacement, it is
+            // still the slot that was redirected.
+            unsafe {
+                let slot = AtomicU64::from_ptr(redirection.slot as *mut u64);
+                if slot.load(Ordering::Acquire) == redirection.replacement {
+                    rewrite(file, slot, redirection.before);
+                }
+            }
+        });
+    }
+}
+
+/// Whether any loaded file takes this function from another.
+pub fn is_imported(function: &str) -> bool {
+    let is_wanted = |name: &[u8]| name == function.as_bytes();
+    let find = |file: &LoadedFile| match wanted_imports(file, &is_wanted) {
+        Some(imports) if !imports.is_empty() => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    loaded::each(find).is_some()
+}
+
 /// The function to which a replacement forwards.
 pub struct Original(AtomicU64);
 
@@ -170,14 +209,14 @@ impl Original {
 }
 
 pub struct Redirector {
-    /// How many files had been loaded at the last look.
-    load_count: AtomicU64,
+    /// How many loads of files and restorations there had been at the last look.
+    change_count: AtomicU64,
 }
 
 impl Redirector {
     pub const fn new() -> Self {
         Self {
-            load_count: AtomicU64::new(0),
+            change_count: AtomicU64::new(0),
         }
     }
 
@@ -185,8 +224,9 @@ impl Redirector {
     fn find_imports(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Import> {
         let mut imports = Vec::new();
         loaded::each(|file| {
+            let change_count = file.load_count() + RESTORE_COUNT.load(Ordering::Relaxed);
             if file.is_executable()
-                && self.load_count.swap(file.load_count(), Ordering::Relaxed) == file.load_count()
+                && self.change_count.swap(change_count, Ordering::Relaxed) == change_count
             {
                 return ControlFlow::Break(());
             }
@@ -228,6 +268,11 @@ impl Redirector {
                 if let Some(replacement) = replace(import.name.to_bytes(), function) {
                     // SAFETY: the caller promises that the replacement can stand for the function.
                     unsafe { rewrite(file, slot, replacement) };
+                    REDIRECTIONS.push(Redirection {
+                        slot: import.slot,
+                        before: bound,
+                        replacement,
+                    });
                 }
             });
         }

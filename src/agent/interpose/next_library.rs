@@ -39,7 +39,7 @@ fn is_in_agent(address: *const c_void) -> bool {
 }
 
 /// A new reference to the library that holds an address.
-fn open_library_at(address: *const c_void) -> Option<NonNull<c_void>> {
+pub fn open_library_at(address: *const c_void) -> Option<NonNull<c_void>> {
     let path = describe_address(address)?.dli_fname;
     // SAFETY: `dladdr` gives a C string, and nothing new is loaded.
     NonNull::new(unsafe { libc::dlopen(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD) })
@@ -104,6 +104,13 @@ impl NextFunction {
         // SAFETY: the name is a C string, and each handle is used only while it is open.
         unsafe {
             let mut found = libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr());
+            // Nothing comes after an agent that was opened, and not preloaded.
+            if found.is_null() {
+                found = real_dlsym()(libc::RTLD_DEFAULT, self.name.as_ptr());
+                if is_in_agent(found) {
+                    found = null_mut();
+                }
+            }
             // A library that was opened with RTLD_LOCAL, as Python does, keeps its dependencies to itself.
             if found.is_null()
                 && let Some(library) = open_library_at(caller as *const c_void)

@@ -64,6 +64,9 @@ pub fn blind_spot(kind: FindingKind, process: &Process) -> Option<&'static str> 
         ThreadImbalance if !setup.traces_barriers => "it was not recorded with --thread-trace",
         LockContention if !setup.traces_locks => "it was not recorded with --thread-trace",
         _ if needs_kernels && lacks(setup.traces_kernels) => "kernels were not traced",
+        _ if needs_operations && setup.is_attached_late => {
+            "OMPT cannot start in a process that is already running"
+        }
         _ if needs_operations && lacks(setup.traces_operations) => {
             "OMPT's target events were not traced"
         }
@@ -72,6 +75,9 @@ pub fn blind_spot(kind: FindingKind, process: &Process) -> Option<&'static str> 
         }
         _ if is_about_absence && (setup.is_partial || process.lost > 0) => {
             "parts of the run are missing"
+        }
+        SharedGpu | UnusedTransfer | UnusedAllocation if setup.is_attached_late => {
+            "it is one window of a process that was already running"
         }
         // A part has all the work of its own time, but what follows it may use a buffer or a GPU.
         SharedGpu | UnusedTransfer | UnusedAllocation if process.lacks_gpu_work() => {

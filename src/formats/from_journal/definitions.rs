@@ -164,6 +164,16 @@ fn properties(agent: &record::Agent, listed: &str) -> BTreeMap<String, u64> {
     known
 }
 
+/// A process that was attached late is known from the opening of its window on.
+fn start_at(process: &mut Process, time: u64) {
+    let delay_ns = time.saturating_sub(process.start);
+    process.wall_start = process
+        .wall_start
+        .map(|start| start.saturating_add(delay_ns));
+    process.start = time;
+    process.end = process.end.max(time);
+}
+
 impl Reader {
     pub fn define(&mut self, raw: RawRecord) {
         if let Some(definition) = SiteDefinition::decode(raw) {
@@ -231,6 +241,11 @@ impl Reader {
             }
             Definition::Kernel(kernel) => self.kernel(kernel),
             Definition::Clock(pair) => lookups.clocks.entry(pair.node).or_default().add(pair),
+            Definition::Window(edge) if process.setup.is_attached_late => {
+                if edge.is_open != 0 {
+                    start_at(process, edge.time);
+                }
+            }
             Definition::Window(edge) => self.pauses.windows.turn(edge.time, edge.is_open == 0),
             Definition::Pause(edge) => self.pauses.program.turn(edge.time, edge.is_paused != 0),
             Definition::Period(period) => self.pauses.periods.push(period),

@@ -170,6 +170,8 @@ fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
     } else if !catalogue.process.complete {
         let state = if catalogue.process.ending.is_running {
             "is still running"
+        } else if catalogue.process.setup.is_attached_late {
+            "ended while it was being recorded"
         } else {
             "did not shut down normally"
         };
@@ -186,6 +188,13 @@ fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
         catalogue.note(format!(
             "The journal {name} is damaged. Records after the damage in a chunk are missing."
         ));
+    }
+    if catalogue.process.setup.is_attached_late {
+        catalogue.note(
+            "This is one window of a process that was already running. Its buffers, its peak memory and the work \
+             that it began before the window are not known. OMPT cannot start late, so no finding is about unused \
+             or repeated mappings.",
+        );
     }
     let process = &mut catalogue.process;
     process.complete &= !(file.has_stopped_early() || file.is_damaged());

@@ -127,7 +127,31 @@ impl Purposes {
         Cause { purpose, ..own }
     }
 
-    pub fn of_transfer(&self, setting: Setting, transfer: &record::Transfer) -> Purpose {
+    /// The purpose of a copy that has no data operation, and that the agent has matched with an item of its construct.
+    fn of_item(&mut self, setting: Setting, transfer: &record::Transfer) -> Option<Purpose> {
+        let list = self.lists.get_mut(&(setting.thread, transfer.site))?;
+        let items = &list
+            .get(setting.lookups.fortran_sites.contains(&transfer.site))
+            .items;
+        let item = items.iter().find(|item| item.position == transfer.item)?;
+        let operation = record::DataOp {
+            site: transfer.site,
+            source: item.address,
+            bytes: transfer.bytes,
+            ..record::DataOp::default()
+        };
+        Some(
+            self.by_items(setting, &operation, DataOperation::Other)
+                .purpose,
+        )
+    }
+
+    pub fn of_transfer(&mut self, setting: Setting, transfer: &record::Transfer) -> Purpose {
+        if transfer.item != 0
+            && let Some(purpose) = self.of_item(setting, transfer)
+        {
+            return purpose;
+        }
         if let Some(purpose) = self
             .of_parent(setting.thread, transfer.parent)
             .filter(|_| transfer.role == role::BY_ITEMS)

@@ -301,7 +301,8 @@ impl Translator {
             Opening::Transfer(transfer) => Detail::Transfer(self.transfer(
                 transfer,
                 self.timing(joined),
-                self.setting(joined.tid, origin),
+                joined.tid,
+                origin,
             )?),
             Opening::Memory(block) => Detail::Memory(Memory {
                 end: block.end.max(block.time),
@@ -576,11 +577,18 @@ impl Translator {
     }
 
     fn transfer(
-        &self,
+        &mut self,
         transfer: &record::Transfer,
         timing: Timing,
-        setting: Setting,
+        thread: u32,
+        origin: Origin,
     ) -> Option<Transfer> {
+        let setting = Setting {
+            catalogue: &self.catalogue,
+            lookups: &self.lookups,
+            thread,
+            origin,
+        };
         let buffer = |node: u32, address: u64| {
             Some(Buffer {
                 agent: *self.lookups.agents.get(&node)?,

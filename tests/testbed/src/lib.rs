@@ -11,10 +11,11 @@ mod project;
 mod run;
 mod running;
 mod slurm;
+mod unprepared;
 
 pub use {
     bench::*, files::*, harm::*, llvm::*, node::*, program::*, project::*, run::*, running::*,
-    slurm::*,
+    slurm::*, unprepared::*,
 };
 
 use std::{

@@ -13,7 +13,6 @@ use crate::{
             hsa_loaded_code_object_t, hsa_ven_amd_loader_1_01_pfn_t,
         },
         libraries::{ALIGNED_COPY_KERNEL, CONSTRUCTOR_KERNELS, COPY_KERNEL},
-        os,
     },
 };
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -21,6 +20,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 pub struct LoadedKernel {
     /// The address by which a dispatch names the kernel.
     pub object: u64,
+    pub agent: hsa_agent_t,
     pub symbol: Vec<u8>,
     pub is_constructor: bool,
 }
@@ -67,15 +67,25 @@ impl Executables {
             .is_some_and(|is_copier| is_copier.load(Relaxed))
     }
 
-    /// Returns the executable's kernels.
+    /// The executable that has a kernel at this address.
+    pub fn holding(&self, object: u64) -> Option<hsa_executable_t> {
+        let query_executable = self.loader.hsa_ven_amd_loader_query_executable?;
+        let mut executable = hsa_executable_t::default();
+        // SAFETY: any address may be asked about.
+        let status = unsafe { query_executable(object as _, &mut executable) };
+        (status == hsa::HSA_STATUS_SUCCESS).then_some(executable)
+    }
+
+    /// Returns the executable's kernels, which have had their addresses since the time `loaded`.
     ///
     /// # Safety
-    /// The runtime has just frozen `executable`.
+    /// `executable` is frozen, and is not destroyed meanwhile.
     pub unsafe fn define(
         &self,
         journal: &Journal,
         devices: &Devices,
         executable: hsa_executable_t,
+        loaded: u64,
     ) -> Vec<LoadedKernel> {
         let mut code_objects = Vec::<hsa_loaded_code_object_t>::new();
         let mut symbols = Vec::<hsa_executable_symbol_t>::new();
@@ -101,7 +111,7 @@ impl Executables {
             );
             symbols
                 .into_iter()
-                .filter_map(|symbol| self.define_if_kernel(journal, symbol))
+                .filter_map(|symbol| self.define_if_kernel(journal, symbol, loaded))
                 .collect()
         }
     }
@@ -158,6 +168,7 @@ impl Executables {
         &self,
         journal: &Journal,
         symbol: hsa_executable_symbol_t,
+        loaded: u64,
     ) -> Option<LoadedKernel> {
         // SAFETY: each attribute is asked for with its type, and the name with the length that the runtime gave.
         unsafe {
@@ -185,7 +196,7 @@ impl Executables {
             }
             let descriptor = self.kernel_descriptor(object);
             journal.define(&record::Kernel {
-                time: os::now(),
+                time: loaded,
                 object,
                 name: journal.define_text(&name),
                 kernarg_bytes: number(hsa::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE),
@@ -199,6 +210,9 @@ impl Executables {
             });
             Some(LoadedKernel {
                 object,
+                agent: hsa_agent_t {
+                    handle: attributes.value(hsa::HSA_EXECUTABLE_SYMBOL_INFO_AGENT),
+                },
                 symbol: name,
                 is_constructor,
             })

@@ -3,35 +3,24 @@
 
 use super::{
     counters::{Counters, Submission},
-    devices::{Device, Devices},
+    dispatches::{Author, Dispatches},
     executables::Executables,
     operation::{GpuOperation, journal_untimed},
-    owners::Owners,
     packets::{self, COUNTED_PACKETS, CountingSignals, Packet, PacketChanges, PacketKind},
     signals::Signals,
     throttle::{Ring, Throttle},
 };
 use crate::{
-    agent::core::{call_sites, constructs, gate::Gate, thread::Thread},
-    journal::record::{self, SITE_STARTUP},
+    agent::core::{constructs, gate::Gate, thread::Thread},
     sys::{control::Layers, os},
 };
 use std::{
     cell::UnsafeCell,
-    ptr::NonNull,
     sync::atomic::{
         AtomicU32, AtomicU64,
         Ordering::{Acquire, Relaxed, Release},
     },
 };
-
-/// The thread that a packet is from, and what that thread was in.
-#[derive(Clone, Copy)]
-struct Author {
-    tid: u32,
-    range: u64,
-    site: u32,
-}
 
 /// Who reserved one place of the ring. The handler may run on whichever thread rings the doorbell next.
 #[derive(Default)]
@@ -44,11 +33,8 @@ struct AuthorCell {
 }
 
 pub struct Queue {
-    pub id: u32,
-    pub device: &'static Device,
+    pub dispatches: Dispatches,
     gate: &'static Gate,
-    devices: &'static Devices,
-    owners: &'static Owners,
     /// One for each place in the ring.
     authors: Box<[AuthorCell]>,
     /// Only the handler of packets uses this, under the runtime's lock of the queue.
@@ -57,20 +43,10 @@ pub struct Queue {
 
 impl Queue {
     /// The ring's size is a power of two.
-    pub fn new(
-        id: u32,
-        device: &'static Device,
-        gate: &'static Gate,
-        devices: &'static Devices,
-        owners: &'static Owners,
-        ring: Ring,
-    ) -> Self {
+    pub fn new(dispatches: Dispatches, gate: &'static Gate, ring: Ring) -> Self {
         Self {
-            id,
-            device,
+            dispatches,
             gate,
-            devices,
-            owners,
             authors: (0..ring.size).map(|_| AuthorCell::default()).collect(),
             throttle: UnsafeCell::new(Throttle::new(ring)),
         }
@@ -135,7 +111,7 @@ impl Queue {
         throttle.wait_for_room(thread);
         let signal = Some(packet.completion_signal).filter(|signal| signal.handle != 0);
         let mut changes = PacketChanges::default();
-        let unjournalled = self.unjournalled();
+        let unjournalled = self.dispatches.unjournalled();
 
         match PacketKind::of(packet) {
             PacketKind::Dispatch | PacketKind::ExtendedDispatch
@@ -184,16 +160,6 @@ impl Queue {
         changes
     }
 
-    #[inline]
-    fn unjournalled(&self) -> GpuOperation {
-        GpuOperation {
-            id: 0,
-            is_copy: false,
-            device: self.device,
-            submitted: 0,
-        }
-    }
-
     /// [`Self::follow_packet`] where kernels are counted. A kernel waits here for its turn on the GPU. Returns the
     /// packets that go to the GPU.
     ///
@@ -218,7 +184,14 @@ impl Queue {
         // The ring may be waiting for another queue, which must not be held meanwhile.
         throttle().wait_for_room(thread);
         let mut turn = is_recorded
-            .then(|| counters.wait_for_turn(thread, self.device, self.id, packet))
+            .then(|| {
+                counters.wait_for_turn(
+                    thread,
+                    self.dispatches.device,
+                    self.dispatches.queue_id,
+                    packet,
+                )
+            })
             .flatten();
 
         if let Some(turn) = &mut turn
@@ -240,7 +213,7 @@ impl Queue {
                 };
                 let operation = self.journal_dispatch(executables, thread, index, packet, true);
                 kernel.arm(thread, operation);
-                let values_ticket = values.arm(thread, self.unjournalled());
+                let values_ticket = values.arm(thread, self.dispatches.unjournalled());
                 // The packet that tells of the values is the last but one.
                 (2..COUNTED_PACKETS).for_each(|_| throttle().count(None));
                 throttle().count(values_ticket.clone());
@@ -285,43 +258,7 @@ impl Queue {
         // The thread may have reserved the place in an earlier range, while its packet waited for another thread's.
         noted
             .filter(|author| author.range != current_range)
-            .unwrap_or_else(|| Author {
-                tid: thread.tid,
-                range: thread.issuing_range(),
-                site: call_sites::of_gpu_work(thread),
-            })
-    }
-
-    /// # Safety
-    /// The packet has been submitted, and is of a kernel with which HIP copies. Each of those has six words of arguments.
-    #[inline(never)]
-    unsafe fn journal_copy_arguments(
-        &self,
-        thread: &mut Thread,
-        packet: &Packet,
-        id: u64,
-        time: u64,
-    ) {
-        let Some(address) = NonNull::new(packet.kernarg_address as *mut u8) else {
-            return;
-        };
-        // SAFETY: HIP has just written the arguments through this address, and keeps them until the kernel has run.
-        let arguments = unsafe { address.cast::<[u64; 6]>().read_unaligned() };
-        let source_node = self
-            .owners
-            .owner_of(self.devices, thread, arguments[0])
-            .node;
-        let destination_node = self
-            .owners
-            .owner_of(self.devices, thread, arguments[1])
-            .node;
-        thread.write(&record::CopyingKernel {
-            time,
-            id,
-            arguments,
-            source_node,
-            destination_node,
-        });
+            .unwrap_or_else(|| Author::now(thread))
     }
 
     #[inline(always)]
@@ -333,39 +270,8 @@ impl Queue {
         packet: &Packet,
         is_counted: bool,
     ) -> GpuOperation {
-        let session = thread.session;
-        let object = packet.kernel_object;
-        let author = self.author_of_dispatch(executables, thread, index, object);
-        let id = thread.new_id();
-        let time = os::now();
-        if author.site != 0 && author.site != SITE_STARTUP {
-            session
-                .sites
-                .note_launch(&session.journal, author.site, object, time);
-        }
-        if !thread.attribution.is_offloading() && executables.is_copier(object) {
-            // SAFETY: the program has submitted the packet, whose kernel is one of HIP's for copies.
-            unsafe { self.journal_copy_arguments(thread, packet, id, time) };
-        }
-        thread.write(&record::Dispatch {
-            time,
-            id,
-            parent: author.range,
-            object,
-            site: author.site,
-            tid: author.tid,
-            queue: self.id,
-            lds_bytes: packet.group_segment_size,
-            scratch_bytes: packet.private_segment_size,
-            grid: packets::grid_of(packet),
-            workgroup: packets::workgroup_of(packet),
-            is_counted: is_counted.into(),
-        });
-        GpuOperation {
-            id,
-            is_copy: false,
-            device: self.device,
-            submitted: time,
-        }
+        let author = self.author_of_dispatch(executables, thread, index, packet.kernel_object);
+        self.dispatches
+            .journal(executables, thread, author, packet, os::now(), is_counted)
     }
 }

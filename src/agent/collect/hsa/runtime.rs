@@ -5,6 +5,7 @@ use super::{
     counters::Counters,
     devices::Devices,
     executables::Executables,
+    late_queues::LateQueues,
     owners::{AddressOwner, Owners},
     paging_log::PagingLogs,
     queue::Queue,
@@ -16,6 +17,7 @@ use crate::agent::{
     core::{process::enter, session::Session, thread::Thread},
     interpose::hsa_tables::ApiTables,
 };
+use crate::journal::record::fact;
 use std::{
     ptr::{self, null_mut},
     sync::{
@@ -43,6 +45,8 @@ pub struct HsaRuntime {
     pub paging_logs: PagingLogs,
     /// `None` unless hardware counters are collected.
     pub counters: Option<Counters>,
+    /// `None` unless the runtime was already running as the agent came.
+    pub late: Option<LateQueues>,
     pub survives_full_rings: bool,
     /// This is held through a sweep, so that the runtime does not go away under it.
     pub life: Mutex<Life>,
@@ -53,6 +57,12 @@ static CURRENT: AtomicPtr<HsaRuntime> = AtomicPtr::new(null_mut());
 impl HsaRuntime {
     /// Describes the runtime that has these tables, and makes it the current one.
     pub fn start(session: &'static Session, tables: &ApiTables) -> &'static Self {
+        if tables.unknown_functions > 0 {
+            session.define_fact(
+                fact::UNKNOWN_HSA_FUNCTIONS,
+                &tables.unknown_functions.to_string(),
+            );
+        }
         let copy_times = CopyTimes::new(session.asks_for_copy_times, tables.is_newer_than_known());
         let devices = Devices::discover(session);
         let runtime: &Self = Box::leak(Box::new(Self {
@@ -63,6 +73,7 @@ impl HsaRuntime {
             owners: Owners::new(),
             executables: Executables::new(),
             paging_logs: PagingLogs::default(),
+            late: session.plan.is_late().then(LateQueues::default),
             survives_full_rings: tables.is_of_version_6_or_later(),
             life: Mutex::new(Life::Running),
         }));
@@ -74,6 +85,10 @@ impl HsaRuntime {
     pub fn current() -> Option<&'static Self> {
         // SAFETY: the pointer is null or was leaked.
         unsafe { CURRENT.load(Ordering::Acquire).as_ref() }
+    }
+
+    pub fn current_late() -> Option<&'static LateQueues> {
+        Self::current()?.late.as_ref()
     }
 
     /// Leaves no current runtime, and returns the one that was.
@@ -97,6 +112,9 @@ impl HsaRuntime {
         self.signals.collect_all(thread, Look::Passing);
         if let Some(counters) = &self.counters {
             counters.collect(thread);
+        }
+        if let Some(late) = &self.late {
+            late.remapper.destroy_spent();
         }
         for device in self.devices.all() {
             device.clock.calibrate_if_active(&thread.session.journal);

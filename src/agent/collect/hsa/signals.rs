@@ -101,6 +101,10 @@ impl Signals {
         }
     }
 
+    pub fn has_awaited_operations(&self) -> bool {
+        self.slots.values().any(Slot::is_awaited)
+    }
+
     /// Journals every operation that has finished.
     pub fn collect_all(&'static self, thread: &mut Thread, look: Look) {
         for slot in self.slots.values() {

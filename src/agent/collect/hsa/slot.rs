@@ -38,6 +38,8 @@ const ARMED: u64 = 2;
 /// The signal counts several operations, so its stamps may be those of any of them.
 const SHARED: u64 = 4;
 const GENERATION: u64 = 8;
+/// A state that no slot is ever in.
+const NEVER: u64 = u64::MAX;
 
 /// Where a pair of stamps is in a signal.
 #[derive(Clone, Copy)]
@@ -53,6 +55,9 @@ const PACKET_STAMPS: StampOffsets = StampOffsets {
     end: offset_of!(amd_signal_t, end_ts),
 };
 const VALUE: usize = offset_of!(amd_signal_t, value);
+
+const NO_STAMPS_NOTE: &str = "The GPU gave some operations no stamps. It starts to stamp a running queue's only once its \
+    driver has remapped that queue, which hsaprof cannot bring about on every GPU. Start the program under `hsaprof --paused` to time them.";
 
 /// The occasion on which a signal is looked at.
 #[derive(Clone, Copy, PartialEq)]
@@ -119,6 +124,9 @@ pub struct Slot {
     packet_stamps_before: AtomicStamps,
     sdma_stamps_before: AtomicStamps,
 
+    /// In a late window, the state in which the program last set the signal to 1. The stamps from before are of then.
+    reset_state: AtomicU64,
+
     /// Whether the signal is the agent's own.
     is_lent: AtomicBool,
     /// For a lent signal, the slot of the program's signal that it stands in for, or null.
@@ -160,6 +168,7 @@ impl Slot {
             submitted: AtomicU64::new(0),
             packet_stamps_before: AtomicStamps::default(),
             sdma_stamps_before: AtomicStamps::default(),
+            reset_state: AtomicU64::new(NEVER),
             is_lent: AtomicBool::new(false),
             stands_in_for: AtomicPtr::default(),
             relay: Mutex::default(),
@@ -221,6 +230,57 @@ impl Slot {
             self.give_up(thread);
         }
         reservation
+    }
+
+    /// [`Self::reserve`] for a packet that is in the GPU's own ring, and so may have started or even finished.
+    ///
+    /// # Safety
+    /// The signal exists, until [`Self::before_destruction`] is called.
+    pub unsafe fn adopt(&'static self, thread: &mut Thread, is_taken: bool) -> Option<Reservation> {
+        let is_unused_since_reset = self.reset_state.load(Acquire) == self.state.load(Relaxed);
+        // SAFETY: the caller promises that the signal exists.
+        unsafe {
+            if is_unused_since_reset && self.value() <= 1 {
+                let at_reset = self.packet_stamps_before.load();
+                let reservation = self.try_reserve()?;
+                self.packet_stamps_before.store(at_reset);
+                Some(reservation)
+            } else if is_taken {
+                self.before_unwatched_use(thread);
+                None
+            } else {
+                self.reserve(thread)
+            }
+        }
+    }
+
+    /// [`Self::before_store`] in a late window, which also notes the stamps for [`Self::adopt`].
+    ///
+    /// # Safety
+    /// The signal exists.
+    pub unsafe fn before_reset(&'static self, thread: &mut Thread, value: i64) {
+        // SAFETY: the caller promises that the signal exists.
+        unsafe { self.before_store(thread) };
+        if value == 1 && self.is_idle() {
+            // SAFETY: as above.
+            self.packet_stamps_before
+                .store(unsafe { self.stamps(PACKET_STAMPS) });
+            self.reset_state.store(self.state.load(Relaxed), Release);
+        } else {
+            self.reset_state.store(NEVER, Relaxed);
+        }
+    }
+
+    /// In a late window, a packet that the agent does not time may stamp the signal from now on.
+    pub fn before_unwatched_use(&'static self, thread: &mut Thread) {
+        self.reset_state.store(NEVER, Relaxed);
+        self.state.fetch_or(SHARED, AcqRel);
+        self.give_up(thread);
+    }
+
+    /// Whether an operation that is journalled has not been seen to finish.
+    pub fn is_awaited(&self) -> bool {
+        self.armed_state().is_some() && self.id.load(Relaxed) != 0
     }
 
     /// Reserves a signal of the agent's own, perhaps in the place of one of the program's.
@@ -330,7 +390,11 @@ impl Slot {
         if self.is_lent.load(Relaxed) {
             self.pool.spare.push(self);
         }
-        journal_times(thread, operation.id, times, seen?);
+        let time = seen?;
+        if times == Times::Untimed && thread.session.plan.is_late() {
+            thread.session.note(NO_STAMPS_NOTE);
+        }
+        journal_times(thread, operation.id, times, time);
         seen
     }
 
@@ -453,6 +517,7 @@ impl Slot {
         self.give_up(thread);
         self.state.fetch_and(!SHARED, AcqRel);
         self.is_relayed.store(false, Relaxed);
+        self.reset_state.store(NEVER, Relaxed);
         while self.readers.load(SeqCst) != 0 {
             std::thread::yield_now();
         }

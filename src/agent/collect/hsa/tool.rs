@@ -27,7 +27,7 @@ use crate::{
 };
 use std::{os::fd::RawFd, sync::Once};
 
-struct HsaCollector;
+pub struct HsaCollector;
 
 #[linkme::distributed_slice(COLLECTORS)]
 static COLLECTOR: &dyn Collector = &HsaCollector;
@@ -118,12 +118,6 @@ unsafe extern "C" fn on_load(root: *mut HsaApiTable) -> bool {
 }
 
 fn start(session: &'static Session, tables: &ApiTables) {
-    if tables.unknown_functions > 0 {
-        session.define_fact(
-            fact::UNKNOWN_HSA_FUNCTIONS,
-            &tables.unknown_functions.to_string(),
-        );
-    }
     let runtime = HsaRuntime::start(session, tables);
     hooks!(tables, shut_down => hsa_shut_down_fn);
     hooks::install(session, tables);
@@ -191,7 +185,7 @@ unsafe extern "C" fn on_unload() {
 }
 
 /// A short HIP program may get here before the first sweep, with its GPU's clock not yet measured.
-extern "C" fn at_exit() {
+pub extern "C" fn at_exit() {
     with_runtime(|runtime, thread| {
         let mut life = runtime.life.lock().unwrap();
         if *life == Life::Running {

@@ -34,9 +34,26 @@ use std::ffi::CStr;
 /// What a launch returns when the region must run on the host.
 const OFFLOAD_FAILED: u64 = u64::MAX;
 
-/// Defines each function, which passes its call to a method of [`EntryCall`], with any further arguments.
+/// Records a call, and forwards it to the runtime's function at this address.
+pub type Handler = unsafe fn(&InterceptedCall, u64) -> u64;
+
+/// The handler for the calls of an entry point that are redirected, since the agent came too late to stand in front of it.
+pub fn handler(name: &[u8]) -> Option<Handler> {
+    let mut entry_points = COMPILERS_ENTRY_POINTS.iter().chain(ROUTINES);
+    let (name, handler) = entry_points.find(|(known, _)| known.as_bytes() == name)?;
+    // What one more library requires does not tell the mode of the whole process.
+    (!name.starts_with("__tgt_register")).then_some(*handler)
+}
+
+/// Defines each function, which passes its call to a method of [`EntryCall`], with any further arguments. `$list` gets
+/// them all.
 macro_rules! entry_points {
-    ($($(#[$attribute:meta])* $name:ident => $method:ident($($argument:expr),*);)*) => {$(
+    ($list:ident: $($(#[$attribute:meta])* $name:ident => $method:ident($($argument:expr),*);)*) => {
+        const $list: &[(&str, Handler)] = &[$(
+            // SAFETY: each method is written for the arguments of its entry points.
+            (stringify!($name), |call, next| unsafe { EntryCall { call, next }.$method($($argument),*) })
+        ),*];
+        $(
         stand_in!($(#[$attribute])* $name, |call| {
             const NAME: &CStr = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
                 Ok(name) => name,
@@ -56,7 +73,7 @@ macro_rules! entry_points {
 /// Exports what only compilers and runtimes call, by its plain name.
 macro_rules! compilers_entry_points {
     ($($name:ident => $method:ident($($argument:expr),*);)*) => {
-        entry_points! { $(#[unsafe(no_mangle)] $name => $method($($argument),*);)* }
+        entry_points! { COMPILERS_ENTRY_POINTS: $(#[unsafe(no_mangle)] $name => $method($($argument),*);)* }
     };
 }
 
@@ -64,11 +81,13 @@ macro_rules! compilers_entry_points {
 /// declares. A program that was linked to either finds the agent's. One that probes for the routine, by a weak reference
 /// or with `dlsym`, names no version, and so finds the runtime's or none.
 macro_rules! routines {
-    ($($name:ident @ $gomp_version:literal => $method:ident($($argument:expr),*);)*) => {$(
-        entry_points! { #[cfg_attr(test, allow(dead_code))] $name => $method($($argument),*); }
-        routines!(@export $name, "VERS1.0");
-        routines!(@export $name, $gomp_version);
-    )*};
+    ($($name:ident @ $gomp_version:literal => $method:ident($($argument:expr),*);)*) => {
+        entry_points! { ROUTINES: $(#[cfg_attr(test, allow(dead_code))] $name => $method($($argument),*);)* }
+        $(
+            routines!(@export $name, "VERS1.0");
+            routines!(@export $name, $gomp_version);
+        )*
+    };
     (@export $name:ident, $version:literal) => {
         #[cfg(not(test))]
         std::arch::global_asm!(

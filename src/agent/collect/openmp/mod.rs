@@ -8,6 +8,8 @@ mod gcc;
 mod host;
 mod host_blocks;
 mod item_lists;
+mod late;
+mod late_items;
 mod memory_mode;
 mod offload_call;
 mod routines;

@@ -1,11 +1,12 @@
 //! Records one call of a target region or a data construct, as it passes through libomptarget.
 
-use super::{abi, host_blocks, item_lists, tool};
+use super::{abi, host_blocks, item_lists, late_items, tool};
 use crate::{
     agent::{
         core::{
             call_sites, config,
             constructs::{self, ConstructCall},
+            expected_copies::ExpectedCopies,
             gate,
             invocation::SeenAt,
             map_items::PassedItems,
@@ -15,6 +16,7 @@ use crate::{
         },
         interpose::{forward::InterceptedCall, next_library::NextFunction},
         stack::{compiler_text::CompilerText, sites::CallSite},
+        status,
     },
     journal::record::{
         self,
@@ -177,12 +179,64 @@ fn begin(
 /// `call` is one of the entry point `next`, which takes an `ident_t` and a device first. `construct` describes it.
 #[inline]
 pub unsafe fn record(call: &InterceptedCall, next: u64, construct: ConstructCall) -> u64 {
+    // SAFETY: the caller's promises are the same.
+    unsafe {
+        if status::is_late() {
+            record_late(call, next, construct)
+        } else {
+            record_with(call, next, construct, |_| {}, || pending_task_handle(call))
+        }
+    }
+}
+
+/// [`record`] without OMPT. libomp polls a `nowait` construct through a pointer of its own, so that is not seen.
+///
+/// # Safety
+/// As for [`record`].
+#[cold]
+unsafe fn record_late(call: &InterceptedCall, next: u64, construct: ConstructCall) -> u64 {
+    // SAFETY: the program is calling the construct.
+    let expected =
+        unsafe { late_items::expected_copies(call, &construct, call.arguments[1] as i32) };
+    let has_expected = expected.is_some();
+    let expect = |thread: &mut Thread| {
+        if let Some(expected) = expected {
+            item_lists::journal_once(thread);
+            *thread.states.get() = ExpectedCopies(expected);
+        }
+    };
+    // SAFETY: the caller's promises are the same.
+    let result = unsafe { record_with(call, next, construct, expect, || None) };
+    if has_expected {
+        enter(|thread| thread.states.get::<ExpectedCopies>().0.clear());
+    }
+    result
+}
+
+/// `once_begun` runs inside the construct, before the runtime's work.
+///
+/// # Safety
+/// As for [`record`].
+#[inline(always)]
+unsafe fn record_with(
+    call: &InterceptedCall,
+    next: u64,
+    construct: ConstructCall,
+    once_begun: impl FnOnce(&mut Thread),
+    pending_task_handle: impl FnOnce() -> Option<u64>,
+) -> u64 {
     // SAFETY: the caller promises that the first argument is null or an `ident_t`.
     let location = unsafe { abi::location_of(call.arguments[0] as *const _) };
     let device = resolve_device(call, call.arguments[1] as i32);
     let has_begun = enter_even_if_forked(
         #[inline(always)]
-        |thread| begin(thread, call, &construct, location, device),
+        |thread| {
+            let has_begun = begin(thread, call, &construct, location, device);
+            if has_begun {
+                once_begun(thread);
+            }
+            has_begun
+        },
     );
     // SAFETY: the caller promises that this is the function that the program meant.
     let result = unsafe { call.forward(next) };
@@ -198,7 +252,7 @@ pub unsafe fn record(call: &InterceptedCall, next: u64, construct: ConstructCall
         None
     };
     let task_handle = if construct.construct & NOWAIT != 0 {
-        pending_task_handle(call)
+        pending_task_handle()
     } else {
         None
     };

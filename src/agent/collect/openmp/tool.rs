@@ -115,6 +115,7 @@ pub fn explain_missing_operations(session: &Session) {
 
     // The load spares each later launch a write to a line that all threads share.
     if IS_TOLD.load(Relaxed)
+        || session.plan.is_late()
         || IS_TOLD.swap(true, Relaxed)
         || !session.plan.traces(Layers::TARGET | Layers::COPIES)
     {

@@ -5,6 +5,7 @@ use super::{
     engine::{Queue, Ring},
     recorder::count,
     rough::{self, Dice, Spoil},
+    settings::Fetch,
     shared::SharedMemory,
 };
 use crate::ledger::{Entry, Kind, Work};
@@ -238,6 +239,15 @@ pub struct AqlQueue {
     scratch: Scratch,
     kernels: u64,
     lets_kernels_be_counted: bool,
+    /// `None` until the first dispatch.
+    profiling: Option<LatchedProfiling>,
+}
+
+/// Firmware reads a queue's profiling bit at its first dispatch, and not again until the queue is remapped.
+#[derive(Clone, Copy)]
+struct LatchedProfiling {
+    is_on: bool,
+    remap_count: u64,
 }
 
 impl AqlQueue {
@@ -250,7 +260,23 @@ impl AqlQueue {
             scratch: Scratch::Settled,
             kernels: 0,
             lets_kernels_be_counted: false,
+            profiling: None,
         }
+    }
+
+    fn latch_profiling(&mut self, driver: &Driver) {
+        let remap_count = driver.engine.remap_count(self.ring.gpu);
+        if self.profiling.is_none_or(|latched| {
+            latched.remap_count != remap_count && !driver.settings.never_remaps
+        }) {
+            let is_on = self.has_property(PROFILING);
+            self.profiling = Some(LatchedProfiling { is_on, remap_count });
+        }
+    }
+
+    fn is_profiling(&self) -> bool {
+        self.profiling
+            .map_or_else(|| self.has_property(PROFILING), |latched| latched.is_on)
     }
 
     fn has_property(&self, property: u32) -> bool {
@@ -273,7 +299,7 @@ impl AqlQueue {
         let Some(signal) = packet.completion() else {
             return;
         };
-        if self.has_property(PROFILING) && !driver.settings.omits_stamps {
+        if self.is_profiling() && !driver.settings.omits_stamps {
             let mut start_tick = driver.clocks.ticks(self.ring.gpu, start);
             let mut end_tick = driver.clocks.ticks(self.ring.gpu, end);
             if let Some(spoil) = spoil {
@@ -330,6 +356,24 @@ impl AqlQueue {
         waits
     }
 
+    /// The index up to which the queue may take packets. `None` if that has not changed.
+    fn fetch_limit(&self, driver: &Driver) -> Option<u64> {
+        let write_index = || self.ring.write_index.word64(0).load(Acquire);
+        if driver.settings.fetch == Fetch::Eager {
+            return Some(write_index());
+        }
+        let doorbell = driver
+            .engine
+            .doorbell(&self.ring)
+            .filter(|bell| bell.word64(0).load(Acquire) != u64::MAX)?;
+        let rung_index = doorbell.word64(0).swap(u64::MAX, SeqCst);
+        // Producers may ring out of order, so the doorbell's value serves only a queue with one.
+        Some(match driver.settings.fetch {
+            Fetch::Rung => rung_index + 1,
+            _ => write_index(),
+        })
+    }
+
     /// The next packet and its offset in the ring, if it was rung for and is valid.
     fn peek(&mut self, driver: &Driver) -> Option<(Packet, u64)> {
         let index = self.ring.read_index.word64(0).load(Relaxed);
@@ -341,13 +385,7 @@ impl AqlQueue {
             return None;
         }
         if index >= self.rung_to {
-            // Producers may ring out of order, so the doorbell's value is not used.
-            let doorbell = driver
-                .engine
-                .doorbell(&self.ring)
-                .filter(|bell| bell.word64(0).load(Acquire) != u64::MAX)?;
-            doorbell.word64(0).swap(u64::MAX, SeqCst);
-            self.rung_to = self.ring.write_index.word64(0).load(Acquire);
+            self.rung_to = self.fetch_limit(driver)?;
         }
         let slot = index * PACKET_BYTES % self.ring.slots.bytes();
         (index < self.rung_to && self.ring.slots.word32(slot).load(Acquire) as u8 != INVALID).then(
@@ -394,6 +432,7 @@ impl AqlQueue {
     }
 
     fn launch(&mut self, driver: &Driver, packet: Packet) {
+        self.latch_profiling(driver);
         let start_ns = clock::now();
         let items = packet.grid().iter().product();
         let (kind, size) = packet.run_blit(driver).unwrap_or((Kind::KERNEL, items));
@@ -407,7 +446,7 @@ impl AqlQueue {
         if let Some(dice) = &mut self.dice {
             ns = dice.stretch(ns);
             spoil = dice.spoil();
-            if let Some(signal) = packet.completion().filter(|_| self.has_property(PROFILING)) {
+            if let Some(signal) = packet.completion().filter(|_| self.is_profiling()) {
                 signal.stamp(Signal::START, driver.clocks.ticks(self.ring.gpu, start_ns));
             }
         }

@@ -55,6 +55,8 @@ pub struct Engine {
     /// Each queue's priority and CU mask, by the queue's id.
     pub tunings: [Tuning; MAX_QUEUES as usize],
     pub doorbells: [Doorbells; MAX_GPUS],
+    /// The driver remaps all of a GPU's queues whenever one is created, changed or destroyed.
+    remap_counts: [AtomicU64; MAX_GPUS],
     live: Mutex<Vec<Ring>>,
     changes: Mutex<Vec<Change>>,
     changed: AtomicBool,
@@ -66,6 +68,7 @@ impl Default for Engine {
         Self {
             doorbells: std::array::from_fn(|_| Doorbells::default()),
             tunings: std::array::from_fn(|_| Tuning::default()),
+            remap_counts: std::array::from_fn(|_| AtomicU64::default()),
             live: Mutex::default(),
             changes: Mutex::default(),
             changed: AtomicBool::new(false),
@@ -85,6 +88,23 @@ impl Engine {
             .then(|| unsafe { SharedMemory::new(page + u64::from(ring.id) * 8, 8) })
     }
 
+    pub fn remap_count(&self, gpu: u32) -> u64 {
+        self.remap_counts[gpu as usize].load(Ordering::Acquire)
+    }
+
+    fn remap(&self, gpu: u32) {
+        self.remap_counts[gpu as usize].fetch_add(1, Ordering::Release);
+    }
+
+    /// The tuning of a queue that is about to be changed.
+    pub fn retune(&self, id: u32) -> &Tuning {
+        let live = self.live.lock().unwrap();
+        if let Some(ring) = live.iter().find(|ring| ring.id == id) {
+            self.remap(ring.gpu);
+        }
+        &self.tunings[id as usize]
+    }
+
     /// Gives `ring` an id and starts to serve it.
     pub fn create_queue(
         &self,
@@ -95,6 +115,7 @@ impl Engine {
         let mut live = self.live.lock().unwrap();
         ring.id = (0..MAX_QUEUES).find(|&id| live.iter().all(|other| other.id != id))?;
         live.push(ring);
+        self.remap(ring.gpu);
         if let Some(doorbell) = self.doorbell(&ring) {
             doorbell.word64(0).store(u64::MAX, Ordering::Release);
         }
@@ -116,6 +137,7 @@ impl Engine {
     pub fn destroy_queues(&self, doomed: impl Fn(&Ring) -> bool) {
         let mut live = self.live.lock().unwrap();
         for ring in live.extract_if(.., |ring| doomed(ring)) {
+            self.remap(ring.gpu);
             self.send(Change::Remove(ring.id));
         }
         while self.changed.load(Ordering::Acquire) {

@@ -58,7 +58,9 @@ unsafe fn set_cu_mask(driver: &Driver, args: &SetCuMask) {
         u64::from(words.word32(u64::from(index) * 4).load(Ordering::Relaxed)) << (32 * index)
     };
     let mask = (0..args.bits.div_ceil(32).min(2)).map(word).sum();
-    driver.engine.tunings[args.queue_id as usize]
+    driver
+        .engine
+        .retune(args.queue_id)
         .cu_mask
         .store(mask, Ordering::Relaxed);
 }
@@ -254,7 +256,9 @@ pub unsafe fn handle(driver: &'static Driver, number: u8, args: *mut c_void) -> 
             0x05 => clock_counters(driver, &mut *args.cast()),
             0x07 => {
                 let args = &*args.cast::<UpdateQueue>();
-                driver.engine.tunings[args.queue_id as usize]
+                driver
+                    .engine
+                    .retune(args.queue_id)
                     .priority
                     .store(args.priority.into(), Ordering::Relaxed);
             }

@@ -2,6 +2,17 @@
 
 use std::{env, path::PathBuf, str::FromStr};
 
+/// Which packets a compute queue takes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fetch {
+    /// All that had been reserved when it noticed a doorbell.
+    Reserved,
+    /// Only those up to the doorbell's value.
+    Rung,
+    /// Each as soon as it is valid, with no doorbell.
+    Eager,
+}
+
 pub struct Settings {
     pub gpus: u32,
     gpu_properties: String,
@@ -17,6 +28,9 @@ pub struct Settings {
     /// Which of a queue's kernels has a memory fault, through which argument and at what offset.
     pub fault: Option<[u64; 3]>,
     pub backlog: u64,
+    pub fetch: Fetch,
+    /// Whether a queue stays mapped while others come and go, as under the scheduler of gfx11 and later.
+    pub never_remaps: bool,
     pub drift_ppm: i64,
     pub skew_ns: i64,
     pub system_offset_ns: i64,
@@ -97,6 +111,13 @@ impl Settings {
                     })
             }),
             backlog: number("KFDSIM_BACKLOG").unwrap_or(0),
+            fetch: match env::var("KFDSIM_FETCH").as_deref() {
+                Err(_) => Fetch::Reserved,
+                Ok("rung") => Fetch::Rung,
+                Ok("eager") => Fetch::Eager,
+                Ok(other) => panic!("kfdsim: KFDSIM_FETCH must be rung or eager, not {other:?}"),
+            },
+            never_remaps: number::<u8>("KFDSIM_NO_REMAP") == Some(1),
             drift_ppm: number("KFDSIM_DRIFT_PPM").unwrap_or(20),
             skew_ns: number("KFDSIM_SKEW_NS").unwrap_or(0),
             system_offset_ns: number("KFDSIM_SYSTEM_OFFSET_NS").unwrap_or(0),

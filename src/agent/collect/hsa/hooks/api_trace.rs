@@ -100,10 +100,11 @@ pub fn install(session: &Session, tables: &ApiTables) {
             Layers::HSA_AMD
         };
         if session.plan.traces(layer) {
+            // A running program may call the wrapper as soon as that is in the table.
+            WRAPPED[function].store(tables.current(function), Relaxed);
             let wrapper = WRAPPERS[function / 16][function % 16];
             // SAFETY: the wrapper passes on all that any function of the API takes.
-            let wrapped = unsafe { tables.hook(function, wrapper as usize) };
-            WRAPPED[function].store(wrapped, Relaxed);
+            unsafe { tables.hook(function, wrapper as usize) };
         }
     }
     let unknown_count = tables.unknown_functions;

@@ -10,8 +10,8 @@ use crate::{
             slot::Reservation,
         },
         core::{
-            call_sites, constructs, data_check, gpus::LOADER_COPIES_BELOW, process::enter,
-            session::Session, thread::Thread,
+            call_sites, constructs, data_check, expected_copies, gpus::LOADER_COPIES_BELOW,
+            process::enter, session::Session, thread::Thread,
         },
         interpose::hsa_tables::{ApiTables, hooks, next},
     },
@@ -130,7 +130,12 @@ fn describe(runtime: &HsaRuntime, thread: &mut Thread, extent: Extent) -> record
         Some(invocation) if !session.constructs.has_ompt_operations(invocation) => role::UNKNOWN,
         _ => thread.attribution.role,
     };
+    let item = match runtime.late {
+        Some(_) => item_of_copy(runtime, thread, extent, destination.node),
+        None => 0,
+    };
     record::Transfer {
+        item,
         site: call_sites::of_gpu_work(thread),
         id: thread.new_id(),
         parent: thread.issuing_range(),
@@ -142,6 +147,28 @@ fn describe(runtime: &HsaRuntime, thread: &mut Thread, extent: Extent) -> record
         role,
         ..Default::default()
     }
+}
+
+/// The position of the construct's item that is copied, or zero.
+#[cold]
+fn item_of_copy(
+    runtime: &HsaRuntime,
+    thread: &mut Thread,
+    extent: Extent,
+    destination_node: u32,
+) -> u32 {
+    let is_to_device = runtime
+        .devices
+        .gpus()
+        .any(|gpu| gpu.node == destination_node);
+    let device_address = if is_to_device {
+        Some(extent.destination)
+    } else {
+        extent.source
+    };
+    device_address.map_or(0, |address| {
+        expected_copies::claim(thread, is_to_device, address, extent.bytes)
+    })
 }
 
 /// An asynchronous copy that is about to be submitted.
@@ -168,6 +195,12 @@ impl Submission {
     ) -> Option<Self> {
         let mut transfer = describe(runtime, thread, extent);
         let device = copiers.device(runtime);
+        if let (Some(late), Some(device)) = (&runtime.late, device)
+            && device.is_recorded
+            && thread.session.plan.traces(Layers::COPIES)
+        {
+            late.before_copy(device);
+        }
         let is_watching = transfer.id != 0 || thread.session.gate.is_open();
         let mut reservation = None;
         // An empty copy never touches its signal.

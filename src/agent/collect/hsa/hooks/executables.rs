@@ -7,7 +7,10 @@ use crate::{
         interpose::hsa_tables::{ApiTables, hooks, next},
     },
     journal::record::range,
-    sys::bindings::{HSA_STATUS_SUCCESS, hsa_executable_t, hsa_status_t},
+    sys::{
+        bindings::{HSA_STATUS_SUCCESS, hsa_executable_t, hsa_status_t},
+        os,
+    },
 };
 use std::ffi::c_char;
 
@@ -24,12 +27,18 @@ unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char
                 let session = thread.session;
                 // SAFETY: the runtime has just frozen the executable.
                 let kernels = unsafe {
-                    runtime
-                        .executables
-                        .define(&session.journal, &runtime.devices, executable)
+                    runtime.executables.define(
+                        &session.journal,
+                        &runtime.devices,
+                        executable,
+                        os::now(),
+                    )
                 };
                 if let Some(counters) = &runtime.counters {
                     counters.add_kernels(&kernels);
+                }
+                if let Some(late) = &runtime.late {
+                    late.add_kernels(&kernels);
                 }
                 session.constructs.count_load();
                 // The image may be that of a library which the program has just opened.

@@ -4,6 +4,7 @@
 mod api_trace;
 mod batch_copies;
 mod copies;
+mod doorbells;
 mod executables;
 mod faults;
 mod memory;
@@ -27,5 +28,16 @@ pub fn install(session: &Session, tables: &ApiTables) {
     untraced::install(tables);
     scratch::install(session, tables);
     // These wrappers go around all other hooks, so they come last.
+    api_trace::install(session, tables);
+}
+
+/// [`install`] for a runtime that is in use. What ends a signal's or a queue's life is hooked before what uses it.
+pub fn install_late(session: &Session, tables: &ApiTables) {
+    signals::hook_destruction(tables);
+    executables::install(tables);
+    doorbells::install(tables);
+    copies::install(session, tables);
+    batch_copies::install(tables);
+    memory::install(tables);
     api_trace::install(session, tables);
 }

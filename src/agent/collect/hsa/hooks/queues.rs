@@ -4,6 +4,7 @@ use crate::{
     agent::{
         collect::hsa::{
             devices::Device,
+            dispatches::Dispatches,
             packets::Packet,
             queue::Queue,
             runtime::{HsaRuntime, with_runtime},
@@ -12,7 +13,7 @@ use crate::{
         core::{gate, process::enter, session::Session},
         interpose::hsa_tables::{ApiTables, hooks, next},
     },
-    journal::record::{self, fact},
+    journal::record::fact,
     sys::{
         bindings::{
             HSA_QUEUE_FEATURE_KERNEL_DISPATCH, HSA_STATUS_SUCCESS,
@@ -25,7 +26,7 @@ use std::{
     ffi::c_void,
     ptr::null_mut,
     sync::atomic::{
-        AtomicBool, AtomicPtr, AtomicU32,
+        AtomicBool, AtomicPtr,
         Ordering::{AcqRel, Acquire, Relaxed, Release},
     },
 };
@@ -72,22 +73,11 @@ impl Interception {
     /// # Safety
     /// `handle` is an intercept queue with this ring, which no other thread knows yet.
     pub unsafe fn register(self, handle: *mut c_void) {
-        static QUEUE_COUNT: AtomicU32 = AtomicU32::new(0);
-
         with_runtime(|runtime, thread| {
             let session = thread.session;
-            let id = QUEUE_COUNT.fetch_add(1, Relaxed) + 1;
-            let node = self.device.node;
-            session.journal.define(&record::Queue { id, node });
-            self.device.has_queue.store(true, Relaxed);
-            let queue = Queue::new(
-                id,
-                self.device,
-                &session.gate,
-                &runtime.devices,
-                &runtime.owners,
-                self.ring,
-            );
+            let dispatches =
+                Dispatches::of_new_queue(session, self.device, &runtime.devices, &runtime.owners);
+            let queue = Queue::new(dispatches, &session.gate, self.ring);
             let queue = Box::into_raw(Box::new(queue));
             let entry = runtime
                 .queues

@@ -69,9 +69,9 @@ unsafe fn journal(thread: &mut Thread, start: u64, operation: u32, event: Scratc
             } else {
                 0
             },
-            node: queue.map_or(UNKNOWN, |queue| queue.device.node),
+            node: queue.map_or(UNKNOWN, |queue| queue.dispatches.device.node),
             flags: operation | memory::SCRATCH,
-            queue: queue.map_or(0, |queue| queue.id),
+            queue: queue.map_or(0, |queue| queue.dispatches.queue_id),
             scratch_flags: (*event).flags,
             ..Default::default()
         }

@@ -20,10 +20,12 @@ pub fn install(tables: &ApiTables) {
         hsa_signal_store_relaxed, hsa_signal_store_screlease,
         hsa_signal_silent_store_relaxed, hsa_signal_silent_store_screlease,
     );
-    hooks!(tables,
-        destroy => hsa_signal_destroy_fn,
-        dispatch_time => hsa_amd_profiling_get_dispatch_time_fn,
-    );
+    hooks!(tables, dispatch_time => hsa_amd_profiling_get_dispatch_time_fn);
+    hook_destruction(tables);
+}
+
+pub fn hook_destruction(tables: &ApiTables) {
+    hooks!(tables, destroy => hsa_signal_destroy_fn);
 }
 
 /// A reset hides that the value had dropped, which is all that tells of an operation whose stamps are spoiled.
