@@ -1,10 +1,80 @@
-//! What a report on a large job costs: `cargo bench --bench ranks`. Each rank is a real run on the simulator.
+//! What a report on a large job costs: `cargo bench --bench ranks`.
+//!
+//! One rank runs on the simulator. The others' journals are copies of its journal, with other ranks and pids.
 
-use std::{process::Command, time::Instant};
-use testbed::{Node, Program, Rocr, hsaprof, hsaprof_in, peaks_kib};
+use std::{fs, path::Path, process::Command, time::Instant};
+use testbed::{Node, Program, Rocr, Run, earlier_release, hsaprof, peaks_kib, quartiles};
 
-const RANKS: usize = 1000;
+const RANKS: u32 = 10_000;
+const RANKS_OF_EARLIER_RELEASE: u32 = 1000;
 const CONSTRUCTS: usize = 100;
+const CONVERTED_AT_ONCE: usize = 250;
+
+/// The journal that one hsaprof makes of the last rank, and where that has its pid, its parent's pid and its rank.
+fn record(profiler: &Path, program: &Program, ranks: u32) -> (Vec<u8>, usize) {
+    let keep =
+        "\"$0\" & echo $! $$ > pids; wait $!; cat \"$HSAPROF_AGENT_JOURNALS\"/*.hsaj > journal";
+    let profiler = profiler.to_str().expect("the path is UTF-8");
+    let job =
+        Node::simulated(1, Rocr::usual()).job(&[profiler, "--", "sh", "-c", keep, program.name()]);
+    let run = job
+        .env("SLURM_PROCID", &(ranks - 1).to_string())
+        .env("SLURM_STEP_NUM_TASKS", &ranks.to_string())
+        .without_ledger(None)
+        .succeeded();
+    let pids = fs::read_to_string(run.path("pids")).expect("the job has written it");
+    let numbers = pids
+        .split_whitespace()
+        .flat_map(str::parse::<u32>)
+        .chain([ranks - 1]);
+    let identity: Vec<u8> = numbers.flat_map(u32::to_le_bytes).collect();
+    let journal = fs::read(run.path("journal")).expect("the job has written it");
+    let place = journal
+        .windows(identity.len())
+        .position(|bytes| bytes == identity);
+    (journal, place.expect("the journal has its process"))
+}
+
+fn databases(profiler: &Path, program: &Program, ranks: u32) -> tempfile::TempDir {
+    let (journal, place) = record(profiler, program, ranks);
+    let results = tempfile::tempdir().expect("there is a temporary folder");
+    let convert = |batch: &[u32]| {
+        let journals = tempfile::tempdir().expect("there is a temporary folder");
+        let mut journal = journal.clone();
+        for rank in batch {
+            journal[place..][..4].copy_from_slice(&(rank + 2).to_le_bytes());
+            journal[place + 8..][..4].copy_from_slice(&rank.to_le_bytes());
+            fs::write(journals.path().join(format!("{rank}.hsaj")), &journal)
+                .expect("there is room");
+        }
+        let mut command = Command::new(profiler);
+        command
+            .args(["convert", "-o", "%rank%", "-i"])
+            .arg(journals.path());
+        command.arg("-d").arg(results.path());
+        Run::of(command).succeeded();
+    };
+    let all = Vec::from_iter(0..ranks);
+    std::thread::scope(|scope| {
+        for half in all.chunks(all.len().div_ceil(2)) {
+            scope.spawn(|| half.chunks(CONVERTED_AT_ONCE).for_each(convert));
+        }
+    });
+    assert_eq!(
+        fs::read_dir(results.path()).expect("it is there").count(),
+        ranks as usize
+    );
+    results
+}
+
+/// The seconds that a report takes, and its peak in MB.
+fn report(profiler: &Path, folder: &Path) -> (f64, f64) {
+    let mut command = Command::new(profiler);
+    command.arg("report").arg(folder);
+    let start = Instant::now();
+    let [peak_kib, _] = peaks_kib(command);
+    (start.elapsed().as_secs_f64(), peak_kib * 1.024e-3)
+}
 
 fn main() {
     let kernel = "#pragma omp target teams distribute parallel for map(tofrom : b)\nfor (int i = 0; i < 16; i++) b[i] += a[i];\n";
@@ -13,47 +83,30 @@ fn main() {
         "ranks",
         &[("/* more */", &format!("\n{}", kernel.repeat(CONSTRUCTS)))],
     );
-    let (node, results) = (
-        Node::simulated(8, Rocr::usual()),
-        tempfile::tempdir().expect("there is a temporary folder"),
-    );
-    let folder = results.path().to_str().expect("the path is UTF-8");
-    for rank in 0..RANKS {
-        let job = node
-            .job(&[program.name()])
-            .env("SLURM_PROCID", &rank.to_string())
-            .env("SLURM_STEP_NUM_TASKS", &RANKS.to_string());
-        job.env("ROCR_VISIBLE_DEVICES", &(rank % 8).to_string())
-            .without_ledger(Some(&["-d", folder, "-o", "run"]))
-            .succeeded();
+    let results = databases(&hsaprof(), &program, RANKS);
+    let earlier = earlier_release().map(|profiler| {
+        (
+            databases(&profiler, &program, RANKS_OF_EARLIER_RELEASE),
+            profiler,
+        )
+    });
+    let mut ratios = Vec::new();
+    for _ in 0..3 {
+        let (seconds, peak_mb) = report(&hsaprof(), results.path());
+        println!(
+            "{RANKS} ranks of {} constructs: {seconds:.2} s and {peak_mb:.0} MB, target 256 MB",
+            CONSTRUCTS + 4
+        );
+        ratios.extend(
+            earlier
+                .iter()
+                .map(|(results, profiler)| seconds / report(profiler, results.path()).0),
+        );
     }
-    let mut report = Command::new(hsaprof());
-    report.args(["report", folder]);
-    let start = Instant::now();
-    let ([peak, _], merging) = (peaks_kib(report), start.elapsed().as_secs_f64());
-
-    let start = Instant::now();
-    hsaprof_in(
-        results.path(),
-        &["convert", "-i", ".", "--ranks", "0-19", "-f", "csv"],
-    )
-    .succeeded();
-    let replaying = start.elapsed().as_secs_f64() / 20.0 * RANKS as f64;
-    println!(
-        "{RANKS} databases, each with {} constructs:",
-        CONSTRUCTS + 4
-    );
-    println!(
-        "  the report takes {merging:.2} s, {:.2} of the target of 10 s",
-        merging / 10.0
-    );
-    println!(
-        "  and {:.0} MB, {:.2} of the target of 256 MB",
-        peak * 1.024e-3,
-        peak * 1.024e-3 / 256.0
-    );
-    println!(
-        "  Converting their events, scaled up from 20, takes {:.0} times as long.",
-        replaying / merging
-    );
+    if earlier.is_some() {
+        let [_, median, _] = quartiles(ratios);
+        println!(
+            "Against the earlier release on {RANKS_OF_EARLIER_RELEASE} ranks, target 2.5: {median:.2}"
+        );
+    }
 }

@@ -10,7 +10,7 @@ use std::{
     process::Command,
     time::{Duration, Instant},
 };
-use testbed::{Job, hsaprof, peaks_kib, query};
+use testbed::{Job, earlier_release, hsaprof, peaks_kib, query};
 
 /// The seconds until the program's one line, which comes as it exits, until the summary, and until the end.
 fn moments(job: &Job, options: Option<&[&str]>) -> [f64; 3] {
@@ -80,15 +80,26 @@ fn bare_insert(database: &Path) -> rusqlite::Result<f64> {
 }
 
 pub fn finish(bench: &Bench) {
-    for (name, options) in [
-        ("", &["-f", "csv"][..]),
-        (" and --summary-only", &["--summary-only"]),
-    ] {
-        let waited = spread(3, |_| {
-            let [exit, summary, _] = moments(&bench.job(&[], "kernel 1000000"), Some(options));
-            summary - exit
-        });
-        println!("Exit to summary with a million launches{name}, in s, target 1: {waited}");
+    let waited = |profiler: &Path, options: &[&str]| {
+        let before = [
+            &[profiler.to_str().expect("the path is UTF-8")],
+            options,
+            &["--"],
+        ]
+        .concat();
+        let [exit, summary, _] = moments(&bench.job(&before, "kernel 1000000"), None);
+        assert!(summary > exit, "there was no summary");
+        summary - exit
+    };
+    let own = hsaprof();
+    let csv = ["-f", "csv"];
+    for (name, options) in [("", &csv[..]), (" and --summary-only", &["--summary-only"])] {
+        let seconds = spread(3, |_| waited(&own, options));
+        println!("Exit to summary with a million launches{name}, in s: {seconds}");
+    }
+    if let Some(earlier) = earlier_release() {
+        let ratio = spread(3, |_| waited(&own, &csv) / waited(&earlier, &csv));
+        println!("Exit to summary, against the earlier release, target 0.5: {ratio}");
     }
     let rate = spread(5, |_| {
         let job = bench.job(&[], "kernel 100000");

@@ -47,6 +47,38 @@ pub fn gained(bench: &Bench) {
     }
 }
 
+pub fn journal_bytes(bench: &Bench) {
+    const HEADER_BYTES: usize = 4096;
+    const CHUNK_BYTES: usize = 65536;
+
+    let keep = [
+        "sh",
+        "-c",
+        "\"$@\"; cat \"$HSAPROF_AGENT_JOURNALS\"/*.hsaj > journal",
+        "-",
+    ];
+    for (step, what) in [
+        ("launch, target 100", "kernel"),
+        ("launch between copies", "copies"),
+    ] {
+        let [bytes] = slope(what, |arguments| {
+            let run = bench
+                .job(&keep, arguments)
+                .without_ledger(Some(&[]))
+                .succeeded();
+            let journal = fs::read(run.path("journal")).expect("the job has written it");
+            let used = |chunk: &[u8]| {
+                chunk
+                    .iter()
+                    .rposition(|byte| *byte != 0)
+                    .map_or(0, |last| last as u64 + 1)
+            };
+            [journal[HEADER_BYTES..].chunks(CHUNK_BYTES).map(used).sum()]
+        });
+        println!("The journal's bytes for each {step}: {bytes:.0}");
+    }
+}
+
 /// The agent's own, inside the program's loop.
 fn agents_instructions(bench: &Bench, arguments: &str, options: &[&str]) -> u64 {
     let valgrind = "valgrind --tool=callgrind --fair-sched=yes --toggle-collect=measured --compress-strings=no --callgrind-out-file=counts";
@@ -87,15 +119,20 @@ pub fn instructions(bench: &Bench) {
         ("paused launch", "kernel", 4200, 3200, &["--paused"]),
         ("HSA call", "call", 5000, 32_000, &["--hsa-trace"]),
     ] {
-        let [one, many] = [1, 16].map(|threads| {
+        let for_each_step = |threads: u32| {
             let total = |steps| {
                 agents_instructions(bench, &format!("{what} {steps} {threads}"), options) as f64
             };
             (total(warm_up + count / threads) - total(warm_up)) / f64::from(count)
-        });
-        println!(
-            "The agent's instructions for each {name}: {one:.0}, and with 16 threads {:.3} times that, target 1.2",
-            many / one
-        );
+        };
+        let one = for_each_step(1);
+        println!("The agent's instructions for each {name}: {one:.0}");
+        // A paused thread's warm-up varies by more than its share of the count.
+        if options != ["--paused"] {
+            println!(
+                "With 16 threads, target 1.2: {:.3} times that",
+                for_each_step(16) / one
+            );
+        }
     }
 }

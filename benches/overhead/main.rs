@@ -2,6 +2,7 @@
 
 mod commands;
 mod counts;
+mod mix;
 mod times;
 
 use testbed::{Job, Node, Program, chosen_parts, quartiles, skipped};
@@ -62,12 +63,14 @@ fn main() {
         ("overhead", times::launches as fn(&Bench)),
         ("noise", times::noise),
         ("others", times::other_tools),
+        ("mix", mix::solver),
         ("paused", times::paused),
         ("callers", times::callers),
         ("events", times::events),
         ("hip", times::hip_calls),
         ("sampling", times::sampling),
         ("counts", counts::gained),
+        ("journal", counts::journal_bytes),
         ("instructions", counts::instructions),
         ("start", commands::start),
         ("finish", commands::finish),

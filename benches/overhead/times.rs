@@ -6,7 +6,7 @@ use testbed::{Job, Node, Program, Rocr, skipped};
 const ROUNDS: usize = 61;
 const KERNELS: &str = "kernel 20000";
 
-fn printed(job: Job, options: Option<&[&str]>) -> f64 {
+pub fn printed(job: Job, options: Option<&[&str]>) -> f64 {
     job.without_ledger(options)
         .succeeded()
         .stdout
@@ -16,7 +16,7 @@ fn printed(job: Job, options: Option<&[&str]>) -> f64 {
 }
 
 /// Which of the two runs first changes with each round.
-fn ratio(rounds: usize, base: impl Fn() -> f64, new: impl Fn() -> f64) -> String {
+pub fn ratio(rounds: usize, base: impl Fn() -> f64, new: impl Fn() -> f64) -> String {
     spread(rounds, |round| {
         if round % 2 == 0 {
             new() / base()
@@ -40,7 +40,7 @@ pub fn launches(bench: &Bench) {
         "An unprofiled launch, in us: {}",
         spread(5, |_| printed(short(), None) / 1000.0)
     );
-    println!("Short kernels, target 1.10: {}", against_none(short, &[]));
+    println!("Short kernels, target 1.08: {}", against_none(short, &[]));
     let typical = || bench.job(&[], "kernel 20").env("BATCHES", "1000");
     println!(
         "Short kernels, in the median batch of 20: {}",
@@ -105,25 +105,46 @@ pub fn other_tools(bench: &Bench) {
         "-I",
         &headers,
     ];
-    let tool = Program::build("c++", "benches/overhead/usual_tool.cpp", &flags);
     let job = |before: &[&str]| bench.job(before, "kernel 3000");
-    let usual = || {
-        let run = job(&["env", &format!("HSA_TOOLS_LIB={}", tool.name())])
-            .without_ledger(None)
-            .succeeded()
-            .says(&["timed "]);
-        run.stdout
-            .trim()
-            .parse()
-            .expect("the program prints a time")
-    };
-    println!(
-        "Short kernels, timed with a signal, a barrier and a handler each: {}",
-        ratio(9, || printed(job(&[]), None), usual)
-    );
+    for (method, source) in [
+        (
+            "rocprofv3's method up to ROCm 7.0",
+            "benches/overhead/barrier_tool.cpp",
+        ),
+        (
+            "rocprofv3's present method",
+            "benches/overhead/doorbell_tool.cpp",
+        ),
+    ] {
+        // ROCr closes its tools as it shuts down, and one of these has a thread.
+        let tool = Program::build("c++", source, &[&flags[..], &["-Wl,-z,nodelete"]].concat());
+        let with_tool = || job(&["env", &format!("HSA_TOOLS_LIB={}", tool.name())]);
+        let timed = || {
+            let run = with_tool()
+                .without_ledger(None)
+                .succeeded()
+                .says(&["timed 3001 kernels"]);
+            run.stdout
+                .trim()
+                .parse()
+                .expect("the program prints a time")
+        };
+        println!(
+            "Short kernels, timed by {method}: {}",
+            ratio(9, || printed(job(&[]), None), timed)
+        );
+        if bench.node.simulator.is_some() {
+            let counters = with_tool().unprofiled().ledger().counters;
+            let [packets, interrupts] =
+                [counters.aql_packets, counters.interrupts].map(|count| count as f64 / 3001.0);
+            println!(
+                "For each launch by that method: {packets:.2} packets and {interrupts:.2} interrupts"
+            );
+        }
+    }
     let idle = Program::build(
         "c++",
-        "benches/overhead/usual_tool.cpp",
+        "benches/overhead/barrier_tool.cpp",
         &[&flags[..], &["-DTIMES=0"]].concat(),
     );
     let intercepted = || {

@@ -12,7 +12,11 @@ use crate::{
     formats::csv,
     machine_code::program::{Choice, Program},
     model::Excerpt,
-    pipeline::{self, View, inputs, page, parts, repeats},
+    pipeline::{
+        self, View,
+        inputs::{self, Input},
+        page, parts, repeats,
+    },
     report::{accepted, json, layout, markdown, patch::Patch, sarif, text},
     sys::numbers::Numbers,
 };
@@ -159,24 +163,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
         args.destination.output.as_deref(),
         inputs.iter().flat_map(|input| &input.0),
     )?;
-    let has_repeats = repeats::remove(&mut inputs)?;
-    let mut view = View {
-        excerpt: Excerpt {
-            ranks: args.ranks,
-            ..Excerpt::default()
-        },
-        hides_source: args.no_source,
-        ..View::default()
-    };
-    parts::choose(&mut view, &inputs, &choice, Start::OfFirstProcess)?;
     let roofs = args.roofs.as_deref().map(csv::measured_roofs).transpose()?;
-    let mut summary = Summary {
-        criteria,
-        ..pipeline::summarize(&inputs, &view)?
+    let summarize = |inputs: &[Input]| {
+        let mut view = View {
+            excerpt: Excerpt {
+                ranks: args.ranks.clone(),
+                ..Excerpt::default()
+            },
+            hides_source: args.no_source,
+            ..View::default()
+        };
+        parts::choose(&mut view, inputs, &choice, Start::OfFirstProcess)?;
+        anyhow::Ok((pipeline::summarize(inputs, &view)?, view))
     };
-    if has_repeats {
+    let (mut summary, mut view) = summarize(&inputs)?;
+    // Only other tools' files are searched for repeats, so that a large job's files are opened once.
+    let has_foreign = summary
+        .processes
+        .iter()
+        .any(|process| process.wall_start.is_none());
+    if has_foreign && repeats::remove(&mut inputs)? {
+        (summary, view) = summarize(&inputs)?;
         summary.note(repeats::NOTE.into());
     }
+    summary.criteria = criteria;
     if let Some(roofs) = roofs {
         summary.counters.take_measured_roofs(&roofs);
         summary.conclude_counters();

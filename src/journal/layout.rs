@@ -8,7 +8,8 @@
 //! A record is a word with its kind in the low half and its length in the high half, then one of the structures in
 //! `record.rs`. That word is stored last, so a record is whole or absent, and a zero word ends the chunk. Readers skip
 //! kinds that they do not know, and the tail of a record that is longer than they expect. A writer may leave off last
-//! words that are zero. All is little-endian.
+//! words that are zero. All is little-endian. From version 2 on, a record may instead be a repeat of an earlier one, which
+//! `repeats.rs` describes.
 //!
 //! The chunks of one stream, in sequence, hold what one writer appended. Stream 1 has the definitions. Each other
 //! stream has the events of one thread at a time, in order of time.
@@ -17,7 +18,7 @@ use bytemuck::{Pod, Zeroable};
 use std::io;
 
 pub const MAGIC: [u8; 8] = *b"HSAPROFJ";
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 pub(super) const HEADER_BYTES: usize = 4096;
 pub(super) const CHUNK_BYTES: usize = 65536;
 pub(super) const WORD: usize = 8;

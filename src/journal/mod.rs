@@ -10,6 +10,7 @@ pub mod map_type;
 pub mod raw;
 pub mod reader;
 pub mod record;
+mod repeats;
 mod storage;
 #[cfg(test)]
 mod tests;

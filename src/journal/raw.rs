@@ -1,42 +1,83 @@
 //! A record as it lies in a chunk, and the macros that declare records.
 
-use super::layout::WORD;
+use super::{
+    layout::WORD,
+    repeats::{self, ORIGINAL, Repeat, Varying},
+};
 use bytemuck::Pod;
 
 pub trait Record: Pod {
     const KIND: u32;
+    /// `None` for a record that is always stored whole.
+    const VARYING: Option<Varying>;
 }
 
 #[derive(Clone, Copy)]
 pub struct RawRecord<'a> {
     pub kind: u32,
-    /// What follows the word with the kind and the length.
-    pub(super) body: &'a [u8],
+    /// What follows the word with the kind and the length. For a repeat, this is its original's.
+    body: &'a [u8],
+    repeat: Repeat,
+}
+
+#[inline(always)]
+fn word_at(chunk: &[u8], position: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*chunk.get(position..)?.first_chunk()?))
 }
 
 impl<'a> RawRecord<'a> {
-    /// The record at a position in a chunk. `None` at the end of the chunk's records, or if the length is impossible.
-    #[inline]
+    /// The record at a position in a chunk. `None` at the end of the chunk's records, or if the record is impossible.
+    #[inline(always)]
     pub(super) fn at(chunk: &'a [u8], position: usize) -> Option<Self> {
-        let first_word = u64::from_le_bytes(*chunk.get(position..)?.first_chunk()?);
+        let mut first_word = word_at(chunk, position)?;
+        let mut repeat = Repeat::default();
+        let mut body_start = position + WORD;
+        if repeats::is_repeat(first_word) {
+            repeat.first_word = first_word;
+            if repeats::stored_length(first_word) > WORD {
+                repeat.stamps = word_at(chunk, position + WORD)?;
+            }
+            first_word = word_at(&chunk[..position], repeat.original_position())?;
+            body_start = repeat.original_position() + WORD;
+            if first_word as u32 & ORIGINAL == 0 {
+                return None;
+            }
+        }
         let length = (first_word >> 32) as usize;
         if !length.is_multiple_of(WORD) {
             return None;
         }
         Some(Self {
-            kind: first_word as u32,
-            body: chunk.get(position + WORD..position + length)?,
+            kind: first_word as u32 & !ORIGINAL,
+            body: chunk.get(body_start..body_start - WORD + length)?,
+            repeat,
         })
     }
 
     /// How many bytes of its chunk the record takes.
+    #[inline]
     pub(super) fn length(&self) -> usize {
-        WORD + self.body.len()
+        match self.repeat.first_word {
+            0 => WORD + self.body.len(),
+            first_word => repeats::stored_length(first_word),
+        }
+    }
+
+    #[inline(always)]
+    pub fn read<R: Record>(&self) -> R {
+        let mut record = self.read_body();
+        if let Some(varying) = R::VARYING.filter(|_| self.repeat.first_word != 0) {
+            self.repeat.apply(
+                varying,
+                bytemuck::cast_slice_mut(std::slice::from_mut(&mut record)),
+            );
+        }
+        record
     }
 
     /// Fields that are missing read as zero: the writer's version did not have them yet, or it left zeros off.
     #[inline]
-    pub fn read<R: Record>(&self) -> R {
+    fn read_body<R: Record>(&self) -> R {
         if let Some(whole) = self.body.get(..size_of::<R>()) {
             return bytemuck::pod_read_unaligned(whole);
         }
@@ -58,8 +99,9 @@ impl<'a> RawRecord<'a> {
     /// The first word of the body, which for an event is its time.
     #[inline]
     pub fn time(&self) -> u64 {
-        let first_word = self.body.first_chunk();
-        first_word.map_or(0, |bytes| u64::from_le_bytes(*bytes))
+        word_at(self.body, 0)
+            .unwrap_or(0)
+            .wrapping_add(self.repeat.time_step())
     }
 }
 
@@ -76,12 +118,12 @@ macro_rules! field_or_zero {
 }
 
 /// Declares a group of records. Each gets a structure, which is also its encoding, and a variant of the group's
-/// enumeration, which `decode` makes from a raw record.
+/// enumeration, which `decode` makes from a raw record. One with a [`Varying`] in brackets may be stored as a repeat.
 macro_rules! records {
     (
         $(#[$group_doc:meta])*
         enum $group:ident;
-        $($(#[$doc:meta])* $kind:literal => $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*
+        $($(#[$doc:meta])* $kind:literal => $name:ident $([$varying:ident])? { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*
     ) => {
         $(
             $(#[$doc])*
@@ -91,6 +133,8 @@ macro_rules! records {
 
             impl $crate::journal::raw::Record for $name {
                 const KIND: u32 = $kind;
+                const VARYING: Option<$crate::journal::repeats::Varying> =
+                    [$(Some($crate::journal::repeats::Varying::$varying),)? None][0];
             }
         )*
 
@@ -127,14 +171,14 @@ macro_rules! opening_records {
         $(#[$group_doc:meta])*
         enum $group:ident;
         $(
-            $(#[$doc:meta])* $kind:literal => $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }
+            $(#[$doc:meta])* $kind:literal => $name:ident $([$varying:ident])? { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }
             $(awaits closer if $awaits:expr;)?
         )*
     ) => {
         records! {
             $(#[$group_doc])*
             enum $group;
-            $($(#[$doc])* $kind => $name { $($(#[$field_doc])* $field: $type,)* })*
+            $($(#[$doc])* $kind => $name $([$varying])? { $($(#[$field_doc])* $field: $type,)* })*
         }
 
         impl $group {

@@ -201,7 +201,7 @@ impl JournalFile {
         for (index, (_, chunks)) in self.streams.range(DEFINITIONS_STREAM + 1..).enumerate() {
             let mut cursor = Cursor::new(self, chunks);
             if cursor.advance()? {
-                let time = cursor.record().time();
+                let time = cursor.time;
                 events.waiting.push(Reverse(NextRecord {
                     time,
                     cursor: index,
@@ -222,8 +222,8 @@ struct Cursor<'a> {
     chunk: Vec<u8>,
     /// The current record's place in the chunk.
     record: Range<usize>,
-    /// The time of the last record of the chunks that have been left.
-    last_time: u64,
+    /// The current record's time.
+    time: u64,
     /// The time of the last record before each place where records are missing.
     breaks: Vec<u64>,
 }
@@ -235,7 +235,7 @@ impl<'a> Cursor<'a> {
             unread,
             chunk: Vec::new(),
             record: 0..0,
-            last_time: 0,
+            time: 0,
             breaks: Vec::new(),
         }
     }
@@ -254,6 +254,7 @@ impl<'a> Cursor<'a> {
             let position = self.record.end;
             if let Some(raw) = RawRecord::at(&self.chunk, position) {
                 self.record = position..position + raw.length();
+                self.time = raw.time();
                 return Ok(true);
             }
             if !self.read_next_chunk()? {
@@ -270,13 +271,10 @@ impl<'a> Cursor<'a> {
         if has_unreadable_rest {
             self.journal.is_damaged.store(true, Relaxed);
         }
-        if self.record.start != 0 {
-            self.last_time = self.record().time();
-        }
         let next = self.unread.split_off_first();
         let lacks_next = next.map_or(self.journal.has_stopped_early(), |next| next.follows_hole);
         if has_unreadable_rest || lacks_next {
-            self.breaks.push(self.last_time);
+            self.breaks.push(self.time);
         }
         let Some(next) = next else {
             return Ok(false);
@@ -288,12 +286,9 @@ impl<'a> Cursor<'a> {
         Ok(true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&self) -> RawRecord<'_> {
-        RawRecord {
-            kind: self.word(self.record.start) as u32,
-            body: &self.chunk[self.record.start + WORD..self.record.end],
-        }
+        RawRecord::at(&self.chunk, self.record.start).expect("the cursor has advanced to a record")
     }
 }
 
@@ -349,7 +344,7 @@ impl EventRecords<'_> {
         if let Some(cursor) = self.current.take()
             && self.cursors[cursor].advance()?
         {
-            let time = self.cursors[cursor].record().time();
+            let time = self.cursors[cursor].time;
             let mut next = NextRecord { time, cursor };
             if let Some(mut earliest) = self.waiting.peek_mut()
                 && earliest.0 < next

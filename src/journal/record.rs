@@ -161,7 +161,7 @@ records! {
     enum Closer;
 
     /// Ends a range.
-    35 => End {
+    35 => End [Id] {
         time: u64,
         id: u64,
         /// For a construct, its nanoseconds of start-up. For an allocation, the address. For a submit, the teams.
@@ -174,7 +174,7 @@ records! {
     /// How much longer a `nowait` construct held helper threads, after its end.
     36 => Held { time: u64, id: u64, ns: u64, }
     /// All that will be known of an operation's times. It had finished by `time`, unless it is untimed.
-    39 => Done {
+    39 => Done [Stamps] {
         time: u64,
         id: u64,
         start: u64,
@@ -199,7 +199,7 @@ opening_records! {
     enum Opening;
 
     /// Begins a range.
-    33 => Begin {
+    33 => Begin [Parent] {
         time: u64,
         id: u64,
         parent: u64,
@@ -211,7 +211,7 @@ opening_records! {
     }
     awaits closer if |_| true;
     /// Begins the range of an OpenMP data operation.
-    34 => DataOp {
+    34 => DataOp [Parent] {
         time: u64,
         id: u64,
         parent: u64,
@@ -229,7 +229,7 @@ opening_records! {
     }
     awaits closer if |_| true;
     /// A kernel was submitted, perhaps by another thread than the stream's.
-    37 => Dispatch {
+    37 => Dispatch [Parent] {
         time: u64,
         id: u64,
         parent: u64,
@@ -246,7 +246,7 @@ opening_records! {
     }
     awaits closer if |_| true;
     /// A copy or a fill was submitted.
-    38 => Transfer {
+    38 => Transfer [Parent] {
         time: u64,
         id: u64,
         parent: u64,

@@ -1,6 +1,7 @@
 //! The file behind a journal, and the memory of its chunks.
 
 use super::layout::{CHUNK_BYTES, FileHeader, HEADER_BYTES, WORD};
+use super::repeats;
 use crate::sys::{
     descriptors::{self, FileIdentity},
     signals::without_signals,
@@ -71,9 +72,9 @@ impl Chunk {
         while position + WORD <= CHUNK_BYTES {
             // SAFETY: the position is inside the chunk, and the length of every record is a multiple of a word.
             let first_word = unsafe { self.word(position) }.load(Ordering::Acquire);
-            match first_word >> 32 {
+            match repeats::stored_length(first_word) {
                 0 => break,
-                length => position += length as usize,
+                length => position += length,
             }
             visit();
         }

@@ -3,7 +3,7 @@ use super::{
     layout::{CHUNK_BYTES, HEADER_BYTES, WORD},
     raw::{RawRecord, Record},
     reader::JournalFile,
-    record::{Held, Marker, Opening, Text},
+    record::{Begin, Closer, Done, End, Held, Marker, Opening, Text},
     writer::{Journal, StorageMode},
 };
 use proptest::{
@@ -178,6 +178,78 @@ fn last_words_that_are_zero_take_no_room_and_come_back() {
     );
 }
 
+/// Steps that are mostly small, and else at the limit of one of a repeat's fields, or backwards.
+fn step(random: &mut Xoshiro256PlusPlus) -> u64 {
+    let limit = 1u64 << [7, 13, 29, 32][random.random_range(0..4)];
+    match random.random_range(0..40) {
+        0 => limit - 1,
+        1 => limit,
+        2 => u64::MAX,
+        _ => random.random_range(0..4),
+    }
+}
+
+#[test]
+fn repeats_come_back_as_they_were_written_and_take_far_less_room() {
+    for (seed, mode) in (1..).zip(MODES) {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        let journal = Journal::create(&path, Some(mode)).unwrap();
+        let mut stream = journal.new_stream();
+        let mut written = Vec::new();
+        let [mut time, mut id, mut start] = [0u64; 3];
+        for _ in 0..30_000 {
+            for number in [&mut time, &mut id, &mut start] {
+                *number = number.wrapping_add(step(&mut random));
+            }
+            let shared = random.random_range(0..2);
+            let begin = Begin {
+                time,
+                id,
+                parent: [0, id.wrapping_sub(step(&mut random))][random.random_range(0..2)],
+                site: shared,
+                ..Begin::default()
+            };
+            let end = start.wrapping_add(step(&mut random));
+            let done = Done {
+                time,
+                id,
+                start,
+                end,
+                clock: shared,
+                unused: 0,
+            };
+            let ending = End {
+                time,
+                id,
+                flags: shared,
+                ..End::default()
+            };
+            journal.append(&mut stream, &begin);
+            journal.append(&mut stream, &done);
+            journal.append(&mut stream, &ending);
+            written.extend([
+                (Some(Opening::Begin(begin)), None),
+                (None, Some(Closer::Done(done))),
+                (None, Some(Closer::End(ending))),
+            ]);
+        }
+        journal.flush();
+
+        let file = JournalFile::open(&path).unwrap();
+        let mut events = file.events().unwrap();
+        let mut stored_bytes = 0;
+        for expected in &written {
+            let (_, raw) = events.next().unwrap().unwrap();
+            assert_eq!((Opening::decode(raw), Closer::decode(raw)), *expected);
+            stored_bytes += raw.length();
+        }
+        assert!(events.next().unwrap().is_none() && !file.is_damaged());
+        assert!(stored_bytes < written.len() * size_of::<End>() * 2 / 3);
+    }
+}
+
 #[test]
 fn a_text_longer_than_a_chunk_comes_back_whole() {
     let folder = tempfile::tempdir().unwrap();
@@ -219,8 +291,8 @@ fn a_newer_version_and_a_foreign_file_are_refused_by_name() {
         fs::write(&path, bytes).unwrap();
         JournalFile::open(&path).err().unwrap().to_string()
     };
-    bytes[8] = 2;
-    assert!(refusal(&bytes).contains("version 2"));
+    bytes[8] = 3;
+    assert!(refusal(&bytes).contains("version 3"));
     assert!(refusal(b"Kind,Agent_Id").contains("not an hsaprof journal"));
 }
 

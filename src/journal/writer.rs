@@ -10,6 +10,7 @@ use super::{
     },
     raw::Record,
     record::{Text, TextId},
+    repeats::{ORIGINAL, Originals, Repeat, Varying},
     storage::{self, Chunk, HeaderWords, Storage},
     write_out::BufferedChunks,
 };
@@ -46,6 +47,7 @@ pub struct Stream {
     next_sequence: u32,
     chunk: Option<Chunk>,
     position: usize,
+    originals: Originals,
 }
 
 impl Stream {
@@ -55,6 +57,7 @@ impl Stream {
             next_sequence: 0,
             chunk: None,
             position: CHUNK_BYTES,
+            originals: Originals::new(),
         }
     }
 
@@ -99,6 +102,24 @@ fn trailing_zero_bytes<R: Record>(record: &R) -> usize {
     let (words, _) = bytemuck::bytes_of(record).as_chunks::<WORD>();
     let last_words = words.iter().rev().take(2);
     WORD * last_words.take_while(|word| **word == [0; WORD]).count()
+}
+
+/// A record that may be repeated has only whole words.
+#[inline(always)]
+fn words_of<R: Record>(record: &R) -> &[u64] {
+    bytemuck::cast_slice(std::slice::from_ref(record))
+}
+
+const fn first_word_of_original<R: Record>() -> u64 {
+    (R::KIND | ORIGINAL) as u64 | ((WORD + size_of::<R>()) as u64) << 32
+}
+
+/// An atomic instruction waits for the stores before it, so the lines of the next records must not be in another core's
+/// cache.
+#[inline(always)]
+fn prefetch_behind(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { _mm_prefetch((address + PREFETCH_BYTES) as *const i8, _MM_HINT_T0) };
 }
 
 impl Journal {
@@ -164,9 +185,73 @@ impl Journal {
         Stream::new(self.next_stream_id.fetch_add(1, Relaxed))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn append<R: Record>(&self, stream: &mut Stream, record: &R) {
-        self.append_with_tail(stream, record, &[]);
+        match R::VARYING {
+            None => self.append_with_tail(stream, record, &[]),
+            Some(varying) if self.append_repeat(stream, record, varying).is_some() => {}
+            Some(varying) => self.append_original(stream, *record, varying),
+        }
+    }
+
+    /// `None` if the stream's chunk has no original for the record, or no room.
+    #[inline(always)]
+    fn append_repeat<R: Record>(
+        &self,
+        stream: &mut Stream,
+        record: &R,
+        varying: Varying,
+    ) -> Option<()> {
+        const { assert!(R::VARYING.is_none() || size_of::<R>() >= 4 * WORD) };
+        if stream.position > CHUNK_BYTES - 2 * WORD || self.has_failed.load(Relaxed) {
+            return None;
+        }
+        let chunk = stream.chunk?;
+        let words = words_of(record);
+        let place = *stream
+            .originals
+            .place_for(R::KIND, &words[varying.word_count()..]);
+        let position = usize::from(place) * WORD;
+        // SAFETY: a stream's chunk is not released, and the place is that of its header or of one of its records.
+        if unsafe { chunk.word(position) }.load(Relaxed) != first_word_of_original::<R>() {
+            return None;
+        }
+        // SAFETY: the record there is a whole `R`, which only this stream has written.
+        let original = words_of(unsafe { &*((chunk.address() + position + WORD) as *const R) });
+        for index in varying.word_count()..words.len() {
+            if words[index] != original[index] {
+                return None;
+            }
+        }
+        let repeat = Repeat::of(
+            varying,
+            *words.first_chunk()?,
+            *original.first_chunk()?,
+            place,
+        )?;
+        let has_stamps = varying == Varying::Stamps;
+        // SAFETY: there is room for two words at this aligned position.
+        unsafe {
+            if has_stamps {
+                chunk
+                    .word(stream.position + WORD)
+                    .store(repeat.stamps, Relaxed);
+                prefetch_behind(chunk.address() + stream.position);
+            }
+            chunk
+                .word(stream.position)
+                .store(repeat.first_word, Release);
+        }
+        stream.position += if has_stamps { 2 * WORD } else { WORD };
+        Some(())
+    }
+
+    #[inline(never)]
+    fn append_original<R: Record>(&self, stream: &mut Stream, record: R, varying: Varying) {
+        if let Some(position) = self.store(stream, &record, &[], first_word_of_original::<R>()) {
+            let shared_words = &words_of(&record)[varying.word_count()..];
+            *stream.originals.place_for(R::KIND, shared_words) = (position / WORD) as u16;
+        }
     }
 
     pub fn define<R: Record>(&self, record: &R) {
@@ -187,31 +272,50 @@ impl Journal {
     /// If the record with its tail does not fit in a chunk.
     #[inline(always)]
     pub fn append_with_tail<R: Record>(&self, stream: &mut Stream, record: &R, tail: &[u8]) {
-        const { assert!(size_of::<R>().is_multiple_of(WORD) && align_of::<R>() <= WORD) };
         let mut length = WORD + size_of::<R>() + tail.len().next_multiple_of(WORD);
-        if stream.position + length > CHUNK_BYTES {
-            assert!(WORD + length <= CHUNK_BYTES, "a record fits in a chunk");
+        if tail.is_empty() {
+            length -= trailing_zero_bytes(record);
+        }
+        self.store(
+            stream,
+            record,
+            tail,
+            u64::from(R::KIND) | (length as u64) << 32,
+        );
+    }
+
+    /// Returns the record's position in the stream's chunk, unless the record is lost.
+    #[inline(always)]
+    fn store<R: Record>(
+        &self,
+        stream: &mut Stream,
+        record: &R,
+        tail: &[u8],
+        first_word: u64,
+    ) -> Option<usize> {
+        const { assert!(size_of::<R>().is_multiple_of(WORD) && align_of::<R>() <= WORD) };
+        let room = WORD + size_of::<R>() + tail.len().next_multiple_of(WORD);
+        if stream.position + room > CHUNK_BYTES {
+            assert!(WORD + room <= CHUNK_BYTES, "a record fits in a chunk");
             self.take_next_chunk(stream);
         }
         // After a failure nothing is written, since a record may need a definition that was lost.
         let Some(chunk) = stream.chunk.filter(|_| !self.has_failed.load(Relaxed)) else {
-            return self.count_lost(1);
+            self.count_lost(1);
+            return None;
         };
-        if tail.is_empty() {
-            length -= trailing_zero_bytes(record);
-        }
+        let position = stream.position;
         // SAFETY: a stream's chunk is not released, and the record fits at this aligned position.
         unsafe {
-            let body = (chunk.address() + stream.position + WORD) as *mut R;
+            let body = (chunk.address() + position + WORD) as *mut R;
             body.write(*record);
             let after_body = body.add(1).cast::<u8>();
             after_body.copy_from_nonoverlapping(tail.as_ptr(), tail.len());
-            // The next atomic instruction waits for these stores, so their lines must not be in another core's cache.
-            _mm_prefetch(body.cast::<i8>().wrapping_add(PREFETCH_BYTES), _MM_HINT_T0);
-            let first_word = u64::from(R::KIND) | (length as u64) << 32;
-            chunk.word(stream.position).store(first_word, Release);
+            prefetch_behind(chunk.address() + position);
+            chunk.word(position).store(first_word, Release);
         }
-        stream.position += length;
+        stream.position += (first_word >> 32) as usize;
+        Some(position)
     }
 
     /// Leaves the stream with no chunk if recording has failed.
@@ -235,6 +339,7 @@ impl Journal {
         }
         stream.chunk = Some(chunk);
         stream.position = WORD;
+        stream.originals.clear();
         stream.next_sequence += 1;
     }
 

@@ -87,7 +87,8 @@ impl Sink for Feeder<'_> {
     }
 
     fn progress(&mut self, share: f64) {
-        if self.began.elapsed() > Duration::from_millis(500) {
+        let is_on_main_thread = || std::thread::current().name() == Some("main");
+        if self.began.elapsed() > Duration::from_millis(500) && is_on_main_thread() {
             let style = || {
                 ProgressStyle::with_template("hsaprof: {msg} {wide_bar} {percent}%")
                     .expect("the template is valid")

@@ -4,6 +4,8 @@ use super::{session::Session, thread::Thread};
 use crate::{
     agent::stack::{
         call_path::CallPath,
+        compiler_text::CompilerText,
+        recent_calls::{CallKey, Trail},
         sites::CallSite,
         unwind::{FrameRegisters, StackFrame},
     },
@@ -54,11 +56,69 @@ fn innermost_frame(thread: &Thread) -> FrameRegisters {
     thread.left_stack_at.unwrap_or(FrameRegisters::here())
 }
 
+#[inline(always)]
+fn wants_callers(session: &Session) -> bool {
+    !session.plan.has(Switches::NO_CALLERS) && session.gate.is_open()
+}
+
+/// What the compiler has passed to a construct's entry point, and who called that.
+#[derive(Clone, Copy)]
+pub struct ConstructCaller {
+    pub registers: FrameRegisters,
+    pub location: CompilerText,
+    pub region: u64,
+    pub construct: u32,
+}
+
+/// [`id_describing`] for a construct, which a loop calls again and again.
+#[inline(always)]
+pub fn of_construct(
+    thread: &mut Thread,
+    caller: ConstructCaller,
+    describe: impl FnOnce(u32),
+) -> u32 {
+    let key = wants_callers(thread.session).then(|| CallKey {
+        instruction: caller.registers.instruction,
+        stack_pointer: caller.registers.stack_pointer,
+        location: caller.location.address(),
+        region: caller.region,
+        kind: u64::from(thread.kokkos_kernel().0) << 32 | u64::from(caller.construct),
+        generation: thread.session.unwinder.generation(),
+    });
+    // SAFETY: only the function below adds calls, each with a trail of this thread's stack.
+    let recent = key.and_then(|key| unsafe { thread.recent_calls.site_of(&key) });
+    recent.unwrap_or_else(|| walk_to_site(thread, caller, key, describe))
+}
+
+/// Without a key, the site has no callers.
+#[inline(never)]
+fn walk_to_site(
+    thread: &mut Thread,
+    caller: ConstructCaller,
+    key: Option<CallKey>,
+    describe: impl FnOnce(u32),
+) -> u32 {
+    let mut call = CallSite {
+        location: caller.location,
+        region: caller.region,
+        kokkos_kernel: thread.kokkos_kernel(),
+        ..CallSite::new(caller.registers.instruction + 1, caller.construct)
+    };
+    let mut frames = frames(thread, caller.registers);
+    let Some((key, own_frame)) = key.and_then(|key| Some((key, frames.next()?))) else {
+        return id_describing(thread.session, &call, describe);
+    };
+    let mut trail = Trail::starting_at(&own_frame, key.stack_pointer);
+    call.callers = CallPath::of(frames.inspect(|frame| trail.add(frame)));
+    let site = id_describing(thread.session, &call, describe);
+    thread.recent_calls.add(key, trail, site);
+    site
+}
+
 /// The callers of the function that has these registers.
 #[inline]
 pub fn callers(thread: &mut Thread, function: FrameRegisters) -> CallPath {
-    let session = thread.session;
-    if session.plan.has(Switches::NO_CALLERS) || !session.gate.is_open() {
+    if !wants_callers(thread.session) {
         return CallPath::default();
     }
     let mut frames = frames(thread, function);

@@ -131,26 +131,33 @@ pub fn has_waited_for_load(thread: &Thread) -> bool {
 
 /// The runtime has done whatever it had to start or load for the innermost construct. If there was any such work, the
 /// time so far was start-up, and the construct begins anew.
-#[inline]
+#[inline(always)]
 pub fn own_work_begins(thread: &mut Thread) {
-    let was_startup = has_waited_for_load(thread);
+    let before = thread
+        .invocations
+        .last_mut()
+        .and_then(|invocation| invocation.loads_before.take());
+    if before.is_some_and(|before| before != thread.session.constructs.load_count()) {
+        begin_anew(thread);
+    }
+}
+
+#[cold]
+fn begin_anew(thread: &mut Thread) {
     let Some(invocation) = thread.invocations.last_mut() else {
         return;
     };
-    invocation.loads_before = None;
-    if was_startup {
-        invocation.startup_ns = 0;
-        let Invocation {
-            site, trip_count, ..
-        } = *invocation;
-        let time = os::now();
-        let ending = End {
-            flags: end::WAS_STARTUP,
-            ..End::at(time)
-        };
-        thread.end(ScopeKind::Construct, ending);
-        begin_range(thread, site, trip_count, || time);
-    }
+    invocation.startup_ns = 0;
+    let Invocation {
+        site, trip_count, ..
+    } = *invocation;
+    let time = os::now();
+    let ending = End {
+        flags: end::WAS_STARTUP,
+        ..End::at(time)
+    };
+    thread.end(ScopeKind::Construct, ending);
+    begin_range(thread, site, trip_count, || time);
 }
 
 /// Without OMPT nothing marks the end of an image's loading, so the first GPU work that is the program's does.

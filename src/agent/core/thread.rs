@@ -8,7 +8,10 @@ use super::{
     states::ThreadStates,
 };
 use crate::{
-    agent::stack::unwind::{FrameRegisters, OwnStack},
+    agent::stack::{
+        recent_calls::RecentCalls,
+        unwind::{FrameRegisters, OwnStack},
+    },
     journal::{
         raw::Record,
         record::{self, End, TextId, fact, role},
@@ -119,6 +122,7 @@ pub struct Thread {
     /// The sites that began the data regions which the thread is in, where the runtime simply nests them.
     pub(super) data_regions: Vec<u32>,
     pub(super) stack: OwnStack,
+    pub(super) recent_calls: RecentCalls,
     /// While the agent works on a spare stack, its last frame on the program's.
     pub(super) left_stack_at: Option<FrameRegisters>,
     own_time: OwnTime,
@@ -144,6 +148,7 @@ impl Thread {
             outgoing_copy: None,
             data_regions: Vec::new(),
             stack: OwnStack::find(),
+            recent_calls: RecentCalls::default(),
             left_stack_at: None,
             own_time: OwnTime::default(),
             lane,
@@ -185,7 +190,7 @@ impl Thread {
         self.lane
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write<R: Record>(&mut self, record: &R) {
         self.session.journal.append(&mut self.lane.stream, record);
     }

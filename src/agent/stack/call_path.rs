@@ -3,7 +3,7 @@
 use super::unwind::StackFrame;
 use crate::agent::address_map::combine;
 
-const MOST_CALLERS: usize = 8;
+pub const MOST_CALLERS: usize = 8;
 
 /// Return addresses, from the nearest caller outwards, and then zeros.
 #[derive(Clone, Copy, Default)]

@@ -69,6 +69,8 @@ pub struct StackFrame {
     pub owner: Owner,
     /// The load bias of the file with the instruction, which tells files apart.
     pub file_bias: u64,
+    /// How far the caller's stack pointer is from this frame's, where that never changes.
+    pub bytes: Option<u32>,
 }
 
 impl StackFrame {
@@ -243,6 +245,11 @@ impl Unwinder {
         self.generation.fetch_add(1, Relaxed);
     }
 
+    #[inline]
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Relaxed)
+    }
+
     #[cold]
     fn learn(&self, instruction: u64, key: u64) -> &KnownInstruction {
         let offloading_files = self.offloading_files.lock().unwrap().clone();
@@ -251,6 +258,7 @@ impl Unwinder {
                 instruction,
                 owner: Owner::System,
                 file_bias: 0,
+                bytes: None,
             },
             rule: None,
         };
@@ -260,13 +268,16 @@ impl Unwinder {
             } else {
                 Owner::of_library(file.path())
             };
+            let rule = Rule::find(file, instruction);
+            let fixed = rule.filter(|rule| !rule.uses_frame_pointer);
             KnownInstruction {
                 frame: StackFrame {
                     instruction,
                     owner,
                     file_bias: file.bias(),
+                    bytes: fixed.and_then(|rule| rule.offset.try_into().ok()),
                 },
-                rule: Rule::find(file, instruction),
+                rule,
             }
         });
         // The loader's lock is not taken while a cell of the map is being filled, which another thread may wait for.
@@ -294,7 +305,7 @@ impl Unwinder {
     ) -> impl Iterator<Item = StackFrame> {
         Walk {
             unwinder: self,
-            key_mask: self.generation.load(Relaxed) << 48,
+            key_mask: self.generation() << 48,
             next: Some(innermost),
             read,
         }

@@ -60,3 +60,15 @@ pub fn peaks_kib(mut command: Command) -> [f64; 2] {
     }
     peaks
 }
+
+/// The executable of an earlier release that a benchmark is held against, if `HSAPROF_EARLIER_RELEASE` names one.
+pub fn earlier_release() -> Option<std::path::PathBuf> {
+    let path = std::env::var_os("HSAPROF_EARLIER_RELEASE");
+    if path.is_none() {
+        crate::skipped(
+            "the comparison with an earlier release",
+            "HSAPROF_EARLIER_RELEASE names none",
+        );
+    }
+    path.map(Into::into)
+}

@@ -4,7 +4,8 @@ use super::{abi, host_blocks, item_lists, late_items, tool};
 use crate::{
     agent::{
         core::{
-            call_sites, config,
+            call_sites::{self, ConstructCaller},
+            config,
             constructs::{self, ConstructCall},
             expected_copies::ExpectedCopies,
             gate,
@@ -15,7 +16,7 @@ use crate::{
             thread::Thread,
         },
         interpose::{forward::InterceptedCall, next_library::NextFunction},
-        stack::{compiler_text::CompilerText, sites::CallSite},
+        stack::compiler_text::CompilerText,
         status,
     },
     journal::record::{
@@ -144,12 +145,13 @@ fn begin(
     }
 
     let items = construct.items;
-    let call_site = CallSite {
+    let caller = ConstructCaller {
+        registers: call.caller,
         location,
         region: construct.region,
-        ..call_sites::of_caller(thread, call.caller, construct.construct)
+        construct: construct.construct,
     };
-    let site = call_sites::id_describing(session, &call_site, |site| {
+    let site = call_sites::of_construct(thread, caller, move |site| {
         define_site_items(session, site, items)
     });
     match construct.construct {

@@ -26,7 +26,13 @@ use crate::{
     },
     sys::{bindings as ompt, control::Layers, os},
 };
-use std::ffi::{c_int, c_void};
+use std::{
+    ffi::{c_int, c_void},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+/// Whether any construct was seen only through OMPT. The others end at their entry points, and need no callback for that.
+static HAS_BEGUN_CONSTRUCT: AtomicBool = AtomicBool::new(false);
 
 /// An argument that the agent does not look at.
 type Unused = *mut c_void;
@@ -144,7 +150,7 @@ extern "C" fn on_target(
     _: Unused,
     caller: u64,
 ) {
-    if endpoint.is_skipped() {
+    if endpoint.is_skipped() || !(endpoint.is_begin() || HAS_BEGUN_CONSTRUCT.load(Relaxed)) {
         return;
     }
     enter(
@@ -174,6 +180,7 @@ extern "C" fn on_target(
 }
 
 /// Begins a construct that passed none of the agent's entry points.
+#[inline(never)]
 fn begin_without_entry_point(thread: &mut Thread, kind: u32, device: c_int, caller: u64) {
     let construct = match kind {
         ompt::ompt_target_enter_data => ENTER_DATA,
@@ -185,6 +192,9 @@ fn begin_without_entry_point(thread: &mut Thread, kind: u32, device: c_int, call
         ompt::ompt_target_update_nowait => UPDATE | NOWAIT,
         _ => TARGET,
     };
+    if !HAS_BEGUN_CONSTRUCT.load(Relaxed) {
+        HAS_BEGUN_CONSTRUCT.store(true, Relaxed);
+    }
     let site = call_sites::id(thread.session, &CallSite::new(caller, construct));
     constructs::begin(
         thread,

@@ -1,4 +1,4 @@
-// The benchmark's baseline. It times each kernel with a fresh signal, a trailing barrier and an async handler.
+// A baseline that times kernels by rocprofv3's method up to ROCm 7.0: a fresh signal, a barrier and an async handler each.
 // With -DTIMES=0 it only passes packets on, which shows what ROCr's interception costs by itself.
 #include <atomic>
 #include <cstdio>
