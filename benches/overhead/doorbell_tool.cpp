@@ -1,14 +1,10 @@
 // A baseline that times kernels by rocprofv3's present method: no intercept queue and no barrier. At the doorbell it adds
-// one to the kernel's own signal. A thread waits for the kernel, reads its times and takes that one away again.
+// one to the kernel's own signal. An async handler reads the kernel's times, and takes that one away again.
 // It serves a program that rings for each packet, and whose kernels have signals, so it needs no shadow of the write index.
 #include <atomic>
-#include <condition_variable>
 #include <cstdio>
-#include <deque>
 #include <hsa/amd_hsa_signal.h>
 #include <hsa/hsa_api_trace.h>
-#include <mutex>
-#include <thread>
 
 namespace {
 CoreApiTable core;
@@ -16,54 +12,30 @@ AmdExtTable amd;
 hsa_agent_t gpu;
 std::atomic<uint64_t> kernels, ticks;
 
-struct Launch {
-  hsa_signal_t signal;
-  hsa_signal_value_t own_value;
-};
-
-struct Launches {
-  std::mutex lock;
-  std::condition_variable arrived;
-  std::deque<Launch> waiting;
-};
-// The waiter outlives the program's destructors.
-Launches *launches;
-
-void wait_for_kernels() {
-  for (;;) {
-    std::unique_lock<std::mutex> locked(launches->lock);
-    launches->arrived.wait(locked, [] { return !launches->waiting.empty(); });
-    const Launch launch = launches->waiting.front();
-    launches->waiting.pop_front();
-    locked.unlock();
-    while (core.hsa_signal_wait_scacquire_fn(launch.signal, HSA_SIGNAL_CONDITION_EQ, launch.own_value, UINT64_MAX,
-                                             HSA_WAIT_STATE_BLOCKED) != launch.own_value) {
-    }
-    hsa_amd_profiling_dispatch_time_t time{};
-    amd.hsa_amd_profiling_get_dispatch_time_fn(gpu, launch.signal, &time);
-    kernels += 1;
-    ticks += time.end - time.start;
-    core.hsa_signal_subtract_screlease_fn(launch.signal, 1);
-  }
+bool finished(hsa_signal_value_t, void *data) {
+  const auto signal = __builtin_bit_cast(hsa_signal_t, data);
+  hsa_amd_profiling_dispatch_time_t time{};
+  amd.hsa_amd_profiling_get_dispatch_time_fn(gpu, signal, &time);
+  kernels += 1;
+  ticks += time.end - time.start;
+  core.hsa_signal_subtract_screlease_fn(signal, 1);
+  return false;
 }
 
 void store(hsa_signal_t signal, hsa_signal_value_t value) {
   const auto *fields = __builtin_bit_cast(const amd_signal_t *, signal.handle);
-  Launch launch{};
+  hsa_signal_t completion{};
   if (fields->kind < 0) {
     const auto *queue = reinterpret_cast<const hsa_queue_t *>(fields->queue_ptr);
     const auto &packet = static_cast<const hsa_kernel_dispatch_packet_t *>(queue->base_address)[value % queue->size];
-    if ((packet.header & 0xff) == HSA_PACKET_TYPE_KERNEL_DISPATCH) launch.signal = packet.completion_signal;
+    if ((packet.header & 0xff) == HSA_PACKET_TYPE_KERNEL_DISPATCH) completion = packet.completion_signal;
   }
-  if (launch.signal.handle != 0) {
-    launch.own_value = core.hsa_signal_load_relaxed_fn(launch.signal);
-    core.hsa_signal_add_relaxed_fn(launch.signal, 1);
+  if (completion.handle != 0) {
+    const hsa_signal_value_t raised = core.hsa_signal_load_relaxed_fn(completion) + 1;
+    core.hsa_signal_silent_store_relaxed_fn(completion, raised);
+    amd.hsa_amd_signal_async_handler_fn(completion, HSA_SIGNAL_CONDITION_LT, raised, finished, __builtin_bit_cast(void *, completion));
   }
   core.hsa_signal_store_screlease_fn(signal, value);
-  if (launch.signal.handle == 0) return;
-  const std::lock_guard<std::mutex> locked(launches->lock);
-  launches->waiting.push_back(launch);
-  launches->arrived.notify_one();
 }
 
 hsa_status_t create(hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type, void (*on_error)(hsa_status_t, hsa_queue_t *, void *),
@@ -81,8 +53,6 @@ __attribute__((destructor)) void report() {
 extern "C" bool OnLoad(HsaApiTable *table, uint64_t, uint64_t, const char *const *) {
   core = *table->core_;
   amd = *table->amd_ext_;
-  launches = new Launches;
-  std::thread(wait_for_kernels).detach();
   table->core_->hsa_queue_create_fn = create;
   table->core_->hsa_signal_store_relaxed_fn = store;
   table->core_->hsa_signal_store_screlease_fn = store;

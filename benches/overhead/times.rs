@@ -116,8 +116,7 @@ pub fn other_tools(bench: &Bench) {
             "benches/overhead/doorbell_tool.cpp",
         ),
     ] {
-        // ROCr closes its tools as it shuts down, and one of these has a thread.
-        let tool = Program::build("c++", source, &[&flags[..], &["-Wl,-z,nodelete"]].concat());
+        let tool = Program::build("c++", source, &flags);
         let with_tool = || job(&["env", &format!("HSA_TOOLS_LIB={}", tool.name())]);
         let timed = || {
             let run = with_tool()

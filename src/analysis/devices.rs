@@ -6,7 +6,7 @@ use super::{
     union::Union,
 };
 use crate::{
-    model::{Agent, AgentId, Catalogue, Detail, Event, Gaps, Timing},
+    model::{Agent, AgentId, Catalogue, Detail, Event, GapCause, Gaps, Timing},
     sys::numbers::Numbers,
 };
 use rustc_hash::FxHashMap;
@@ -109,8 +109,9 @@ impl Analysis for Devices {
     fn finish(self, catalogue: &Catalogue) -> Vec<DeviceUse> {
         let chosen = catalogue.process.setup.devices.as_ref();
         let chosen: Option<Numbers> = chosen.and_then(|list| list.parse().ok());
-        // What was allocated before a late attach is not known.
-        let knows_levels = !catalogue.process.setup.is_attached_late;
+        // What was allocated and freed before a late attach, or during a pause, is not known.
+        let process = &catalogue.process;
+        let knows_levels = !(process.setup.is_attached_late || process.gaps.has(GapCause::Paused));
         let mut devices = Vec::new();
         for (index, agent) in catalogue.agents.iter().enumerate() {
             let is_recorded = match (&chosen, agent.visible_index) {

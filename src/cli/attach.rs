@@ -4,7 +4,7 @@ use super::{
     criteria::CriteriaArgs,
     output::announce,
     report::LayoutArgs,
-    streams::{say, write_report},
+    streams::{say, to_stdout, write_report},
     switch::{Switch, one_of},
     targets::Targets,
     tracing::{self, TracingArgs},
@@ -22,7 +22,7 @@ use crate::{
         snapshot::{self, Snapshot},
     },
     report::stacks,
-    sys::numbers::Numbers,
+    sys::{numbers::Numbers, os},
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::{
@@ -34,7 +34,7 @@ use std::{
 };
 
 #[derive(clap::Args)]
-#[command(mut_args = tracing::hide_if_not_late)]
+#[command(mut_args = tracing::describe_for_attaching)]
 pub struct Args {
     /// Processes or their launchers, or the output folder of a job under --paused. With none, under `srun --overlap`,
     /// the ranks of that Slurm job
@@ -215,10 +215,7 @@ fn look_here(args: &Args, step: Option<&SlurmStep>) -> Result<Vec<Snapshot>> {
 fn spare_other_nodes<Part: Default>(part: Result<Part>, step: Option<&SlurmStep>) -> Result<Part> {
     match part {
         Err(error) if step.is_some_and(SlurmStep::has_other_nodes) => {
-            say(format_args!(
-                "warning: on {}: {error:#}",
-                crate::sys::os::uname().host
-            ));
+            say(format_args!("warning: on {}: {error:#}", os::uname().host));
             Ok(Part::default())
         }
         part => part,
@@ -298,8 +295,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         step if args.stacks => stacks_report(&args, step.as_ref())?,
         step => window_report(&args, step.as_ref())?,
     };
-    report
-        .iter()
-        .try_for_each(|report| write_report(args.output.as_deref(), report))?;
+    if let Some(report) = report {
+        // A window cannot be had again, so its report is not lost with its file.
+        let print_instead =
+            |_: &anyhow::Error| _ = args.output.as_ref().map(|_| to_stdout(&report));
+        write_report(args.output.as_deref(), &report).inspect_err(print_instead)?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -28,7 +28,7 @@ mod tracing;
 mod unsupported;
 mod windows;
 
-use crate::launch::witness;
+use crate::{launch::witness, sys::sqlite};
 use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 
@@ -123,6 +123,7 @@ pub fn main() -> ExitCode {
     if witness::is_this_process() {
         return ExitCode::from(u8::from(witness::serve().is_err()));
     }
+    sqlite::stop_counting_memory();
     let cli = Cli::parse();
     let outcome = match cli
         .subcommand

@@ -22,6 +22,7 @@ const DEFAULT: Layers = Layers::KERNELS
     .union(Layers::DEVICE);
 const HSA: Layers = Layers::HSA_CORE.union(Layers::HSA_AMD);
 const HIP: Layers = Layers::HIP_RUNTIME.union(Layers::HIP_COMPILER);
+const HEADING: &str = "What to trace (with none: kernels, copies, allocations, markers, MPI, OMPT's target and device)";
 const CATEGORIES: &str = "thread parallel task sync mutex target device error all";
 
 /// The layers that can be hooked in a running process.
@@ -39,9 +40,7 @@ named_enum! {
 }
 
 #[derive(clap::Args, Default)]
-#[command(
-    next_help_heading = "What to trace (with none: kernels, copies, allocations, markers, MPI, OMPT's target and device)"
-)]
+#[command(next_help_heading = HEADING)]
 pub struct TracingArgs {
     /// Everything but the HSA API
     #[arg(short = 'r', long, switch())]
@@ -201,14 +200,18 @@ fn period(text: &str, unit: PeriodUnit) -> Result<Period> {
     })
 }
 
-/// Leaves an option that cannot work in a running process out of a subcommand's help.
-pub fn hide_if_not_late(option: clap::Arg) -> clap::Arg {
+/// Fits an option's help to a process that is already running, and hides one that cannot work there.
+pub fn describe_for_attaching(option: clap::Arg) -> clap::Arg {
     let options = TracingArgs::default().options_for_the_start();
     let is_for_the_start = options
         .iter()
         .any(|(name, _)| option.get_long() == Some(name));
     if is_for_the_start {
         option.hide(true)
+    } else if option.get_help_heading() == Some(HEADING) {
+        option.help_heading(
+            "What to trace (with none: constructs, kernels, copies, allocations, markers and MPI)",
+        )
     } else {
         option
     }

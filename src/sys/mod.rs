@@ -34,5 +34,7 @@ pub mod otf2;
 pub mod settings;
 pub mod signals;
 pub mod slots;
+#[cfg(feature = "cli")]
+pub mod sqlite;
 pub mod topology;
 pub mod visible;

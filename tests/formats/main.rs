@@ -5,6 +5,9 @@
 //! callers, routines, threads and samples, and version 1 of the summary is the same program with `--summary-only`.
 //! Version 4 and version 2 of the summary are a run with `--roofline`, whose findings are the accepted ones. The history
 //! is two nights of the suite, of which the second was slower and was accepted.
+//!
+//! The journals that are named after those versions are all of version 1. `journal2` is of version 2: 501 launches,
+//! each between two copies, nearly all of whose records are repeats.
 
 mod snapshots;
 
@@ -115,6 +118,33 @@ fn version_2_opens_whole() {
             }
         }
     }
+}
+
+#[test]
+fn a_journal_of_version_2_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    unpack("journal2.hsaj", folder.path());
+    let expected = fs::read_to_string(repository("tests/formats/journal2.report.json")).unwrap();
+    let found = hsaprof_in(
+        folder.path(),
+        &["report", "journal2.hsaj", "--format", "json"],
+    );
+    let found = found.succeeded().json();
+    assert_holds(
+        &found,
+        &serde_json::from_str(&expected).unwrap(),
+        "journal2",
+    );
+    let site = &found["sites"][0];
+    assert_eq!(
+        json!([
+            site["calls"],
+            site["kernels"]["count"],
+            site["to_device"]["bytes"],
+            found["untimed"]
+        ]),
+        json!([501, 501, 501 * 512, 0])
+    );
 }
 
 #[test]

@@ -56,6 +56,7 @@ fn each_window_has_its_own_kernels_and_the_trace_has_those_alone() {
             .map(|pid| window(&job, &pid));
         assert!(running.is_running() && windows.iter().all(|window| launches(window) > 0));
         for window in &windows {
+            assert_eq!(window["devices"][0]["peak_bytes"], Value::Null);
             let step = site_at(window, program().line("step"));
             assert_eq!(
                 (

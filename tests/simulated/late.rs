@@ -220,6 +220,18 @@ fn a_program_may_end_within_the_window() {
 }
 
 #[test]
+fn a_summary_whose_file_cannot_be_written_is_printed() {
+    let target = start();
+    let run = target.attach(&["--duration", "0.1", "-o", "/dev/null/summary"]);
+    assert!(
+        run.status.code() == Some(2) && run.stdout.contains("one window"),
+        "{}",
+        run.stderr
+    );
+    target.stop(SUM);
+}
+
+#[test]
 fn rocprofv3s_options_attach_too() {
     let target = start();
     let line = format!(

@@ -191,8 +191,8 @@ fn conclude(path: &Path, file: &JournalFile, catalogue: &mut Catalogue) {
     }
     if catalogue.process.setup.is_attached_late {
         catalogue.note(
-            "This is one window of a process that was already running. Its buffers, its peak memory and the work \
-             that it began before the window are not known. OMPT cannot start late, so no finding is about unused \
+            "This is one window of a process that was already running. What it mapped or launched before the \
+             window is not known, nor is its peak memory. OMPT cannot start late, so no finding is about unused \
              or repeated mappings.",
         );
     }
