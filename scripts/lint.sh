@@ -27,8 +27,8 @@ smi=${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests/rocm-smi/include
 clang-tidy-19 --quiet benches/overhead/*.cpp -- -DAMD_INTERNAL_BUILD
 clang-tidy-19 --quiet tests/programs/mpi/*.c -- -fopenmp -isystem /usr/include/x86_64-linux-gnu/mpich
 clang-tidy-19 --quiet tests/programs/*.cl -- --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib
-hipcc -fsyntax-only -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/{,attach/}*.hip
+hipcc -fsyntax-only -std=c++17 -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/{,attach/}*.hip
 if [[ -e /usr/include/rccl/rccl.h ]]; then
-  hipcc -fsyntax-only -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/unstable/*.hip
+  hipcc -fsyntax-only -std=c++17 -Wall -Wextra -Werror -Wno-unused-command-line-argument --offload-arch=gfx90a tests/programs/unstable/*.hip
 fi
 echo "The linters found nothing."

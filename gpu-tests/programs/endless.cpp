@@ -34,12 +34,12 @@ static bool say_ready() {
 int main(int argc, char **argv) {
   if (argc < 2) return 2;
   const int gpu = static_cast<int>(std::strtol(argv[1], nullptr, 10));
-  std::FILE *times = argc > 2 ? std::fopen(argv[2], "w") : nullptr;
   std::vector<double> cells(CELLS, 1);
   double *field = cells.data();
 #pragma omp target enter data device(gpu) map(to : field[0 : CELLS])
   step(gpu, field);
   if (!say_ready()) return 1;
+  std::FILE *times = argc > 2 ? std::fopen(argv[2], "w") : nullptr;
   const long long start = now();
   while (access("stop", F_OK) != 0 && now() - start < LONGEST_RUN_NS) {
     step(gpu, field);
@@ -48,4 +48,5 @@ int main(int argc, char **argv) {
   double sum = 0;
   for (const double cell : cells) sum += cell;
   std::printf("%.17g\n", sum);
+  return times != nullptr && std::fclose(times) != 0 ? 1 : 0;
 }

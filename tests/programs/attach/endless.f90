@@ -1,4 +1,5 @@
-! Steps until the current folder has a file `stop`. After its first step it makes a file `ready` with its pid.
+! Steps until the current folder has a file `stop`.
+! After its first step it makes a file `ready` with its pid.
 program endless
   use, intrinsic :: iso_c_binding, only: c_int
   implicit none (type, external)
