@@ -28,7 +28,9 @@ static void step(int gpu, double *field) {
 
 static bool say_ready() {
   std::FILE *file = std::fopen("ready", "a");
-  return file != nullptr && std::fprintf(file, "%d\n", getpid()) > 0 && std::fclose(file) == 0;
+  if (file == nullptr) return false;
+  (void)std::fprintf(file, "%d\n", getpid());
+  return std::fclose(file) == 0;
 }
 
 int main(int argc, char **argv) {

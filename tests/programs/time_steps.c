@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
     const char *now = is_culprit && step == 412 % steps ? fault : "";
     const long long began = now_ns();
     int teams = strcmp(now, "kernel") == 0 ? 30000 : 1;
-    if (strcmp(fault, "slower") == 0) teams += 25 * step;
+    if (strcmp(fault, "slower") == 0) teams += 25 * step; // NOLINT(clang-analyzer-deadcode.DeadStores): the clause reads it
     PUSH("step");
     /* site: assemble */
 #pragma omp target teams distribute parallel for num_teams(teams)
@@ -65,7 +65,7 @@ int main(int argc, char **argv) {
     solve(strcmp(now, "solver") == 0 ? 4000 : 3 + step * 7 % 6);
     if (strcmp(fault, "leak") == 0) {
       char *history = (char *)u + sizeof u;
-      history += (size_t)step * LEAKED + (1 << 20);
+      history += (size_t)step * LEAKED + (1 << 20); // NOLINT(clang-analyzer-deadcode.DeadStores): the clause reads it
       /* site: leak */
 #pragma omp target enter data map(alloc : history[0 : LEAKED])
     }
