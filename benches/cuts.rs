@@ -6,7 +6,7 @@ use testbed::{JOURNAL_MODES, Node, Program, Rocr, check_against_own_times};
 
 const CUTS: u64 = 1000;
 /// These fill a journal of 1.25 MiB.
-const CALLS: u64 = 3000;
+const CALLS: u64 = 18_000;
 /// Several of the agent's sweeps pass in this time, so a construct that was stretched over it would show.
 const SLEEP_MS: &str = "100";
 

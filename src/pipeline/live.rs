@@ -16,7 +16,7 @@ use std::{
 };
 
 /// A smaller journal waits for the end, and is then read like any other.
-const LEAST_BYTES: u64 = 4 << 20;
+const LEAST_BYTES: u64 = 1 << 20;
 
 struct Fold {
     summarizer: Summarizer,

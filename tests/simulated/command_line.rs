@@ -176,6 +176,7 @@ fn the_agent_needs_no_runtime_and_exports_only_its_entry_points() {
             "OnUnload",
             "acc_register_library",
             "dlsym",
+            "hsaprof_attach",
             "ompt_start_tool"
         ]
     );

@@ -28,7 +28,7 @@ fn on_mount(kind: &str, command: &str) -> Option<Job> {
 fn a_full_disk_stops_the_recording_and_not_the_program() {
     for mode in ["mapped", "buffered"] {
         let Some(job) = on_mount(
-            "tmpfs -o size=2m",
+            "tmpfs -o size=768k",
             "$HSAPROF -o run --journal-dir disk -- $APP many",
         ) else {
             return;
@@ -54,7 +54,7 @@ fn a_full_disk_stops_the_recording_and_not_the_program() {
 #[test]
 fn a_journal_outlasts_results_that_do_not_fit() {
     let command = "$HSAPROF -d disk -- $APP many; echo status $?; $HSAPROF report disk";
-    let Some(job) = on_mount("tmpfs -o size=2m", command) else {
+    let Some(job) = on_mount("tmpfs -o size=768k", command) else {
         return;
     };
     let run = job

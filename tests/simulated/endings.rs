@@ -122,7 +122,7 @@ fn a_capped_journal_elsewhere_still_gives_its_results() {
     );
     let folder = elsewhere.path().join("with a space");
     let script = format!(
-        "{} 10000 0 && du -sb --apparent-size '{}'",
+        "{} 30000 0 && du -sb --apparent-size '{}'",
         program.name(),
         folder.display()
     );

@@ -16,7 +16,7 @@ fn markers(run: &Run) -> u64 {
 #[test]
 fn a_journal_that_stops_gives_no_construct_more_than_the_program_measured() {
     let program = Program::offload("tests/programs/harm/timed_constructs.c", &["-g"]);
-    let command = [program.name(), "1", "4000", "500"];
+    let command = [program.name(), "1", "16000", "500"];
     let node = Node::simulated(1, Rocr::usual());
     for mode in JOURNAL_MODES {
         let limited = [&["prlimit", "--fsize=900000"], &command[..]].concat();
@@ -25,7 +25,7 @@ fn a_journal_that_stops_gives_no_construct_more_than_the_program_measured() {
             let options = [&["-o", "run", "-f", "rocpd", "html"], options].concat();
             let run = job.without_ledger(Some(&options)).succeeded();
             let run = run.says(&["Nothing was recorded from", "Recording stopped early"]);
-            assert!((100..4000).contains(&check_against_own_times(&run)));
+            assert!((100..16_000).contains(&check_against_own_times(&run)));
 
             let report = run.report();
             let process = &report["processes"][0];

@@ -122,7 +122,7 @@ fn a_descriptor_that_the_program_takes_over_is_left_alone() {
 fn a_journal_that_cannot_grow_stops_the_recording_and_not_the_program() {
     for mode in ["mapped", "buffered"] {
         let limited = format!(
-            "ulimit -f 2000; unset KFDSIM_LEDGER; exec {} many",
+            "ulimit -f 1500; unset KFDSIM_LEDGER; exec {} many",
             program().name()
         );
         let job = Node::simulated(1, Rocr::usual())

@@ -29,9 +29,10 @@ fn every_operation_counts_and_the_journal_shrinks_while_the_program_runs() {
                     .flatten()
             };
             let is_freed =
-                |file: fs::Metadata| file.len() > 12 << 20 && file.blocks() * 512 < file.len() / 2;
+                |file: fs::Metadata| file.len() > 3 << 20 && file.blocks() * 512 < file.len() / 2;
             wait_until("half of the journal is freed", || {
                 journals()
+                    .filter(|file| file.path().extension().is_some_and(|found| found == "hsaj"))
                     .flat_map(|journal| journal.metadata())
                     .any(is_freed)
             });
