@@ -10,6 +10,9 @@ cd "$(dirname "$0")/.."
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}/install")
 export CARGO_TARGET_DIR=$target CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
 export CARGO_PROFILE_AGENT_LTO=off HSAPROF_AGENT_TARGET_DIR=$target/agent
+# With one toolchain, all the builds share their dependencies.
+# shellcheck source=scripts/old-glibc.sh
+[[ ${1:-} != --with-archive ]] || source scripts/old-glibc.sh
 
 scripts/demo.sh
 scratch=$(mktemp -d)

@@ -3,20 +3,15 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-glibc=2.28
-tools=${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests/glibc-$glibc
-compiler=$tools/bin/x86_64-conda-linux-gnu-gcc
-[[ -x $compiler ]] || micromamba create --quiet --yes --prefix "$tools" -c conda-forge gcc_impl_linux-64=13 "sysroot_linux-64=$glibc"
-# That compiler would write its own folder into all that it links.
-sed -i 's/%{!static:-rpath [^}]*}//' "$("$compiler" -print-file-name=specs)"
-
-export CC=$compiler CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$compiler
-export HSAPROF_AGENT_TARGET_DIR=$PWD/target/dist/agent
-cargo build --locked --release --target-dir target/dist/build
-built=target/dist/build/release
+# shellcheck source=scripts/old-glibc.sh
+source scripts/old-glibc.sh
+build=$(realpath -m "${CARGO_TARGET_DIR:-target/dist/build}")
+export HSAPROF_AGENT_TARGET_DIR=$build/agent
+cargo build --locked --release --target-dir "$build"
+built=$build/release
 agent=$HSAPROF_AGENT_TARGET_DIR/x86_64-unknown-linux-gnu/agent/libhsaprof.so
 
-for file in $built/hsaprof "$agent"; do
+for file in "$built/hsaprof" "$agent"; do
   newest=$(readelf --version-info "$file" | grep -o 'GLIBC_[0-9.]*' | cut -c7- | sort -V | tail -1)
   if [[ $(printf '%s\n' "$newest" $glibc | sort -V | tail -1) != "$glibc" ]]; then
     echo "$file needs glibc $newest." >&2
@@ -29,17 +24,17 @@ for file in $built/hsaprof "$agent"; do
 done
 # The old loader and libc themselves must accept it.
 old=$tools/x86_64-conda-linux-gnu/sysroot/lib64
-version=$(LD_BIND_NOW=1 LD_PRELOAD=$agent "$old/ld-linux-x86-64.so.2" --library-path "$old:$tools/lib" $built/hsaprof --version)
+version=$(LD_BIND_NOW=1 LD_PRELOAD=$agent "$old/ld-linux-x86-64.so.2" --library-path "$old:$tools/lib" "$built/hsaprof" --version)
 
 name=hsaprof-${version#hsaprof }-x86_64
 root=target/dist/$name
 rm -rf "$root"
 mkdir -p "$root"/{bin,share/{man/man1,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d,doc/hsaprof}}
-install -s $built/hsaprof "$root/bin/"
+install -s "$built/hsaprof" "$root/bin/"
 cp -r README.md CONTRIBUTING.md LICENSE docs "$root/share/doc/hsaprof/"
-$built/hsaprof man >"$root/share/man/man1/hsaprof.1"
-$built/hsaprof completions bash >"$root/share/bash-completion/completions/hsaprof"
-$built/hsaprof completions zsh >"$root/share/zsh/site-functions/_hsaprof"
-$built/hsaprof completions fish >"$root/share/fish/vendor_completions.d/hsaprof.fish"
+"$built/hsaprof" man >"$root/share/man/man1/hsaprof.1"
+"$built/hsaprof" completions bash >"$root/share/bash-completion/completions/hsaprof"
+"$built/hsaprof" completions zsh >"$root/share/zsh/site-functions/_hsaprof"
+"$built/hsaprof" completions fish >"$root/share/fish/vendor_completions.d/hsaprof.fish"
 tar -C target/dist -czf "$root.tar.gz" "$name"
 echo "Wrote $root.tar.gz, which needs glibc $glibc."
