@@ -27,6 +27,7 @@ declare -A left_out=(
   [sanitizers_find_nothing]="LLVM 19's sanitizers"
   [models::]="GCC's offload compiler and Kokkos"
   [slurm]="Slurm"
+  [a_container_that]="a mount namespace, which a chroot cannot make"
   [_with_llvm_19]="LLVM 19"
   [reaches_another_node]="Open MPI 4, whose way to other nodes it imitates"
 )

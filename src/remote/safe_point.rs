@@ -2,6 +2,7 @@
 
 use super::{
     files::{AddressSpace, CodeMapping},
+    process::PAGE_BYTES,
     unwind::{Backtrace, Frame},
 };
 use gimli::X86_64;
@@ -16,6 +17,8 @@ const WAITS: &str = "ioctl syscall poll ppoll select pselect epoll_wait nanoslee
 /// `clone` and `start_thread`, or the two functions that call `main`.
 const MOST_STARTING_FRAMES: usize = 2;
 const NEEDED_STACK_BYTES: u64 = 64 << 10;
+/// How far below a stack pointer a guard is looked for. A thread's stack has 8 MiB by default.
+const LARGEST_STACK_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Code {
@@ -67,11 +70,26 @@ fn has_room(space: &AddressSpace, stack_pointer: u64) -> bool {
         return false;
     };
     let stack = &space.mappings[index];
-    let has_guard = space.mappings[..index].last().is_some_and(|below| {
+    let has_guard_mapping = space.mappings[..index].last().is_some_and(|below| {
         below.address.1 == stack.address.0 && !below.perms.contains(MMPermissions::READ)
     });
-    (has_guard || stack.pathname == MMapPath::Stack)
-        && stack_pointer - stack.address.0 >= NEEDED_STACK_BYTES
+    let is_bounded = has_guard_mapping || stack.pathname == MMapPath::Stack;
+    // From Linux 6.13 on, glibc's guard may be a page within the mapping, which shows only in that it cannot be read.
+    let searched_bytes = if is_bounded {
+        NEEDED_STACK_BYTES
+    } else {
+        LARGEST_STACK_BYTES
+    };
+    let lowest = stack
+        .address
+        .0
+        .max(stack_pointer.saturating_sub(searched_bytes));
+    let mut pages = (lowest / PAGE_BYTES..stack_pointer / PAGE_BYTES).rev();
+    let guard_page = pages.find(|page| space.target.value::<u8>(page * PAGE_BYTES).is_none());
+    let stack_start = guard_page
+        .map(|page| (page + 1) * PAGE_BYTES)
+        .or(is_bounded.then_some(stack.address.0));
+    stack_start.is_some_and(|start| stack_pointer - start >= NEEDED_STACK_BYTES)
 }
 
 pub fn is_safe(space: &AddressSpace, backtrace: &Backtrace) -> bool {

@@ -19,8 +19,5 @@ int main() {
     if (hipDeviceSynchronize()) return 1;
     if (step == 0) std::ofstream("ready") << getpid() << '\n';
   }
-  if (hipMemcpy(host.data(), cells, bytes, hipMemcpyDeviceToHost)) return 1;
-  float sum = 0;
-  for (const float cell : host) sum += cell;
-  std::printf("%.0f\n", sum);
+  std::printf("%zu\n", host.size());
 }

@@ -69,7 +69,11 @@ impl Unprepared {
     pub fn stop(self, expected_output: &str) -> Run {
         fs::write(self.job.folder().join("stop"), "").expect("the folder is writable");
         let run = self.job.ended(self.running.wait()).succeeded();
-        assert_eq!([&*run.stdout, &*run.stderr], [expected_output, ""]);
+        // Debian's ROCr 7.2 says this of every program, attached or not.
+        let own_warning =
+            "Warning: Resource leak detected by SharedSignalPool, 1 Signals leaked.\n";
+        let stderr = run.stderr.replace(own_warning, "");
+        assert_eq!([&*run.stdout, &*stderr], [expected_output, ""]);
         run
     }
 }
