@@ -1,14 +1,12 @@
-//! What a report on a large job costs: `cargo bench --bench ranks`.
+//! What a report on a large job costs: `cargo bench --bench ranks [-- RANKS]`.
 //!
 //! One rank runs on the simulator. The others' journals are copies of its journal, with other ranks and pids.
 
 use std::{fs, path::Path, process::Command, time::Instant};
 use testbed::{Node, Program, Rocr, Run, earlier_release, hsaprof, peaks_kib, quartiles};
 
-const RANKS: u32 = 10_000;
-const RANKS_OF_EARLIER_RELEASE: u32 = 1000;
+const DEFAULT_RANKS: u32 = 10_000;
 const CONSTRUCTS: usize = 100;
-const CONVERTED_AT_ONCE: usize = 250;
 
 /// The journal that one hsaprof makes of the last rank, and where that has its pid, its parent's pid and its rank.
 fn record(profiler: &Path, program: &Program, ranks: u32) -> (Vec<u8>, usize) {
@@ -38,18 +36,15 @@ fn record(profiler: &Path, program: &Program, ranks: u32) -> (Vec<u8>, usize) {
 fn databases(profiler: &Path, program: &Program, ranks: u32) -> tempfile::TempDir {
     let (journal, place) = record(profiler, program, ranks);
     let results = tempfile::tempdir().expect("there is a temporary folder");
-    let convert = |batch: &[u32]| {
+    let convert = |rank: &u32| {
         let journals = tempfile::tempdir().expect("there is a temporary folder");
         let mut journal = journal.clone();
-        for rank in batch {
-            journal[place..][..4].copy_from_slice(&(rank + 2).to_le_bytes());
-            journal[place + 8..][..4].copy_from_slice(&rank.to_le_bytes());
-            fs::write(journals.path().join(format!("{rank}.hsaj")), &journal)
-                .expect("there is room");
-        }
+        journal[place..][..4].copy_from_slice(&(rank + 2).to_le_bytes());
+        journal[place + 8..][..4].copy_from_slice(&rank.to_le_bytes());
+        fs::write(journals.path().join("rank.hsaj"), &journal).expect("there is room");
         let mut command = Command::new(profiler);
         command
-            .args(["convert", "-o", "%rank%", "-i"])
+            .args(["convert", "-o", &rank.to_string(), "-i"])
             .arg(journals.path());
         command.arg("-d").arg(results.path());
         Run::of(command).succeeded();
@@ -57,7 +52,7 @@ fn databases(profiler: &Path, program: &Program, ranks: u32) -> tempfile::TempDi
     let all = Vec::from_iter(0..ranks);
     std::thread::scope(|scope| {
         for half in all.chunks(all.len().div_ceil(2)) {
-            scope.spawn(|| half.chunks(CONVERTED_AT_ONCE).for_each(convert));
+            scope.spawn(|| half.iter().for_each(convert));
         }
     });
     assert_eq!(
@@ -77,24 +72,22 @@ fn report(profiler: &Path, folder: &Path) -> (f64, f64) {
 }
 
 fn main() {
+    let asked = std::env::args().find_map(|word| word.parse().ok());
+    let ranks: u32 = asked.unwrap_or(DEFAULT_RANKS);
     let kernel = "#pragma omp target teams distribute parallel for map(tofrom : b)\nfor (int i = 0; i < 16; i++) b[i] += a[i];\n";
     let program = Program::edited(
         "tests/programs/steps.c",
         "ranks",
         &[("/* more */", &format!("\n{}", kernel.repeat(CONSTRUCTS)))],
     );
-    let results = databases(&hsaprof(), &program, RANKS);
-    let earlier = earlier_release().map(|profiler| {
-        (
-            databases(&profiler, &program, RANKS_OF_EARLIER_RELEASE),
-            profiler,
-        )
-    });
+    let results = databases(&hsaprof(), &program, ranks);
+    let earlier =
+        earlier_release().map(|profiler| (databases(&profiler, &program, ranks / 10), profiler));
     let mut ratios = Vec::new();
     for _ in 0..3 {
         let (seconds, peak_mb) = report(&hsaprof(), results.path());
         println!(
-            "{RANKS} ranks of {} constructs: {seconds:.2} s and {peak_mb:.0} MB, target 256 MB",
+            "{ranks} ranks of {} constructs: {seconds:.2} s and {peak_mb:.0} MB, target 256 MB",
             CONSTRUCTS + 4
         );
         ratios.extend(
@@ -105,8 +98,6 @@ fn main() {
     }
     if earlier.is_some() {
         let [_, median, _] = quartiles(ratios);
-        println!(
-            "Against the earlier release on {RANKS_OF_EARLIER_RELEASE} ranks, target 2.5: {median:.2}"
-        );
+        println!("Against the earlier release on a tenth as many ranks, target 2.5: {median:.2}");
     }
 }
