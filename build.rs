@@ -21,7 +21,19 @@ fn main() {
     regenerate_bindings();
     if env::var_os("CARGO_FEATURE_CLI").is_some() {
         build_agent();
+        println!("cargo::rerun-if-changed=src");
+        println!("cargo::rustc-env=SOURCE_HASH={:016x}", hash_of_source());
     }
+}
+
+/// A database's cached summary is read only by a build of the same source.
+fn hash_of_source() -> u64 {
+    let paths = glob::glob("src/**/*.rs").expect("the pattern is valid");
+    let mut source = Vec::new();
+    for path in paths {
+        source.extend(fs::read(path.expect("src can be listed")).expect("src can be read"));
+    }
+    twox_hash::XxHash3_64::oneshot(&source)
 }
 
 fn cargo_variable(name: &str) -> String {

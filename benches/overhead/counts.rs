@@ -29,18 +29,19 @@ pub fn gained(bench: &Bench) {
                 );
             }
             if has("strace") {
-                let [calls] = slope(what, |arguments| {
+                let [calls, wakeups] = slope(what, |arguments| {
                     let run = bench
                         .job(&["strace", "-o", "calls"], arguments)
                         .without_ledger(options)
                         .succeeded();
-                    [fs::read_to_string(run.path("calls"))
-                        .expect("strace wrote it")
-                        .lines()
-                        .count() as u64]
+                    let log = fs::read_to_string(run.path("calls")).expect("strace wrote it");
+                    let wakeups = log.lines().filter(|call| call.contains("FUTEX_WAKE"));
+                    [log.lines().count(), wakeups.count()].map(|count| count as u64)
                 });
+                // ROCr and the simulator wake their threads only if those have gone to sleep, so that count varies.
                 println!(
-                    "For each {step}, {name}: {calls:.3} system calls on the program's thread"
+                    "For each {step}, {name}: {wakeups:.3} wake-ups and {:.3} other system calls on the program's thread",
+                    calls - wakeups
                 );
             }
         }

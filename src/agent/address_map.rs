@@ -1,13 +1,12 @@
 //! A map that is read with no lock and only grows. Its keys are addresses, of which a program reuses few.
 
+use crate::sys::hashing::{self, SPREAD};
 use std::sync::OnceLock;
 
 const FIRST_LEVEL: usize = 256;
 /// Each level is four times as large as the one before, so memory runs out before the last.
 const LEVELS: usize = 14;
 const PROBES: usize = 4;
-/// 2^64 over the golden ratio.
-const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 struct Entry<T> {
     key: u64,
@@ -41,7 +40,7 @@ pub fn combine(words: &[u64]) -> u64 {
 #[inline(always)]
 fn probes<T>(level: &[Cell<T>], depth: usize, key: u64) -> impl Iterator<Item = &Cell<T>> {
     let length = FIRST_LEVEL << (2 * depth);
-    let first = (key.wrapping_mul(SPREAD) >> (64 - length.trailing_zeros())) as usize;
+    let first = hashing::place_of(key, length.trailing_zeros());
     (0..PROBES).map(move |step| &level[(first + step) & (length - 1)])
 }
 

@@ -7,7 +7,7 @@ use super::{
     resources::Resources,
 };
 use crate::{
-    model::{Catalogue, Detail, Direction, Event, KernelId, Launch, Origin, Timing},
+    model::{Catalogue, Detail, Direction, Event, KernelId, Launch, Origin, SmallMap, Timing},
     symbols::kernel_name,
 };
 use rustc_hash::FxHashMap;
@@ -98,7 +98,7 @@ pub struct Activities {
     /// Kernels that are named after a marker range, by that name.
     renamed: FxHashMap<String, Activity>,
     transfers: FxHashMap<Direction, Activity>,
-    latest_calls: FxHashMap<u32, LatestCall>,
+    latest_calls: SmallMap<u32, LatestCall>,
 }
 
 impl Activities {

@@ -6,10 +6,9 @@ use super::{
     union::Union,
 };
 use crate::{
-    model::{Agent, AgentId, Catalogue, Detail, Event, GapCause, Gaps, Timing},
+    model::{Agent, AgentId, Catalogue, Detail, Event, GapCause, Gaps, SmallMap, Timing},
     sys::numbers::Numbers,
 };
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 /// One process's use of one GPU.
@@ -35,7 +34,7 @@ impl OfProcess for DeviceUse {
 
 /// The time in which each agent worked.
 #[derive(Default)]
-struct BusyTimes(FxHashMap<AgentId, Union>);
+struct BusyTimes(SmallMap<AgentId, Union>);
 
 impl BusyTimes {
     /// Work that runs on into a gap counts only up to there, since the busy share is of the recorded time.

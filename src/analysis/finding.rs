@@ -215,11 +215,15 @@ impl Finding {
 
 /// The findings of any number of processes, by kind, place, variable and detail.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Findings(BTreeMap<(FindingKind, Place, Option<String>, String), Finding>);
+pub struct Findings(BTreeMap<FindingKey, Finding>);
+
+type FindingKey = (FindingKind, Place, Option<String>, String);
 
 impl Merge for Findings {
     fn merge(&mut self, other: Self) {
-        self.add(other.0.into_values());
+        for (key, finding) in other.0 {
+            self.add_under(key, finding);
+        }
     }
 
     fn renumber_processes(&mut self, offset: usize) {
@@ -250,19 +254,22 @@ impl Findings {
                 finding.variable.clone(),
                 finding.detail.clone(),
             );
-            let merged = match self.0.remove(&key) {
-                Some(known) => Finding {
-                    processes: known.processes + finding.processes,
-                    share: known
-                        .share
-                        .zip(finding.share)
-                        .map(|(one, other)| one.max(other)),
-                    ..std::cmp::min_by_key(known, finding, Finding::rank)
-                },
-                None => finding,
-            };
-            self.0.insert(key, merged);
+            self.add_under(key, finding);
         }
+    }
+
+    fn add_under(&mut self, key: FindingKey, finding: Finding) {
+        let Some(known) = self.0.get_mut(&key) else {
+            self.0.insert(key, finding);
+            return;
+        };
+        let processes = known.processes + finding.processes;
+        let share = known.share.zip(finding.share);
+        if finding.rank() < known.rank() {
+            *known = finding;
+        }
+        known.processes = processes;
+        known.share = share.map(|(one, other)| one.max(other));
     }
 
     pub(super) fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {

@@ -4,10 +4,10 @@ use super::{
     fold::{Analysis, Merge},
     rare_names::{NameBudget, RARE_NAMES},
 };
-use crate::model::{Catalogue, Domain, Event, Naming};
+use crate::model::{Catalogue, Detail, Direction, Domain, Event, KernelId, Naming, RangeKind};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 /// Enough of a set of durations for its mean, its extremes and its variance.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -29,6 +29,22 @@ impl Moments {
             max: ns,
             spread: 0.0,
         }
+    }
+
+    /// [`Self::merged`] with one duration, in one division.
+    #[inline]
+    fn add(&mut self, ns: u64) {
+        if self.count == 0 {
+            *self = Self::one(ns);
+            return;
+        }
+        let count = self.count as f64;
+        let distances = ns as f64 * count - self.total as f64;
+        self.spread += distances * distances / (count * (count + 1.0));
+        self.count += 1;
+        self.total = self.total.saturating_add(ns);
+        self.min = self.min.min(ns);
+        self.max = self.max.max(ns);
     }
 
     pub fn merged(self, other: Self) -> Self {
@@ -83,9 +99,45 @@ pub fn total(rows: &[NamedMoments]) -> Moments {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Statistics(BTreeMap<Domain, FxHashMap<String, Moments>>);
 
+/// What most events are. Each has one name, so its events are told apart without a look at any text.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum CommonEvent {
+    Construct,
+    DataOp,
+    Submit,
+    Copy(Direction),
+    Kernel(KernelId),
+}
+
+impl CommonEvent {
+    #[inline]
+    fn of(catalogue: &Catalogue, event: &Event) -> Option<Self> {
+        match (&event.detail, event.range_kind()) {
+            (Detail::Launch(launch), _) if launch.region.is_none() => {
+                Some(Self::Kernel(launch.kernel))
+            }
+            (Detail::Transfer(copy), _) if copy.kernel.is_none() => {
+                Some(Self::Copy(copy.direction(catalogue)))
+            }
+            (_, Some(RangeKind::Construct(call))) if call.is_announced => Some(Self::Construct),
+            (_, Some(RangeKind::DataOp(_))) => Some(Self::DataOp),
+            (_, Some(RangeKind::Submit)) => Some(Self::Submit),
+            _ => None,
+        }
+    }
+}
+
+struct CommonRow {
+    domain: Domain,
+    name: String,
+    moments: Moments,
+}
+
 #[derive(Default)]
 pub struct DomainStatistics {
     naming: Naming,
+    common: FxHashMap<CommonEvent, CommonRow>,
+    /// Of all other events.
     statistics: Statistics,
     budgets: BTreeMap<Domain, NameBudget>,
 }
@@ -102,7 +154,47 @@ impl DomainStatistics {
     pub fn take(&mut self) -> Statistics {
         self.naming.reset();
         self.budgets.clear();
-        std::mem::take(&mut self.statistics)
+        let mut statistics = std::mem::take(&mut self.statistics);
+        for row in std::mem::take(&mut self.common).into_values() {
+            let names = statistics.0.entry(row.domain).or_default();
+            names.entry(row.name).or_default().merge(row.moments);
+        }
+        statistics
+    }
+
+    #[cold]
+    fn add_common_row(&mut self, catalogue: &Catalogue, event: &Event, key: CommonEvent, ns: u64) {
+        let row = CommonRow {
+            domain: event.domain(),
+            name: self.naming.event(catalogue, event).into(),
+            moments: Moments::one(ns),
+        };
+        self.common.insert(key, row);
+    }
+
+    fn add_by_name(&mut self, catalogue: &Catalogue, event: &Event, time: Range<u64>) {
+        if let Some(kernel) = event.as_copying_kernel() {
+            return self.event(catalogue, &kernel);
+        }
+        let domain = event.domain();
+        if matches!(domain, Domain::Offload | Domain::Sample | Domain::Sensor) {
+            return;
+        }
+        let mut ns = time.end - time.start;
+        // A marker range that holds several windows of a part counts once, with the time of those.
+        if domain == Domain::Marker {
+            ns -= catalogue.process.gaps.excluded_ns(time);
+        }
+        let name = self.naming.event(catalogue, event);
+        let names = self.statistics.0.entry(domain).or_default();
+        if let Some(moments) = names.get_mut(name) {
+            return moments.add(ns);
+        }
+        if catalogue.process.setup.is_folded {
+            let budget = self.budgets.entry(domain).or_default();
+            budget.make_room(names, name, |moments| (moments.count, moments.total));
+        }
+        names.insert(name.into(), Moments::one(ns));
     }
 }
 
@@ -116,36 +208,20 @@ impl Analysis for DomainStatistics {
     /// Events with no time are left out, and so are samples, readings and start-up, which would change rocprofv3's shares.
     #[inline]
     fn event(&mut self, catalogue: &Catalogue, event: &Event) {
-        if let Some(kernel) = event.as_copying_kernel() {
-            return self.event(catalogue, &kernel);
-        }
-        let domain = event.domain();
-        if matches!(domain, Domain::Offload | Domain::Sample | Domain::Sensor) {
-            return;
-        }
         let Some((start, end)) = event.interval() else {
             return;
         };
-        // A marker range that holds several windows of a part counts once, with the time of those.
-        let excluded_ns = match domain {
-            Domain::Marker => catalogue.process.gaps.excluded_ns(start..end),
-            _ => 0,
+        let Some(key) = CommonEvent::of(catalogue, event) else {
+            return self.add_by_name(catalogue, event, start..end);
         };
-        let duration = Moments::one(end - start - excluded_ns);
-        let name = self.naming.event(catalogue, event);
-        let names = self.statistics.0.entry(domain).or_default();
-        if let Some(moments) = names.get_mut(name) {
-            return moments.merge(duration);
+        match self.common.get_mut(&key) {
+            Some(row) => row.moments.add(end - start),
+            None => self.add_common_row(catalogue, event, key, end - start),
         }
-        if catalogue.process.setup.is_folded {
-            let budget = self.budgets.entry(domain).or_default();
-            budget.make_room(names, name, |moments| (moments.count, moments.total));
-        }
-        names.insert(name.into(), duration);
     }
 
-    fn finish(self, _: &Catalogue) -> Statistics {
-        self.statistics
+    fn finish(mut self, _: &Catalogue) -> Statistics {
+        self.take()
     }
 }
 
@@ -198,10 +274,12 @@ mod tests {
 
     #[test]
     fn a_small_spread_survives_large_values() {
-        let moments = [2, 4, 4, 4, 5, 5, 7, 9]
-            .map(|ns| Moments::one(1_000_000_000_000 + ns))
-            .into_iter()
-            .fold(Moments::default(), Moments::merged);
+        let [mut moments, mut later] = [Moments::default(); 2];
+        for (first, second) in [(2, 5), (4, 5), (4, 7), (4, 9)] {
+            moments.add(1_000_000_000_000 + first);
+            later.add(1_000_000_000_000 + second);
+        }
+        moments.merge(later);
         assert_eq!(
             (moments.count, moments.mean(), moments.min, moments.max),
             (8, 1e12 + 5.0, 1_000_000_000_002, 1_000_000_000_009)

@@ -82,7 +82,11 @@ impl Union {
             .is_some_and(|(_, end)| end > time)
     }
 
+    #[inline]
     pub fn total_before(&self, time: u64) -> u64 {
+        if self.last.is_none_or(|(_, end)| end <= time) {
+            return self.total;
+        }
         let later = self.intervals().take_while(|(_, end)| *end > time);
         self.total - later.map(|(start, end)| end - time.max(start)).sum::<u64>()
     }

@@ -135,7 +135,8 @@ fn record_here(args: &Args, step: Option<&SlurmStep>, view: &View) -> Result<Sum
         .transpose()?;
     let results = name.as_ref().map(OutputName::common_folder);
     let targets = find_targets(args, step)?;
-    if !targets.listeners()?.is_empty() && plan != TracingArgs::default().late_plan()? {
+    let listeners = targets.listeners()?;
+    if !listeners.is_empty() && plan != TracingArgs::default().late_plan()? {
         say(
             "warning: a process under --paused records what it was started with, whatever is asked for here",
         );
@@ -147,20 +148,20 @@ fn record_here(args: &Args, step: Option<&SlurmStep>, view: &View) -> Result<Sum
         results: results.as_deref(),
         is_quiet,
     };
-    let recorded = windows::record(&targets, &options)?;
+    let recorded = windows::record(listeners, &targets.unprepared, &options)?;
 
     let mut total = Summary::default();
     let mut written = Vec::new();
     let mut add = |journal: &Path, view: &View| {
         let input = Input(vec![journal.into()]);
         let summary = pipeline::summarize_one(&input, view)?;
-        total.merge(summary.clone());
         if let Some((name, process)) = name.as_ref().zip(summary.processes.first()) {
             let name = unused_name(&name.for_process(process));
-            written.extend(
-                pipeline::write(&[input], view, &args.output_format, &name, Some(summary))?.1,
-            );
+            let known = Some(summary.clone());
+            let (_, files) = pipeline::write(&[input], view, &args.output_format, &name, known)?;
+            written.extend(files);
         }
+        total.merge(summary);
         anyhow::Ok(())
     };
     for journal in &recorded.late_journals {
@@ -270,8 +271,7 @@ fn window_report(args: &Args, step: Option<&SlurmStep>) -> Result<Option<String>
     };
     total.merge(own);
     if let Some(step) = step {
-        let missing =
-            step.gather(|part| summary::decode(part).map(|(_, part)| total.merge(part)))?;
+        let missing = step.gather(|part| summary::decode(part).map(|part| total.merge(part)))?;
         describe_missing(&missing)
             .into_iter()
             .for_each(|note| total.note(note));

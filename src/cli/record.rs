@@ -307,7 +307,7 @@ impl Recording {
             results: Some(&folder),
             is_quiet: false,
         };
-        let recorded = windows::record(&targets, &options)?;
+        let recorded = windows::record(Vec::new(), &targets.unprepared, &options)?;
         recorded.notes.iter().for_each(say);
         let journals = recorded.late_journals.clone();
         let folds = Folds::new(&folder, self.args.output.view());

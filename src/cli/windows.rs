@@ -1,8 +1,9 @@
 //! Has running processes record one window each, at the same time.
 
-use super::{streams::say, targets::Targets};
+use super::streams::say;
 use crate::{
     launch::{
+        agent_file,
         attach::Listener,
         child,
         late::{Candidate, LateWindow},
@@ -12,6 +13,7 @@ use crate::{
 };
 use anyhow::{Result, bail};
 use std::{
+    collections::BTreeSet,
     ops::RangeInclusive,
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -47,13 +49,20 @@ pub struct Recorded {
 }
 
 /// The windows that have opened, and why the others have not.
-fn open_late(targets: &Targets, options: &WindowOptions) -> (Vec<LateWindow>, Vec<String>) {
+fn open_late(
+    pids: &BTreeSet<u32>,
+    options: &WindowOptions,
+) -> Result<(Vec<LateWindow>, Vec<String>)> {
+    if pids.is_empty() {
+        return Ok(Default::default());
+    }
+    let agent = agent_file::unpack()?;
     let mut refusals = Vec::new();
     let mut refuse =
         |pid: u32, error| refusals.push(format!("cannot attach to process {pid}: {error:#}"));
     let mut candidates = Vec::new();
-    for &pid in &targets.unprepared {
-        candidates.extend(Candidate::check(pid).map_err(|error| refuse(pid, error)));
+    for &pid in pids {
+        candidates.extend(Candidate::check(pid, &agent).map_err(|error| refuse(pid, error)));
     }
     let mut windows = Vec::new();
     for candidate in candidates {
@@ -67,14 +76,11 @@ fn open_late(targets: &Targets, options: &WindowOptions) -> (Vec<LateWindow>, Ve
             .map_err(|error| refuse(window.pid(), error))
             .is_ok()
     });
-    (windows, refusals)
+    Ok((windows, refusals))
 }
 
 fn announce(process_count: usize, duration: Duration) {
-    let processes = match process_count {
-        1 => "1 process".into(),
-        count => format!("{} processes", units::count(count as u64)),
-    };
+    let processes = units::counted(process_count as u64, "process");
     if duration == UNTIL_INTERRUPTED {
         say(format_args!("recording {processes} until Ctrl-C"));
     } else {
@@ -85,13 +91,17 @@ fn announce(process_count: usize, duration: Duration) {
     }
 }
 
-pub fn record(targets: &Targets, options: &WindowOptions) -> Result<Recorded> {
-    let listeners: Vec<(u32, Listener)> = targets
-        .listeners()?
+/// `listeners` were started with `--paused`, and `unprepared` are the pids of those that hsaprof did not start.
+pub fn record(
+    listeners: Vec<Listener>,
+    unprepared: &BTreeSet<u32>,
+    options: &WindowOptions,
+) -> Result<Recorded> {
+    let listeners: Vec<(u32, Listener)> = listeners
         .into_iter()
         .map(|listener| Ok((listener.next_id()?, listener)))
         .collect::<Result<_>>()?;
-    let (mut late, refusals) = open_late(targets, options);
+    let (mut late, refusals) = open_late(unprepared, options)?;
     if let Some((last, others)) = refusals
         .split_last()
         .filter(|_| late.is_empty() && listeners.is_empty())

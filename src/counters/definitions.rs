@@ -1,7 +1,7 @@
 //! What each counter's name means on one architecture: ROCm's definitions, over hsaprof's own.
 
 use super::built_in;
-use crate::formats::text_file;
+use crate::{formats::text_file, sys::libraries::rocm_folders};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
@@ -82,15 +82,6 @@ fn read(path: &Path) -> Result<Vec<ListedCounter>> {
         .filter(|(name, _)| name != "schema-version")
         .map(counter)
         .collect()
-}
-
-/// The folders in which ROCm may be, the likeliest first.
-pub fn rocm_folders() -> impl Iterator<Item = PathBuf> {
-    let named = env::var_os("ROCM_PATH").filter(|folder| !folder.is_empty());
-    named
-        .map(PathBuf::from)
-        .into_iter()
-        .chain(["/opt/rocm".into()])
 }
 
 fn file_of_node() -> Option<PathBuf> {

@@ -1,12 +1,13 @@
 //! What this node can count. All of it is found out without starting HSA, so that hsaprof itself stays off the GPUs.
 
 use super::{
-    definitions::{DefinitionFiles, Meaning, rocm_folders},
+    definitions::{DefinitionFiles, Meaning},
     selection,
 };
 use crate::sys::{
     aqlprofile::Library,
     counting::{Counting, Selection},
+    libraries::rocm_folders,
     topology::{self, GpuLayout},
 };
 use anyhow::{Context, Error, Result, anyhow, ensure};

@@ -1,10 +1,10 @@
 //! Finds the node's compilers, and builds a program with one.
 
 use super::{in_path, process};
+use crate::sys::libraries::rocm_folders;
 use anyhow::{Context, Result};
 use std::{
     collections::BTreeSet,
-    env,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -35,14 +35,14 @@ impl Compiler {
 
     /// AMD's compiler if there is one, and else the first of LLVM's names, or its newest version.
     pub fn find(amd_name: &str, llvm_names: &[&str]) -> Option<Self> {
-        let rocm = env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
+        let of_rocm = rocm_folders().map(|rocm| rocm.join("bin").join(amd_name));
         let versioned = VERSIONS.rev().flat_map(|version| {
             llvm_names
                 .iter()
                 .map(move |name| format!("{name}-{version}"))
         });
-        let mut candidates = [amd_name.into(), rocm.join("bin").join(amd_name)]
-            .into_iter()
+        let mut candidates = std::iter::once(amd_name.into())
+            .chain(of_rocm)
             .chain(llvm_names.iter().map(PathBuf::from))
             .chain(versioned.map(PathBuf::from));
         Some(Self {

@@ -1,11 +1,15 @@
-//! A stored summary: a magic, a version, a checksum, then MessagePack with named fields.
+//! A stored summary: a magic, a version, a checksum, then MessagePack.
 //!
-//! In a database it is a cache, and one of another version is worked out again. In a file of its own it is all that is
-//! left of a rank, so a version only adds fields that have a default, and kinds of finding.
+//! In a file of its own it is all that is left of a rank. So its fields have names, and a version only adds fields that
+//! have a default, and kinds of finding.
+//!
+//! In a database it is a cache. Its fields have no names, which makes it a third as large. Its version is a hash of
+//! hsaprof's source, so any other build works the summary out from the events, with its own analyses.
 
 use super::{draft::Draft, run_name::with_ending};
 use crate::analysis::Summary;
 use anyhow::{Context, Result, ensure};
+use bytemuck::{Pod, Zeroable};
 use std::{
     fs,
     io::Write,
@@ -15,28 +19,50 @@ use twox_hash::XxHash3_64;
 
 pub const EXTENSION: &str = "hsas";
 pub const MAGIC: &[u8; 8] = b"HSAPROFS";
-/// Raise it too when the analysis gives other results, so that caches are renewed.
 const VERSION: u64 = 3;
+const CACHE_MAGIC: &[u8; 8] = b"HSAPROFC";
+const CACHE_VERSION: u64 = match u64::from_str_radix(env!("SOURCE_HASH"), 16) {
+    Ok(hash) => hash,
+    Err(_) => panic!("build.rs gives the hash in hexadecimal"),
+};
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Header {
+    magic: [u8; 8],
+    version: u64,
+    checksum: u64,
+}
+
+impl Header {
+    fn of(magic: &[u8; 8], version: u64, body: &[u8]) -> Self {
+        Self {
+            magic: *magic,
+            version,
+            checksum: XxHash3_64::oneshot(body),
+        }
+    }
+
+    fn before(self, body: &[u8]) -> Vec<u8> {
+        [bytemuck::bytes_of(&self), body].concat()
+    }
+}
 
 pub fn encode(summary: &Summary) -> Vec<u8> {
     let body = rmp_serde::to_vec_named(summary).expect("a summary is plain data");
-    [
-        MAGIC,
-        &VERSION.to_le_bytes(),
-        &XxHash3_64::oneshot(&body).to_le_bytes(),
-        &body[..],
-    ]
-    .concat()
+    Header::of(MAGIC, VERSION, &body).before(&body)
 }
 
-/// Returns the file's version and its summary.
-pub fn decode(bytes: &[u8]) -> Result<(u64, Summary)> {
-    let (head, body) = bytes.split_first_chunk::<24>().context("it is cut off")?;
-    let [magic, version, checksum]: [u64; 3] = bytemuck::pod_read_unaligned(head);
-    ensure!(
-        magic.to_le_bytes() == *MAGIC,
-        "it is not an hsaprof summary"
-    );
+pub fn decode(bytes: &[u8]) -> Result<Summary> {
+    let (header, body) = bytes
+        .split_at_checked(size_of::<Header>())
+        .context("it is cut off")?;
+    let Header {
+        magic,
+        version,
+        checksum,
+    } = bytemuck::pod_read_unaligned(header);
+    ensure!(magic == *MAGIC, "it is not an hsaprof summary");
     ensure!(
         version <= VERSION,
         "it is a summary of version {version}, which needs a newer hsaprof"
@@ -45,21 +71,27 @@ pub fn decode(bytes: &[u8]) -> Result<(u64, Summary)> {
         checksum == XxHash3_64::oneshot(body),
         "it is cut off or damaged"
     );
-    Ok((version, rmp_serde::from_slice(body)?))
+    Ok(rmp_serde::from_slice(body)?)
 }
 
+pub fn to_cache(summary: &Summary) -> Vec<u8> {
+    let body = rmp_serde::to_vec(summary).expect("a summary is plain data");
+    let cache = Header::of(CACHE_MAGIC, CACHE_VERSION, &body).before(&body);
+    // A cache that cannot be read would only make reports slow, which no test sees.
+    debug_assert!(from_cache(&cache).is_some(), "a field needs its name");
+    cache
+}
+
+/// `None` for a cache that is damaged, or another build's.
 pub fn from_cache(bytes: &[u8]) -> Option<Summary> {
-    decode(bytes)
-        .ok()
-        .filter(|(version, _)| *version == VERSION)
-        .map(|(_, summary)| summary)
+    let (header, body) = bytes.split_at_checked(size_of::<Header>())?;
+    let expected = Header::of(CACHE_MAGIC, CACHE_VERSION, body);
+    (header == bytemuck::bytes_of(&expected)).then(|| rmp_serde::from_slice(body).ok())?
 }
 
 pub fn read(path: &Path) -> Result<Summary> {
     let read = || decode(&fs::read(path)?);
-    Ok(read()
-        .with_context(|| format!("cannot read {}", path.display()))?
-        .1)
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn write(summary: &Summary, name: &Path) -> Result<PathBuf> {
@@ -68,4 +100,26 @@ pub fn write(summary: &Summary, name: &Path) -> Result<PathBuf> {
         .write_all(&encode(summary))
         .with_context(|| draft.failure())?;
     draft.publish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_holds_only_while_it_is_whole_and_this_builds() {
+        let summary = Summary {
+            untimed: 7,
+            ..Summary::default()
+        };
+        let cache = to_cache(&summary);
+        assert_eq!(from_cache(&cache).unwrap().untimed, 7);
+        assert!(from_cache(&encode(&summary)).is_none());
+        for position in 0..cache.len() {
+            let mut changed = cache.clone();
+            changed[position] ^= 1;
+            assert!(from_cache(&changed).is_none(), "{position}");
+            assert!(from_cache(&cache[..position]).is_none(), "{position}");
+        }
+    }
 }

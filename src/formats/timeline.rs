@@ -4,7 +4,13 @@
 
 use crate::model::{AgentId, Catalogue, Detail, Direction, Event, Named, Naming};
 use anyhow::Result;
-use std::collections::BTreeMap;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BinaryHeap},
+};
+
+/// A slice goes into the first of a track's lanes that it fits, among this many.
+const SEARCHED_LANES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Track {
@@ -61,9 +67,37 @@ impl Lane {
     }
 }
 
+#[derive(Default)]
+struct Lanes {
+    all: Vec<Lane>,
+    /// The indices of the lanes that are not searched, by when each falls free. Slices do not nest in those.
+    further: BinaryHeap<Reverse<(u64, usize)>>,
+}
+
+impl Lanes {
+    /// The index of the lane for a slice, which is one past the last if it needs a new one.
+    fn choose(&mut self, (start, end): (u64, u64), nests: bool) -> usize {
+        let mut searched = self.all.iter().take(SEARCHED_LANES);
+        if let Some(index) = searched.position(|lane| lane.fits((start, end), nests)) {
+            return index;
+        }
+        let mut index = self.all.len();
+        if let Some(&Reverse((free_from, earliest))) = self.further.peek()
+            && free_from <= start
+        {
+            self.further.pop();
+            index = earliest;
+        }
+        if index >= SEARCHED_LANES {
+            self.further.push(Reverse((end, index)));
+        }
+        index
+    }
+}
+
 pub struct Timeline {
     pub naming: Naming,
-    tracks: BTreeMap<Track, Vec<Lane>>,
+    tracks: BTreeMap<Track, Lanes>,
     lanes: usize,
 }
 
@@ -123,10 +157,8 @@ impl Timeline {
         };
         let track = track(catalogue, event);
         let lanes = self.tracks.entry(track).or_default();
-        let index = lanes
-            .iter()
-            .position(|lane| lane.fits((start, end), matches!(track, Track::Thread(_))))
-            .unwrap_or(lanes.len());
+        let index = lanes.choose((start, end), matches!(track, Track::Thread(_)));
+        let lanes = &mut lanes.all;
         if index == lanes.len() {
             let id = LaneId(self.lanes);
             canvas.lane(
@@ -163,7 +195,7 @@ impl Timeline {
         self.naming.reset();
         std::mem::take(&mut self.tracks)
             .into_values()
-            .flatten()
+            .flat_map(|lanes| lanes.all)
             .try_for_each(|mut lane| lane.leave_until(u64::MAX, canvas))
     }
 }
@@ -215,6 +247,40 @@ mod tests {
         }
     }
 
+    fn view(slices: &[(u64, u64)]) -> Viewer {
+        let mut timeline = Timeline::new(Naming::default());
+        let mut viewer = Viewer::default();
+        for &(time, end) in slices {
+            let detail = Detail::Range(HostRange {
+                end,
+                was_ended: true,
+                kind: RangeKind::Submit,
+            });
+            let event = Event {
+                time,
+                thread: 1,
+                id: 1,
+                parent: None,
+                origin: Origin::Outside,
+                detail,
+            };
+            timeline
+                .add(&Catalogue::default(), &event, &mut viewer)
+                .unwrap();
+        }
+        timeline.end(&mut viewer).unwrap();
+        viewer
+    }
+
+    #[test]
+    fn lanes_that_are_not_searched_are_used_again() {
+        let slices = Vec::from_iter((0..1000).map(|start| (start, start + 200)));
+        let mut viewer = view(&slices);
+        assert_eq!(viewer.lanes.len(), 200);
+        viewer.slices.sort();
+        assert_eq!(viewer.slices, slices);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: RngSeed::Fixed(1),
@@ -224,7 +290,7 @@ mod tests {
 
         #[test]
         fn a_viewer_gets_back_every_slice_however_they_cross(
-            slices in vec((0..40u64, 0..30u64), 0..40),
+            slices in vec((0..40u64, 0..30u64), 0..300),
             is_sorted: bool,
         ) {
             let mut slices: Vec<_> = slices
@@ -234,27 +300,7 @@ mod tests {
             if is_sorted {
                 slices.sort();
             }
-            let mut timeline = Timeline::new(Naming::default());
-            let mut viewer = Viewer::default();
-            for &(time, end) in &slices {
-                let detail = Detail::Range(HostRange {
-                    end,
-                    was_ended: true,
-                    kind: RangeKind::Submit,
-                });
-                let event = Event {
-                    time,
-                    thread: 1,
-                    id: 1,
-                    parent: None,
-                    origin: Origin::Outside,
-                    detail,
-                };
-                timeline
-                    .add(&Catalogue::default(), &event, &mut viewer)
-                    .unwrap();
-            }
-            timeline.end(&mut viewer).unwrap();
+            let mut viewer = view(&slices);
             slices.sort();
             viewer.slices.sort();
             prop_assert_eq!(viewer.slices, slices);

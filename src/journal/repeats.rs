@@ -13,6 +13,7 @@
 //! An original is a whole record with [`ORIGINAL`] in its kind. So a chunk can be read without any other.
 
 use super::layout::WORD;
+use crate::sys::hashing;
 
 pub(super) const ORIGINAL: u32 = 1 << 31;
 
@@ -148,13 +149,10 @@ impl Originals {
 
     #[inline(always)]
     pub fn place_for(&mut self, kind: u32, shared_words: &[u64]) -> &mut u16 {
-        /// 2^64 over the golden ratio.
-        const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
-
         // The rotation tells a copy from the one that goes the other way.
         let folded = shared_words
             .iter()
             .fold(u64::from(kind), |hash, word| hash.rotate_left(11) ^ word);
-        &mut self.0[(folded.wrapping_mul(SPREAD) >> (64 - ORIGINALS_BITS)) as usize]
+        &mut self.0[hashing::place_of(folded, ORIGINALS_BITS)]
     }
 }

@@ -1,6 +1,6 @@
 //! One window in a process that hsaprof did not start.
 
-use super::{agent_file, attach::WindowHistory, journals};
+use super::{attach::WindowHistory, journals};
 use crate::{
     journal::reader::JournalFile,
     remote::{
@@ -8,7 +8,7 @@ use crate::{
         process::Target,
         rocr,
     },
-    sys::control::{LATE_ENTRY_POINT, LateRequest, Plan, TableAddresses},
+    sys::control::{LATE_ENTRY_POINT, LATE_WINDOW_ID, LateRequest, Plan, TableAddresses},
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::{
@@ -22,8 +22,6 @@ use tempfile::TempDir;
 /// How long the agent gets to open its window, and to finish its journal afterwards.
 const PATIENCE: Duration = Duration::from_secs(20);
 const POLL_PERIOD: Duration = Duration::from_millis(5);
-/// The id of a late agent's only window.
-const WINDOW_ID: u32 = 1;
 
 /// A process that can be attached, as far as is seen from outside. It has not been touched.
 pub struct Candidate {
@@ -49,13 +47,13 @@ fn sees(target: &Target, path: &Path) -> bool {
 }
 
 impl Candidate {
-    pub fn check(pid: u32) -> Result<Self> {
+    /// `agent` is the unpacked library.
+    pub fn check(pid: u32, agent: &Path) -> Result<Self> {
         let target = Target::open(pid)?;
         let tables = rocr::find_tables(&target)?;
         let loader = Loader::prepare(&target)?;
-        let agent = agent_file::unpack()?;
         ensure!(
-            sees(&target, &agent),
+            sees(&target, agent),
             "its container cannot see the agent, {}. Set TMPDIR to a folder that the container has at the same path, \
              or run hsaprof inside it",
             agent.display()
@@ -64,7 +62,7 @@ impl Candidate {
             target,
             tables,
             loader,
-            agent,
+            agent: agent.into(),
         })
     }
 
@@ -162,7 +160,7 @@ impl LateWindow {
 
     pub fn wait_until_open(&self) -> Result<()> {
         let start = Instant::now();
-        let opening = || self.history()?.time_of_edge(WINDOW_ID, true);
+        let opening = || self.history()?.time_of_edge(LATE_WINDOW_ID, true);
         while opening().is_none() {
             let failure = match self.message() {
                 Some(message) => Some(message),

@@ -7,13 +7,13 @@ use crate::sys::{
         HSA_SYSTEM_INFO_TIMESTAMP, HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, hsa_agent_get_info_fn,
         hsa_agent_t, hsa_iterate_agents_fn, hsa_status_t, hsa_system_get_info_fn,
     },
+    libraries::rocm_folders,
     os,
 };
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
 use procfs::process::{MMapPath, Process};
 use std::{
-    env,
     ffi::c_void,
     path::{Path, PathBuf},
     time::Duration,
@@ -60,11 +60,7 @@ unsafe extern "C" fn collect(agent: hsa_agent_t, agents: *mut c_void) -> hsa_sta
 
 /// Loads a runtime, and asks it for its GPUs and its clock. `preferred` is the runtime that a program is linked with.
 pub fn probe(preferred: Option<&Path>) -> Result<Runtime> {
-    let rocm = env::var_os("ROCM_PATH")
-        .map(PathBuf::from)
-        .into_iter()
-        .chain(["/opt/rocm".into()])
-        .map(|folder| folder.join("lib").join(LIBRARY));
+    let rocm = rocm_folders().map(|folder| folder.join("lib").join(LIBRARY));
     let mut candidates = preferred
         .map(PathBuf::from)
         .into_iter()

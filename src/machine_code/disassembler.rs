@@ -1,6 +1,7 @@
 //! Runs the toolchain's llvm-objdump on a code object.
 
 use super::{instruction::Instruction, references::Registers};
+use crate::sys::libraries::rocm_folders;
 use anyhow::{Context, Result, anyhow, ensure};
 use rustc_hash::FxHashMap;
 use std::{
@@ -30,16 +31,13 @@ impl Disassembler {
                 candidates: vec![named.into()],
             };
         }
-        let rocm = env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
-        let of_rocm =
-            ["llvm/bin", "lib/llvm/bin"].map(|folder| rocm.join(folder).join("llvm-objdump"));
+        let of_rocm = rocm_folders().flat_map(|rocm| {
+            ["llvm/bin", "lib/llvm/bin"].map(|folder| rocm.join(folder).join("llvm-objdump"))
+        });
         let versioned = VERSIONS
             .rev()
             .map(|version| format!("llvm-objdump-{version}").into());
-        let candidates = of_rocm
-            .into_iter()
-            .chain(versioned)
-            .chain(["llvm-objdump".into()]);
+        let candidates = of_rocm.chain(versioned).chain(["llvm-objdump".into()]);
         Self {
             candidates: candidates.collect(),
         }

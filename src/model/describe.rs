@@ -124,6 +124,7 @@ impl ArgumentList {
 }
 
 impl Event {
+    #[inline]
     pub fn domain(&self) -> Domain {
         match &self.detail {
             Detail::Launch(_) => Domain::Kernel,
@@ -218,6 +219,7 @@ impl Event {
     }
 
     /// The event's start and end, which are the GPU's for GPU work. `None` if it has no times.
+    #[inline]
     pub fn interval(&self) -> Option<(u64, u64)> {
         self.timing()
             .map_or(Some((self.time, self.end())), Timing::interval)

@@ -485,6 +485,7 @@ impl Event {
         }
     }
 
+    #[inline]
     pub fn timing(&self) -> Option<Timing> {
         match &self.detail {
             Detail::Launch(Launch { timing, .. }) | Detail::Transfer(Transfer { timing, .. }) => {
@@ -495,6 +496,7 @@ impl Event {
     }
 
     /// The last time that is known of the event.
+    #[inline]
     pub fn end(&self) -> u64 {
         match &self.detail {
             Detail::Range(HostRange { end, .. }) | Detail::Memory(Memory { end, .. }) => *end,

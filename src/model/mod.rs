@@ -27,6 +27,7 @@ mod reading;
 mod renamer;
 mod sink;
 mod site;
+mod small_map;
 mod source_facts;
 mod wave_sample;
 
@@ -67,6 +68,7 @@ pub use reading::{LONGEST_READING_INTERVAL_NS, Reading, microjoules_between};
 pub use renamer::{OpenRanges, Renamer};
 pub use sink::{Sink, Source};
 pub use site::{Construct, Site};
+pub use small_map::SmallMap;
 pub use source_facts::{
     Acceptance, DirectiveFacts, FileFacts, LineFacts, SourceFacts, WrittenItem, without_subscripts,
 };

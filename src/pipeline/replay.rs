@@ -42,6 +42,8 @@ pub struct View {
     pub cuts: Option<Arc<Cuts>>,
     /// The marker ranges to take as steps, in place of what the traces say.
     pub step_range: Option<String>,
+    /// Whether no bar is shown, since another thread may be showing one.
+    pub hides_progress: bool,
 }
 
 impl View {
@@ -63,6 +65,7 @@ impl View {
 struct Feeder<'a> {
     sinks: Vec<&'a mut dyn Sink>,
     task: Task,
+    hides_progress: bool,
     began: Instant,
     bar: Option<ProgressBar>,
 }
@@ -87,8 +90,7 @@ impl Sink for Feeder<'_> {
     }
 
     fn progress(&mut self, share: f64) {
-        let is_on_main_thread = || std::thread::current().name() == Some("main");
-        if self.began.elapsed() > Duration::from_millis(500) && is_on_main_thread() {
+        if !self.hides_progress && self.began.elapsed() > Duration::from_millis(500) {
             let style = || {
                 ProgressStyle::with_template("hsaprof: {msg} {wide_bar} {percent}%")
                     .expect("the template is valid")
@@ -116,6 +118,7 @@ pub fn replay(inputs: &[Input], view: &View, task: Task, sinks: Vec<&mut dyn Sin
     let mut feeder = Feeder {
         sinks,
         task,
+        hides_progress: view.hides_progress,
         began: Instant::now(),
         bar: None,
     };

@@ -1,6 +1,6 @@
 //! Finds the processes that run on ROCr: those under a launcher, and those of a Slurm job.
 
-use super::rocr;
+use super::{process::is_alive, rocr};
 use crate::sys::os;
 use procfs::process::{MMapPath, Process, all_processes};
 use std::{collections::BTreeMap, env, ffi::OsStr};
@@ -12,7 +12,7 @@ pub fn descendants(ancestor: u32) -> Vec<u32> {
         .into_iter()
         .flatten()
         .filter_map(|process| process.ok()?.stat().ok());
-    for process in states.filter(|process| process.state != 'Z' || process.num_threads > 1) {
+    for process in states.filter(is_alive) {
         children
             .entry(process.ppid as u32)
             .or_default()

@@ -22,6 +22,15 @@ pub struct Target {
     memory: File,
 }
 
+fn has_ended(thread: &Stat) -> bool {
+    "ZX".contains(thread.state)
+}
+
+/// A process lives on after its first thread has ended, for as long as it has others.
+pub fn is_alive(process: &Stat) -> bool {
+    !has_ended(process) || process.num_threads > 1
+}
+
 /// One of the user's own processes.
 pub fn own_process(pid: u32) -> Result<Process> {
     let found = Process::new(pid as i32).and_then(|process| Ok((process.status()?, process)));
@@ -90,17 +99,14 @@ impl Target {
     }
 
     pub fn is_running(&self) -> bool {
-        let is_alive = |stat: Stat| !"ZX".contains(stat.state) || stat.num_threads > 1;
-        self.process.stat().is_ok_and(is_alive)
+        self.process.stat().is_ok_and(|stat| is_alive(&stat))
     }
 
     /// The threads that have not ended.
     pub fn threads(&self) -> Vec<Stat> {
         let tasks = self.process.tasks().into_iter().flatten();
         let threads = tasks.filter_map(|task| task.ok()?.stat().ok());
-        threads
-            .filter(|thread| !"ZX".contains(thread.state))
-            .collect()
+        threads.filter(|thread| !has_ended(thread)).collect()
     }
 
     /// Names the process that traces this one, if any does.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::sys::{
     control::{ANOTHER_WINDOW_IS_OPEN, TableAddresses},
-    slots::{self, HEADER_BYTES},
+    slots::{self, HEADER_BYTES, Layout},
 };
 use anyhow::{Context, Result, bail, ensure};
 use iced_x86::{Code, Decoder, DecoderOptions};
@@ -47,9 +47,6 @@ fn decode_jump(code: &[u8], address: u64) -> Option<Jump> {
         slot: slots::slot_count(jump.memory_displacement32()),
     })
 }
-
-/// The names of a table's functions by slot, given its major version and its size.
-type Layout = fn(u32, u32) -> Option<Vec<&'static str>>;
 
 /// The table that the exported function `witness` goes through, if it is laid out as expected and nothing has hooked it.
 fn find_table(

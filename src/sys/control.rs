@@ -159,6 +159,8 @@ impl Plan {
 
 /// The agent's function that takes a [`LateRequest`], as JSON in a C string.
 pub const LATE_ENTRY_POINT: &str = "hsaprof_attach";
+/// The id of the only window in the journal of an agent that was attached late.
+pub const LATE_WINDOW_ID: u32 = 1;
 pub const ANOTHER_WINDOW_IS_OPEN: &str =
     "another `hsaprof attach` is recording it. Wait until that window has closed";
 

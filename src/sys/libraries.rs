@@ -1,6 +1,9 @@
-//! Whose code a loaded file is, by its name.
+//! Where ROCm is, and whose code a loaded file is, by its name.
 
-use std::path::Path;
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 /// The kernel with which AMD's OpenMP runtime prepares the heap for `malloc` on a device.
 pub const HEAP_KERNEL: &str = "__omp_dm_init_kernel";
@@ -9,6 +12,15 @@ pub const COPY_KERNEL: &str = "__amd_rocclr_copyBuffer";
 pub const ALIGNED_COPY_KERNEL: &str = "__amd_rocclr_copyBufferAligned";
 /// How the names of the kernels start that run an image's global constructors, or prepare its heap.
 pub const CONSTRUCTOR_KERNELS: [&str; 3] = ["amdgcn.device.init", "_init_array", HEAP_KERNEL];
+
+/// The folders in which ROCm may be, the likeliest first.
+pub fn rocm_folders() -> impl Iterator<Item = PathBuf> {
+    let named = env::var_os("ROCM_PATH").filter(|folder| !folder.is_empty());
+    named
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(["/opt/rocm".into()])
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {

@@ -21,6 +21,7 @@ pub mod hsa_functions {
         late_abi::{hsa_amd_memory_async_batch_copy_fn, hsa_amd_queue_create_fn},
     };
 }
+pub mod hashing;
 pub mod hip;
 pub mod job;
 pub mod late_abi;

@@ -1,5 +1,8 @@
 //! Which function each slot of ROCr's API tables holds, for each layout that the runtime has had.
 
+/// The names of a table's functions by slot, given its major version and its size.
+pub type Layout = fn(u32, u32) -> Option<Vec<&'static str>>;
+
 macro_rules! names {
     ($($name:ident)*) => { &[$(stringify!($name)),*] };
 }

@@ -355,3 +355,18 @@ fn a_stored_summary_of_version_3_has_its_steps() {
         "v3.hsas",
     );
 }
+
+#[test]
+fn a_report_is_the_same_on_a_node_that_can_start_no_thread() {
+    let folder = tempfile::tempdir().unwrap();
+    let names = ["v1.hsaj", "v2.db", "v3.hsas"];
+    names.iter().for_each(|name| unpack(name, folder.path()));
+    let report = |stack_bytes: u64| {
+        let mut command = Command::new(hsaprof());
+        command.arg("report").args(names).current_dir(folder.path());
+        command.env("RUST_MIN_STACK", stack_bytes.to_string());
+        Run::of(command).succeeded().stdout
+    };
+    // No address space has room for the first stack.
+    assert_eq!(report(1 << 60), report(2 << 20));
+}

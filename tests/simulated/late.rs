@@ -14,7 +14,7 @@ pub fn program() -> Program {
     Program::offload("gpu-tests/programs/endless.cpp", &["-g"])
 }
 
-fn job(node: &Node, program: &Program) -> Job {
+pub fn job(node: &Node, program: &Program) -> Job {
     Unprepared::job(node, program, &["0"]).env("KFDSIM_KERNEL_NS", KERNEL_NS)
 }
 

@@ -6,14 +6,18 @@ use testbed::*;
 
 const UNCHANGED: &str = "unchanged\n";
 
-fn borrowed(how: &str, more_flags: &[&str]) -> Unprepared {
+fn borrowed_job(how: &str, more_flags: &[&str]) -> Job {
     let flags = [
         &["-O1", "-Wl,--no-as-needed", "-lhsa-runtime64"],
         more_flags,
     ]
     .concat();
     let program = Program::build(&llvm().clang(), "tests/programs/attach/borrowed.c", &flags);
-    Unprepared::start(Unprepared::job(&Node::PLAIN, &program, &[how]), 1)
+    Unprepared::job(&Node::PLAIN, &program, &[how])
+}
+
+fn borrowed(how: &str, more_flags: &[&str]) -> Unprepared {
+    Unprepared::start(borrowed_job(how, more_flags), 1)
 }
 
 #[test]
@@ -64,6 +68,42 @@ fn a_process_with_no_safe_moment_is_left_untouched_with_system_rocr() {
 fn a_process_under_a_sanitizer_is_left_untouched_with_system_rocr() {
     let target = borrowed("sleep", &["-fsanitize=address"]);
     assert_refused_untouched(&target, &["sanitizer", "--paused"]);
+}
+
+#[test]
+fn a_process_whose_library_has_been_replaced_is_left_untouched_with_system_rocr() {
+    for (library, words) in [
+        ("libc.so.6", "its C library has been replaced"),
+        ("libhsa-runtime64.so.1", "its ROCr has been replaced"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let copy = folder.path().join(library);
+        let install = || fs::copy(format!("/usr/lib/x86_64-linux-gnu/{library}"), &copy).unwrap();
+        install();
+        let job =
+            borrowed_job("sleep", &[]).env("LD_LIBRARY_PATH", folder.path().to_str().unwrap());
+        let target = Unprepared::start(job, 1);
+        fs::remove_file(&copy).unwrap();
+        install();
+        assert_refused_untouched(&target, &[words, "--paused"]);
+        target.stop(UNCHANGED);
+    }
+}
+
+#[test]
+fn a_rocr_that_is_hooked_or_unknown_is_left_untouched() {
+    let source = "tests/programs/attach/other_tool.c";
+    let tool = Program::build("cc", source, &["-shared", "-fPIC"]);
+    let node = Node::simulated(1, Rocr::usual());
+    let job = || late::job(&node, &late::program()).env("HSA_TOOLS_LIB", tool.name());
+    for (job, words) in [
+        (job(), "has hooked its ROCr"),
+        (job().env("NEW_VERSION", "1"), "a table of version 99"),
+    ] {
+        let target = Unprepared::start(job, 1);
+        assert_refused_untouched(&target, &[words]);
+        target.stop(SUM);
+    }
 }
 
 #[test]

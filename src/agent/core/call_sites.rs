@@ -61,6 +61,14 @@ fn wants_callers(session: &Session) -> bool {
     !session.plan.has(Switches::NO_CALLERS) && session.gate.is_open()
 }
 
+#[inline]
+fn without_callers(thread: &Thread, return_address: u64, construct: u32) -> CallSite {
+    CallSite {
+        kokkos_kernel: thread.kokkos_kernel(),
+        ..CallSite::new(return_address, construct)
+    }
+}
+
 /// What the compiler has passed to a construct's entry point, and who called that.
 #[derive(Clone, Copy)]
 pub struct ConstructCaller {
@@ -101,8 +109,7 @@ fn walk_to_site(
     let mut call = CallSite {
         location: caller.location,
         region: caller.region,
-        kokkos_kernel: thread.kokkos_kernel(),
-        ..CallSite::new(caller.registers.instruction + 1, caller.construct)
+        ..without_callers(thread, caller.registers.instruction + 1, caller.construct)
     };
     let mut frames = frames(thread, caller.registers);
     let Some((key, own_frame)) = key.and_then(|key| Some((key, frames.next()?))) else {
@@ -131,8 +138,7 @@ pub fn callers(thread: &mut Thread, function: FrameRegisters) -> CallPath {
 pub fn of_caller(thread: &mut Thread, caller: FrameRegisters, construct: u32) -> CallSite {
     CallSite {
         callers: callers(thread, caller),
-        kokkos_kernel: thread.kokkos_kernel(),
-        ..CallSite::new(caller.instruction + 1, construct)
+        ..without_callers(thread, caller.instruction + 1, construct)
     }
 }
 
@@ -144,8 +150,7 @@ pub fn find_on_stack(thread: &mut Thread, construct: u32) -> Option<CallSite> {
     let return_address = frames.next()?.return_address();
     Some(CallSite {
         callers: CallPath::of(frames),
-        kokkos_kernel: thread.kokkos_kernel(),
-        ..CallSite::new(return_address, construct)
+        ..without_callers(thread, return_address, construct)
     })
 }
 

@@ -10,6 +10,7 @@ use crate::{
     journal::record::{self, End, construct, end, range},
     sys::os,
 };
+use std::iter;
 
 /// What the compiler passes with one call of a construct.
 #[derive(Clone, Copy, Default)]
@@ -57,7 +58,7 @@ pub fn begin(thread: &mut Thread, seen_at: SeenAt, site: u32, device: i32, call:
     thread.is_muted =
         u32::try_from(device).is_ok_and(|device| !session.plan.records_device(device));
     begin_range(thread, site, call.trip_count, os::now);
-    thread.invocations.push(Invocation {
+    let invocation = || Invocation {
         seen_at,
         site,
         construct: call.construct,
@@ -70,7 +71,9 @@ pub fn begin(thread: &mut Thread, seen_at: SeenAt, site: u32, device: i32, call:
         trip_count: call.trip_count,
         loads_before: Some(session.constructs.load_count()),
         startup_ns: 0,
-    });
+    };
+    // Unlike `push`, this makes the invocation in its place, and copies nothing.
+    thread.invocations.extend(iter::once_with(invocation));
 }
 
 /// Ends the innermost construct. `flags` are from [`end`]. With a `task_handle`, the construct goes on in the
@@ -133,11 +136,11 @@ pub fn has_waited_for_load(thread: &Thread) -> bool {
 /// time so far was start-up, and the construct begins anew.
 #[inline(always)]
 pub fn own_work_begins(thread: &mut Thread) {
-    let before = thread
-        .invocations
-        .last_mut()
-        .and_then(|invocation| invocation.loads_before.take());
-    if before.is_some_and(|before| before != thread.session.constructs.load_count()) {
+    let has_waited = has_waited_for_load(thread);
+    if let Some(invocation) = thread.invocations.last_mut() {
+        invocation.loads_before = None;
+    }
+    if has_waited {
         begin_anew(thread);
     }
 }

@@ -9,7 +9,7 @@ use crate::{
 };
 use std::sync::{
     Mutex,
-    atomic::{AtomicBool, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU8, Ordering::Relaxed},
 };
 
 static IS_DORMANT: AtomicBool = AtomicBool::new(false);
@@ -25,16 +25,21 @@ pub(super) fn set_dormant(is_dormant: bool) {
     IS_DORMANT.store(is_dormant, Relaxed);
 }
 
+// The reasons for which the gate may be closed.
+/// The program has paused, or is outside the chosen ranges.
+const SWITCHED_OFF: u8 = 1;
+/// The plan waits for a window of `hsaprof attach`, and none is open.
+const AWAITS_WINDOW: u8 = 2;
+/// The plan has periods, so the time decides.
+const SCHEDULED: u8 = 4;
+
 pub struct Gate {
-    /// The plan, if it has periods, and when the first of them begins.
-    schedule: Option<Schedule>,
-    /// This is held while `is_switched_on` changes, so that the journal has the changes in their order.
+    /// The reasons that hold. They share a byte, since every hook asks.
+    reasons: AtomicU8,
+    schedule: Schedule,
+    /// This is held while [`SWITCHED_OFF`] changes, so that the journal has the changes in their order.
     counts: Mutex<Counts>,
-    /// Whether the counts let the program be recorded.
-    is_switched_on: AtomicBool,
     most_resumes: u32,
-    /// True outside a window of `hsaprof attach`, if the plan waits for one.
-    awaits_window: AtomicBool,
 }
 
 /// The program is recorded while both of these are above zero.
@@ -52,7 +57,15 @@ impl Counts {
 
 struct Schedule {
     plan: Plan,
+    /// When the plan's first period begins.
     start: u64,
+}
+
+impl Schedule {
+    #[inline(never)]
+    fn is_in_period(&self) -> bool {
+        self.plan.is_in_period(os::now() - self.start)
+    }
 }
 
 fn define_pause(journal: &Journal, time: u64, is_paused: bool) {
@@ -80,34 +93,42 @@ impl Gate {
                 repeats: period.repeats,
             });
         }
-        let schedule = || Schedule {
-            plan: plan.clone(),
-            start,
-        };
-        Self {
-            schedule: (!plan.periods.is_empty()).then(schedule),
-            is_switched_on: AtomicBool::new(counts.are_on()),
+        let are_counts_on = counts.are_on();
+        let gate = Self {
+            reasons: AtomicU8::new(0),
+            schedule: Schedule {
+                plan: plan.clone(),
+                start,
+            },
             counts: Mutex::new(counts),
             most_resumes: if plan.has(Switches::COUNTS_RESUMES) {
                 u32::MAX
             } else {
                 1
             },
-            awaits_window: AtomicBool::new(plan.awaits_window()),
+        };
+        gate.set_reason(SWITCHED_OFF, !are_counts_on);
+        gate.set_reason(AWAITS_WINDOW, plan.awaits_window());
+        gate.set_reason(SCHEDULED, !plan.periods.is_empty());
+        gate
+    }
+
+    fn set_reason(&self, reason: u8, holds: bool) {
+        if holds {
+            self.reasons.fetch_or(reason, Relaxed);
+        } else {
+            self.reasons.fetch_and(!reason, Relaxed);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_open(&self) -> bool {
-        let is_in_period =
-            |schedule: &Schedule| schedule.plan.is_in_period(os::now() - schedule.start);
-        !self.awaits_window.load(Relaxed)
-            && self.is_switched_on.load(Relaxed)
-            && self.schedule.as_ref().is_none_or(is_in_period)
+        let reasons = self.reasons.load(Relaxed);
+        reasons == 0 || (reasons == SCHEDULED && self.schedule.is_in_period())
     }
 
     pub(super) fn set_window_open(&self, is_open: bool) {
-        self.awaits_window.store(!is_open, Relaxed);
+        self.set_reason(AWAITS_WINDOW, !is_open);
     }
 
     fn change_counts(&self, journal: &Journal, change: impl FnOnce(&mut Counts)) {
@@ -117,9 +138,9 @@ impl Gate {
         // Each edge is journalled on its paused side, so that no recorded event lies in a pause.
         if counts.are_on() && !was_on {
             define_pause(journal, os::now(), false);
-            self.is_switched_on.store(true, Relaxed);
+            self.set_reason(SWITCHED_OFF, false);
         } else if was_on && !counts.are_on() {
-            self.is_switched_on.store(false, Relaxed);
+            self.set_reason(SWITCHED_OFF, true);
             define_pause(journal, os::now(), true);
         }
     }

@@ -12,7 +12,7 @@ use crate::{
     agent::{interpose::imports, status},
     journal::{record, writer::StorageMode},
     sys::{
-        control::{ANOTHER_WINDOW_IS_OPEN, LateRequest},
+        control::{ANOTHER_WINDOW_IS_OPEN, LATE_WINDOW_ID, LateRequest},
         os,
     },
 };
@@ -94,7 +94,7 @@ fn define_edge(session: &Session, is_open: bool) -> u64 {
     let time = os::now();
     session.journal.define(&record::Window {
         time,
-        id: 1,
+        id: LATE_WINDOW_ID,
         is_open: is_open.into(),
     });
     time

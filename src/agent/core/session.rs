@@ -173,8 +173,8 @@ impl Session {
             .as_ref()
             .and_then(|library| library.path.file_name())
         {
-            let name = self.journal.define_text(name.as_bytes());
-            self.journal.define(&record::Runtime { name, unused: 0 });
+            let name = self.sites.text_id(&self.journal, name.as_bytes());
+            self.define_once(&record::Runtime { name, unused: 0 });
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::sys::{
     bindings::{ApiTableVersion, HSA_STATUS_SUCCESS, HsaApiTable, hsa_status_t},
     os,
-    slots::{self, FUNCTION_COUNT},
+    slots::{self, FUNCTION_COUNT, Layout},
 };
 use bytemuck::Pod;
 use std::{
@@ -45,8 +45,27 @@ macro_rules! next {
 }
 
 /// Puts hooks into `$tables`, each for the function whose type is named. A hook written as `hook::<_> as TYPE` serves
-/// several functions of one type, and is given the number of each.
+/// several functions of one type, and is given the number of each. One written as `hook::<_> => all FAMILY` serves a
+/// function in each of its memory orders.
 macro_rules! hooks {
+    ($tables:expr, $hook:ident::<_> => all signal_stores) => {
+        hooks!($tables, $hook::<_> as hsa_signal_store_relaxed_fn =>
+            hsa_signal_store_relaxed, hsa_signal_store_screlease,
+            hsa_signal_silent_store_relaxed, hsa_signal_silent_store_screlease,
+        )
+    };
+    ($tables:expr, $hook:ident::<_> => all write_index_additions) => {
+        hooks!($tables, $hook::<_> as hsa_queue_add_write_index_relaxed_fn =>
+            hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacquire,
+            hsa_queue_add_write_index_screlease, hsa_queue_add_write_index_scacq_screl,
+        )
+    };
+    ($tables:expr, $hook:ident::<_> => all write_index_swaps) => {
+        hooks!($tables, $hook::<_> as hsa_queue_cas_write_index_relaxed_fn =>
+            hsa_queue_cas_write_index_relaxed, hsa_queue_cas_write_index_scacquire,
+            hsa_queue_cas_write_index_screlease, hsa_queue_cas_write_index_scacq_screl,
+        )
+    };
     ($tables:expr, $hook:ident::<_> as $type:ident => $($name:ident),+ $(,)?) => {$({
         const FUNCTION: usize = $crate::sys::slots::function(stringify!($name));
         hooks!(@one $tables, FUNCTION, $hook::<FUNCTION>, $type);
@@ -65,9 +84,6 @@ macro_rules! hooks {
 }
 pub(crate) use hooks;
 pub(crate) use next;
-
-/// The names of a table's functions by slot, given its major version and its size.
-type Layout = fn(u32, u32) -> Option<Vec<&'static str>>;
 
 pub struct ApiTables {
     /// Null where the tables were found without it.

@@ -4,6 +4,7 @@
 //! that it reads. So if those are still in their places, the site is the same.
 
 use super::{call_path::MOST_CALLERS, unwind::StackFrame};
+use crate::sys::hashing;
 
 const PLACE_BITS: u32 = 6;
 
@@ -81,10 +82,7 @@ pub struct RecentCalls(Vec<RecentCall>);
 
 #[inline(always)]
 fn place_of(key: &CallKey) -> usize {
-    /// 2^64 over the golden ratio.
-    const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
-
-    ((key.instruction ^ key.stack_pointer).wrapping_mul(SPREAD) >> (64 - PLACE_BITS)) as usize
+    hashing::place_of(key.instruction ^ key.stack_pointer, PLACE_BITS)
 }
 
 impl RecentCalls {

@@ -49,21 +49,21 @@ pub struct Edges {
 }
 
 impl Edges {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, edge: Edge) {
         if self.few.len() == FEW {
             return self.others.push(Reverse(edge));
         }
-        self.few.push(edge);
-        let mut at = self.few.len() - 1;
-        while at > 0 && self.few[at - 1].time <= edge.time && self.few[at - 1] < edge {
-            self.few[at] = self.few[at - 1];
-            at -= 1;
+        let is_earlier = |known: &Edge| known.time <= edge.time && *known < edge;
+        let place = self.few.iter().rposition(|known| !is_earlier(known));
+        let mut moved = edge;
+        for known in &mut self.few[place.map_or(0, |place| place + 1)..] {
+            moved = std::mem::replace(known, moved);
         }
-        self.few[at] = edge;
+        self.few.push(moved);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop_if(&mut self, is_due: impl Fn(&Edge) -> bool) -> Option<Edge> {
         match self.others.peek() {
             Some(Reverse(other)) if self.few.last().is_none_or(|edge| other < edge) => {

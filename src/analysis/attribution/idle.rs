@@ -2,9 +2,8 @@
 
 use crate::{
     analysis::union::Union,
-    model::{Argument, Domain, KernelId, Label, Origin, SiteId},
+    model::{Argument, Domain, KernelId, Label, Origin, SiteId, SmallMap},
 };
-use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::Range};
 
 /// A shorter gap is the cost of launching.
@@ -58,7 +57,7 @@ struct Occupied {
 
 /// The current stretch of each idle GPU.
 #[derive(Default)]
-pub struct Stretches(FxHashMap<u32, Stretch>);
+pub struct Stretches(SmallMap<u32, Stretch>);
 
 impl Occupation {
     fn borrowed(&self) -> Occupation<&str> {
@@ -182,6 +181,7 @@ impl Stretches {
     }
 
     /// Ends the GPU's stretch, and returns it unless it was too short to matter.
+    #[inline]
     pub fn end(&mut self, gpu: u32, time: u64, after: Work) -> Option<Idle> {
         let stretch = self.0.remove(&gpu)?;
         let ns = time.saturating_sub(stretch.since);

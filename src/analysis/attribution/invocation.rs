@@ -116,18 +116,18 @@ impl Invocation {
     }
 
     /// Charges the time since the last edge, and then begins or ends the edge's stage.
-    #[inline]
+    #[inline(always)]
     pub fn cross(&mut self, now: Reading, edge: Edge, pending: &mut Pending) {
         let before = std::mem::replace(&mut self.last_reading, now);
         let ns = now.exposed - before.exposed;
         let waited_ns = if self.is_blocking { ns } else { 0 };
-        self.charge(
-            Spent {
+        if now.time > before.time {
+            let spent = Spent {
                 elapsed_ns: now.time - before.time,
                 cost: Cost { ns, waited_ns },
-            },
-            pending,
-        );
+            };
+            self.charge(spent, pending);
+        }
         self.edges -= 1;
         let stage = (edge.span.stage, edge.span.costed);
         if edge.is_end {
@@ -141,7 +141,7 @@ impl Invocation {
     }
 
     /// A stage that begins mostly outranks all that hold, which spares the search.
-    #[inline]
+    #[inline(always)]
     fn begin_stage(&mut self, stage: (Stage, usize)) {
         if self.stages.front().is_none_or(|first| stage < *first) {
             self.stages.push_front(stage);
@@ -150,7 +150,7 @@ impl Invocation {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_stage(&mut self, stage: (Stage, usize)) {
         if self.stages.front() == Some(&stage) {
             self.stages.pop_front();
@@ -159,6 +159,7 @@ impl Invocation {
         }
     }
 
+    #[inline(always)]
     fn charge(&mut self, spent: Spent, pending: &mut Pending) {
         let Some(&(stage, costed)) = self.stages.front() else {
             return;
@@ -206,12 +207,15 @@ impl Invocation {
                 whole = whole.saturating_add(weight(&costed.operation));
             }
         }
+        if whole == 0 {
+            return false;
+        }
         for &index in &self.operations {
             if let Some(costed) = pending.operation(index) {
                 costed.cost += cost.share(weight(&costed.operation), whole);
             }
         }
-        whole > 0
+        true
     }
 
     /// Charges the runtime's time to the kernel, or to the data operations of a construct that has none.

@@ -8,8 +8,7 @@ use super::{
     invocation::Invocation,
     pending::Pending,
 };
-use crate::model::{Event, Timing};
-use rustc_hash::FxHashMap;
+use crate::model::{Event, SmallMap, Timing};
 
 /// Costed events wait for their invocation's end. Behind a very long one, they go on with their costs so far.
 const MOST_PENDING: usize = 1 << 15;
@@ -29,11 +28,11 @@ pub struct Sweep {
     clocks: Clocks,
     edges: Edges,
     /// An invocation is known by the index of its first costed event.
-    invocations: FxHashMap<usize, Box<Invocation>>,
+    invocations: SmallMap<usize, Box<Invocation>>,
     /// An invocation that has ended, whose memory the next one takes over.
     spare: Option<Box<Invocation>>,
     /// By the id of the range.
-    parents: FxHashMap<u64, Parent>,
+    parents: SmallMap<u64, Parent>,
 }
 
 impl Sweep {
@@ -82,6 +81,7 @@ impl Sweep {
     }
 
     /// Begins a span on the host, at the time of the current event.
+    #[inline(always)]
     pub fn begin(&mut self, span: Span, now: u64, end: u64) {
         self.edges.push(Edge {
             time: end.max(now),
@@ -139,7 +139,7 @@ impl Sweep {
     }
 
     /// Crosses the edges before `time`. No later event adds an edge before its own time.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, time: u64) {
         while let Some(edge) = self.edges.pop_if(|edge| edge.time < time) {
             self.cross(edge);
@@ -147,6 +147,7 @@ impl Sweep {
         self.clocks.advance(time);
     }
 
+    #[cold]
     pub fn finish(&mut self) {
         while let Some(edge) = self.edges.pop_if(|_| true) {
             self.cross(edge);
@@ -166,6 +167,7 @@ impl Sweep {
         }
     }
 
+    #[inline(always)]
     fn cross(&mut self, edge: Edge) {
         self.clocks.advance(edge.time);
         let Some(invocation) = self.invocations.get_mut(&edge.span.invocation) else {
@@ -185,6 +187,7 @@ impl Sweep {
         }
     }
 
+    #[inline(never)]
     fn close(&mut self, index: usize, time: u64) {
         let Some(mut invocation) = self.invocations.remove(&index) else {
             return;

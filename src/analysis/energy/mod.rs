@@ -224,7 +224,9 @@ impl Analysis for EnergyMeter {
                 self.is_used[launch.agent.0] = true;
                 let meter = self.meter(launch.agent);
                 meter.forget_kernels_before(event.time);
-                meter.kernels.extend(launch.timing.interval());
+                if let Some(interval) = launch.timing.interval() {
+                    meter.kernels.push_back(interval);
+                }
             }
             Detail::Transfer(transfer) if event.origin != Origin::Startup => {
                 for buffer in transfer.source.into_iter().chain([transfer.destination]) {

@@ -103,7 +103,7 @@ impl Summary {
         match (&processes[..], ranks) {
             ([process], _) => process.name(),
             (_, Some(ranks)) => name_ranks(&ranks),
-            (_, None) => format!("{} processes", units::count(processes.len() as u64)),
+            (_, None) => units::counted(processes.len() as u64, "process"),
         }
     }
 }

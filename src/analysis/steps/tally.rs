@@ -114,8 +114,9 @@ impl StepFold for StepTally {
             self.first = Some(Makeup::of(step));
             return;
         }
-        let place = self.slowest.partition_point(|slow| slow.ns >= step.ns);
-        if place < MOST_SLOW_STEPS {
+        let least_slow = self.slowest.get(MOST_SLOW_STEPS - 1);
+        if least_slow.is_none_or(|slow| slow.ns < step.ns) {
+            let place = self.slowest.partition_point(|slow| slow.ns >= step.ns);
             self.slowest.insert(place, Makeup::of(step));
             self.slowest.truncate(MOST_SLOW_STEPS);
         }

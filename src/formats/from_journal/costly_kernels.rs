@@ -2,7 +2,7 @@
 
 use crate::{
     machine_code::program::{Choice, Program},
-    model::{Catalogue, Detail, Event, KernelId},
+    model::{Catalogue, KernelId, Launch},
     symbols::kernel_name,
 };
 use std::{
@@ -35,12 +35,12 @@ pub struct KernelTimes(Vec<u64>);
 
 impl KernelTimes {
     #[inline]
-    pub fn add(&mut self, event: &Event) {
-        if let Detail::Launch(launch) = &event.detail {
-            let index = launch.kernel.0;
-            self.0.resize(self.0.len().max(index + 1), 0);
-            self.0[index] = self.0[index].saturating_add(launch.timing.duration().unwrap_or(0));
+    pub fn add(&mut self, launch: &Launch) {
+        let index = launch.kernel.0;
+        if index >= self.0.len() {
+            self.0.resize(index + 1, 0);
         }
+        self.0[index] = self.0[index].saturating_add(launch.timing.duration().unwrap_or(0));
     }
 
     fn costliest(&self, catalogue: &Catalogue) -> BTreeSet<Identity> {

@@ -3,11 +3,14 @@
 //! Events wait in a queue of bounded length. One that stays open for longer, such as a hung kernel or a range around
 //! the whole run, is closed from a list of late closers. One extra pass makes that list, and only if it is needed.
 
-use crate::journal::{
-    breaks::Breaks,
-    raw::{EventHeader, RawRecord},
-    reader::{EventRecords, JournalFile},
-    record::{self, Closer, End, Opening, StreamChange},
+use crate::{
+    journal::{
+        breaks::Breaks,
+        raw::{EventHeader, RawRecord},
+        reader::{EventRecords, JournalFile},
+        record::{self, Closer, End, Opening, StreamChange},
+    },
+    model::SmallMap,
 };
 use rustc_hash::FxHashMap;
 use std::{collections::VecDeque, io};
@@ -88,7 +91,7 @@ pub struct EventQueue {
     /// How many events have left the queue.
     passed_count: usize,
     /// Each open event's place in the order of all events, by the event's id.
-    open: FxHashMap<u64, usize>,
+    open: SmallMap<u64, usize>,
     /// The time of the latest record.
     pub last_time: u64,
     /// A journal that is still written has no second pass. Its long events wait here, and leave when they end.
@@ -147,8 +150,8 @@ impl EventQueue {
         let index = place.map(|place| place.wrapping_sub(self.passed_count));
         if let Some(joined) = index.and_then(|index| self.waiting.get_mut(index)) {
             joined.apply(closer);
-            if closer.is_last() && joined.is_open() {
-                self.open.extend(place.map(|place| (id, place)));
+            if let Some(place) = place.filter(|_| closer.is_last() && joined.is_open()) {
+                self.open.insert(id, place);
             }
         } else if let Some(mut joined) = self.set_aside.remove(&id) {
             joined.apply(closer);

@@ -1,14 +1,12 @@
 //! What the journal's ids stand for.
 
-use super::counters::CountingPlan;
+use super::{clock::GpuClock, counters::CountingPlan};
 use crate::{
     journal::record::TextId,
-    model::{AgentId, KernelId, Phase, SiteId, VariableId},
+    model::{AgentId, Buffer, KernelId, Phase, SiteId, VariableId},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{collections::BTreeMap, path::PathBuf};
-
-use super::clock::GpuClock;
 
 /// What tells an item from the others of its site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,11 +46,14 @@ pub struct Lookups {
 }
 
 impl Lookups {
+    pub fn buffer(&self, node: u32, address: u64) -> Option<Buffer> {
+        let agent = *self.agents.get(&node)?;
+        Some(Buffer { agent, address })
+    }
+
     pub fn kernel(&self, object: u64, time: u64) -> Option<KernelId> {
-        self.kernels
-            .range((object, 0)..=(object, time))
-            .next_back()
-            .map(|(_, kernel)| *kernel)
+        let ((address, _), kernel) = self.kernels.range(..=(object, time)).next_back()?;
+        (*address == object).then_some(*kernel)
     }
 }
 

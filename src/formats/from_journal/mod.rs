@@ -18,6 +18,7 @@ mod modules;
 mod pages;
 mod pauses;
 mod purposes;
+mod ranges;
 mod raw_site;
 mod readings;
 mod reduction_calls;

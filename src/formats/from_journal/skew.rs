@@ -8,6 +8,7 @@ use crate::model::{
     AgentId, Catalogue, Detail, Direction, Event, HostRange, Origin, RangeKind, Timing,
 };
 use rustc_hash::FxHashMap;
+use std::iter;
 
 const BATCH_EVENTS: usize = 4096;
 const BATCH_NS: u64 = 20_000_000;
@@ -16,6 +17,18 @@ const ROUNDING_NS: u64 = 250;
 
 pub struct SeenEvent {
     pub event: Event,
+    /// For GPU work, when the host saw that it had ended.
+    pub seen: Option<u64>,
+}
+
+/// All of an event but its detail.
+#[derive(Clone, Copy)]
+pub struct Heading {
+    pub time: u64,
+    pub thread: u32,
+    pub id: u64,
+    pub parent: Option<u64>,
+    pub origin: Origin,
     /// For GPU work, when the host saw that it had ended.
     pub seen: Option<u64>,
 }
@@ -43,24 +56,38 @@ fn difference(a: u64, b: u64) -> i64 {
 }
 
 impl Batch {
-    /// Whether `next` must start a new batch. Age does not part a construct's operations, since the last of them bounds the skew of all.
+    /// Whether the last event must start a new batch. Age does not part a construct's operations, since the last of
+    /// them bounds the skew of all.
     #[inline]
-    pub fn is_full_before(&self, next: &Event) -> bool {
-        let is_old = |first: &SeenEvent| next.time.saturating_sub(first.event.time) > BATCH_NS;
-        let is_construct = matches!(
-            next.detail,
-            Detail::Range(HostRange {
-                kind: RangeKind::Construct(_),
-                ..
-            })
-        );
-        let may_part = is_construct || !matches!(next.origin, Origin::Site(_));
-        self.events.len() >= BATCH_EVENTS || (may_part && self.events.first().is_some_and(is_old))
+    pub fn is_overfull(&self) -> bool {
+        let [first, .., SeenEvent { event: last, .. }] = &self.events[..] else {
+            return false;
+        };
+        let is_old = last.time.saturating_sub(first.event.time) > BATCH_NS;
+        let may_part = || {
+            matches!(last.range_kind(), Some(RangeKind::Construct(_)))
+                || !matches!(last.origin, Origin::Site(_))
+        };
+        self.events.len() > BATCH_EVENTS || (is_old && may_part())
     }
 
-    #[inline]
-    pub fn push(&mut self, event: Event, seen: Option<u64>) {
-        self.events.push(SeenEvent { event, seen });
+    /// Unlike `Vec::push`, this makes the event in its place. Moving events would be a fifth of the cost of reading.
+    #[inline(always)]
+    pub fn push(&mut self, heading: Heading, detail: impl FnOnce() -> Detail) {
+        self.events.extend(iter::once_with(
+            #[inline(always)]
+            || SeenEvent {
+                event: Event {
+                    time: heading.time,
+                    thread: heading.thread,
+                    id: heading.id,
+                    parent: heading.parent,
+                    origin: heading.origin,
+                    detail: detail(),
+                },
+                seen: heading.seen,
+            },
+        ));
     }
 
     /// The least shift for each GPU that satisfies all its operations, or zero if none does.
@@ -157,6 +184,17 @@ mod tests {
 
     const GPU: AgentId = AgentId(1);
 
+    fn heading(time: u64, seen: Option<u64>) -> Heading {
+        Heading {
+            time,
+            thread: 1,
+            id: time,
+            parent: None,
+            origin: Origin::Site(SiteId(0)),
+            seen,
+        }
+    }
+
     /// Corrects operations given as whether it is a copy to the GPU, then submission, start, end and when it was seen.
     fn corrected(operations: &[(bool, [u64; 4])]) -> Vec<Timing> {
         let agents = vec![
@@ -201,17 +239,7 @@ mod tests {
                     timing,
                 })
             };
-            batch.push(
-                Event {
-                    time,
-                    thread: 1,
-                    id: time,
-                    parent: None,
-                    origin: Origin::Site(SiteId(0)),
-                    detail,
-                },
-                Some(seen),
-            );
+            batch.push(heading(time, Some(seen)), || detail);
         }
         batch.correct(&Catalogue {
             agents,
@@ -291,20 +319,17 @@ mod tests {
 
     #[test]
     fn a_pause_inside_a_construct_does_not_end_the_batch() {
-        let range = |time, kind| {
-            let detail = Detail::Range(HostRange {
-                end: time,
-                was_ended: true,
-                kind,
-            });
-            Event {
-                time,
-                thread: 1,
-                id: time,
-                parent: None,
-                origin: Origin::Site(SiteId(0)),
-                detail,
+        let is_overfull_with = |kinds: [RangeKind; 2]| {
+            let mut batch = Batch::default();
+            for (time, kind) in [1, 2 * BATCH_NS].into_iter().zip(kinds) {
+                let range = HostRange {
+                    end: time,
+                    was_ended: true,
+                    kind,
+                };
+                batch.push(heading(time, None), || Detail::Range(range));
             }
+            batch.is_overfull()
         };
         let call = RangeKind::Construct(Call {
             phase: Phase::Target,
@@ -313,10 +338,8 @@ mod tests {
             is_announced: true,
             trip_count: None,
         });
-        let mut batch = Batch::default();
-        batch.push(range(1, call.clone()), None);
-        assert!(!batch.is_full_before(&range(2 * BATCH_NS, RangeKind::Submit)));
-        assert!(batch.is_full_before(&range(2 * BATCH_NS, call)));
+        assert!(!is_overfull_with([call.clone(), RangeKind::Submit]));
+        assert!(is_overfull_with([call.clone(), call]));
     }
 
     #[test]

@@ -9,19 +9,19 @@ use super::{
     lookups::Lookups,
     pages::Pages,
     purposes::{Cause, Purposes, Setting},
+    ranges::{self, host_range},
     readings::Readings,
-    skew::{Batch, Events},
+    skew::{Batch, Events, Heading},
 };
 use crate::{
     journal::{
         raw::EventHeader,
-        record::{self, Opening, SITE_STARTUP, UNKNOWN, clock, end, memory, range},
+        record::{self, Opening, SITE_STARTUP, UNKNOWN, clock, end, memory},
     },
     model::{
-        Buffer, Call, Catalogue, Construct, DataOp, DataOperation, Detail, Event, FirstTouch,
-        HostRange, InstantKind, Kernel, KernelId, Launch, Memory, MemoryLevel, MemoryMode,
-        MemoryOperation, Origin, Phase, RangeKind, Sample, SiteId, StartupStep, ThreadState,
-        Timing, Transfer, true_callers_of,
+        Catalogue, Construct, DataOp, DataOperation, Detail, FirstTouch, HostRange, InstantKind,
+        Kernel, KernelId, Launch, Memory, MemoryLevel, MemoryMode, MemoryOperation, Origin,
+        RangeKind, Sample, SiteId, ThreadState, Timing, Transfer, true_callers_of,
     },
     sys::{
         bindings::{
@@ -82,33 +82,49 @@ impl Translator {
     /// been given a batch, in place of what it had.
     #[inline]
     pub fn pass(&mut self, joined: Option<&Joined>, done: &mut Events) -> bool {
-        let next = joined.and_then(|joined| self.event(joined));
-        let is_due = joined.is_none()
-            || next
-                .as_ref()
-                .is_some_and(|next| self.batch.is_full_before(next));
-        if joined.is_none() {
+        let mut next = None;
+        if let Some(joined) = joined {
+            self.add(joined);
+            if !self.batch.is_overfull() {
+                return false;
+            }
+            next = self.batch.events.pop();
+        } else {
             for oddity in &self.purposes.oddities {
                 self.catalogue.note(oddity.note());
             }
             self.kernel_times
                 .find_flaws(&self.lookups.kernel_files, &mut self.catalogue);
         }
-        if is_due {
-            self.batch.correct(&self.catalogue);
-            done.clear();
-            std::mem::swap(done, &mut self.batch.events);
-        }
-        if let (Some(event), Some(joined)) = (next, joined) {
-            self.kernel_times.add(&event);
-            self.batch.push(event, joined.done.map(|done| done.time));
-        }
-        is_due
+        self.batch.correct(&self.catalogue);
+        done.clear();
+        std::mem::swap(done, &mut self.batch.events);
+        self.batch.events.extend(next);
+        true
     }
 
     /// An event that refers to something undefined, as after a cut, is counted as lost.
-    #[inline]
-    fn event(&mut self, joined: &Joined) -> Option<Event> {
+    #[inline(always)]
+    fn add(&mut self, joined: &Joined) {
+        let Some(heading) = self.heading(joined) else {
+            return;
+        };
+        let added = match &joined.opening {
+            Opening::Begin(begin) => {
+                ranges::add(&mut self.batch, &self.lookups, heading, joined, begin)
+            }
+            Opening::Dispatch(dispatch) => self.add_dispatch(heading, joined, dispatch),
+            Opening::Paging(paging) => self.add_paging(heading, paging),
+            _ => self
+                .detail(joined, heading.origin)
+                .map(|detail| self.batch.push(heading, || detail)),
+        };
+        self.catalogue.process.lost += u64::from(added.is_none());
+    }
+
+    /// `None` for a record that is no event, and only tells of later ones.
+    #[inline(always)]
+    fn heading(&mut self, joined: &Joined) -> Option<Heading> {
         let EventHeader {
             time,
             id,
@@ -117,7 +133,6 @@ impl Translator {
         } = joined.opening.header();
         let mut thread = joined.tid;
         match &joined.opening {
-            Opening::Paging(paging) => return Some(self.paging(paging, thread)),
             Opening::CopyingKernel(kernel) => {
                 self.copying_kernels.insert(kernel.id, *kernel);
                 return None;
@@ -160,37 +175,53 @@ impl Translator {
             Some((site, _)) if !was_startup => Origin::Site(*site),
             _ => Origin::Outside,
         };
-        let detail = self.detail(joined, origin);
-        let origin = match (&detail, origin) {
-            (Some(Detail::Launch(launch)), _)
-                if self.catalogue[launch.kernel]
-                    .symbol
-                    .starts_with(HEAP_KERNEL) =>
-            {
-                Origin::Startup
-            }
-            (Some(Detail::Launch(launch)), Origin::Outside) => self
-                .lookups
-                .kernel_sites
-                .get(&launch.kernel)
-                .map_or(origin, |site| Origin::Site(*site)),
-            _ => origin,
-        };
-        if let (Some(Detail::Launch(launch)), true) =
-            (&detail, self.catalogue.process.setup.traces_pages)
-        {
-            self.pages
-                .launch(time, origin, launch, joined.done.map(|done| done.time));
-        }
-        self.catalogue.process.lost += u64::from(detail.is_none());
-        Some(Event {
+        Some(Heading {
             time,
             thread,
             id,
             parent: Some(parent).filter(|&parent| parent != 0),
             origin,
-            detail: detail?,
+            seen: joined.done.as_ref().map(|done| done.time),
         })
+    }
+
+    #[inline(always)]
+    fn add_dispatch(
+        &mut self,
+        mut heading: Heading,
+        joined: &Joined,
+        dispatch: &record::Dispatch,
+    ) -> Option<()> {
+        let mut launch = self.launch(dispatch, self.timing(joined))?;
+        if dispatch.is_counted != 0
+            && let Some(plan) = &self.lookups.counting
+        {
+            let gpu = &self.catalogue[launch.agent];
+            let is_fortran = self.lookups.fortran_sites.contains(&dispatch.site);
+            let counted = counters::counted(plan, &self.arrays, gpu, is_fortran, &joined.counting);
+            launch.counted = Some(Box::new(counted));
+        }
+        if !self.copying_kernels.is_empty()
+            && let Some(copy) = self.copy_made_by(dispatch.id, launch.clone())
+        {
+            self.batch.push(heading, || Detail::Transfer(copy));
+            return Some(());
+        }
+        let symbol = &self.catalogue[launch.kernel].symbol;
+        if symbol.starts_with(HEAP_KERNEL) {
+            heading.origin = Origin::Startup;
+        } else if heading.origin == Origin::Outside
+            && let Some(site) = self.lookups.kernel_sites.get(&launch.kernel)
+        {
+            heading.origin = Origin::Site(*site);
+        }
+        if self.catalogue.process.setup.traces_pages {
+            self.pages
+                .launch(heading.time, heading.origin, &launch, heading.seen);
+        }
+        self.kernel_times.add(&launch);
+        self.batch.push(heading, || Detail::Launch(launch));
+        Some(())
     }
 
     fn name_pages(&mut self, item: &record::HostItem) {
@@ -207,7 +238,7 @@ impl Translator {
         }
     }
 
-    fn paging(&mut self, event: &record::Paging, thread: u32) -> Event {
+    fn add_paging(&mut self, heading: Heading, event: &record::Paging) -> Option<()> {
         let destination = self.lookups.agents.get(&event.to).copied();
         let (origin, paging) = self.pages.describe(&self.catalogue, event, destination);
         let range = HostRange {
@@ -215,14 +246,9 @@ impl Translator {
             was_ended: true,
             kind: RangeKind::Paging(Box::new(paging)),
         };
-        Event {
-            time: event.time,
-            thread,
-            id: event.id,
-            parent: None,
-            origin,
-            detail: Detail::Range(range),
-        }
+        self.batch
+            .push(Heading { origin, ..heading }, || Detail::Range(range));
+        Some(())
     }
 
     fn first_touch(&self, item: &record::HostItem) -> FirstTouch {
@@ -247,17 +273,12 @@ impl Translator {
         }
     }
 
-    #[inline]
+    /// The detail of each kind of event that has no method of its own.
+    #[inline(never)]
     fn detail(&mut self, joined: &Joined, origin: Origin) -> Option<Detail> {
         let ending = joined.end.unwrap_or_default();
         let end = ending.time.max(joined.opening.header().time);
-        let range = |kind| {
-            Detail::Range(HostRange {
-                end,
-                was_ended: ending.flags & end::FORCED == 0,
-                kind,
-            })
-        };
+        let range = |kind| host_range(joined, kind);
         let labelled = |label| {
             if joined.opening.awaits_closer() {
                 range(RangeKind::Labelled(label))
@@ -266,7 +287,6 @@ impl Translator {
             }
         };
         Some(match &joined.opening {
-            Opening::Begin(begin) => range(self.range_kind(begin, &ending, joined.held_ns)?),
             Opening::DataOp(operation) => {
                 let operation = DataOp {
                     contents: joined.contents_hash,
@@ -276,27 +296,6 @@ impl Translator {
                     self.arrays.follow(&operation, end);
                 }
                 range(RangeKind::DataOp(operation))
-            }
-            Opening::Dispatch(dispatch) => {
-                let mut launch = self.launch(dispatch, self.timing(joined))?;
-                if dispatch.is_counted != 0
-                    && let Some(plan) = &self.lookups.counting
-                {
-                    let gpu = &self.catalogue[launch.agent];
-                    let is_fortran = self.lookups.fortran_sites.contains(&dispatch.site);
-                    launch.counted = Some(Box::new(counters::counted(
-                        plan,
-                        &self.arrays,
-                        gpu,
-                        is_fortran,
-                        &joined.counting,
-                    )));
-                }
-                if self.copying_kernels.is_empty() {
-                    Detail::Launch(launch)
-                } else {
-                    self.copy_or_launch(dispatch.id, launch)
-                }
             }
             Opening::Transfer(transfer) => Detail::Transfer(self.transfer(
                 transfer,
@@ -346,7 +345,9 @@ impl Translator {
                 let reading = self.readings.translate(&self.catalogue, raw);
                 Detail::Instant(InstantKind::Reading(Box::new(reading)))
             }
-            Opening::Paging(_)
+            Opening::Begin(_)
+            | Opening::Dispatch(_)
+            | Opening::Paging(_)
             | Opening::CopyingKernel(_)
             | Opening::MapList(_)
             | Opening::MapItem(_) => return None,
@@ -355,77 +356,23 @@ impl Translator {
     }
 
     /// A kernel that was counted stays a kernel, since its counters are of one.
-    fn copy_or_launch(&mut self, id: u64, launch: Launch) -> Detail {
-        let copy = self
-            .copying_kernels
-            .remove(&id)
-            .filter(|_| launch.counted.is_none())
-            .and_then(|record| {
-                let extent = copying_kernels::extent(
-                    &record,
-                    &self.catalogue[launch.kernel].symbol,
-                    launch.grid[0],
-                )?;
-                let buffer = |node: u32, address| {
-                    Some(Buffer {
-                        agent: *self.lookups.agents.get(&node)?,
-                        address,
-                    })
-                };
-                let source = buffer(record.source_node, extent.source)?;
-                Some((
-                    source,
-                    buffer(record.destination_node, extent.destination)?,
-                    extent.bytes,
-                ))
-            });
-        match copy {
-            Some((source, destination, bytes)) => {
-                Detail::Transfer(Transfer::by_kernel(launch, source, destination, bytes))
-            }
-            None => Detail::Launch(launch),
+    fn copy_made_by(&mut self, id: u64, launch: Launch) -> Option<Transfer> {
+        let record = self.copying_kernels.remove(&id)?;
+        if launch.counted.is_some() {
+            return None;
         }
-    }
-
-    fn range_kind(
-        &self,
-        begin: &record::Begin,
-        ending: &record::End,
-        held_ns: u64,
-    ) -> Option<RangeKind> {
-        Some(match begin.kind {
-            range::CONSTRUCT if ending.flags & end::WAS_STARTUP != 0 => {
-                RangeKind::Startup(StartupStep::Device)
-            }
-            range::CONSTRUCT => {
-                let (_, phase) = *self.lookups.sites.get(&begin.site)?;
-                RangeKind::Construct(Call {
-                    phase: if ending.flags & end::ON_HOST != 0 {
-                        Phase::OnHost
-                    } else {
-                        phase
-                    },
-                    host_ns: ending
-                        .time
-                        .saturating_sub(begin.time)
-                        .saturating_sub(ending.value)
-                        .saturating_add(held_ns),
-                    device: ending.device.try_into().ok(),
-                    is_announced: ending.flags & end::ANNOUNCED != 0,
-                    trip_count: Some(begin.trip_count).filter(|&count| count != 0),
-                })
-            }
-            range::SUBMIT => RangeKind::Submit,
-            range::START_RUNTIME => RangeKind::Startup(StartupStep::Runtime),
-            range::START_QUEUE => RangeKind::Startup(StartupStep::Queue),
-            range::START_IMAGE => RangeKind::Startup(StartupStep::Image),
-            range::CHECK => RangeKind::DataCheck,
-            other => RangeKind::Labelled(
-                labels::hip_function(other, ending)
-                    .or_else(|| labels::hsa_function(other))
-                    .or_else(|| labels::mpi_function(other))?,
-            ),
-        })
+        let symbol = &self.catalogue[launch.kernel].symbol;
+        let extent = copying_kernels::extent(&record, symbol, launch.grid[0])?;
+        let source = self.lookups.buffer(record.source_node, extent.source)?;
+        let destination = self
+            .lookups
+            .buffer(record.destination_node, extent.destination)?;
+        Some(Transfer::by_kernel(
+            launch,
+            source,
+            destination,
+            extent.bytes,
+        ))
     }
 
     #[allow(non_upper_case_globals)]
@@ -515,6 +462,7 @@ impl Translator {
         }
     }
 
+    #[inline]
     fn timing(&self, joined: &Joined) -> Timing {
         let Some(done) = joined.done else {
             return Timing::Unfinished;
@@ -535,6 +483,7 @@ impl Translator {
         })
     }
 
+    #[inline(always)]
     fn launch(&mut self, dispatch: &record::Dispatch, timing: Timing) -> Option<Launch> {
         let record::Dispatch {
             object,
@@ -589,12 +538,7 @@ impl Translator {
             thread,
             origin,
         };
-        let buffer = |node: u32, address: u64| {
-            Some(Buffer {
-                agent: *self.lookups.agents.get(&node)?,
-                address,
-            })
-        };
+        let buffer = |node, address| self.lookups.buffer(node, address);
         let is_fill = transfer.source_node == UNKNOWN;
         Some(Transfer {
             kernel: None,

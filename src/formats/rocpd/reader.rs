@@ -9,7 +9,7 @@ use crate::{
     model::{Sink, Source},
 };
 use anyhow::{Context, Result, bail, ensure};
-use rusqlite::{Connection, OpenFlags, config::DbConfig};
+use rusqlite::{Connection, OpenFlags, Row, config::DbConfig};
 use std::{
     fs::{self, File},
     io::Read,
@@ -63,11 +63,8 @@ impl Database {
             && header[24..] == 1u32.to_be_bytes())
         .then(|| connect(path).ok())??;
         let sql = "SELECT summary FROM hsaprof_summary, hsaprof_metadata WHERE tag = 'format' AND CAST(value AS INTEGER) <= ?";
-        summary::from_cache(
-            &connection
-                .query_row(sql, [FORMAT], |row| row.get::<_, Vec<u8>>(0))
-                .ok()?,
-        )
+        let decode = |row: &Row| Ok(summary::from_cache(row.get_ref(0)?.as_blob()?));
+        connection.query_row(sql, [FORMAT], decode).ok()?
     }
 
     /// Makes the reader sort the events, for a database that was not written in order of time.

@@ -417,7 +417,7 @@ impl Sink for DatabaseWriter {
 impl Writer for DatabaseWriter {
     fn keep_summary(&mut self, summary: &Summary) -> Result<()> {
         self.output
-            .insert("hsaprof_summary", "summary", [summary::encode(summary)])
+            .insert("hsaprof_summary", "summary", [summary::to_cache(summary)])
             .map(drop)
             .with_context(|| self.draft.failure())
     }

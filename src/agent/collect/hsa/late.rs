@@ -92,10 +92,7 @@ fn guard_against_shutdown(request: &LateRequest) -> Result<(), String> {
     let tables = attachment.tables.insert(tables);
     hooks!(tables, shut_down => hsa_shut_down_fn);
     HAS_SEEN_LAUNCH.store(false, Relaxed);
-    hooks!(tables, note_launch::<_> as hsa_queue_add_write_index_relaxed_fn =>
-        hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacquire,
-        hsa_queue_add_write_index_screlease, hsa_queue_add_write_index_scacq_screl,
-    );
+    hooks!(tables, note_launch::<_> => all write_index_additions);
     drop(attachment);
     let start = Instant::now();
     while !HAS_SEEN_LAUNCH.load(Relaxed) && start.elapsed() < LONGEST_SHUTDOWN {

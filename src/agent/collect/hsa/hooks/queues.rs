@@ -36,14 +36,8 @@ pub fn install(tables: &ApiTables) {
         destroy => hsa_queue_destroy_fn,
         set_profiling => hsa_amd_profiling_set_profiler_enabled_fn,
     );
-    hooks!(tables, add_write_index::<_> as hsa_queue_add_write_index_relaxed_fn =>
-        hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacquire,
-        hsa_queue_add_write_index_screlease, hsa_queue_add_write_index_scacq_screl,
-    );
-    hooks!(tables, swap_write_index::<_> as hsa_queue_cas_write_index_relaxed_fn =>
-        hsa_queue_cas_write_index_relaxed, hsa_queue_cas_write_index_scacquire,
-        hsa_queue_cas_write_index_screlease, hsa_queue_cas_write_index_scacq_screl,
-    );
+    hooks!(tables, add_write_index::<_> => all write_index_additions);
+    hooks!(tables, swap_write_index::<_> => all write_index_swaps);
 }
 
 /// `None` for a queue that is not intercepted.

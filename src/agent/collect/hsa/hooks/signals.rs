@@ -16,10 +16,7 @@ use crate::{
 };
 
 pub fn install(tables: &ApiTables) {
-    hooks!(tables, store::<_> as hsa_signal_store_relaxed_fn =>
-        hsa_signal_store_relaxed, hsa_signal_store_screlease,
-        hsa_signal_silent_store_relaxed, hsa_signal_silent_store_screlease,
-    );
+    hooks!(tables, store::<_> => all signal_stores);
     hooks!(tables, dispatch_time => hsa_amd_profiling_get_dispatch_time_fn);
     hook_destruction(tables);
 }
