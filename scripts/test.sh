@@ -18,13 +18,25 @@ step cargo test --quiet --locked --no-run
 wait $setup
 PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests/nextest/bin
 
-step scripts/lint.sh
+installs=(scripts/check-install.sh --with-archive)
+if ! command -v micromamba >/dev/null; then
+  echo "SKIPPED the tests with LLVM 22 and the release archive: they need ROCr 6 and glibc 2.28, from micromamba" >&2
+  [[ -z ${HSAPROF_TEST_NO_SKIPS:-} ]]
+  installs=(scripts/check-install.sh)
+fi
+
+# Each of these two mostly uses one core. The tests do not run beside them, since some are timed.
+step "${installs[@]}" &
+installing=$!
+step scripts/lint.sh &
+linting=$!
+failures=0
+for job in $installing $linting; do
+  wait "$job" || failures=$((failures + 1))
+done
+((failures == 0))
+
 step cargo nextest run --locked
 if command -v micromamba >/dev/null; then
   step env HSAPROF_TEST_LLVM=22 cargo nextest run --locked --profile llvm-22
-  step scripts/check-install.sh --with-archive
-else
-  echo "SKIPPED the tests with LLVM 22 and the release archive: they need ROCr 6 and glibc 2.28, from micromamba" >&2
-  [[ -z ${HSAPROF_TEST_NO_SKIPS:-} ]]
-  step scripts/check-install.sh
 fi

@@ -41,6 +41,10 @@ pub fn launches(bench: &Bench) {
         spread(5, |_| printed(short(), None) / 1000.0)
     );
     println!("Short kernels, target 1.08: {}", against_none(short, &[]));
+    println!(
+        "Short kernels, with --no-intercept: {}",
+        against_none(short, &["--no-intercept"])
+    );
     let typical = || bench.job(&[], "kernel 20").env("BATCHES", "1000");
     println!(
         "Short kernels, in the median batch of 20: {}",
@@ -175,10 +179,13 @@ pub fn other_tools(bench: &Bench) {
 }
 
 pub fn paused(bench: &Bench) {
-    println!(
-        "--paused, target 1.02: {}",
-        against_none(|| bench.job(&[], KERNELS), &["--paused"])
-    );
+    for options in [&["--paused"][..], &["--paused", "--no-intercept"]] {
+        println!(
+            "{}, target 1.02: {}",
+            options.join(" "),
+            against_none(|| bench.job(&[], KERNELS), options)
+        );
+    }
 }
 
 pub fn callers(bench: &Bench) {

@@ -126,9 +126,14 @@ fn plan(args: &mut Args, ranks: &Numbers) -> Result<Plan> {
         Some(_) => args.tracing.late_plan()?,
         None => args.tracing.plan(!args.no_preload)?,
     };
+    let wants_counters = args.counters.wanted().is_some() || args.counters.input.is_some();
     ensure!(
-        !plan.is_late() || args.counters.wanted().is_none() && args.counters.input.is_none(),
+        !(wants_counters && plan.is_late()),
         "counters work only from a program's start. Leave them out, or start the program under hsaprof"
+    );
+    ensure!(
+        !(wants_counters && plan.reads_live_queues()),
+        "counters need intercepted queues, so leave out --no-intercept"
     );
     ensure!(
         !(args.no_preload && (args.tracing.needs_preload() || is_on(args.output.kernel_rename))),

@@ -75,6 +75,9 @@ pub struct TracingArgs {
     /// Do not read the GPUs' energy, clocks and temperatures
     #[arg(long)]
     no_energy: bool,
+    /// Read packets at their doorbells, and leave queues as they are. It costs less, and may leave kernels untimed
+    #[arg(long)]
+    no_intercept: bool,
     /// Also sample every thread, so many times for each second of its CPU time
     #[arg(long, num_args = 0..=1, default_missing_value = "250", value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     cpu_sampling: Option<u64>,
@@ -219,7 +222,7 @@ pub fn describe_for_attaching(option: clap::Arg) -> clap::Arg {
 
 impl TracingArgs {
     /// The options that must be in force from a program's start, and whether each is given.
-    fn options_for_the_start(&self) -> [(&'static str, bool); 13] {
+    fn options_for_the_start(&self) -> [(&'static str, bool); 14] {
         let has_ompt = self
             .ompt_trace
             .iter()
@@ -243,6 +246,7 @@ impl TracingArgs {
             ),
             ("range", self.range.is_some()),
             ("paused", self.paused),
+            ("no-intercept", self.no_intercept),
             (
                 "profile-mpi-ranks",
                 self.profile_mpi_ranks
@@ -409,6 +413,7 @@ impl TracingArgs {
         switches.set(Switches::STARTS_PAUSED, is_on(self.selected_regions));
         switches.set(Switches::AWAITS_ATTACH, self.paused);
         switches.set(Switches::NO_CALLERS, self.no_callers);
+        switches.set(Switches::NO_INTERCEPT, self.no_intercept);
         switches.set(Switches::NO_ENERGY, self.no_energy);
         switches.set(Switches::TRACES_PAGES, is_on(self.page_migration_trace));
         switches.set(

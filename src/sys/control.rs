@@ -68,6 +68,8 @@ bitflags::bitflags! {
         const NO_ENERGY = 1 << 9;
         /// The agent was loaded into a process that was already running, for one window.
         const ATTACHED_LATE = 1 << 10;
+        /// Queues are left as the program made them.
+        const NO_INTERCEPT = 1 << 11;
     }
 }
 
@@ -135,6 +137,12 @@ impl Plan {
     #[inline]
     pub fn is_late(&self) -> bool {
         self.has(Switches::ATTACHED_LATE)
+    }
+
+    /// Whether packets are read from the GPU's own rings, as their doorbells are rung.
+    pub fn reads_live_queues(&self) -> bool {
+        self.switches
+            .intersects(Switches::NO_INTERCEPT | Switches::ATTACHED_LATE)
     }
 
     /// Whether the plan itself leaves a part of the run unrecorded.

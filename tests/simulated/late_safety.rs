@@ -72,19 +72,23 @@ fn a_process_under_a_sanitizer_is_left_untouched_with_system_rocr() {
 
 #[test]
 fn a_process_whose_library_has_been_replaced_is_left_untouched_with_system_rocr() {
+    // With CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE, root could still open the old file.
+    for capability in [21, 40] {
+        // SAFETY: this only takes a right from what this thread starts.
+        unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability) };
+    }
     for (library, words) in [
         ("libc.so.6", "its C library has been replaced"),
         ("libhsa-runtime64.so.1", "its ROCr has been replaced"),
     ] {
         let folder = tempfile::tempdir().unwrap();
         let copy = folder.path().join(library);
-        let install = || fs::copy(format!("/usr/lib/x86_64-linux-gnu/{library}"), &copy).unwrap();
-        install();
+        fs::copy(format!("/usr/lib/x86_64-linux-gnu/{library}"), &copy).unwrap();
         let job =
             borrowed_job("sleep", &[]).env("LD_LIBRARY_PATH", folder.path().to_str().unwrap());
         let target = Unprepared::start(job, 1);
         fs::remove_file(&copy).unwrap();
-        install();
+        fs::copy("/usr/lib/x86_64-linux-gnu/libm.so.6", &copy).unwrap();
         assert_refused_untouched(&target, &[words, "--paused"]);
         target.stop(UNCHANGED);
     }

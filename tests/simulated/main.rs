@@ -33,6 +33,7 @@ mod markers;
 mod models;
 mod newer_rocr;
 mod nightly;
+mod no_intercept;
 mod openmp;
 mod options;
 mod outputs;

@@ -11,8 +11,10 @@ const CALLERS: &str = "tests/programs/advice/callers.cpp";
 const FORTRAN: &str = "tests/programs/advice/needless.f90";
 const EVERY_PATCH: [&str; 4] = ["--format", "patch", "--min-share", "0"];
 
-fn assert_generated_programs_hold(seeds: std::ops::Range<u64>) {
-    let mut tally = try_programs(seeds);
+/// `cargo bench --bench edits` tries a hundred times as many.
+#[test]
+fn proved_edits_change_no_output_of_generated_programs() {
+    let mut tally = try_programs(0..18);
     assert!(
         tally.failures.is_empty() && tally.edits > tally.programs,
         "{tally:#?}"
@@ -28,21 +30,11 @@ fn assert_generated_programs_hold(seeds: std::ops::Range<u64>) {
     );
 }
 
-#[test]
-fn proved_edits_change_no_output_of_generated_programs() {
-    assert_generated_programs_hold(0..18);
-}
-
 /// This program's only needless copies are all the items of a `target update` with `depend`.
 #[test]
 fn an_update_that_others_depend_on_keeps_its_items() {
     let tally = generated::try_programs(1350..1351);
     assert_eq!((tally.edits, tally.failures), (0, vec![]));
-}
-
-#[test]
-fn proved_edits_change_no_output_of_more_generated_programs() {
-    assert_generated_programs_hold(18..36);
 }
 
 /// The distinct conditions of the needless copies at a line. A proved one has an empty one.

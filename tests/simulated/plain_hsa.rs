@@ -40,7 +40,7 @@ fn restartable_nodes() -> Vec<Node> {
 }
 
 /// Each scenario, its kernels, and how many of those can have no time.
-const SCENARIOS: [(&str, usize, usize); 11] = [
+pub const SCENARIOS: [(&str, usize, usize); 11] = [
     ("own_signal", 200, 0),
     ("hidden_reset", 200, 0),
     ("no_signal", 2000, 0),

@@ -65,7 +65,7 @@ fn pair(
 }
 
 /// [`pair`] for the kernels.
-fn pair_kernels(run: &Run, tolerance: u64) -> (Vec<(Value, Entry)>, Vec<Entry>) {
+pub fn pair_kernels(run: &Run, tolerance: u64) -> (Vec<(Value, Entry)>, Vec<Entry>) {
     let rows =
         run.rows("SELECT k.*, s.kernel_object FROM hsaprof_kernels k JOIN kernel_symbols s ON s.id = k.kernel_id");
     let is_same = |row: &Value, entry: &Entry| {

@@ -130,7 +130,10 @@ fn gpus_that_cgroups_all_call_the_first_and_partitions_with_one_address_stay_apa
 fn stored_summaries_merge_as_fresh_ones_do() {
     let ranks = || (0..3).map(|index| rank(index, 0, &[100 + 300 * u64::from(index), 7], |_| {}));
     let fresh = job(ranks());
-    let stored = job(ranks().map(|rank| summary::from_cache(&summary::encode(&rank)).unwrap()));
+    let stored = job(ranks().map(|rank| {
+        let cached = summary::from_cache(&summary::to_cache(&rank)).unwrap();
+        summary::decode(&summary::encode(&cached)).unwrap()
+    }));
     assert_eq!(
         (
             json::render(&stored, GroupBy::Range),

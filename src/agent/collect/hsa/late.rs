@@ -186,8 +186,8 @@ impl Collector for LateHsaCollector {
             if has_enabled_copy_profiling {
                 stop_profiling_copies();
             }
-            if let Some(late) = &runtime.late {
-                late.undo_changes();
+            if let Some(queues) = &runtime.live_queues {
+                queues.undo_changes();
             }
             enter(|thread| runtime.signals.destroy_spare(thread));
         }

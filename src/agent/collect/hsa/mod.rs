@@ -9,7 +9,7 @@ mod executables;
 mod gpu_metrics;
 mod hooks;
 mod late;
-mod late_queues;
+mod live_queues;
 mod operation;
 mod owners;
 mod packets;

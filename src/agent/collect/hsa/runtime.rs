@@ -5,7 +5,7 @@ use super::{
     counters::Counters,
     devices::Devices,
     executables::Executables,
-    late_queues::LateQueues,
+    live_queues::LiveQueues,
     owners::{AddressOwner, Owners},
     paging_log::PagingLogs,
     queue::Queue,
@@ -45,8 +45,8 @@ pub struct HsaRuntime {
     pub paging_logs: PagingLogs,
     /// `None` unless hardware counters are collected.
     pub counters: Option<Counters>,
-    /// `None` unless the runtime was already running as the agent came.
-    pub late: Option<LateQueues>,
+    /// `None` where queues are intercepted.
+    pub live_queues: Option<LiveQueues>,
     pub survives_full_rings: bool,
     /// This is held through a sweep, so that the runtime does not go away under it.
     pub life: Mutex<Life>,
@@ -73,7 +73,7 @@ impl HsaRuntime {
             owners: Owners::new(),
             executables: Executables::new(),
             paging_logs: PagingLogs::default(),
-            late: session.plan.is_late().then(LateQueues::default),
+            live_queues: session.plan.reads_live_queues().then(LiveQueues::default),
             survives_full_rings: tables.is_of_version_6_or_later(),
             life: Mutex::new(Life::Running),
         }));
@@ -87,8 +87,8 @@ impl HsaRuntime {
         unsafe { CURRENT.load(Ordering::Acquire).as_ref() }
     }
 
-    pub fn current_late() -> Option<&'static LateQueues> {
-        Self::current()?.late.as_ref()
+    pub fn current_live_queues() -> Option<&'static LiveQueues> {
+        Self::current()?.live_queues.as_ref()
     }
 
     /// Leaves no current runtime, and returns the one that was.
@@ -113,8 +113,8 @@ impl HsaRuntime {
         if let Some(counters) = &self.counters {
             counters.collect(thread);
         }
-        if let Some(late) = &self.late {
-            late.remapper.destroy_spent();
+        if let Some(queues) = &self.live_queues {
+            queues.remapper.destroy_spent();
         }
         for device in self.devices.all() {
             device.clock.calibrate_if_active(&thread.session.journal);

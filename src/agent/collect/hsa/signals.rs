@@ -101,6 +101,10 @@ impl Signals {
         }
     }
 
+    pub fn forget_resets(&self) {
+        self.slots.values().for_each(Slot::forget_reset);
+    }
+
     pub fn has_awaited_operations(&self) -> bool {
         self.slots.values().any(Slot::is_awaited)
     }

@@ -124,7 +124,7 @@ pub struct Slot {
     packet_stamps_before: AtomicStamps,
     sdma_stamps_before: AtomicStamps,
 
-    /// In a late window, the state in which the program last set the signal to 1. The stamps from before are of then.
+    /// With live queues, the state in which the program last set the signal to 1. The stamps from before are of then.
     reset_state: AtomicU64,
 
     /// Whether the signal is the agent's own.
@@ -254,7 +254,7 @@ impl Slot {
         }
     }
 
-    /// [`Self::before_store`] in a late window, which also notes the stamps for [`Self::adopt`].
+    /// [`Self::before_store`] with live queues, which also notes the stamps for [`Self::adopt`].
     ///
     /// # Safety
     /// The signal exists.
@@ -271,9 +271,14 @@ impl Slot {
         }
     }
 
-    /// In a late window, a packet that the agent does not time may stamp the signal from now on.
-    pub fn before_unwatched_use(&'static self, thread: &mut Thread) {
+    /// Stores to the signal may have gone unseen.
+    pub fn forget_reset(&self) {
         self.reset_state.store(NEVER, Relaxed);
+    }
+
+    /// A packet in a live queue that the agent does not time may stamp the signal from now on.
+    pub fn before_unwatched_use(&'static self, thread: &mut Thread) {
+        self.forget_reset();
         self.state.fetch_or(SHARED, AcqRel);
         self.give_up(thread);
     }

@@ -10,6 +10,7 @@ use crate::{
     agent::{
         core::{
             collector::{self, COLLECTORS, Collector},
+            gate,
             gpus::{self, Gpus, MemoryKind, MemorySharing},
             own_thread,
             process::enter_even_if_forked,
@@ -43,6 +44,22 @@ impl Collector for HsaCollector {
             Life::Running => runtime.collect_and_calibrate(thread),
             Life::Exiting => runtime.signals.collect_all(thread, Look::WithoutCalls),
             Life::ShutDown => {}
+        }
+        if let Some(queues) = &runtime.live_queues
+            && gate::is_dormant()
+            && !runtime.signals.has_awaited_operations()
+        {
+            queues.sleep();
+        }
+    }
+
+    fn wake(&self, _: &Session) {
+        if let Some(runtime) = HsaRuntime::current()
+            && let Some(queues) = &runtime.live_queues
+            && queues.is_asleep()
+        {
+            runtime.signals.forget_resets();
+            queues.wake();
         }
     }
 

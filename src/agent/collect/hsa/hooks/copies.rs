@@ -130,9 +130,10 @@ fn describe(runtime: &HsaRuntime, thread: &mut Thread, extent: Extent) -> record
         Some(invocation) if !session.constructs.has_ompt_operations(invocation) => role::UNKNOWN,
         _ => thread.attribution.role,
     };
-    let item = match runtime.late {
-        Some(_) => item_of_copy(runtime, thread, extent, destination.node),
-        None => 0,
+    let item = if session.plan.is_late() {
+        item_of_copy(runtime, thread, extent, destination.node)
+    } else {
+        0
     };
     record::Transfer {
         item,
@@ -195,11 +196,12 @@ impl Submission {
     ) -> Option<Self> {
         let mut transfer = describe(runtime, thread, extent);
         let device = copiers.device(runtime);
-        if let (Some(late), Some(device)) = (&runtime.late, device)
+        if let (Some(queues), Some(device)) = (&runtime.live_queues, device)
+            && thread.session.plan.is_late()
             && device.is_recorded
             && thread.session.plan.traces(Layers::COPIES)
         {
-            late.before_copy(device);
+            queues.before_copy(device);
         }
         let is_watching = transfer.id != 0 || thread.session.gate.is_open();
         let mut reservation = None;

@@ -4,13 +4,14 @@ use crate::{
     agent::{
         collect::hsa::{
             dispatches::{Author, Dispatches},
+            live_queues::LiveQueues,
             operation::journal_untimed,
             packets::{Packet, PacketKind},
             ring::{LiveRing, Place},
             runtime::{HsaRuntime, with_runtime},
             slot,
         },
-        core::{session::Session, thread::Thread},
+        core::{constructs, session::Session, thread::Thread},
         interpose::hsa_tables::{ApiTables, hooks, next},
     },
     sys::{
@@ -48,6 +49,11 @@ struct Reservation {
 #[derive(Default)]
 struct Reservations(Vec<Reservation>);
 
+#[inline]
+fn is_asleep() -> bool {
+    HsaRuntime::current_live_queues().is_none_or(LiveQueues::is_asleep)
+}
+
 fn note_unseen_packets(session: &Session) {
     if session.is_recording(Layers::KERNELS) {
         session.note_missing_work(
@@ -68,8 +74,8 @@ fn note_reservation(ring: Option<LiveRing>, indices: Range<u64>, time: u64) {
     let Some(ring) = ring else { return };
     with_runtime(|runtime, thread| {
         let session = thread.session;
-        if let Some(late) = &runtime.late {
-            late.note_reservation(ring, indices.end);
+        if let Some(queues) = &runtime.live_queues {
+            queues.note_reservation(ring, indices.end);
         }
         let Reservations(reservations) = thread.states.get();
         if reservations.len() == MOST_RESERVATIONS {
@@ -91,8 +97,12 @@ unsafe extern "C" fn add_write_index<const FUNCTION: usize>(
 ) -> u64 {
     // SAFETY: this is the program's own call, so its queue exists.
     unsafe {
+        let add = next!(hsa_queue_add_write_index_relaxed_fn, FUNCTION);
+        if is_asleep() {
+            return add(queue, count);
+        }
         let time = os::now();
-        let first = next!(hsa_queue_add_write_index_relaxed_fn, FUNCTION)(queue, count);
+        let first = add(queue, count);
         note_reservation(ring_of(queue), first..first.saturating_add(count), time);
         first
     }
@@ -105,8 +115,12 @@ unsafe extern "C" fn swap_write_index<const FUNCTION: usize>(
 ) -> u64 {
     // SAFETY: this is the program's own call, so its queue exists.
     unsafe {
+        let swap = next!(hsa_queue_cas_write_index_relaxed_fn, FUNCTION);
+        if is_asleep() {
+            return swap(queue, expected, new);
+        }
         let time = os::now();
-        let found = next!(hsa_queue_cas_write_index_relaxed_fn, FUNCTION)(queue, expected, new);
+        let found = swap(queue, expected, new);
         if found == expected {
             note_reservation(ring_of(queue), expected..new, time);
         }
@@ -117,38 +131,49 @@ unsafe extern "C" fn swap_write_index<const FUNCTION: usize>(
 unsafe extern "C" fn store_write_index<const FUNCTION: usize>(queue: *const c_void, new: u64) {
     // SAFETY: this is the program's own call, so its queue exists.
     unsafe {
-        let ring = ring_of(queue);
-        note_reservation(
-            ring,
-            ring.map_or(new, LiveRing::write_index)..new,
-            os::now(),
-        );
+        if !is_asleep() {
+            let ring = ring_of(queue);
+            let first = ring.map_or(new, LiveRing::write_index);
+            note_reservation(ring, first..new, os::now());
+        }
         next!(hsa_queue_store_write_index_relaxed_fn, FUNCTION)(queue, new)
     }
 }
 
 unsafe extern "C" fn store<const FUNCTION: usize>(signal: hsa_signal_t, value: i64) {
+    /// # Safety
+    /// The signal exists, and so does a doorbell's queue.
+    #[inline(never)]
+    unsafe fn before_store(signal: hsa_signal_t, value: i64) {
+        // SAFETY: the caller promises that the signal exists.
+        with_runtime(|runtime, thread| unsafe {
+            match LiveRing::of_doorbell(signal) {
+                Some(ring) => follow_reserved(runtime, thread, ring, value as u64),
+                None => runtime.signals.slot(signal).before_reset(thread, value),
+            }
+        });
+    }
+
     // SAFETY: this is the program's own call, so its signal exists, and so does a doorbell's queue.
     unsafe {
-        with_runtime(|runtime, thread| match LiveRing::of_doorbell(signal) {
-            Some(ring) => follow_reserved(runtime, thread, ring, value as u64),
-            None => runtime.signals.slot(signal).before_reset(thread, value),
-        });
+        if !is_asleep() {
+            before_store(signal, value);
+        }
         next!(hsa_signal_store_relaxed_fn, FUNCTION)(signal, value)
     }
 }
 
 unsafe extern "C" fn destroy(queue: *mut c_void) -> hsa_status_t {
-    if let Some(late) = HsaRuntime::current_late() {
-        late.before_destruction(queue);
+    if let Some(queues) = HsaRuntime::current_live_queues() {
+        queues.before_destruction(queue);
     }
     // SAFETY: this is the program's own call.
     unsafe { next!(hsa_queue_destroy_fn)(queue) }
 }
 
 unsafe extern "C" fn set_profiling(queue: *mut c_void, is_on: i32) -> hsa_status_t {
-    let stays_on =
-        HsaRuntime::current_late().is_some_and(|late| late.defers_profiling(queue, is_on != 0));
+    let stays_on = HsaRuntime::current_live_queues()
+        .is_some_and(|queues| queues.defers_profiling(queue, is_on != 0));
     // SAFETY: this is the program's own call.
     unsafe {
         next!(hsa_amd_profiling_set_profiler_enabled_fn)(queue, if stays_on { 1 } else { is_on })
@@ -172,14 +197,15 @@ unsafe fn follow_reserved(
     ring: LiveRing,
     rung: u64,
 ) {
-    if runtime
-        .late
-        .as_ref()
-        .is_some_and(|late| late.has_missed_reservation(ring, rung))
-    {
+    let Some(queues) = &runtime.live_queues else {
+        return;
+    };
+    if queues.has_missed_reservation(ring, rung) {
         note_unseen_packets(thread.session);
     }
     let mut reservations = std::mem::take(&mut thread.states.get::<Reservations>().0);
+    // The doorbell of an older reservation may have been rung unseen, and its packet's signal may be gone.
+    reservations.retain(|reservation| queues.was_awake_at(reservation.time));
     for Reservation { indices, time, .. } in reservations
         .iter_mut()
         .filter(|reservation| reservation.ring == ring)
@@ -221,7 +247,7 @@ unsafe fn dispatches_for(
     session: &Session,
     seen: &SeenPacket,
 ) -> Option<&'static Dispatches> {
-    let late = runtime.late.as_ref()?;
+    let queues = runtime.live_queues.as_ref()?;
     let may_be_dispatch = match PacketKind::of(&seen.packet) {
         PacketKind::Dispatch | PacketKind::ExtendedDispatch => true,
         // A barrier has zeros there.
@@ -232,7 +258,7 @@ unsafe fn dispatches_for(
     }
     // SAFETY: the thread is launching the packet's kernel, if that has one.
     let gpu = unsafe {
-        late.gpu_of_kernel(
+        queues.gpu_of_kernel(
             session,
             &runtime.devices,
             &runtime.executables,
@@ -242,7 +268,7 @@ unsafe fn dispatches_for(
     if gpu.is_none() && !seen.is_taken {
         session.note_missing_work("Kernels that are not in any of ROCr's executables are missing.");
     }
-    late.adopt(
+    queues.adopt(
         session,
         seen.ring,
         gpu.filter(|gpu| gpu.is_recorded)?,
@@ -293,6 +319,9 @@ unsafe fn follow(runtime: &'static HsaRuntime, thread: &mut Thread, seen: SeenPa
         .is_none()
         .then(|| lend_signal(runtime, session, &seen))
         .flatten();
+    constructs::before_gpu_work(thread, |_| {
+        !runtime.executables.is_constructor(packet.kernel_object)
+    });
     let author = Author::now(thread);
     let operation = dispatches.journal(
         &runtime.executables,

@@ -37,8 +37,8 @@ unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char
                 if let Some(counters) = &runtime.counters {
                     counters.add_kernels(&kernels);
                 }
-                if let Some(late) = &runtime.late {
-                    late.add_kernels(&kernels);
+                if let Some(queues) = &runtime.live_queues {
+                    queues.add_kernels(&kernels);
                 }
                 session.constructs.count_load();
                 // The image may be that of a library which the program has just opened.

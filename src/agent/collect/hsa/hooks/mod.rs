@@ -17,8 +17,13 @@ mod untraced;
 use crate::agent::{core::session::Session, interpose::hsa_tables::ApiTables};
 
 pub fn install(session: &Session, tables: &ApiTables) {
-    signals::install(tables);
-    queues::install(tables);
+    if session.plan.reads_live_queues() {
+        signals::hook_destruction(tables);
+        doorbells::install(tables);
+    } else {
+        signals::install(tables);
+        queues::install(tables);
+    }
     queue_creation::install(tables);
     copies::install(session, tables);
     batch_copies::install(tables);

@@ -1,4 +1,4 @@
-//! Puts an intercept queue in the place of each compute queue that the program asks for.
+//! Puts an intercept queue in the place of each compute queue that the program asks for, unless the plan is against it.
 
 use super::queues::{self, Interception};
 use crate::{
@@ -39,7 +39,8 @@ fn plan_interception(agent: hsa_agent_t, size: u32, kind: u32) -> Option<Interce
     let plan = |runtime: &'static HsaRuntime, session: &Session| {
         let device = runtime.devices.get(agent);
         let is_left_out = device.is_some_and(|device| !device.is_recorded);
-        if is_left_out || !session.plan.traces(Layers::KERNELS | Layers::SCRATCH) {
+        let is_needed = session.plan.traces(Layers::KERNELS | Layers::SCRATCH);
+        if is_left_out || !is_needed || runtime.live_queues.is_some() {
             return None;
         }
         if kind == HSA_QUEUE_TYPE_COOPERATIVE {
@@ -62,6 +63,23 @@ fn plan_interception(agent: hsa_agent_t, size: u32, kind: u32) -> Option<Interce
             })
     };
     with_runtime(|runtime, thread| plan(runtime, thread.session)).flatten()
+}
+
+/// Where queues are not intercepted, turns a new one's profiling on. Later its GPU would have to be remapped for that.
+///
+/// # Safety
+/// The runtime has just made this compute queue on this agent.
+unsafe fn profile_live_queue(agent: hsa_agent_t, queue: *mut c_void) {
+    with_runtime(|runtime, thread| {
+        let device = runtime.devices.get(agent);
+        if runtime.live_queues.is_some()
+            && device.is_some_and(|device| device.is_gpu && device.is_recorded)
+            && thread.session.plan.traces(Layers::KERNELS)
+        {
+            // SAFETY: the caller promises that the queue exists.
+            unsafe { next!(hsa_amd_profiling_set_profiler_enabled_fn)(queue, 1) };
+        }
+    });
 }
 
 unsafe extern "C" fn create(
@@ -103,6 +121,9 @@ unsafe extern "C" fn create(
         if interception.is_some() && status == HSA_STATUS_SUCCESS {
             note_missing_work(NOT_INTERCEPTED);
         }
+        if status == HSA_STATUS_SUCCESS {
+            profile_live_queue(agent, *created);
+        }
         status
     })
 }
@@ -134,6 +155,9 @@ unsafe extern "C" fn create_described(
             let is_new = status == HSA_STATUS_SUCCESS || descriptor.queue != queue_before;
             if is_new && !descriptor.queue.is_null() {
                 replace_queue(agent, descriptor);
+                if descriptor.engine == QueueDescriptor::COMPUTE_ENGINE {
+                    profile_live_queue(agent, descriptor.queue);
+                }
             }
         }
         status

@@ -3,6 +3,7 @@
 use super::queues;
 use crate::{
     agent::{
+        collect::hsa::runtime::HsaRuntime,
         core::{process::enter, session::Session, thread::Thread},
         interpose::hsa_tables::ApiTables,
     },
@@ -59,7 +60,10 @@ pub fn install(session: &Session, tables: &ApiTables) {
 unsafe fn journal(thread: &mut Thread, start: u64, operation: u32, event: ScratchEvent) {
     // SAFETY: the event has the fields that are read, and its queue exists.
     let record = unsafe {
-        let queue = queues::find((*event).queue);
+        let dispatches = match HsaRuntime::current_live_queues() {
+            Some(live_queues) => live_queues.find((*event).queue.cast_mut()),
+            None => queues::find((*event).queue).map(|queue| &queue.dispatches),
+        };
         record::Memory {
             time: start,
             end: os::now(),
@@ -69,9 +73,9 @@ unsafe fn journal(thread: &mut Thread, start: u64, operation: u32, event: Scratc
             } else {
                 0
             },
-            node: queue.map_or(UNKNOWN, |queue| queue.dispatches.device.node),
+            node: dispatches.map_or(UNKNOWN, |dispatches| dispatches.device.node),
             flags: operation | memory::SCRATCH,
-            queue: queue.map_or(0, |queue| queue.dispatches.queue_id),
+            queue: dispatches.map_or(0, |dispatches| dispatches.queue_id),
             scratch_flags: (*event).flags,
             ..Default::default()
         }

@@ -1,4 +1,4 @@
-//! The queues and kernels of a runtime that was running before the agent came. Each is learnt as it is first used.
+//! The queues that are not intercepted, as in a late window, and their kernels. Each is learnt as it is first used.
 
 use super::{
     devices::{Device, Devices},
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     agent::{address_map::AddressMap, core::session::Session, interpose::hsa_tables::next},
-    sys::bindings::hsa_agent_t,
+    sys::{bindings::hsa_agent_t, os},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -25,7 +25,9 @@ use std::{
     },
 };
 
-/// What is to be undone as the window ends.
+const ASLEEP: u64 = u64::MAX;
+
+/// What is to be undone as a late window ends.
 #[derive(Default)]
 struct Changes {
     /// By their handles, the queues whose profiling is on only because of the agent, and their GPUs.
@@ -34,7 +36,7 @@ struct Changes {
 }
 
 #[derive(Default)]
-pub struct LateQueues {
+pub struct LiveQueues {
     /// By the queue's handle. The pointer is null from the queue's destruction on, and else leaked.
     queues: AddressMap<AtomicPtr<Dispatches>>,
     /// By a kernel's address, the handle of its GPU. That is how a queue's GPU is known: ROCr tells it only from 6.2 on.
@@ -46,9 +48,31 @@ pub struct LateQueues {
     /// This is held while a queue or an executable is learnt.
     changes: Mutex<Changes>,
     pub remapper: Remapper,
+    /// Under `--paused`, since when the hooks have seen every call. It is [`ASLEEP`] while they look at none.
+    awake_since: AtomicU64,
 }
 
-impl LateQueues {
+impl LiveQueues {
+    /// Call this only while no operation is awaited, since nothing guards its signal from now on.
+    pub fn sleep(&self) {
+        self.awake_since.store(ASLEEP, Relaxed);
+    }
+
+    pub fn wake(&self) {
+        self.awake_since.store(os::now(), Release);
+    }
+
+    #[inline]
+    pub fn is_asleep(&self) -> bool {
+        self.awake_since.load(Acquire) == ASLEEP
+    }
+
+    /// Whether the hooks have seen every call from this time on.
+    #[inline]
+    pub fn was_awake_at(&self, time: u64) -> bool {
+        time >= self.awake_since.load(Acquire)
+    }
+
     pub fn add_kernels(&self, kernels: &[LoadedKernel]) {
         for kernel in kernels {
             let agent = self
@@ -99,7 +123,7 @@ impl LateQueues {
         rung > latest.map_or(0, |end| end.load(Relaxed))
     }
 
-    fn find(&self, queue: *mut c_void) -> Option<&'static Dispatches> {
+    pub fn find(&self, queue: *mut c_void) -> Option<&'static Dispatches> {
         // SAFETY: the pointer is null or was leaked.
         unsafe { self.queues.get(queue as u64)?.load(Acquire).as_ref() }
     }
