@@ -25,9 +25,13 @@ use crate::{
     units,
 };
 use anyhow::Result;
+use std::{slice, thread};
 
 const CRAY_NOTE: &str = "Kernels from Cray's compilers and classic Flang are named by procedure and line. These do not \
     tell files, variables or callers, and without OMPT nor a construct's host time and copies.";
+
+/// Fewer events than this are not worth starting a thread for.
+const FEWEST_SHARED_EVENTS: usize = 2048;
 
 pub struct Summarizer {
     /// The summary of the traces that have ended.
@@ -38,21 +42,25 @@ pub struct Summarizer {
     process: ProcessFolds,
 }
 
-/// All that follows the current trace.
+/// All that follows the current trace. The two parts know nothing of each other, and take about equally long.
 struct ProcessFolds {
-    analyses: Analyses,
-    site_costs: SiteCosts,
-    timing: TimingQuality,
-    fault: MemoryFault,
-    advice: Option<Advice>,
+    tallies: Tallies,
+    charges: Charges,
 }
 
-/// The analyses that findings and breakdowns need.
+/// The analyses that need only the events.
+struct Tallies {
+    analyses: Analyses,
+    timing: TimingQuality,
+    fault: MemoryFault,
+    /// `None` unless findings are wanted.
+    course: Option<Course>,
+}
+
+/// How a run's time passed, which findings are held against.
 #[derive(Default)]
-struct Advice {
+struct Course {
     host: HostActivity,
-    attribution: Attribution,
-    observer: Observer,
     /// The time in which the agent hashed data, which is not the program's.
     checking: Union,
     working: WorkingTime,
@@ -60,20 +68,45 @@ struct Advice {
     rank_times: RankTimes,
 }
 
-impl Advice {
-    #[inline]
-    fn event(&mut self, catalogue: &Catalogue, event: &Event, site_costs: &mut SiteCosts) {
-        if let Some(RangeKind::DataCheck) = event.range_kind() {
-            self.checking.add(event.time, event.end(), event.time);
-        }
-        self.working.event(&catalogue.process.gaps, event);
-        self.host.event(catalogue, event);
-        self.steps.event(catalogue, event);
-        self.rank_times.event(catalogue, event);
-        self.attribution.event(catalogue, event);
-        self.pass_costed(catalogue, site_costs);
-    }
+/// The analyses that need what each operation cost.
+struct Charges {
+    site_costs: SiteCosts,
+    /// `None` unless findings and breakdowns are wanted.
+    advice: Option<Advice>,
+}
 
+#[derive(Default)]
+struct Advice {
+    attribution: Attribution,
+    observer: Observer,
+}
+
+impl Tallies {
+    fn events(&mut self, catalogue: &Catalogue, events: &[Event]) {
+        for event in events {
+            self.analyses.event(catalogue, event);
+            self.timing.event(catalogue, event);
+            self.fault.event(catalogue, event);
+            if let Some(course) = &mut self.course {
+                course.event(catalogue, event);
+            }
+        }
+    }
+}
+
+impl Charges {
+    fn events(&mut self, catalogue: &Catalogue, events: &[Event]) {
+        for event in events {
+            self.site_costs.event(catalogue, event);
+            if let Some(advice) = &mut self.advice {
+                advice.attribution.event(catalogue, event);
+                advice.pass_costed(catalogue, &mut self.site_costs);
+            }
+        }
+    }
+}
+
+impl Advice {
     fn pass_costed(&mut self, catalogue: &Catalogue, site_costs: &mut SiteCosts) {
         self.attribution.take_costed(|costed| {
             if let CostedEvent::Call(call) = costed {
@@ -82,8 +115,21 @@ impl Advice {
             self.observer.observe(catalogue, costed);
         });
     }
+}
 
-    fn finish(self, catalogue: &Catalogue, summary: &mut Summary) {
+impl Course {
+    #[inline]
+    fn event(&mut self, catalogue: &Catalogue, event: &Event) {
+        if let Some(RangeKind::DataCheck) = event.range_kind() {
+            self.checking.add(event.time, event.end(), event.time);
+        }
+        self.working.event(&catalogue.process.gaps, event);
+        self.host.event(catalogue, event);
+        self.steps.event(catalogue, event);
+        self.rank_times.event(catalogue, event);
+    }
+
+    fn finish(self, catalogue: &Catalogue, observer: Observer, summary: &mut Summary) {
         let checking_ns = self.checking.total();
         let times = RunTimes {
             run_ns: catalogue.process.recorded_ns().saturating_sub(checking_ns),
@@ -95,7 +141,7 @@ impl Advice {
             .findings
             .add(findings::of_host(catalogue, &host, times.run_ns));
         summary.host = host.costs;
-        let (of_offload, obstacles) = findings::of_offload(self.observer, catalogue, times);
+        let (of_offload, obstacles) = findings::of_offload(observer, catalogue, times);
         summary.findings.add(of_offload);
         summary.findings.found_in_first_process();
         summary.obstacles = obstacles;
@@ -110,32 +156,41 @@ impl ProcessFolds {
         let mut analyses = Analyses::default();
         analyses.use_naming(naming);
         Self {
-            analyses,
-            site_costs: SiteCosts::default(),
-            timing: TimingQuality::default(),
-            fault: MemoryFault::default(),
-            advice: advises.then(Advice::default),
+            tallies: Tallies {
+                analyses,
+                timing: TimingQuality::default(),
+                fault: MemoryFault::default(),
+                course: advises.then(Course::default),
+            },
+            charges: Charges {
+                site_costs: SiteCosts::default(),
+                advice: advises.then(Advice::default),
+            },
         }
     }
 
-    fn finish(mut self, catalogue: &Catalogue) -> Summary {
-        let mut summary = self.analyses.finish(catalogue);
+    fn finish(self, catalogue: &Catalogue) -> Summary {
+        let Self {
+            tallies,
+            mut charges,
+        } = self;
+        let mut summary = tallies.analyses.finish(catalogue);
         summary.processes.push(catalogue.process.clone());
 
-        if let Some(advice) = &mut self.advice {
+        if let Some(advice) = &mut charges.advice {
             advice.attribution.finish();
-            advice.pass_costed(catalogue, &mut self.site_costs);
+            advice.pass_costed(catalogue, &mut charges.site_costs);
         }
-        let charged = self.site_costs.finish(catalogue);
+        let charged = charges.site_costs.finish(catalogue);
         summary.loads.push(charged.load());
         summary.sites = charged.sites;
         summary.startup = charged.startup;
         summary.outside = charged.outside;
-        if let Some(advice) = self.advice {
-            advice.finish(catalogue, &mut summary);
+        if let Some((course, advice)) = tallies.course.zip(charges.advice) {
+            course.finish(catalogue, advice.observer, &mut summary);
         }
 
-        let timing = self.timing.finish(catalogue);
+        let timing = tallies.timing.finish(catalogue);
         summary.untimed = timing.untimed;
         summary.unfinished = timing.unfinished;
         summary.shifted = timing.shifted;
@@ -150,7 +205,7 @@ impl ProcessFolds {
         {
             summary.note(rare_names::note());
         }
-        summary.notes.extend(self.fault.finish(catalogue));
+        summary.notes.extend(tallies.fault.finish(catalogue));
         add_readers_notes(catalogue, &mut summary);
         summary
     }
@@ -182,22 +237,36 @@ impl Summarizer {
 
 impl Sink for Summarizer {
     fn event(&mut self, catalogue: &Catalogue, event: &Event) -> Result<()> {
-        let process = &mut self.process;
-        process.analyses.event(catalogue, event);
-        process.site_costs.event(catalogue, event);
-        process.timing.event(catalogue, event);
-        process.fault.event(catalogue, event);
-        if let Some(advice) = &mut process.advice {
-            advice.event(catalogue, event, &mut process.site_costs);
+        self.events(catalogue, slice::from_ref(event))
+    }
+
+    fn events(&mut self, catalogue: &Catalogue, events: &[Event]) -> Result<()> {
+        let ProcessFolds { tallies, charges } = &mut self.process;
+        if events.len() < FEWEST_SHARED_EVENTS {
+            tallies.events(catalogue, events);
+            charges.events(catalogue, events);
+            return Ok(());
+        }
+        let had_helper = thread::scope(|scope| {
+            let work = || tallies.events(catalogue, events);
+            let helper = thread::Builder::new().spawn_scoped(scope, work);
+            charges.events(catalogue, events);
+            helper.is_ok()
+        });
+        // A node may be at its limit of threads.
+        if !had_helper {
+            tallies.events(catalogue, events);
         }
         Ok(())
     }
 
     fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
-        let process = &mut self.process;
-        process.analyses.event_outside_part(catalogue, event);
-        if let Some(advice) = &mut process.advice {
-            advice.steps.event_outside_part(catalogue, event);
+        let ProcessFolds { tallies, charges } = &mut self.process;
+        tallies.analyses.event_outside_part(catalogue, event);
+        if let Some(course) = &mut tallies.course {
+            course.steps.event_outside_part(catalogue, event);
+        }
+        if let Some(advice) = &mut charges.advice {
             advice.attribution.work_outside_part(event);
         }
     }
@@ -249,5 +318,52 @@ impl Summary {
         };
         self.findings.retain(|finding| !is_disproved(finding));
         self.findings.add(found);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        formats::summary,
+        model::{Call, Detail, HostRange, Origin, Phase, Site, SiteId},
+    };
+
+    #[test]
+    fn a_batch_on_two_threads_gives_what_its_events_give_one_by_one() {
+        let catalogue = Catalogue {
+            sites: vec![Site::default()],
+            ..Catalogue::default()
+        };
+        let call = |index: u64| Event {
+            time: 1000 * index,
+            thread: 1,
+            id: index + 1,
+            parent: None,
+            origin: Origin::Site(SiteId(0)),
+            detail: Detail::Range(HostRange {
+                end: 1000 * index + 700,
+                was_ended: true,
+                kind: RangeKind::Construct(Call {
+                    phase: Phase::Target,
+                    host_ns: 700,
+                    device: None,
+                    is_announced: true,
+                    trip_count: None,
+                }),
+            }),
+        };
+        let events = Vec::from_iter((0..FEWEST_SHARED_EVENTS as u64).map(call));
+        let [whole, single] = [events.len(), 1].map(|batch_length| {
+            let mut summarizer = Summarizer::new(Naming::default(), true);
+            for batch in events.chunks(batch_length) {
+                summarizer.events(&catalogue, batch).unwrap();
+            }
+            summarizer.end(&catalogue).unwrap();
+            summarizer.total
+        });
+        assert_eq!(whole.sites[&Site::default()].calls, events.len() as u64);
+        assert_eq!(whole.ranges[&None].calls, events.len() as u64);
+        assert!(summary::encode(&whole) == summary::encode(&single));
     }
 }

@@ -77,6 +77,12 @@ impl Sink for Feeder<'_> {
             .try_for_each(|sink| sink.event(catalogue, event))
     }
 
+    fn events(&mut self, catalogue: &Catalogue, events: &[Event]) -> Result<()> {
+        self.sinks
+            .iter_mut()
+            .try_for_each(|sink| sink.events(catalogue, events))
+    }
+
     fn event_outside_part(&mut self, catalogue: &Catalogue, event: &Event) {
         for sink in &mut self.sinks {
             sink.event_outside_part(catalogue, event);

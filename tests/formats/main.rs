@@ -359,7 +359,7 @@ fn a_stored_summary_of_version_3_has_its_steps() {
 #[test]
 fn a_report_is_the_same_on_a_node_that_can_start_no_thread() {
     let folder = tempfile::tempdir().unwrap();
-    let names = ["v1.hsaj", "v2.db", "v3.hsas"];
+    let names = ["journal2.hsaj", "v2.db", "v3.hsas"];
     names.iter().for_each(|name| unpack(name, folder.path()));
     let report = |stack_bytes: u64| {
         let mut command = Command::new(hsaprof());

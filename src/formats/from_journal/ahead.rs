@@ -1,7 +1,6 @@
 //! Reads a journal on a second thread, a few batches ahead of its sink.
 
-use super::skew::{Events, SeenEvent};
-use crate::model::{Catalogue, Kernel, MemoryMode, Sink};
+use crate::model::{Catalogue, Event, Kernel, MemoryMode, Sink};
 use anyhow::{Result, anyhow};
 use std::{sync::mpsc, thread};
 
@@ -10,7 +9,7 @@ const BATCHES_AHEAD: usize = 2;
 /// A batch, with all that reading it has changed in the catalogue and that a sink may look at before the end.
 #[derive(Default)]
 pub struct Delivery {
-    pub events: Events,
+    pub events: Vec<Event>,
     pub new_kernels: Vec<Kernel>,
     pub memory_mode: Option<MemoryMode>,
     pub progress: f64,
@@ -19,12 +18,10 @@ pub struct Delivery {
 /// Takes a delivery of events, and leaves a spent delivery in its place for reuse.
 pub type Deliver<'a> = &'a mut dyn FnMut(&mut Delivery) -> Result<()>;
 
-pub fn feed(catalogue: &mut Catalogue, events: &Events, sink: &mut dyn Sink) -> Result<()> {
-    for SeenEvent { event, .. } in events {
-        catalogue.process.end = catalogue.process.end.max(event.end());
-        sink.event(catalogue, event)?;
-    }
-    Ok(())
+/// A process lasts at least as long as its events.
+pub fn extend_process(catalogue: &mut Catalogue, events: &[Event]) {
+    let ends = events.iter().map(Event::end);
+    catalogue.process.end = ends.fold(catalogue.process.end, u64::max);
 }
 
 /// Runs `read` on a thread of its own, ahead of the sink. `read` starts from `catalogue`, and returns the finished one.
@@ -36,7 +33,8 @@ pub fn run(
     let mut receive = |delivery: &mut Delivery| {
         catalogue.kernels.append(&mut delivery.new_kernels);
         catalogue.process.setup.memory_mode = delivery.memory_mode;
-        feed(&mut catalogue, &delivery.events, sink)?;
+        extend_process(&mut catalogue, &delivery.events);
+        sink.events(&catalogue, &delivery.events)?;
         sink.progress(delivery.progress);
         Ok(())
     };
@@ -71,7 +69,7 @@ pub fn run(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Detail, Event, InstantKind, Label, Origin};
+    use crate::model::{Detail, InstantKind, Label, Origin};
 
     /// Keeps the symbol of each event's kernel, and fails once it has so many.
     struct Symbols(Vec<String>, usize);
@@ -93,16 +91,13 @@ mod tests {
         let mut delivery = Delivery::default();
         for id in 0..50 {
             let detail = Detail::Instant(InstantKind::Labelled(Label::default()));
-            delivery.events = vec![SeenEvent {
-                event: Event {
-                    time: id,
-                    thread: 1,
-                    id,
-                    parent: None,
-                    origin: Origin::Outside,
-                    detail,
-                },
-                seen: None,
+            delivery.events = vec![Event {
+                time: id,
+                thread: 1,
+                id,
+                parent: None,
+                origin: Origin::Outside,
+                detail,
             }];
             delivery.new_kernels = vec![Kernel {
                 symbol: id.to_string(),

@@ -2,11 +2,11 @@
 
 use super::{
     add_final_gap, add_signs_of_life, ahead, conclude, definitions, join, renumber::Numbering,
-    skew::Events, translate::Translator,
+    translate::Translator,
 };
 use crate::{
     journal::{follower::Follower, raw::Record, record},
-    model::{Catalogue, Sink},
+    model::{Catalogue, Event, Sink},
     units,
 };
 use anyhow::Result;
@@ -25,7 +25,7 @@ pub struct LiveTrace {
     numbering: Numbering,
     queue: join::EventQueue,
     translator: Translator,
-    batch: Events,
+    batch: Vec<Event>,
 }
 
 impl LiveTrace {
@@ -83,7 +83,12 @@ impl LiveTrace {
 
     fn pass(&mut self, joined: Option<&join::Joined>, sink: &mut dyn Sink) -> Result<()> {
         if self.translator.pass(joined, &mut self.batch) {
-            ahead::feed(&mut self.translator.catalogue, &self.batch, sink)?;
+            let catalogue = &mut self.translator.catalogue;
+            ahead::extend_process(catalogue, &self.batch);
+            // Given a whole batch, a sink could take a second core from the program.
+            for event in &self.batch {
+                sink.event(catalogue, event)?;
+            }
         }
         Ok(())
     }

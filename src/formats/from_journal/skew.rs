@@ -15,12 +15,6 @@ const BATCH_NS: u64 = 20_000_000;
 /// Converting two ticks of one clock can put them this far out of order.
 const ROUNDING_NS: u64 = 250;
 
-pub struct SeenEvent {
-    pub event: Event,
-    /// For GPU work, when the host saw that it had ended.
-    pub seen: Option<u64>,
-}
-
 /// All of an event but its detail.
 #[derive(Clone, Copy)]
 pub struct Heading {
@@ -33,11 +27,11 @@ pub struct Heading {
     pub seen: Option<u64>,
 }
 
-pub type Events = Vec<SeenEvent>;
-
 #[derive(Default)]
 pub struct Batch {
-    pub events: Events,
+    events: Vec<Event>,
+    /// [`Heading::seen`] of each event.
+    seen_times: Vec<Option<u64>>,
     /// For each thread, when the copies to a device that its current construct has made so far end.
     inputs: FxHashMap<u32, u64>,
 }
@@ -60,10 +54,10 @@ impl Batch {
     /// them bounds the skew of all.
     #[inline]
     pub fn is_overfull(&self) -> bool {
-        let [first, .., SeenEvent { event: last, .. }] = &self.events[..] else {
+        let [first, .., last] = &self.events[..] else {
             return false;
         };
-        let is_old = last.time.saturating_sub(first.event.time) > BATCH_NS;
+        let is_old = last.time.saturating_sub(first.time) > BATCH_NS;
         let may_part = || {
             matches!(last.range_kind(), Some(RangeKind::Construct(_)))
                 || !matches!(last.origin, Origin::Site(_))
@@ -76,24 +70,33 @@ impl Batch {
     pub fn push(&mut self, heading: Heading, detail: impl FnOnce() -> Detail) {
         self.events.extend(iter::once_with(
             #[inline(always)]
-            || SeenEvent {
-                event: Event {
-                    time: heading.time,
-                    thread: heading.thread,
-                    id: heading.id,
-                    parent: heading.parent,
-                    origin: heading.origin,
-                    detail: detail(),
-                },
-                seen: heading.seen,
+            || Event {
+                time: heading.time,
+                thread: heading.thread,
+                id: heading.id,
+                parent: heading.parent,
+                origin: heading.origin,
+                detail: detail(),
             },
         ));
+        self.seen_times.push(heading.seen);
+    }
+
+    /// Corrects the events, and puts them in the place of what `done` has. With `keeps_last`, the last one stays, and
+    /// starts the next batch.
+    pub fn hand_over(&mut self, catalogue: &Catalogue, keeps_last: bool, done: &mut Vec<Event>) {
+        let next = self.events.pop_if(|_| keeps_last);
+        self.correct(catalogue);
+        self.seen_times.drain(..self.events.len());
+        done.clear();
+        std::mem::swap(done, &mut self.events);
+        self.events.extend(next);
     }
 
     /// The least shift for each GPU that satisfies all its operations, or zero if none does.
     fn common_shifts(&mut self, catalogue: &Catalogue) -> Vec<i64> {
         let mut limits = vec![(i64::MIN, i64::MAX); catalogue.agents.len()];
-        for SeenEvent { event, seen } in &mut self.events {
+        for (event, seen) in self.events.iter_mut().zip(&self.seen_times) {
             let (Some((agent, timing)), Some(seen)) =
                 (stamped(catalogue, &mut event.detail), *seen)
             else {
@@ -124,9 +127,9 @@ impl Batch {
             .collect()
     }
 
-    pub fn correct(&mut self, catalogue: &Catalogue) {
+    fn correct(&mut self, catalogue: &Catalogue) {
         let shifts = self.common_shifts(catalogue);
-        for SeenEvent { event, seen } in &mut self.events {
+        for (event, seen) in self.events.iter_mut().zip(&self.seen_times) {
             let in_construct = matches!(event.origin, Origin::Site(site) if catalogue[site].construct.is_offload());
             let mut earliest = event.time;
             let mut is_input = false;
@@ -246,11 +249,7 @@ mod tests {
             sites: vec![Site::default()],
             ..Catalogue::default()
         });
-        batch
-            .events
-            .iter()
-            .filter_map(|seen| seen.event.timing())
-            .collect()
+        batch.events.iter().filter_map(Event::timing).collect()
     }
 
     fn timed(start: u64, end: u64, shift_ns: i64) -> Timing {

@@ -11,7 +11,7 @@ use super::{
     purposes::{Cause, Purposes, Setting},
     ranges::{self, host_range},
     readings::Readings,
-    skew::{Batch, Events, Heading},
+    skew::{Batch, Heading},
 };
 use crate::{
     journal::{
@@ -19,9 +19,9 @@ use crate::{
         record::{self, Opening, SITE_STARTUP, UNKNOWN, clock, end, memory},
     },
     model::{
-        Catalogue, Construct, DataOp, DataOperation, Detail, FirstTouch, HostRange, InstantKind,
-        Kernel, KernelId, Launch, Memory, MemoryLevel, MemoryMode, MemoryOperation, Origin,
-        RangeKind, Sample, SiteId, ThreadState, Timing, Transfer, true_callers_of,
+        Catalogue, Construct, DataOp, DataOperation, Detail, Event, FirstTouch, HostRange,
+        InstantKind, Kernel, KernelId, Launch, Memory, MemoryLevel, MemoryMode, MemoryOperation,
+        Origin, RangeKind, Sample, SiteId, ThreadState, Timing, Transfer, true_callers_of,
     },
     sys::{
         bindings::{
@@ -81,14 +81,12 @@ impl Translator {
     /// Events leave a batch at a time, and the last of them when there is no further one. Returns whether `done` has
     /// been given a batch, in place of what it had.
     #[inline]
-    pub fn pass(&mut self, joined: Option<&Joined>, done: &mut Events) -> bool {
-        let mut next = None;
+    pub fn pass(&mut self, joined: Option<&Joined>, done: &mut Vec<Event>) -> bool {
         if let Some(joined) = joined {
             self.add(joined);
             if !self.batch.is_overfull() {
                 return false;
             }
-            next = self.batch.events.pop();
         } else {
             for oddity in &self.purposes.oddities {
                 self.catalogue.note(oddity.note());
@@ -96,10 +94,8 @@ impl Translator {
             self.kernel_times
                 .find_flaws(&self.lookups.kernel_files, &mut self.catalogue);
         }
-        self.batch.correct(&self.catalogue);
-        done.clear();
-        std::mem::swap(done, &mut self.batch.events);
-        self.batch.events.extend(next);
+        self.batch
+            .hand_over(&self.catalogue, joined.is_some(), done);
         true
     }
 
