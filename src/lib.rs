@@ -51,3 +51,13 @@ mod units;
 
 #[cfg(feature = "cli")]
 pub use cli::main;
+
+/// Makes a property test try the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

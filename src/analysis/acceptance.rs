@@ -67,12 +67,7 @@ impl AcceptingComment {
     }
 
     pub fn label(&self) -> String {
-        Location {
-            file: Some(&self.file),
-            line: Some(self.line),
-            ..Location::default()
-        }
-        .label()
+        Location::of_line(&self.file, self.line).label()
     }
 
     /// A finding at a caller is accepted by a comment there, and by one at its directive.

@@ -344,7 +344,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn no_text_causes_a_panic(parts in proptest::collection::vec(r"to\(|map\(|to|a|[():,&! \[\]]|\\\n|&\n!\$omp|/\*|\*/|é", 0..14)) {

@@ -204,7 +204,7 @@ impl Timeline {
 mod tests {
     use super::*;
     use crate::model::{HostRange, Origin, RangeKind};
-    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::vec, prelude::*};
 
     /// Rebuilds the slices as a viewer would.
     #[derive(Default)]
@@ -282,11 +282,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_viewer_gets_back_every_slice_however_they_cross(

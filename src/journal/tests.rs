@@ -6,10 +6,7 @@ use super::{
     record::{Begin, Closer, Done, End, Held, Marker, Opening, Text},
     writer::{Journal, StorageMode},
 };
-use proptest::{
-    prop_assert, prop_oneof, proptest,
-    test_runner::{Config as ProptestConfig, RngSeed},
-};
+use proptest::{prop_assert, prop_oneof, proptest, test_runner::Config as ProptestConfig};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use std::{collections::BTreeMap, fs, path::Path, thread, time::Duration};
 
@@ -297,12 +294,7 @@ fn a_newer_version_and_a_foreign_file_are_refused_by_name() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 64,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
 
     #[test]
     fn a_journal_cut_at_any_byte_gives_exactly_its_whole_records(

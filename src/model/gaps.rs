@@ -137,14 +137,10 @@ impl Gaps {
 #[cfg(test)]
 mod tests {
     use super::{Gap, GapCause, Gaps};
-    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::vec, prelude::*};
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_nanosecond_is_recorded_unless_some_gap_holds_it(

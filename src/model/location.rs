@@ -21,7 +21,15 @@ pub struct Location<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LocationId(u64);
 
-impl Location<'_> {
+impl<'a> Location<'a> {
+    pub fn of_line(file: &'a str, line: u32) -> Self {
+        Self {
+            file: Some(file),
+            line: Some(line),
+            ..Self::default()
+        }
+    }
+
     pub fn id(&self) -> LocationId {
         let mut hasher = DefaultHasher::new();
         self.hash(&mut hasher);

@@ -102,7 +102,7 @@ impl ShortNames {
 #[cfg(test)]
 mod tests {
     use super::ShortNames;
-    use proptest::{collection::btree_set, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::btree_set, prelude::*};
     use std::collections::BTreeSet;
 
     fn instance(middle: &str) -> String {
@@ -124,7 +124,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn distinct_names_stay_distinct(middles in btree_set("[ab<, é]{0,40}", 2..12)) {

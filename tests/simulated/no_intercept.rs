@@ -63,7 +63,7 @@ fn each_window_of_a_paused_program_has_the_ledgers_kernels() {
     let job = node
         .job(&[late::program().name(), "0"])
         .env("KFDSIM_KERNEL_NS", "1000000");
-    let running = Running::start(job.command(Some(&[OPTION, "--paused"]), true));
+    let running = Running::start(job.command(Some(&[OPTION, "--paused", "-o", "run"]), true));
     wait_until("the program is ready", || {
         job.folder().join("ready").exists()
     });

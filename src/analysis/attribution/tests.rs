@@ -1,6 +1,6 @@
 use super::*;
 use crate::analysis::trace_builder::TraceBuilder;
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use proptest::{collection::vec, prelude::*};
 
 fn costed(trace: TraceBuilder) -> Vec<CostedEvent> {
     let (catalogue, events) = trace.finish();
@@ -103,11 +103,7 @@ fn nobody_is_known_to_wait_for_nowait() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn costs_never_add_up_to_more_than_the_time_that_passed(

@@ -10,7 +10,7 @@ use crate::{
     analysis::measurement::{Clock, Count, Figures, GpuState, Measurement, median},
     model::Place,
 };
-use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+use proptest::{collection::vec, prelude::*, sample::select};
 use rand::{SeedableRng, rngs::SmallRng};
 
 /// Runs of two constructs, with short and long calls in any numbers.
@@ -41,11 +41,7 @@ fn is_within(value: f64, runs: &[f64]) -> bool {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn a_shown_time_is_a_median_of_its_side_and_an_interval_is_its_ratios_or_labelled(

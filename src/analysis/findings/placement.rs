@@ -26,12 +26,7 @@ pub struct Loop {
 
 impl Loop {
     pub fn label(&self) -> String {
-        Location {
-            file: Some(&self.file),
-            line: Some(self.line),
-            ..Location::default()
-        }
-        .label()
+        Location::of_line(&self.file, self.line).label()
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
     },
     model::{Catalogue, Cutter, DataOperation, Event, Naming, Phase, RunPart, Sink, Windows},
 };
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use proptest::{collection::vec, prelude::*};
 
 /// Each letter is a construct of 100 ns at a line of its own. A capital has a kernel, `<` copies from the GPU, and `>` to it.
 fn trace(letters: &str) -> (Catalogue, Vec<Event>) {
@@ -192,7 +192,7 @@ fn figures(summary: &Summary) -> Vec<u64> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn the_parts_of_a_run_add_up_to_the_whole(

@@ -335,15 +335,10 @@ impl<'a> Joiner<'a> {
 mod tests {
     use super::{Joiner, JournalFile, Opening, record};
     use crate::journal::writer::{Journal, StorageMode};
-    use proptest::{collection::vec, option, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::vec, option, prelude::*};
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 64,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
 
         /// Kernel `i` is submitted at time `10 i`, and is seen to finish after `lags[i]` further ones, or never. Every
         /// third is counted, and its counters end before or after that.

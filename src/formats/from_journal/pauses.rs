@@ -100,14 +100,10 @@ impl Pauses {
 mod tests {
     use super::{Catalogue, Pauses, record};
     use crate::sys::control::{Period, Plan};
-    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::vec, prelude::*};
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn the_pauses_between_periods_are_when_the_agent_records_nothing(

@@ -52,14 +52,10 @@ impl FirstFit {
 #[cfg(test)]
 mod tests {
     use super::FirstFit;
-    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::vec, prelude::*};
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn it_finds_the_row_that_a_search_of_all_rows_would(slices in vec((0..60u64, 0..40u64), 0..80)) {

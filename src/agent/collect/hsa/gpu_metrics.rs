@@ -196,7 +196,7 @@ pub fn decode(file: &[u8]) -> Option<Reading> {
 #[cfg(test)]
 mod tests {
     use super::{NO_VALUES, decode};
-    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::vec, prelude::*};
 
     #[test]
     fn all_ones_and_fields_past_the_end_are_absent() {
@@ -212,11 +212,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_fixed_layout_always_decodes_and_a_list_never_panics(minor_version in 3..=9u8, rest in vec(any::<u8>(), 0..400)) {

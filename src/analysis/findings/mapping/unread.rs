@@ -74,11 +74,11 @@ impl<Sent> UnreadCopies<Sent> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::vec, prelude::*};
     use std::collections::BTreeSet;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn it_agrees_with_an_array_of_each_bytes_writer(steps in vec((any::<bool>(), 0..12usize, 1..8usize), 0..24)) {
