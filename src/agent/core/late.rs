@@ -135,8 +135,9 @@ fn record_window(session: &'static Session, request: &LateRequest) -> Result<u64
             .iter()
             .for_each(|collector| collector.close_window(thread))
     });
-    session.gate.set_window_open(false);
+    // The edge comes first. This thread may lose its core in between, and the trace must not claim time that it missed.
     let closed = define_edge(session, false);
+    session.gate.set_window_open(false);
 
     let has_unfinished_work = || {
         COLLECTORS
