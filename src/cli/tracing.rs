@@ -75,7 +75,7 @@ pub struct TracingArgs {
     /// Do not read the GPUs' energy, clocks and temperatures
     #[arg(long)]
     no_energy: bool,
-    /// Read packets at their doorbells, and leave queues as they are. It costs less, and may leave kernels untimed
+    /// Read packets at their doorbells, and leave queues as they are. It makes --paused cheaper, and may leave kernels untimed
     #[arg(long)]
     no_intercept: bool,
     /// Also sample every thread, so many times for each second of its CPU time
