@@ -209,7 +209,9 @@ pub fn describe_for_attaching(option: clap::Arg) -> clap::Arg {
     let is_for_the_start = options
         .iter()
         .any(|(name, _)| option.get_long() == Some(name));
-    if is_for_the_start {
+    // No queue of a running process is ever intercepted.
+    let is_implied = option.get_long() == Some("no-intercept");
+    if is_for_the_start || is_implied {
         option.hide(true)
     } else if option.get_help_heading() == Some(HEADING) {
         option.help_heading(
@@ -222,7 +224,7 @@ pub fn describe_for_attaching(option: clap::Arg) -> clap::Arg {
 
 impl TracingArgs {
     /// The options that must be in force from a program's start, and whether each is given.
-    fn options_for_the_start(&self) -> [(&'static str, bool); 14] {
+    fn options_for_the_start(&self) -> [(&'static str, bool); 13] {
         let has_ompt = self
             .ompt_trace
             .iter()
@@ -246,7 +248,6 @@ impl TracingArgs {
             ),
             ("range", self.range.is_some()),
             ("paused", self.paused),
-            ("no-intercept", self.no_intercept),
             (
                 "profile-mpi-ranks",
                 self.profile_mpi_ranks
@@ -269,7 +270,8 @@ impl TracingArgs {
         }
         let mut plan = self.plan(false)?;
         plan.layers &= LATE;
-        plan.switches.remove(Switches::WANTS_OMPT);
+        plan.switches
+            .remove(Switches::WANTS_OMPT | Switches::NO_INTERCEPT);
         plan.switches.insert(Switches::ATTACHED_LATE);
         Ok(plan)
     }
