@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
-# check-install.sh [--with-archive]
+# check-install.sh [--with-archive] [--with-package]
 #
-# Installs hsaprof from a git URL (of the last commit), from its package and, if asked, from the archive that
-# release.sh makes. Each must give one executable that profiles the example once its sources are gone.
+# Installs hsaprof from a git URL (of the last commit) and, if asked, from the archive that release.sh makes and from
+# its package. Each must give one executable that profiles the example once its sources are gone. The package must
+# always have every file that the build reads.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+options=" $* "
 
 # This is about packaging, so it saves the minutes of optimizing each build.
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}/install")
@@ -12,22 +14,37 @@ export CARGO_TARGET_DIR=$target CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_
 export CARGO_PROFILE_AGENT_LTO=off HSAPROF_AGENT_TARGET_DIR=$target/agent
 # With one toolchain, all the builds share their dependencies.
 # shellcheck source=scripts/old-glibc.sh
-[[ ${1:-} != --with-archive ]] || source scripts/old-glibc.sh
+[[ $options != *" --with-archive "* ]] || source scripts/old-glibc.sh
 
 scripts/demo.sh
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cp target/demo/jacobi "$scratch"
 
+# Cargo lists what a build has read beside the executable.
+read -ra inputs <"$target/release/hsaprof.d"
+realpath -m --relative-to=. "${inputs[@]:1}" | sort >"$scratch/read"
+cargo package --quiet --allow-dirty --list --package hsaprof | sort >"$scratch/packaged"
+grep -qx src/lib.rs "$scratch/read"
+if git ls-files | sort | comm -12 - "$scratch/read" | comm -23 - "$scratch/packaged" | grep . >&2; then
+  echo "The build reads these files, and the package lacks them. Add them to \`include\` in Cargo.toml." >&2
+  exit 1
+fi
+
 git clone --quiet . "$scratch/clone"
 cargo install --quiet --locked --target-dir "$target" --root "$scratch/from-git" --git "file://$scratch/clone"
-cargo package --quiet --allow-dirty --no-verify --package hsaprof --target-dir "$scratch/packed"
-tar -xf "$scratch"/packed/package/hsaprof-*.crate -C "$scratch/packed"
-cargo install --quiet --locked --target-dir "$target" --root "$scratch/from-package" --path "$scratch"/packed/hsaprof-*/
-rm -rf "$scratch/clone" "$scratch/packed"
-roots=(from-git from-package)
+rm -rf "$scratch/clone"
+roots=(from-git)
 
-if [[ ${1:-} == --with-archive ]]; then
+if [[ $options == *" --with-package "* ]]; then
+  cargo package --quiet --allow-dirty --no-verify --package hsaprof --target-dir "$scratch/packed"
+  tar -xf "$scratch"/packed/package/hsaprof-*.crate -C "$scratch/packed"
+  cargo install --quiet --locked --target-dir "$target" --root "$scratch/from-package" --path "$scratch"/packed/hsaprof-*/
+  rm -rf "$scratch/packed"
+  roots+=(from-package)
+fi
+
+if [[ $options == *" --with-archive "* ]]; then
   rm -f target/dist/hsaprof-*.tar.gz
   scripts/release.sh
   mkdir "$scratch/from-archive"
