@@ -267,11 +267,11 @@ impl Slot {
                 .store(unsafe { self.stamps(PACKET_STAMPS) });
             self.reset_state.store(self.state.load(Relaxed), Release);
         } else {
-            self.reset_state.store(NEVER, Relaxed);
+            self.forget_reset();
         }
     }
 
-    /// Stores to the signal may have gone unseen.
+    /// The stamps that were noted at the last reset no longer tell [`Self::adopt`] anything.
     pub fn forget_reset(&self) {
         self.reset_state.store(NEVER, Relaxed);
     }
@@ -522,7 +522,7 @@ impl Slot {
         self.give_up(thread);
         self.state.fetch_and(!SHARED, AcqRel);
         self.is_relayed.store(false, Relaxed);
-        self.reset_state.store(NEVER, Relaxed);
+        self.forget_reset();
         while self.readers.load(SeqCst) != 0 {
             std::thread::yield_now();
         }

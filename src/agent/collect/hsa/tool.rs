@@ -47,6 +47,7 @@ impl Collector for HsaCollector {
         }
         if let Some(queues) = &runtime.live_queues
             && gate::is_dormant()
+            && !queues.is_asleep()
             && !runtime.signals.has_awaited_operations()
         {
             queues.sleep();
