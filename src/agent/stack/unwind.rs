@@ -344,6 +344,9 @@ mod tests {
     use super::{FrameRegisters, OwnStack, Unwinder};
     use std::hint::black_box;
 
+    /// More than a test's stack has. How many it has depends on what the compiler inlines.
+    const MOST_FRAMES: usize = 64;
+
     #[inline(never)]
     fn compare_below(depth: usize, unwinder: &Unwinder) {
         if depth > 0 {
@@ -358,14 +361,14 @@ mod tests {
         let here = FrameRegisters::here();
         // SAFETY: this is the thread's stack pointer.
         let frames = unwinder.walk(here, unsafe { OwnStack::find().reader(here.stack_pointer) });
-        let ours: Vec<_> = frames
-            .map(|frame| frame.return_address())
-            .take(10)
-            .collect();
-        let mut glibcs = [std::ptr::null_mut(); 10];
-        // SAFETY: there is room for ten addresses.
-        unsafe { libc::backtrace(glibcs.as_mut_ptr(), 10) };
-        assert_eq!(ours[1..], glibcs.map(|address| address as u64)[1..]);
+        let ours: Vec<_> = frames.map(|frame| frame.return_address()).collect();
+        let mut addresses = [std::ptr::null_mut(); MOST_FRAMES];
+        // SAFETY: there is room for that many addresses.
+        let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), MOST_FRAMES as i32) };
+        let glibcs = &addresses.map(|address| address as u64)[..count as usize];
+        assert!(glibcs.len() > 2, "{glibcs:x?}");
+        // The two walks start at different instructions of this function.
+        assert_eq!(ours[1..], glibcs[1..]);
     }
 
     #[test]
