@@ -127,8 +127,17 @@ impl Gate {
         reasons == 0 || (reasons == SCHEDULED && self.schedule.is_in_period())
     }
 
-    pub(super) fn set_window_open(&self, is_open: bool) {
+    /// Opens or closes a window of `hsaprof attach`, and returns the time of that edge.
+    pub(super) fn turn_window(&self, journal: &Journal, id: u32, is_open: bool) -> u64 {
+        // Nothing that can wait comes between the clock and the gate, or the trace would claim time that it missed.
+        let time = os::now();
         self.set_reason(AWAITS_WINDOW, !is_open);
+        journal.define(&record::Window {
+            time,
+            id,
+            is_open: is_open.into(),
+        });
+        time
     }
 
     fn change_counts(&self, journal: &Journal, change: impl FnOnce(&mut Counts)) {

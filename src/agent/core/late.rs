@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     agent::{interpose::imports, status},
-    journal::{record, writer::StorageMode},
+    journal::writer::StorageMode,
     sys::{
         control::{ANOTHER_WINDOW_IS_OPEN, LATE_WINDOW_ID, LateRequest},
         os,
@@ -90,16 +90,6 @@ fn is_leased(request: &LateRequest) -> bool {
     own_thread::with_own_descriptors(is_locked).unwrap_or(false)
 }
 
-fn define_edge(session: &Session, is_open: bool) -> u64 {
-    let time = os::now();
-    session.journal.define(&record::Window {
-        time,
-        id: LATE_WINDOW_ID,
-        is_open: is_open.into(),
-    });
-    time
-}
-
 /// Returns when the window closed.
 fn record_window(session: &'static Session, request: &LateRequest) -> Result<u64, String> {
     // This thread's first entry makes the lookups that a thread of the program must not wait for.
@@ -116,8 +106,9 @@ fn record_window(session: &'static Session, request: &LateRequest) -> Result<u64
     // Meanwhile the calls that had passed the hooks by come to an end.
     pause_and_sweep(SWEEP_PERIOD);
 
-    let opened = define_edge(session, true);
-    session.gate.set_window_open(true);
+    let opened = session
+        .gate
+        .turn_window(&session.journal, LATE_WINDOW_ID, true);
     session.journal.flush();
     let until = opened.saturating_add(request.duration_ns);
     let time_left = || Duration::from_nanos(until.saturating_sub(os::now()));
@@ -135,9 +126,9 @@ fn record_window(session: &'static Session, request: &LateRequest) -> Result<u64
             .iter()
             .for_each(|collector| collector.close_window(thread))
     });
-    // The edge comes first. This thread may lose its core in between, and the trace must not claim time that it missed.
-    let closed = define_edge(session, false);
-    session.gate.set_window_open(false);
+    let closed = session
+        .gate
+        .turn_window(&session.journal, LATE_WINDOW_ID, false);
 
     let has_unfinished_work = || {
         COLLECTORS

@@ -1,10 +1,7 @@
 //! Under `--paused`: opens the gate for as long as `hsaprof attach` asks.
 
 use super::{collector::COLLECTORS, gate, own_thread, session::Session};
-use crate::{
-    journal::record,
-    sys::{control::WindowRequest, os},
-};
+use crate::sys::{control::WindowRequest, os};
 use std::{
     fs,
     path::PathBuf,
@@ -91,25 +88,16 @@ impl WindowWatcher {
     }
 
     fn open(&mut self, session: &Session) {
-        let time = os::now();
-        session.journal.define(&record::Window {
-            time,
-            id: self.latest_request.id,
-            is_open: 1,
-        });
-        session.gate.set_window_open(true);
+        let id = self.latest_request.id;
+        let time = session.gate.turn_window(&session.journal, id, true);
         let until = time.saturating_add(self.latest_request.duration_ns);
         self.state = WindowState::Open { until };
     }
 
     fn close(&mut self, session: &Session) {
         if let WindowState::Open { .. } = self.state {
-            session.gate.set_window_open(false);
-            session.journal.define(&record::Window {
-                time: os::now(),
-                id: self.latest_request.id,
-                is_open: 0,
-            });
+            let id = self.latest_request.id;
+            session.gate.turn_window(&session.journal, id, false);
         }
         self.state = WindowState::Closed;
     }
