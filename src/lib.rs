@@ -47,6 +47,8 @@ mod report;
 #[cfg(feature = "cli")]
 mod symbols;
 #[cfg(feature = "cli")]
+mod threads;
+#[cfg(feature = "cli")]
 mod units;
 
 #[cfg(feature = "cli")]

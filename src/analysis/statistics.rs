@@ -136,6 +136,7 @@ struct CommonRow {
 #[derive(Default)]
 pub struct DomainStatistics {
     naming: Naming,
+    /// These need no budget of names, since the catalogue holds each kernel anyway.
     common: FxHashMap<CommonEvent, CommonRow>,
     /// Of all other events.
     statistics: Statistics,

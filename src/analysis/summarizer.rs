@@ -22,10 +22,10 @@ use super::{
 use crate::{
     model::{Catalogue, Event, Naming, Place, RangeKind, Sink},
     symbols::kernel_name,
-    units,
+    threads, units,
 };
 use anyhow::Result;
-use std::{slice, thread};
+use std::slice;
 
 const CRAY_NOTE: &str = "Kernels from Cray's compilers and classic Flang are named by procedure and line. These do not \
     tell files, variables or callers, and without OMPT nor a construct's host time and copies.";
@@ -247,16 +247,10 @@ impl Sink for Summarizer {
             charges.events(catalogue, events);
             return Ok(());
         }
-        let had_helper = thread::scope(|scope| {
-            let work = || tallies.events(catalogue, events);
-            let helper = thread::Builder::new().spawn_scoped(scope, work);
-            charges.events(catalogue, events);
-            helper.is_ok()
-        });
-        // A node may be at its limit of threads.
-        if !had_helper {
-            tallies.events(catalogue, events);
-        }
+        threads::join(
+            || charges.events(catalogue, events),
+            || tallies.events(catalogue, events),
+        );
         Ok(())
     }
 

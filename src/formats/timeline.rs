@@ -2,14 +2,11 @@
 //!
 //! A track is a thread, a queue or a direction of copies. It has more than one lane only where slices cross.
 
-use crate::model::{AgentId, Catalogue, Detail, Direction, Event, Named, Naming};
+use crate::model::{AgentId, Catalogue, Detail, Direction, Event, FirstFit, Named, Naming};
 use anyhow::Result;
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BinaryHeap},
-};
+use std::collections::BTreeMap;
 
-/// A slice goes into the first of a track's lanes that it fits, among this many.
+/// Slices nest only in a track's first lanes, since each of those must be looked at for every slice.
 const SEARCHED_LANES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,8 +67,8 @@ impl Lane {
 #[derive(Default)]
 struct Lanes {
     all: Vec<Lane>,
-    /// The indices of the lanes that are not searched, by when each falls free. Slices do not nest in those.
-    further: BinaryHeap<Reverse<(u64, usize)>>,
+    /// When each lane past the searched ones falls free.
+    further: FirstFit,
 }
 
 impl Lanes {
@@ -81,17 +78,12 @@ impl Lanes {
         if let Some(index) = searched.position(|lane| lane.fits((start, end), nests)) {
             return index;
         }
-        let mut index = self.all.len();
-        if let Some(&Reverse((free_from, earliest))) = self.further.peek()
-            && free_from <= start
-        {
-            self.further.pop();
-            index = earliest;
+        if self.all.len() < SEARCHED_LANES {
+            return self.all.len();
         }
-        if index >= SEARCHED_LANES {
-            self.further.push(Reverse((end, index)));
-        }
-        index
+        let further_index = self.further.first_free(start);
+        self.further.set_end(further_index, end);
+        SEARCHED_LANES + further_index
     }
 }
 

@@ -12,6 +12,7 @@ mod cutter;
 mod describe;
 mod event;
 mod excerpt;
+mod first_fit;
 mod flaw;
 mod gaps;
 mod ids;
@@ -47,6 +48,7 @@ pub use event::{
     Timing, Transfer,
 };
 pub use excerpt::{Excerpt, Excerpter};
+pub use first_fit::FirstFit;
 pub use flaw::{AtomicRemedy, Defect, Flaw, HostLoop, VECTOR_WIDTHS};
 pub use gaps::{Gap, GapCause, Gaps};
 pub use ids::{AgentId, CodeObjectId, CounterId, KernelId, SiteId, VariableId};

@@ -7,9 +7,10 @@ use super::{
 use crate::{
     analysis::{Summarizer, Summary},
     model::Process,
+    threads,
 };
 use anyhow::{Result, ensure};
-use std::{panic::resume_unwind, thread};
+use std::thread;
 
 /// Summarizes one input. The summary is not concluded, so that others can be added to it.
 pub fn summarize_one(input: &Input, view: &View) -> Result<Summary> {
@@ -105,26 +106,21 @@ fn summarize_group(group: &[Input], view: &View) -> Result<Summary> {
 
 /// Adds up each group on a thread of its own. The first stays on this thread, which alone shows its progress.
 fn summarize_groups(groups: &[&[Input]], view: &View) -> Vec<Result<Summary>> {
+    let (first, others) = match groups {
+        [] => return Vec::new(),
+        [only] => return vec![summarize_group(only, view)],
+        [first, others @ ..] => (first, others),
+    };
     let quiet_view = View {
         hides_progress: true,
         ..view.clone()
     };
-    thread::scope(|scope| {
-        let mut helpers = Vec::new();
-        for group in &groups[1..] {
-            let work = || summarize_group(group, &quiet_view);
-            helpers.push((group, thread::Builder::new().spawn_scoped(scope, work)));
-        }
-        let mut summaries = vec![summarize_group(groups[0], view)];
-        for (group, helper) in helpers {
-            summaries.push(match helper {
-                Ok(helper) => helper.join().unwrap_or_else(|panic| resume_unwind(panic)),
-                // A node may be at its limit of threads.
-                Err(_) => summarize_group(group, view),
-            });
-        }
-        summaries
-    })
+    let (of_first, mut summaries) = threads::join(
+        || summarize_group(first, view),
+        || summarize_groups(others, &quiet_view),
+    );
+    summaries.insert(0, of_first);
+    summaries
 }
 
 /// Reads the inputs in parallel, and merges their summaries as a tree of two levels.

@@ -41,10 +41,17 @@ pub fn add(
 pub fn host_range(joined: &Joined, kind: RangeKind) -> Detail {
     let ending = joined.end.unwrap_or_default();
     Detail::Range(HostRange {
-        end: ending.time.max(joined.opening.header().time),
+        end: end_of(joined),
         was_ended: ending.flags & end::FORCED == 0,
         kind,
     })
+}
+
+/// When a range ended, which is never before it began.
+#[inline(always)]
+pub fn end_of(joined: &Joined) -> u64 {
+    let ending = joined.end.unwrap_or_default();
+    ending.time.max(joined.opening.header().time)
 }
 
 /// `kind` is one of [`range`]. A construct gets here only if it turned out to be start-up.

@@ -110,7 +110,10 @@ impl Translator {
                 ranges::add(&mut self.batch, &self.lookups, heading, joined, begin)
             }
             Opening::Dispatch(dispatch) => self.add_dispatch(heading, joined, dispatch),
-            Opening::Paging(paging) => self.add_paging(heading, paging),
+            Opening::Paging(paging) => {
+                self.add_paging(heading, paging);
+                Some(())
+            }
             _ => self
                 .detail(joined, heading.origin)
                 .map(|detail| self.batch.push(heading, || detail)),
@@ -198,7 +201,7 @@ impl Translator {
             launch.counted = Some(Box::new(counted));
         }
         if !self.copying_kernels.is_empty()
-            && let Some(copy) = self.copy_made_by(dispatch.id, launch.clone())
+            && let Some(copy) = self.copy_made_by(dispatch.id, &launch)
         {
             self.batch.push(heading, || Detail::Transfer(copy));
             return Some(());
@@ -234,7 +237,7 @@ impl Translator {
         }
     }
 
-    fn add_paging(&mut self, heading: Heading, event: &record::Paging) -> Option<()> {
+    fn add_paging(&mut self, heading: Heading, event: &record::Paging) {
         let destination = self.lookups.agents.get(&event.to).copied();
         let (origin, paging) = self.pages.describe(&self.catalogue, event, destination);
         let range = HostRange {
@@ -244,7 +247,6 @@ impl Translator {
         };
         self.batch
             .push(Heading { origin, ..heading }, || Detail::Range(range));
-        Some(())
     }
 
     fn first_touch(&self, item: &record::HostItem) -> FirstTouch {
@@ -273,7 +275,6 @@ impl Translator {
     #[inline(never)]
     fn detail(&mut self, joined: &Joined, origin: Origin) -> Option<Detail> {
         let ending = joined.end.unwrap_or_default();
-        let end = ending.time.max(joined.opening.header().time);
         let range = |kind| host_range(joined, kind);
         let labelled = |label| {
             if joined.opening.awaits_closer() {
@@ -289,7 +290,7 @@ impl Translator {
                     ..self.data_op(operation, &ending, joined.tid, origin)
                 };
                 if self.lookups.counting.is_some() {
-                    self.arrays.follow(&operation, end);
+                    self.arrays.follow(&operation, ranges::end_of(joined));
                 }
                 range(RangeKind::DataOp(operation))
             }
@@ -352,7 +353,7 @@ impl Translator {
     }
 
     /// A kernel that was counted stays a kernel, since its counters are of one.
-    fn copy_made_by(&mut self, id: u64, launch: Launch) -> Option<Transfer> {
+    fn copy_made_by(&mut self, id: u64, launch: &Launch) -> Option<Transfer> {
         let record = self.copying_kernels.remove(&id)?;
         if launch.counted.is_some() {
             return None;
@@ -364,7 +365,7 @@ impl Translator {
             .lookups
             .buffer(record.destination_node, extent.destination)?;
         Some(Transfer::by_kernel(
-            launch,
+            launch.clone(),
             source,
             destination,
             extent.bytes,

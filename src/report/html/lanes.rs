@@ -1,7 +1,6 @@
 //! Lays events out in rows for the page's timeline. Past a size it merges neighbours, so that its memory is bounded.
 
 use super::{
-    first_fit::FirstFit,
     shapes::Shapes,
     step_chart::StepChart,
     style::{Style, style},
@@ -9,9 +8,9 @@ use super::{
 use crate::{
     analysis::{peaks::AllocatedMemory, steps::StepFinder},
     model::{
-        AgentId, Catalogue, Detail, Event, Excerpt, Frame, GapCause, Gauge, HostRange, InstantKind,
-        LONGEST_READING_INTERVAL_NS, Named, Naming, Origin, Process, RangeKind, Reading, Sink,
-        Site, Timing, true_callers_of,
+        AgentId, Catalogue, Detail, Event, Excerpt, FirstFit, Frame, GapCause, Gauge, HostRange,
+        InstantKind, LONGEST_READING_INTERVAL_NS, Named, Naming, Origin, Process, RangeKind,
+        Reading, Sink, Site, Timing, true_callers_of,
     },
     symbols::kernel_name,
 };

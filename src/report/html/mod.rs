@@ -1,7 +1,6 @@
 //! One HTML file that needs nothing else. Its data is JSON, and the modules in page/ build every element from that.
 
 mod document;
-mod first_fit;
 pub mod lanes;
 mod shapes;
 mod sources;
