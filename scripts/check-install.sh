@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # check-install.sh [--with-archive] [--with-package]
 #
-# Installs hsaprof from a git URL (of the last commit) and, if asked, from the archive that release.sh makes and from
-# its package. Each must give one executable that profiles the example once its sources are gone. The package must
-# always have every file that the build reads.
+# Installs hsaprof from a git URL and, if asked, from the archive that release.sh makes and from its package. Each must
+# give one executable that profiles the example, and opens no file of the sources or the build. Git and the package
+# must both have every file that the build reads.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 options=" $* "
@@ -23,14 +23,20 @@ cp target/demo/jacobi "$scratch"
 
 # Cargo lists what a build has read beside the executable.
 read -ra inputs <"$target/release/hsaprof.d"
-realpath -m --relative-to=. "${inputs[@]:1}" | sort >"$scratch/read"
+mapfile -t read_paths < <(realpath -m --relative-to=. "${inputs[@]:1}" | grep -v -e '^target/' -e '^\.\./')
+git ls-files -- "${read_paths[@]}" | sort >"$scratch/sources"
+[[ " ${read_paths[*]} " == *" src/lib.rs "* ]]
+if git ls-files --others -- "${read_paths[@]}" | grep . >&2; then
+  echo "The build reads these files, and git lacks them." >&2
+  exit 1
+fi
 cargo package --quiet --allow-dirty --list --package hsaprof | sort >"$scratch/packaged"
-grep -qx src/lib.rs "$scratch/read"
-if git ls-files | sort | comm -12 - "$scratch/read" | comm -23 - "$scratch/packaged" | grep . >&2; then
+if comm -23 "$scratch/sources" "$scratch/packaged" | grep . >&2; then
   echo "The build reads these files, and the package lacks them. Add them to \`include\` in Cargo.toml." >&2
   exit 1
 fi
 
+# Cargo takes a git checkout for unchanged, and installs the build above. The list of files stands in for a second build.
 git clone --quiet . "$scratch/clone"
 cargo install --quiet --locked --target-dir "$target" --root "$scratch/from-git" --git "file://$scratch/clone"
 rm -rf "$scratch/clone"
@@ -54,10 +60,17 @@ if [[ $options == *" --with-archive "* ]]; then
   roots+=(from-archive)
 fi
 
+sources=$PWD/src
 cd "$scratch"
 for root in "${roots[@]}"; do
   [[ $(ls "$root/bin") == hsaprof ]]
-  TMPDIR=$scratch/$root "$target/release/examples/kfdsim" -- "$root/bin/hsaprof" -o "$root/run" -- ./jacobi 32 7 &>/dev/null
+  profile=("$root/bin/hsaprof" -o "$root/run" -- ./jacobi 32 7)
+  TMPDIR=$scratch/$root "$target/release/examples/kfdsim" -- strace -f -e trace=%file -o opened "${profile[@]}" &>/dev/null
+  grep -q 'run_results\.db' opened
+  if grep -F -e "$sources" -e "$target" opened | grep -v libkfdsim >&2; then
+    echo "The executable installed ${root/-/ } needs these files of its build." >&2
+    exit 1
+  fi
   [[ $(sqlite3 "$root/run_results.db" "SELECT count(*) FROM hsaprof_kernels WHERE file LIKE '%/jacobi_naive.c'") == 7 ]]
   echo "The executable installed ${root/-/ } works."
 done
