@@ -3,6 +3,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# A failure leaves no step running in the background.
+trap wait EXIT
+
 # Runs a command, and says how long it took.
 step() {
   local began=$SECONDS
@@ -12,10 +15,9 @@ step() {
 
 # The build needs only a C compiler, and the set-up mostly waits for the network and the disk.
 command -v cc >/dev/null || scripts/setup.sh demo
-step scripts/setup.sh &
-setup=$!
-step cargo test --quiet --locked --no-run
-wait $setup
+step cargo test --quiet --locked --no-run &
+building=$!
+step scripts/setup.sh
 PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests/nextest/bin
 
 installs=(scripts/check-install.sh --with-archive)
@@ -25,16 +27,12 @@ if ! command -v micromamba >/dev/null; then
   installs=(scripts/check-install.sh)
 fi
 
-# Each of these two mostly uses one core. The tests do not run beside them, since some are timed.
+# The installs use the cores that the build and the linters leave idle. The tests wait for all, since some are timed.
 step "${installs[@]}" &
 installing=$!
-step scripts/lint.sh &
-linting=$!
-failures=0
-for job in $installing $linting; do
-  wait "$job" || failures=$((failures + 1))
-done
-((failures == 0))
+wait $building
+step scripts/lint.sh
+wait $installing
 
 step cargo nextest run --locked
 if command -v micromamba >/dev/null; then

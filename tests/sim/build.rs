@@ -7,7 +7,10 @@ fn main() {
     if env::var_os("CARGO_FEATURE_DRIVER").is_some() {
         return;
     }
-    let target = PathBuf::from(env::var_os("OUT_DIR").unwrap()).join("driver");
+    // Like the agent, the driver is built once for clippy and for the tests.
+    println!("cargo::rerun-if-env-changed=HSAPROF_AGENT_TARGET_DIR");
+    let folder = env::var_os("HSAPROF_AGENT_TARGET_DIR").or(env::var_os("OUT_DIR"));
+    let target = PathBuf::from(folder.expect("cargo sets OUT_DIR")).join("driver");
     let status = Command::new(env::var_os("CARGO").unwrap())
         .args([
             "rustc",

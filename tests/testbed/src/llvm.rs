@@ -49,12 +49,20 @@ impl Llvm {
         })
     }
 
-    /// Flags that find libomp and libomptarget, both when linking and when running.
-    pub fn library_flags(&self) -> [String; 2] {
+    /// Flags that choose the linker, and that find libomp and libomptarget both when linking and when running.
+    pub fn library_flags(&self) -> [String; 3] {
         let folder = self.prefix.join("lib");
+        // The agent patches the tables that a linker lays out, so the tiers use both linkers between them.
+        let linker = if self.version == PACKAGED_VERSION {
+            // Without this, GNU ld spends half of a build on the symbols of libLLVM, which libomptarget needs.
+            "-Wl,--allow-shlib-undefined"
+        } else {
+            "-fuse-ld=lld"
+        };
         [
             format!("-L{}", folder.display()),
             format!("-Wl,-rpath,{}", folder.display()),
+            linker.into(),
         ]
     }
 

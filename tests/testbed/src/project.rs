@@ -67,13 +67,14 @@ impl Project {
             Some("cpp") => llvm().clangxx(),
             _ => llvm().clang(),
         };
-        let [search, rpath] = llvm().library_flags();
+        let [search, rpath, linker] = llvm().library_flags();
         let flags = [
             "-O1",
             "-fopenmp",
             "-fopenmp-targets=x86_64-pc-linux-gnu",
             &search,
             &rpath,
+            &linker,
         ];
         output_with_fresh_memory(
             &Program::build(
