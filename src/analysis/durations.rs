@@ -1,35 +1,85 @@
 //! A distribution of durations.
 
 use hdrhistogram::Histogram;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::borrow::Cow;
 
-/// The histogram keeps two significant digits. The least and the greatest are exact.
+/// The counts keep two significant digits. The least and the greatest are exact.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Durations {
-    #[serde(serialize_with = "store", deserialize_with = "restore")]
-    histogram: Histogram<u64>,
+    #[serde(rename = "histogram")]
+    counts: Counts,
     min: u64,
     max: u64,
 }
 
-fn store<S: serde::Serializer>(histogram: &Histogram<u64>, out: S) -> Result<S::Ok, S::Error> {
-    Durations::recorded_in(histogram).serialize(out)
+/// How often each duration was seen.
+#[derive(Clone)]
+enum Counts {
+    /// Durations with their counts, as they are stored. A rank's are only added to its job's, and a histogram has
+    /// thousands of cells.
+    Listed(Vec<(u64, u64)>),
+    Histogram(Histogram<u64>),
 }
 
-fn restore<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Histogram<u64>, D::Error> {
-    let mut histogram = Durations::histogram();
-    for (ns, count) in Vec::<(u64, u64)>::deserialize(from)? {
-        histogram
-            .record_n(ns, count)
-            .map_err(serde::de::Error::custom)?;
+fn record(histogram: &mut Histogram<u64>, ns: u64, count: u64) {
+    // This fails only for a value that no clock gives.
+    if histogram.record_n(ns, count).is_err() {
+        histogram.saturating_record_n(ns, count);
     }
-    Ok(histogram)
+}
+
+impl Counts {
+    fn add_to(&self, total: &mut Histogram<u64>) {
+        match self {
+            Self::Listed(list) => {
+                for &(ns, count) in list {
+                    record(total, ns, count);
+                }
+            }
+            Self::Histogram(histogram) => {
+                total.add(histogram).expect("the histogram resizes itself");
+            }
+        }
+    }
+
+    fn histogram(&self) -> Cow<'_, Histogram<u64>> {
+        if let Self::Histogram(histogram) = self {
+            return Cow::Borrowed(histogram);
+        }
+        let mut histogram = Durations::histogram();
+        self.add_to(&mut histogram);
+        Cow::Owned(histogram)
+    }
+
+    #[inline]
+    fn histogram_mut(&mut self) -> &mut Histogram<u64> {
+        if let Self::Listed(_) = self {
+            *self = Self::Histogram(self.histogram().into_owned());
+        }
+        match self {
+            Self::Histogram(histogram) => histogram,
+            Self::Listed(_) => unreachable!("the list has just become a histogram"),
+        }
+    }
+}
+
+impl Serialize for Counts {
+    fn serialize<Out: Serializer>(&self, out: Out) -> Result<Out::Ok, Out::Error> {
+        Durations::recorded_in(&self.histogram()).serialize(out)
+    }
+}
+
+impl<'a> Deserialize<'a> for Counts {
+    fn deserialize<Input: Deserializer<'a>>(input: Input) -> Result<Self, Input::Error> {
+        Vec::deserialize(input).map(Self::Listed)
+    }
 }
 
 impl Default for Durations {
     fn default() -> Self {
         Self {
-            histogram: Self::histogram(),
+            counts: Counts::Listed(Vec::new()),
             min: u64::MAX,
             max: 0,
         }
@@ -57,28 +107,28 @@ impl Durations {
     }
 
     pub fn recorded(&self) -> Vec<(u64, u64)> {
-        Self::recorded_in(&self.histogram)
+        Self::recorded_in(&self.counts.histogram())
     }
 
     pub fn add(&mut self, ns: u64) {
-        // This fails only for a value that no clock gives.
-        if self.histogram.record(ns).is_err() {
-            self.histogram.saturating_record(ns);
-        }
+        record(self.counts.histogram_mut(), ns, 1);
         self.min = self.min.min(ns);
         self.max = self.max.max(ns);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.histogram
-            .add(&other.histogram)
-            .expect("the histogram resizes itself");
+        other.counts.add_to(self.counts.histogram_mut());
         self.min = self.min.min(other.min);
         self.max = self.max.max(other.max);
     }
 
     pub fn count(&self) -> u64 {
-        self.histogram.len()
+        match &self.counts {
+            Counts::Listed(list) => list
+                .iter()
+                .fold(0, |sum, (_, count)| sum.saturating_add(*count)),
+            Counts::Histogram(histogram) => histogram.len(),
+        }
     }
 
     pub fn min(&self) -> Option<u64> {
@@ -90,16 +140,16 @@ impl Durations {
     }
 
     pub fn quantile(&self, quantile: f64) -> Option<u64> {
-        let middle = self
-            .histogram
-            .median_equivalent(self.histogram.value_at_quantile(quantile));
+        let histogram = self.counts.histogram();
+        let middle = histogram.median_equivalent(histogram.value_at_quantile(quantile));
         Some(middle.clamp(self.min()?, self.max))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::Durations;
+    use proptest::{collection::vec, prelude::*};
 
     #[test]
     fn merged_quantiles_are_within_one_percent() {
@@ -119,5 +169,29 @@ mod tests {
         );
         assert!(short.quantile(0.5).unwrap().abs_diff(500_000) < 5000);
         assert!(short.quantile(0.99).unwrap().abs_diff(990_000) < 9900);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn stored_ranks_add_up_to_what_one_process_would_count(ranks in vec(vec(0..1u64 << 40, 0..20), 1..4)) {
+            let mut whole = Durations::default();
+            let mut stored = Vec::<Durations>::new();
+            for durations in ranks {
+                let mut rank = Durations::default();
+                for ns in durations {
+                    rank.add(ns);
+                    whole.add(ns);
+                }
+                stored.push(rmp_serde::from_slice(&rmp_serde::to_vec_named(&rank)?)?);
+            }
+            let mut total = stored.remove(0);
+            for rank in &stored {
+                total.merge(rank);
+            }
+            let figures = |all: &Durations| (all.recorded(), all.count(), all.min(), all.max(), all.quantile(0.9));
+            prop_assert_eq!(figures(&total), figures(&whole));
+        }
     }
 }

@@ -117,6 +117,14 @@ fn a_damaged_or_newer_database_is_refused_with_the_cause() {
     fs::write(run.path("cut.db"), &original[..original.len() / 2]).unwrap();
     run.hsaprof(&["report", "cut.db"])
         .refused(&["cut.db", "malformed"]);
+
+    // The stored summary is whole, but the header counts a page that the file lacks.
+    let mut short = original.clone();
+    let pages = u32::from_be_bytes(short[28..32].try_into().unwrap());
+    short[28..32].copy_from_slice(&(pages + 1).to_be_bytes());
+    fs::write(run.path("short.db"), short).unwrap();
+    run.hsaprof(&["report", "short.db"])
+        .refused(&["short.db", "malformed"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::{
     model::{Sink, Source},
 };
 use anyhow::{Context, Result, bail, ensure};
-use rusqlite::{Connection, OpenFlags, Row, config::DbConfig};
+use rusqlite::{Connection, OpenFlags, Row, config::DbConfig, limits::Limit};
 use std::{
     fs::{self, File},
     io::Read,
@@ -58,13 +58,16 @@ impl Database {
     pub fn stored_summary(path: &Path) -> Option<Summary> {
         let mut header = [0; 28];
         File::open(path).ok()?.read_exact(&mut header).ok()?;
-        let connection = (header.starts_with(super::MAGIC)
+        let is_untouched = header.starts_with(super::MAGIC)
             && header[18] == 1
-            && header[24..] == 1u32.to_be_bytes())
-        .then(|| connect(path).ok())??;
-        let sql = "SELECT summary FROM hsaprof_summary, hsaprof_metadata WHERE tag = 'format' AND CAST(value AS INTEGER) <= ?";
+            && header[24..] == 1u32.to_be_bytes();
+        if !is_untouched {
+            return None;
+        }
+        let connection = connect_for_summary(path).ok()?;
+        let sql = "SELECT summary FROM hsaprof_summary";
         let decode = |row: &Row| Ok(summary::from_cache(row.get_ref(0)?.as_blob()?));
-        connection.query_row(sql, [FORMAT], decode).ok()?
+        connection.query_row(sql, [], decode).ok()?
     }
 
     /// Makes the reader sort the events, for a database that was not written in order of time.
@@ -120,6 +123,20 @@ impl Database {
 fn connect(path: &Path) -> Result<Connection> {
     let connection = open_read_only(path)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+    Ok(connection)
+}
+
+/// Parsing the whole schema would be a third of a report on many ranks. This connection gives up on each definition
+/// that is much longer than that of `hsaprof_summary`, and goes on without it.
+fn connect_for_summary(path: &Path) -> Result<Connection> {
+    /// SQLite's own definition of its table of the schema must fit too.
+    const MOST_SQL_BYTES: i32 = 80;
+
+    let connection = connect(path)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_SQL_LENGTH, MOST_SQL_BYTES)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
+    // A writable schema alone would also excuse a file that is cut off.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     Ok(connection)
 }
 
