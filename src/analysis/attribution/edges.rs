@@ -54,13 +54,9 @@ impl Edges {
         if self.few.len() == FEW {
             return self.others.push(Reverse(edge));
         }
-        let is_earlier = |known: &Edge| known.time <= edge.time && *known < edge;
-        let place = self.few.iter().rposition(|known| !is_earlier(known));
-        let mut moved = edge;
-        for known in &mut self.few[place.map_or(0, |place| place + 1)..] {
-            moved = std::mem::replace(known, moved);
-        }
-        self.few.push(moved);
+        let last_later = self.few.iter().rposition(|known| *known >= edge);
+        let place = last_later.map_or(0, |index| index + 1);
+        self.few.insert(place, edge);
     }
 
     #[inline(always)]
