@@ -67,7 +67,7 @@ for root in "${roots[@]}"; do
   profile=("$root/bin/hsaprof" -o "$root/run" -- ./jacobi 32 7)
   TMPDIR=$scratch/$root "$target/release/examples/kfdsim" -- strace -f -e trace=%file -o opened "${profile[@]}" &>/dev/null
   grep -q 'run_results\.db' opened
-  if grep -F -e "$sources" -e "$target" opened | grep -v libkfdsim >&2; then
+  if grep -F -e "$sources" -e "$target" opened | grep -v kfdsim >&2; then
     echo "The executable installed ${root/-/ } needs these files of its build." >&2
     exit 1
   fi
