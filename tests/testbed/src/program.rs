@@ -38,7 +38,6 @@ impl Mpi {
             Self::Open => &[
                 "-I/usr/lib/x86_64-linux-gnu/openmpi/include",
                 "-L/usr/lib/x86_64-linux-gnu/openmpi/lib",
-                "-Wl,--copy-dt-needed-entries",
                 "-lmpi",
             ],
             Self::Mpich => &["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"],
