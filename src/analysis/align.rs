@@ -270,7 +270,7 @@ mod tests {
                 ))
                 .unwrap()
             };
-            Place::Site(site)
+            Place::at(site)
         };
         (1..).zip(sites).map(place).collect()
     }

@@ -78,7 +78,7 @@ impl SizedKernel<'_> {
     fn finding(&self, kind: FindingKind, message: String, condition: &str) -> Finding {
         let built = self.built;
         let place = built.start.as_ref().map_or(built.place.clone(), |start| {
-            Place::Site(Site {
+            Place::at(Site {
                 kernel_symbol: Some(built.kernel.symbol.clone()),
                 ..Site::of_line(start)
             })

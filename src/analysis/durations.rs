@@ -23,10 +23,9 @@ enum Counts {
 }
 
 fn record(histogram: &mut Histogram<u64>, ns: u64, count: u64) {
-    // This fails only for a value that no clock gives.
-    if histogram.record_n(ns, count).is_err() {
-        histogram.saturating_record_n(ns, count);
-    }
+    histogram
+        .record_n(ns, count)
+        .expect("the histogram resizes itself");
 }
 
 impl Counts {
@@ -169,6 +168,14 @@ mod tests {
         );
         assert!(short.quantile(0.5).unwrap().abs_diff(500_000) < 5000);
         assert!(short.quantile(0.99).unwrap().abs_diff(990_000) < 9900);
+    }
+
+    #[test]
+    fn the_longest_duration_that_a_damaged_file_can_give_is_counted() {
+        let mut durations = Durations::default();
+        durations.add(u64::MAX);
+        assert_eq!(durations.count(), 1);
+        assert_eq!(durations.quantile(0.5), Some(u64::MAX));
     }
 
     proptest! {

@@ -1,6 +1,10 @@
 //! A finding is one thing to fix, at one place, with what the fix would save.
 
-use super::{attribution::Cost, fold::Merge, proof::Removal};
+use super::{
+    attribution::Cost,
+    fold::{Merge, merge_leading_keys},
+    proof::Removal,
+};
 use crate::model::{Place, named_enum};
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -203,6 +207,17 @@ impl Finding {
         )
     }
 
+    /// Adds the same finding of further processes. The figures of the one that matters more are kept.
+    fn absorb(&mut self, other: Self) {
+        let processes = self.processes + other.processes;
+        let shares = self.share.zip(other.share);
+        if other.rank() < self.rank() {
+            *self = other;
+        }
+        self.processes = processes;
+        self.share = shares.map(|(one, other)| one.max(other));
+    }
+
     /// Gives the finding the length of its process's run, which its saving is put beside.
     pub(super) fn in_run_of(mut self, run_ns: u64) -> Self {
         self.run_ns = Some(run_ns);
@@ -221,7 +236,7 @@ type FindingKey = (FindingKind, Place, Option<String>, String);
 
 impl Merge for Findings {
     fn merge(&mut self, other: Self) {
-        for (key, finding) in other.0 {
+        for (key, finding) in merge_leading_keys(&mut self.0, other.0, Finding::absorb) {
             self.add_under(key, finding);
         }
     }
@@ -259,17 +274,10 @@ impl Findings {
     }
 
     fn add_under(&mut self, key: FindingKey, finding: Finding) {
-        let Some(known) = self.0.get_mut(&key) else {
-            self.0.insert(key, finding);
-            return;
-        };
-        let processes = known.processes + finding.processes;
-        let share = known.share.zip(finding.share);
-        if finding.rank() < known.rank() {
-            *known = finding;
+        match self.0.get_mut(&key) {
+            Some(known) => known.absorb(finding),
+            None => _ = self.0.insert(key, finding),
         }
-        known.processes = processes;
-        known.share = share.map(|(one, other)| one.max(other));
     }
 
     pub(super) fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {

@@ -52,9 +52,26 @@ impl<Item: OfProcess> Merge for Vec<Item> {
     }
 }
 
+/// Merges the entries of two maps for as long as their keys are the same, and returns the rest of `further`. The ranks
+/// of a job mostly have the same keys, and so need no search.
+pub fn merge_leading_keys<Key: Eq, Value, Combine: Fn(&mut Value, Value)>(
+    known: &mut BTreeMap<Key, Value>,
+    further: BTreeMap<Key, Value>,
+    merge: Combine,
+) -> impl Iterator<Item = (Key, Value)> + use<Key, Value, Combine> {
+    let mut further = further.into_iter();
+    for (known_key, known_value) in known {
+        match further.next() {
+            Some((key, value)) if key == *known_key => merge(known_value, value),
+            unmatched => return unmatched.into_iter().chain(further),
+        }
+    }
+    None.into_iter().chain(further)
+}
+
 impl<Key: Ord, Value: Merge + Default> Merge for BTreeMap<Key, Value> {
     fn merge(&mut self, other: Self) {
-        for (key, value) in other {
+        for (key, value) in merge_leading_keys(self, other, Value::merge) {
             self.entry(key).or_default().merge(value);
         }
     }
@@ -75,4 +92,25 @@ pub fn merged_by_key<Key: Ord, Value: Merge + Default>(
         merged.entry(key).or_default().merge(value);
     }
     merged
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::{collection::btree_map, prelude::*};
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn maps_merge_by_key_wherever_their_keys_part(
+            known in btree_map(0..6u8, any::<usize>().prop_map(|item| vec![item]), 0..7),
+            further in btree_map(0..6u8, any::<usize>().prop_map(|item| vec![item]), 0..7),
+        ) {
+            let expected = merged_by_key(known.clone().into_iter().chain(further.clone()));
+            let mut merged = known;
+            Merge::merge(&mut merged, further);
+            prop_assert_eq!(merged, expected);
+        }
+    }
 }

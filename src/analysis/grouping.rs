@@ -74,7 +74,7 @@ impl Summary {
             sum.merge(costs.clone());
         };
         let callers = self.callers();
-        for (site, costs) in &self.sites {
+        for (site, costs) in self.site_costs() {
             let Some(callers) = callers.get(site).filter(|callers| callers.is_shared) else {
                 add(site.clone(), costs);
                 continue;
@@ -136,8 +136,7 @@ impl Summary {
         };
         let mut groups = match by {
             GroupBy::Site => self
-                .sites
-                .iter()
+                .site_costs()
                 .map(|(site, costs)| Group {
                     site: Some(site.clone()),
                     ..named(&site.place(), costs)

@@ -312,7 +312,7 @@ impl Sink for Measurer {
                 && let Some(caller) = callers[site.0]
             {
                 measured.add(
-                    Place::Site(catalogue[site].at_caller(Some(caller))),
+                    Place::at(catalogue[site].at_caller(Some(caller))),
                     figures.clone(),
                     None,
                 );
@@ -321,7 +321,7 @@ impl Sink for Measurer {
             measured.add(
                 place
                     .site()
-                    .map_or(place.clone(), |site| Place::Site(site.without_callers())),
+                    .map_or(place.clone(), |site| Place::at(site.without_callers())),
                 figures,
                 resources,
             );
@@ -329,7 +329,7 @@ impl Sink for Measurer {
         for site in catalogue.sites.iter().filter(|site| site.is_host_only) {
             let mut figures = Figures::default();
             figures[Count::HostCalls] = 1;
-            measured.add(Place::Site(site.clone()), figures, None);
+            measured.add(Place::at(site.clone()), figures, None);
         }
         self.processes.push(measured);
         Ok(())

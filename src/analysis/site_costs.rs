@@ -7,7 +7,7 @@ use super::{
     union::Union,
 };
 use crate::model::{
-    Catalogue, Detail, Event, KernelId, Origin, RangeKind, Site, SiteId, VariableId,
+    Catalogue, Detail, Event, KernelId, Origin, RangeKind, SharedSite, Site, SiteId, VariableId,
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 /// One process's costs, by what they are charged to.
 #[derive(Default)]
 pub struct ChargedCosts {
-    pub sites: BTreeMap<Site, Costs>,
+    pub sites: BTreeMap<SharedSite, Costs>,
     pub startup: Costs,
     pub outside: Costs,
 }
@@ -37,7 +37,7 @@ impl ChargedCosts {
         };
         costs.callers.insert(site.callers.clone(), of_path);
         self.sites
-            .entry(site.without_callers())
+            .entry(site.without_callers().into())
             .or_default()
             .merge(costs);
     }
@@ -114,7 +114,7 @@ impl Analysis for SiteCosts {
         for (kernel, kernels) in self.unclaimed {
             match Site::of_kernel(&catalogue[kernel].symbol) {
                 Some(site) => {
-                    let costs = charged.sites.entry(site).or_default();
+                    let costs = charged.sites.entry(site.into()).or_default();
                     costs.calls += kernels.count;
                     costs.kernels += kernels;
                 }

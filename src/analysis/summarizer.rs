@@ -301,7 +301,7 @@ impl Summary {
         // More waves or teams cannot help a kernel that is at its roof.
         let is_disproved = |finding: &Finding| {
             let place = finding.place.site().map_or(finding.place.clone(), |site| {
-                Place::Site(site.without_callers())
+                Place::at(site.without_callers())
             });
             matches!(
                 finding.kind,

@@ -24,7 +24,7 @@ use super::{
     steps::StepProfile,
     waits::{ForGpus, ForRanks, Waits},
 };
-use crate::model::{Catalogue, Domain, Event, Naming, Process, RangeNames, Site};
+use crate::model::{Catalogue, Domain, Event, Naming, Process, RangeNames, SharedSite, Site};
 use serde::{Deserialize, Serialize};
 use std::{
     cmp::Reverse,
@@ -107,7 +107,7 @@ summary! {
         processes: Vec<Process>,
         /// For each process, the weight of all its sites.
         loads: Vec<u64>,
-        sites: BTreeMap<Site, Costs>,
+        sites: BTreeMap<SharedSite, Costs>,
         startup: Costs,
         outside: Costs,
         host: HostCosts,
@@ -230,16 +230,20 @@ impl Summary {
             .fold(0, |sum, process| sum.saturating_add(process.lost))
     }
 
+    pub fn site_costs(&self) -> impl Iterator<Item = (&Site, &Costs)> {
+        self.sites.iter().map(|(site, costs)| (&**site, costs))
+    }
+
     /// The sites, with the costliest first.
     pub fn ranked_sites(&self) -> Vec<(&Site, &Costs)> {
-        let mut sites: Vec<_> = self.sites.iter().collect();
+        let mut sites: Vec<_> = self.site_costs().collect();
         sites.sort_by_key(|(_, costs)| Reverse(costs.weight()));
         sites
     }
 
     /// The variables, with the one whose copies took longest first.
     pub fn ranked_variables(&self) -> Vec<VariableUse<'_>> {
-        let of_sites = self.sites.iter().map(|(site, costs)| (Some(site), costs));
+        let of_sites = self.site_costs().map(|(site, costs)| (Some(site), costs));
         let mut uses = BTreeMap::<&str, Vec<(Option<&Site>, Copies)>>::new();
         for (site, costs) in of_sites.chain([(None, &self.outside)]) {
             for (name, copies) in &costs.variables {

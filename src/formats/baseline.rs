@@ -152,22 +152,23 @@ fn store(row: &Row, folder: &Path) -> StoredRow {
             kernel: Some(symbol),
             ..stored
         },
-        Place::Site(Site {
-            file,
-            line,
-            column,
-            function,
-            address,
-            construct,
-            teams,
-            nowait,
-            variables,
-            directive_hash,
-            body_hash,
-            through,
-            name,
-            ..
-        }) => {
+        Place::Site(site) => {
+            let Site {
+                file,
+                line,
+                column,
+                function,
+                address,
+                construct,
+                teams,
+                nowait,
+                variables,
+                directive_hash,
+                body_hash,
+                through,
+                name,
+                ..
+            } = site.to_site();
             let [directive_hash, body_hash] =
                 [directive_hash, body_hash].map(|hash| hash.map(|hash| format!("{hash:016x}")));
             let file = file.map(|file| {
@@ -225,7 +226,7 @@ fn restore(stored: StoredRow, count: usize) -> Result<Row> {
                 Construct::from_name(&name).with_context(|| format!("{name:?} is no construct"))?;
             let directive_hash = hash(stored.directive_hash)?;
             let body_hash = hash(stored.body_hash)?;
-            Place::Site(Site {
+            Place::at(Site {
                 file,
                 line,
                 column,

@@ -1,15 +1,17 @@
-//! A stored summary: a magic, a version, a checksum, then MessagePack.
+//! A stored summary: a magic, a version, a checksum, then its fields.
 //!
-//! In a file of its own it is all that is left of a rank. So its fields have names, and a version only adds fields that
-//! have a default, and kinds of finding.
+//! In a file of its own it is all that is left of a rank. So it is MessagePack whose fields have names, and a version
+//! only adds fields that have a default, and kinds of finding.
 //!
-//! In a database it is a cache. Its fields have no names, which makes it a third as large. Its version is a hash of
-//! hsaprof's source, so any other build works the summary out from the events, with its own analyses.
+//! In a database it is a cache. That is postcard, which has neither names nor types, and is quick to read. Its version
+//! is a hash of hsaprof's source, so any other build works the summary out from the events, with its own analyses.
 
 use super::{draft::Draft, run_name::with_ending};
 use crate::analysis::Summary;
 use anyhow::{Context, Result, ensure};
 use bytemuck::{Pod, Zeroable};
+use rmp_serde::{Deserializer, Serializer};
+use serde::{Deserialize, Serialize};
 use std::{
     fs,
     io::Write,
@@ -49,7 +51,13 @@ impl Header {
 }
 
 pub fn encode(summary: &Summary) -> Vec<u8> {
-    let body = rmp_serde::to_vec_named(summary).expect("a summary is plain data");
+    let mut body = Vec::new();
+    let mut out = Serializer::new(&mut body)
+        .with_struct_map()
+        .with_human_readable();
+    summary
+        .serialize(&mut out)
+        .expect("a summary is plain data");
     Header::of(MAGIC, VERSION, &body).before(&body)
 }
 
@@ -71,14 +79,18 @@ pub fn decode(bytes: &[u8]) -> Result<Summary> {
         checksum == XxHash3_64::oneshot(body),
         "it is cut off or damaged"
     );
-    Ok(rmp_serde::from_slice(body)?)
+    let mut input = Deserializer::from_read_ref(body).with_human_readable();
+    Ok(Summary::deserialize(&mut input)?)
 }
 
 pub fn to_cache(summary: &Summary) -> Vec<u8> {
-    let body = rmp_serde::to_vec(summary).expect("a summary is plain data");
+    let body = postcard::to_allocvec(summary).expect("a summary is plain data");
     let cache = Header::of(CACHE_MAGIC, CACHE_VERSION, &body).before(&body);
     // A cache that cannot be read would only make reports slow, which no test sees.
-    debug_assert!(from_cache(&cache).is_some(), "a field needs its name");
+    debug_assert!(
+        from_cache(&cache).is_some(),
+        "a field needs its name or its type"
+    );
     cache
 }
 
@@ -86,7 +98,7 @@ pub fn to_cache(summary: &Summary) -> Vec<u8> {
 pub fn from_cache(bytes: &[u8]) -> Option<Summary> {
     let (header, body) = bytes.split_at_checked(size_of::<Header>())?;
     let expected = Header::of(CACHE_MAGIC, CACHE_VERSION, body);
-    (header == bytemuck::bytes_of(&expected)).then(|| rmp_serde::from_slice(body).ok())?
+    (header == bytemuck::bytes_of(&expected)).then(|| postcard::from_bytes(body).ok())?
 }
 
 pub fn read(path: &Path) -> Result<Summary> {

@@ -159,7 +159,7 @@ fn locate(symbol: &str, address: u64, lines: &mut Lines) -> (Place, Option<Frame
         site.directive_hash = Some(source::directive_hash(&directive));
         site.body_hash = Some(source::body_hash(text));
     }
-    (Place::Site(Site { file, ..site }), None)
+    (Place::at(Site { file, ..site }), None)
 }
 
 impl Reader<'_> {

@@ -104,20 +104,16 @@ fn summarize_group(group: &[Input], view: &View) -> Result<Summary> {
     Ok(subtotal.summary)
 }
 
-/// Adds up each group on a thread of its own. The first stays on this thread, which alone shows its progress.
-fn summarize_groups(groups: &[&[Input]], view: &View) -> Vec<Result<Summary>> {
+/// Adds up each group on a thread of its own. The first stays on this thread, and has `first_view`.
+fn summarize_groups(groups: &[&[Input]], first_view: &View, view: &View) -> Vec<Result<Summary>> {
     let (first, others) = match groups {
         [] => return Vec::new(),
-        [only] => return vec![summarize_group(only, view)],
+        [only] => return vec![summarize_group(only, first_view)],
         [first, others @ ..] => (first, others),
     };
-    let quiet_view = View {
-        hides_progress: true,
-        ..view.clone()
-    };
     let (of_first, mut summaries) = threads::join(
-        || summarize_group(first, view),
-        || summarize_groups(others, &quiet_view),
+        || summarize_group(first, first_view),
+        || summarize_groups(others, view, view),
     );
     summaries.insert(0, of_first);
     summaries
@@ -131,9 +127,14 @@ pub fn summarize(inputs: &[Input], view: &View) -> Result<Summary> {
     let thread_count = thread::available_parallelism()
         .map_or(1, usize::from)
         .min(MOST_THREADS);
+    // Only this thread shows its progress.
+    let quiet_view = View {
+        hides_progress: true,
+        ..view.clone()
+    };
     let mut total = Subtotal::new(view);
     for wave in groups.chunks(thread_count) {
-        for (group, part) in wave.iter().zip(summarize_groups(wave, view)) {
+        for (group, part) in wave.iter().zip(summarize_groups(wave, view, &quiet_view)) {
             let part = part?;
             // Passes of counters are matched with each other one input at a time.
             let has_passes = group.len() > 1
@@ -177,7 +178,7 @@ mod tests {
                 wall_start: Some(1),
                 ..Process::default()
             });
-            let costs = part.sites.entry(Site::default()).or_default();
+            let costs = part.sites.entry(Site::default().into()).or_default();
             costs.calls = 1;
             costs.spread.processes = 1;
             costs.spread.max = if rank == SLOWEST { 2 } else { 1 };

@@ -26,7 +26,7 @@ pub(super) fn row(line: usize, runs: Vec<Figures>) -> Row {
     let site = Site::of_kernel(&format!("__omp_offloading_1_2_f{line}_l{line}")).unwrap();
     Row {
         metrics: Default::default(),
-        place: Place::Site(site),
+        place: Place::at(site),
         resources: Default::default(),
         runs,
     }

@@ -293,7 +293,7 @@ impl Analysis for CounterMeter {
                 key.origin
             };
             let place = match Place::of(catalogue, origin, Some(key.kernel)) {
-                Place::Site(site) => Place::Site(site.without_callers()),
+                Place::Site(site) => Place::at(site.without_callers()),
                 other => other,
             };
             let name = key.region.unwrap_or_else(|| symbol.into());

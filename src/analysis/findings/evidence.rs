@@ -209,7 +209,7 @@ impl<'a> Variable<'a> {
     /// `fact` says what was seen.
     pub fn finding(&self, kind: FindingKind, sum: Sum, fact: &str, advice: Advice) -> Finding {
         let finding = advice
-            .finding(kind, Place::Site(self.site().clone()), sum.count, fact)
+            .finding(kind, Place::at(self.site().clone()), sum.count, fact)
             .saving(sum.cost);
         let detail = format!("{} {}", self.subject.gpu, self.name());
         Finding {

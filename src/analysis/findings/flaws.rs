@@ -22,8 +22,8 @@ pub struct Suspect<'a> {
 
 fn place_of(flaw: &Flaw, suspect: &Suspect) -> Place {
     match (&flaw.at, suspect.place) {
-        (Some(at), _) => Place::Site(Site::of_line(at)),
-        (None, Place::Site(site)) => Place::Site(site.without_callers()),
+        (Some(at), _) => Place::at(Site::of_line(at)),
+        (None, Place::Site(site)) => Place::at(site.without_callers()),
         (None, place) => place.clone(),
     }
 }
@@ -42,11 +42,11 @@ fn finding(place: Place, flaw: &Flaw, suspects: &[&Suspect]) -> Option<Finding> 
         );
     }
     let place = match place {
-        Place::Site(site) => Place::Site(Site {
+        Place::Site(site) => Place::at(Site {
             kernel_symbol: Some(
                 kernel_name::without_suffix(&costliest.setting.kernel.symbol).into(),
             ),
-            ..site
+            ..site.to_site()
         }),
         other => other,
     };
@@ -76,8 +76,11 @@ pub fn of_suspects(suspects: &[Suspect]) -> Vec<Finding> {
         for flaw in &suspect.setting.kernel.flaws {
             let mut place = place_of(flaw, suspect);
             // The instances of a template share their lines.
-            if let (Some(_), Place::Site(site)) = (&flaw.at, &mut place) {
-                site.function = None;
+            if let (Some(_), Place::Site(site)) = (&flaw.at, &place) {
+                place = Place::at(Site {
+                    function: None,
+                    ..site.to_site()
+                });
             }
             by_line
                 .entry((place, &flaw.defect))

@@ -10,7 +10,7 @@ use super::{
     tally::{Makeup, StepTally},
 };
 use crate::{
-    model::{Catalogue, Frame, Origin, Site, true_callers_of},
+    model::{Catalogue, Frame, Origin, SharedSite, Site, true_callers_of},
     symbols::kernel_name,
 };
 use std::{cmp::Reverse, collections::BTreeSet};
@@ -89,7 +89,7 @@ impl Explainer<'_> {
         let work = |kind, name: &str, origin| StepWork {
             kind,
             name: name.into(),
-            site: self.site(origin),
+            site: self.site(origin).map(SharedSite::from),
         };
         match self.log.subject(subject) {
             Subject::Construct(site) => {

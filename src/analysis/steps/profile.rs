@@ -3,7 +3,7 @@
 use super::{log::WorkCosts, tally::MOST_SLOW_STEPS};
 use crate::{
     analysis::{Durations, fold::Merge},
-    model::{Site, named_enum},
+    model::{SharedSite, named_enum},
 };
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeSet};
@@ -25,7 +25,7 @@ pub struct StepWork {
     pub kind: WorkKind,
     /// A construct's directive, a kernel's or a range's name, a copy's direction or an MPI function.
     pub name: String,
-    pub site: Option<Site>,
+    pub site: Option<SharedSite>,
 }
 
 named_enum! {

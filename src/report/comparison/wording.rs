@@ -8,7 +8,7 @@ use crate::{
         },
         measurement::Count,
     },
-    model::{Named, Place, Site},
+    model::{Named, Place},
     symbols::kernel_name,
     units,
 };
@@ -18,13 +18,10 @@ const MOVED: &str = "moved here";
 
 pub fn label(place: &Place) -> String {
     match place {
-        Place::Site(
-            site @ Site {
-                through: Some(construct),
-                ..
-            },
-        ) => format!("{} through {construct}", site.place()),
-        Place::Site(site) => format!("{} {}", site.place(), site.directive()),
+        Place::Site(site) => match &site.through {
+            Some(construct) => format!("{} through {construct}", site.place()),
+            None => format!("{} {}", site.place(), site.directive()),
+        },
         Place::Kernel(symbol) => kernel_name::display_name(symbol),
         Place::Outside => place.name(),
     }

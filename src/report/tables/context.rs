@@ -2,7 +2,7 @@
 
 use crate::{
     analysis::{ActivityKind, Costs, Summary, grouping::Callers},
-    model::{Frame, Site},
+    model::{Frame, SharedSite, Site},
     report::{
         layout::Layout,
         short_names::{NAME_WIDTH, ShortNames},
@@ -95,7 +95,7 @@ impl<'a> Context<'a> {
         if let [(caller, _)] = self.shared_callers(site) {
             return format!("{label} from {}", self.name(&caller.place()));
         }
-        let is_namesake = |other: &Site| {
+        let is_namesake = |other: &SharedSite| {
             other.line == site.line && other.function != site.function && other.place() == place
         };
         match &site.function {

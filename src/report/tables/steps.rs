@@ -26,7 +26,7 @@ struct TypicalRow<'a> {
 fn work_keys(work: &StepWork) -> Value {
     join(
         json!({ "name": work.name }),
-        source_keys(work.site.as_ref()),
+        source_keys(work.site.as_deref()),
     )
 }
 
@@ -78,7 +78,7 @@ fn typical_table<'a>(
         row.work.map_or("host", |work| work.kind.name())
     });
     table.field("name", |row| row.work.map(|work| &work.name));
-    table.fields(|row| source_keys(row.work.and_then(|work| work.site.as_ref())));
+    table.fields(|row| source_keys(row.work.and_then(|work| work.site.as_deref())));
     table
         .count("Calls", |row| row.costs.calls)
         .key("calls")

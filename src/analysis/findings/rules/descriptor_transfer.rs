@@ -77,7 +77,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             variable,
             ..Finding::new(
                 FindingKind::DescriptorTransfer,
-                Place::Site(catalogue[site].clone()),
+                Place::at(catalogue[site].clone()),
                 sum.count,
                 message,
                 "every caller passes contiguous memory, of a size that the procedure knows",

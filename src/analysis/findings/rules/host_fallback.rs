@@ -16,7 +16,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         is_certain: true,
         ..Finding::new(
             FindingKind::HostFallback,
-            Place::Site(site.clone()),
+            Place::at(site.clone()),
             count,
             message,
             "the region is meant to run on a GPU",

@@ -30,7 +30,7 @@ pub fn find(site: &Site, lock: &LockCosts) -> Option<Finding> {
         is_at_most: true,
         ..Finding::new(
             FindingKind::LockContention,
-            Place::Site(site.clone()),
+            Place::at(site.clone()),
             lock.count,
             message,
             "the order of what the lock guards does not matter",

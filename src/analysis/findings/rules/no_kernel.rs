@@ -33,7 +33,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             is_certain: true,
             ..Finding::new(
                 FindingKind::NoKernel,
-                Place::Site(catalogue[site].clone()),
+                Place::at(catalogue[site].clone()),
                 count,
                 message,
                 "the region is meant to run on an AMD GPU",

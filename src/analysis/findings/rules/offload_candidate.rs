@@ -21,7 +21,7 @@ pub fn find(serial: &SerialCode, run_ns: u64) -> Option<Finding> {
     let message = format!("{what} runs while every GPU is idle.");
     let finding = Finding::new(
         FindingKind::OffloadCandidate,
-        Place::Site(serial.site.clone()),
+        Place::at(serial.site.clone()),
         serial.calls.unwrap_or(1),
         message,
         "the iterations of its loops are independent",

@@ -7,7 +7,7 @@ use crate::{
         findings::wording::Advice,
         rank_times::RankTime,
     },
-    model::{GapCause, Place, Process, Site},
+    model::{GapCause, Place, Process, SharedSite},
     units,
 };
 
@@ -32,7 +32,7 @@ pub fn find(summary: &Summary) -> Vec<Finding> {
         .map(|load| u128::from(*load))
         .collect();
     let mean_load = (loads.iter().sum::<u128>() / loads.len().max(1) as u128) as u64;
-    let finding = |(site, costs): (&Site, &Costs)| {
+    let finding = |(site, costs): (&SharedSite, &Costs)| {
         let spread = costs.spread;
         let slowest = summary.processes.get(spread.slowest)?;
         let excess = spread.max - spread.mean();

@@ -32,7 +32,7 @@ pub fn find(scalar: &ScalarLoop, vector_bits: Option<u32>) -> Finding {
     advice
         .finding(
             FindingKind::ScalarLoop,
-            Place::Site(site),
+            Place::at(site),
             scalar.samples,
             &fact,
         )

@@ -42,7 +42,7 @@ pub fn find(site: &Site, region: &RegionCosts, source: &SourceFacts) -> Option<F
         is_at_most: true,
         ..Finding::new(
             FindingKind::ThreadImbalance,
-            Place::Site(site.clone()),
+            Place::at(site.clone()),
             region.calls,
             message,
             "no result depends on which thread does what",
