@@ -7,6 +7,7 @@ use testbed::{Node, Program, Rocr, Run, earlier_release, hsaprof, peaks_kib, qua
 
 const DEFAULT_RANKS: u32 = 10_000;
 const CONSTRUCTS: usize = 100;
+const PAIRS: usize = 9;
 
 /// The journal that one hsaprof makes of the last rank, and where that has its pid, its parent's pid and its rank.
 fn record(profiler: &Path, program: &Program, ranks: u32) -> (Vec<u8>, usize) {
@@ -83,8 +84,15 @@ fn main() {
     let results = databases(&hsaprof(), &program, ranks);
     let earlier =
         earlier_release().map(|profiler| (databases(&profiler, &program, ranks / 10), profiler));
+    // The databases fill gigabytes. Until they have been written out and read once, a report's time is the disk's.
+    Run::of(Command::new("sync")).succeeded();
+    let (first_seconds, _) = report(&hsaprof(), results.path());
+    println!("The first report, which may wait for the disk: {first_seconds:.2} s");
+    if let Some((results, profiler)) = &earlier {
+        report(profiler, results.path());
+    }
     let mut ratios = Vec::new();
-    for _ in 0..3 {
+    for _ in 0..PAIRS {
         let (seconds, peak_mb) = report(&hsaprof(), results.path());
         println!(
             "{ranks} ranks of {} constructs: {seconds:.2} s and {peak_mb:.0} MB, target 256 MB",
@@ -97,7 +105,9 @@ fn main() {
         );
     }
     if earlier.is_some() {
-        let [_, median, _] = quartiles(ratios);
-        println!("Against the earlier release on a tenth as many ranks, target 2.5: {median:.2}");
+        let [low, median, high] = quartiles(ratios);
+        println!(
+            "Against the earlier release on a tenth as many ranks, target 2.5: {median:.2} ({low:.2} to {high:.2})"
+        );
     }
 }

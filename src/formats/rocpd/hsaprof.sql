@@ -78,9 +78,6 @@ CREATE TABLE hsaprof_event (
     waves INTEGER -- that were counted with it, as a check
 );
 
--- A cache for `hsaprof report`. It holds only until the file is changed.
-CREATE TABLE hsaprof_summary (summary BLOB NOT NULL);
-
 CREATE VIEW hsaprof_sources AS
 SELECT x.*, s.file, s.line, s.function, v.name AS variable,
     CASE x.site_id WHEN 0 THEN 'start-up' ELSE s.construct END AS construct

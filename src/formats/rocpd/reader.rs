@@ -126,17 +126,20 @@ fn connect(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-/// Parsing the whole schema would be a third of a report on many ranks. This connection gives up on each definition
-/// that is much longer than that of `hsaprof_summary`, and goes on without it.
+/// The whole schema lies on a dozen scattered pages, and reading it would be a fifth of a report on many ranks. This
+/// connection stops at the first definition that is much longer than that of `hsaprof_summary`, which comes first.
 fn connect_for_summary(path: &Path) -> Result<Connection> {
     /// SQLite's own definition of its table of the schema must fit too.
-    const MOST_SQL_BYTES: i32 = 80;
+    const MOST_DEFINITION_BYTES: i32 = 120;
 
     let connection = connect(path)?;
-    connection.set_limit(Limit::SQLITE_LIMIT_SQL_LENGTH, MOST_SQL_BYTES)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
     // A writable schema alone would also excuse a file that is cut off.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+    let usual_limit = connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MOST_DEFINITION_BYTES)?;
+    // The first statement that names a table makes SQLite read the schema.
+    connection.prepare("SELECT 1 FROM hsaprof_summary")?;
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, usual_limit)?;
     Ok(connection)
 }
 
@@ -292,5 +295,27 @@ impl Source for Database {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::rocpd::schema::Schema;
+
+    #[test]
+    fn the_reader_of_a_summary_knows_no_later_table() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let written = Connection::open(file.path()).unwrap();
+        Schema::new().create(&written).unwrap();
+        let sql = "CREATE TABLE short (x); INSERT INTO hsaprof_summary VALUES (zeroblob(9000))";
+        written.execute_batch(sql).unwrap();
+
+        let connection = connect_for_summary(file.path()).unwrap();
+        let sql = "SELECT summary FROM hsaprof_summary";
+        let cache: Vec<u8> = connection.query_row(sql, [], |row| row.get(0)).unwrap();
+        assert_eq!(cache.len(), 9000);
+        let refusal = connection.prepare("SELECT x FROM short").unwrap_err();
+        assert!(refusal.to_string().contains("no such table"), "{refusal}");
     }
 }

@@ -65,6 +65,10 @@ const TABLES: &[(&str, &[&str])] = &[
     ("hsaprof_untimed_copy", &[PLACE, THREAD, NO_SPAN, NAME, COPY_ENDS, LANES, REGION_NAME, EVENT]),
 ];
 
+/// A cache for `hsaprof report`, which holds only until the file is changed. It is the first table of the schema, and
+/// its reader goes no further.
+const SUMMARY_TABLE: &str = "CREATE TABLE hsaprof_summary (summary BLOB NOT NULL)";
+
 pub struct Schema {
     /// The trace's GUID, with hyphens.
     pub guid: String,
@@ -85,6 +89,7 @@ impl Schema {
     }
 
     pub fn create(&self, database: &Connection) -> rusqlite::Result<()> {
+        database.execute_batch(SUMMARY_TABLE)?;
         let guid = format!("guid TEXT NOT NULL DEFAULT '{}'", self.guid);
         let tables = TABLES
             .iter()
