@@ -16,7 +16,8 @@ fn main() {
     let mut random = SmallRng::seed_from_u64(1);
     let mut points = BTreeSet::new();
     for cut in 0..CUTS {
-        let (seed, calls) = (cut.to_string(), CALLS.to_string());
+        let seed = cut.to_string();
+        let calls = CALLS.to_string();
         let max_size = random.random_range(1 << 20..5 << 18).to_string();
         let file_limit = format!("--fsize={}", random.random_range(300_000..5 << 18));
         let mut command = vec![program.name(), &seed, &calls, SLEEP_MS];

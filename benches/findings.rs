@@ -103,7 +103,8 @@ fn savings(node: &Node) {
             .env("KFDSIM_KERNEL_NS", "1000000")
     };
     let elapsed = |is_fixed| {
-        let (job, start) = (job(is_fixed), std::time::Instant::now());
+        let job = job(is_fixed);
+        let start = std::time::Instant::now();
         job.without_ledger(None).succeeded();
         start.elapsed().as_nanos() as f64
     };
@@ -122,7 +123,8 @@ fn checking(node: &Node) {
         "A program that copies about 1 GB/s, with --check-data against no profiler, over {ROUNDS} interleaved pairs:"
     );
     let program = Program::offload_for(node, "tests/programs/data_faults.c", &["-g"]);
-    let (steps, bytes) = (200, 4 << 20);
+    let steps = 200;
+    let bytes = 4 << 20;
     for (case, what, copies, kernel_ns) in [
         ("changing", "to the GPU", 1, "3500000"),
         ("host_and_device", "both ways", 2, "7000000"),

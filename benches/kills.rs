@@ -23,17 +23,14 @@ fn uptime_ns() -> u64 {
 }
 
 fn main() {
-    let (program, mut random) = (
-        Program::offload("tests/programs/endings.c", &["-g"]),
-        SmallRng::seed_from_u64(1),
-    );
-    let (mut oldest_ns, mut kernels) = ([0; 2], 0);
+    let program = Program::offload("tests/programs/endings.c", &["-g"]);
+    let mut random = SmallRng::seed_from_u64(1);
+    let mut oldest_ns = [0; 2];
+    let mut kernels = 0;
     for kill in 0..KILLS {
-        let (mode, signal, kills_hsaprof) = (
-            kill % 2,
-            ["KILL", "TERM", "SEGV", "ABRT"][kill / 2 % 4],
-            kill / 8 % 2 == 1,
-        );
+        let mode = kill % 2;
+        let signal = ["KILL", "TERM", "SEGV", "ABRT"][kill / 2 % 4];
+        let kills_hsaprof = kill / 8 % 2 == 1;
         let job = Node::simulated(1, &Rocr::all()[kill / 16 % Rocr::all().len()]).job(&[
             "sh",
             "-c",
@@ -52,7 +49,8 @@ fn main() {
         if kills_hsaprof {
             child.kill().expect("it is our child");
         }
-        let (killed_ns, sent) = (uptime_ns(), Instant::now());
+        let killed_ns = uptime_ns();
+        let sent = Instant::now();
         send_signal(signal, &inner.to_string());
         while child.try_wait().expect("it is our child").is_none()
             || fs::read_link(format!("/proc/{inner}/exe")).is_ok()

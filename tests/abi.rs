@@ -27,10 +27,8 @@ const REAL_HEADERS: &str = "#include <hsa_api_trace.h>\n#include <amd_hsa_queue.
 
 fn run_probe(includes: &str, body: &str, folder: &Path) -> String {
     let scratch = tempfile::tempdir().unwrap();
-    let (source, program) = (
-        scratch.path().join("probe.cpp"),
-        scratch.path().join("probe"),
-    );
+    let source = scratch.path().join("probe.cpp");
+    let program = scratch.path().join("probe");
     fs::write(
         &source,
         format!("#define AMD_INTERNAL_BUILD\n{includes}{PRELUDE}int main() {{\n{body}}}\n"),
@@ -128,7 +126,8 @@ fn every_declaration_matches_each_runtimes_headers() {
                 .unwrap();
             }
         }
-        let (mut ours, mut real) = (common.clone(), common);
+        let mut ours = common.clone();
+        let mut real = common;
         for alias in all(r"pub type (\w+) =", &bindings) {
             let function = alias[0].strip_suffix("_fn");
             if function.is_none_or(|function| functions.iter().any(|known| known == function)) {

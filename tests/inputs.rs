@@ -26,13 +26,15 @@ fn every_samples_totals_match_a_plain_sum() {
         .iter()
         .flat_map(|tool| fs::read_dir(samples.join(tool)).unwrap().flatten())
     {
-        let (name, run) = (file.file_name().display().to_string(), report(&file.path()));
+        let name = file.file_name().display().to_string();
+        let run = report(&file.path());
         if name.contains("rounded") {
             run.refused(&[&name, "line 2", "1.62068E+14 has been rounded"]);
         } else if name.contains("stats") || name.contains("summary") {
             run.refused(&[&name]);
         } else {
-            let (rows, report) = (csv_rows(&file.path()), run.succeeded().json());
+            let rows = csv_rows(&file.path());
+            let report = run.succeeded().json();
             let duration = |row: &CsvRow| cell(row, "End_Timestamp") - cell(row, "Start_Timestamp");
             let expected = [rows.len() as u64, rows.iter().map(duration).sum()];
             assert_eq!(

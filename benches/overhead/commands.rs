@@ -15,7 +15,8 @@ use testbed::{Job, earlier_release, hsaprof, peaks_kib, query};
 /// The seconds until the program's one line, which comes as it exits, until the summary, and until the end.
 fn moments(job: &Job, options: Option<&[&str]>) -> [f64; 3] {
     let (reader, writer) = std::io::pipe().expect("there is a pipe");
-    let (start, mut times) = (Instant::now(), [0.0; 3]);
+    let start = Instant::now();
+    let mut times = [0.0; 3];
     let mut child = job
         .command(options, false)
         .stdout(writer.try_clone().expect("it is open"))
@@ -47,8 +48,10 @@ pub fn start(bench: &Bench) {
 
 /// The seconds that the same rows take from memory into the same tables, up to a file that is on the disk.
 fn bare_insert(database: &Path) -> rusqlite::Result<f64> {
-    let (from, path) = (Connection::open(database)?, database.with_extension("copy"));
-    let (to, mut busy) = (Connection::open(&path)?, Duration::ZERO);
+    let from = Connection::open(database)?;
+    let path = database.with_extension("copy");
+    let to = Connection::open(&path)?;
+    let mut busy = Duration::ZERO;
     to.execute_batch(
         "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; BEGIN",
     )?;
@@ -66,7 +69,8 @@ fn bare_insert(database: &Path) -> rusqlite::Result<f64> {
         ))?;
         let rows =
             select.query_map([], |row| (0..width).map(|column| row.get(column)).collect())?;
-        let (rows, start): (Vec<Vec<Value>>, _) = (rows.collect::<Result<_, _>>()?, Instant::now());
+        let rows: Vec<Vec<Value>> = rows.collect::<Result<_, _>>()?;
+        let start = Instant::now();
         rows.iter()
             .try_for_each(|row| insert.execute(params_from_iter(row)).map(drop))?;
         busy += start.elapsed();
@@ -143,7 +147,8 @@ pub fn memory(bench: &Bench) {
         ]
         .map(|step| peak_of(&job, step));
 
-        let (job, mut disk) = (bench.job(&[], arguments), 0);
+        let job = bench.job(&[], arguments);
+        let mut disk = 0;
         let folding = std::thread::scope(|scope| {
             let command = job.command(Some(&["--summary-only", "-o", "run"]), false);
             let running = scope.spawn(|| peaks_kib(command)[0]);

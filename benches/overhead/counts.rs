@@ -87,7 +87,9 @@ fn agents_instructions(bench: &Bench, arguments: &str, options: &[&str]) -> u64 
         .job(&Vec::from_iter(valgrind.split(' ')), arguments)
         .without_ledger(Some(options))
         .succeeded();
-    let (mut is_ours, mut is_callees, mut sum) = (false, false, 0);
+    let mut is_ours = false;
+    let mut is_callees = false;
+    let mut sum = 0;
     for line in fs::read_to_string(run.path("counts"))
         .expect("valgrind wrote it")
         .lines()

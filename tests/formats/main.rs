@@ -73,10 +73,8 @@ fn version_2_opens_whole() {
     )
     .unwrap();
     // A journal finds a kernel's mode in the program.
-    let (duplicate, generic) = (
-        json!(["duplicate-transfer", 8, "b", 2]),
-        json!(["generic-mode", 8, null, 3]),
-    );
+    let duplicate = json!(["duplicate-transfer", 8, "b", 2]);
+    let generic = json!(["generic-mode", 8, null, 3]);
     for (name, findings) in [
         ("v2.db", vec![duplicate.clone(), generic]),
         ("v2.hsaj", vec![duplicate]),

@@ -56,7 +56,8 @@ fn each_cost_is_at_its_true_caller_inlined_or_not_and_with_no_frame_pointers() {
         ],
     ] {
         let program = program(flags);
-        let (run, line) = (job(&program).profile(), |site| program.line(site));
+        let run = job(&program).profile();
+        let line = |site| program.line(site);
         let report = run.report();
         assert_eq!(
             callers(&report, "allocate", "/to_device/bytes"),

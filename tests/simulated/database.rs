@@ -130,7 +130,8 @@ fn a_damaged_or_newer_database_is_refused_with_the_cause() {
 #[test]
 fn a_database_that_a_viewer_put_in_wal_mode_reads_the_same() {
     let run = jacobi();
-    let (expected, path) = (run.report(), run.path("a?b%.db"));
+    let expected = run.report();
+    let path = run.path("a?b%.db");
     fs::rename(run.path("run_results.db"), &path).unwrap();
     let viewer = rusqlite::Connection::open(&path).unwrap();
     viewer
@@ -150,7 +151,8 @@ fn a_database_that_a_viewer_put_in_wal_mode_reads_the_same() {
 #[test]
 fn its_stored_summary_is_what_its_events_give() {
     let run = jacobi();
-    let (stored, text) = (run.report(), run.hsaprof(&["report", "."]).stdout);
+    let stored = run.report();
+    let text = run.hsaprof(&["report", "."]).stdout;
     // Changing an event behind SQLite's back shows that the events are not read.
     let bytes = fs::read(run.path("run_results.db")).unwrap();
     let mut patched = bytes.clone();

@@ -18,10 +18,8 @@ fn check(job: Job, status: i32, facts: &[&str]) {
 
 #[test]
 fn it_names_what_to_change() {
-    let (good, bare) = (
-        Program::offload(SOURCE, &["-g"]),
-        Program::offload(SOURCE, &[]),
-    );
+    let good = Program::offload(SOURCE, &["-g"]);
+    let bare = Program::offload(SOURCE, &[]);
     let of =
         |node: &Node, program: &str| node.job(&[hsaprof().to_str().unwrap(), "doctor", program]);
     let node = Node::simulated(2, Rocr::oldest());

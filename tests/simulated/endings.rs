@@ -116,10 +116,8 @@ fn a_memory_fault_is_traced_to_its_variable_and_its_kernel() {
 
 #[test]
 fn a_capped_journal_elsewhere_still_gives_its_results() {
-    let (program, elsewhere) = (
-        Program::offload("gpu-tests/programs/launches.cpp", &["-g"]),
-        tempfile::tempdir().unwrap(),
-    );
+    let program = Program::offload("gpu-tests/programs/launches.cpp", &["-g"]);
+    let elsewhere = tempfile::tempdir().unwrap();
     let folder = elsewhere.path().join("with a space");
     let script = format!(
         "{} 30000 0 && du -sb --apparent-size '{}'",

@@ -18,10 +18,8 @@ fn built_with(flags: &[&str]) -> Program {
 #[test]
 fn each_cause_is_named_and_fails_the_run() {
     let usual = Program::offload(SOURCE, &["-g"]);
-    let (for_xnack, for_none) = (
-        Program::offload_to("gfx90a:xnack+", SOURCE, &["-g"]),
-        built_with(&["-fopenmp"]),
-    );
+    let for_xnack = Program::offload_to("gfx90a:xnack+", SOURCE, &["-g"]);
+    let for_none = built_with(&["-fopenmp"]);
     let for_cpu = built_with(&["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"]);
     let job = |program: &Program| node().job(&[program.name()]);
     for (job, kind, count, cause) in [

@@ -228,10 +228,8 @@ fn reductions_attachments_and_what_mpi_may_read_are_no_faults() {
 
 #[test]
 fn without_names_or_ompt_the_line_is_still_found() {
-    let (named, bare) = (
-        data_faults(),
-        Program::offload("tests/programs/data_faults.c", &[]),
-    );
+    let named = data_faults();
+    let bare = Program::offload("tests/programs/data_faults.c", &[]);
     let runs = [
         job(&bare, "duplicate", "faulty").profile(),
         job(&named, "duplicate", "faulty")
@@ -390,14 +388,12 @@ fn assert_occupancy(architectures: &[&str], rocr: &Rocr) {
             "tests/programs/occupancy.c",
             &["-Rpass-analysis=kernel-resource-usage"],
         );
-        let (remarks, report) = (
-            program.remarks(),
-            Node::simulated(1, rocr)
-                .with_arch(arch)
-                .job(&[program.name()])
-                .profile()
-                .report(),
-        );
+        let remarks = program.remarks();
+        let report = Node::simulated(1, rocr)
+            .with_arch(arch)
+            .job(&[program.name()])
+            .profile()
+            .report();
         let kernels = report["kernels"].as_array().unwrap();
         assert_eq!(kernels.len(), 16);
         for kernel in kernels {

@@ -67,12 +67,11 @@ fn one_hsaprof_for_each_rank_prints_one_summary_and_the_report_merges_them() {
             run.stderr
         );
 
-        let (run, line) = (
-            run.says(&["rank 1 alone", "`hsaprof report .` merges"]),
-            program(mpi).line("work"),
-        );
+        let run = run.says(&["rank 1 alone", "`hsaprof report .` merges"]);
+        let line = program(mpi).line("work");
         let report = run.report();
-        let (site, text) = (site_at(&report, line), run.hsaprof(&["report", "."]).stdout);
+        let site = site_at(&report, line);
+        let text = run.hsaprof(&["report", "."]).stdout;
         assert_eq!(
             json!([
                 site["calls"],
@@ -183,10 +182,8 @@ fn one_hsaprof_around_mpirun_reaches_another_node_and_names_a_rank_that_it_did_n
 #[test]
 fn a_running_job_shows_the_rank_that_hangs() {
     let job = launch(1, "$RUN -n 3 hsaprof -- $APP hang", Mpi::Open);
-    let (running, line) = (
-        Running::start(job.command(None, false)),
-        program(Mpi::Open).line("hang"),
-    );
+    let running = Running::start(job.command(None, false));
+    let line = program(Mpi::Open).line("hang");
     let mut text = String::new();
     wait_until("the ranks are stuck", || {
         text = hsaprof_in(job.folder(), &["report", "."]).stdout;
@@ -262,7 +259,8 @@ fn a_process_that_is_bound_far_from_its_gpu_is_told_so() {
         .unwrap()
         .trim();
     for (near, findings) in [("9000-9007", 1), (own, 0)] {
-        let (job, pci) = (crate::manners::job(""), tempfile::tempdir().unwrap());
+        let job = crate::manners::job("");
+        let pci = tempfile::tempdir().unwrap();
         fs::create_dir(pci.path().join("0000:c1:00.0")).unwrap();
         fs::write(
             pci.path().join("0000:c1:00.0/local_cpulist"),

@@ -279,7 +279,8 @@ fn a_spoiled_file_is_refused_with_its_cause_with_llvm_19() {
 
 #[test]
 fn a_build_that_lost_occupancy_or_began_to_spill_can_fail() {
-    let (good, bad) = (mended(), faulty());
+    let good = mended();
+    let bad = faulty();
     let report = report_of(&[good.name(), bad.name()]);
     let series = kernel(&report, "series");
     assert!(

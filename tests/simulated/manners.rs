@@ -29,10 +29,8 @@ fn output_errno_and_exit_status_are_the_programs_own() {
         ("fork", 3),
         ("threads", 302),
     ] {
-        let (plain, profiled) = (
-            job(what).attempt(None),
-            job(what).attempt(Some(&["-o", "run"])),
-        );
+        let plain = job(what).attempt(None);
+        let profiled = job(what).attempt(Some(&["-o", "run"]));
         assert_eq!(
             (profiled.status.code(), profiled.status.signal()),
             (plain.status.code(), plain.status.signal()),

@@ -8,7 +8,8 @@ fn library() -> Program {
 }
 
 fn job(is_linked: bool) -> Job {
-    let (library, node) = (library(), Node::simulated(1, Rocr::usual()));
+    let library = library();
+    let node = Node::simulated(1, Rocr::usual());
     if is_linked {
         node.job(&[Program::offload(
             "tests/programs/markers.c",

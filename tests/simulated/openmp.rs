@@ -188,7 +188,8 @@ fn overlapping_kernels_on_small_full_queues_match_the_ledger() {
             .profile();
         let kernels = truth::kernels(&run, ROUGH);
         assert_lines(&kernels, &program, &[(2, "first"), (3, "second")]);
-        let (counters, report) = (run.ledger().counters, run.report());
+        let counters = run.ledger().counters;
+        let report = run.report();
         assert!(int(&report["untimed"]) <= counters.spoiled_stamps && kernels.len() > 3700);
         let overtaken =
             "SELECT count(*) FROM (SELECT end, lag(end) OVER (PARTITION BY queue_id ORDER BY start) AS earlier

@@ -251,10 +251,8 @@ fn csv_json_and_a_plain_rocpd_database_read_back_the_same() {
         plain.execute_batch(&sql).unwrap();
     }
 
-    let (expected, rows) = (
-        gpu_work(&run, "run_results.db"),
-        "SELECT name, start, end, grid_x, queue, tid FROM kernels ORDER BY start, queue",
-    );
+    let expected = gpu_work(&run, "run_results.db");
+    let rows = "SELECT name, start, end, grid_x, queue, tid FROM kernels ORDER BY start, queue";
     for path in ["csv", "run_results.json", "csv/.plain.db"] {
         assert_eq!(gpu_work(&run, path), expected, "{path}");
         run.hsaprof(&["convert", "-i", path, "-o", ".back"])

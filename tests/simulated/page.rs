@@ -92,7 +92,8 @@ fn names_stay_text_and_a_trace_brings_in_no_other_file() {
     let edit = |from: &str, to: &str| {
         let mut bytes = Command::new("sqlite3");
         bytes.arg(run.path("run_results.db")).arg(".dump");
-        let (dump, path) = (Run::of(bytes).succeeded().stdout, run.path("edited.db"));
+        let dump = Run::of(bytes).succeeded().stdout;
+        let path = run.path("edited.db");
         assert!(dump.contains(from));
         _ = fs::remove_file(&path);
         rusqlite::Connection::open(&path)
@@ -125,10 +126,8 @@ fn names_stay_text_and_a_trace_brings_in_no_other_file() {
 
 #[test]
 fn ranks_fold() {
-    let (program, folder) = (
-        Program::offload(JACOBI, &["-g", "-lm"]),
-        tempfile::tempdir().unwrap(),
-    );
+    let program = Program::offload(JACOBI, &["-g", "-lm"]);
+    let folder = tempfile::tempdir().unwrap();
     for rank in ["0", "1", "2", "3"] {
         let job = jacobi(&program, &["2"])
             .env("OMPI_COMM_WORLD_RANK", rank)
@@ -164,10 +163,8 @@ fn samples_and_parallel_regions_have_rows() {
 
 #[test]
 fn a_comparison_has_both_distributions_and_a_history_its_trend() {
-    let (program, folder) = (
-        Program::offload(JACOBI, &["-g", "-lm"]),
-        tempfile::tempdir().unwrap(),
-    );
+    let program = Program::offload(JACOBI, &["-g", "-lm"]);
+    let folder = tempfile::tempdir().unwrap();
     let bench = |options: &[&str], sweeps| {
         let mut command = Node::simulated(1, Rocr::usual()).command_with_rocr(hsaprof());
         command

@@ -111,10 +111,8 @@ fn no_kernel_has_anothers_times_in_rough_mode_through_many_lives_of_the_runtime(
 fn only_a_shared_signal_costs_a_packet_and_the_program_still_reads_its_kernels_times() {
     for node in Node::each_runtime(1) {
         let added = |scenario| {
-            let (plain, profiled) = (
-                job(&node, &[scenario]).unprofiled(),
-                job(&node, &[scenario]).profile(),
-            );
+            let plain = job(&node, &[scenario]).unprofiled();
+            let profiled = job(&node, &[scenario]).profile();
             // A runtime with assertions would warn here about leaked signals.
             assert!(
                 profiled
@@ -124,7 +122,8 @@ fn only_a_shared_signal_costs_a_packet_and_the_program_still_reads_its_kernels_t
                 "{}",
                 profiled.stderr
             );
-            let (before, after) = (plain.ledger().counters, profiled.ledger().counters);
+            let before = plain.ledger().counters;
+            let after = profiled.ledger().counters;
             (
                 (
                     after.aql_packets - before.aql_packets,

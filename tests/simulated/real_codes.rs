@@ -254,7 +254,8 @@ fn a_halo_exchange_gets_no_false_finding_and_its_wait_is_named() {
         )
         .env("KFDSIM_ITEM_PS", "0")
         .unprofiled();
-        let (report, line) = (run.report(), program.line("wait"));
+        let report = run.report();
+        let line = program.line("wait");
         assert_eq!(
             (waits(&report, "MPI_Waitall"), findings(&report)),
             (vec![json!([line, 20])], vec![])

@@ -83,7 +83,8 @@ pub fn forget_nights_host_times(history: &Path) {
 #[test]
 fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, original) = (folder.path(), edition("original", &[]));
+    let folder = folder.path();
+    let original = edition("original", &[]);
     hsaprof(
         folder,
         &[
@@ -97,10 +98,8 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
         ],
     )
     .succeeded();
-    let (base, text) = (
-        saved(folder, "base.json"),
-        fs::read_to_string(folder.join("base.json")).unwrap(),
-    );
+    let base = saved(folder, "base.json");
+    let text = fs::read_to_string(folder.join("base.json")).unwrap();
     assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
     assert_eq!(
         json!([
@@ -242,7 +241,9 @@ fn a_rebuild_passes_and_a_slower_kernel_or_an_added_copy_is_named() {
 #[test]
 fn traces_and_rocprofv3s_files_are_compared_too() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, original, moved) = (folder.path(), edition("original", &[]), moved());
+    let folder = folder.path();
+    let original = edition("original", &[]);
+    let moved = moved();
     for _ in 0..2 {
         hsaprof(folder, &["-d", "runs", "--", original.name()]).succeeded();
     }
@@ -315,7 +316,8 @@ fn traces_and_rocprofv3s_files_are_compared_too() {
 #[test]
 fn ranks_ranges_and_skipped_calls() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, program) = (folder.path(), edition("original", &[]));
+    let folder = folder.path();
+    let program = edition("original", &[]);
     let script = format!(
         "export SLURM_STEP_NUM_TASKS=2; SLURM_PROCID=0 {0}; SLURM_PROCID=1 {0}; SLURM_PROCID=1 {0}",
         program.name()
@@ -356,7 +358,8 @@ fn ranks_ranges_and_skipped_calls() {
 #[test]
 fn two_builds_take_turns_and_each_run_starts_afresh() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, program) = (folder.path(), edition("original", &[]));
+    let folder = folder.path();
+    let program = edition("original", &[]);
     let [old, new] = ["old", "new"].map(|name| {
         format!(
             "echo {name} $(grep SigBlk /proc/self/status | tr -dc 1-9) >> order; {}",
@@ -396,10 +399,8 @@ fn two_builds_take_turns_and_each_run_starts_afresh() {
 #[test]
 fn a_history_judges_tonight_and_shows_the_night_of_a_shift() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, copying) = (
-        folder.path(),
-        edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]),
-    );
+    let folder = folder.path();
+    let copying = edition("copying", &[(MORE, "#pragma omp target update to(b)\n")]);
     let nights = [edition("original", &[]), moved(), moved(), copying];
     let statuses: Vec<_> = (0..)
         .zip(&nights)
@@ -450,7 +451,8 @@ fn a_history_judges_tonight_and_shows_the_night_of_a_shift() {
 #[test]
 fn a_failure_stops_it_and_leaves_the_old_result() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, program) = (folder.path(), edition("original", &[]));
+    let folder = folder.path();
+    let program = edition("original", &[]);
     fs::write(folder.join("base.json"), "old").unwrap();
     let script = format!(
         "{} && echo fine >> runs && test $(wc -l < runs) -lt 3 || {{ echo diverged; exit 9; }}",

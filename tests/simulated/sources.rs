@@ -253,11 +253,9 @@ fn the_programs_own_ompt_tool_keeps_its_place() {
     let tool = Program::with_clang("tests/programs/own_tool.c", &["-shared", "-fPIC"]);
     let manners =
         |flags: &[&str]| Program::offload("tests/programs/manners.c", &[&["-g"], flags].concat());
-    let (plain, linked, built_in) = (
-        manners(&[]),
-        manners(&["-Wl,--no-as-needed", tool.name()]),
-        manners(&["own_tool.c"]),
-    );
+    let plain = manners(&[]);
+    let linked = manners(&["-Wl,--no-as-needed", tool.name()]);
+    let built_in = manners(&["own_tool.c"]);
     for job in [
         node()
             .job(&[plain.name()])

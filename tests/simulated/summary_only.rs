@@ -14,10 +14,8 @@ fn every_operation_counts_and_the_journal_shrinks_while_the_program_runs() {
         let job = job
             .env("KFDSIM_KERNEL_NS", "1000")
             .env("KFDSIM_ITEM_PS", "0");
-        let (options, folder) = (
-            ["--summary-only", "--stats", "-o", "run"],
-            job.folder().to_owned(),
-        );
+        let options = ["--summary-only", "--stats", "-o", "run"];
+        let folder = job.folder().to_owned();
         let run = std::thread::scope(|scope| {
             let running = scope.spawn(|| job.attempt(Some(&options)));
             let journals = || {
@@ -40,12 +38,11 @@ fn every_operation_counts_and_the_journal_shrinks_while_the_program_runs() {
             running.join().unwrap().succeeded()
         });
         assert!(run.path("run_kernel_stats.csv").exists() && !run.path("run_results.db").exists());
-        let (report, ledger) = (
-            run.hsaprof(&["report", "run_results.hsas", "--format", "json"])
-                .succeeded()
-                .json(),
-            run.ledger(),
-        );
+        let report = run
+            .hsaprof(&["report", "run_results.hsas", "--format", "json"])
+            .succeeded()
+            .json();
+        let ledger = run.ledger();
         let site = |name| site_at(&report, program.line(name));
         let brief = |name| {
             json!([

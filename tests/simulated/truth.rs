@@ -22,7 +22,8 @@ fn pair(
     let mut taken = vec![false; entries.len()];
     let mut pairs = Vec::new();
     for row in rows {
-        let (start, duration) = (int(&row["start"]), int(&row["duration"]));
+        let start = int(&row["start"]);
+        let duration = int(&row["duration"]);
         let first = entries.partition_point(|entry| entry.start_ns + tolerance < start);
         let near = (first..entries.len())
             .take_while(|&index| entries[index].start_ns <= start + tolerance);

@@ -45,7 +45,8 @@ pub fn peaks_kib(mut command: Command) -> [f64; 2] {
         .stderr(Stdio::null())
         .spawn()
         .expect("it starts");
-    let (pid, mut peaks) = (child.id(), [0.0; 2]);
+    let pid = child.id();
+    let mut peaks = [0.0; 2];
     while child
         .try_wait()
         .expect("it is our child")

@@ -21,10 +21,8 @@ pub struct Job {
 
 impl Node {
     pub fn job(&self, command: &[&str]) -> Job {
-        let (folder, command) = (
-            TempDir::new().expect("there is a temporary folder"),
-            command.iter().map(|word| word.to_string()),
-        );
+        let folder = TempDir::new().expect("there is a temporary folder");
+        let command = command.iter().map(|word| word.to_string());
         Job {
             node: self.clone(),
             folder,

@@ -21,10 +21,8 @@ impl Slurm {
             [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").expect("there is a free port"));
         let [controller, node] = free.map(|port| port.local_addr().expect("it is bound").port());
         let host = fs::read_to_string("/proc/sys/kernel/hostname").expect("there is a /proc");
-        let (host, at) = (
-            host.trim().split('.').next().unwrap_or_default(),
-            folder.path().display(),
-        );
+        let host = host.trim().split('.').next().unwrap_or_default();
+        let at = folder.path().display();
         let settings = format!(
             "ClusterName=test\nSlurmctldHost={host}(127.0.0.1)\nSlurmctldPort={controller}\nSlurmdPort={node}\nSlurmUser=root\n\
              AuthType=auth/none\nCredType=cred/none\nCommunicationParameters=NoCtldInAddrAny,NoInAddrAny\n\
