@@ -6,7 +6,19 @@
 # must both have every file that the build reads.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-options=" $* "
+
+with_archive=false
+with_package=false
+for option in "$@"; do
+  case $option in
+  --with-archive) with_archive=true ;;
+  --with-package) with_package=true ;;
+  *)
+    echo "check-install.sh has no option $option. It has --with-archive and --with-package." >&2
+    exit 2
+    ;;
+  esac
+done
 
 # This is about packaging, so it saves the minutes of optimizing each build.
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}/install")
@@ -14,7 +26,7 @@ export CARGO_TARGET_DIR=$target CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_
 export CARGO_PROFILE_AGENT_LTO=off HSAPROF_AGENT_TARGET_DIR=$target/agent
 # With one toolchain, all the builds share their dependencies.
 # shellcheck source=scripts/old-glibc.sh
-[[ $options != *" --with-archive "* ]] || source scripts/old-glibc.sh
+if $with_archive; then source scripts/old-glibc.sh; fi
 
 scripts/demo.sh
 scratch=$(mktemp -d)
@@ -42,7 +54,7 @@ cargo install --quiet --locked --target-dir "$target" --root "$scratch/from-git"
 rm -rf "$scratch/clone"
 roots=(from-git)
 
-if [[ $options == *" --with-package "* ]]; then
+if $with_package; then
   cargo package --quiet --allow-dirty --no-verify --package hsaprof --target-dir "$scratch/packed"
   tar -xf "$scratch"/packed/package/hsaprof-*.crate -C "$scratch/packed"
   cargo install --quiet --locked --target-dir "$target" --root "$scratch/from-package" --path "$scratch"/packed/hsaprof-*/
@@ -50,7 +62,7 @@ if [[ $options == *" --with-package "* ]]; then
   roots+=(from-package)
 fi
 
-if [[ $options == *" --with-archive "* ]]; then
+if $with_archive; then
   rm -f target/dist/hsaprof-*.tar.gz
   scripts/release.sh
   mkdir "$scratch/from-archive"

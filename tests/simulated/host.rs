@@ -95,11 +95,11 @@ fn the_environment_chooses_categories_too() {
 fn missing_ends_and_an_early_end_of_ompt_give_a_sound_trace() {
     // For GCC's code, libomp reports no end of a `single`.
     let object = Program::build("gcc", "tests/programs/host.c", &["-fopenmp", "-c"]);
-    let library_flags = llvm().library_flags();
+    let [search, rpath] = llvm().library_flags();
     let by_gcc = Program::build(
         "gcc",
         "tests/programs/roctx.c",
-        &[object.name(), "-lomp", &library_flags[0], &library_flags[1]],
+        &[object.name(), "-lomp", &search, &rpath],
     );
     let by_clang = program();
     for (program, scenario, regions) in [

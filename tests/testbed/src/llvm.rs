@@ -49,21 +49,30 @@ impl Llvm {
         })
     }
 
-    /// Flags that choose the linker, and that find libomp and libomptarget both when linking and when running.
-    pub fn library_flags(&self) -> [String; 3] {
+    /// Flags that find libomp and libomptarget, both when linking and when running.
+    pub fn library_flags(&self) -> [String; 2] {
         let folder = self.prefix.join("lib");
-        // The agent patches the tables that a linker lays out, so the tiers use both linkers between them.
-        let linker = if self.version == PACKAGED_VERSION {
+        [
+            format!("-L{}", folder.display()),
+            format!("-Wl,-rpath,{}", folder.display()),
+        ]
+    }
+
+    /// The agent patches the tables that a linker lays out, so the tiers use both linkers between them.
+    fn linker_flag(&self) -> &'static str {
+        if self.version == PACKAGED_VERSION {
             // Without this, GNU ld spends half of a build on the symbols of libLLVM, which libomptarget needs.
             "-Wl,--allow-shlib-undefined"
         } else {
             "-fuse-ld=lld"
-        };
-        [
-            format!("-L{}", folder.display()),
-            format!("-Wl,-rpath,{}", folder.display()),
-            linker.into(),
-        ]
+        }
+    }
+
+    /// Flags for linking with this LLVM's own compilers.
+    pub fn link_flags(&self) -> Vec<String> {
+        let mut flags = self.library_flags().to_vec();
+        flags.push(self.linker_flag().into());
+        flags
     }
 
     /// Flags for an offload program, beside `--offload-arch`. They leave out ROCm's device libraries, which Debian has
@@ -72,7 +81,7 @@ impl Llvm {
         let mut flags = ["-fopenmp", "-nogpulib", "-lomptarget"]
             .map(String::from)
             .to_vec();
-        flags.extend(self.library_flags());
+        flags.extend(self.link_flags());
         if self.version == PACKAGED_VERSION {
             flags.push("-lomptarget.devicertl".into());
         } else {

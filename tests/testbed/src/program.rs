@@ -82,9 +82,9 @@ impl Program {
 
     /// A C program or library that has no offload target unless `flags` give one.
     pub fn with_clang(source: &str, flags: &[&str]) -> Self {
-        let library_flags = llvm().library_flags();
+        let link_flags = llvm().link_flags();
         let mut all_flags = flags.to_vec();
-        all_flags.extend(library_flags.iter().map(String::as_str));
+        all_flags.extend(link_flags.iter().map(String::as_str));
         Self::build(&llvm().clang(), source, &all_flags)
     }
 

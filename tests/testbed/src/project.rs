@@ -67,15 +67,9 @@ impl Project {
             Some("cpp") => llvm().clangxx(),
             _ => llvm().clang(),
         };
-        let [search, rpath, linker] = llvm().library_flags();
-        let flags = [
-            "-O1",
-            "-fopenmp",
-            "-fopenmp-targets=x86_64-pc-linux-gnu",
-            &search,
-            &rpath,
-            &linker,
-        ];
+        let link_flags = llvm().link_flags();
+        let mut flags = vec!["-O1", "-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"];
+        flags.extend(link_flags.iter().map(String::as_str));
         output_with_fresh_memory(
             &Program::build(
                 &compiler,

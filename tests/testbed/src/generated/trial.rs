@@ -119,7 +119,7 @@ impl Batch {
                 "-fopenmp",
                 "-fopenmp-targets=x86_64-pc-linux-gnu",
             ],
-            &llvm().library_flags(),
+            &llvm().link_flags(),
         )
     }
 
