@@ -58,6 +58,28 @@ fn no_kernel_is_missing_or_has_anothers_times_and_no_packet_is_added_with_llvm_1
 }
 
 #[test]
+fn kernels_that_wait_for_scratch_memory_match_the_ledger() {
+    let program = Program::offload("gpu-tests/programs/node.cpp", &["-g"]);
+    for node in Node::each_runtime(2) {
+        let run = node.job(&[program.name()]).profile_with(&[OPTION]);
+        truth::assert_flawless(&run.report());
+        let kernels = truth::kernels(&run, EXACT);
+        assert!(kernels.iter().any(|(row, _)| int(&row["scratch_size"]) > 0));
+    }
+}
+
+#[test]
+fn a_hip_program_matches_the_ledger_with_system_rocr() {
+    let flags = ["-O2", "--offload-arch=gfx90a"];
+    let program = Program::build("hipcc", "tests/programs/events.hip", &flags);
+    let node = Node::simulated(1, Rocr::system());
+    let job = node.job(&[program.name()]).env("KFDSIM_FETCH", "rung");
+    let run = job.profile_with(&[OPTION]);
+    truth::assert_flawless(&run.report());
+    assert_eq!(truth::kernels(&run, EXACT).len(), 3201);
+}
+
+#[test]
 fn each_window_of_a_paused_program_has_the_ledgers_kernels() {
     let node = Node::simulated(1, Rocr::usual());
     let job = node
