@@ -102,7 +102,7 @@ pub fn finish(bench: &Bench) {
         println!("Exit to summary with a million launches{name}, in s: {seconds}");
     }
     if let Some(earlier) = earlier_release() {
-        let ratio = spread(3, |_| waited(&own, &csv) / waited(&earlier, &csv));
+        let ratio = spread(9, |_| waited(&own, &csv) / waited(&earlier, &csv));
         println!("Exit to summary, against the earlier release, target 0.5: {ratio}");
     }
     let rate = spread(5, |_| {
