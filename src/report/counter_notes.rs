@@ -6,6 +6,7 @@ use crate::{
         counters::{Launches, PlacedKernel, Roofs},
     },
     model::Roof,
+    sys::counting::NOTHING_COUNTED,
     units,
 };
 use std::collections::BTreeSet;
@@ -116,12 +117,17 @@ pub fn notes(summary: &Summary) -> Vec<String> {
         .values()
         .map(|counts| counts.ran_alone)
         .sum();
+    let was_asked = setups().any(|setup| !setup.counters.is_empty());
+    let is_explained = summary
+        .notes
+        .iter()
+        .any(|note| note.starts_with(NOTHING_COUNTED));
     if ran_alone > 0 {
         notes.push(format!(
             "{} of the launches ran alone to be counted. The times include those, and what was held up for them.",
             units::count(ran_alone)
         ));
-    } else if counters.kernels.is_empty() && setups().any(|setup| !setup.counters.is_empty()) {
+    } else if counters.kernels.is_empty() && was_asked && !is_explained {
         notes.push("No kernel was counted. Check the filters against the kernels' names.".into());
     }
     if counters.joined > 0 {

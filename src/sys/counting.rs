@@ -4,6 +4,9 @@ use super::numbers::Numbers;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// How each of the agent's notes begins that tells why there are no counters.
+pub const NOTHING_COUNTED: &str = "Nothing was counted";
+
 /// Every set has this counter if it has room, since the grid tells what its value must be.
 pub const WAVES: &str = "SQ_WAVES";
 

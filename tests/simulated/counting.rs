@@ -319,3 +319,15 @@ fn kernels_that_an_exit_handler_launches_are_counted_in_unstable() {
         .report();
     assert_eq!(metrics_at(&report, "once")["counted_launches"], 3);
 }
+
+#[test]
+fn a_library_that_rocr_cannot_load_costs_the_counters_and_not_the_program_in_unstable() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("libhsa-amd-aqlprofile64.so"), "").unwrap();
+    let run = job(&["twenty", "3"])
+        .env("LD_LIBRARY_PATH", folder.path().to_str().unwrap())
+        .profile_with(&["--roofline"])
+        .says(&["Nothing was counted", "development package"]);
+    assert!(!run.stderr.contains("Check the filters"), "{}", run.stderr);
+    assert_eq!(run.count("SELECT count(*) FROM kernels"), 60);
+}

@@ -16,12 +16,14 @@ use super::{
 use crate::{
     agent::{
         core::{own_thread, session::Session, thread::Thread},
+        interpose::hsa_tables::next,
         status,
     },
     journal::record::fact,
     sys::{
         aqlprofile::{Library, Packets},
-        counting::Counting,
+        bindings::{HSA_EXTENSION_AMD_AQLPROFILE, HSA_STATUS_SUCCESS},
+        counting::{Counting, NOTHING_COUNTED},
     },
 };
 use gpu::{GpuCounting, Launch, Permission};
@@ -46,6 +48,29 @@ pub struct Turn<'a> {
     gpu: MutexGuard<'a, GpuCounting>,
     launch: Launch,
     set: Option<usize>,
+}
+
+/// aqlprofile asks ROCr for its own table of functions, and aborts the process if it gets none. ROCr loads the library
+/// for that by a name with no version, which a node may lack though it has the library.
+fn check_runtime_finds_library() -> Result<(), String> {
+    const MAJOR_VERSION: u16 = 1;
+
+    let mut first_function = 0usize;
+    // SAFETY: the runtime writes at most the size that it is given.
+    let status = unsafe {
+        next!(hsa_system_get_major_extension_table_fn)(
+            HSA_EXTENSION_AMD_AQLPROFILE as u16,
+            MAJOR_VERSION,
+            size_of_val(&first_function),
+            (&raw mut first_function).cast(),
+        )
+    };
+    if status == HSA_STATUS_SUCCESS {
+        return Ok(());
+    }
+    Err("ROCr finds no libhsa-amd-aqlprofile64.so that it can use. Install aqlprofile's development package, or put \
+         the folder that has this name on LD_LIBRARY_PATH"
+        .into())
 }
 
 fn prepare(
@@ -87,9 +112,10 @@ impl Counters {
         let plan = session.plan.counting.as_deref()?;
         session.define_fact(fact::COUNTING, &serde_json::to_string(plan).ok()?);
         let library = Library::open(&plan.library)
+            .and_then(|library| check_runtime_finds_library().map(|()| library))
             .inspect_err(|reason| {
                 session.note(&format!(
-                    "Nothing was counted, since the program cannot load aqlprofile: {reason}."
+                    "{NOTHING_COUNTED}, since the program cannot load aqlprofile: {reason}."
                 ))
             })
             .ok()?;
@@ -102,7 +128,7 @@ impl Counters {
             match prepare(plan, library, devices, gpu) {
                 Ok(counting) => gpus.push((gpu.node, Mutex::new(counting))),
                 Err(reason) => {
-                    session.note(&format!("Nothing was counted on GPU {number}: {reason}."))
+                    session.note(&format!("{NOTHING_COUNTED} on GPU {number}: {reason}."))
                 }
             }
         }
