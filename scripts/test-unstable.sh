@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/hsaprof-tests
 root=$cache/unstable
 cache_in_root=/root/.cache/hsaprof-tests
-rocm_packages=(hipcc libamdhip64-dev libhsa-runtime-dev libroctx-dev librocblas-dev librccl-dev libhsa-amd-aqlprofile64-1)
+rocm_packages=(hipcc libamdhip64-dev libhsa-runtime-dev libroctx-dev librocblas-dev librccl-dev libhsa-amd-aqlprofile64-1-dev)
 tool_packages=(
   g++ gfortran python3-venv git patch sqlite3 xz-utils procps strace otf2-tools
   openmpi-bin libopenmpi-dev mpich libmpich-dev
@@ -110,7 +110,8 @@ for version in $(<"$root/llvm-versions"); do
   in_root "$cache_in_root/llvm-$version/usr/lib/llvm-$version/bin/clang" --version | sed -n 1p
   for executable in "${executables[@]}"; do
     # Open MPI 5's memory hooks would take `mmap` from the simulator.
-    in_root env "HSAPROF_TEST_LLVM=$version" OMPI_MCA_memory=^patcher "$executable" "${skips[@]}" "$@" || status=1
+    # The tests run one at a time, since the root has no nextest to give the timed ones the machine to themselves.
+    in_root env "HSAPROF_TEST_LLVM=$version" OMPI_MCA_memory=^patcher RUST_TEST_THREADS=1 "$executable" "${skips[@]}" "$@" || status=1
   done
 done
 exit $status

@@ -7,6 +7,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     process::Command,
+    sync::LazyLock,
 };
 
 pub struct Program {
@@ -19,6 +20,15 @@ pub enum Mpi {
     Open,
     Mpich,
 }
+
+/// Open MPI's versions differ in the libraries that a program needs.
+static OPEN_MPI_FLAGS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let shown = Command::new("mpicc.openmpi").arg("--showme").output();
+    let line = String::from_utf8(shown.expect("Open MPI is installed").stdout);
+    let words = line.expect("the flags are UTF-8").leak().split_whitespace();
+    // The first word is the compiler.
+    words.skip(1).collect()
+});
 
 impl Mpi {
     /// For a shell. It stays on loopback, and runs more ranks than there are cores. UCX's hooks would take `mmap` from the simulator.
@@ -35,11 +45,7 @@ impl Mpi {
 
     pub fn flags(self) -> &'static [&'static str] {
         match self {
-            Self::Open => &[
-                "-I/usr/lib/x86_64-linux-gnu/openmpi/include",
-                "-L/usr/lib/x86_64-linux-gnu/openmpi/lib",
-                "-lmpi",
-            ],
+            Self::Open => &OPEN_MPI_FLAGS,
             Self::Mpich => &["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"],
         }
     }
