@@ -44,6 +44,26 @@ macro_rules! next {
     };
 }
 
+/// As many functions of an extension's first major version as `Table` has room for. `None` if the runtime gives none.
+///
+/// # Safety
+/// `Table` is laid out as the start of that extension's table.
+pub unsafe fn extension_table<Table: Default>(extension: u32) -> Option<Table> {
+    const MAJOR_VERSION: u16 = 1;
+
+    let mut table = Table::default();
+    // SAFETY: the runtime writes at most the size that it is given, and the caller promises the layout.
+    let status = unsafe {
+        next!(hsa_system_get_major_extension_table_fn)(
+            extension as u16,
+            MAJOR_VERSION,
+            size_of::<Table>(),
+            (&raw mut table).cast(),
+        )
+    };
+    (status == HSA_STATUS_SUCCESS).then_some(table)
+}
+
 /// Puts hooks into `$tables`, each for the function whose type is named. A hook written as `hook::<_> as TYPE` serves
 /// several functions of one type, and is given the number of each. One written as `hook::<_> => all FAMILY` serves a
 /// function in each of its memory orders.

@@ -4,7 +4,7 @@ use super::devices::Devices;
 use crate::{
     agent::{
         address_map::AddressMap,
-        interpose::hsa_tables::{Attributes, next, push_owned_handle},
+        interpose::hsa_tables::{Attributes, extension_table, next, push_owned_handle},
     },
     journal::{record, writer::Journal},
     sys::{
@@ -36,21 +36,10 @@ pub struct Executables {
 
 impl Executables {
     pub fn new() -> Self {
-        const MAJOR_VERSION: u16 = 1;
-        let mut loader = hsa_ven_amd_loader_1_01_pfn_t::default();
-        let extension = hsa::HSA_EXTENSION_AMD_LOADER as u16;
-        let bytes = size_of_val(&loader);
-        // SAFETY: the runtime writes at most `bytes`.
-        unsafe {
-            next!(hsa_system_get_major_extension_table_fn)(
-                extension,
-                MAJOR_VERSION,
-                bytes,
-                (&raw mut loader).cast(),
-            )
-        };
+        // SAFETY: `loader` has the type of this extension's table.
+        let loader = unsafe { extension_table(hsa::HSA_EXTENSION_AMD_LOADER) };
         Self {
-            loader,
+            loader: loader.unwrap_or_default(),
             constructors: AddressMap::default(),
             copiers: AddressMap::default(),
         }

@@ -16,13 +16,13 @@ use super::{
 use crate::{
     agent::{
         core::{own_thread, session::Session, thread::Thread},
-        interpose::hsa_tables::next,
+        interpose::hsa_tables::extension_table,
         status,
     },
     journal::record::fact,
     sys::{
         aqlprofile::{Library, Packets},
-        bindings::{HSA_EXTENSION_AMD_AQLPROFILE, HSA_STATUS_SUCCESS},
+        bindings::HSA_EXTENSION_AMD_AQLPROFILE,
         counting::{Counting, NOTHING_COUNTED},
     },
 };
@@ -53,19 +53,9 @@ pub struct Turn<'a> {
 /// aqlprofile asks ROCr for its own table of functions, and aborts the process if it gets none. ROCr loads the library
 /// for that by a name with no version, which a node may lack though it has the library.
 fn check_runtime_finds_library() -> Result<(), String> {
-    const MAJOR_VERSION: u16 = 1;
-
-    let mut first_function = 0usize;
-    // SAFETY: the runtime writes at most the size that it is given.
-    let status = unsafe {
-        next!(hsa_system_get_major_extension_table_fn)(
-            HSA_EXTENSION_AMD_AQLPROFILE as u16,
-            MAJOR_VERSION,
-            size_of_val(&first_function),
-            (&raw mut first_function).cast(),
-        )
-    };
-    if status == HSA_STATUS_SUCCESS {
+    // SAFETY: the table begins with a function's address.
+    let first_function = unsafe { extension_table::<usize>(HSA_EXTENSION_AMD_AQLPROFILE) };
+    if first_function.is_some() {
         return Ok(());
     }
     Err("ROCr finds no libhsa-amd-aqlprofile64.so that it can use. Install aqlprofile's development package, or put \
