@@ -1,7 +1,7 @@
 //! `--no-intercept`, which reads packets at their doorbells.
 
 use crate::{
-    late, plain_hsa,
+    late, openmp, plain_hsa,
     truth::{self, EXACT},
 };
 use serde_json::{Value, json};
@@ -70,8 +70,7 @@ fn kernels_that_wait_for_scratch_memory_match_the_ledger() {
 
 #[test]
 fn a_hip_program_matches_the_ledger_with_system_rocr() {
-    let flags = ["-O2", "--offload-arch=gfx90a"];
-    let program = Program::build("hipcc", "tests/programs/events.hip", &flags);
+    let program = openmp::hip_program();
     let node = Node::simulated(1, Rocr::system());
     let job = node.job(&[program.name()]).env("KFDSIM_FETCH", "rung");
     let run = job.profile_with(&[OPTION]);

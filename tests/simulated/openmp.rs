@@ -312,13 +312,17 @@ fn a_flang_program_matches_the_ledger_and_reads_like_its_source() {
     }
 }
 
-#[test]
-fn a_hip_program_matches_the_ledger_and_its_events_stay_right_with_system_rocr() {
-    let program = Program::build(
+pub fn hip_program() -> Program {
+    Program::build(
         "hipcc",
         "tests/programs/events.hip",
         &["-O2", "--offload-arch=gfx90a"],
-    );
+    )
+}
+
+#[test]
+fn a_hip_program_matches_the_ledger_and_its_events_stay_right_with_system_rocr() {
+    let program = hip_program();
     for node in Node::each_runtime(1) {
         // Debian's HIP is built for the system's ROCr, and aborts on some others with no profiler too.
         let is_systems = node.rocr.prefix.is_none();
